@@ -1,0 +1,77 @@
+//! One file a command: flags in, exit status out.
+
+mod logging;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Keeps benchmarking LLM and speech endpoints, and says when structured-output decoding got slower.
+#[derive(Parser)]
+#[command(name = "decodewatch", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command that ran to its end came out. An error is bad usage or configuration: status 2.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Exit {
+    Fine = 0,
+    /// The measurement found a failure or a regression.
+    Found = 1,
+}
+
+/// Runs the command that the process's arguments name, and returns its exit status.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(&cli.logging);
+    match dispatch(cli.command) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "decodewatch", &mut script);
+            output::print(String::from_utf8_lossy(&script))?;
+            Ok(Exit::Fine)
+        }
+    }
+}
+
+/// Runs a command's work on this thread, and does not wait for what it leaves behind.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Listens from now on for Ctrl-C and SIGTERM; the future ends at the first.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,1 @@
+//! Checks an answer against its constraint. One file a kind of constraint.

@@ -1,0 +1,1 @@
+//! Rounds, events and baselines, kept in SQLite.

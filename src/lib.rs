@@ -1,0 +1,15 @@
+//! The `decodewatch` program. Its interface is the command line; the library only starts it.
+#![allow(dead_code, unused_imports)]
+
+mod backend;
+mod cli;
+mod conformance;
+mod detect;
+mod history;
+mod model;
+mod simulator;
+mod stats;
+mod wire;
+mod workload;
+
+pub use cli::main;

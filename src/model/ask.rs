@@ -1,0 +1,110 @@
+//! What is asked of a server, in no server's dialect.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{Constraint, Kind, WorkloadName, spelled_enum};
+
+spelled_enum! {
+    /// Whether a request carries its constraint.
+    pub enum Arm {
+        Control = "control",
+        Constrained = "constrained",
+    }
+}
+
+spelled_enum! {
+    pub enum AudioFormat {
+        Wav = "wav",
+        Pcm = "pcm",
+        Mp3 = "mp3",
+        Flac = "flac",
+        Opus = "opus",
+        Aac = "aac",
+    }
+}
+
+/// One request's content.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Ask {
+    Text(TextAsk),
+    Speech(SpeechAsk),
+}
+
+impl Ask {
+    pub fn constraint(&self) -> Option<&Constraint> {
+        match self {
+            Self::Text(text) => text.constraint.as_ref(),
+            Self::Speech(_) => None,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Text(text) => text.constraint.as_ref().map_or(Kind::Text, Constraint::kind),
+            Self::Speech(_) => Kind::Tts,
+        }
+    }
+
+    /// The same request with another token limit. Speech has none, and is unchanged.
+    pub fn with_max_tokens(mut self, limit: u32) -> Self {
+        if let Self::Text(text) = &mut self {
+            text.max_tokens = limit;
+        }
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TextAsk {
+    pub prompt: Prompt,
+    /// Left out of the request in the control arm.
+    pub constraint: Option<Constraint>,
+    pub max_tokens: u32,
+    /// Further top-level fields of the request's body, which replace the usual ones.
+    pub extra: Map<String, Value>,
+}
+
+impl TextAsk {
+    pub fn new(prompt: &str, constraint: Option<Constraint>, max_tokens: u32) -> Self {
+        Self { prompt: Prompt::Text(prompt.into()), constraint, max_tokens, extra: Map::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Prompt {
+    /// One user message, or the whole prompt of a plain completion.
+    Text(Arc<str>),
+    /// OpenAI-style chat messages, sent as they are.
+    Messages(Arc<[Value]>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SpeechAsk {
+    pub text: Arc<str>,
+    /// Without one, the server's usual voice.
+    pub voice: Option<String>,
+    pub format: AudioFormat,
+    /// The rate of raw PCM in hertz, where the reply does not state it.
+    pub sample_rate: Option<u32>,
+}
+
+/// A named thing to ask, again and again.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Workload {
+    pub name: WorkloadName,
+    pub ask: Ask,
+    pub variation: Variation,
+}
+
+/// How a workload's requests differ from one another.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Variation {
+    None,
+    /// Each request has a constraint that the server has not compiled before.
+    UniqueConstraint,
+    /// Rounds take these requests in turn. All are of the kind of [`Workload::ask`], the first.
+    Traffic(Arc<[Ask]>),
+}

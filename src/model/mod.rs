@@ -1,0 +1,56 @@
+//! The words that every other folder shares.
+
+mod ask;
+mod constraint;
+mod names;
+mod probe;
+mod round;
+mod sample;
+mod secret;
+mod target;
+mod text_file;
+mod units;
+
+pub use ask::*;
+pub use constraint::*;
+pub use names::*;
+pub use probe::*;
+pub use round::*;
+pub use sample::*;
+pub use secret::*;
+pub use target::*;
+pub use text_file::*;
+pub use units::*;
+
+/// Declares an enum whose variants each have one spelling in flags, files, labels and JSON.
+macro_rules! spelled_enum {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub const fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                let found = Self::ALL.iter().find(|v| v.as_str().eq_ignore_ascii_case(text.trim()));
+                found.copied().ok_or_else(|| format!("{text:?} is not one of: {}", [$($text),+].join(", ")))
+            }
+        }
+    };
+}
+pub(crate) use spelled_enum;

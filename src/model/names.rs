@@ -1,0 +1,76 @@
+//! Names, and the series that they add up to.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(name: &str) -> Self {
+                Self(name.into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(TargetName);
+name!(
+    /// The `host:port` of one discovered server behind a target; empty without discovery.
+    ReplicaName
+);
+name!(ProbeName);
+name!(WorkloadName);
+
+/// One workload of one probe on one replica: the thing that has a baseline.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Series {
+    pub target: TargetName,
+    pub replica: ReplicaName,
+    pub probe: ProbeName,
+    pub workload: WorkloadName,
+    pub kind: Kind,
+}
+
+impl fmt::Display for Series {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.workload, self.target)?;
+        if !self.replica.is_empty() {
+            write!(f, " ({})", self.replica)?;
+        }
+        Ok(())
+    }
+}
+
+/// A hash that is the same in every release and on every machine, so it can be stored and shared.
+pub fn stable_hash(parts: &[&str]) -> u64 {
+    // FNV-1a, then a finaliser, because FNV alone leaves similar names close together.
+    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0xff]));
+    let fnv =
+        bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let mixed = (fnv ^ (fnv >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
+    let mixed = (mixed ^ (mixed >> 33)).wrapping_mul(0xc4ce_b9fe_1a85_ec53);
+    mixed ^ (mixed >> 33)
+}

@@ -1,0 +1,199 @@
+//! One workload's requests, in both arms, on one replica, summed up.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Arm, Outcome, Seconds, Series, TokensPerSecond, spelled_enum};
+
+/// What the history keeps and the detector reads. What was not measured is `None`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// When it ended.
+    pub time: DateTime<Utc>,
+    #[serde(flatten)]
+    pub series: Series,
+    /// A digest of the workload, model and probe settings. Rounds of different set-ups do not compare.
+    pub setup: String,
+    pub server_version: Option<String>,
+    pub control: ArmSummary,
+    /// Text and speech have no such arm.
+    pub constrained: Option<ArmSummary>,
+    pub overhead: Option<Overhead>,
+    pub no_overhead: Option<NoOverhead>,
+    /// The latest verdict on whether the server enforces this kind of constraint.
+    pub enforced: Option<bool>,
+    pub costs: Costs,
+    pub speech: Option<SpeechSummary>,
+    pub load: Load,
+    /// The longest that the prober itself was kept waiting for a CPU.
+    #[serde(rename = "prober_lag_seconds")]
+    pub prober_lag: Option<Seconds>,
+    /// That lag spoiled the timings, so they feed neither metrics nor baselines.
+    pub discarded: bool,
+    /// The first request that failed or broke its constraint.
+    pub failure: Option<Failure>,
+}
+
+impl Round {
+    /// A round with nothing measured.
+    pub fn new(time: DateTime<Utc>, series: Series) -> Self {
+        Self {
+            time,
+            constrained: series.kind.is_constrained().then(ArmSummary::default),
+            series,
+            setup: String::new(),
+            server_version: None,
+            control: ArmSummary::default(),
+            overhead: None,
+            no_overhead: None,
+            enforced: None,
+            costs: Costs::default(),
+            speech: None,
+            load: Load::default(),
+            prober_lag: None,
+            discarded: false,
+            failure: None,
+        }
+    }
+
+    pub fn arms(&self) -> impl Iterator<Item = (Arm, &ArmSummary)> {
+        [(Arm::Control, Some(&self.control)), (Arm::Constrained, self.constrained.as_ref())]
+            .into_iter()
+            .filter_map(|(arm, summary)| Some((arm, summary?)))
+    }
+}
+
+/// One arm's measured requests. Timings are means over those that succeeded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ArmSummary {
+    pub requests: u32,
+    pub ok: u32,
+    pub good: u32,
+    pub violated: u32,
+    pub timeouts_before_output: u32,
+    pub timeouts_during_output: u32,
+    #[serde(rename = "ttft_seconds")]
+    pub ttft: Option<Seconds>,
+    /// Of one stream, over the answer alone. Present only where it can be trusted: with both
+    /// arms' speeds there is an overhead.
+    pub tokens_per_second: Option<TokensPerSecond>,
+    pub goodput_requests_per_second: Option<f64>,
+    /// Time a token late in an answer over that early in it.
+    pub slowing_ratio: Option<f64>,
+    #[serde(rename = "longest_stall_seconds")]
+    pub longest_stall: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overhead {
+    /// 1 − constrained / control speed. It may be negative.
+    pub ratio: f64,
+    /// Constrained − control TPOT.
+    #[serde(rename = "seconds_per_token")]
+    pub per_token: Seconds,
+}
+
+impl Overhead {
+    pub fn between(control: TokensPerSecond, constrained: TokensPerSecond) -> Self {
+        Self { ratio: 1.0 - constrained.0 / control.0, per_token: Seconds(1.0 / constrained.0 - 1.0 / control.0) }
+    }
+}
+
+spelled_enum! {
+    /// Why a round with a constraint gave no overhead.
+    pub enum NoOverhead {
+        Failed = "failed",
+        NotEnforced = "not_enforced",
+        Violated = "violated",
+        OnlyReasoning = "only_reasoning",
+        Buffered = "buffered",
+        TooFewTokens = "too_few_tokens",
+        ProberStarved = "prober_starved",
+    }
+}
+
+impl NoOverhead {
+    /// The cause, and what to do about it.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Failed => "requests failed",
+            Self::NotEnforced => {
+                "the server accepts this constraint but does not enforce it; check `backend` and the server's guided decoding options"
+            }
+            Self::Violated => "an answer broke its constraint",
+            Self::OnlyReasoning => {
+                "the model reasoned until its token limit; raise `max_tokens`, or turn thinking off in `extra_body` (such as reasoning_effort = \"none\")"
+            }
+            Self::Buffered => {
+                "the reply came in one piece; turn off response buffering in any proxy (nginx: proxy_buffering off)"
+            }
+            Self::TooFewTokens => {
+                "an arm's answers had fewer than 16 tokens; use a prompt and constraint that give a longer answer"
+            }
+            Self::ProberStarved => "the prober itself was short of CPU; give it more",
+        }
+    }
+}
+
+/// The other costs of a constraint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Costs {
+    /// TTFT with a constraint that the server has not seen, less that with the same one again.
+    #[serde(rename = "compile_seconds")]
+    pub compile: Option<Seconds>,
+    /// 1 − the speed of free text beside constrained requests / its speed beside free text.
+    pub interference_ratio: Option<f64>,
+    /// Tokens of the structured answer / those of the same content in plain words.
+    pub token_expansion_ratio: Option<f64>,
+}
+
+/// Means over a round's speech requests. Time to first audio is the control arm's TTFT.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SpeechSummary {
+    pub rtf: Option<f64>,
+    #[serde(rename = "underrun_seconds")]
+    pub underrun: Option<Seconds>,
+    pub silence_ratio: Option<f64>,
+    #[serde(rename = "audio_seconds_per_character")]
+    pub audio_per_character: Option<Seconds>,
+}
+
+/// How busy the server was with other work, by its own metrics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub running_requests: Option<f64>,
+    pub waiting_requests: Option<f64>,
+    /// From 0 to 1.
+    pub kv_cache_ratio: Option<f64>,
+    /// CPU seconds a second of the process that serves the metrics.
+    pub cpu_cores: Option<f64>,
+    /// SM activity, from 0 to 1.
+    pub gpu_ratio: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub arm: Arm,
+    /// `Ok` for an answer that broke its constraint.
+    pub outcome: Outcome,
+    /// Never holds a secret, nor the answer.
+    pub message: String,
+    pub request_id: Option<String>,
+}
+
+/// A failing request, with what is needed to repeat it. Only the last few are kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub time: DateTime<Utc>,
+    #[serde(flatten)]
+    pub series: Series,
+    pub failure: Failure,
+    /// The start of the answer.
+    pub answer: Option<String>,
+    /// A shell command that repeats the request; the key is left to a variable.
+    pub curl: String,
+}

@@ -1,0 +1,179 @@
+//! The record of one request.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Arm, Seconds, spelled_enum};
+
+spelled_enum! {
+    pub enum Outcome {
+        Ok = "ok",
+        Connect = "connect",
+        Tls = "tls",
+        Timeout = "timeout",
+        /// 401 or 403.
+        Auth = "auth",
+        RateLimited = "rate_limited",
+        /// Any other 4xx, or a redirect.
+        Rejected = "rejected",
+        /// 5xx, or an error or abort inside the stream.
+        ServerError = "server_error",
+        /// The reply ended before the server said so.
+        Incomplete = "incomplete",
+        Malformed = "malformed",
+        TooLarge = "too_large",
+        Empty = "empty",
+    }
+}
+
+spelled_enum! {
+    pub enum Conformance {
+        Valid = "valid",
+        /// Cut by the token limit, after a valid beginning.
+        Truncated = "truncated",
+        Violated = "violated",
+        Unchecked = "unchecked",
+    }
+}
+
+spelled_enum! {
+    /// Why the server stopped.
+    pub enum Finish {
+        Stop = "stop",
+        Length = "length",
+    }
+}
+
+spelled_enum! {
+    pub enum TokenSource {
+        Usage = "usage",
+        Chunks = "chunks",
+    }
+}
+
+spelled_enum! {
+    /// Why a request was sent. Only `Measure` feeds latency figures.
+    pub enum Purpose {
+        Measure = "measure",
+        WarmUp = "warm_up",
+        Enforcement = "enforcement",
+        ColdCompile = "cold_compile",
+        Interference = "interference",
+        Expansion = "expansion",
+    }
+}
+
+/// What was not measured is `None`. A failed request has no timings.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Sample {
+    pub arm: Arm,
+    pub purpose: Purpose,
+    pub outcome: Outcome,
+    /// What went wrong, in the server's own words where it gave any.
+    pub error: Option<String>,
+    pub status: Option<u16>,
+    pub request_id: Option<String>,
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+    /// Whether any output arrived, even if the request then failed.
+    #[serde(skip)]
+    pub began: bool,
+
+    pub conformance: Conformance,
+    /// Where the answer broke its constraint, or why it could not be checked.
+    pub conformance_detail: Option<String>,
+    /// The answer ran away in whitespace.
+    pub runaway_whitespace: bool,
+    pub finish: Option<Finish>,
+    pub text: Option<String>,
+    pub buffered: bool,
+
+    #[serde(rename = "ttft_seconds")]
+    pub ttft: Option<Seconds>,
+    #[serde(rename = "tpot_seconds")]
+    pub tpot: Option<Seconds>,
+    /// TPOT over the answer alone, without the reasoning, which is not constrained.
+    #[serde(rename = "answer_tpot_seconds")]
+    pub answer_tpot: Option<Seconds>,
+    /// The server's own figure, where it gives one.
+    #[serde(rename = "server_tpot_seconds")]
+    pub server_tpot: Option<Seconds>,
+    #[serde(rename = "duration_seconds")]
+    pub duration: Option<Seconds>,
+    /// The gaps between chunks that hold output.
+    #[serde(rename = "itl_seconds")]
+    pub itl: Option<Vec<Seconds>>,
+    #[serde(rename = "longest_stall_seconds")]
+    pub longest_stall: Option<Seconds>,
+    /// Time a token in the answer's last third over that in its first.
+    pub slowing_ratio: Option<f64>,
+
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub token_source: Option<TokenSource>,
+    /// Output tokens that are not reasoning.
+    pub answer_tokens: Option<u32>,
+    pub reasoning_tokens: Option<u32>,
+
+    #[serde(rename = "audio_seconds")]
+    pub audio: Option<Seconds>,
+    pub rtf: Option<f64>,
+    #[serde(rename = "underrun_seconds")]
+    pub underrun: Option<Seconds>,
+    /// The share of the audio that is silent.
+    pub silence_ratio: Option<f64>,
+    #[serde(rename = "audio_seconds_per_character")]
+    pub audio_per_character: Option<Seconds>,
+}
+
+impl Sample {
+    /// A record with nothing measured.
+    pub fn new(arm: Arm, outcome: Outcome) -> Self {
+        Self {
+            arm,
+            purpose: Purpose::Measure,
+            outcome,
+            error: None,
+            status: None,
+            request_id: None,
+            retry_after: None,
+            began: false,
+            conformance: Conformance::Unchecked,
+            conformance_detail: None,
+            runaway_whitespace: false,
+            finish: None,
+            text: None,
+            buffered: false,
+            ttft: None,
+            tpot: None,
+            answer_tpot: None,
+            server_tpot: None,
+            duration: None,
+            itl: None,
+            longest_stall: None,
+            slowing_ratio: None,
+            input_tokens: None,
+            output_tokens: None,
+            token_source: None,
+            answer_tokens: None,
+            reasoning_tokens: None,
+            audio: None,
+            rtf: None,
+            underrun: None,
+            silence_ratio: None,
+            audio_per_character: None,
+        }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    /// The model spent its whole token limit on reasoning.
+    pub fn only_reasoned(&self) -> bool {
+        self.finish == Some(Finish::Length)
+            && self.reasoning_tokens.is_some_and(|tokens| tokens > 0)
+            && self.text.as_deref().is_none_or(|text| text.trim().is_empty())
+    }
+}

@@ -1,0 +1,55 @@
+//! Small text files, in the encodings that editors really save.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub cause: String,
+}
+
+/// Reads UTF-8 or UTF-16, with or without a byte-order mark, and turns every line end into `\n`.
+pub fn read_text_file(path: &Path, limit_bytes: u64) -> Result<String, FileError> {
+    let fail = |cause: String| FileError { path: path.to_owned(), cause };
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| fail(format!("cannot be read: {error}")))?;
+    if bytes.len() as u64 > limit_bytes {
+        return Err(fail(format!("is larger than the limit of {} KiB", limit_bytes / 1024)));
+    }
+    decode(&bytes).map_err(fail)
+}
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "is damaged UTF-16; save it as UTF-8".to_owned())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1.., 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1.., ..] => utf16(u16::from_be_bytes)?,
+        _ => std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+            format!("line {line} is not UTF-8; save the file as UTF-8")
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_common_encoding_gives_the_same_text() {
+        let little: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = "é\r\nb".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &little, &big] {
+            assert_eq!(decode(bytes).unwrap(), "é\nb");
+        }
+        assert_eq!(decode(b"a\ncaf\xe9").unwrap_err(), "line 2 is not UTF-8; save the file as UTF-8");
+    }
+}

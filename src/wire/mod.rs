@@ -1,0 +1,1 @@
+//! Bytes in, frames out; no I/O.

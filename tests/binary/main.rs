@@ -1,0 +1,4 @@
+//! Tests of the program from outside, as one binary because linking is slow.
+
+mod completions;
+mod support;

@@ -2,6 +2,7 @@
 
 mod ask;
 mod constraint;
+mod finding;
 mod names;
 mod probe;
 mod round;
@@ -13,6 +14,7 @@ mod units;
 
 pub use ask::*;
 pub use constraint::*;
+pub use finding::*;
 pub use names::*;
 pub use probe::*;
 pub use round::*;

@@ -1,0 +1,158 @@
+//! What the detector is told, and what it says.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{ProbeName, ReplicaName, TargetName, WorkloadName, spelled_enum};
+
+spelled_enum! {
+    /// A figure of a series that is watched for regressions.
+    pub enum Signal {
+        /// Constrained decoding against its control.
+        Overhead = "overhead",
+        /// The control's own speed.
+        Decode = "decode",
+        /// The control's time to its first token or audio.
+        Ttft = "ttft",
+        Rtf = "rtf",
+    }
+}
+
+spelled_enum! {
+    /// How little evidence an alarm needs.
+    pub enum Sensitivity {
+        Low = "low",
+        Normal = "normal",
+        High = "high",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DetectorOptions {
+    /// The smallest loss of speed that matters, as a share.
+    pub min_change: f64,
+    pub sensitivity: Sensitivity,
+}
+
+impl Default for DetectorOptions {
+    fn default() -> Self {
+        Self { min_change: 0.05, sensitivity: Sensitivity::Normal }
+    }
+}
+
+impl DetectorOptions {
+    /// Checks a value for `min_change`. The error follows the option's name.
+    pub fn check_min_change(share: f64) -> Result<f64, String> {
+        if (0.005..=0.9).contains(&share) {
+            Ok(share)
+        } else {
+            Err(format!("must be a share from 0.005 to 0.9 (0.05 is 5%), not {share}"))
+        }
+    }
+}
+
+spelled_enum! {
+    pub enum EventState {
+        Regressed = "regressed",
+        Recovered = "recovered",
+        /// A better level has lasted, and is now the baseline.
+        Improved = "improved",
+        /// The operator took the present level as normal.
+        Accepted = "accepted",
+        /// The workload, model or probe settings changed, so learning starts again.
+        NewBaseline = "new_baseline",
+        VersionChanged = "version_changed",
+        /// A finding opened.
+        Finding = "finding",
+        /// A finding closed.
+        Resolved = "resolved",
+    }
+}
+
+/// Something that the detector said once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: DateTime<Utc>,
+    pub target: TargetName,
+    pub replica: ReplicaName,
+    /// Empty for an event of a whole target or replica.
+    pub probe: ProbeName,
+    /// Empty for an event of a whole target or replica.
+    pub workload: WorkloadName,
+    pub signal: Option<Signal>,
+    pub state: EventState,
+    /// As in [`SignalStatus::change`].
+    pub change: Option<f64>,
+    /// When the change is estimated to have begun.
+    pub since: Option<DateTime<Utc>>,
+    pub cause: Option<Cause>,
+    pub message: String,
+}
+
+spelled_enum! {
+    pub enum Cause {
+        ConstraintsSlower = "constraints_slower",
+        DecodingSlower = "decoding_slower",
+        Busy = "busy",
+        CompileSlower = "compile_slower",
+        /// The server's CPU is saturated while its GPU waits.
+        CpuSaturated = "cpu_saturated",
+        /// The GPU is busy while constrained throughput is far under that of free text.
+        GpuInefficient = "gpu_inefficient",
+        NotEnforced = "not_enforced",
+        ProberStarved = "prober_starved",
+        FirstTokenLater = "first_token_later",
+        SpeechSlower = "speech_slower",
+        /// One replica is slower than its peers.
+        SlowReplica = "slow_replica",
+    }
+}
+
+/// One cause of trouble on one replica, for as long as it lasts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub target: TargetName,
+    pub replica: ReplicaName,
+    pub cause: Cause,
+    /// Those that show it.
+    pub workloads: Vec<WorkloadName>,
+    pub since: DateTime<Utc>,
+    /// As in [`SignalStatus::change`].
+    pub change: Option<f64>,
+    /// Whether it is worth waking someone.
+    pub pages: bool,
+    /// One sentence, with the evidence.
+    pub summary: String,
+    pub advice: String,
+    /// A change of the server's version near the onset.
+    pub version_change: Option<VersionChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VersionChange {
+    pub time: DateTime<Utc>,
+    pub from: String,
+    pub to: String,
+}
+
+/// Where one signal of a series stands.
+///
+/// `baseline` and `level` are in the signal's own unit: the overhead ratio, tokens a second,
+/// seconds, or the real-time factor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignalStatus {
+    pub signal: Signal,
+    /// It has too few rounds to alarm.
+    pub learning: bool,
+    pub regressed: bool,
+    /// What is normal at the present load.
+    pub baseline: Option<f64>,
+    /// The last few rounds, smoothed.
+    pub level: Option<f64>,
+    /// How much worse than normal, as a share; negative is better. For `overhead` and `decode` it is
+    /// the speed lost (0.15 is 15% slower), for `ttft` and `rtf` the time added (1 is twice as long).
+    pub change: Option<f64>,
+    /// When the standing regression is estimated to have begun.
+    pub since: Option<DateTime<Utc>>,
+}

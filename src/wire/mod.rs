@@ -1,1 +1,3 @@
 //! Bytes in, frames out; no I/O.
+
+pub mod audio;

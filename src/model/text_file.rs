@@ -29,8 +29,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         String::from_utf16(&units).map_err(|_| "is damaged UTF-16; save it as UTF-8".to_owned())
     };
     let text = match bytes {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => utf16(u16::from_be_bytes)?,
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes)?,
         _ => std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
             let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
             format!("line {line} is not UTF-8; save the file as UTF-8")

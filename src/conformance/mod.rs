@@ -1,1 +1,133 @@
 //! Checks an answer against its constraint. One file a kind of constraint.
+//!
+//! A good answer is never called a violation: in doubt, or past a limit of work, it is unchecked.
+
+mod choice;
+mod grammar;
+mod json;
+mod json_prefix;
+mod regex;
+mod schema;
+
+use std::sync::Arc;
+
+use crate::model::{Conformance, Constraint, Finish};
+
+/// The largest schema, grammar or list of choices.
+const MAX_CONSTRAINT_BYTES: usize = 1 << 20;
+/// The deepest nesting in a schema or grammar.
+const MAX_NESTING: usize = 100;
+/// This much whitespace at the end of a cut answer is more than any indentation.
+const RUNAWAY_WHITESPACE: usize = 32;
+
+/// A constraint that no server should be sent.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidConstraint(String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub conformance: Conformance,
+    /// The place of a violation, or why there was no check. It never quotes the answer.
+    pub detail: Option<String>,
+    /// The model wrote whitespace until the token limit.
+    pub runaway_whitespace: bool,
+}
+
+/// A compiled constraint.
+pub struct Checker(Rule);
+
+enum Rule {
+    Schema(schema::Schema),
+    JsonObject,
+    Regex(Box<regex::Regex>),
+    Grammar(grammar::Grammar),
+    Choice(Arc<[String]>),
+    Uncheckable(String),
+}
+
+/// Why a constraint was not compiled.
+#[derive(Debug)]
+enum Refusal {
+    Invalid(String),
+    /// It may be legal, so it is sent, but its answers cannot be judged.
+    Uncheckable(String),
+}
+
+/// How a text stands to a constraint, whatever ended it.
+#[derive(Debug, PartialEq, Eq)]
+enum Fit {
+    Whole,
+    /// Not an answer yet, but it may become one.
+    Beginning,
+    Broken(String),
+    Unknown(String),
+}
+
+impl Checker {
+    pub fn new(constraint: &Constraint) -> Result<Self, InvalidConstraint> {
+        let rule = match constraint {
+            Constraint::Schema(schema) => schema::Schema::new(schema).map(Rule::Schema),
+            Constraint::Tool(tool) => schema::Schema::new(&tool.parameters).map(Rule::Schema),
+            Constraint::JsonObject => Ok(Rule::JsonObject),
+            Constraint::Regex(pattern) => regex::Regex::new(pattern).map(|regex| Rule::Regex(Box::new(regex))),
+            Constraint::Grammar(text) => grammar::Grammar::new(text).map(Rule::Grammar),
+            Constraint::Choice(choices) => choice::validate(choices).map(|()| Rule::Choice(choices.clone())),
+        };
+        match rule {
+            Ok(rule) => Ok(Self(rule)),
+            Err(Refusal::Uncheckable(reason)) => Ok(Self(Rule::Uncheckable(reason))),
+            Err(Refusal::Invalid(message)) => Err(InvalidConstraint(message)),
+        }
+    }
+
+    /// Blocks for a bounded time, so it belongs off the threads that time streams.
+    pub fn check(&self, text: &str, finish: Finish) -> Verdict {
+        let cut = finish == Finish::Length;
+        // The limit can fall inside a character, which the server then replaces.
+        let text = if cut { text.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { text };
+        let (conformance, detail) = match self.fit(text, finish) {
+            _ if cut && text.is_empty() => (Conformance::Truncated, None),
+            Fit::Whole => (Conformance::Valid, None),
+            Fit::Beginning if cut => (Conformance::Truncated, None),
+            Fit::Beginning if text.is_empty() => (Conformance::Violated, Some("the answer is empty".into())),
+            Fit::Beginning => {
+                let detail = format!("the answer stops unfinished after character {}", text.chars().count());
+                (Conformance::Violated, Some(detail))
+            }
+            Fit::Broken(place) => (Conformance::Violated, Some(place)),
+            Fit::Unknown(reason) => (Conformance::Unchecked, Some(reason)),
+        };
+        let runaway_whitespace = cut && text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE;
+        Verdict { conformance, detail, runaway_whitespace }
+    }
+
+    fn fit(&self, text: &str, finish: Finish) -> Fit {
+        match &self.0 {
+            Rule::Schema(schema) => json::fit_schema(schema, text, finish),
+            Rule::JsonObject => json::fit_object(text),
+            Rule::Regex(regex) => regex.fit(text),
+            Rule::Grammar(grammar) => grammar.fit(text),
+            Rule::Choice(choices) => choice::fit(choices, text),
+            Rule::Uncheckable(reason) => Fit::Unknown(reason.clone()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Checker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Checker").finish_non_exhaustive()
+    }
+}
+
+fn within_size(what: &str, bytes: usize, limit: usize) -> Result<(), Refusal> {
+    if bytes > limit {
+        return Err(Refusal::Invalid(format!("the {what} is over the limit of {} KiB; shorten it", limit / 1024)));
+    }
+    Ok(())
+}
+
+/// The number, from 1, of the character that holds this byte.
+fn character_at(text: &str, byte: usize) -> usize {
+    text.char_indices().take_while(|&(index, _)| index <= byte).count()
+}

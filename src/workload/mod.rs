@@ -1,1 +1,23 @@
 //! What to ask.
+
+mod builtin;
+mod enforcement;
+mod unique;
+mod words;
+
+pub use builtin::{BUILTIN, DEFAULT_TEXT, builtin};
+pub use enforcement::enforcement;
+pub use unique::made_unique;
+pub use words::{default_prompt, plain_words};
+
+use crate::model::{Ask, Variation, Workload};
+
+/// The request of a workload's `turn`. `nonce` must be new to the server if the constraint is to be.
+pub fn ask(workload: &Workload, turn: u64, nonce: u64) -> Ask {
+    let varied = match &workload.variation {
+        Variation::None => None,
+        Variation::UniqueConstraint => made_unique(&workload.ask, nonce),
+        Variation::Traffic(asks) => turn.checked_rem(asks.len() as u64).and_then(|at| asks.get(at as usize)).cloned(),
+    };
+    varied.unwrap_or_else(|| workload.ask.clone())
+}

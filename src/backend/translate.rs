@@ -1,0 +1,170 @@
+//! One kind of constraint written as another, for servers that lack a field for it.
+
+use std::collections::{HashMap, HashSet};
+
+use regex_syntax::hir::{Class, Hir, HirKind, Look};
+
+pub use crate::model::is_lark;
+use crate::model::{Shorthand, parse_pattern};
+
+/// The largest count that llama.cpp takes in a repetition.
+const MAX_REPETITIONS: u32 = 2000;
+
+/// A grammar for the texts that the whole regex matches. `\d`, `\w` and `\s` are ASCII, as in XGrammar.
+pub fn regex_to_gbnf(pattern: &str) -> Result<String, String> {
+    let body = parse_pattern(pattern, Shorthand::Ascii)
+        .map_err(|error| error.to_string())
+        .and_then(|hir| expression(&hir, true, true));
+    body.map(|body| format!("root ::= {body}\n")).map_err(|why| format!("the regex cannot become a grammar: {why}"))
+}
+
+/// `first` and `last` say that no text can come before or after, so that an anchor there says nothing.
+fn expression(hir: &Hir, first: bool, last: bool) -> Result<String, String> {
+    Ok(match hir.kind() {
+        HirKind::Empty => literal(""),
+        HirKind::Look(Look::Start | Look::StartLF | Look::StartCRLF) if first => literal(""),
+        HirKind::Look(Look::End | Look::EndLF | Look::EndCRLF) if last => literal(""),
+        HirKind::Look(_) => return Err("it has a word boundary, or an anchor that is not at an end".into()),
+        HirKind::Literal(bytes) => literal(&String::from_utf8_lossy(&bytes.0)),
+        HirKind::Class(members) => class(members)?,
+        HirKind::Capture(group) => expression(&group.sub, first, last)?,
+        HirKind::Repetition(repeat) => {
+            let once = repeat.max == Some(1);
+            let inner = expression(&repeat.sub, first && once, last && once)?;
+            format!("({inner}){}", quantifier(repeat.min, repeat.max)?)
+        }
+        HirKind::Concat(parts) => {
+            let takes_text = |part: &Hir| part.properties().maximum_len() != Some(0);
+            let from = parts.iter().position(takes_text).unwrap_or(parts.len());
+            let to = parts.iter().rposition(takes_text).unwrap_or(0);
+            let parts = parts.iter().enumerate().map(|(i, part)| expression(part, first && i <= from, last && i >= to));
+            parts.collect::<Result<Vec<_>, _>>()?.join(" ")
+        }
+        HirKind::Alternation(options) => {
+            let options = options.iter().map(|option| expression(option, first, last));
+            format!("({})", options.collect::<Result<Vec<_>, _>>()?.join(" | "))
+        }
+    })
+}
+
+fn quantifier(min: u32, max: Option<u32>) -> Result<String, String> {
+    Ok(match (min, max) {
+        _ if max.unwrap_or(min) > MAX_REPETITIONS => return Err(format!("it has a count over {MAX_REPETITIONS}")),
+        (0, None) => "*".into(),
+        (1, None) => "+".into(),
+        (0, Some(1)) => "?".into(),
+        (_, None) => format!("{{{min},}}"),
+        (_, Some(max)) if max == min => format!("{{{min}}}"),
+        (_, Some(max)) => format!("{{{min},{max}}}"),
+    })
+}
+
+fn class(members: &Class) -> Result<String, String> {
+    let members = match members {
+        Class::Unicode(members) => Some(members.clone()),
+        Class::Bytes(members) => members.to_unicode_class(),
+    };
+    let mut members =
+        members.filter(|members| !members.ranges().is_empty()).ok_or("it has a class with no character")?;
+    let mut out = String::from("[");
+    if members.ranges().len() > 1 && members.ranges().last().is_some_and(|range| range.end() == char::MAX) {
+        members.negate();
+        out.push('^');
+    }
+    let member = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { code_point(c) };
+    for range in members.iter() {
+        out += &member(range.start());
+        if range.end() > range.start() {
+            out += &format!("-{}", member(range.end()));
+        }
+    }
+    Ok(out + "]")
+}
+
+/// Never `\x`, which XGrammar reads on into any hexadecimal digits that follow.
+fn code_point(c: char) -> String {
+    match u32::from(c) {
+        code @ ..=0xffff => format!("\\u{code:04X}"),
+        code => format!("\\U{code:08X}"),
+    }
+}
+
+fn literal(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if c.is_control() => code_point(c),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+pub fn choice_to_gbnf(choices: &[String]) -> String {
+    format!("root ::= {}\n", choices.iter().map(|choice| literal(choice)).collect::<Vec<_>>().join(" | "))
+}
+
+pub fn choice_to_regex(choices: &[String]) -> String {
+    // Only what every dialect lets one escape.
+    let escape = |c: char| match c {
+        '\n' => r"\n".into(),
+        '\r' => r"\r".into(),
+        '\t' => r"\t".into(),
+        _ if r"\.+*?()|[]{}^$".contains(c) => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    let choices: Vec<String> = choices.iter().map(|choice| choice.chars().map(escape).collect()).collect();
+    format!("({})", choices.join("|"))
+}
+
+/// Renames rules that hold `_`: llama.cpp cannot read them, and then answers with no grammar at all.
+pub fn gbnf_for_llama(grammar: &str) -> String {
+    let mut taken: HashSet<String> =
+        pieces(grammar).filter(|piece| piece.starts_with(is_name)).map(Into::into).collect();
+    let mut renamed: HashMap<&str, String> = HashMap::new();
+    let mut out = String::with_capacity(grammar.len());
+    for piece in pieces(grammar) {
+        if !piece.starts_with(is_name) || !piece.contains('_') {
+            out += piece;
+            continue;
+        }
+        out += renamed.entry(piece).or_insert_with(|| {
+            let mut name = piece.replace('_', "-");
+            while !taken.insert(name.clone()) {
+                name += &format!("-{}", taken.len());
+            }
+            name
+        });
+    }
+    out
+}
+
+fn is_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '-' || c == '_'
+}
+
+/// Splits GBNF into names, literals, classes, tokens, comments and single characters, losing nothing.
+fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let length = match rest.chars().next()? {
+            '"' => closed_by(rest, '"'),
+            '[' => closed_by(rest, ']'),
+            '<' => closed_by(rest, '>'),
+            '#' => rest.find(['\n', '\r']),
+            c if is_name(c) => rest.find(|c| !is_name(c)),
+            c => Some(c.len_utf8()),
+        };
+        let piece;
+        (piece, rest) = rest.split_at(length.unwrap_or(rest.len()));
+        Some(piece)
+    })
+}
+
+fn closed_by(text: &str, closer: char) -> Option<usize> {
+    let mut chars = text.char_indices().skip(1);
+    loop {
+        match chars.next()? {
+            (_, '\\') => drop(chars.next()),
+            (at, c) if c == closer => return Some(at + 1),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The built-in workloads.
+//!
+//! Each constraint bounds its own length, and each prompt spells out an answer that fits it, so that both arms write
+//! much the same. A changed prompt or constraint moves every user's baseline.
+
+use std::sync::Arc;
+
+use crate::model::{Ask, AudioFormat, Constraint, SpeechAsk, TextAsk, Tool, Variation, Workload};
+
+pub const BUILTIN: &[&str] = &[
+    "text",
+    "json-flat",
+    "json-nested",
+    "json-union",
+    "json-unique",
+    "json-object",
+    "regex",
+    "grammar",
+    "choice",
+    "tool-call",
+    "tts",
+];
+
+/// What the default probe asks of a text server.
+pub const DEFAULT_TEXT: &[&str] = &["json-flat", "json-nested", "json-union", "regex", "grammar"];
+
+macro_rules! data {
+    ($file:literal) => {
+        include_str!(concat!("data/", $file)).trim_end()
+    };
+}
+
+pub fn builtin(name: &str) -> Option<Workload> {
+    let schema = |text| serde_json::from_str(text).ok().map(|schema| Constraint::Schema(Arc::new(schema)));
+    let bound = |prompt, constraint, max_tokens| Ask::Text(TextAsk::new(prompt, Some(constraint), max_tokens));
+    let ask = match name {
+        "text" => Ask::Text(TextAsk::new(data!("text.txt"), None, 192)),
+        "json-flat" | "json-unique" => bound(data!("json-flat.txt"), schema(data!("json-flat.schema.json"))?, 256),
+        "json-nested" => bound(data!("json-nested.txt"), schema(data!("json-nested.schema.json"))?, 256),
+        "json-union" => bound(data!("json-union.txt"), schema(data!("json-union.schema.json"))?, 256),
+        "json-object" => bound(data!("json-object.txt"), Constraint::JsonObject, 256),
+        "regex" => bound(data!("regex.txt"), Constraint::Regex(data!("regex.regex").into()), 192),
+        "grammar" => bound(data!("grammar.txt"), Constraint::Grammar(data!("grammar.gbnf").into()), 192),
+        "choice" => {
+            let choices = ["Positive", "Negative", "Neutral"].map(String::from);
+            bound(data!("choice.txt"), Constraint::Choice(choices.into()), 32)
+        }
+        "tool-call" => {
+            let tool = Tool {
+                name: "book_trip".into(),
+                description: "Books a train trip for one traveller.".into(),
+                parameters: serde_json::from_str(data!("tool-call.schema.json")).ok()?,
+            };
+            bound(data!("tool-call.txt"), Constraint::Tool(Arc::new(tool)), 256)
+        }
+        "tts" => Ask::Speech(SpeechAsk {
+            text: data!("tts.txt").into(),
+            voice: None,
+            format: AudioFormat::Wav,
+            sample_rate: None,
+        }),
+        _ => return None,
+    };
+    let variation = if name == "json-unique" { Variation::UniqueConstraint } else { Variation::None };
+    Some(Workload { name: name.into(), ask, variation })
+}

@@ -1,1 +1,109 @@
-//! Rounds in, findings out. It has no I/O and no clock, so the daemon and `backtest` share it.
+//! Rounds in, events and findings out. It does no I/O and reads no clock, so `backtest` and the daemon agree.
+//!
+//! A target has replicas, a replica has a track for each series, and a track has a watch for each gauge.
+//! docs/detection.md explains the method.
+
+mod baseline;
+mod conditions;
+mod curve;
+mod cusum;
+mod diagnosis;
+mod events;
+mod gauge;
+mod load;
+mod normal;
+mod peers;
+mod replica;
+mod robust;
+mod saved;
+mod target;
+mod track;
+mod watch;
+mod wording;
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+
+use self::replica::key;
+pub use self::saved::RestoreError;
+use self::target::Target;
+use crate::model::{DetectorOptions, Event, Finding, ReplicaName, Round, Series, Signal, SignalStatus, TargetName};
+
+pub struct Detector {
+    options: DetectorOptions,
+    targets: HashMap<TargetName, Target>,
+}
+
+impl Detector {
+    pub fn new(options: DetectorOptions) -> Self {
+        Self { options, targets: HashMap::new() }
+    }
+
+    /// Baselines and standing alarms are kept.
+    pub fn set_options(&mut self, options: DetectorOptions) {
+        self.options = options;
+    }
+
+    /// Takes the next round of a series, and says what changed.
+    pub fn observe(&mut self, round: &Round) -> Vec<Event> {
+        self.targets.entry(round.series.target.clone()).or_default().observe(round, self.options)
+    }
+
+    /// One for each signal that the series has given a figure for.
+    pub fn status(&self, series: &Series) -> Vec<SignalStatus> {
+        let track = self.targets.get(&series.target).and_then(|target| target.track(series));
+        Signal::ALL.iter().filter_map(|&signal| track?.status(signal)).collect()
+    }
+
+    /// The open findings, the gravest first.
+    pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
+        let found = self.targets.get(target).and_then(|target| target.replicas.get(replica));
+        found.map(|found| found.findings(target, replica)).unwrap_or_default()
+    }
+
+    /// Takes the present level of each regressed signal as normal. With nothing wrong, it does nothing.
+    pub fn accept(&mut self, series: &Series, now: DateTime<Utc>) -> Vec<Event> {
+        let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
+        let Some(replica) = replica else { return Vec::new() };
+        let Some(track) = replica.tracks.get_mut(&key(series)) else { return Vec::new() };
+        let regressed = Signal::ALL.iter().filter(|&&signal| track.regressed_since(signal).is_some());
+        let mut events: Vec<_> = regressed.filter_map(|&signal| events::accepted(series, now, track, signal)).collect();
+        track.accept(now);
+        events.extend(replica.announce(series, now));
+        events
+    }
+
+    /// All that is known of a series, as versioned JSON. Only its own rounds and `accept` change it.
+    pub fn save(&self, series: &Series) -> Option<String> {
+        let replica = self.targets.get(&series.target)?.replicas.get(&series.replica)?;
+        saved::write(replica.tracks.get(&key(series))?, &replica.version)
+    }
+
+    /// Takes back what `save` gave. What stood then stands again, and is not announced again.
+    pub fn restore(&mut self, series: &Series, text: &str) -> Result<(), RestoreError> {
+        let (track, version) = saved::read(text)?;
+        let target = self.targets.entry(series.target.clone()).or_default();
+        let replica = target.replicas.entry(series.replica.clone()).or_default();
+        replica.tracks.insert(key(series), Box::new(track));
+        if version.revision >= replica.version.revision {
+            replica.version = version;
+        }
+        replica.assume_announced(series);
+        Ok(())
+    }
+
+    /// Drops a series. One baseline for each workload stays with the target, for replicas yet to come.
+    pub fn forget(&mut self, series: &Series) {
+        if let Some(target) = self.targets.get_mut(&series.target) {
+            target.forget(series);
+            if target.is_empty() {
+                self.targets.remove(&series.target);
+            }
+        }
+    }
+
+    pub fn forget_target(&mut self, target: &TargetName) {
+        self.targets.remove(target);
+    }
+}

@@ -12,7 +12,7 @@ spelled_enum! {
         Overhead = "overhead",
         /// The control's own speed.
         Decode = "decode",
-        /// The control's time to its first token or audio.
+        /// The time to the first token or audio.
         Ttft = "ttft",
         Rtf = "rtf",
     }
@@ -30,14 +30,14 @@ spelled_enum! {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DetectorOptions {
-    /// The smallest loss of speed that matters, as a share.
+    /// The smallest change that matters, as a share. A smaller one raises no alarm.
     pub min_change: f64,
     pub sensitivity: Sensitivity,
 }
 
 impl Default for DetectorOptions {
     fn default() -> Self {
-        Self { min_change: 0.05, sensitivity: Sensitivity::Normal }
+        Self { min_change: 0.025, sensitivity: Sensitivity::Normal }
     }
 }
 

@@ -1,0 +1,97 @@
+//! What a series shows besides its alarms: things that are so, or not, with no baseline to learn.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::model::Round;
+
+/// Most engines build masks on one thread, which is full at one core.
+const CPU_FULL_CORES: f64 = 0.9;
+const GPU_WAITING: f64 = 0.5;
+const GPU_BUSY: f64 = 0.7;
+/// Throughput this far under that of free text is worth a finding.
+const SHORTFALL: f64 = 0.2;
+
+/// Turns on once a thing has held in three more rounds than not, and off only when that lead is well spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latch {
+    lead: u8,
+    on: bool,
+    since: Option<DateTime<Utc>>,
+}
+
+impl Latch {
+    pub fn set(&mut self, holds: bool, time: DateTime<Utc>) {
+        let lead = if holds { self.lead.saturating_add(1).min(6) } else { self.lead.saturating_sub(1) };
+        *self = match lead {
+            0 => Self::default(),
+            _ => Self { lead, on: self.on || lead >= 3, since: self.since.or(Some(time)) },
+        };
+    }
+
+    pub fn since(&self) -> Option<DateTime<Utc>> {
+        self.since.filter(|_| self.on)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.lead == 0
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub starved: Latch,
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub busy: Latch,
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub queueing: Latch,
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub cpu_bound: Latch,
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub gpu_wasted: Latch,
+    #[serde(skip_serializing_if = "Latch::is_idle")]
+    pub behind_peers: Latch,
+    pub was_enforced: bool,
+    pub unenforced_since: Option<DateTime<Utc>>,
+    /// The evidence, as of the last round that showed each condition.
+    pub lag_seconds: Option<f64>,
+    pub cpu_cores: Option<f64>,
+    pub gpu_ratio: Option<f64>,
+    pub shortfall: Option<f64>,
+    pub peer_shift: Option<f64>,
+    /// How much slower than its peers the operator has accepted it to be.
+    pub accepted_peer_shift: f64,
+}
+
+impl Conditions {
+    /// Notes what holds even in a round whose timings are spoiled.
+    pub fn observe(&mut self, round: &Round) {
+        self.starved.set(round.discarded, round.time);
+        if round.discarded {
+            self.lag_seconds = round.prober_lag.map(|lag| lag.0);
+        }
+        match round.enforced {
+            Some(true) => (self.was_enforced, self.unenforced_since) = (true, None),
+            Some(false) => self.unenforced_since = self.unenforced_since.or(Some(round.time)),
+            None => {}
+        }
+    }
+
+    /// `shortfall` is the share by which the workload's speed is under that of free text.
+    pub fn observe_hardware(&mut self, round: &Round, shortfall: Option<f64>, regressed: bool) {
+        let (cpu, gpu) = (round.load.cpu_cores, round.load.gpu_ratio);
+        let short = shortfall.is_some_and(|share| share > SHORTFALL);
+        // Some servers spin a core while idle, so a full CPU alone is no finding.
+        let cpu_bound = (short || regressed)
+            && cpu.is_some_and(|cores| cores >= CPU_FULL_CORES)
+            && gpu.is_some_and(|ratio| ratio < GPU_WAITING);
+        let gpu_wasted = short && gpu.is_some_and(|ratio| ratio > GPU_BUSY);
+        self.cpu_bound.set(cpu_bound, round.time);
+        self.gpu_wasted.set(gpu_wasted, round.time);
+        if cpu_bound || gpu_wasted {
+            (self.cpu_cores, self.gpu_ratio, self.shortfall) = (cpu, gpu, shortfall);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Compares a replica's decode speed with that of its peers.
+
+use super::gauge::Gauge;
+use super::robust::median;
+use super::track::Track;
+
+/// A sample of this many peers is as good as a fleet, and keeps the cost of a round level.
+pub const MOST_PEERS: usize = 9;
+/// About 18% less speed.
+const LEAST_SHIFT: f64 = 0.2;
+
+/// How much slower than its peers a series is, as a logarithm, if that is clear and matters.
+pub fn shift_behind<'a>(track: &Track, peers: impl Iterator<Item = &'a Track>, min_change: f64) -> Option<f64> {
+    let gauge = if track.watch(Gauge::Rtf).is_some() { Gauge::Rtf } else { Gauge::Decode };
+    let load = track.traffic.on(gauge);
+    // Each is asked what it would do now at this replica's load: a busier replica is not a slower one.
+    let level_of = |track: &Track| {
+        let watch = track.watch(gauge)?;
+        let (expected, _) = watch.baseline.expect(load, &gauge.traits())?;
+        Some((expected.estimate.value + watch.shift()?, expected))
+    };
+    let (level, _) = level_of(track)?;
+    let (mut shifts, mut doubts): (Vec<f64>, Vec<f64>) = peers
+        .filter(|peer| peer.fits(&track.setup) && is_current(peer, track))
+        .filter_map(level_of)
+        .map(|(peer, expected)| {
+            (level - peer, expected.estimate.doubt.hypot(expected.wander).hypot(expected.noise / 2.0))
+        })
+        .unzip();
+    let least = LEAST_SHIFT.max(gauge.shift(min_change)).max(4.0 * median(&mut doubts)?);
+    median(&mut shifts).filter(|shift| shift - track.conditions.accepted_peer_shift > least)
+}
+
+fn is_current(peer: &Track, track: &Track) -> bool {
+    let apart = peer.last_round.zip(track.last_round).map(|(a, b)| (a - b).as_seconds_f64().abs());
+    apart.is_some_and(|seconds| seconds <= 10.0 * track.pace_seconds)
+}

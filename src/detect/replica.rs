@@ -1,0 +1,76 @@
+//! One server: its series, its version, and the findings that have been announced for it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::{Case, diagnose};
+use super::track::Track;
+use super::{events, wording};
+use crate::model::{
+    Cause, Event, Finding, ProbeName, ReplicaName, Round, Series, TargetName, VersionChange, WorkloadName,
+};
+
+/// What tells the series of one replica apart.
+pub type Key = (ProbeName, WorkloadName);
+
+pub fn key(series: &Series) -> Key {
+    (series.probe.clone(), series.workload.clone())
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Version {
+    pub now: Option<String>,
+    last_change: Option<VersionChange>,
+    /// Each series stores a copy. This tells the newest, even if the clock has stepped back.
+    pub revision: u64,
+}
+
+impl Version {
+    pub fn observe(&mut self, round: &Round) -> Option<&VersionChange> {
+        let to = round.server_version.as_ref().filter(|&to| !to.is_empty() && Some(to) != self.now.as_ref())?;
+        self.revision = self.revision.saturating_add(1);
+        let from = self.now.replace(to.clone())?;
+        Some(self.last_change.insert(VersionChange { time: round.time, from, to: to.clone() }))
+    }
+}
+
+#[derive(Default)]
+pub struct Replica {
+    pub tracks: BTreeMap<Key, Box<Track>>,
+    pub version: Version,
+    announced: Vec<(Cause, DateTime<Utc>)>,
+    /// Something that bears on the findings has changed since the last announcement.
+    pub unsettled: bool,
+}
+
+impl Replica {
+    fn cases(&self) -> Vec<Case<'_>> {
+        diagnose(&self.tracks.iter().map(|((_, workload), track)| (workload, &**track)).collect::<Vec<_>>())
+    }
+
+    pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
+        let change = self.version.last_change.as_ref();
+        self.cases().iter().filter_map(|case| wording::finding(case, target, replica, change)).collect()
+    }
+
+    pub fn assume_announced(&mut self, series: &Series) {
+        self.announced = onsets(&self.findings(&series.target, &series.replica));
+    }
+
+    /// The findings that closed or opened since the last call.
+    pub fn announce(&mut self, series: &Series, time: DateTime<Utc>) -> Vec<Event> {
+        let findings = self.findings(&series.target, &series.replica);
+        let before = std::mem::replace(&mut self.announced, onsets(&findings));
+        self.unsettled = false;
+        let closed = before.iter().filter(|(cause, _)| findings.iter().all(|finding| finding.cause != *cause));
+        let opened = findings.iter().filter(|finding| before.iter().all(|(cause, _)| finding.cause != *cause));
+        let closed = closed.map(|&(cause, since)| events::resolved(series, time, cause, since));
+        closed.chain(opened.map(|finding| events::opened(series, time, finding))).collect()
+    }
+}
+
+fn onsets(findings: &[Finding]) -> Vec<(Cause, DateTime<Utc>)> {
+    findings.iter().map(|finding| (finding.cause, finding.since)).collect()
+}

@@ -1,0 +1,60 @@
+//! The stored form of a series. The names of the fields that it reaches are part of that form.
+
+use std::borrow::Cow;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use serde_json::ser::{CompactFormatter, Formatter};
+
+use super::replica::Version;
+use super::track::Track;
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RestoreError {
+    #[error("the stored baseline has format {0}, and this version reads only format {FORMAT}")]
+    OtherFormat(u32),
+    #[error("the stored baseline is damaged: {0}")]
+    Damaged(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved<'a> {
+    format: u32,
+    server: Cow<'a, Version>,
+    series: Cow<'a, Track>,
+}
+
+/// Seven digits are more than any measurement has, and half the size.
+struct ShortNumbers;
+
+impl Formatter for ShortNumbers {
+    fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, value: f64) -> io::Result<()> {
+        CompactFormatter.write_f32(writer, (value as f32).clamp(f32::MIN, f32::MAX))
+    }
+}
+
+pub fn write(track: &Track, version: &Version) -> Option<String> {
+    let saved = Saved { format: FORMAT, server: Cow::Borrowed(version), series: Cow::Borrowed(track) };
+    let mut text = Vec::new();
+    saved.serialize(&mut serde_json::Serializer::with_formatter(&mut text, ShortNumbers)).ok()?;
+    String::from_utf8(text).ok()
+}
+
+pub fn read(text: &str) -> Result<(Track, Version), RestoreError> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let damaged = |error: serde_json::Error| RestoreError::Damaged(error.to_string());
+    let Header { format } = serde_json::from_str(text).map_err(damaged)?;
+    if format != FORMAT {
+        return Err(RestoreError::OtherFormat(format));
+    }
+    let Saved { server, series, .. } = serde_json::from_str(text).map_err(damaged)?;
+    if !series.is_sound() {
+        return Err(RestoreError::Damaged("its counts are impossible".into()));
+    }
+    Ok((series.into_owned(), server.into_owned()))
+}

@@ -1,5 +1,6 @@
 //! One file a command: flags in, exit status out.
 
+mod history;
 mod logging;
 mod output;
 
@@ -19,6 +20,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Export or import the stored rounds
+    #[command(subcommand)]
+    History(history::Command),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -47,6 +51,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::History(command) => history::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "decodewatch", &mut script);

@@ -1,5 +1,22 @@
 //! Rounds, events and baselines: kept in SQLite, exchanged as CSV or JSON.
 
+mod archive;
 mod columns;
 pub mod csv;
+mod database;
+mod import;
+pub mod json;
+mod pending;
+mod prune;
+mod rows;
+mod store;
+#[cfg(test)]
+mod tests;
 mod text;
+mod writer;
+
+pub use archive::{Archive, Query, Restored};
+pub use database::Error;
+pub use import::import;
+pub use pending::Entry;
+pub use store::{Health, OpenError, Store};

@@ -8,10 +8,12 @@ use crate::model::FileError;
 
 const CHUNK: usize = 32 << 10;
 
+type ByteOrder = fn([u8; 2]) -> u16;
+
 pub struct Text {
     source: Box<dyn Read + Send>,
     /// How two bytes make a unit, if the text is UTF-16.
-    utf16: Option<fn([u8; 2]) -> u16>,
+    utf16: Option<ByteOrder>,
     raw: Vec<u8>,
     ready: Vec<u8>,
     taken: usize,
@@ -36,7 +38,7 @@ impl Text {
         let mut raw = Vec::new();
         source.by_ref().take(4).read_to_end(&mut raw)?;
         let refuse = |what| Err(io::Error::other(what));
-        let (utf16, mark): (Option<fn([u8; 2]) -> u16>, usize) = match raw[..] {
+        let (utf16, mark): (Option<ByteOrder>, usize) = match raw[..] {
             [b'P', b'K', 3, 4] | [0xd0, 0xcf, 0x11, 0xe0] => {
                 return refuse("it is a workbook or archive; save it as CSV");
             }
@@ -78,7 +80,7 @@ impl Text {
         Ok(count > 0)
     }
 
-    fn decode_utf16(&mut self, unit: fn([u8; 2]) -> u16, ended: bool) -> io::Result<()> {
+    fn decode_utf16(&mut self, unit: ByteOrder, ended: bool) -> io::Result<()> {
         let mut units: Vec<u16> = self.raw.as_chunks().0.iter().copied().map(unit).collect();
         // The second half of a pair may be in the next chunk.
         units.pop_if(|last| (0xd800..0xdc00).contains(last));

@@ -1,4 +1,5 @@
 //! Tests of the program from outside, as one binary because linking is slow.
 
 mod completions;
+mod history;
 mod support;

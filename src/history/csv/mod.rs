@@ -10,4 +10,4 @@ mod writer;
 
 pub use reader::Reader;
 pub use times::Times;
-pub use writer::Writer;
+pub use writer::write;

@@ -1,7 +1,8 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use super::{Reader, Writer};
+use super::Reader;
+use super::writer::Writer;
 use crate::history::columns::full_round;
 use crate::history::text::Text;
 use crate::model::{Kind, Round};

@@ -6,7 +6,19 @@ use chrono::SecondsFormat;
 
 use super::cells::guard;
 use crate::history::columns::{Access, BASIC, COLUMNS, Column};
+use crate::history::{Archive, Error, Query};
 use crate::model::Round;
+
+/// Writes the rounds that match, and returns their number.
+pub fn write(archive: &Archive, query: &Query, out: impl Write) -> Result<u64, Error> {
+    let (mut writer, mut count) = (Writer::new(out)?, 0);
+    archive.rounds(query, |round| {
+        count += 1;
+        writer.write(&round).map_err(Error::Io)
+    })?;
+    writer.finish()?;
+    Ok(count)
+}
 
 pub struct Writer<W: Write>(csv::Writer<W>);
 

@@ -1,0 +1,99 @@
+//! What waits to be written. It is bounded, and outlasts a failure of the store.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::{Error, rows};
+use crate::model::{Event, Evidence, Round, Series};
+
+/// Of rounds, and of events. Past it the oldest are lost.
+pub const MOST_WAITING: usize = 4096;
+const MOST_WAITING_EVIDENCE: usize = 256;
+const EVIDENCE_A_SERIES: u32 = 3;
+
+/// Things that are stored together or not at all.
+#[derive(Debug, Default)]
+pub struct Entry {
+    pub round: Option<Round>,
+    pub events: Vec<Event>,
+    /// Each replaces the series' last one.
+    pub baselines: Vec<(Series, String)>,
+    pub evidence: Option<Evidence>,
+    /// Keys and values. Each replaces the key's last one.
+    pub notes: Vec<(String, String)>,
+}
+
+#[derive(Default)]
+pub struct Pending {
+    rounds: VecDeque<Round>,
+    events: VecDeque<Event>,
+    evidence: VecDeque<Evidence>,
+    baselines: BTreeMap<Series, String>,
+    pub notes: BTreeMap<String, String>,
+}
+
+impl From<Entry> for Pending {
+    fn from(entry: Entry) -> Self {
+        Self {
+            rounds: entry.round.into_iter().collect(),
+            events: entry.events.into(),
+            evidence: entry.evidence.into_iter().collect(),
+            baselines: entry.baselines.into_iter().collect(),
+            notes: entry.notes.into_iter().collect(),
+        }
+    }
+}
+
+impl Pending {
+    pub fn add(&mut self, later: Self) {
+        append(&mut self.rounds, later.rounds, MOST_WAITING);
+        append(&mut self.events, later.events, MOST_WAITING);
+        append(&mut self.evidence, later.evidence, MOST_WAITING_EVIDENCE);
+        self.baselines.extend(later.baselines);
+        self.notes.extend(later.notes);
+    }
+
+    /// `now` is when the baselines count as last seen.
+    pub fn commit(&self, db: &mut Connection, now: i64) -> Result<(), Error> {
+        let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for round in &self.rounds {
+            let place = rows::next_place(&change, "rounds", round.time)?;
+            rows::insert_round(&change, place, rows::series_id(&change, &round.series)?, round)?;
+        }
+        for event in &self.events {
+            rows::insert_event(&change, rows::next_place(&change, "events", event.time)?, event)?;
+        }
+        for evidence in &self.evidence {
+            insert_evidence(&change, evidence)?;
+        }
+        for (series, state) in &self.baselines {
+            let row = params![rows::series_id(&change, series)?, now, state];
+            change.prepare_cached("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)")?.execute(row)?;
+        }
+        for note in &self.notes {
+            change.prepare_cached("INSERT OR REPLACE INTO notes VALUES (?, ?)")?.execute(note)?;
+        }
+        Ok(change.commit()?)
+    }
+}
+
+fn append<T>(queue: &mut VecDeque<T>, later: VecDeque<T>, limit: usize) {
+    for item in later {
+        if queue.len() >= limit {
+            queue.pop_front();
+        }
+        queue.push_back(item);
+    }
+}
+
+fn insert_evidence(db: &Connection, evidence: &Evidence) -> Result<(), Error> {
+    let series = rows::series_id(db, &evidence.series)?;
+    let row = params![series, rows::nanos(evidence.time), rows::to_json(evidence)?];
+    db.execute("INSERT INTO evidence VALUES (NULL, ?, ?, ?)", row)?;
+    db.execute(
+        "DELETE FROM evidence WHERE id IN (SELECT id FROM evidence WHERE series = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+        params![series, EVIDENCE_A_SERIES],
+    )?;
+    Ok(())
+}

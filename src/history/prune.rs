@@ -1,0 +1,122 @@
+//! Retention, in steps small enough that no round waits long behind one.
+
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::Error;
+use super::database::PAGE_BYTES;
+use crate::model::Retention;
+
+const MOST_ROWS_A_STEP: u64 = 500;
+
+/// The time by which age is judged, in nanoseconds. It follows the wall clock, but believes a
+/// large step only once it has lasted: a clock that is briefly years ahead would empty the store.
+pub struct Clock {
+    believed: i64,
+    at: Instant,
+    doubted_since: Option<Instant>,
+}
+
+impl Clock {
+    const PATIENCE: Duration = Duration::from_secs(6 * 3600);
+
+    pub fn load(db: &Connection, wall: i64) -> Result<Self, Error> {
+        let stored = db.query_row("SELECT time FROM clock", [], |row| row.get(0)).optional()?;
+        Ok(Self { believed: stored.unwrap_or(wall), at: Instant::now(), doubted_since: None })
+    }
+
+    pub fn read(&mut self, wall: i64, now: Instant, age: Duration) -> i64 {
+        self.believed = self.believed.saturating_add(nanos(now - self.at));
+        self.at = now;
+        let harmless = (age / 10).max(Duration::from_secs(60));
+        let is_near = Duration::from_nanos(wall.abs_diff(self.believed)) <= harmless;
+        if is_near || now - *self.doubted_since.get_or_insert(now) >= Self::PATIENCE {
+            (self.believed, self.doubted_since) = (wall, None);
+        }
+        self.believed
+    }
+}
+
+fn nanos(duration: Duration) -> i64 {
+    duration.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+/// The pages at which the log is emptied into the file.
+fn log_pages(retention: Retention) -> u64 {
+    (retention.bytes / PAGE_BYTES / 16).clamp(4, 256)
+}
+
+pub fn limit_log(db: &Connection, retention: Retention) -> Result<(), Error> {
+    let pages = log_pages(retention);
+    // Room for the commit that passes the mark, so that the log is not cut and grown each time.
+    let bytes = 2 * pages * PAGE_BYTES;
+    Ok(db.execute_batch(&format!("PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = {bytes}"))?)
+}
+
+/// Removes some of what is too old, and says whether there may be more.
+pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Result<bool, Error> {
+    db.execute("INSERT OR REPLACE INTO clock VALUES (1, ?)", [believed])?;
+    let oldest = believed.min(wall).saturating_sub(nanos(age));
+    for (table, old) in [
+        ("rounds", "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id WHERE time < ?"),
+        ("events", "SELECT id FROM events WHERE time < ?"),
+        ("evidence", "SELECT id FROM evidence WHERE time < ?"),
+        ("baselines", "SELECT series FROM baselines WHERE seen < ?"),
+    ] {
+        let sql = format!("DELETE FROM {table} WHERE rowid IN ({old} LIMIT {MOST_ROWS_A_STEP})");
+        if db.execute(&sql, [oldest])? as u64 == MOST_ROWS_A_STEP {
+            return Ok(true);
+        }
+    }
+    db.execute_batch(
+        "DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM rounds WHERE series = series.id)
+         AND id NOT IN (SELECT series FROM baselines) AND id NOT IN (SELECT series FROM evidence)",
+    )?;
+    Ok(false)
+}
+
+/// Gives back free pages or removes the oldest rows, and says whether there may be more to do.
+pub fn by_size(db: &Connection, retention: Retention) -> Result<bool, Error> {
+    let count = |sql| db.prepare_cached(sql)?.query_row([], |row| row.get::<_, u64>(0));
+    let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
+    let allowed = (retention.bytes / PAGE_BYTES).saturating_sub(4 * log_pages(retention));
+    let step = log_pages(retention);
+    // A few free pages are kept, since the next rounds will fill them.
+    if free > 0 && (pages > allowed || free > 4 * step) {
+        // It frees one page for each row that is fetched.
+        db.prepare(&format!("PRAGMA incremental_vacuum({step})"))?
+            .query_map([], |_| Ok(()))?
+            .try_for_each(|page| page)?;
+        return Ok(count("PRAGMA freelist_count")? < free);
+    }
+    if pages <= allowed {
+        return Ok(false);
+    }
+    let rows = (2 * step).min(MOST_ROWS_A_STEP);
+    let oldest = "SELECT max(id) FROM (SELECT id FROM rounds UNION ALL SELECT id FROM events ORDER BY id LIMIT ?)";
+    let Some(last) = db.query_row(oldest, [rows], |row| row.get::<_, Option<i64>>(0))? else {
+        return Ok(db.execute("DELETE FROM evidence WHERE id = (SELECT min(id) FROM evidence)", [])? > 0);
+    };
+    db.execute("DELETE FROM rounds WHERE id <= ?", [last])?;
+    db.execute("DELETE FROM events WHERE id <= ?", [last])?;
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_step_of_the_clock_is_believed_only_once_it_has_lasted() {
+        let (hour, start) = (Duration::from_secs(3600), Instant::now());
+        let mut clock = Clock { believed: 0, at: start, doubted_since: None };
+        // The hours that have passed, those on the wall clock, and those believed.
+        for (passed, wall, believed) in
+            [(1, 3, 3), (2, 9000, 4), (3, 5, 5), (4, 9000, 6), (9, 9005, 11), (10, 9006, 9006)]
+        {
+            let read = clock.read(nanos(hour * wall), start + hour * passed, Retention::default().age);
+            assert_eq!(read, nanos(hour * believed), "after {passed} hours");
+        }
+    }
+}

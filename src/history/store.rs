@@ -1,0 +1,207 @@
+//! The daemon's handle on the history. A thread of its own does the writing.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::pending::Pending;
+use super::writer::{Fault, Writer};
+use super::{Archive, Entry, Error, Restored, database};
+use crate::model::Retention;
+
+/// The longest that anyone waits for the disk.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A store that fails is tried again this often. One that works has no timer.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// The folder belongs to another daemon, or to a newer version.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", dir.display())]
+pub struct OpenError {
+    dir: PathBuf,
+    cause: Fault,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Health {
+    pub up: bool,
+    pub error: Option<String>,
+    /// Writes that failed or were not done in time. They are kept, and tried again.
+    pub write_errors: u64,
+    /// Damaged files renamed since the start.
+    pub set_aside: u64,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Store(Arc<Handle>);
+
+/// Ends the thread when the last clone of the store goes.
+struct Handle(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    state: Mutex<State>,
+    changed: Condvar,
+    /// The number of the last entry that was committed or failed.
+    settled: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: Pending,
+    /// How many entries have been queued.
+    entries: u64,
+    retention: Retention,
+    health: Health,
+    closing: bool,
+    closed: bool,
+}
+
+impl Store {
+    /// A folder that cannot be written is no error: it shows in [`Self::health`], and is tried again.
+    pub fn open(dir: &Path, retention: Retention) -> Result<Self, OpenError> {
+        let mut writer = Writer::new(dir);
+        let first = writer.write(retention);
+        if let Err(cause @ (Fault::InUse | Fault::Store(Error::Newer(_)))) = first {
+            return Err(OpenError { dir: dir.into(), cause });
+        }
+        match Archive::open(dir).and_then(|archive| archive.notes()) {
+            Ok(notes) => writer.notes.extend(notes),
+            Err(newer @ Error::Newer(_)) => return Err(OpenError { dir: dir.into(), cause: newer.into() }),
+            Err(_) => {}
+        }
+        let state = Mutex::new(State { retention, ..State::default() });
+        let shared =
+            Arc::new(Shared { dir: dir.into(), state, changed: Condvar::new(), settled: watch::Sender::new(0) });
+        shared.report(&writer, first.err(), 0);
+        let for_thread = shared.clone();
+        if let Err(error) = std::thread::Builder::new().name("history".into()).spawn(move || for_thread.run(writer)) {
+            shared.fail(format!("cannot start a thread: {error}"), 0);
+            shared.state().closed = true;
+        }
+        Ok(Self(Arc::new(Handle(shared))))
+    }
+
+    /// Queues the entry at once. The future ends when it is committed, has failed, or has taken too long.
+    pub fn write(&self, entry: Entry) -> impl Future<Output = ()> + Send + use<> {
+        let shared = self.shared().clone();
+        let number = shared.change(|state| {
+            state.queue.add(entry.into());
+            state.entries += 1;
+            state.entries
+        });
+        async move {
+            let mut settled = shared.settled.subscribe();
+            let is_late = tokio::time::timeout(PATIENCE, settled.wait_for(|&last| last >= number)).await.is_err();
+            if is_late {
+                shared.fail(format!("a write took more than {} s", PATIENCE.as_secs()), 1);
+            }
+        }
+    }
+
+    /// Blocks. What cannot be read is logged, and begins anew.
+    pub fn restore(&self) -> Restored {
+        let dir = &self.shared().dir;
+        Archive::open(dir).and_then(|archive| archive.restore()).unwrap_or_else(|error| {
+            if self.health().up {
+                tracing::error!("cannot read the baselines in {}, so they are learned again: {error}", dir.display());
+            }
+            Restored::default()
+        })
+    }
+
+    pub fn health(&self) -> Health {
+        self.shared().state().health.clone()
+    }
+
+    pub fn set_retention(&self, retention: Retention) {
+        self.shared().change(|state| state.retention = retention);
+    }
+
+    /// Writes what is queued and frees the folder. Blocks, but not for long.
+    pub fn close(&self) {
+        let shared = self.shared();
+        shared.change(|state| state.closing = true);
+        drop(shared.changed.wait_timeout_while(shared.state(), PATIENCE, |state| !state.closed));
+    }
+
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.change(|state| state.closing = true);
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
+        self.changed.notify_all();
+        result
+    }
+
+    fn run(&self, mut writer: Writer) {
+        let mut settled = 0;
+        loop {
+            let mut state = self.state();
+            let (entries, retention, closing) = (state.entries, state.retention, state.closing);
+            writer.pending.add(std::mem::take(&mut state.queue));
+            drop(state);
+
+            let written = writer.write(retention);
+            let has_failed = written.is_err();
+            let pruned = written.and_then(|()| if closing { Ok(false) } else { writer.prune(retention) });
+            let more = pruned.as_ref().ok().copied();
+            self.report(&writer, pruned.err(), if has_failed { entries - settled } else { 0 });
+            settled = entries;
+            self.settled.send_replace(settled);
+
+            let is_idle =
+                |state: &mut State| (state.entries, state.retention, state.closing) == (entries, retention, false);
+            match more {
+                _ if closing => break,
+                Some(true) => {}
+                Some(false) => drop(self.changed.wait_while(self.state(), is_idle)),
+                None => drop(self.changed.wait_timeout_while(self.state(), RETRY, is_idle)),
+            }
+        }
+        writer.close();
+        self.settled.send_replace(u64::MAX);
+        self.change(|state| state.closed = true);
+    }
+
+    fn report(&self, writer: &Writer, fault: Option<Fault>, failed_writes: u64) {
+        let bytes = Some(database::bytes(&writer.dir)).filter(|&bytes| bytes > 0);
+        let mut state = self.state();
+        (state.health.bytes, state.health.set_aside) = (bytes, writer.set_aside);
+        state.health.up = fault.is_none();
+        let has_recovered = fault.is_none() && state.health.error.take().is_some();
+        drop(state);
+        if let Some(fault) = fault {
+            self.fail(fault.to_string(), failed_writes);
+        } else if has_recovered {
+            tracing::info!("the history in {} is being written again", self.dir.display());
+        }
+    }
+
+    fn fail(&self, error: String, failed_writes: u64) {
+        let mut state = self.state();
+        state.health.up = false;
+        state.health.write_errors += failed_writes;
+        let is_news = state.health.error.replace(error.clone()).is_none();
+        drop(state);
+        if is_news {
+            tracing::error!("cannot write the history in {}: {error}; probing goes on", self.dir.display());
+        }
+    }
+}

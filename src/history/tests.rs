@@ -1,0 +1,242 @@
+//! The store and the archive together, on real files.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use tempfile::tempdir;
+
+use super::columns::full_round;
+use super::database::FILE;
+use super::*;
+use crate::model::{Event, EventState, Evidence, Retention, Round, Signal};
+
+const FOR_EVER: Retention = Retention { age: Duration::MAX, bytes: u64::MAX };
+
+fn minute(n: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp(1_774_965_900 + n * 60, 123_456_789).unwrap()
+}
+
+fn entry(time: DateTime<Utc>, target: &str) -> Entry {
+    let round = full_round(time, target);
+    let series = round.series.clone();
+    Entry {
+        events: vec![Event {
+            time,
+            target: series.target.clone(),
+            replica: series.replica.clone(),
+            probe: series.probe.clone(),
+            workload: series.workload.clone(),
+            signal: Some(Signal::Overhead),
+            state: EventState::Regressed,
+            change: Some(0.15),
+            since: Some(time),
+            cause: None,
+            message: "slower".into(),
+        }],
+        baselines: vec![(series.clone(), format!("state at {time}"))],
+        evidence: round.failure.clone().map(|failure| Evidence {
+            time,
+            series,
+            failure,
+            answer: None,
+            curl: "curl".into(),
+        }),
+        notes: vec![(format!("spent/{target}"), time.to_string())],
+        round: Some(round),
+    }
+}
+
+fn rounds(dir: &Path, query: &Query) -> Vec<Round> {
+    let mut all = Vec::new();
+    let keep = |round| {
+        all.push(round);
+        Ok::<_, Error>(())
+    };
+    Archive::open(dir).unwrap().rounds(query, keep).unwrap();
+    all
+}
+
+fn times(dir: &Path, query: &Query) -> Vec<DateTime<Utc>> {
+    rounds(dir, query).iter().map(|round| round.time).collect()
+}
+
+fn events(dir: &Path, query: &Query) -> Vec<Event> {
+    let mut all = Vec::new();
+    let keep = |event| {
+        all.push(event);
+        Ok::<_, Error>(())
+    };
+    Archive::open(dir).unwrap().events(query, keep).unwrap();
+    all
+}
+
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn copy(from: &Path, to: &Path, names: &[&str]) {
+    for name in names {
+        fs::copy(from.join(name), to.join(name)).unwrap();
+    }
+}
+
+fn assert_holds_the_first_entry(dir: &Path) {
+    let (store, want) = (Store::open(dir, FOR_EVER).unwrap(), entry(minute(0), "chat"));
+    let (notes, evidence) = (want.notes.into_iter().collect(), Vec::from_iter(want.evidence));
+    assert_eq!(store.restore(), Restored { baselines: want.baselines, notes, evidence });
+    assert_eq!(rounds(dir, &Query::default()), Vec::from_iter(want.round));
+    assert_eq!(events(dir, &Query::default()), want.events);
+    assert_eq!((store.health().up, store.health().set_aside), (true, 0));
+}
+
+#[tokio::test]
+async fn a_finished_write_is_whole_in_the_files_of_a_store_that_was_never_closed() {
+    let (dir, after_kill) = (tempdir().unwrap(), tempdir().unwrap());
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    store.write(entry(minute(0), "chat")).await;
+    copy(dir.path(), after_kill.path(), &[FILE, "history.sqlite-wal"]);
+    assert_holds_the_first_entry(after_kill.path());
+}
+
+#[test]
+fn a_folder_of_format_1_opens_whole() {
+    let dir = tempdir().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-v1"), dir.path(), &[FILE]);
+    assert_holds_the_first_entry(dir.path());
+}
+
+#[tokio::test]
+async fn queries_keep_the_order_of_happening_across_pages_and_a_step_back() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    let minutes: Vec<_> = (0..1100).chain([5, 6]).map(minute).collect();
+    let writes: Vec<_> =
+        minutes.iter().zip(["a", "b"].iter().cycle()).map(|(&time, target)| store.write(entry(time, target))).collect();
+    futures_util::future::join_all(writes).await;
+    eventually(|| times(dir.path(), &Query::default()) == minutes);
+
+    let newest =
+        |count, target: Option<&str>| Query { newest: Some(count), target: target.map(Into::into), ..Query::default() };
+    assert_eq!(times(dir.path(), &newest(600, None)), minutes[502..]);
+    assert_eq!(times(dir.path(), &newest(2, Some("b"))), [1099, 6].map(minute));
+    assert_eq!(times(dir.path(), &newest(9999, Some("a"))).len(), 551);
+    assert!(times(dir.path(), &newest(2, Some("c"))).is_empty());
+    assert_eq!(events(dir.path(), &newest(1, Some("a"))), entry(minute(5), "a").events);
+    let period = Query { since: Some(minute(4)), until: Some(minute(6)), ..Query::default() };
+    assert_eq!(times(dir.path(), &period), [4, 5, 5].map(minute));
+    assert_eq!(store.restore().evidence.len(), 2 * 3);
+}
+
+#[test]
+fn a_second_daemon_and_a_newer_format_are_refused() {
+    let dir = tempdir().unwrap();
+    let refusal = || Store::open(dir.path(), FOR_EVER).err().map(|error| error.to_string()).unwrap_or_default();
+    let first = Store::open(dir.path(), FOR_EVER).unwrap();
+    assert!(refusal().contains("another decodewatch"));
+    first.close();
+    database::open(dir.path()).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
+    eventually(|| refusal().contains("format 99"));
+    assert!(matches!(Archive::open(dir.path()), Err(Error::Newer(99))));
+}
+
+#[tokio::test]
+async fn what_could_not_be_written_is_written_once_the_folder_works() {
+    let parent = tempdir().unwrap();
+    let dir = parent.path().join("state");
+    fs::write(&dir, "a file is in the way").unwrap();
+    let store = Store::open(&dir, FOR_EVER).unwrap();
+    store.write(entry(minute(0), "chat")).await;
+    assert!(!store.health().up && store.health().write_errors > 0);
+    fs::remove_file(&dir).unwrap();
+    store.write(Entry::default()).await;
+    eventually(|| store.health().up);
+    store.close();
+    assert_holds_the_first_entry(&dir);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stuck_store_is_not_waited_for_and_loses_nothing() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    let blocker = database::open(dir.path()).unwrap();
+    blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+    store.write(entry(minute(0), "chat")).await;
+    assert!(!store.health().up && store.health().write_errors > 0);
+    drop(blocker);
+    eventually(|| times(dir.path(), &Query::default()) == [minute(0)] && store.health().up);
+}
+
+#[tokio::test]
+async fn a_damaged_file_is_set_aside_and_a_new_one_begun() {
+    const JUNK: [u8; 4096] = [0x5a; 4096];
+    for (offset, while_running) in [(0, false), (4 * 4096, false), (0, true)] {
+        let dir = tempdir().unwrap();
+        let mut store = Store::open(dir.path(), FOR_EVER).unwrap();
+        store.write(entry(minute(0), "old")).await;
+        if !while_running {
+            store.close();
+        }
+        fs::File::options().write(true).open(dir.path().join(FILE)).unwrap().write_all_at(&JUNK, offset).unwrap();
+        if !while_running {
+            store = Store::open(dir.path(), FOR_EVER).unwrap();
+        }
+        store.write(entry(minute(1), "chat")).await;
+        eventually(|| store.health().up && store.health().set_aside == 1);
+        assert_eq!(times(dir.path(), &Query::default()), [minute(1)]);
+        assert_eq!(store.restore().notes.contains_key("spent/old"), while_running);
+
+        let mut aside: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path()).collect();
+        aside.retain(|path| path.to_string_lossy().contains("damaged"));
+        aside.sort();
+        assert_eq!(fs::read(&aside[0]).unwrap()[offset as usize..][..4096], JUNK);
+        assert!(!while_running || fs::metadata(&aside[2]).unwrap().len() > 0, "the log goes with it");
+    }
+}
+
+#[tokio::test]
+async fn old_rows_go_and_so_do_the_baselines_of_series_that_are_gone() {
+    let (dir, now) = (tempdir().unwrap(), Utc::now());
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    store.write(entry(now - TimeDelta::days(31), "gone")).await;
+    store.write(entry(now, "chat")).await;
+    database::open(dir.path()).unwrap().execute("UPDATE baselines SET seen = 0 WHERE series = 1", []).unwrap();
+    store.set_retention(Retention::default());
+    eventually(|| store.restore().baselines == entry(now, "chat").baselines);
+    assert_eq!(times(dir.path(), &Query::default()), [now]);
+    assert_eq!((events(dir.path(), &Query::default()).len(), store.restore().evidence.len()), (1, 1));
+}
+
+#[test]
+fn a_start_with_the_clock_years_ahead_removes_nothing() {
+    let (dir, then) = (tempdir().unwrap(), Utc::now() - TimeDelta::days(3000));
+    let mut db = database::open(dir.path()).unwrap();
+    pending::Pending::from(entry(then, "chat")).commit(&mut db, rows::nanos(then)).unwrap();
+    prune::by_age(&db, Retention::default().age, rows::nanos(then), rows::nanos(then)).unwrap();
+    let mut writer = writer::Writer::new(dir.path());
+    while writer.prune(Retention::default()).unwrap() {}
+    assert_eq!(times(dir.path(), &Query::default()), [then]);
+}
+
+#[tokio::test]
+async fn the_size_limit_bounds_the_files_and_keeps_the_newest() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    futures_util::future::join_all((0..2000).map(|n| store.write(entry(minute(n), "chat")))).await;
+    eventually(|| database::bytes(dir.path()) > 1 << 20);
+    store.set_retention(Retention { bytes: 1 << 20, ..FOR_EVER });
+    eventually(|| database::bytes(dir.path()) <= 1 << 20);
+    for n in 2000..2500 {
+        store.write(entry(minute(n), "chat")).await;
+        assert!(database::bytes(dir.path()) <= 1 << 20, "at round {n}");
+    }
+    store.close();
+    let kept = times(dir.path(), &Query::default());
+    assert!(kept.len() > 400 && kept.iter().rev().zip((0..2500).rev()).all(|(&time, n)| time == minute(n)));
+}

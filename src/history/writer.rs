@@ -1,0 +1,166 @@
+//! Owns the state folder: writes to it, and recovers when that fails.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use rusqlite::Connection;
+
+use super::pending::Pending;
+use super::prune::{self, Clock};
+use super::{Error, database, rows};
+use crate::model::Retention;
+
+/// A larger file is not read whole at the start; its damage is found when a write meets it.
+const LARGEST_CHECKED: u64 = 128 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("another decodewatch is using this state folder; stop it, or give this one a folder of its own")]
+    InUse,
+    #[error(transparent)]
+    Store(#[from] Error),
+}
+
+pub struct Writer {
+    pub dir: PathBuf,
+    pub pending: Pending,
+    pub set_aside: u64,
+    /// Every note, for a new file: unlike a baseline, a note may never be written again.
+    pub notes: BTreeMap<String, String>,
+    open: Option<Open>,
+    /// The folder itself is locked, which works on a full or read-only disk too.
+    lock: Option<File>,
+}
+
+struct Open {
+    db: Connection,
+    /// Declared after `db`, because closing any handle of a file drops SQLite's locks on it.
+    file: File,
+    clock: Clock,
+    retention: Option<Retention>,
+    swept: Option<Instant>,
+}
+
+impl Writer {
+    pub fn new(dir: &Path) -> Self {
+        Self {
+            dir: dir.into(),
+            pending: Pending::default(),
+            set_aside: 0,
+            notes: BTreeMap::new(),
+            open: None,
+            lock: None,
+        }
+    }
+
+    /// Commits what is pending. On failure it stays pending.
+    pub fn write(&mut self, retention: Retention) -> Result<(), Fault> {
+        self.attempt(|open, pending| {
+            let wall = rows::nanos(Utc::now());
+            pending.commit(&mut open.db, open.clock.read(wall, Instant::now(), retention.age).max(wall))
+        })?;
+        self.notes.extend(std::mem::take(&mut self.pending).notes);
+        Ok(())
+    }
+
+    /// Takes one step of retention, and says whether another is due.
+    pub fn prune(&mut self, retention: Retention) -> Result<bool, Fault> {
+        self.attempt(|open, _| open.prune(retention))
+    }
+
+    pub fn close(self) {
+        if let Some(open) = self.open {
+            database::close(open.db);
+        }
+    }
+
+    /// Does `work`, and does it again on a new file if this one proves damaged.
+    fn attempt<T>(&mut self, work: impl Fn(&mut Open, &Pending) -> Result<T, Error>) -> Result<T, Fault> {
+        match self.attempt_once(&work) {
+            Err(Fault::Store(damage @ Error::Damaged(_))) => {
+                self.open = None;
+                let aside = database::set_aside(&self.dir).map_err(Error::from)?;
+                tracing::error!("{damage}; it was set aside as {}, and a new one begun", aside.display());
+                self.set_aside += 1;
+                self.attempt_once(&work)
+            }
+            other => other,
+        }
+    }
+
+    fn attempt_once<T>(&mut self, work: impl Fn(&mut Open, &Pending) -> Result<T, Error>) -> Result<T, Fault> {
+        let kept = self.open.take().filter(|open| is_at(&open.file, &self.dir.join(database::FILE)));
+        let mut open = match kept {
+            Some(open) => open,
+            None => self.connect()?,
+        };
+        let done = open.check_header().and_then(|()| work(&mut open, &self.pending));
+        // SQLite quietly opens a read-only file for reading, and stays so after the file is mended.
+        if done.is_ok() || !open.db.is_readonly(rusqlite::MAIN_DB).unwrap_or(true) {
+            self.open = Some(open);
+        }
+        Ok(done?)
+    }
+
+    fn connect(&mut self) -> Result<Open, Fault> {
+        if !self.lock.as_ref().is_some_and(|lock| is_at(lock, &self.dir)) {
+            let folder = database::make_folder(&self.dir).and_then(|()| File::open(&self.dir)).map_err(Error::from)?;
+            // A file system without locks is no reason to keep no history.
+            if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+                return Err(Fault::InUse);
+            }
+            self.lock = Some(folder);
+        }
+        let open = Open::new(&self.dir)?;
+        for (key, value) in &self.notes {
+            self.pending.notes.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        Ok(open)
+    }
+}
+
+impl Open {
+    fn new(dir: &Path) -> Result<Self, Error> {
+        let db = database::open(dir)?;
+        if database::bytes(dir) <= LARGEST_CHECKED {
+            database::check(&db)?;
+        }
+        // An import holds the file for long, and rounds can wait in memory meanwhile.
+        db.busy_timeout(Duration::from_secs(1))?;
+        let clock = Clock::load(&db, rows::nanos(Utc::now()))?;
+        Ok(Self { db, file: File::open(dir.join(database::FILE))?, clock, retention: None, swept: None })
+    }
+
+    /// SQLite's cache would hide an overwritten file until the next start, and all rounds until then be lost.
+    fn check_header(&self) -> Result<(), Error> {
+        let mut start = [0; 16];
+        let _ = self.file.read_at(&mut start, 0)?;
+        if &start == b"SQLite format 3\0" { Ok(()) } else { Err(Error::Damaged("the file was overwritten".into())) }
+    }
+
+    fn prune(&mut self, retention: Retention) -> Result<bool, Error> {
+        if self.retention != Some(retention) {
+            prune::limit_log(&self.db, retention)?;
+            (self.retention, self.swept) = (Some(retention), None);
+        }
+        let (now, wall) = (Instant::now(), rows::nanos(Utc::now()));
+        let interval = (retention.age / 20).min(Duration::from_secs(600));
+        if self.swept.is_none_or(|swept| now - swept >= interval) {
+            if prune::by_age(&self.db, retention.age, self.clock.read(wall, now, retention.age), wall)? {
+                return Ok(true);
+            }
+            self.swept = Some(now);
+        }
+        prune::by_size(&self.db, retention)
+    }
+}
+
+/// False once the file has been removed or replaced.
+fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |found: fs::Metadata| (found.dev(), found.ino());
+    file.metadata().is_ok_and(|held| fs::metadata(path).is_ok_and(|named| identity(held) == identity(named)))
+}

@@ -6,6 +6,7 @@ mod cli;
 mod conformance;
 mod detect;
 mod history;
+mod measure;
 mod model;
 mod simulator;
 mod stats;

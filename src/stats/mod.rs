@@ -1,1 +1,5 @@
 //! Histograms, intervals and robust estimates.
+
+mod interval;
+
+pub use interval::{Interval, mean};

@@ -1,0 +1,161 @@
+//! OpenAI-style chunks and whole replies, with the fields that compatible servers add.
+
+use std::marker::PhantomData;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+
+use super::event::{Text, filled, finish, parse};
+use super::{Event, Malformed, Usage, error_words};
+use crate::model::Seconds;
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<First<Choice<'a>>>,
+    #[serde(borrow)]
+    object: Option<Text<'a>>,
+    usage: Option<Counts>,
+    /// llama.cpp's running count and its own clock.
+    timings: Option<Timings>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    index: Option<u32>,
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    #[serde(borrow)]
+    message: Option<Delta<'a>>,
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+    #[serde(borrow)]
+    finish_reason: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Option<Text<'a>>,
+    #[serde(borrow)]
+    refusal: Option<Text<'a>>,
+    #[serde(borrow)]
+    reasoning: Option<Text<'a>>,
+    #[serde(borrow)]
+    reasoning_content: Option<Text<'a>>,
+    #[serde(borrow)]
+    tool_calls: Option<Vec<ToolCall<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall<'a> {
+    index: Option<u32>,
+    #[serde(borrow)]
+    function: Option<Function<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Option<Text<'a>>,
+    #[serde(borrow)]
+    arguments: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u32>,
+    completion_tokens: Option<u32>,
+    completion_tokens_details: Option<Details>,
+    /// SGLang's place for it.
+    reasoning_tokens: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Details {
+    reasoning_tokens: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Timings {
+    predicted_n: Option<i64>,
+    predicted_per_token_ms: Option<f64>,
+}
+
+pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malformed> {
+    if frame.trim_ascii() == b"[DONE]" {
+        emit(Event::End);
+        return Ok(());
+    }
+    let chunk: Chunk<'_> = parse(frame)?;
+    if chunk.error.is_some() || filled(&chunk.object) == Some("error") {
+        emit(Event::Failed(&error_words(frame)));
+        return Ok(());
+    }
+    if let Some(choice) = chunk.choices.and_then(|choices| choices.0).filter(|choice| choice.index.unwrap_or(0) == 0) {
+        emit_choice(&choice, emit);
+    }
+    if let Some(timings) = chunk.timings {
+        emit(Event::Usage(Usage { output: timings.predicted_n.and_then(|n| n.try_into().ok()), ..Usage::default() }));
+        if let Some(millis) = timings.predicted_per_token_ms {
+            emit(Event::ServerTpot(Seconds(millis / 1e3)));
+        }
+    }
+    if let Some(counts) = chunk.usage {
+        let reasoning =
+            counts.completion_tokens_details.and_then(|details| details.reasoning_tokens).or(counts.reasoning_tokens);
+        emit(Event::Usage(Usage { input: counts.prompt_tokens, output: counts.completion_tokens, reasoning }));
+    }
+    Ok(())
+}
+
+fn emit_choice(choice: &Choice<'_>, emit: &mut dyn FnMut(Event<'_>)) {
+    if let Some(delta) = choice.delta.as_ref().or(choice.message.as_ref()) {
+        // vLLM 0.12 sends the same text under both names.
+        if let Some(text) = filled(&delta.reasoning).or(filled(&delta.reasoning_content)) {
+            emit(Event::Reasoning(text));
+        }
+        if let Some(text) = filled(&delta.content).or(filled(&delta.refusal)) {
+            emit(Event::Answer(text));
+        }
+        for (position, call) in (0..).zip(delta.tool_calls.iter().flatten()) {
+            let Some(function) = &call.function else { continue };
+            let (name, arguments) = (filled(&function.name), filled(&function.arguments));
+            if name.or(arguments).is_some() {
+                let index = call.index.unwrap_or(position);
+                emit(Event::ToolCall { index, name: name.unwrap_or(""), arguments: arguments.unwrap_or("") });
+            }
+        }
+    } else if let Some(text) = filled(&choice.text) {
+        emit(Event::Answer(text));
+    }
+    if let Some(reason) = filled(&choice.finish_reason) {
+        finish(reason, emit);
+    }
+}
+
+/// An array's first item, without the allocation of a `Vec` for each token.
+struct First<T>(Option<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Items<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+            type Value = First<T>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an array")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<First<T>, A::Error> {
+                let first = items.next_element()?;
+                while first.is_some() && items.next_element::<IgnoredAny>()?.is_some() {}
+                Ok(First(first))
+            }
+        }
+
+        deserializer.deserialize_seq(Items(PhantomData))
+    }
+}

@@ -1,0 +1,86 @@
+//! What a constraint costs besides its own decoding.
+
+use super::lag::SPOILING_LAG;
+use super::round::Turns;
+use super::summary::pace;
+use super::{Rounds, watch_lag};
+use crate::model::{Arm, Ask, Conformance, Costs, Purpose, Sample, Seconds, TextAsk};
+use crate::workload;
+
+/// Enough for some output, even from a server that holds its first tokens back.
+const COMPILE_TOKENS: u32 = 8;
+/// How many requests run beside the free one, unless the probe's own batch is larger.
+const NEIGHBOURS: u32 = 3;
+const ROUNDS_AN_EXPANSION: u64 = 60;
+
+impl Rounds {
+    /// Runs after the paired turns, whose answers `turns` holds. `count` is the number of earlier rounds.
+    pub(super) async fn costs(&mut self, turns: &mut Turns<'_>, ask: &Ask, count: u64) -> Costs {
+        let answer = turns
+            .samples
+            .iter()
+            .rfind(|sample| sample.purpose == Purpose::Measure && sample.arm == Arm::Constrained)
+            .cloned();
+        let Some(answer) = answer else { return Costs::default() };
+        if count.is_multiple_of(ROUNDS_AN_EXPANSION) {
+            self.token_expansion = token_expansion(turns, &answer).await;
+        }
+        let (timed, lag) = watch_lag(async {
+            let mut costs = Costs::default();
+            if self.method.compile_time {
+                costs.compile = compile_time(turns, ask).await;
+            }
+            if self.method.interference {
+                let neighbours = NEIGHBOURS.max(self.method.concurrency.saturating_sub(1));
+                costs.interference_ratio = interference(turns, ask, &answer, neighbours).await;
+            }
+            costs
+        })
+        .await;
+        let timed = if lag > SPOILING_LAG { Costs::default() } else { timed };
+        Costs { token_expansion_ratio: self.token_expansion, ..timed }
+    }
+}
+
+/// The record of the batch's first request, if all of them went well.
+async fn first(turns: &mut Turns<'_>, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Option<Sample> {
+    let samples = turns.take(batch, purpose).await.ok()?;
+    let well = samples.iter().all(|sample| sample.is_ok() && sample.conformance != Conformance::Violated);
+    samples.first().filter(|_| well).cloned()
+}
+
+async fn compile_time(turns: &mut Turns<'_>, ask: &Ask) -> Option<Seconds> {
+    let unseen = workload::made_unique(ask, rand::random())?.with_max_tokens(COMPILE_TOKENS);
+    let cold = first(turns, vec![(unseen.clone(), Arm::Constrained)], Purpose::ColdCompile).await?;
+    let warm = first(turns, vec![(unseen, Arm::Constrained)], Purpose::ColdCompile).await?;
+    Some(Seconds(cold.ttft?.0 - warm.ttft?.0))
+}
+
+async fn interference(turns: &mut Turns<'_>, ask: &Ask, answer: &Sample, neighbours: u32) -> Option<f64> {
+    // All are cut to the constrained answer's length, so the free request has company to its end.
+    let ask = ask.clone().with_max_tokens(answer.output_tokens?);
+    let mut order = [Arm::Control, Arm::Constrained];
+    if rand::random() {
+        order.reverse();
+    }
+    let mut tpot = [0.0; 2];
+    for beside in order {
+        let arms = [Arm::Control].into_iter().chain((0..neighbours).map(|_| beside));
+        tpot[beside as usize] =
+            pace(&first(turns, arms.map(|arm| (ask.clone(), arm)).collect(), Purpose::Interference).await?)?;
+    }
+    Some(1.0 - tpot[Arm::Control as usize] / tpot[Arm::Constrained as usize])
+}
+
+/// The server's own tokenizer counts the plain words: they are sent as a prompt, and a prompt without them is taken off.
+async fn token_expansion(turns: &mut Turns<'_>, answer: &Sample) -> Option<f64> {
+    let words = workload::plain_words(answer.text.as_deref().filter(|_| answer.conformance == Conformance::Valid)?)?;
+    let mut counts = [0; 2];
+    // They differ from the first token, for servers that count only what their cache lacks.
+    for (count, prompt) in counts.iter_mut().zip(["A".to_owned(), format!("B {words}")]) {
+        let batch = vec![(Ask::Text(TextAsk::new(&prompt, None, 1)), Arm::Control)];
+        *count = turns.take(batch, Purpose::Expansion).await.ok()?.first()?.input_tokens?;
+    }
+    let plain = counts[1].checked_sub(counts[0]).filter(|&tokens| tokens > 0)?;
+    Some(f64::from(answer.answer_tokens?) / f64::from(plain))
+}

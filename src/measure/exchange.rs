@@ -1,0 +1,194 @@
+//! Sends one request and stamps each read of its reply.
+
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::time::Duration;
+
+use reqwest::Response;
+use reqwest::header::HeaderMap;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+use super::link::body_within;
+use super::speech_reader::SpeechReader;
+use super::text_reader::TextReader;
+use super::{Endpoint, Fault, Link, Prepared};
+use crate::model::{Ask, Deadlines, Outcome, Sample};
+
+const ERROR_BODY_LIMIT: usize = 256 << 10;
+/// How long to wait for the token counts and the terminator, once the server has said why it stopped.
+const AFTER_FINISH: Duration = Duration::from_secs(5);
+/// How long to wait, after the terminator, for the end of the body, which frees the connection.
+const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
+const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
+
+/// Turns a body into a record. It has no clock: `at` is the time since the request was sent.
+pub(super) trait Reader {
+    /// Breaks at the reply's terminator, or with the fault that ends it.
+    fn feed(&mut self, read: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>>;
+
+    /// The body ended properly, with no terminator.
+    fn end(&mut self, at: Duration) -> Result<(), Fault>;
+
+    fn last_output(&self) -> Option<Duration>;
+
+    /// When the server said why it stopped. After that, losing the connection loses nothing.
+    fn finished(&self) -> Option<Duration>;
+}
+
+/// A reply that has been timed but not yet worked out. [`super::Judge`] makes a sample of it.
+pub struct Reply {
+    /// From sending until the reply was over, however it ended.
+    pub elapsed: Duration,
+    pub(super) link: Link,
+    pub(super) sample: Sample,
+    pub(super) fault: Option<Fault>,
+    pub(super) body: Body,
+}
+
+pub(super) enum Body {
+    None,
+    Text(TextReader),
+    Speech(Box<SpeechReader>),
+}
+
+impl Endpoint {
+    /// Sends the request once. It is never retried, since a retry hides the failure.
+    pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
+        let post = self
+            .link
+            .client
+            .post(request.url.expose().clone())
+            .headers(request.headers.clone())
+            .body(request.body.clone());
+        let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
+        let clock = Clock { sent: Instant::now(), deadlines };
+        let exchange = async {
+            let response = timeout_at(clock.sent + deadlines.total, post.send()).await.map_err(|_| clock.late(None))?;
+            let mut response = response.map_err(|error| Fault::from_transport(&error))?;
+            // Dropping the headers also frees the read buffer that they point into.
+            let content_type = note_headers(&mut sample, std::mem::take(response.headers_mut()));
+            sample.status = Some(response.status().as_u16());
+            if !response.status().is_success() {
+                return Err(self.refusal(response, &clock).await);
+            }
+            let (read, reader) = match &request.ask {
+                Ask::Text(ask) => {
+                    let mut reader = TextReader::new(request, ask, content_type.as_deref());
+                    (clock.read(response, &mut reader).await, Body::Text(reader))
+                }
+                Ask::Speech(ask) => {
+                    let mut reader = Box::new(SpeechReader::new(ask, content_type.as_deref()));
+                    (clock.read(response, &mut *reader).await, Body::Speech(reader))
+                }
+            };
+            body = reader;
+            read
+        };
+        let fault = exchange.await.err();
+        Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
+    }
+
+    async fn refusal(&self, response: Response, clock: &Clock) -> Fault {
+        let status = response.status().as_u16();
+        let body = timeout_at(clock.sent + clock.deadlines.total, body_within(response, ERROR_BODY_LIMIT)).await;
+        let mut fault = Fault::from_status(status, &body.ok().and_then(Result::ok).unwrap_or_default());
+        if let Some(advice) = self.identity.unlisted_model().filter(|_| fault.outcome == Outcome::Rejected) {
+            fault.message = format!("{} ({advice})", fault.message);
+        }
+        fault
+    }
+}
+
+/// Returns the content type.
+fn note_headers(sample: &mut Sample, headers: HeaderMap) -> Option<String> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    sample.request_id = REQUEST_ID_HEADERS.into_iter().find_map(text).map(str::to_owned);
+    sample.retry_after = text("retry-after").and_then(|value| retry_after(value, chrono::Utc::now()));
+    text("content-type").map(str::to_ascii_lowercase)
+}
+
+/// Seconds, or a date.
+fn retry_after(value: &str, now: chrono::DateTime<chrono::Utc>) -> Option<Duration> {
+    match value.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - now).to_std().ok(),
+    }
+}
+
+struct Clock {
+    sent: Instant,
+    deadlines: Deadlines,
+}
+
+impl Clock {
+    async fn read(&self, mut response: Response, reader: &mut impl Reader) -> Result<(), Fault> {
+        // The timer is moved only when it fires too early, not for each token.
+        let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
+        loop {
+            let read = tokio::select! {
+                biased;
+                read = response.chunk() => Some(read),
+                () = &mut timer => None,
+            };
+            let at = self.sent.elapsed();
+            match read {
+                Some(Ok(Some(bytes))) => {
+                    if let ControlFlow::Break(ending) = reader.feed(&bytes, at) {
+                        ending?;
+                        let _ = timeout(AFTER_TERMINATOR, body_within(response, ERROR_BODY_LIMIT)).await;
+                        return Ok(());
+                    }
+                }
+                Some(Ok(None)) => return reader.end(at),
+                Some(Err(_)) if reader.finished().is_some() => return Ok(()),
+                Some(Err(_)) => {
+                    return Err(Fault::new(Outcome::Incomplete, "the connection broke before the reply's end"));
+                }
+                None => {}
+            }
+            let due = self.due(reader);
+            if at >= due {
+                return if reader.finished().is_some() { Ok(()) } else { Err(self.late(reader.last_output())) };
+            }
+            if timer.is_elapsed() || self.sent + due < timer.deadline() {
+                timer.as_mut().reset(self.sent + due);
+            }
+        }
+    }
+
+    /// Only output moves this, so keep-alives cannot hold a request open.
+    fn due(&self, reader: &impl Reader) -> Duration {
+        let stalled = reader.last_output().map(|at| at + self.deadlines.stall);
+        let over = reader.finished().map(|at| at + AFTER_FINISH);
+        [stalled, over].into_iter().flatten().fold(self.deadlines.total, Duration::min)
+    }
+
+    fn late(&self, last_output: Option<Duration>) -> Fault {
+        let Deadlines { total, stall } = self.deadlines;
+        let (what, limit) = match last_output {
+            None => ("no output within", total),
+            Some(at) if at + stall < total => ("the output stalled for", stall),
+            Some(_) => ("the reply was not over within", total),
+        };
+        Fault::new(Outcome::Timeout, format!("{what} {}", humantime::format_duration(limit)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "2026-01-05T10:00:00Z".parse().unwrap();
+        for (value, seconds) in [
+            ("30", Some(30)),
+            ("Mon, 05 Jan 2026 10:02:00 GMT", Some(120)),
+            ("-1", None),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            assert_eq!(retry_after(value, now), seconds.map(Duration::from_secs), "{value}");
+        }
+    }
+}

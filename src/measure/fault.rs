@@ -1,0 +1,90 @@
+//! Why a request failed.
+
+use std::error::Error;
+
+use crate::model::Outcome;
+
+/// Enough for any server's message, and little enough for a log line.
+const MOST_CHARACTERS: usize = 400;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+impl Fault {
+    pub(super) fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { outcome, message: message.into() }
+    }
+
+    /// A reply whose status is not 2xx.
+    pub(super) fn from_status(status: u16, body: &[u8]) -> Self {
+        let (outcome, hint) = match status {
+            300..=399 => (Outcome::Rejected, " (redirects are not followed: give the final URL)"),
+            401 | 403 => (Outcome::Auth, " (check the API key: --api-key-env, api_key_env or api_key_file)"),
+            429 => (Outcome::RateLimited, ""),
+            400..=499 => (Outcome::Rejected, ""),
+            _ => (Outcome::ServerError, ""),
+        };
+        let words = crate::backend::error_words(body);
+        let colon = if words.trim().is_empty() { "" } else { ": " };
+        Self::new(outcome, format!("HTTP {status}{hint}{colon}{}", words.trim()))
+    }
+
+    /// A request that got no status at all.
+    pub(super) fn from_transport(error: &reqwest::Error) -> Self {
+        let causes: Vec<&(dyn Error + 'static)> =
+            std::iter::successors(Some(error as &dyn Error), |&error| cause_of(error)).collect();
+        // Only the innermost cause is shown: the outer ones hold the URL, and say less.
+        let innermost = causes[1..].last().map_or_else(|| "the request could not be sent".into(), ToString::to_string);
+        if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
+            let hint = "check the URL's scheme and the target's ca_file, cert_file and key_file";
+            Self::new(Outcome::Tls, format!("TLS failed: {innermost} ({hint})"))
+        } else if error.is_connect() {
+            Self::new(
+                Outcome::Connect,
+                format!("cannot connect: {innermost} (check the URL, and that the server is running)"),
+            )
+        } else if causes.iter().filter_map(|cause| cause.downcast_ref::<hyper::Error>()).any(hyper::Error::is_parse) {
+            Self::new(
+                Outcome::Malformed,
+                format!("the reply is not HTTP: {innermost} (check the URL's scheme and port)"),
+            )
+        } else {
+            Self::new(Outcome::Incomplete, format!("the server closed the connection without a reply: {innermost}"))
+        }
+    }
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn cause_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    }
+}
+
+/// A server's text as one short line that cannot steer a terminal. Secrets must be gone already,
+/// since a cut one would no longer be found.
+pub(super) fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let mut characters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut line: String = characters.by_ref().take(MOST_CHARACTERS).collect();
+    if characters.next().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_servers_words_become_one_harmless_line() {
+        assert_eq!(one_line("\n a\r\n\u{1b}[2J  b\t"), "a [2J b");
+        assert_eq!(one_line(&"é".repeat(9999)).chars().count(), MOST_CHARACTERS + 1);
+    }
+}

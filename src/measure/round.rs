@@ -1,0 +1,245 @@
+//! A paired round: a workload with its constraint and without, in turns.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures_util::future::join_all;
+
+use super::lag::SPOILING_LAG;
+use super::summary::{failure, summarise};
+use super::{Endpoint, Fault, Judge, LoadReading, Prepared, Verdicts, watch_lag};
+use crate::backend::Unsupported;
+use crate::model::{
+    Arm, Ask, Conformance, Deadlines, Evidence, Method, Outcome, ProbeName, Purpose, Round, Sample, Series, Target,
+    Variation, Workload, stable_hash,
+};
+use crate::workload;
+
+const WARM_UP_TOKENS: u32 = 2;
+/// How much of a failing answer is kept.
+const EVIDENCE_CHARACTERS: usize = 2000;
+/// A server's gauges count a request until shortly after its last byte.
+const SETTLE: Duration = Duration::from_millis(5);
+
+/// Runs the rounds of one series.
+pub struct Rounds {
+    pub series: Series,
+    pub workload: Arc<Workload>,
+    pub method: Method,
+    count: u64,
+    judge: Judge,
+    /// The latest figure. It is measured only now and then, as it hardly moves.
+    pub(super) token_expansion: Option<f64>,
+}
+
+pub struct Measured {
+    pub round: Round,
+    /// Every request that was sent, whatever for.
+    pub samples: Vec<Sample>,
+    pub evidence: Option<Evidence>,
+}
+
+impl Rounds {
+    pub fn new(target: &Target, probe: &ProbeName, workload: Arc<Workload>, method: Method) -> Self {
+        let series = Series {
+            target: target.name.clone(),
+            replica: target.replica.clone(),
+            probe: probe.clone(),
+            workload: workload.name.clone(),
+            kind: workload.ask.kind(),
+        };
+        Self { series, judge: Judge::new(&workload.ask), workload, method, count: 0, token_expansion: None }
+    }
+
+    /// Whether the server can be asked this at all.
+    pub fn is_supported_by(&self, endpoint: &Endpoint) -> Result<(), Unsupported> {
+        endpoint.prepare(self.workload.ask.clone(), Arm::Constrained).map(drop)
+    }
+
+    /// One request with the constraint: no control, warm-up or retry.
+    pub async fn once(&self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
+        let request = endpoint.prepare(self.ask(), Arm::Constrained)?;
+        Ok(Judge::new(&request.ask).sample(endpoint.send(&request, self.method.deadlines).await).await)
+    }
+
+    /// The round of a server that refused even to say what it is.
+    pub fn refused(&self, fault: Fault) -> Measured {
+        let samples = vec![Sample { error: Some(fault.message), ..Sample::new(Arm::Control, fault.outcome) }];
+        let mut round = Round::new(Utc::now(), self.series.clone());
+        summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
+        Measured { round, samples, evidence: None }
+    }
+
+    /// `before` is the server's load just now.
+    pub async fn next(
+        &mut self,
+        endpoint: &Endpoint,
+        verdicts: &mut Verdicts,
+        before: LoadReading,
+    ) -> Result<Measured, Unsupported> {
+        self.is_supported_by(endpoint)?;
+        let ask = self.ask();
+        if !self.judge.is_for(&ask) {
+            self.judge = Judge::new(&ask);
+        }
+        let mut turns = Turns::new(endpoint, self.method.deadlines, self.judge.clone());
+        let mut round = Round::new(Utc::now(), self.series.clone());
+        let kind = self.series.kind;
+        let verifies = self.method.verify_enforcement && kind.is_constrained();
+
+        let (paired, lag) = watch_lag(self.take_turns(&mut turns)).await;
+        paired?;
+        if turns.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
+            verdicts.doubt(kind);
+        }
+        if !turns.halted {
+            tokio::time::sleep(SETTLE).await;
+            round.load = before.until(endpoint.read_load().await);
+            if verifies {
+                turns.samples.extend(verdicts.refresh(endpoint, kind, &self.method).await);
+            }
+        } else {
+            round.load = before.load;
+        }
+        round.setup = self.setup(endpoint);
+        round.server_version = endpoint.identity.version.clone();
+        round.enforced = verdicts.of(kind).filter(|_| verifies);
+        (round.prober_lag, round.discarded) = (Some(lag.into()), lag > SPOILING_LAG);
+        summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
+        if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
+            round.costs = self.costs(&mut turns, &ask, self.count).await;
+        }
+        round.time = Utc::now();
+        self.count += 1;
+        let evidence =
+            turns.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
+        let evidence = evidence.and_then(|(failure, sample, curl)| {
+            let answer = sample.text.map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
+            Some(Evidence { time: round.time, series: round.series.clone(), failure: failure?, answer, curl })
+        });
+        Ok(Measured { round, samples: turns.samples, evidence })
+    }
+
+    /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.
+    async fn take_turns(&self, turns: &mut Turns<'_>) -> Result<(), Unsupported> {
+        let batch = |arm, limit: Option<u32>| -> Vec<(Ask, Arm)> {
+            let ask = || limit.map_or_else(|| self.ask(), |limit| self.ask().with_max_tokens(limit));
+            (0..self.method.concurrency).map(|_| (ask(), arm)).collect()
+        };
+        // It opens the connections and fills the prefix and grammar caches, so both arms find them alike.
+        if matches!(self.workload.ask, Ask::Text(_)) {
+            let unique = self.workload.variation == Variation::UniqueConstraint;
+            let arm = if unique { Arm::Control } else { Arm::Constrained };
+            turns.take(batch(arm, Some(WARM_UP_TOKENS)), Purpose::WarmUp).await?;
+        }
+        let mut arms =
+            if self.series.kind.is_constrained() { vec![Arm::Control, Arm::Constrained] } else { vec![Arm::Control] };
+        if rand::random() {
+            arms.reverse();
+        }
+        for _ in 0..self.method.requests {
+            for &arm in &arms {
+                turns.take(batch(arm, None), Purpose::Measure).await?;
+            }
+            arms.reverse();
+        }
+        Ok(())
+    }
+
+    fn ask(&self) -> Ask {
+        let ask = workload::ask(&self.workload, self.count, rand::random());
+        match self.method.max_tokens {
+            Some(limit) => ask.with_max_tokens(limit),
+            None => ask,
+        }
+    }
+
+    /// A digest of all that moves the figures when it changes, the server's version aside.
+    fn setup(&self, endpoint: &Endpoint) -> String {
+        let (target, Method { concurrency, requests, max_tokens, .. }) = (&endpoint.link.target, &self.method);
+        let varied = match &self.workload.variation {
+            Variation::None => 0,
+            Variation::UniqueConstraint => 1,
+            Variation::Traffic(asks) => 1 + asks.len(),
+        };
+        let settings = serde_json::json!([
+            self.workload.ask,
+            varied,
+            concurrency,
+            requests,
+            max_tokens,
+            target.api,
+            target.extra_body
+        ]);
+        format!("{:016x}", stable_hash(&[&endpoint.identity.model, &settings.to_string()]))
+    }
+}
+
+/// The requests of a round so far.
+pub(super) struct Turns<'a> {
+    endpoint: &'a Endpoint,
+    deadlines: Deadlines,
+    judge: Judge,
+    pub samples: Vec<Sample>,
+    /// For how long each arm had measured requests in flight.
+    running: [Duration; 2],
+    /// The server is in trouble, and is asked nothing more in this round.
+    halted: bool,
+    /// The first failing request, and the command that repeats it.
+    evidence: Option<(Sample, String)>,
+}
+
+impl<'a> Turns<'a> {
+    fn new(endpoint: &'a Endpoint, deadlines: Deadlines, judge: Judge) -> Self {
+        Self {
+            endpoint,
+            deadlines,
+            judge,
+            samples: Vec::new(),
+            running: [Duration::ZERO; 2],
+            halted: false,
+            evidence: None,
+        }
+    }
+
+    /// Sends requests together, and returns their records in the same order; none after a halt.
+    pub async fn take(&mut self, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
+        let first = self.samples.len();
+        if self.halted {
+            return Ok(&[]);
+        }
+        let requests: Vec<Prepared> =
+            batch.into_iter().map(|(ask, arm)| self.endpoint.prepare(ask, arm)).collect::<Result<_, _>>()?;
+        let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
+        let mut longest = [Duration::ZERO; 2];
+        for (request, reply) in requests.iter().zip(replies) {
+            let judge = if self.judge.is_for(&request.ask) { self.judge.clone() } else { Judge::new(&request.ask) };
+            let elapsed = reply.elapsed;
+            let mut sample = Sample { purpose, ..judge.sample(reply).await };
+            if shows_trouble(&sample) {
+                self.halted = true;
+                // The round ends here, so this request stands for the measured one that would have met the same.
+                if purpose == Purpose::WarmUp {
+                    sample.purpose = Purpose::Measure;
+                }
+            }
+            if sample.purpose == Purpose::Measure {
+                let took = sample.duration.and_then(|took| Duration::try_from_secs_f64(took.0).ok()).unwrap_or(elapsed);
+                longest[sample.arm as usize] = longest[sample.arm as usize].max(took);
+                if self.evidence.is_none() && failure(&sample).is_some() {
+                    self.evidence = Some((sample.clone(), self.endpoint.curl(request)));
+                }
+            }
+            self.samples.push(sample);
+        }
+        self.running = std::array::from_fn(|arm| self.running[arm] + longest[arm]);
+        Ok(&self.samples[first..])
+    }
+}
+
+/// Whether more requests would only add to the server's trouble, or to the wait.
+fn shows_trouble(sample: &Sample) -> bool {
+    use Outcome::{Auth, Connect, RateLimited, Timeout, Tls};
+    matches!(sample.outcome, Connect | Tls | Timeout | Auth | RateLimited) || sample.status == Some(503)
+}

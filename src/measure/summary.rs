@@ -1,0 +1,163 @@
+//! Sums a round's requests up, and says why where they give no overhead.
+
+use std::time::Duration;
+
+use crate::model::{
+    Arm, ArmSummary, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round, Sample, Seconds, Slo,
+    SpeechSummary,
+};
+use crate::stats::mean;
+
+/// A shorter answer says too little about the pace of decoding.
+const FEWEST_TOKENS: u32 = 16;
+
+/// Whether a request's timings may feed latency figures. Those of a constraint that the server
+/// dropped would pass for those of a fast one.
+pub fn is_timed(sample: &Sample, round: &Round) -> bool {
+    sample.purpose == Purpose::Measure
+        && sample.is_ok()
+        && sample.conformance != Conformance::Violated
+        && (sample.arm == Arm::Control || round.enforced != Some(false))
+        && !round.discarded
+}
+
+/// Fills in a round's figures. `running` gives the time for which an arm had requests in flight.
+pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, running: impl Fn(Arm) -> Duration) {
+    let measured: Vec<&Sample> = samples.iter().filter(|sample| sample.purpose == Purpose::Measure).collect();
+    let of = |arm| measured.iter().copied().filter(|sample| sample.arm == arm).collect::<Vec<_>>();
+    let (control, constrained) = (of(Arm::Control), of(Arm::Constrained));
+    round.control = arm(round, &control, slo, running(Arm::Control));
+    if round.series.kind.is_constrained() {
+        let summary = arm(round, &constrained, slo, running(Arm::Constrained));
+        round.overhead =
+            round.control.tokens_per_second.zip(summary.tokens_per_second).map(|(a, b)| Overhead::between(a, b));
+        round.no_overhead = round.overhead.is_none().then(|| why_no_overhead(round, &control, &constrained));
+        round.constrained = Some(summary);
+    }
+    if round.series.kind == Kind::Tts && !round.discarded {
+        let over = |figure: fn(&Sample) -> Option<f64>| {
+            mean(control.iter().filter(|s| is_timed(s, round)).filter_map(|s| figure(s)))
+        };
+        round.speech = Some(SpeechSummary {
+            rtf: over(|sample| sample.rtf),
+            underrun: over(|sample| Some(sample.underrun?.0)).map(Seconds),
+            audio_per_character: over(|sample| Some(sample.audio_per_character?.0)).map(Seconds),
+            silence_ratio: mean(control.iter().filter_map(|sample| sample.silence_ratio)),
+        });
+    }
+    round.failure = measured.iter().find_map(|sample| failure(sample));
+}
+
+pub(super) fn failure(sample: &Sample) -> Option<Failure> {
+    let violation = || sample.conformance_detail.clone().unwrap_or_else(|| "the answer broke its constraint".into());
+    let message = sample.error.clone().or_else(|| (sample.conformance == Conformance::Violated).then(violation))?;
+    Some(Failure { arm: sample.arm, outcome: sample.outcome, message, request_id: sample.request_id.clone() })
+}
+
+/// The pace of an answer that is long enough to have one.
+pub(super) fn pace(sample: &Sample) -> Option<f64> {
+    sample.answer_tpot.filter(|_| sample.answer_tokens >= Some(FEWEST_TOKENS)).map(|tpot| tpot.0)
+}
+
+fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmSummary {
+    let count = |test: &dyn Fn(&Sample) -> bool| samples.iter().filter(|sample| test(sample)).count() as u32;
+    let timed = || samples.iter().copied().filter(|sample| is_timed(sample, round));
+    let (good, violated) =
+        (count(&|sample| slo.is_met_by(sample)), count(&|sample| sample.conformance == Conformance::Violated));
+    // With no constraint to compare with, reasoning is decoding like any other.
+    let tpot = |sample: &Sample| match round.series.kind {
+        Kind::Text => sample.tpot.map(|tpot| tpot.0),
+        _ => pace(sample).filter(|_| violated == 0),
+    };
+    ArmSummary {
+        requests: count(&|_| true),
+        ok: count(&Sample::is_ok),
+        good,
+        violated,
+        timeouts_before_output: count(&|sample| sample.outcome == Outcome::Timeout && !sample.began),
+        timeouts_during_output: count(&|sample| sample.outcome == Outcome::Timeout && sample.began),
+        ttft: mean(timed().filter_map(|sample| Some(sample.ttft?.0))).map(Seconds),
+        tokens_per_second: mean(timed().filter_map(tpot)).and_then(|tpot| Seconds(tpot).per_token_speed()),
+        goodput_requests_per_second: (!running.is_zero() && !round.discarded)
+            .then(|| f64::from(good) / running.as_secs_f64()),
+        slowing_ratio: mean(timed().filter_map(|sample| sample.slowing_ratio)),
+        longest_stall: timed().filter_map(|sample| Some(sample.longest_stall?.0)).reduce(f64::max).map(Seconds),
+    }
+}
+
+fn why_no_overhead(round: &Round, control: &[&Sample], constrained: &[&Sample]) -> NoOverhead {
+    let any = |test: fn(&Sample) -> bool| control.iter().chain(constrained).any(|sample| test(sample));
+    if round.discarded {
+        NoOverhead::ProberStarved
+    } else if any(Sample::only_reasoned) {
+        NoOverhead::OnlyReasoning
+    } else if [control, constrained].iter().any(|arm| !arm.iter().any(|sample| sample.is_ok())) {
+        NoOverhead::Failed
+    } else if round.enforced == Some(false) {
+        NoOverhead::NotEnforced
+    } else if any(|sample| sample.conformance == Conformance::Violated) {
+        NoOverhead::Violated
+    } else if any(|sample| sample.buffered && sample.answer_tokens.is_none_or(|tokens| tokens >= FEWEST_TOKENS)) {
+        NoOverhead::Buffered
+    } else {
+        NoOverhead::TooFewTokens
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Finish, Series};
+
+    fn summed(change: impl Fn(&mut Round, &mut Sample)) -> Round {
+        let series = Series {
+            target: "t".into(),
+            replica: "".into(),
+            probe: "p".into(),
+            workload: "w".into(),
+            kind: Kind::Json,
+        };
+        let mut round = Round::new(chrono::DateTime::UNIX_EPOCH, series);
+        let sample = |arm, tpot| Sample {
+            ttft: Some(Seconds(0.1)),
+            answer_tpot: Some(Seconds(tpot)),
+            answer_tokens: Some(64),
+            ..Sample::new(arm, Outcome::Ok)
+        };
+        let warm_up = Sample { purpose: Purpose::WarmUp, ..sample(Arm::Control, 9.0) };
+        let mut samples = [warm_up, sample(Arm::Control, 0.02), sample(Arm::Constrained, 0.025)];
+        change(&mut round, &mut samples[2]);
+        summarise(&mut round, &samples, &Slo::default(), |_| Duration::from_secs(2));
+        round
+    }
+
+    #[test]
+    fn a_truncated_answer_still_gives_an_overhead() {
+        let round = summed(|_, sample| sample.conformance = Conformance::Truncated);
+        let overhead = round.overhead.unwrap();
+        assert!((overhead.ratio - 0.2).abs() < 1e-9 && (overhead.per_token.0 - 0.005).abs() < 1e-9);
+        assert_eq!((round.no_overhead, round.control.goodput_requests_per_second), (None, Some(0.5)));
+    }
+
+    #[test]
+    fn a_round_without_an_overhead_says_why() {
+        type Change = fn(&mut Round, &mut Sample);
+        let cases: [(Change, NoOverhead); 7] = [
+            (|round, _| round.discarded = true, NoOverhead::ProberStarved),
+            (|round, _| round.enforced = Some(false), NoOverhead::NotEnforced),
+            (|_, sample| sample.outcome = Outcome::Timeout, NoOverhead::Failed),
+            (|_, sample| sample.conformance = Conformance::Violated, NoOverhead::Violated),
+            (|_, sample| (sample.buffered, sample.answer_tpot) = (true, None), NoOverhead::Buffered),
+            (|_, sample| sample.answer_tokens = Some(15), NoOverhead::TooFewTokens),
+            (
+                |_, s| (s.finish, s.reasoning_tokens, s.answer_tokens) = (Some(Finish::Length), Some(64), Some(0)),
+                NoOverhead::OnlyReasoning,
+            ),
+        ];
+        for (change, why) in cases {
+            let round = summed(change);
+            assert_eq!((round.overhead, round.no_overhead), (None, Some(why)));
+            assert_eq!(round.constrained.unwrap().tokens_per_second, None, "{why}");
+        }
+    }
+}

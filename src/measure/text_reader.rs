@@ -1,0 +1,273 @@
+//! Reads a stream of text: bytes and their times in, a record out.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use super::exchange::Reader;
+use super::timeline::{Mark, Timeline};
+use super::{Fault, Prepared};
+use crate::backend::{Decoder, Event, Malformed, Usage, error_words};
+use crate::model::{Finish, Outcome, Sample, Seconds, TextAsk};
+use crate::wire::{Frame, Framer};
+
+const EVENT_BYTES: usize = 2 << 20;
+const EVENT_BYTES_A_TOKEN: usize = 1 << 10;
+const REPLY_BYTES: usize = 8 << 20;
+const REPLY_BYTES_A_TOKEN: usize = 16 << 10;
+/// How much of a body that is no reply at all is kept to show.
+const OPENING_BYTES: usize = 4 << 10;
+
+pub(super) struct TextReader {
+    framer: Framer,
+    bytes_left: usize,
+    /// The start of the body, until it has shown itself to be a reply.
+    opening: Option<Vec<u8>>,
+    labelled_as_events: bool,
+    says_finish: bool,
+    max_tokens: u32,
+    heard: Heard,
+}
+
+/// What the frames have said so far.
+struct Heard {
+    decoder: Decoder,
+    frames: u32,
+    marks: Vec<Mark>,
+    answer: String,
+    call: Option<ToolCall>,
+    usage: Usage,
+    server_tpot: Option<Seconds>,
+    finish: Option<(Finish, Duration)>,
+    /// The first chunk's own id, for servers that put none in a header.
+    id: Option<String>,
+    ending: Option<Result<(), Fault>>,
+}
+
+/// The first call of a reply. Any later ones are timed, but are not its answer.
+struct ToolCall {
+    index: u32,
+    name: String,
+    arguments: String,
+}
+
+impl TextReader {
+    pub fn new(request: &Prepared, ask: &TextAsk, content_type: Option<&str>) -> Self {
+        let scaled = |base: usize, each: usize| base.saturating_add(each.saturating_mul(ask.max_tokens as usize));
+        Self {
+            framer: Framer::new(scaled(EVENT_BYTES, EVENT_BYTES_A_TOKEN)),
+            bytes_left: scaled(REPLY_BYTES, REPLY_BYTES_A_TOKEN),
+            opening: Some(Vec::new()),
+            labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
+            says_finish: request.says_finish,
+            max_tokens: ask.max_tokens,
+            heard: Heard {
+                decoder: request.decoder,
+                frames: 0,
+                marks: Vec::with_capacity(ask.max_tokens.min(256) as usize),
+                answer: String::new(),
+                call: None,
+                usage: Usage::default(),
+                server_tpot: None,
+                finish: None,
+                id: None,
+                ending: None,
+            },
+        }
+    }
+
+    /// Fills in what was measured, and returns the name of the tool that was called, if any.
+    /// `inline_thinking` takes a leading `<think>` block for reasoning.
+    pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
+        let unstreamed = self.is_unstreamed();
+        let Heard { mut marks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
+        if inline_thinking && call.is_none() {
+            split_off_thinking(&mut answer, &mut marks);
+        }
+        let timeline = Timeline { marks: &marks, usage, unstreamed };
+        timeline.count(sample);
+        sample.began = !marks.is_empty();
+        sample.request_id = sample.request_id.take().or(id);
+        let at_limit = sample.output_tokens.is_some_and(|tokens| tokens >= self.max_tokens);
+        sample.finish = finish.map(|(finish, _)| finish).or(at_limit.then_some(Finish::Length));
+        let (name, text) = call.map_or((None, answer), |call| (Some(call.name), call.arguments));
+        sample.text = sample.began.then_some(text);
+        if sample.is_ok() {
+            timeline.time(sample);
+            sample.server_tpot = server_tpot;
+            sample.duration = finish.map(|(_, at)| at).max(marks.last().map(|mark| mark.at)).map(Seconds::from);
+        }
+        name
+    }
+
+    /// One JSON value was the whole reply.
+    fn is_unstreamed(&self) -> bool {
+        self.framer.is_json() && self.heard.frames == 1
+    }
+
+    /// Why a reply that ended without a fault of its own is no success.
+    pub fn shortfall(&self) -> Option<Fault> {
+        let thought_unseen = self.heard.usage.reasoning.is_some_and(|tokens| tokens > 0);
+        let message =
+            if thought_unseen { "the model only reasoned; raise max_tokens" } else { "the reply holds no output" };
+        self.heard.marks.is_empty().then(|| Fault::new(Outcome::Empty, message))
+    }
+}
+
+impl Reader for TextReader {
+    fn feed(&mut self, read: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
+        let too_large = |what| {
+            ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, format!("{what} is far larger than was asked for"))))
+        };
+        let Some(left) = self.bytes_left.checked_sub(read.len()) else { return too_large("the reply") };
+        self.bytes_left = left;
+        let framed = self.framer.feed(read, &mut |frame| self.heard.take(&frame, at));
+        if !self.heard.marks.is_empty() {
+            self.opening = None;
+        } else if let Some(opening) = &mut self.opening {
+            opening.extend_from_slice(&read[..read.len().min(OPENING_BYTES - opening.len())]);
+        }
+        match self.heard.ending.take() {
+            Some(ending) => ControlFlow::Break(ending),
+            None if framed.is_err() => too_large("an event"),
+            None => ControlFlow::Continue(()),
+        }
+    }
+
+    fn end(&mut self, at: Duration) -> Result<(), Fault> {
+        let finished = self.heard.finish.is_some();
+        // What is left is within the limit, as it was when it was fed.
+        let _ = self.framer.finish(&mut |frame| self.heard.take(&frame, at));
+        let whole = self.is_unstreamed();
+        match self.heard.ending.take() {
+            // A last frame that does not parse was cut short.
+            Some(Err(fault)) if fault.outcome == Outcome::Malformed && finished => Ok(()),
+            Some(Err(fault)) if fault.outcome == Outcome::Malformed && !whole => Err(ended_early()),
+            Some(ending) => ending,
+            None if self.heard.finish.is_some() => Ok(()),
+            None if !self.heard.marks.is_empty() && self.says_finish => Err(ended_early()),
+            None if !self.heard.marks.is_empty() => Ok(()),
+            None => match self.opening.as_deref().unwrap_or_default().trim_ascii() {
+                body if whole
+                    || self.heard.frames == 0
+                        && !body.is_empty()
+                        && (!self.labelled_as_events || body.starts_with(b"<")) =>
+                {
+                    Err(Fault::new(
+                        Outcome::Malformed,
+                        format!("the reply is not a completion (check the URL): {}", error_words(body)),
+                    ))
+                }
+                _ => Err(ended_early()),
+            },
+        }
+    }
+
+    fn last_output(&self) -> Option<Duration> {
+        self.heard.marks.last().map(|mark| mark.at)
+    }
+
+    fn finished(&self) -> Option<Duration> {
+        self.heard.finish.map(|(_, at)| at)
+    }
+}
+
+fn ended_early() -> Fault {
+    Fault::new(Outcome::Incomplete, "the reply ended before the server gave a finish reason")
+}
+
+impl Heard {
+    fn take(&mut self, frame: &Frame<'_>, at: Duration) {
+        if self.ending.is_some() || frame.data.trim_ascii().is_empty() {
+            return;
+        }
+        match frame.name {
+            b"" | b"message" => self.decode(frame.data, at),
+            b"error" => self.ending = Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
+            _ => {}
+        }
+    }
+
+    fn decode(&mut self, data: &[u8], at: Duration) {
+        self.frames += 1;
+        if self.frames == 1 {
+            self.id = chunk_id(data);
+        }
+        let (mut output, mut answered, mut count) = (false, false, None);
+        let decoded = (self.decoder)(data, &mut |event| {
+            output |= matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::Reasoning(_));
+            answered |= matches!(event, Event::Answer(_) | Event::ToolCall { .. });
+            if let Event::Usage(usage) = event {
+                count = usage.output.or(count);
+            }
+            self.note(event, at);
+        });
+        if output {
+            let answer_bytes = self.answer.len().try_into().unwrap_or(u32::MAX);
+            self.marks.push(Mark {
+                at,
+                count: count.and_then(std::num::NonZero::new),
+                answer_bytes,
+                reasoning: !answered,
+            });
+        }
+        if let Err(Malformed(cause)) = decoded {
+            let message = format!("an event cannot be read ({cause}): {}", String::from_utf8_lossy(data));
+            self.ending = Some(Err(Fault::new(Outcome::Malformed, message)));
+        }
+    }
+
+    fn note(&mut self, event: Event<'_>, at: Duration) {
+        match event {
+            Event::Answer(text) => self.answer.push_str(text),
+            Event::Reasoning(_) => {}
+            Event::ToolCall { index, name, arguments } => {
+                let call =
+                    self.call.get_or_insert_with(|| ToolCall { index, name: String::new(), arguments: String::new() });
+                if call.index == index {
+                    // Some servers repeat the whole name with each piece.
+                    if call.name != name {
+                        call.name.push_str(name);
+                    }
+                    call.arguments.push_str(arguments);
+                }
+            }
+            Event::Usage(usage) => {
+                // A zero is a placeholder that some servers send with every chunk.
+                let newer = |new: Option<u32>, old: Option<u32>| new.filter(|&count| count > 0).or(old);
+                let Usage { input, output, reasoning } = self.usage;
+                self.usage = Usage {
+                    input: newer(usage.input, input),
+                    output: newer(usage.output, output),
+                    reasoning: newer(usage.reasoning, reasoning),
+                };
+            }
+            Event::ServerTpot(tpot) => self.server_tpot = Some(tpot),
+            Event::Finished(finish) => drop(self.finish.get_or_insert((finish, at))),
+            Event::Failed(words) => self.ending = Some(Err(Fault::new(Outcome::ServerError, words))),
+            Event::End if self.finish.is_none() && !self.marks.is_empty() => {
+                drop(self.ending.get_or_insert(Err(ended_early())))
+            }
+            Event::End => drop(self.ending.get_or_insert(Ok(()))),
+        }
+    }
+}
+
+fn chunk_id(data: &[u8]) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Chunk {
+        id: String,
+    }
+    serde_json::from_slice::<Chunk>(data).ok().map(|chunk| chunk.id).filter(|id| !id.is_empty())
+}
+
+/// A server without a reasoning parser leaves the model's thinking in the content.
+fn split_off_thinking(answer: &mut String, marks: &mut [Mark]) {
+    const CLOSE: &str = "</think>";
+    if !answer.trim_start().starts_with("<think>") {
+        return;
+    }
+    let rest = answer.find(CLOSE).map_or("", |at| answer[at + CLOSE.len()..].trim_start());
+    let thought = answer.len() - rest.len();
+    marks.iter_mut().take_while(|mark| mark.answer_bytes as usize <= thought).for_each(|mark| mark.reasoning = true);
+    answer.drain(..thought);
+}

@@ -168,3 +168,81 @@ fn closed_by(text: &str, closer: char) -> Option<usize> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::conformance::Checker;
+    use crate::model::{Conformance, Constraint, Finish};
+
+    fn judge(constraint: Constraint, text: &str) -> [Conformance; 2] {
+        let checker = Checker::new(&constraint).unwrap();
+        [Finish::Stop, Finish::Length].map(|finish| checker.check(text, finish).conformance)
+    }
+
+    #[test]
+    fn a_regex_becomes_a_grammar_that_llama_reads() {
+        let want = "root ::= \"\" ([0-9]){2,3} (\"a\\\"\" | \"é\") ([^\\u000A])* \"\"\n";
+        assert_eq!(regex_to_gbnf(r#"^\d{2,3}(a"|é).*$"#).unwrap(), want);
+    }
+
+    #[test]
+    fn what_no_grammar_can_say_is_named() {
+        for (pattern, want) in
+            [(r"a\b", "word boundary"), ("a^b", "anchor"), ("(?=a)", "look-around"), ("a{2001}", "2000")]
+        {
+            assert!(regex_to_gbnf(pattern).unwrap_err().contains(want), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn choices_stay_literal() {
+        let choices = ["a.b|c", "say \"é\"\\\n", "[x]{2} #1-^$"].map(String::from);
+        let translations =
+            [Constraint::Grammar(choice_to_gbnf(&choices).into()), Constraint::Regex(choice_to_regex(&choices).into())];
+        for constraint in translations {
+            for choice in &choices {
+                assert_eq!(judge(constraint.clone(), choice), [Conformance::Valid; 2]);
+            }
+            assert_eq!(judge(constraint, "axb"), [Conformance::Violated; 2]);
+        }
+    }
+
+    #[test]
+    fn only_rule_names_lose_their_underscores() {
+        let grammar = "root ::= a_b a-b \"a_b\\\"_\" [\\]_] <a_b> # a_b \"\na_b ::= c_d\n";
+        let want = "root ::= a-b-4 a-b \"a_b\\\"_\" [\\]_] <a_b> # a_b \"\na-b-4 ::= c-d\n";
+        assert_eq!(gbnf_for_llama(grammar), want);
+    }
+
+    fn patterns() -> impl Strategy<Value = String> {
+        let atom = prop::sample::select(&["a", "b", "ab", ".", r"\d", r"\W", "[^a]", "[a-]", "\"", "(?i:A)", ""][..]);
+        atom.prop_map(String::from).prop_recursive(3, 12, 2, |inner| {
+            let count = prop::sample::select(&["*", "+", "?", "{2}", "{2,}", "{1,2}", "*?"][..]);
+            prop_oneof![
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| format!("{a}{b}")),
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| format!("({a}|{b})")),
+                (inner, count).prop_map(|(a, count)| format!("({a}){count}")),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_translated_regex_judges_as_the_original(
+            pattern in patterns(),
+            texts in prop::collection::vec("[aab1\"-]{0,4}", 4),
+        ) {
+            let pattern = format!("^{pattern}$");
+            let grammar = Constraint::Grammar(regex_to_gbnf(&pattern).unwrap().into());
+            for text in texts {
+                prop_assert_eq!(judge(grammar.clone(), &text), judge(Constraint::Regex(pattern.as_str().into()), &text));
+            }
+        }
+    }
+}

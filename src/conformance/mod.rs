@@ -8,6 +8,8 @@ mod json;
 mod json_prefix;
 mod regex;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

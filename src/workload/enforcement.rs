@@ -28,7 +28,7 @@ pub fn enforcement(kind: Kind) -> Option<Ask> {
         Kind::Choice => (PROSE, Constraint::Choice([format!("{CONSTANT}a"), format!("{CONSTANT}b")].into()), 16),
         Kind::ToolCall => {
             let tool = Tool { name: "note".into(), description: "Notes a word.".into(), parameters: schema };
-            (PROSE, Constraint::Tool(Arc::new(tool)), 64)
+            (PROSE, Constraint::Tool(Arc::new(tool)), 128)
         }
     };
     Some(Ask::Text(TextAsk::new(prompt, Some(constraint), max_tokens)))

@@ -21,3 +21,6 @@ pub fn ask(workload: &Workload, turn: u64, nonce: u64) -> Ask {
     };
     varied.unwrap_or_else(|| workload.ask.clone())
 }
+
+#[cfg(test)]
+mod tests;

@@ -87,7 +87,7 @@ impl Chart<'_> {
         let grammar = self.grammar;
         let moved = Item { done: item.done + 1, ..item };
         match &grammar.nodes[item.node] {
-            Node::Class { .. } => false, // Its parent matches it; the root is always a rule.
+            Node::Class { .. } => false, // Its parent matches it; the root is never a class.
             Node::Sequence(parts) => {
                 let Some(&part) = parts.get(item.done as usize) else { return true };
                 self.seek(part, moved, next);

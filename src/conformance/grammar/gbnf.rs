@@ -97,12 +97,10 @@ fn class(reader: &mut Reader<'_>) -> Result<NodeId, Refusal> {
 fn repetitions(reader: &mut Reader<'_>, mut node: NodeId) -> Result<NodeId, Refusal> {
     loop {
         skip_space(reader);
-        let (min, max) = match () {
-            () if reader.eat("*") => (0, None),
-            () if reader.eat("+") => (1, None),
-            () if reader.eat("?") => (0, Some(1)),
-            () if reader.eat("{") => bounds(reader)?,
-            () => return Ok(node),
+        let (min, max) = match reader.quantifier() {
+            Some(counts) => counts,
+            None if reader.eat("{") => bounds(reader)?,
+            None => return Ok(node),
         };
         node = reader.repeat(node, min, max)?;
     }

@@ -2,6 +2,7 @@
 
 mod earley;
 mod gbnf;
+mod lark;
 mod rules;
 
 use super::{Fit, MAX_CONSTRAINT_BYTES, Refusal, within_size};
@@ -12,11 +13,7 @@ impl Grammar {
     pub(super) fn new(text: &str) -> Result<Self, Refusal> {
         within_size("grammar", text.len(), MAX_CONSTRAINT_BYTES)?;
         let text = text.trim_start_matches('\u{feff}');
-        if is_lark(text) {
-            Err(Refusal::Uncheckable("Lark grammars are not checked".into()))
-        } else {
-            gbnf::parse(text)
-        }
+        if is_lark(text) { lark::parse(text) } else { gbnf::parse(text) }
     }
 
     pub(super) fn fit(&self, text: &str) -> Fit {

@@ -67,6 +67,12 @@ impl<'a> Reader<'a> {
         c
     }
 
+    /// The counts of a `*`, `+` or `?`, if one comes next.
+    pub fn quantifier(&mut self) -> Option<(u32, Option<u32>)> {
+        let signs = [("*", (0, None)), ("+", (1, None)), ("?", (0, Some(1)))];
+        signs.into_iter().find(|(sign, _)| self.eat(sign)).map(|(_, counts)| counts)
+    }
+
     pub fn count(&mut self) -> Result<Option<u32>, Refusal> {
         match self.take_while(|c| c.is_ascii_digit()) {
             "" => Ok(None),

@@ -1,20 +1,26 @@
 //! JSON Schema, drafts 4 to 2020-12. Nothing is ever fetched.
 
 mod fault;
+mod meter;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, ReferencingError, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, ReferencingError, ValidationError, Validator};
 use serde_json::Value;
 
 use super::json_prefix::Cut;
 use super::{Fit, MAX_CONSTRAINT_BYTES, MAX_NESTING, Refusal, within_size};
+use crate::model::{PatternError, Shorthand, parse_pattern};
 
 /// Steps of backtracking for one string under a pattern with look-around.
 const MAX_BACKTRACKING: usize = 100_000;
+/// Visits to subschemas for a yes or no, and for the list of faults, each of which takes memory.
+const VISITS_TO_DECIDE: usize = 5_000_000;
+const VISITS_TO_EXPLAIN: usize = 20_000;
 
 pub(super) struct Schema {
     validator: Validator,
     source: Value,
+    longest_chain: usize,
 }
 
 impl Schema {
@@ -23,22 +29,57 @@ impl Schema {
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Refusal::Invalid(r#"the schema must be a JSON object, such as {"type": "object"}"#.into()));
         }
-        let options = jsonschema::options()
-            .offline()
-            .should_validate_formats(true)
-            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING));
-        let validator = options.build(schema).map_err(|error| refusal(&error))?;
-        Ok(Self { validator, source: schema.clone() })
+        let mut source = schema.clone();
+        meter::install(&mut source);
+        let named = Some(Draft::default().detect(schema)).filter(|&draft| draft != Draft::Unknown);
+        if let (None, Some(keywords)) = (named, source.as_object_mut()) {
+            keywords.shift_remove("$schema"); // Servers do not fetch a meta-schema either.
+        }
+        let validator = compile(&source, named.unwrap_or_default()).or_else(|error| {
+            // A schema that names no draft may be written in an old one.
+            let older = if source.get("$schema").is_none() { &[Draft::Draft7, Draft::Draft4][..] } else { &[] };
+            older.iter().find_map(|&draft| compile(&source, draft).ok()).ok_or_else(|| refusal(&error))
+        })?;
+        Ok(Self { validator, longest_chain: meter::longest_chain(schema), source })
     }
 
     /// With `cut`, the value is a beginning that was closed, and only faults that no ending could mend count.
     pub(super) fn fit(&self, value: &Value, cut: Option<&Cut>) -> Fit {
-        let Some(cut) = cut else {
-            return self.validator.validate(value).map_or_else(|error| fault::judge(&error), |()| Fit::Whole);
+        let levels = (self.longest_chain + 1).saturating_mul(depth(value));
+        let fit = match cut {
+            Some(cut) => meter::run(VISITS_TO_EXPLAIN, levels, || {
+                let lasting = self.validator.iter_errors(value).find(|error| fault::lasts(error, cut, &self.source));
+                lasting.map_or(Fit::Beginning, |error| fault::judge(&error))
+            }),
+            None => meter::run(VISITS_TO_DECIDE, levels, || self.validator.is_valid(value)).and_then(|valid| {
+                let explain = || self.validator.validate(value).map_or_else(|e| fault::judge(&e), |()| Fit::Whole);
+                if valid { Some(Fit::Whole) } else { meter::run(VISITS_TO_EXPLAIN, levels, explain) }
+            }),
         };
-        let lasting = self.validator.iter_errors(value).find(|error| fault::lasts(error, cut, &self.source));
-        lasting.map_or(Fit::Beginning, |error| fault::judge(&error))
+        fit.unwrap_or_else(|| Fit::Unknown("the schema is too costly to check on this answer".into()))
     }
+}
+
+fn compile(schema: &Value, draft: Draft) -> Result<Validator, ValidationError<'static>> {
+    jsonschema::options()
+        .with_draft(draft)
+        .offline()
+        .should_validate_formats(true)
+        // Engines take these as remarks, as the later drafts do.
+        .without_content_media_type_support("application/json")
+        .without_content_encoding_support("base64")
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING))
+        .with_keyword(meter::KEYWORD, |_, _, _| Ok(Box::new(meter::Meter)))
+        .build(schema)
+}
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(map) => map.values().map(depth).max(),
+        _ => None,
+    };
+    deepest.unwrap_or(0) + 1
 }
 
 /// About the length of the value as compact JSON.
@@ -57,11 +98,24 @@ fn size(value: &Value, depth: usize) -> Result<usize, Refusal> {
 fn refusal(error: &ValidationError<'_>) -> Refusal {
     let place = error.instance_path().as_str();
     let place = if place.is_empty() { "its root" } else { place };
-    Refusal::Invalid(match error.kind() {
-        ValidationErrorKind::Referencing(ReferencingError::Unretrievable { uri, .. }) => {
+    Refusal::Invalid(match (error.kind(), error.instance().as_ref()) {
+        (ValidationErrorKind::Referencing(ReferencingError::Unretrievable { uri, .. }), _) => {
             format!("the schema refers to {uri}, but nothing is fetched; copy it into $defs and refer to it there")
         }
-        ValidationErrorKind::Referencing(cause) => format!("the schema has a reference that leads nowhere: {cause}"),
-        _ => format!("the schema is not valid at {place}: {}", error.to_string().chars().take(300).collect::<String>()),
+        (ValidationErrorKind::Referencing(cause), _) => format!("the schema has a $ref that leads nowhere: {cause}"),
+        (ValidationErrorKind::Format { format }, Value::String(pattern)) if format == "regex" => {
+            let Err(PatternError::Invalid(why)) = parse_pattern(pattern, Shorthand::Ascii) else {
+                return Refusal::Uncheckable(format!("the schema's pattern at {place} cannot be checked"));
+            };
+            format!("the schema's pattern at {place} is not valid at {why}")
+        }
+        (_, Value::String(word)) if place.ends_with("/type") => format!(
+            "the schema is not valid at {place}: {word:?} is not a type; \
+             use object, array, string, number, integer, boolean or null"
+        ),
+        (_, Value::Object(_) | Value::Array(_)) => {
+            format!("the schema is not valid at {place}: {}", error.masked_with("the value"))
+        }
+        _ => format!("the schema is not valid at {place}: {error}"),
     })
 }

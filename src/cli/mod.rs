@@ -3,6 +3,7 @@
 mod history;
 mod logging;
 mod output;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,8 @@ enum Command {
     /// Export or import the stored rounds
     #[command(subcommand)]
     History(history::Command),
+    /// Serve a simulated LLM and speech server, with adjustable speed and faults
+    Simulate(simulate::Flags),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -52,6 +55,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::History(command) => history::run(command),
+        Command::Simulate(flags) => simulate::run(flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "decodewatch", &mut script);

@@ -2,4 +2,5 @@
 
 mod completions;
 mod history;
+mod simulate;
 mod support;

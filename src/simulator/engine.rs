@@ -1,0 +1,193 @@
+//! What requests share: the settings, the running batch, and the record of what really happened.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::answer::Answers;
+use super::{Fault, Settings};
+
+const CPU_SECONDS_PER_TOKEN: f64 = 1e-4;
+/// The running requests that fill the KV cache.
+const FULL_BATCH: f64 = 256.0;
+
+pub struct Engine {
+    settings: Mutex<Arc<Settings>>,
+    pub answers: Answers,
+    arrivals: AtomicU64,
+    running: AtomicU32,
+    running_constrained: AtomicU32,
+    tokens: AtomicU64,
+    truth: Mutex<Truth>,
+}
+
+/// What has happened since it was last asked for.
+#[derive(Default)]
+struct Truth {
+    requests: u64,
+    constrained: u64,
+    tokens: u64,
+    peak_running: u32,
+    connections: u64,
+    ttft: Mean,
+    tpot: Mean,
+}
+
+#[derive(Default)]
+struct Mean {
+    sum: f64,
+    count: u64,
+}
+
+impl Mean {
+    fn add(&mut self, value: f64) {
+        self.sum += value;
+        self.count += 1;
+    }
+
+    fn get(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / self.count as f64)
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings: Mutex::new(Arc::new(settings)),
+            answers: Answers::default(),
+            arrivals: 0.into(),
+            running: 0.into(),
+            running_constrained: 0.into(),
+            tokens: 0.into(),
+            truth: Mutex::default(),
+        }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        lock(&self.settings).clone()
+    }
+
+    pub fn set<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
+        change(Arc::make_mut(&mut lock(&self.settings)))
+    }
+
+    pub fn count_connection(&self) {
+        lock(&self.truth).connections += 1;
+    }
+
+    pub fn take_truth(&self) -> Value {
+        let running = self.running.load(Relaxed);
+        let truth = std::mem::replace(&mut *lock(&self.truth), Truth { peak_running: running, ..Truth::default() });
+        json!({
+            "requests": truth.requests,
+            "constrained": truth.constrained,
+            "tokens": truth.tokens,
+            "peak_running": truth.peak_running,
+            "connections": truth.connections,
+            "mean_ttft_seconds": truth.ttft.get(),
+            "mean_tpot_seconds": truth.tpot.get(),
+        })
+    }
+
+    pub fn metrics(&self) -> String {
+        let settings = self.settings();
+        let model = settings.model.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let labels = format!("{{engine=\"0\",model_name=\"{model}\"}}");
+        let running = f64::from(self.running.load(Relaxed)) + f64::from(settings.busy);
+        let tokens = self.tokens.load(Relaxed) as f64;
+        [
+            ("vllm:num_requests_running", "gauge", &labels[..], running),
+            ("vllm:num_requests_waiting", "gauge", &labels, settings.waiting.into()),
+            ("vllm:kv_cache_usage_perc", "gauge", &labels, (running / FULL_BATCH).min(1.0)),
+            ("vllm:generation_tokens_total", "counter", &labels, tokens),
+            ("process_cpu_seconds_total", "counter", "", tokens * CPU_SECONDS_PER_TOKEN),
+        ]
+        .map(|(name, kind, labels, value)| {
+            format!("# HELP {name} Simulated.\n# TYPE {name} {kind}\n{name}{labels} {value:?}\n")
+        })
+        .concat()
+    }
+}
+
+/// One generation request, which is in the batch until it is dropped.
+pub struct Job {
+    engine: Arc<Engine>,
+    pub settings: Arc<Settings>,
+    pub number: u64,
+    pub arrived: Instant,
+    pub fault: Fault,
+    /// This request's noise, as factors of its times.
+    pub start_noise: f64,
+    pub speed_noise: f64,
+    constrained: bool,
+    tokens: u32,
+    /// When the first and the latest token left.
+    span: Option<(Instant, Instant)>,
+}
+
+impl Job {
+    pub fn start(engine: Arc<Engine>, settings: Arc<Settings>, arrived: Instant, constrained: bool) -> Self {
+        let number = engine.arrivals.fetch_add(1, Relaxed);
+        let mut random = StdRng::seed_from_u64(settings.seed.rotate_left(32) ^ number);
+        let fault = if random.random::<f64>() < settings.fault_rate { settings.fault } else { Fault::None };
+        // Log-normal with a mean of 1, so that noise moves no average.
+        let spread = settings.noise;
+        let mut noise = || (spread * random.sample::<f64, _>(rand_distr::StandardNormal) - spread * spread / 2.0).exp();
+        let (start_noise, speed_noise) = (noise(), noise());
+        let running = engine.running.fetch_add(1, Relaxed) + 1;
+        engine.running_constrained.fetch_add(constrained.into(), Relaxed);
+        let mut truth = lock(&engine.truth);
+        truth.requests += 1;
+        truth.constrained += u64::from(constrained);
+        truth.peak_running = truth.peak_running.max(running);
+        drop(truth);
+        Self { engine, settings, number, arrived, fault, start_noise, speed_noise, constrained, tokens: 0, span: None }
+    }
+
+    /// The time that the next token takes in the batch as it now is. Thinking is never masked.
+    pub fn token_time(&self, thinking: bool) -> Duration {
+        let others = f64::from(self.engine.running.load(Relaxed)) - 1.0 + f64::from(self.settings.busy);
+        let loss = match self.constrained {
+            true if !thinking => self.settings.overhead,
+            false if self.engine.running_constrained.load(Relaxed) > 0 => self.settings.interference,
+            _ => 0.0,
+        };
+        millis(self.settings.itl_ms * self.speed_noise * (1.0 + self.settings.batch_slowdown * others) / (1.0 - loss))
+    }
+
+    pub fn count_token(&mut self) {
+        let now = Instant::now();
+        self.span = Some((self.span.map_or(now, |(first, _)| first), now));
+        self.tokens += 1;
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.engine.running.fetch_sub(1, Relaxed);
+        self.engine.running_constrained.fetch_sub(self.constrained.into(), Relaxed);
+        self.engine.tokens.fetch_add(self.tokens.into(), Relaxed);
+        let Some((first, last)) = self.span else { return };
+        let mut truth = lock(&self.engine.truth);
+        truth.tokens += u64::from(self.tokens);
+        truth.ttft.add((first - self.arrived).as_secs_f64());
+        if self.tokens > 1 {
+            truth.tpot.add((last - first).as_secs_f64() / f64::from(self.tokens - 1));
+        }
+    }
+}
+
+/// Any number as a time from nothing to a day.
+pub fn millis(millis: f64) -> Duration {
+    Duration::try_from_secs_f64((millis / 1e3).clamp(0.0, 86_400.0)).unwrap_or_default()
+}

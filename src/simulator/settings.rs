@@ -1,0 +1,141 @@
+//! What can be adjusted. One list gives the fields, the flags and the keys of `/set`.
+
+use std::ops::RangeInclusive;
+
+use super::MODEL;
+use crate::model::spelled_enum;
+
+spelled_enum! {
+    /// Which generation routes exist.
+    pub enum Mode {
+        Text = "text",
+        Speech = "speech",
+        Both = "both",
+    }
+}
+
+spelled_enum! {
+    pub enum Fault {
+        None = "none",
+        Error500 = "error-500",
+        RateLimit = "rate-limit",
+        Unavailable = "unavailable",
+        /// Not even headers are sent.
+        Hang = "hang",
+        /// The reply stops halfway, and the connection stays open.
+        Stall = "stall",
+        /// The connection closes halfway.
+        Cut = "cut",
+        ErrorEvent = "error-event",
+        Garbage = "garbage",
+        /// The whole reply is held back until its end, as a proxy may do.
+        Buffered = "buffered",
+        /// Text runs away in whitespace until the token limit.
+        Whitespace = "whitespace",
+        Silence = "silence",
+    }
+}
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr, $value:literal, $parse:path;)+) => {
+        #[derive(Clone, clap::Args)]
+        pub struct Settings {
+            $(
+                $(#[$doc])*
+                #[arg(long, action = clap::ArgAction::Set, value_name = $value)]
+                #[arg(default_value_t = $default, value_parser = |text: &str| -> Result<$type, String> { $parse(text) })]
+                pub $name: $type,
+            )+
+            /// A made-up key that requests must carry; a wrong one is echoed in the 401, as real servers do
+            #[arg(long, value_name = "KEY")]
+            pub api_key: Option<String>,
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)+ api_key: None }
+            }
+        }
+
+        impl Settings {
+            /// Sets one field by its name or its flag's. An empty `api_key` removes the key.
+            pub(super) fn apply(&mut self, key: &str, value: &str) -> Result<(), String> {
+                match key.replace('-', "_").as_str() {
+                    $(stringify!($name) => self.$name = $parse(value).map_err(|why| format!("{key}: {why}"))?,)+
+                    "api_key" => self.api_key = Some(value.to_owned()).filter(|key| !key.is_empty()),
+                    _ => {
+                        let known = [$(stringify!($name)),+].join(", ");
+                        return Err(format!("{key:?} is not one of: {known}, api_key"));
+                    }
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    /// Time to the first token, and the least time to the first audio
+    ttft_ms: f64 = 50.0, "MS", millis;
+    /// Time between tokens of free text
+    itl_ms: f64 = 10.0, "MS", millis;
+    /// Share of speed that a constraint costs; negative makes it faster
+    overhead: f64 = 0.2, "SHARE", loss;
+    /// Time added to the first token when a constraint is new
+    compile_ms: f64 = 0.0, "MS", millis;
+    /// Share of speed that free requests lose while constrained ones run
+    interference: f64 = 0.0, "SHARE", loss;
+    /// Share of the time between tokens that each other running request adds
+    batch_slowdown: f64 = 0.0, "SHARE", factor;
+    /// Relative spread of speed from one request to the next
+    noise: f64 = 0.0, "SHARE", share;
+    /// Seed of the noise, and of which requests get the fault
+    seed: u64 = 1, "N", parsed;
+    /// Running requests of other clients, shown in the metrics and counted in the batch
+    busy: u32 = 0, "N", parsed;
+    /// Waiting requests shown in the metrics
+    waiting: u32 = 0, "N", parsed;
+    /// Seconds taken to make a second of speech
+    rtf: f64 = 0.2, "FACTOR", factor;
+    /// What /version says
+    version: String = "0.35.0-simulated".to_owned(), "TEXT", parsed;
+    /// Whether constraints are obeyed; false ignores them without a word
+    enforce: bool = true, "BOOL", parsed;
+    /// Tokens of thinking before each chat answer, even if the request turns thinking off
+    reasoning_tokens: u32 = 0, "N", parsed;
+    /// Name of the model served
+    model: String = MODEL.to_owned(), "NAME", parsed;
+    /// What is served: text, speech or both
+    mode: Mode = Mode::Both, "MODE", parsed;
+    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace or silence
+    fault: Fault = Fault::None, "FAULT", parsed;
+    /// Share of generation requests that get the fault
+    fault_rate: f64 = 1.0, "SHARE", share;
+    /// Message of the faults that have one
+    error_text: String = "simulated failure".to_owned(), "TEXT", parsed;
+}
+
+fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn within(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("must be a number from {} to {}", range.start(), range.end()))
+}
+
+fn millis(text: &str) -> Result<f64, String> {
+    within(text, 0.0..=3_600_000.0)
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    within(text, 0.0..=1.0)
+}
+
+fn loss(text: &str) -> Result<f64, String> {
+    within(text, -10.0..=0.99)
+}
+
+fn factor(text: &str) -> Result<f64, String> {
+    within(text, 0.0..=100.0)
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
@@ -14,7 +14,7 @@ use crate::model::Retention;
 /// The longest that anyone waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A store that fails is tried again this often. One that works has no timer.
-const RETRY: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(2);
 
 /// The folder belongs to another daemon, or to a newer version.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +58,14 @@ struct State {
     health: Health,
     closing: bool,
     closed: bool,
+}
+
+/// When the thread has work again.
+#[derive(Clone, Copy)]
+enum Next {
+    Now,
+    WhenAsked,
+    Retry(Instant),
 }
 
 impl Store {
@@ -151,33 +159,48 @@ impl Shared {
     }
 
     fn run(&self, mut writer: Writer) {
-        let mut settled = 0;
+        let (mut settled, mut next) = (0, Next::Now);
         loop {
             let mut state = self.state();
             let (entries, retention, closing) = (state.entries, state.retention, state.closing);
             writer.pending.add(std::mem::take(&mut state.queue));
             drop(state);
 
-            let written = writer.write(retention);
-            let has_failed = written.is_err();
-            let pruned = written.and_then(|()| if closing { Ok(false) } else { writer.prune(retention) });
-            let more = pruned.as_ref().ok().copied();
-            self.report(&writer, pruned.err(), if has_failed { entries - settled } else { 0 });
+            // Trying the whole backlog again for each new entry would take the CPU from the probes.
+            if !closing && matches!(next, Next::Retry(at) if Instant::now() < at) {
+                self.state().health.write_errors += entries - settled;
+            } else {
+                next = self.step(&mut writer, retention, entries - settled);
+            }
             settled = entries;
             self.settled.send_replace(settled);
 
             let is_idle =
                 |state: &mut State| (state.entries, state.retention, state.closing) == (entries, retention, false);
-            match more {
+            match next {
                 _ if closing => break,
-                Some(true) => {}
-                Some(false) => drop(self.changed.wait_while(self.state(), is_idle)),
-                None => drop(self.changed.wait_timeout_while(self.state(), RETRY, is_idle)),
+                Next::Now => {}
+                Next::WhenAsked => drop(self.changed.wait_while(self.state(), is_idle)),
+                Next::Retry(at) => drop(self.changed.wait_timeout_while(self.state(), at - Instant::now(), is_idle)),
             }
         }
         writer.close();
         self.settled.send_replace(u64::MAX);
         self.change(|state| state.closed = true);
+    }
+
+    /// Commits what is pending, and takes one step of retention.
+    fn step(&self, writer: &mut Writer, retention: Retention, new_entries: u64) -> Next {
+        let written = writer.write(retention);
+        let failed_writes = if written.is_err() { new_entries } else { 0 };
+        let pruned = written.and_then(|()| writer.prune(retention));
+        let next = match pruned {
+            Ok(true) => Next::Now,
+            Ok(false) => Next::WhenAsked,
+            Err(_) => Next::Retry(Instant::now() + RETRY),
+        };
+        self.report(writer, pruned.err(), failed_writes);
+        next
     }
 
     fn report(&self, writer: &Writer, fault: Option<Fault>, failed_writes: u64) {

@@ -151,7 +151,7 @@ fn write(archive: &Archive, query: &Query, format: Format, out: impl Write) -> a
 }
 
 fn import(file: &Path, dir: &Path) -> anyhow::Result<()> {
-    let done = history::import(file, dir).map_err(|error| anyhow!("{error}\nnothing was imported"))?;
+    let done = history::import(file, dir).map_err(|error| anyhow!("nothing was imported: {error}"))?;
     output::print(format_args!(
         "rounds added: {}; already stored: {}; events added: {}",
         done.rounds, done.known, done.events

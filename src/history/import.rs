@@ -34,7 +34,8 @@ pub fn import(path: &Path, dir: &Path) -> Result<Imported, FileError> {
         text = spool(text, dir).map_err(|error| in_file(format!("cannot be copied to {}: {error}", dir.display())))?;
     }
     let start = text.fill_buf().map_err(|error| in_file(format!("cannot be read: {error}")))?;
-    let is_json = matches!(start.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b']' | b'\n', ..]);
+    let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+        || matches!(start.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b']' | b'\n', ..]);
 
     let db = database::open(dir).map_err(in_store)?;
     let mut importer = Importer::begin(&db).map_err(in_store)?;

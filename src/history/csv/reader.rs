@@ -279,11 +279,12 @@ fn cell(row: &StringRecord, index: usize) -> &str {
     cells::bare(row.get(index).unwrap_or_default())
 }
 
-/// An empty row, a comment, or the header again where files were joined.
+/// An empty row, a comment, the end of a pasted code block, or the header again where files were joined.
 fn holds_no_round(row: &StringRecord, time: &str) -> bool {
     let first = cell(row, 0);
     row.as_slice().trim_matches(|c: char| c.is_whitespace() || c == '\u{1a}').is_empty()
         || (first.starts_with('#') && (first.starts_with("# ") || row.len() == 1))
+        || (first == "```" && row.len() == 1)
         || (time.len() < 12 && plain_name(time) == "time")
 }
 

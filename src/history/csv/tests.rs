@@ -39,6 +39,7 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
         european.replace(';', "\t"),
         clean.replace(",,", ",NA,").replace(',', ", ").replace("chat", "\"chat\""),
         clean.replace(HEADER, &HEADER.to_uppercase().replace('_', " ")).trim_end().replace('\n', "\r"),
+        format!("```csv\n{clean}```"),
         format!("{clean}# the end\n{HEADER}\n"),
         ",Workload,RunningRequests,target,time,control_ttft_seconds,constrained_tokens_per_second,\
          control_tokens_per_second\n0,order,3.0,chat,31.03.2026 14:05,.25,40.1,50.125"

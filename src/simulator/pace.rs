@@ -13,6 +13,9 @@ use super::engine::Job;
 use super::refusal::Refusal;
 
 pub const EVENT_STREAM: &str = "text/event-stream; charset=utf-8";
+const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");
+/// How late an idle runtime's timer may be.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// A reply, as timed pieces: tokens or sentences.
 pub trait Script: Send + 'static {
@@ -51,8 +54,6 @@ pub async fn respond(script: impl Script, job: Job) -> Response {
     (headers, Body::from_stream(body)).into_response()
 }
 
-const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");
-
 struct Playing<S> {
     script: S,
     job: Job,
@@ -65,8 +66,7 @@ struct Playing<S> {
 
 impl<S: Script> Playing<S> {
     fn new(script: S, job: Job) -> Self {
-        // If the answer took longer to write than its TTFT, catching up would shorten its TPOT.
-        let due = (job.arrived + script.gap(0, &job)).max(Instant::now());
+        let due = job.arrived + script.gap(0, &job);
         Self { unsent: script.opening(), script, job, piece: 0, due, ended: false }
     }
 
@@ -75,6 +75,10 @@ impl<S: Script> Playing<S> {
         while !self.ended && (held || self.unsent.is_empty()) {
             if self.due > Instant::now() {
                 sleep_until(self.due).await;
+            }
+            // Catching up on a late first token would shorten the TPOT.
+            if self.piece == 0 && self.due.elapsed() > TIMER_SLACK {
+                self.due = Instant::now();
             }
             if self.piece == self.script.pieces() / 2 {
                 self.break_off().await?;

@@ -19,4 +19,4 @@ pub use archive::{Archive, Query, Restored};
 pub use database::Error;
 pub use import::import;
 pub use pending::Entry;
-pub use store::{Health, OpenError, Store};
+pub use store::{OpenError, Store};

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::pending::Pending;
 use super::writer::{Fault, Writer};
 use super::{Archive, Entry, Error, Restored, database};
-use crate::model::Retention;
+use crate::model::{Retention, StoreStatus};
 
 /// The longest that anyone waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,17 +22,6 @@ const RETRY: Duration = Duration::from_secs(2);
 pub struct OpenError {
     dir: PathBuf,
     cause: Fault,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Health {
-    pub up: bool,
-    pub error: Option<String>,
-    /// Writes that failed or were not done in time. They are kept, and tried again.
-    pub write_errors: u64,
-    /// Damaged files renamed since the start.
-    pub set_aside: u64,
-    pub bytes: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -55,7 +44,7 @@ struct State {
     /// How many entries have been queued.
     entries: u64,
     retention: Retention,
-    health: Health,
+    health: StoreStatus,
     closing: bool,
     closed: bool,
 }
@@ -121,7 +110,7 @@ impl Store {
         })
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> StoreStatus {
         self.shared().state().health.clone()
     }
 

@@ -110,8 +110,8 @@ pub(super) async fn body_within(mut response: Response, limit: usize) -> Result<
 }
 
 fn client(target: &Target) -> Result<Client, String> {
-    // An error means that it is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    // This installs ring, the one provider built in, as the process's default, which reqwest expects.
+    let _ = rustls::ClientConfig::builder();
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         .default_headers(HeaderMap::from_iter([(

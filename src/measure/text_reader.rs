@@ -242,12 +242,11 @@ impl Heard {
                 };
             }
             Event::ServerTpot(tpot) => self.server_tpot = Some(tpot),
-            Event::Finished(finish) => drop(self.finish.get_or_insert((finish, at))),
+            Event::Finished(finish) => self.finish = self.finish.or(Some((finish, at))),
             Event::Failed(words) => self.ending = Some(Err(Fault::new(Outcome::ServerError, words))),
-            Event::End if self.finish.is_none() && !self.marks.is_empty() => {
-                drop(self.ending.get_or_insert(Err(ended_early())))
-            }
-            Event::End => drop(self.ending.get_or_insert(Ok(()))),
+            Event::End if self.ending.is_some() => {}
+            Event::End if self.finish.is_none() && !self.marks.is_empty() => self.ending = Some(Err(ended_early())),
+            Event::End => self.ending = Some(Ok(())),
         }
     }
 }

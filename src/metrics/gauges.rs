@@ -1,0 +1,208 @@
+//! The families that show the status. A figure that is `None` has no row.
+
+use std::io;
+
+use chrono::{DateTime, Utc};
+
+use super::page::{Labels, Page};
+use crate::model::{ArmSummary, Finding, Round, SeriesStatus, SignalStatus, Status, TargetStatus};
+
+type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
+
+const OF_ARM: [Gauge<ArmSummary>; 4] = [
+    ("decode_tokens_per_second", "Decode speed of one stream in the last round.", |arm| Some(arm.tokens_per_second?.0)),
+    ("goodput_requests_per_second", "Good requests over the arm's running time in the last round.", |arm| {
+        arm.goodput_requests_per_second
+    }),
+    ("slowing_ratio", "Time a token in the last third of an answer over that in the first.", |arm| arm.slowing_ratio),
+    ("longest_stall_seconds", "The longest gap between chunks in the last round.", |arm| Some(arm.longest_stall?.0)),
+];
+
+const OF_ROUND: [Gauge<Round>; 9] = [
+    ("overhead_ratio", "1 - constrained / control speed in the last round.", |round| Some(round.overhead?.ratio)),
+    ("overhead_seconds_per_token", "Constrained - control TPOT in the last round.", |round| {
+        Some(round.overhead?.per_token.0)
+    }),
+    ("compile_seconds", "TTFT with an unseen constraint less that with the same one again.", |round| {
+        Some(round.costs.compile?.0)
+    }),
+    ("interference_ratio", "Speed that free text loses beside constrained requests.", |round| {
+        round.costs.interference_ratio
+    }),
+    ("token_expansion_ratio", "Tokens of a JSON answer over those of its content in plain words.", |round| {
+        round.costs.token_expansion_ratio
+    }),
+    ("audio_silence_ratio", "The share of the last round's audio that was silent.", |round| {
+        round.speech?.silence_ratio
+    }),
+    (
+        "audio_seconds_per_character",
+        "Audio over the length of its text; it rises when a model repeats itself.",
+        |round| Some(round.speech?.audio_per_character?.0),
+    ),
+    ("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.", |round| {
+        Some(round.prober_lag?.0)
+    }),
+    ("last_round_timestamp_seconds", "When the last round ended.", |round| Some(timestamp(round.time))),
+];
+
+const OF_SERIES: [Gauge<SeriesStatus>; 3] = [
+    ("round_interval_seconds", "The longest usual wait from one round to the next.", |series| {
+        Some(series.interval.filter(|_| series.unsupported.is_none())?.0)
+    }),
+    ("probe_concurrency", "Requests that the probe sends together.", |series| {
+        series.unsupported.is_none().then_some(series.concurrency.into())
+    }),
+    ("workload_unsupported", "1 if the server has no way to take this workload, so nothing is sent.", |series| {
+        series.unsupported.as_ref().map(|_| 1.0)
+    }),
+];
+
+const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
+    ("regression", "1 while the signal is regressed.", |signal| Some(flag(signal.regressed))),
+    ("regression_since_timestamp_seconds", "The estimated onset of a standing regression.", |signal| {
+        signal.since.map(timestamp)
+    }),
+    ("signal_learning", "1 while the signal has too few rounds to alarm.", |signal| Some(flag(signal.learning))),
+    ("signal_baseline", "The signal's normal value at the present load, in its own unit.", |signal| signal.baseline),
+    ("signal_level", "The signal's present value, smoothed, in its own unit.", |signal| signal.level),
+    ("signal_change_ratio", "How much worse than normal the signal is; negative is better.", |signal| signal.change),
+];
+
+const OF_TARGET: [Gauge<TargetStatus>; 8] = [
+    ("target_up", "1 if the last request was answered.", |target| target.up.map(flag)),
+    ("target_paused", "1 while probing is paused.", |target| Some(flag(target.pause.is_some()))),
+    ("server_version_change_timestamp_seconds", "When the server's version last changed.", |target| {
+        target.version_changed.map(timestamp)
+    }),
+    ("server_running_requests", "Requests that the server is running, the probes aside.", |target| {
+        target.load.running_requests
+    }),
+    ("server_waiting_requests", "Requests in the server's queue.", |target| target.load.waiting_requests),
+    ("server_kv_cache_ratio", "The share of the server's KV cache in use.", |target| target.load.kv_cache_ratio),
+    ("server_cpu_cores", "CPU seconds a second of the server's process.", |target| target.load.cpu_cores),
+    ("server_gpu_ratio", "Mean SM activity of the server's GPUs.", |target| target.load.gpu_ratio),
+];
+
+const OF_FINDING: [Gauge<Finding>; 3] = [
+    ("finding", "1 while the finding is open.", |_| Some(1.0)),
+    ("finding_change_ratio", "How much worse than normal things are, by the finding.", |finding| finding.change),
+    ("finding_since_timestamp_seconds", "The finding's estimated onset.", |finding| Some(timestamp(finding.since))),
+];
+
+const OF_DAEMON: [Gauge<Status>; 4] = [
+    ("store_up", "1 if the history can be written.", |status| Some(flag(status.store.as_ref()?.up))),
+    ("store_size_bytes", "The size of the history.", |status| Some(status.store.as_ref()?.bytes? as f64)),
+    ("config_last_reload_successful", "0 if the configuration on disk was refused.", |status| {
+        Some(flag(status.config.as_ref()?.error.is_none()))
+    }),
+    ("config_last_reload_success_timestamp_seconds", "When the configuration in force was read.", |status| {
+        Some(timestamp(status.config.as_ref()?.loaded))
+    }),
+];
+
+pub fn write(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
+    write_series(page, status)?;
+    write_targets(page, status)?;
+    write_daemon(page, status)
+}
+
+fn write_series(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
+    let series =
+        || status.targets.iter().flat_map(|target| &target.series).map(|series| (Labels::of(&series.series), series));
+    let rounds = || series().filter_map(|(labels, series)| Some((labels, series.last_round.as_ref()?)));
+    gauges(page, &OF_ARM, || {
+        rounds().flat_map(|(labels, round)| {
+            round.arms().map(move |(arm, summary)| (labels.clone().and("arm", arm.as_str()), summary))
+        })
+    })?;
+    gauges(page, &OF_ROUND, rounds)?;
+    gauges(page, &OF_SERIES, series)?;
+    gauges(page, &OF_SIGNAL, || {
+        series().flat_map(|(labels, series)| {
+            series.signals.iter().map(move |of| (labels.clone().and("signal", of.signal.as_str()), of))
+        })
+    })?;
+    let reasons = rounds().filter_map(|(labels, round)| Some((labels.and("reason", round.no_overhead?.as_str()), 1.0)));
+    page.gauge("no_overhead", "1 for the reason why the last round gave no overhead.", reasons)
+}
+
+fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
+    let targets = || {
+        status.targets.iter().map(|of| (Labels::default().and("target", &of.target).and("replica", &of.replica), &**of))
+    };
+    gauges(page, &OF_TARGET, targets)?;
+    gauges(page, &OF_FINDING, || {
+        targets().flat_map(|(labels, target)| {
+            target.findings.iter().map(move |finding| {
+                let severity = if finding.pages { "page" } else { "info" };
+                (labels.clone().and("cause", finding.cause.as_str()).and("level", severity), finding)
+            })
+        })
+    })?;
+    let enforced = targets().flat_map(|(labels, target)| {
+        target.enforced.iter().map(move |(kind, &enforced)| (labels.clone().and("kind", kind.as_str()), flag(enforced)))
+    });
+    page.gauge("constraint_enforced", "1 if the server enforces this kind of constraint, 0 if it drops it.", enforced)?;
+    let info = targets().map(|(labels, target)| {
+        let known = [("model", &target.model), ("backend", &target.backend), ("version", &target.version)];
+        let known = known.into_iter().map(|(name, value)| (name, value.as_deref().unwrap_or("")));
+        let own = target.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        (known.chain(own).fold(labels, |labels, (name, value)| labels.and(name, value)), 1.0)
+    });
+    page.gauge("target_info", "What the server is, and the target's own labels.", info)
+}
+
+fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
+    gauges(page, &OF_DAEMON, || [(Labels::default(), status)].into_iter())?;
+    let store = || status.store.iter().map(|store| (Labels::default(), store));
+    page.counter(
+        "store_write_errors_total",
+        "Writes to the history that failed.",
+        store().map(|(l, s)| (l, s.write_errors as f64)),
+    )?;
+    page.counter(
+        "store_set_aside_total",
+        "Damaged history files that were set aside.",
+        store().map(|(l, s)| (l, s.set_aside as f64)),
+    )?;
+    let budgets = || status.budgets.iter().map(|budget| (Labels::default().and("target", &budget.target), budget));
+    page.gauge(
+        "budget_tokens",
+        "Tokens that may be spent in a day.",
+        budgets().map(|(l, b)| (l, b.tokens_per_day as f64)),
+    )?;
+    page.gauge(
+        "budget_spent_tokens",
+        "Tokens spent since midnight, UTC.",
+        budgets().map(|(l, b)| (l, b.tokens_spent as f64)),
+    )?;
+    let found = || status.discovery.iter().map(|found| (Labels::default().and("target", &found.target), found));
+    page.gauge(
+        "discovery_up",
+        "0 if the last look-up of replicas failed.",
+        found().map(|(l, f)| (l, flag(f.error.is_none()))),
+    )?;
+    page.gauge("discovered_replicas", "Replicas found, in all shards.", found().map(|(l, f)| (l, f.replicas as f64)))?;
+    let build = Labels::default()
+        .and("version", env!("CARGO_PKG_VERSION"))
+        .and("simulated", if status.simulated { "true" } else { "false" });
+    page.gauge("build_info", "The version of decodewatch, and whether its figures are simulated.", [(build, 1.0)])
+}
+
+fn gauges<'a, Of: 'a, Rows>(page: &mut Page<'_>, families: &[Gauge<Of>], rows: impl Fn() -> Rows) -> io::Result<()>
+where
+    Rows: Iterator<Item = (Labels<'a>, &'a Of)>,
+{
+    families.iter().try_for_each(|&(name, help, read)| {
+        page.gauge(name, help, rows().filter_map(|(labels, of)| Some((labels, read(of)?))))
+    })
+}
+
+fn flag(set: bool) -> f64 {
+    f64::from(u8::from(set))
+}
+
+fn timestamp(time: DateTime<Utc>) -> f64 {
+    time.timestamp_millis() as f64 / 1e3
+}

@@ -1,0 +1,156 @@
+//! The counters and histograms of one series.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use prometheus::{Histogram, HistogramOpts};
+
+use crate::model::{Arm, Conformance, Kind, Outcome, Purpose, Round, Sample, Seconds, Series, Skip};
+
+// Steps of about 1.4 where values usually fall, so that a quantile is off by a fifth at most.
+const TTFT: &[f64] = &[
+    0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0,
+    10.0, 20.0, 30.0, 60.0, 120.0,
+];
+const TPOT: &[f64] = &[
+    0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.006, 0.008, 0.01, 0.0125, 0.015, 0.0175, 0.02, 0.025, 0.03, 0.035,
+    0.04, 0.05, 0.06, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 2.0,
+];
+const ITL: &[f64] = &[
+    0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1.0,
+    2.5, 5.0, 10.0, 20.0,
+];
+const DURATION: &[f64] = &[
+    0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 45.0, 60.0, 90.0,
+    120.0,
+];
+const RTF: &[f64] = &[
+    0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 3.0, 5.0,
+    10.0,
+];
+
+/// A listener does not notice a shorter gap.
+const AUDIBLE_UNDERRUN: Seconds = Seconds(0.1);
+
+pub struct Tally {
+    pub(super) series: Series,
+    /// One for each arm that the series has.
+    pub(super) histograms: Vec<Histograms>,
+    counts: Mutex<Counts>,
+}
+
+/// Those that the series' kind cannot fill are `None`.
+pub(super) struct Histograms {
+    pub ttft: Option<Histogram>,
+    pub tpot: Option<Histogram>,
+    pub itl: Option<Histogram>,
+    pub duration: Option<Histogram>,
+    pub rtf: Option<Histogram>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Counts {
+    pub arms: [ArmCounts; Arm::ALL.len()],
+    pub conformance: [f64; Conformance::ALL.len()],
+    pub runaways: f64,
+    pub underruns: f64,
+    pub underrun_seconds: f64,
+    pub rounds: f64,
+    pub discarded: f64,
+    pub skipped: [f64; Skip::ALL.len()],
+}
+
+#[derive(Clone, Default)]
+pub(super) struct ArmCounts {
+    pub outcomes: [f64; Outcome::ALL.len()],
+    pub good: f64,
+    pub buffered: f64,
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+}
+
+impl Tally {
+    pub(super) fn new(series: Series) -> Self {
+        // They get their names and labels at each scrape.
+        let histogram =
+            |buckets: &[f64]| Histogram::with_opts(HistogramOpts::new("h", "h").buckets(buckets.into())).ok();
+        let speaks = series.kind == Kind::Tts;
+        let of_arm = |_| Histograms {
+            ttft: histogram(TTFT),
+            tpot: histogram(TPOT).filter(|_| !speaks),
+            itl: histogram(ITL).filter(|_| !speaks),
+            duration: histogram(DURATION),
+            rtf: histogram(RTF).filter(|_| speaks),
+        };
+        let arms = if series.kind.is_constrained() { 2 } else { 1 };
+        Self { histograms: (0..arms).map(of_arm).collect(), series, counts: Mutex::default() }
+    }
+
+    pub(super) fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a request's tokens, whatever it was sent for.
+    pub fn spend(&self, sample: &Sample) {
+        let arm = &mut self.counts().arms[sample.arm as usize];
+        arm.input_tokens += f64::from(sample.input_tokens.unwrap_or(0));
+        arm.output_tokens += f64::from(sample.output_tokens.unwrap_or(0));
+    }
+
+    /// Counts a request's tokens and, if it was a measured one, its outcome. `good` says whether it
+    /// met its SLO, and `timed` whether its timings can be believed.
+    pub fn record(&self, sample: &Sample, good: bool, timed: bool) {
+        self.spend(sample);
+        if sample.purpose != Purpose::Measure {
+            return;
+        }
+        let one = |counted: bool| f64::from(u8::from(counted));
+        let mut counts = self.counts();
+        let arm = &mut counts.arms[sample.arm as usize];
+        arm.outcomes[sample.outcome as usize] += 1.0;
+        arm.good += one(good);
+        arm.buffered += one(sample.buffered);
+        if sample.is_ok() && (sample.arm == Arm::Constrained || self.series.kind == Kind::Tts) {
+            counts.conformance[sample.conformance as usize] += 1.0;
+            counts.runaways += one(sample.runaway_whitespace);
+        }
+        if let Some(underrun) = sample.underrun {
+            counts.underruns += one(underrun > AUDIBLE_UNDERRUN);
+            counts.underrun_seconds += underrun.0;
+        }
+        drop(counts);
+        if let Some(histograms) = self.histograms.get(sample.arm as usize).filter(|_| timed) {
+            histograms.observe(sample);
+        }
+    }
+
+    pub fn round(&self, round: &Round) {
+        let mut counts = self.counts();
+        counts.rounds += 1.0;
+        counts.discarded += f64::from(u8::from(round.discarded));
+    }
+
+    pub fn skip(&self, reason: Skip, rounds: u32) {
+        self.counts().skipped[reason as usize] += f64::from(rounds);
+    }
+}
+
+impl Histograms {
+    fn observe(&self, sample: &Sample) {
+        let seconds = |time: Option<Seconds>| time.map(|time| time.0);
+        for (histogram, value) in [
+            (&self.ttft, seconds(sample.ttft)),
+            (&self.tpot, seconds(sample.tpot)),
+            (&self.duration, seconds(sample.duration)),
+            (&self.rtf, sample.rtf),
+        ] {
+            if let (Some(histogram), Some(value)) = (histogram, value) {
+                histogram.observe(value);
+            }
+        }
+        if let (Some(histogram), Some(gaps)) = (&self.itl, &sample.itl) {
+            let local = histogram.local();
+            gaps.iter().for_each(|gap| local.observe(gap.0));
+            local.flush();
+        }
+    }
+}

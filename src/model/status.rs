@@ -1,0 +1,133 @@
+//! How things stand. The metrics, the status page, the API and `explain` all show this one snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Evidence, Finding, Kind, Load, ReplicaName, Round, Seconds, Series, SignalStatus, TargetName, spelled_enum,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// Of decodewatch.
+    pub version: String,
+    /// The figures come from the built-in simulator.
+    pub simulated: bool,
+    /// One for each replica, by target and replica.
+    pub targets: Vec<Arc<TargetStatus>>,
+    pub budgets: Vec<BudgetStatus>,
+    pub discovery: Vec<DiscoveryStatus>,
+    pub store: Option<StoreStatus>,
+    pub config: Option<ConfigStatus>,
+}
+
+impl Status {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.targets.iter().flat_map(|target| &target.findings)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetStatus {
+    pub target: TargetName,
+    pub replica: ReplicaName,
+    /// Without its password and query.
+    pub url: String,
+    pub labels: BTreeMap<String, String>,
+    /// Whether the last request was answered; `None` before the first.
+    pub up: Option<bool>,
+    /// Why it is down, or cannot be probed.
+    pub problem: Option<String>,
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub version: Option<String>,
+    pub version_changed: Option<DateTime<Utc>>,
+    pub pause: Option<Pause>,
+    pub load: Load,
+    pub enforced: BTreeMap<Kind, bool>,
+    pub findings: Vec<Finding>,
+    pub series: Vec<SeriesStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeriesStatus {
+    #[serde(flatten)]
+    pub series: Series,
+    /// The longest usual wait from one round to the next.
+    #[serde(rename = "interval_seconds")]
+    pub interval: Option<Seconds>,
+    pub concurrency: u32,
+    /// Why the server cannot be asked this. Nothing is sent.
+    pub unsupported: Option<String>,
+    /// Why the latest round that was due did not run.
+    pub skipped: Option<Skip>,
+    pub signals: Vec<SignalStatus>,
+    pub last_round: Option<Round>,
+    pub last_failure: Option<Arc<Evidence>>,
+}
+
+spelled_enum! {
+    /// Why a round that was due did not run.
+    pub enum Skip {
+        /// Earlier rounds on the same replica were still running.
+        Overlap = "overlap",
+        Paused = "paused",
+        /// The day's tokens are spent.
+        Budget = "budget",
+        /// The server answered 429 or 503.
+        Backoff = "backoff",
+        /// The server's own queue is deep.
+        Queue = "queue",
+        /// It is not yet known what the server is, or its key or certificates cannot be read.
+        NotReady = "not_ready",
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    /// `None` lasts until `resume`.
+    pub until: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetStatus {
+    /// Empty for all targets together.
+    pub target: TargetName,
+    pub tokens_per_day: u64,
+    /// Since midnight, UTC.
+    pub tokens_spent: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiscoveryStatus {
+    pub target: TargetName,
+    /// Those of other shards included.
+    pub replicas: usize,
+    /// Why the latest look-up failed, which left the list as it was.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoreStatus {
+    pub up: bool,
+    pub error: Option<String>,
+    /// Writes that failed or were not done in time. They are kept, and tried again.
+    pub write_errors: u64,
+    /// Damaged files renamed since the start.
+    pub set_aside: u64,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigStatus {
+    /// When the configuration in force was read.
+    pub loaded: DateTime<Utc>,
+    /// Why the latest reload changed nothing.
+    pub error: Option<String>,
+}

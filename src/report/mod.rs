@@ -1,0 +1,5 @@
+//! Tables, charts and HTML.
+
+mod table;
+
+pub use table::{figure, percent, table};

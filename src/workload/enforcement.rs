@@ -22,7 +22,7 @@ pub fn enforcement(kind: Kind) -> Option<Ask> {
         // A model that is kept from the prose it wants may write whitespace instead, so this one asks for JSON.
         Kind::Json => (r#"Repeat this JSON: {"word": "hello"}"#, Constraint::Schema(Arc::new(schema)), 32),
         // OpenAI refuses this kind unless the prompt has the word JSON.
-        Kind::JsonObject => ("Say hello in one short plain sentence, not in JSON.", Constraint::JsonObject, 64),
+        Kind::JsonObject => ("What is 2 + 2? Answer in plain words, not JSON.", Constraint::JsonObject, 128),
         Kind::Regex => (PROSE, Constraint::Regex(format!("{CONSTANT}[0-9]").into()), 16),
         Kind::Grammar => (PROSE, Constraint::Grammar(format!("root ::= \"{CONSTANT}\" [0-9]\n").into()), 16),
         Kind::Choice => (PROSE, Constraint::Choice([format!("{CONSTANT}a"), format!("{CONSTANT}b")].into()), 16),

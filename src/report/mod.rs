@@ -1,5 +1,16 @@
 //! Tables, charts and HTML.
 
+mod axis;
+mod chart;
+mod digest;
+mod html;
+mod page;
 mod table;
+mod trend;
 
+pub use axis::Unit;
+pub use chart::{Chart, Colour, Line, Mark, Point, Rule, XAxis};
+pub use digest::Digest;
+pub use html::document;
+pub use page::{SCRIPT, status_page};
 pub use table::{figure, percent, table};

@@ -1,0 +1,144 @@
+//! One series over time, thinned to a bounded number of points.
+
+use super::chart::Point;
+use crate::model::{Arm, Round};
+
+const MOST_POINTS: usize = 160;
+/// A wait this many times the usual one is drawn as a gap.
+const GAP: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Figure {
+    Speed(Arm),
+    Ttft(Arm),
+    Overhead,
+    Rtf,
+}
+
+impl Figure {
+    const ALL: [Self; 6] = [
+        Self::Speed(Arm::Control),
+        Self::Speed(Arm::Constrained),
+        Self::Ttft(Arm::Control),
+        Self::Ttft(Arm::Constrained),
+        Self::Overhead,
+        Self::Rtf,
+    ];
+
+    /// A discarded round has no figures.
+    pub fn of(self, round: &Round) -> Option<f64> {
+        let summary = |arm| round.arms().find(|(found, _)| *found == arm).map(|(_, summary)| summary);
+        let value = match self {
+            Self::Speed(arm) => summary(arm)?.tokens_per_second?.0,
+            Self::Ttft(arm) => summary(arm)?.ttft?.0,
+            Self::Overhead => round.overhead?.ratio,
+            Self::Rtf => round.speech?.rtf?,
+        };
+        (!round.discarded && (value as f32).is_finite()).then_some(value)
+    }
+}
+
+/// Rounds share a bucket by their time. Whenever there are too many buckets, their width doubles.
+#[derive(Default)]
+pub struct Trend {
+    /// A bucket is two to the power of this many milliseconds wide.
+    doublings: u32,
+    buckets: Vec<Bucket>,
+}
+
+struct Bucket {
+    /// In milliseconds since 1970.
+    first: i64,
+    last: i64,
+    figures: [Spread; Figure::ALL.len()],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Spread {
+    count: u32,
+    mean: f32,
+    low: f32,
+    high: f32,
+}
+
+impl Spread {
+    fn merge(&mut self, other: Self) {
+        if self.count == 0 {
+            *self = other;
+        } else if other.count > 0 {
+            self.count = self.count.saturating_add(other.count);
+            self.mean += (other.mean - self.mean) * (other.count as f32 / self.count as f32);
+            (self.low, self.high) = (self.low.min(other.low), self.high.max(other.high));
+        }
+    }
+}
+
+impl Bucket {
+    fn merge(&mut self, other: &Self) {
+        (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
+        self.figures.iter_mut().zip(other.figures).for_each(|(spread, other)| spread.merge(other));
+    }
+
+    fn spread(&self, figure: Figure) -> Option<Spread> {
+        let mut spreads = Figure::ALL.into_iter().zip(self.figures);
+        spreads.find(|(found, spread)| *found == figure && spread.count > 0).map(|(_, spread)| spread)
+    }
+
+    fn x(&self) -> f64 {
+        self.first.midpoint(self.last) as f64 / 1e3
+    }
+}
+
+impl Trend {
+    pub fn add(&mut self, round: &Round) {
+        let one = |value: f64| Spread { count: 1, mean: value as f32, low: value as f32, high: value as f32 };
+        let figures = Figure::ALL.map(|figure| figure.of(round).map(one).unwrap_or_default());
+        let time = round.time.timestamp_millis();
+        let bucket = Bucket { first: time, last: time, figures };
+        match self.buckets.binary_search_by_key(&(time >> self.doublings), |old| old.first >> self.doublings) {
+            Ok(index) => self.buckets[index].merge(&bucket),
+            Err(index) => self.buckets.insert(index, bucket),
+        }
+        while self.buckets.len() > MOST_POINTS {
+            self.doublings += 1;
+            self.buckets.dedup_by(|later, earlier| {
+                let same = later.first >> self.doublings == earlier.first >> self.doublings;
+                if same {
+                    earlier.merge(later);
+                }
+                same
+            });
+        }
+    }
+
+    /// Means, each with the range of its rounds as a band so that thinning hides no spike.
+    pub fn points(&self, figure: Figure) -> Vec<Point> {
+        let waits: Vec<f64> = self.buckets.windows(2).map(|pair| pair[1].x() - pair[0].x()).collect();
+        let thinned = self.buckets.iter().any(|bucket| bucket.last > bucket.first);
+        let mut points = Vec::new();
+        for (index, bucket) in self.buckets.iter().enumerate() {
+            if index > 0 && is_gap(&waits, index - 1) {
+                points.push(Point { x: bucket.x(), y: None, band: None });
+            }
+            let spread = bucket.spread(figure);
+            let band = spread.filter(|_| thinned).map(|spread| (spread.low.into(), spread.high.into()));
+            points.push(Point { x: bucket.x(), y: spread.map(|spread| spread.mean.into()), band });
+        }
+        points
+    }
+
+    /// Over the buckets that ended before `until`, in milliseconds since 1970.
+    pub fn mean(&self, figure: Figure, until: i64) -> Option<f64> {
+        let mut all = Spread::default();
+        let before = self.buckets.iter().filter(|bucket| bucket.last < until);
+        before.filter_map(|bucket| bucket.spread(figure)).for_each(|spread| all.merge(spread));
+        (all.count > 0).then_some(all.mean.into())
+    }
+}
+
+/// Judged by the waits nearby, because a schedule can change.
+fn is_gap(waits: &[f64], index: usize) -> bool {
+    let mut near = waits[index.saturating_sub(4)..waits.len().min(index + 5)].to_vec();
+    near.sort_by(f64::total_cmp);
+    waits[index] > GAP * near[near.len() / 2]
+}

@@ -1,5 +1,6 @@
 //! One file a command: flags in, exit status out.
 
+mod backtest;
 mod history;
 mod logging;
 mod output;
@@ -21,6 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the detector over recorded rounds
+    Backtest(backtest::Flags),
     /// Export or import the stored rounds
     #[command(subcommand)]
     History(history::Command),
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Backtest(flags) => backtest::run(&flags),
         Command::History(command) => history::run(command),
         Command::Simulate(flags) => simulate::run(flags),
         Command::Completions { shell } => {

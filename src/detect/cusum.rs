@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::robust::clip;
 use crate::model::Sensitivity;
 
+/// The most that one round can prove, as a log-likelihood ratio: about 1 round in 40 may be a wild one.
+const EVIDENCE_PER_ROUND: f64 = 3.75;
+
 /// How much proof a change needs.
 #[derive(Clone, Copy)]
 pub struct Proof {
@@ -19,12 +22,13 @@ pub struct Proof {
 
 impl Proof {
     pub fn new(sensitivity: Sensitivity, least_rounds: f64) -> Self {
-        let (evidence, wanders, rounds) = match sensitivity {
-            Sensitivity::Low => (24.0, 5.0, least_rounds * 2.0),
-            Sensitivity::Normal => (16.0, 3.8, least_rounds),
-            Sensitivity::High => (10.0, 2.8, least_rounds - 1.0),
+        let (wanders, rounds) = match sensitivity {
+            Sensitivity::Low => (5.0, least_rounds * 2.0),
+            Sensitivity::Normal => (3.8, least_rounds),
+            Sensitivity::High => (2.8, least_rounds - 1.0),
         };
-        Self { evidence, wanders, most_per_round: 1.0 / (rounds - 0.1) }
+        // A little more than an equal share, so that rounding cannot cost a round.
+        Self { evidence: EVIDENCE_PER_ROUND * rounds, wanders, most_per_round: 1.0 / (rounds - 0.1) }
     }
 
     /// One round's share of the proof: the Gaussian log-likelihood ratio of two levels that lie `reach`

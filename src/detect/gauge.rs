@@ -58,6 +58,15 @@ impl Gauge {
         Signal::ALL.iter().copied().find(|&signal| Self::of(signal).contains(&self))
     }
 
+    /// The gauge that this one is measured against.
+    pub fn control(self) -> Option<Self> {
+        match self {
+            Self::Overhead => Some(Self::Decode),
+            Self::TtftGap => Some(Self::Ttft),
+            _ => None,
+        }
+    }
+
     pub fn traits(self) -> Traits {
         let traits = |(slope, slope_doubt, bend), (early_wander, early_blind_wander), least_change, least_rounds| {
             let shape = Shape { slope, slope_doubt, bend };

@@ -17,6 +17,8 @@ mod replica;
 mod robust;
 mod saved;
 mod target;
+#[cfg(test)]
+mod tests;
 mod track;
 mod watch;
 mod wording;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, Estimate};
 use super::gauge::Traits;
-use super::robust::{clip, median, spread};
+use super::robust::{clip, combined, median, spread};
 
 pub const DAY_SECONDS: f64 = 86_400.0;
 /// Even a server on a perfect clock is taken to have this much noise.
@@ -96,8 +96,12 @@ impl Normal {
 
     pub fn learn(&mut self, load: f64, value: f64, pace_seconds: f64, traits: &Traits) {
         let Expectation { estimate, noise, wander } = self.expect(load, traits);
+        // Slower decoding piles up requests. So a new load, if it is oddly slow, stays unknown.
+        if estimate.doubt > noise && value - estimate.value > 1.5 * estimate.doubt + noise + wander {
+            return;
+        }
         // One bad round is cut down to size, but a level that has moved is followed.
-        let residual = self.level + clip(value - estimate.value - self.level, 3.0 * noise.hypot(estimate.doubt));
+        let residual = self.level + clip(value - estimate.value - self.level, 3.0 * combined(noise, estimate.doubt));
         self.rounds += 1.0;
         self.seconds += pace_seconds;
         let days = self.seconds / DAY_SECONDS;

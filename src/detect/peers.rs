@@ -1,7 +1,7 @@
 //! Compares a replica's decode speed with that of its peers.
 
 use super::gauge::Gauge;
-use super::robust::median;
+use super::robust::{combined, median};
 use super::track::Track;
 
 /// A sample of this many peers is as good as a fleet, and keeps the cost of a round level.
@@ -24,7 +24,7 @@ pub fn shift_behind<'a>(track: &Track, peers: impl Iterator<Item = &'a Track>, m
         .filter(|peer| peer.fits(&track.setup) && is_current(peer, track))
         .filter_map(level_of)
         .map(|(peer, expected)| {
-            (level - peer, expected.estimate.doubt.hypot(expected.wander).hypot(expected.noise / 2.0))
+            (level - peer, combined(combined(expected.estimate.doubt, expected.wander), expected.noise / 2.0))
         })
         .unzip();
     let least = LEAST_SHIFT.max(gauge.shift(min_change)).max(4.0 * median(&mut doubts)?);

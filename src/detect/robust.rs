@@ -4,6 +4,11 @@ pub fn clip(value: f64, limit: f64) -> f64 {
     value.max(-limit).min(limit)
 }
 
+/// The standard deviation of a sum. `f64::hypot` guards against overflow, at several times the cost.
+pub fn combined(a: f64, b: f64) -> f64 {
+    (a * a + b * b).sqrt()
+}
+
 pub fn median(values: &mut [f64]) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);
     Some(values.get(values.len().checked_sub(1)? / 2)?.midpoint(*values.get(values.len() / 2)?))

@@ -26,12 +26,17 @@ struct Saved<'a> {
     series: Cow<'a, Track>,
 }
 
-/// Seven digits are more than any measurement has, and half the size.
+/// Four or five digits are more than any measurement has, in a third of the space.
 struct ShortNumbers;
 
 impl Formatter for ShortNumbers {
     fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, value: f64) -> io::Result<()> {
-        CompactFormatter.write_f32(writer, (value as f32).clamp(f32::MIN, f32::MAX))
+        let rounded = if value.abs() < 0.01 { (value * 1e7).round() / 1e7 } else { (value * 1e5).round() / 1e5 };
+        CompactFormatter.write_f32(writer, (rounded as f32).clamp(f32::MIN, f32::MAX))
+    }
+
+    fn write_f32<W: ?Sized + io::Write>(&mut self, writer: &mut W, value: f32) -> io::Result<()> {
+        self.write_f64(writer, value.into())
     }
 }
 

@@ -54,7 +54,11 @@ impl Track {
             return Vec::new();
         }
         let improvements = Gauge::ALL.iter().filter_map(|&gauge| Some((gauge, self.judge(gauge, round, options)?)));
-        let improvements = improvements.collect();
+        let improvements: Vec<_> = improvements.collect();
+        for (improved, _) in &improvements {
+            let followers = self.watches.iter_mut().filter(|(gauge, _)| gauge.control() == Some(*improved));
+            followers.for_each(|(_, watch)| watch.follow_control());
+        }
         self.observe_pressure(round.time);
         let regressed = [Gauge::Decode, Gauge::Overhead].iter().any(|&gauge| self.alarm_since(gauge).is_some());
         let shortfall = round.load.gpu_ratio.and_then(|_| self.shortfall());
@@ -86,7 +90,8 @@ impl Track {
             pace_seconds: self.pace_seconds,
             load: self.traffic.on(gauge),
             least_shift: self.least_shift(gauge),
-            excuse: self.excuse(gauge),
+            excuse: self.excuse(gauge).unwrap_or_default(),
+            flattered: gauge.control().is_some_and(|control| self.alarm_since(control).is_some()),
             options,
         };
         let place = place.unwrap_or_else(|| {
@@ -107,15 +112,13 @@ impl Track {
         }
     }
 
-    /// A constraint's fixed cost is a larger share of a faster control. Where the load is unknown, a
-    /// fast control is the only sign of a quiet server, and excuses some of that share.
-    fn excuse(&self, gauge: Gauge) -> f64 {
-        let (control, part) = match gauge {
-            Gauge::Overhead if self.traffic.now.is_none() => (Gauge::Decode, 0.5),
-            Gauge::TtftGap if self.traffic.now.is_none() => (Gauge::Ttft, 0.7),
-            _ => return 0.0,
-        };
-        self.watch(control).and_then(Watch::shift).map_or(0.0, |shift| part * (-shift).max(0.0))
+    /// A constraint's fixed cost is a larger share of a faster control, so a gain in the control excuses some
+    /// of that share. Where the load is unknown, that gain is also the only sign of a quiet server.
+    fn excuse(&self, gauge: Gauge) -> Option<f64> {
+        let gain = -self.watch(gauge.control()?)?.shift()?;
+        let chance = if self.traffic.now.is_some() { 0.04 } else { 0.0 };
+        let part = if gauge == Gauge::Overhead { 0.5 } else { 0.8 };
+        Some(part * (gain - chance).max(0.0))
     }
 
     /// A gauge's mean over all loads.

@@ -7,11 +7,12 @@ use super::baseline::Baseline;
 use super::cusum::{Cusum, Proof};
 use super::gauge::{Gauge, Reading};
 use super::normal::{DAY_SECONDS, Expectation, Sight};
+use super::robust::combined;
 use crate::model::DetectorOptions;
 
 /// How far past the normal wander each test puts its boundary, in standard deviations of noise. The
 /// first finds small and creeping changes; the second finds large ones sooner, and dates them better.
-const REACHES: [f64; 2] = [0.5, 1.5];
+const REACHES: [f64; 2] = [0.85, 1.7];
 /// The level is the median of this many rounds.
 const LEVEL_ROUNDS: usize = 5;
 /// After this many rounds with no reading, or none but timeouts, the level is unknown.
@@ -32,6 +33,8 @@ pub struct Occasion {
     pub least_shift: f64,
     /// A shift that something else explains.
     pub excuse: f64,
+    /// Its control has regressed, which makes a constraint's fixed cost look smaller for the time being.
+    pub flattered: bool,
     pub options: DetectorOptions,
 }
 
@@ -45,7 +48,7 @@ pub struct Improvement {
 #[serde(rename_all = "snake_case")]
 enum State {
     Calm { worse: [Cusum; 2], better: Cusum, gain: Option<Gain> },
-    Alarmed { since: DateTime<Utc>, rounds: u32, back: Cusum },
+    Alarmed { since: DateTime<Utc>, rounds: u32, size: f64, back: Cusum },
 }
 
 /// A proven improvement that has not yet lasted.
@@ -86,24 +89,25 @@ impl Trial {
     /// How far the level may be off with nothing wrong.
     fn allowance(&self, doubt: f64) -> f64 {
         let caution = if self.sight == Sight::Blind { BLIND_CAUTION } else { 1.0 };
-        self.proof.wanders * (caution * self.expected.wander).hypot(doubt)
+        self.proof.wanders * combined(caution * self.expected.wander, doubt)
     }
 
     /// The evidence that a round which is `off` its baseline lies beyond the allowance and matters.
     fn weigh(&self, off: f64, reach: f64) -> f64 {
         let (allowance, noise) = (self.allowance(self.expected.estimate.doubt), self.expected.noise);
-        let boundary = self.least_shift.max(allowance + reach * noise);
-        self.proof.weigh(off - boundary, boundary - allowance, noise)
+        let boundary = self.least_shift.max(combined(allowance, reach * noise));
+        self.proof.weigh(off - boundary, (boundary - allowance).max(reach * noise), noise)
     }
 
     /// The evidence that a regression of size `shift` has ended. The boundary is nearer than the one that
-    /// raised it, so an alarm does not flap, and an unfamiliar load does not widen it.
+    /// raised it, so an alarm does not flap, and an unfamiliar load counts against it.
     fn weigh_return(&self, shift: f64) -> f64 {
         let Expectation { noise, estimate, .. } = self.expected;
-        let raised_at = self.least_shift.max(self.allowance(0.0) + REACHES[0] * noise);
-        let boundary = (0.4 * shift).min(raised_at).max(0.5 * raised_at);
+        let raised_at = self.least_shift.max(combined(self.allowance(0.0), REACHES[0] * noise));
+        let boundary = (0.4 * shift).min(raised_at).max(0.45 * raised_at);
+        let unfamiliar = (estimate.doubt - 0.25 * raised_at).max(0.0);
         let reach = shift.max(raised_at) - boundary;
-        self.proof.weigh(boundary - self.residual, reach, noise.hypot(estimate.doubt))
+        self.proof.weigh(boundary - self.residual - unfamiliar, reach, combined(noise, estimate.doubt))
     }
 }
 
@@ -153,18 +157,18 @@ impl Watch {
             let [small, large] = *worse;
             let onset = if large.sum > 0.6 { large } else { small };
             let since = onset.since.unwrap_or(at.time);
-            self.state = State::Alarmed { since, rounds: onset.rounds, back: Cusum::default() };
+            let size = self.baseline.residual(onset.rounds as usize).unwrap_or_default();
+            self.state = State::Alarmed { since, rounds: onset.rounds, size, back: Cusum::default() };
             self.baseline.bar_recent();
         }
     }
 
     fn look_for_recovery(&mut self, trial: &Trial, at: &Occasion) {
         self.baseline.bar_recent();
-        let State::Alarmed { rounds, back, .. } = &mut self.state else { return };
+        let State::Alarmed { rounds, size, back, .. } = &mut self.state else { return };
         *rounds = rounds.saturating_add(1);
-        let shift = self.baseline.residual(*rounds as usize).unwrap_or_default();
-        // The recent rounds forget the regression's size as it ends, so it is taken to be at least plain to see.
-        back.add(trial.weigh_return(shift.max(2.0 * trial.expected.noise)), at.time);
+        back.add(trial.weigh_return(*size), at.time);
+        *size += 0.1 * (self.baseline.residual(*rounds as usize).unwrap_or_default() - *size);
         if back.is_proven() {
             self.state = State::default();
         }
@@ -183,7 +187,7 @@ impl Watch {
         gain.seconds += at.pace_seconds;
         gain.shift += (self.baseline.residual(LEVEL_ROUNDS)? - gain.shift) / gain.rounds;
         let lasting_seconds = if trial.sight == Sight::Blind { 4.0 * DAY_SECONDS } else { 3600.0 };
-        if gain.rounds < LASTING_ROUNDS || gain.seconds < lasting_seconds {
+        if at.flattered || gain.rounds < LASTING_ROUNDS || gain.seconds < lasting_seconds {
             return None;
         }
         let improvement = Improvement { shift: gain.shift, since: better.since.unwrap_or(at.time) };
@@ -199,6 +203,13 @@ impl Watch {
             None => self.baseline = Baseline::default(),
         }
         self.state = State::default();
+    }
+
+    /// Follows its control to a new normal, unless it is alarming.
+    pub fn follow_control(&mut self) {
+        if let (State::Calm { gain: None, .. }, Some(shift)) = (&self.state, self.shift()) {
+            self.baseline.shift(shift);
+        }
     }
 
     pub fn alarm_since(&self) -> Option<DateTime<Utc>> {

@@ -1,5 +1,6 @@
 //! Tests of the program from outside, as one binary because linking is slow.
 
+mod backtest;
 mod completions;
 mod history;
 mod simulate;

@@ -1,0 +1,111 @@
+//! Replicas that come and go.
+
+use super::world::{Change, Setting, minute};
+use super::{Rig, assert_near, said};
+use crate::model::{Cause, Round, Series, Signal};
+
+const PODS: [(&str, &str); 3] = [("a", "flat"), ("b", "flat"), ("c", "flat")];
+
+fn slow_a(series: &Series) -> Change {
+    if &*series.replica == "a" { Change::speed(0.7) } else { Change::NONE }
+}
+
+/// Removes every replica, and only then adds a new one.
+fn roll_out(rig: &mut Rig) {
+    rig.worlds.iter().for_each(|world| rig.detector.forget(&world.series));
+    rig.worlds.truncate(1);
+    rig.worlds[0].series.replica = "new".into();
+}
+
+#[test]
+fn a_slower_rollout_alarms_and_is_blamed() {
+    let mut rig = Rig::learned(Setting::PACED, &PODS);
+    rig.run_edited(1, |round| round.server_version = Some("1.0".into()));
+    let old = rig.first();
+    roll_out(&mut rig);
+    assert_eq!(rig.detector.save(&old), None);
+    let events = rig.run_with(6, |_| Change::speed(0.8), |round| round.server_version = Some("1.1".into()));
+    assert_eq!(said(&events), ["version_changed", "regressed decode", "finding decoding_slower"]);
+    assert!(rig.only_finding(Cause::DecodingSlower).version_change.is_some());
+}
+
+#[test]
+fn a_rollout_that_is_as_fast_is_quiet() {
+    let mut rig = Rig::learned(Setting::BUSY, &PODS);
+    roll_out(&mut rig);
+    assert_eq!(rig.run(1, Change::NONE), []);
+    assert!(!rig.status(Signal::Decode).learning);
+    assert_eq!(rig.run(200, Change::speed(0.97)), []);
+}
+
+#[test]
+fn what_is_inherited_is_the_baseline_last_accepted_and_never_a_regression() {
+    for accepted in [false, true] {
+        let mut rig = Rig::learned(Setting::PACED, &PODS);
+        rig.run(100, Change::speed(0.8));
+        if accepted {
+            rig.detector.accept(&rig.first(), minute(160));
+        }
+        roll_out(&mut rig);
+        rig.run(10, Change::speed(0.8));
+        assert_eq!(rig.status(Signal::Decode).regressed, !accepted);
+    }
+}
+
+#[test]
+fn nothing_is_inherited_across_setups_or_from_a_forgotten_target() {
+    let setup = |setup: &'static str| move |round: &mut Round| round.setup = setup.into();
+    for (forgotten, new_setup) in [(true, "a"), (false, "b")] {
+        let mut rig = Rig::new(Setting::PACED, &PODS);
+        rig.run_edited(40, setup("a"));
+        roll_out(&mut rig);
+        if forgotten {
+            rig.detector.forget_target(&rig.first().target);
+        }
+        rig.run_edited(1, setup(new_setup));
+        assert!(rig.status(Signal::Decode).learning);
+    }
+}
+
+#[test]
+fn forgetting_a_plain_target_s_last_series_leaves_nothing() {
+    let mut rig = Rig::paced();
+    rig.detector.forget(&rig.first());
+    assert!(rig.detector.targets.is_empty());
+}
+
+#[test]
+fn a_replica_that_falls_behind_its_peers_is_named() {
+    let mut rig = Rig::learned(Setting::PACED, &PODS);
+    assert_eq!(said(&rig.run_with(10, slow_a, |_| {})), ["regressed decode", "finding slow_replica"]);
+    let finding = rig.only_finding(Cause::SlowReplica);
+    assert_eq!(finding.summary, "On chat (a), this replica is 30% slower than its peers.");
+    assert!(finding.pages);
+}
+
+#[test]
+fn one_that_was_always_behind_is_named_without_a_page_until_accepted() {
+    let mut rig = Rig::new(Setting::PACED, &PODS);
+    assert_eq!(said(&rig.run_with(50, slow_a, |_| {})), ["finding slow_replica"]);
+    let finding = rig.only_finding(Cause::SlowReplica);
+    assert_near(finding.change, 0.3);
+    assert!(!finding.pages);
+    assert_eq!(said(&rig.detector.accept(&rig.first(), minute(50))), ["resolved slow_replica"]);
+    assert_eq!(rig.run_with(50, slow_a, |_| {}), []);
+}
+
+#[test]
+fn a_busier_replica_is_not_a_slower_one() {
+    let mut rig = Rig::new(Setting::BUSY, &PODS);
+    rig.worlds[0].setting.peak = 120.0;
+    let events = rig.run(500, Change::NONE);
+    assert!(events.iter().all(|event| event.cause == Some(Cause::Busy)), "{events:?}");
+}
+
+#[test]
+fn a_whole_fleet_that_slows_has_no_slow_replica() {
+    let mut rig = Rig::learned(Setting::PACED, &PODS);
+    let events = rig.run(20, Change::speed(0.6));
+    assert!(events.iter().all(|event| event.cause != Some(Cause::SlowReplica)), "{events:?}");
+    rig.only_finding(Cause::DecodingSlower);
+}

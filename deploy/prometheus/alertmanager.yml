@@ -1,0 +1,52 @@
+# One incident is one page: a target's critical alerts form one group, and a cause mutes its symptoms.
+route:
+  receiver: tickets
+  # A warning about many targets, such as a spent budget, is one ticket.
+  group_by: [alertname, job, namespace]
+  # Longer than a round, so that the workloads of one incident arrive together.
+  group_wait: 90s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    - matchers: [severity = critical]
+      receiver: pager
+      group_by: [job, namespace, target]
+
+# Put your own pager and ticket system in place of these webhooks.
+receivers:
+  - name: pager
+    webhook_configs:
+      - url: http://127.0.0.1:5001/pager
+  - name: tickets
+    webhook_configs:
+      - url: http://127.0.0.1:5001/tickets
+
+inhibit_rules:
+  # While no replica answers, all else that is known of the target is old.
+  - source_matchers: [alertname = DecodewatchTargetDown]
+    target_matchers: [alertname =~ "Decodewatch.+", alertname != DecodewatchTargetDown]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname =~ "Decodewatch(ConstrainedDecodingRegressed|DecodingRegressed|SlowReplica)"]
+    target_matchers: [alertname =~ "Decodewatch(TtftRegressed|CompileRegressed|ServerBottleneck|OverheadHigh)"]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname =~ "Decodewatch(.+Regressed|SlowReplica|EnforcementLost|SpeechBehindRealTime)"]
+    target_matchers: [alertname = DecodewatchGoodputBudgetBurn]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname = DecodewatchEnforcementLost]
+    target_matchers: [alertname = DecodewatchViolations]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname = DecodewatchSpeechRegressed]
+    target_matchers: [alertname = DecodewatchSpeechBehindRealTime]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname =~ "DecodewatchSpeech(Regressed|BehindRealTime)"]
+    target_matchers: [alertname =~ "Decodewatch(SpeechNearRealTime|AudioUnderruns)"]
+    equal: [job, namespace, target]
+
+  - source_matchers: [alertname = DecodewatchBudgetSpent]
+    target_matchers: [alertname = DecodewatchRoundsStale]
+    equal: [job, namespace, target]

@@ -1,0 +1,1 @@
+"""One module a dashboard, built from the panels of `panels` and the frame of `board`."""

@@ -1,0 +1,131 @@
+"""What every dashboard has around its panels: variables, annotations, links and the grid."""
+
+from collections.abc import Sequence
+
+from grafana_foundation_sdk.builders import dashboard as build
+from grafana_foundation_sdk.models import dashboard as model
+
+from .panels import FILLED, SHARE, SOURCE, TINTED, Query, Settings, mapped, thresholds
+from .queries import SERIES, STATES, TARGETS, good, metric, state
+
+Band = tuple[int, *tuple[model.Panel | tuple[int, model.Panel], ...]]
+"""A height, then the panels that stand side by side. Those without a width share what is left of the 24 columns."""
+
+GOOD_STEPS = ("red", (0.9, "orange"), (0.99, "green"))
+
+
+def opens(board: str) -> Settings:
+    """Makes a table's column of targets lead to a dashboard."""
+    kept = "${__url_time_range}&${datasource:queryparam}&${workload:queryparam}"
+    url = f"/d/decodewatch-{board}?{kept}&var-target=${{__value.raw:percentencode}}"
+    return {"links": [{"title": f"Open the {board} dashboard", "url": url}]}
+
+
+def state_column(*matchers: str) -> Query:
+    return Query("State", state(*matchers), {"mappings": mapped(STATES), "custom.align": "center", **FILLED})
+
+
+def good_column(*matchers: str) -> Query:
+    look = {"unit": SHARE, "decimals": 0, "thresholds": thresholds(GOOD_STEPS), **TINTED}
+    return Query("Good requests", good("target, workload", *matchers), look)
+
+
+def _variable(name: str, query: str) -> build.QueryVariable:
+    variable = build.QueryVariable(name).label(name.capitalize()).datasource(SOURCE).query(query)
+    return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+
+
+def _many(name: str, query: str) -> build.QueryVariable:
+    variable = _variable(name, query).multi(True).include_all(True).sort(model.VariableSort.ALPHABETICAL_ASC)
+    return variable.current(model.VariableOption(text="All", value="$__all"))
+
+
+def _local(variable: build.QueryVariable) -> build.QueryVariable:
+    """Keeps a variable out of links, since each dashboard works it out anew."""
+    variable.build().skip_url_sync = True
+    return variable
+
+
+def each(name: str, series: str) -> build.QueryVariable:
+    """The workloads of these series, to repeat a panel for."""
+    return _local(_many(name, f"label_values({series}, workload)").hide(model.VariableHide.HIDE_VARIABLE))
+
+
+def shown(*matchers: str) -> build.QueryVariable:
+    """One of the chosen targets, worst first: a mean of different models' speeds would say nothing."""
+    series = f"last_over_time({metric('round_interval_seconds', TARGETS, *matchers)}[$__range])"
+    regression = metric("regression", TARGETS, *matchers)
+    badness = f"max by (target) (avg_over_time({regression}[$__range]) + last_over_time({regression}[$__range]))"
+    variable = _variable("shown", f"query_result(sort_desc({badness} or 0 * max by (target) ({series})))")
+    about = "The target that the charts show. The most regressed comes first."
+    return _local(variable.regex('/target="([^"]+)"/').label("Showing").description(about))
+
+
+def _window() -> build.QueryVariable:
+    """Seconds to take rates over: four rounds, and more in a long time range."""
+    rounds = f"4 * quantile(0.5, {metric('round_interval_seconds', SERIES)}) or vector(240)"
+    query = f"query_result(ceil(clamp_min(clamp_min({rounds}, 60), $__range_s / 100)))"
+    return _local(_variable("window", query).regex(r"/ (\d+) /").hide(model.VariableHide.HIDE_VARIABLE))
+
+
+def _annotations(targets: str, *, enabled: bool) -> list[build.AnnotationQuery]:
+    def annotation(name: str, colour: str, expr: str, title: str) -> build.AnnotationQuery:
+        marks = build.AnnotationQuery().name(name).datasource(SOURCE).icon_color(colour).enable(enabled)
+        return marks.expr(expr).step("15s").title_format(title).text_format("{{target}}")
+
+    findings = metric("finding", targets, 'level="page"')
+    changes = f"1000 * max by (target) ({metric('server_version_change_timestamp_seconds', targets)})"
+    return [
+        annotation("Regressions", "red", f"max by (target, cause) ({findings})", "{{cause}}"),
+        annotation("Server versions", "purple", changes, "New server version").use_value_for_time(True),
+    ]
+
+
+def _place(bands: Sequence[Band | str]) -> list[model.Panel | model.RowPanel]:
+    placed: list[model.Panel | model.RowPanel] = []
+    y = 0
+    for band in bands:
+        if isinstance(band, str):
+            placed.append(model.RowPanel(title=band, grid_pos=model.GridPos(h=1, w=24, x=0, y=y)))
+            y += 1
+            continue
+        height, *cells = band
+        widths = [cell[0] for cell in cells if isinstance(cell, tuple)]
+        x, even = 0, (24 - sum(widths)) // max(len(cells) - len(widths), 1)
+        for cell in cells:
+            width, panel = cell if isinstance(cell, tuple) else (even, cell)
+            panel.grid_pos = model.GridPos(h=height, w=width, x=x, y=y)
+            placed.append(panel)
+            x += width
+        y += height
+    for number, item in enumerate(placed, 1):
+        item.id_val = number
+    return placed
+
+
+def board(
+    uid: str, title: str, about: str, *bands: Band | str, variables: Sequence[build.QueryVariable] = ()
+) -> model.Dashboard:
+    """A string among the bands is a heading. `variables` starts with `shown`, if the dashboard has any."""
+    others = build.DashboardLink("decodewatch").type(model.DashboardLinkType.DASHBOARDS).tags(["decodewatch"])
+    builder = build.Dashboard(f"decodewatch / {title}").uid(f"decodewatch-{uid}").description(about)
+    builder.tags(["decodewatch"]).time("now-3h", "now").refresh("1m").tooltip(model.DashboardCursorSync.CROSSHAIR)
+    builder.link(others.include_vars(True).keep_time(True))
+    builder.with_variable(build.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    for variable in [
+        _many("model", "label_values(decodewatch_target_info, model)").all_value(".*"),
+        # Only target_info knows the model, so here "All" has to list the targets.
+        _many("target", 'label_values(decodewatch_target_info{model=~"$model"}, target)'),
+        _many("workload", f"label_values({metric('rounds_total', TARGETS)}, workload)").all_value(".+"),
+        _window(),
+        *variables,
+    ]:
+        builder.with_variable(variable)
+    # A whole fleet's marks would bury its charts, so there they start switched off.
+    for annotation in _annotations('target="$shown"' if variables else TARGETS, enabled=bool(variables)):
+        builder.annotation(annotation)
+    built = builder.build()
+    built.panels = _place(bands)
+    # Grafana 10's, so that each later version applies its own migrations.
+    built.schema_version = 39
+    return built

@@ -1,0 +1,164 @@
+"""What is wrong now, then every target and workload."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+
+from .board import GOOD_STEPS, board, good_column, opens, state_column
+from .panels import (
+    CONSTRAINED,
+    CONTROL,
+    COUNT,
+    FILLED,
+    SECONDS,
+    SHARE,
+    SPEED,
+    TINTED,
+    Query,
+    colour,
+    figure,
+    grid,
+    lines,
+    mapped,
+    timeline,
+)
+from .queries import SERIES, STATES, TARGETS, good, mean, metric, signal, state, worst
+
+BY, NAME = "target, workload", "{{target}} {{workload}}"
+STRUCTURED = "constraints_slower|compile_slower|not_enforced|cpu_saturated|gpu_inefficient"
+CAUSES = {
+    "constraints_slower": "Constrained decoding is slower",
+    "decoding_slower": "All decoding is slower",
+    "first_token_later": "The first token comes later",
+    "compile_slower": "Constraints take longer to prepare",
+    "speech_slower": "Speech is slower",
+    "slow_replica": "A replica is slower than its peers",
+    "not_enforced": "A constraint is not enforced",
+    "cpu_saturated": "The server's CPU is saturated",
+    "gpu_inefficient": "The GPU is busy, yet constraints lag",
+    "busy": "The server is simply busy",
+    "prober_starved": "The prober is short of CPU",
+    "down": "It does not answer",
+}
+DOWN = f"{metric('target_up', TARGETS)} == 0 unless {metric('target_paused', TARGETS)} == 1"
+
+
+def targets(expr: str) -> str:
+    return f"count(count by (target) ({expr}))"
+
+
+def verdict(title: str, about: str, causes: str, signals: str) -> Panel:
+    learning = metric("signal_learning", TARGETS, signals)
+    regressed = targets(metric("finding", TARGETS, 'level="page"', causes))
+    fresh = f"time() - {metric('last_round_timestamp_seconds', TARGETS)}"
+    fresh += f" < 3 * {metric('round_interval_seconds', TARGETS)} + 300"
+    judged = f"min({learning} and ignoring (signal) ({fresh}))"
+    words = {0: ("No regression", "green"), -1: STATES[1], 1: ("1 target regressed", "red")}
+    expr = f"{regressed} or 0 - {judged}"
+    return figure(title, about, "suffix: targets regressed", expr, ("red",), words=words, loud=True)
+
+
+def findings() -> Panel:
+    by = "target, cause, level"
+    down = f'label_replace(label_replace({DOWN}, "cause", "down", "", ""), "level", "page", "", "")'
+    since = f"1000 * min by ({by}) ({metric('finding_since_timestamp_seconds', TARGETS)})"
+    size = f"max by ({by}) ({metric('finding_change_ratio', TARGETS)})"
+    causes = {"mappings": mapped({cause: (text, "text") for cause, text in CAUSES.items()}), "custom.width": 340}
+    levels = {"mappings": mapped({"page": ("Act", "red"), "info": ("Note", "#6e7b8b")}), "custom.width": 90, **FILLED}
+    return grid(
+        "What is wrong now",
+        "The daemon's open findings, and targets that do not answer. Worse by is the speed lost or the time added, "
+        "on the worst workload. Since is the estimated onset. `decodewatch explain` gives the evidence.",
+        {"level": levels, "target": opens("structured"), "cause": causes},
+        Query("Worse by", size, {"unit": SHARE, "decimals": 0}),
+        Query("Since", since, {"unit": "dateTimeFromNow"}),
+        Query("Replicas", f"count by ({by}) ({metric('finding', TARGETS)} or {down})", {"unit": COUNT}),
+        sort="Level",
+        empty="No open finding",
+    )
+
+
+def workloads() -> Panel:
+    def speed(name: str, tint: str) -> Query:
+        expr = mean(BY, "decode_tokens_per_second", SERIES, f'arm="{name.lower()}"')
+        return Query(name, expr, {"unit": SPEED, "decimals": 0, **colour(tint), **TINTED})
+
+    percent = {"unit": SHARE, "decimals": 0}
+    return grid(
+        "Every target and workload",
+        "Worst first. Figures are means over replicas, and the state is that of the worst one. Overhead is the share "
+        "of the control's speed that the constraint costs; compare it with Normal, its learned baseline.",
+        {"target": opens("structured"), "workload": {}},
+        state_column(SERIES),
+        Query("Overhead", signal(BY, "level", "overhead", SERIES), percent),
+        Query("Normal", signal(BY, "baseline", "overhead", SERIES), percent),
+        Query("Added a token", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS, "decimals": 1}),
+        speed("Control", CONTROL),
+        speed("Constrained", CONSTRAINED),
+        Query("First output", signal(BY, "level", "ttft", SERIES), {"unit": SECONDS, "decimals": 0}),
+        good_column(SERIES),
+        sort="State",
+    )
+
+
+def build() -> Dashboard:
+    structured = verdict(
+        "Structured output",
+        "Targets where constraints got slower or are no longer enforced. Green needs recent rounds and a baseline.",
+        f'cause=~"{STRUCTURED}"',
+        'signal="overhead"',
+    )
+    rest = verdict(
+        "Decoding, first token and speech",
+        "Targets that got slower with or without a constraint, by more than their load explains.",
+        f'cause!~"{STRUCTURED}"',
+        'signal!="overhead"',
+    )
+    down = figure(
+        "Targets down",
+        "Targets with a replica that did not answer its last request. Paused ones do not count.",
+        COUNT,
+        f"{targets(DOWN)} or 0 * count({metric('target_up', TARGETS)})",
+        ("green", (1, "red")),
+    )
+    goodput = figure(
+        "Good requests",
+        "Requests of the last few rounds that succeeded, met every SLO and kept their constraint.",
+        SHARE,
+        good("", SERIES),
+        GOOD_STEPS,
+    )
+    origin = figure(
+        "Figures",
+        "Simulated if any daemon behind this selection runs `decodewatch demo`.",
+        COUNT,
+        f'count(decodewatch_build_info{{simulated="true"}} and on (job, instance) {metric("target_info", TARGETS)})'
+        " > bool 0 or 0 * count(decodewatch_build_info)",
+        words={0: ("Measured", "text"), 1: ("Simulated", "yellow")},
+    )
+    states = timeline(
+        "State over time (worst 20)",
+        "Red on one workload points at its constraint; on all of a target's, at the server.",
+        STATES,
+        Query(NAME, worst(20, state(SERIES))),
+    )
+    overhead = lines(
+        "Overhead (highest 10)",
+        "The share of decode speed that each constraint costs. Load moves it a little; a step is a regression.",
+        SHARE,
+        Query(NAME, worst(10, mean(BY, "overhead_ratio", SERIES))),
+    )
+    goodputs = lines(
+        "Good requests (lowest 10)",
+        "Requests that succeeded, met every SLO and kept their constraint. It should stay at 100%.",
+        SHARE,
+        Query("{{target}}", worst(10, good("target", SERIES), "bottomk")),
+    )
+    return board(
+        "fleet",
+        "Fleet",
+        "Whether structured output has regressed, where, since when and by how much.",
+        (3, (7, structured), (7, rest), (3, down), (3, goodput), (4, origin)),
+        (6, findings()),
+        (10, workloads()),
+        (9, states),
+        (9, overhead, goodputs),
+    )

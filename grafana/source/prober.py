@@ -1,0 +1,128 @@
+"""Whether decodewatch itself can be believed, and what it costs."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+
+from .board import Band, board
+from .panels import COUNT, SECONDS, SHARE, Query, colour, figure, lines
+from .queries import SERIES, TARGETS, WINDOW, metric, rate, share, total, worst
+
+PER_MINUTE = "suffix: /min"
+
+
+def process(expr: str) -> Query:
+    return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on (job, instance) decodewatch_build_info)"))
+
+
+def health(title: str, about: str, name: str, bad: str, fine: str, empty: str) -> Panel:
+    words = {0: (bad, "red"), 1: (fine, "green")}
+    return figure(title, about, COUNT, f"min(decodewatch_{name})", words=words, empty=empty)
+
+
+def headline() -> Band:
+    age = f"time() - {metric('last_round_timestamp_seconds', SERIES)}"
+    overdue = f"({age}) > bool 3 * {metric('round_interval_seconds', SERIES)} + 300"
+    unpaused = f"unless on (job, instance, target, replica) {metric('target_paused', TARGETS)} == 1"
+    learning = f"min without (signal) ({metric('signal_learning', SERIES)})"
+    return (
+        3,
+        figure(
+            "Daemons unreachable",
+            "Daemons of the job `decodewatch` that Prometheus cannot scrape. Their targets are not being watched.",
+            COUNT,
+            'sum(1 - up{job="decodewatch"}) or 0 * count(decodewatch_build_info)',
+            ("green", (1, "red")),
+        ),
+        figure(
+            "Series overdue",
+            "Workloads on a replica that have had no round for three intervals and five minutes, and are not paused.",
+            COUNT,
+            f"sum({overdue} {unpaused})",
+            ("green", (1, "red")),
+        ),
+        figure("Series learning", "They have too few rounds to alarm on any signal.", COUNT, f"sum({learning})"),
+        figure("Replicas paused", "By `decodewatch pause`.", COUNT, f"sum({metric('target_paused', TARGETS)})"),
+        health("History", "Whether every daemon can write its store.", "store_up", "Failing", "Written", "Not kept"),
+        figure(
+            "Configuration",
+            "Refused means that a daemon still runs its old one. `decodewatch check` says why.",
+            COUNT,
+            "min(decodewatch_config_last_reload_successful) or min(decodewatch_build_info)",
+            words={0: ("Refused", "red"), 1: ("In force", "green")},
+        ),
+    )
+
+
+def rounds() -> Band:
+    ran = rate("", "rounds_total", SERIES)
+    lag = lines(
+        "Prober lag (highest 10)",
+        "The longest that a daemon waited for a CPU during a round. It blurs the timings, so give it more CPU.",
+        SECONDS,
+        Query("{{instance}}", worst(10, f"max by (instance) ({metric('prober_lag_seconds', SERIES)})")),
+    )
+    pace = lines(
+        "Rounds",
+        "Rounds that ran, beside those that the schedules ask for. A gap is skipped rounds.",
+        PER_MINUTE,
+        Query("ran", f"60 * {ran}", colour("green")),
+        Query("scheduled", f"sum(60 / {metric('round_interval_seconds', SERIES)})", colour("gray")),
+    )
+    lost = lines(
+        "Rounds skipped and discarded",
+        "Discarded rounds were spoiled by the prober's lag. The others were due and did not run, for the reason named.",
+        PER_MINUTE,
+        Query("discarded", f"60 * {rate('', 'rounds_discarded_total', SERIES)}", colour("red")),
+        Query("{{reason}}", f"60 * {rate('reason', 'rounds_skipped_total', SERIES)}"),
+    )
+    return (8, lag, pace, lost)
+
+
+def spending() -> Band:
+    def tokens(side: str) -> str:
+        return rate("target", f"{side}_tokens_total", SERIES)
+
+    used = share("decodewatch_budget_spent_tokens", "decodewatch_budget_tokens")
+    spent = f"{total('', 'input_tokens_total', SERIES)} + {total('', 'output_tokens_total', SERIES)}"
+    return (
+        8,
+        (4, figure("Tokens spent", "Input and output, by all requests, over the whole time range.", COUNT, spent)),
+        lines(
+            "Tokens a minute (highest 10)",
+            "Input and output, warm-up and enforcement included: the load that probing puts on each target.",
+            PER_MINUTE,
+            Query("{{target}}", worst(10, f"60 * ({tokens('input')} + {tokens('output')})")),
+        ),
+        lines(
+            "Share of the day's budget (highest 10)",
+            "At 100%, rounds stop until midnight, UTC. Each daemon has its own budgets; this is the fullest.",
+            SHARE,
+            Query("{{target}}", worst(10, f'max by (target) (label_replace({used}, "target", "all", "target", ""))')),
+            empty="No budget is set",
+            limit=1,
+        ),
+    )
+
+
+def resources() -> Band:
+    cpu = process(f"rate(process_cpu_seconds_total[{WINDOW}])")
+    memory = process("process_resident_memory_bytes")
+    store = process("decodewatch_store_size_bytes")
+    return (
+        7,
+        lines("CPU", "Of each daemon. Near its limit, rounds are discarded.", "suffix: cores", cpu),
+        lines("Memory", "Resident, of each daemon. It follows the number of series, not time.", "bytes", memory),
+        lines("History size", "It levels off once old rounds are pruned.", "bytes", store, empty="Not kept"),
+    )
+
+
+def build() -> Dashboard:
+    return board(
+        "prober",
+        "Prober",
+        "Whether decodewatch itself can be believed, and what it costs.",
+        headline(),
+        rounds(),
+        "What probing costs",
+        spending(),
+        resources(),
+    )

@@ -1,0 +1,88 @@
+"""Whether speech keeps ahead of its listener."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+
+from .board import board, good_column, opens, shown, state_column
+from .panels import CONTROL, DASHED, SECONDS, SHARE, TIMES, TINTED, Query, colour, grid, heat, lines, thresholds
+from .queries import SERIES, SHOWN, SPEECH, average, mean, quantile, rate, share, signal
+
+OF = f"{SHOWN}, {SPEECH}"
+RTF = "The time to make the audio over its length. At 1 or more, it is made more slowly than it is played."
+
+
+def of_replies(by: str, counter: str, series: str, *matchers: str) -> str:
+    return share(rate(by, counter, series, *matchers), rate(by, "requests_total", series, 'outcome="ok"'))
+
+
+def voices() -> Panel:
+    by, series = "target, workload", f"{SERIES}, {SPEECH}"
+    factor = {"unit": TIMES, "decimals": 2}
+    limits = {"thresholds": thresholds(("green", (0.8, "orange"), (1, "red"))), **TINTED}
+    return grid(
+        "Every speech target",
+        f"Worst first. RTF: {RTF} Normal is its learned baseline.",
+        {"target": opens("speech"), "workload": {}},
+        state_column(series),
+        Query("RTF", signal(by, "level", "rtf", series), factor | limits),
+        Query("Normal", signal(by, "baseline", "rtf", series), factor),
+        Query("First audio", signal(by, "level", "ttft", series), {"unit": SECONDS, "decimals": 0}),
+        Query("Underruns", of_replies(by, "audio_underruns_total", series), {"unit": SHARE, "decimals": 0}),
+        good_column(series),
+        sort="State",
+    )
+
+
+def against_normal(histogram: str, which: str) -> list[Query]:
+    return [
+        Query("mean", average("", histogram, OF), colour(CONTROL)),
+        Query("p90", quantile(0.9, histogram, OF), {**colour("super-light-blue"), "custom.lineWidth": 1}),
+        Query("normal", signal("", "baseline", which, OF), {**colour(CONTROL), **DASHED}),
+    ]
+
+
+def build() -> Dashboard:
+    first = "The time from sending to the first audio sample: the pause that a listener hears."
+    underruns = lines(
+        "Replies with an underrun",
+        "The share of replies that left a player waiting for over 0.1 s. It can rise while RTF is still under 1.",
+        SHARE,
+        Query("underruns", of_replies("", "audio_underruns_total", OF), colour("red")),
+    )
+    waiting = lines(
+        "Waiting in each reply",
+        "How long a player that starts at the first sample waits in silence. Buffer this much to hide it.",
+        SECONDS,
+        Query("waiting", of_replies("", "audio_underrun_seconds_total", OF), colour("red")),
+    )
+    silence = lines(
+        "Silence",
+        "Pauses make some of the audio silent. A wholly silent reply is a fault, however fast it came.",
+        SHARE,
+        Query("of the audio", mean("", "audio_silence_ratio", OF), colour(CONTROL)),
+        Query("silent replies", of_replies("", "conformance_checks_total", OF, 'result="violated"'), colour("red")),
+    )
+    length = lines(
+        "Audio for each character",
+        "It rises when a model repeats itself and falls when it drops words. RTF shows neither.",
+        SECONDS,
+        Query("{{workload}}", mean("workload", "audio_seconds_per_character", OF), colour(CONTROL)),
+    )
+    return board(
+        "speech",
+        "Speech",
+        "Whether speech keeps ahead of its listener.",
+        (5, voices()),
+        "Speech on $shown",
+        (
+            8,
+            (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), limit=1)),
+            heat("Real-time factor of each reply", RTF, TIMES, rate("le", "audio_rtf_bucket", OF), CONTROL),
+        ),
+        (
+            8,
+            (14, lines("First audio", first, SECONDS, *against_normal("ttft_seconds", "ttft"))),
+            heat("First audio of each reply", first, SECONDS, rate("le", "ttft_seconds_bucket", OF), CONTROL),
+        ),
+        (7, underruns, waiting, silence, length),
+        variables=[shown(SPEECH)],
+    )

@@ -1,0 +1,235 @@
+"""What constraints cost on one target, and why."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+
+from .board import Band, board, each, shown
+from .panels import (
+    CONSTRAINED,
+    CONTROL,
+    COUNT,
+    DASHED,
+    SECONDS,
+    SHARE,
+    SPEED,
+    TIMES,
+    Query,
+    bars,
+    colour,
+    figure,
+    lines,
+    timeline,
+)
+from .queries import SHOWN, SHOWN_TARGET, STATES, WINDOW, average, mean, metric, rate, share, signal, state, worst
+
+NAME = "{{workload}}"
+CONSTRAINTS = 'kind!~"text|tts"'
+OF = f"{SHOWN}, {CONSTRAINTS}"
+OVERHEAD = 'signal="overhead"'
+
+
+def arms(control: str, constrained: str) -> tuple[Query, Query]:
+    return Query("control", control, colour(CONTROL)), Query("constrained", constrained, colour(CONSTRAINED))
+
+
+def headline() -> Band:
+    def lost(title: str, about: str, which: str) -> Panel:
+        change = f"max({metric('signal_change_ratio', SHOWN, which)})"
+        return figure(title, about, SHARE, change, ("text", (0.1, "red")), empty="Learning")
+
+    onset = f"1000 * min({metric('regression_since_timestamp_seconds', SHOWN)})"
+    return (
+        3,
+        figure("$shown", "The state of its worst workload.", COUNT, f"max({state(SHOWN)})", words=STATES, loud=True),
+        lost("Constrained speed lost", "Against the control and the baseline, on the worst workload.", OVERHEAD),
+        lost("Control speed lost", "Against its baseline at this load, on the worst workload.", 'signal="decode"'),
+        figure(
+            "Regressed since",
+            "The estimated onset of the oldest standing regression.",
+            "dateTimeFromNow",
+            f"{onset} or 0 * count({metric('regression', SHOWN)})",
+            ("red",),
+            words={0: ("–", "text")},
+        ),
+    )
+
+
+def speeds() -> Panel:
+    one = f'{SHOWN_TARGET}, workload=~"$constraint"'
+    normal = signal("", "baseline", "decode", one)
+    panel = lines(
+        "$constraint",
+        "Decode speed of one stream, with each arm's baseline dashed. If only the constrained arm leaves its baseline, "
+        "the constraint got dearer; if both do, the server got slower.",
+        SPEED,
+        *arms(*(mean("", "decode_tokens_per_second", one, f'arm="{arm}"') for arm in ("control", "constrained"))),
+        Query("normal control", normal, {**colour(CONTROL), **DASHED}),
+        Query(
+            "normal constrained",
+            f"{normal} * (1 - {signal('', 'baseline', 'overhead', one)})",
+            {**colour(CONSTRAINED), **DASHED},
+        ),
+    )
+    panel.repeat, panel.repeat_direction, panel.max_per_row = "constraint", "h", 4
+    return panel
+
+
+def by_workload(title: str, about: str, unit: str, name: str, empty: str | None = None) -> Panel:
+    return lines(title, about, unit, Query(NAME, mean("workload", name, OF)), empty=empty)
+
+
+def ranked(title: str, about: str, unit: str, name: str) -> Panel:
+    expr = f"sort_desc(avg by (workload) (avg_over_time({metric(name, OF)}[{WINDOW}])))"
+    return bars(title, about, unit, Query(NAME, expr))
+
+
+def causes() -> list[Band]:
+    def server(name: str, legend: str, tint: str) -> Query:
+        return Query(legend, mean("", f"server_{name}", SHOWN_TARGET), colour(tint))
+
+    both = [f'{OF}, arm="{arm}"' for arm in ("control", "constrained")]
+    unknown = "The server does not export this"
+    speed = lines(
+        "Decode speed",
+        "The mean of the chosen workloads. A fall here while the first token holds is the mark of a slower engine.",
+        SPEED,
+        *arms(*(mean("", "decode_tokens_per_second", arm) for arm in both)),
+    )
+    ttft = lines(
+        "Time to the first token",
+        "The mean over a few rounds. It rises with queueing; a gap between the arms is the constraint's preparation.",
+        SECONDS,
+        *arms(*(average("", "ttft_seconds", arm) for arm in both)),
+    )
+    replicas = lines(
+        "Overhead by replica (highest 10)",
+        "One line apart from the rest is one bad replica. A sidecar's replica goes by its Prometheus instance.",
+        SHARE,
+        Query("{{replica}}", worst(10, f"avg by (replica) ({named_replicas(metric('overhead_ratio', OF))})")),
+    )
+    load = lines(
+        "Server load",
+        "Other clients' requests on a replica. Overhead moves with the batch, so a change that follows this is load.",
+        COUNT,
+        server("running_requests", "running", "green"),
+        server("waiting_requests", "waiting", "yellow"),
+        empty=unknown,
+    )
+    cpu = lines(
+        "Server CPU",
+        "Most engines build masks on one thread, so one full core beside an idle GPU means the CPU is the limit.",
+        "suffix: cores",
+        server("cpu_cores", "CPU", "yellow"),
+        empty=unknown,
+    )
+    gpu = lines(
+        "GPU and KV cache",
+        "SM activity needs the target's `dcgm_url`. A GPU that idles while overhead rises is waiting for masks.",
+        SHARE,
+        server("gpu_ratio", "GPU", "green"),
+        server("kv_cache_ratio", "KV cache", "purple"),
+        empty=unknown,
+    )
+    return [(7, speed, ttft, replicas), (7, load, cpu, gpu)]
+
+
+def named_replicas(expr: str) -> str:
+    by_instance = f'label_replace({expr}, "name", "$1", "instance", "(.*)")'
+    by_replica = f'label_replace({by_instance}, "name", "$1", "replica", "(.+)")'
+    return f'label_replace({by_replica}, "replica", "$1", "name", "(.*)")'
+
+
+def other_costs() -> Band:
+    off = "No probe measures this"
+    return (
+        7,
+        by_workload(
+            "Compile time",
+            "What a constraint that the server has not seen adds to the first token. Needs a probe's `compile_time`.",
+            SECONDS,
+            "compile_seconds",
+            off,
+        ),
+        by_workload(
+            "Interference",
+            "Speed that free text loses in a batch with constrained requests. Needs a probe's `interference`.",
+            SHARE,
+            "interference_ratio",
+            off,
+        ),
+        by_workload(
+            "Token expansion",
+            "Tokens of a JSON answer over those of its content in plain words. Shorter keys bring it down.",
+            TIMES,
+            "token_expansion_ratio",
+            off,
+        ),
+    )
+
+
+def correctness() -> Band:
+    def result(name: str, tint: str) -> Query:
+        checks = "conformance_checks_total"
+        return Query(name, share(rate("", checks, OF, f'result="{name}"'), rate("", checks, OF)), colour(tint))
+
+    conformance = lines(
+        "Conformance",
+        "Answers checked against their constraint. Truncated ones hit the token limit; any violated one is a fault.",
+        SHARE,
+        *map(result, ("valid", "truncated", "violated", "unchecked"), ("green", "yellow", "red", "gray")),
+    )
+    enforced = timeline(
+        "Enforcement",
+        "Whether the server obeys a constraint that the prompt does not mention. One that is dropped looks fast.",
+        {0: STATES[5], 1: ("Enforced", "green")},
+        Query("{{kind}}", f"min by (kind) ({metric('constraint_enforced', SHOWN_TARGET)})"),
+        empty="Not verified",
+    )
+    missing = lines(
+        "Why overhead is missing",
+        "Series whose last round gave no overhead, by the reason. This explains gaps in the charts above.",
+        COUNT,
+        Query("{{reason}}", f"count by (reason) ({metric('no_overhead', OF)})"),
+        empty="No round lacked it",
+    )
+    return (7, conformance, enforced, missing)
+
+
+def build() -> Dashboard:
+    def week(name: str, offset: str, tint: str) -> Query:
+        return Query(name, f"avg(avg_over_time({metric('overhead_ratio', OF)}[{WINDOW}]{offset}))", colour(tint))
+
+    over_time = by_workload(
+        "Overhead", "1 − constrained / control speed. Below zero, the constraint is faster.", SHARE, "overhead_ratio"
+    )
+    as_share = ranked("Overhead by workload", "The last few rounds. It grows with complexity.", SHARE, "overhead_ratio")
+    as_time = ranked(
+        "Time added to each token",
+        "Constrained − control TPOT. Unlike the share, it does not shrink when the server is slow.",
+        SECONDS,
+        "overhead_seconds_per_token",
+    )
+    weeks = lines(
+        "Overhead, this week against last",
+        "The mean of the chosen workloads beside the same hours a week ago. Widen the range to see slow drift.",
+        SHARE,
+        week("this week", "", CONSTRAINED),
+        week("last week", " offset 1w", "gray"),
+    )
+    return board(
+        "structured",
+        "Structured output",
+        "What constraints cost on one target, and why.",
+        headline(),
+        "Constrained against control on $shown",
+        (8, speeds()),
+        (7, (12, over_time), as_share, as_time),
+        "Is it the constraint, the server or the load?",
+        *causes(),
+        "Other costs",
+        other_costs(),
+        "Is the constraint kept?",
+        correctness(),
+        "Drift",
+        (7, weeks),
+        variables=[shown(CONSTRAINTS), each("constraint", metric("rounds_total", OF))],
+    )

@@ -127,7 +127,7 @@ fn export(flags: &Export) -> anyhow::Result<()> {
 }
 
 /// Writes beside the file and renames, so that a failure leaves an earlier export whole.
-fn replace<T>(path: &Path, write: impl FnOnce(File) -> anyhow::Result<T>) -> anyhow::Result<T> {
+pub fn replace<T>(path: &Path, write: impl FnOnce(File) -> anyhow::Result<T>) -> anyhow::Result<T> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return write(File::create(path)?);
     }

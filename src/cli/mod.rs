@@ -4,6 +4,7 @@ mod backtest;
 mod history;
 mod logging;
 mod output;
+mod report;
 mod simulate;
 
 use std::process::ExitCode;
@@ -27,6 +28,8 @@ enum Command {
     /// Export or import the stored rounds
     #[command(subcommand)]
     History(history::Command),
+    /// Write a period of the history as one HTML file, with its findings and charts
+    Report(report::Flags),
     /// Serve a simulated LLM and speech server, with adjustable speed and faults
     Simulate(simulate::Flags),
     /// Print completions for a shell
@@ -59,6 +62,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Backtest(flags) => backtest::run(&flags),
         Command::History(command) => history::run(command),
+        Command::Report(flags) => report::run(&flags),
         Command::Simulate(flags) => simulate::run(flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -30,6 +30,7 @@ use chrono::{DateTime, Utc};
 use self::replica::key;
 pub use self::saved::RestoreError;
 use self::target::Target;
+pub use self::wording::advice;
 use crate::model::{DetectorOptions, Event, Finding, ReplicaName, Round, Series, Signal, SignalStatus, TargetName};
 
 pub struct Detector {

@@ -193,7 +193,7 @@ fn crowd(track: &Track) -> String {
     track.traffic.now.map(words).unwrap_or_default()
 }
 
-fn advice(cause: Cause) -> &'static str {
+pub fn advice(cause: Cause) -> &'static str {
     match cause {
         Cause::ConstraintsSlower => {
             "Look for a change of grammar engine or CPU limit. Flatten the schema, give the server more CPU, or move structured traffic to its own replicas."

@@ -27,9 +27,9 @@ pub(super) struct SeriesDigest {
     pub trend: Trend,
     pub first: DateTime<Utc>,
     pub last: Round,
-    pub rounds: u64,
+    pub rounds: usize,
     /// Rounds in which a request failed or broke its constraint.
-    pub failed: u64,
+    pub failed: usize,
 }
 
 /// What the events say of one replica.
@@ -67,10 +67,11 @@ impl Digest {
         if round.time >= series.last.time {
             series.last.clone_from(&round);
         }
-        if round.failure.is_some() {
+        if let Some(failure) = &round.failure {
             series.failed += 1;
-            // One entry for each series, so that a target that is down does not crowd out the others.
-            self.failures.retain(|failed| failed.series != round.series);
+            // One entry for each series and outcome, so that a target that is down does not crowd out the others.
+            let alike = |old: &Round| old.failure.as_ref().is_some_and(|old| old.outcome == failure.outcome);
+            self.failures.retain(|old| old.series != round.series || !alike(old));
             keep(&mut self.failures, round.clone(), NEWEST_ROUNDS);
         }
         keep(&mut self.rounds, round, NEWEST_ROUNDS);
@@ -89,6 +90,15 @@ impl Digest {
             EventState::Improved => {}
         }
         keep(&mut self.events, event, NEWEST_EVENTS);
+    }
+
+    /// Drops the events before `start`, but keeps what they began if it lasted until then.
+    pub fn forget_events_before(&mut self, start: DateTime<Utc>) {
+        self.events.retain(|event| event.time >= start);
+        for past in self.replicas.values_mut() {
+            past.findings.retain(|episode| episode.ended.is_none_or(|end| end >= start));
+            past.regressions.retain(|episode| episode.ended.is_none_or(|end| end >= start));
+        }
     }
 
     pub fn is_empty(&self) -> bool {

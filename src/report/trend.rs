@@ -142,3 +142,43 @@ fn is_gap(waits: &[f64], index: usize) -> bool {
     near.sort_by(f64::total_cmp);
     waits[index] > GAP * near[near.len() / 2]
 }
+
+#[cfg(test)]
+mod tests {
+    use chrono::{DateTime, TimeDelta};
+
+    use super::*;
+    use crate::model::{Kind, Series, SpeechSummary};
+
+    fn round(minute: i64, rtf: f64) -> Round {
+        let (target, replica, probe, workload) = Default::default();
+        let series = Series { target, replica, probe, workload, kind: Kind::Tts };
+        let speech = Some(SpeechSummary { rtf: Some(rtf), ..Default::default() });
+        Round { speech, ..Round::new(DateTime::UNIX_EPOCH + TimeDelta::minutes(minute), series) }
+    }
+
+    fn trend(rounds: impl Iterator<Item = Round>) -> Trend {
+        let mut trend = Trend::default();
+        rounds.for_each(|round| trend.add(&round));
+        trend
+    }
+
+    #[test]
+    fn a_month_is_thinned_and_keeps_its_one_spike() {
+        let trend = trend((0..43_200).map(|minute| round(minute, if minute == 777 { 9.0 } else { 0.5 })));
+        let points = trend.points(Figure::Rtf);
+        assert!((MOST_POINTS / 2..=MOST_POINTS).contains(&points.len()), "{}", points.len());
+        assert_eq!(points.iter().filter(|point| point.band != Some((0.5, 0.5))).count(), 1);
+        assert!(points.iter().any(|point| point.band == Some((0.5, 9.0))));
+        assert!((trend.mean(Figure::Rtf, i64::MAX).unwrap() - (0.5 + 8.5 / 43_200.0)).abs() < 1e-5);
+        assert_eq!(trend.mean(Figure::Overhead, i64::MAX), None);
+    }
+
+    #[test]
+    fn an_outage_and_a_discarded_round_are_gaps_but_a_slower_schedule_is_not() {
+        let minutes = (0..20).chain(60..80).chain((1..20).map(|hour| 80 + 60 * hour));
+        let trend = trend(minutes.map(|minute| Round { discarded: minute == 5, ..round(minute, 0.5) }));
+        let gaps = trend.points(Figure::Rtf).into_iter().filter(|point| point.y.is_none());
+        assert_eq!(gaps.map(|point| point.x / 60.0).collect::<Vec<_>>(), [5.0, 60.0]);
+    }
+}

@@ -1,19 +1,91 @@
-//! The status page.
+//! The status page, and the report of a period, which looks the same.
+
+mod charts;
+mod layout;
+mod live;
+mod past;
+mod recent;
+#[cfg(test)]
+mod tests;
+mod view;
+mod words;
 
 use chrono::{DateTime, Utc};
-use maud::html;
+use maud::{Markup, PreEscaped, html};
 
-use super::{Digest, document};
+use super::Digest;
+use super::html::shell;
 use crate::model::Status;
 
 /// To be served as `refresh.js`, beside the status page.
 pub const SCRIPT: &str = include_str!("refresh.js");
+const STYLE: &str = include_str!("page.css");
 
 pub fn status_page(status: &Status, digest: &Digest, now: DateTime<Utc>) -> String {
-    let body = html! {
-        h1 { "decodewatch" @if status.simulated { " (simulated)" } }
-        @for finding in status.findings() { p { (finding.summary) " " (finding.advice) } }
-        p.muted { (digest.series.len()) " series at " (now) }
+    let view = live::view(status, digest, now);
+    let refresh = refresh_seconds(status);
+    let head = html! {
+        style { (PreEscaped(STYLE)) }
+        script src="refresh.js" defer {}
+        noscript { meta http-equiv="refresh" content="30"; }
     };
-    document("decodewatch", body)
+    let body = html! {
+        div #offline role="alert" {
+            b { "decodewatch no longer answers." } " " span #offline-cause {}
+            " This is how things stood at " (words::date(now)) "."
+        }
+        header {
+            b.brand { "decodewatch" }
+            a #all-targets href="./" { "All targets" }
+            (simulated(status.simulated))
+            span.stamp #updated data-refresh-seconds=(refresh) { "Updated " (words::date(now)) }
+        }
+        (layout::body(&view, digest))
+        footer {
+            (KEY)
+            p { "decodewatch " (status.version) " · " a href="metrics" { "Metrics" } " · " a href="api/v1/status" { "JSON" } }
+        }
+    };
+    shell(&format!("{} · decodewatch", view.headline), head, body)
+}
+
+/// One file with no script. `scope` says which part of the history it was narrowed to, if any.
+pub fn history_page(digest: &Digest, scope: &[String], now: DateTime<Utc>) -> String {
+    let view = past::view(digest);
+    let series = || digest.series.values();
+    let period = series().map(|found| found.first).min().zip(series().map(|found| found.last.time).max());
+    let version = |found: &super::digest::SeriesDigest| found.last.server_version.clone();
+    let body = html! {
+        header {
+            b.brand { "decodewatch report" }
+            @for part in scope { span.muted { (part) } }
+            (simulated(series().filter_map(version).any(|version| version.ends_with("-simulated"))))
+            @if let Some((first, last)) = period { span.stamp { (words::date(first)) " to " (words::date(last)) } }
+        }
+        (layout::body(&view, digest))
+        footer {
+            (KEY)
+            p {
+                "Findings are those that the daemon recorded, for whole targets, with their size when it first spoke. "
+                "Rounds imported from CSV have none: " code { "decodewatch backtest" } " judges those."
+            }
+            p { "Written by decodewatch " (env!("CARGO_PKG_VERSION")) " on " (words::date(now)) "." }
+        }
+    };
+    shell(&format!("{} · decodewatch report", view.headline), html! { style { (PreEscaped(STYLE)) } }, body)
+}
+
+const KEY: &str = "The control is the same request without its constraint; overhead is the share of its speed that the \
+                   constraint costs. Where a point stands for several rounds, the line is their mean and the band \
+                   their range. Times are UTC.";
+
+fn simulated(simulated: bool) -> Markup {
+    html! { @if simulated { span.badge.warn { "Simulated: no model is running" } } }
+}
+
+/// As often as rounds come, within limits; a large fleet's page is too heavy to fetch that often.
+fn refresh_seconds(status: &Status) -> u32 {
+    let intervals = status.targets.iter().flat_map(|target| &target.series).filter_map(|series| series.interval);
+    let shortest = intervals.map(|interval| interval.0).fold(f64::INFINITY, f64::min);
+    (shortest as u32).max(status.targets.len() as u32 / 10).clamp(2, 10)
 }

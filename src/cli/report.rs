@@ -1,0 +1,59 @@
+//! `report`: a period of the history as one HTML file.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use chrono::Utc;
+
+use super::history::{Period, StateDir, replace};
+use super::{Exit, output};
+use crate::history::{self, Archive, Query};
+use crate::report::{Digest, history_page};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    #[command(flatten)]
+    state: StateDir,
+    #[command(flatten)]
+    period: Period,
+    /// Write to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
+    let (query, dir) = (flags.period.query()?, flags.state.path()?);
+    let digest = digest(&flags.state.archive()?, &query).with_context(|| dir.display().to_string())?;
+    let scope = [("target", query.target.as_deref()), ("workload", query.workload.as_deref())];
+    let scope: Vec<_> = scope.into_iter().filter_map(|(what, name)| Some(format!("{what} {}", name?))).collect();
+    let page = history_page(&digest, &scope, Utc::now());
+    match flags.output.as_deref().filter(|path| *path != Path::new("-")) {
+        None => output::print(page)?,
+        Some(path) => replace(path, |mut file| Ok(writeln!(file, "{page}")?))
+            .with_context(|| format!("cannot write {}", path.display()))?,
+    }
+    if digest.is_empty() {
+        output::note("no stored round matches");
+    }
+    Ok(Exit::Fine)
+}
+
+fn digest(archive: &Archive, query: &Query) -> Result<Digest, history::Error> {
+    let mut digest = Digest::new();
+    archive.rounds(query, |round| {
+        digest.add_round(round);
+        Ok::<_, history::Error>(())
+    })?;
+    // What began before the period may stand throughout it, and a finding names no workload.
+    archive.events(&Query { since: None, workload: None, ..query.clone() }, |event| {
+        if event.workload.is_empty() || query.workload.as_ref().is_none_or(|wanted| *wanted == event.workload) {
+            digest.add_event(event);
+        }
+        Ok::<_, history::Error>(())
+    })?;
+    if let Some(since) = query.since {
+        digest.forget_events_before(since);
+    }
+    Ok(digest)
+}

@@ -1,0 +1,244 @@
+//! The view of how things stand now.
+
+use chrono::{DateTime, Utc};
+
+use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State, Tone, View};
+use super::{charts, words};
+use crate::model::{Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus};
+use crate::report::Digest;
+
+/// A series is overdue after three of its intervals and this long, which a slow round may take.
+const GRACE_SECONDS: f64 = 300.0;
+
+pub fn view<'a>(status: &'a Status, digest: &Digest, now: DateTime<Utc>) -> View<'a> {
+    let mut findings: Vec<_> = status.findings().map(|found| finding(found, now)).collect();
+    findings.sort_by(FindingView::order);
+    let mut replicas: Vec<_> = status.targets.iter().map(|target| replica(target, digest, now)).collect();
+    // Among the regressed, the order is that of the findings shown above them.
+    let rank = |replica: &ReplicaView<'_>| {
+        let same = |found: &FindingView<'_>| (found.target, found.replica) == (replica.target, replica.replica);
+        findings.iter().take(super::layout::MOST_FINDINGS).position(same).unwrap_or(usize::MAX)
+    };
+    replicas.sort_by_cached_key(|replica| (replica.state, rank(replica)));
+    let (tone, headline) = headline(&findings, &replicas);
+    View { tone, headline, findings, notes: own_trouble(status, now), replicas, now: Some(now) }
+}
+
+/// It says "no regression" only of what is being judged.
+fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone, String) {
+    let paging = findings.partition_point(|finding| finding.tone == Tone::Bad);
+    if let Some((what, names)) = view::regressed(&findings[..paging]) {
+        return (Tone::Bad, format!("{what} has regressed on {names}"));
+    }
+    let Some(worst) = replicas.first().map(|replica| replica.state) else {
+        return (Tone::Idle, "No target is being watched".into());
+    };
+    let names = |state| words::targets(replicas.iter().filter(|one| one.state == state).map(|one| &**one.target));
+    let (those, normal) = (names(worst), names(State::Normal));
+    let text = match worst {
+        State::Regressed => format!("Speed has regressed on {those}"),
+        State::Down => format!("No answer from {those}"),
+        State::Failing => format!("Requests are failing on {those}"),
+        State::Blind => format!("A regression could go unseen on {those}"),
+        State::Notice => format!("No regression, but look at {those}"),
+        _ if !normal.is_empty() => return (Tone::Good, format!("No regression on {normal}")),
+        State::Paused => format!("Probing is paused on {those}"),
+        State::Learning => format!("Learning what is normal for {those}"),
+        State::Unsupported => format!("No workload is supported by {those}"),
+        _ => format!("Waiting for the first round on {those}"),
+    };
+    (worst.tone(), text)
+}
+
+fn finding(finding: &Finding, now: DateTime<Utc>) -> FindingView<'_> {
+    let workloads: Vec<&str> = finding.workloads.iter().map(|name| &**name).collect();
+    let workloads = if workloads.is_empty() { String::new() } else { format!(" · {}", workloads.join(", ")) };
+    FindingView {
+        target: &finding.target,
+        replica: &finding.replica,
+        tone: if finding.pages { Tone::Bad } else { Tone::Warn },
+        cause: finding.cause,
+        change: finding.change,
+        extent: format!("Since {}{workloads}", words::moment(finding.since, now)),
+        summary: Some(&finding.summary),
+        advice: &finding.advice,
+    }
+}
+
+fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let mut warn = |text: String| notes.push(Note::new(Tone::Warn, text));
+    if let Some((loaded, error)) =
+        status.config.as_ref().and_then(|config| Some((config.loaded, config.error.as_ref()?)))
+    {
+        let loaded = words::clock(loaded, Some(now));
+        warn(format!("The reload failed, so the configuration of {loaded} UTC is still in force: {error}"));
+    }
+    if let Some(store) = &status.store {
+        if !store.up {
+            warn(format!("The history is not being saved: {}", store.error.as_deref().unwrap_or("no cause is known")));
+        }
+        if store.set_aside > 0 {
+            warn("A damaged history file was set aside in the state folder, so earlier rounds are missing.".into());
+        }
+    }
+    for budget in status.budgets.iter().filter(|budget| budget.tokens_spent >= budget.tokens_per_day) {
+        let whose = if budget.target.is_empty() { "all targets" } else { &budget.target };
+        warn(format!(
+            "Today's {} tokens for {whose} are spent. Probing resumes at midnight UTC, or when the budget is raised.",
+            budget.tokens_per_day
+        ));
+    }
+    for found in &status.discovery {
+        match &found.error {
+            Some(error) => {
+                warn(format!("The replicas of {} cannot be looked up: {}", found.target, words::clip(error)))
+            }
+            None if found.replicas == 0 => warn(format!("No replica of {} was found.", found.target)),
+            None => {}
+        }
+    }
+    notes
+}
+
+fn replica<'a>(target: &'a TargetStatus, digest: &Digest, now: DateTime<Utc>) -> ReplicaView<'a> {
+    let mut series: Vec<_> = target.series.iter().map(|status| series(status, target, digest, now)).collect();
+    series.sort_by_key(|series| series.state);
+    let of_findings = target.findings.iter().map(|found| if found.pages { State::Regressed } else { State::Notice });
+    let states = series.iter().map(|series| series.state).chain(of_findings).chain(hindrance(target));
+    let state = match states.min().unwrap_or(State::Waiting) {
+        State::Regressed => State::Regressed,
+        _ if target.pause.is_some() => State::Paused,
+        state => state,
+    };
+    let (facts, notes) = (replica_facts(target, now), replica_notes(target, now));
+    let gist = target.findings.first().map(|found| words::gist(found.cause, found.change));
+    ReplicaView { target: &target.target, replica: &target.replica, state, gist, facts, notes, series }
+}
+
+/// What keeps every series of a replica from being measured.
+fn hindrance(target: &TargetStatus) -> Option<State> {
+    match target {
+        TargetStatus { pause: Some(_), .. } => Some(State::Paused),
+        TargetStatus { up: Some(false), .. } => Some(State::Down),
+        TargetStatus { problem: Some(_), .. } => Some(State::Blind),
+        _ => None,
+    }
+}
+
+fn replica_facts(target: &TargetStatus, now: DateTime<Utc>) -> Vec<String> {
+    let server: Vec<_> =
+        [&target.backend, &target.version].into_iter().flatten().map(|text| words::clip(text)).collect();
+    let Load { running_requests, waiting_requests, .. } = target.load;
+    let facts = [
+        target.model.as_deref().map(words::clip),
+        Some(server.join(" ")),
+        target.version_changed.map(|time| format!("version changed {}", words::moment(time, now))),
+        Some(target.url.clone()),
+        running_requests.map(|requests| format!("{requests:.0} running")),
+        waiting_requests.map(|requests| format!("{requests:.0} waiting")),
+        kinds(target, true).map(|kinds| format!("enforces {kinds}")),
+    ];
+    let labels = target.labels.iter().map(|(name, value)| format!("{name}={value}"));
+    facts.into_iter().flatten().filter(|fact| !fact.is_empty()).chain(labels).collect()
+}
+
+fn kinds(target: &TargetStatus, enforced: bool) -> Option<String> {
+    let found = target.enforced.iter().filter(|(_, verdict)| **verdict == enforced);
+    Some(found.map(|(kind, _)| kind.as_str()).collect::<Vec<_>>().join(", ")).filter(|kinds| !kinds.is_empty())
+}
+
+fn replica_notes(target: &TargetStatus, now: DateTime<Utc>) -> Vec<Note> {
+    let pause = target.pause.map(|pause| match pause.until {
+        Some(until) => format!("Paused until {} UTC.", words::clock(until, Some(now))),
+        None => "Paused until `decodewatch resume`.".into(),
+    });
+    let notes = [
+        pause.map(|text| Note::new(Tone::Idle, text)),
+        target.problem.as_deref().map(|problem| Note::new(Tone::Bad, words::clip(problem))),
+        kinds(target, false).map(|kinds| Note::new(Tone::Warn, format!("Accepts but does not enforce: {kinds}."))),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, now: DateTime<Utc>) -> SeriesView<'a> {
+    let concerns = concerns(status, target, now);
+    let state = concerns.iter().map(|(state, _)| *state).min().unwrap_or(State::Normal);
+    let mut notes: Vec<_> =
+        concerns.into_iter().filter_map(|(state, text)| Some(Note::new(state.tone(), text?))).collect();
+    if status.skipped == Some(Skip::Overlap) {
+        notes.push(Note::new(Tone::Idle, skipped(Skip::Overlap)));
+    }
+    // What stands is the detector's to say: the digest may lack the event that began or ended it.
+    let ended = charts::onsets(digest, &status.series).filter(|onset| onset.ended.is_some());
+    let standing = status.signals.iter().filter(|signal| signal.regressed);
+    let standing =
+        standing.filter_map(|signal| Some(Onset { signal: signal.signal, since: signal.since?, ended: None }));
+    let last = status.last_round.as_ref();
+    let mut facts = last.map(|round| charts::figures(&status.series, |figure| figure.of(round))).unwrap_or_default();
+    facts.extend(last.map(|round| format!("{} ago", words::span(now - round.time))));
+    SeriesView {
+        series: &status.series,
+        state,
+        overhead: last.and_then(|round| round.overhead).map(|overhead| overhead.ratio),
+        facts,
+        notes,
+        baselines: status.signals.iter().filter_map(|signal| Some((signal.signal, signal.baseline?))).collect(),
+        onsets: standing.chain(ended).collect(),
+        evidence: status.last_failure.as_deref(),
+    }
+}
+
+/// Each thing that is not normal about a series, with words unless the replica's own say it.
+fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) -> Vec<(State, Option<String>)> {
+    if let Some(why) = &status.unsupported {
+        return vec![(State::Unsupported, Some(words::clip(why)))];
+    }
+    let mut concerns = Vec::new();
+    for signal in status.signals.iter().filter(|signal| signal.regressed) {
+        let since = signal.since.map(|since| format!(" since {}", words::moment(since, now))).unwrap_or_default();
+        concerns.push((State::Regressed, Some(format!("The {} is worse{since}.", words::signal(signal.signal)))));
+    }
+    if let Some(state) = hindrance(target) {
+        concerns.push((state, None));
+        return concerns;
+    }
+    let skip = status.skipped.filter(|skip| !matches!(skip, Skip::Overlap | Skip::Paused));
+    concerns.extend(skip.map(|skip| (State::Blind, Some(skipped(skip)))));
+    let Some(round) = &status.last_round else {
+        concerns.push((State::Waiting, None));
+        return concerns;
+    };
+    concerns.extend(fault(round).map(|(state, text)| (state, Some(text))));
+    let age = now - round.time;
+    if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {
+        concerns.push((State::Blind, Some(format!("No round has ended for {}.", words::span(age)))));
+    }
+    if status.signals.is_empty() || status.signals.iter().any(|signal| signal.learning) {
+        concerns.push((State::Learning, None));
+    }
+    concerns
+}
+
+fn fault(round: &Round) -> Option<(State, String)> {
+    match (&round.failure, round.no_overhead) {
+        (Some(failure), None | Some(NoOverhead::Failed | NoOverhead::Violated)) => {
+            Some((State::Failing, words::failure(failure)))
+        }
+        (_, Some(why)) => Some((State::Blind, format!("No overhead: {}.", why.advice()))),
+        _ if round.discarded => Some((State::Blind, format!("Discarded: {}.", NoOverhead::ProberStarved.advice()))),
+        _ => None,
+    }
+}
+
+fn skipped(skip: Skip) -> String {
+    let why = match skip {
+        Skip::Overlap => "earlier rounds were still running",
+        Skip::Paused => "probing is paused",
+        Skip::Budget => "today's tokens are spent",
+        Skip::Backoff => "the server answered 429 or 503",
+        Skip::Queue => "the server's queue is deep",
+        Skip::NotReady => "the server is not yet identified, or its key or certificates cannot be read",
+    };
+    format!("The latest round was skipped: {why}.")
+}

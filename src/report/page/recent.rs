@@ -1,0 +1,95 @@
+//! The newest events and rounds.
+
+use chrono::{DateTime, Utc};
+use maud::{Markup, html};
+
+use super::view::Tone;
+use super::{charts, words};
+use crate::model::{Arm, Event, EventState, NoOverhead, Round};
+use crate::report::Digest;
+use crate::report::trend::Figure;
+
+/// Any more are folded away.
+const MOST_EVENTS: usize = 6;
+const COLUMNS: [(&str, Figure); 5] = [
+    ("Control", Figure::Speed(Arm::Control)),
+    ("Constrained", Figure::Speed(Arm::Constrained)),
+    ("Overhead", Figure::Overhead),
+    ("First output", Figure::Ttft(Arm::Control)),
+    ("RTF", Figure::Rtf),
+];
+
+pub fn events(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
+    let newest: Vec<_> = digest.events.iter().rev().collect();
+    let (first, more) = newest.split_at(newest.len().min(MOST_EVENTS));
+    let table = |events: &[&Event]| html! { table.stack.events { tbody { @for one in events { (event(one, now)) } } } };
+    html! {
+        @if !first.is_empty() {
+            h2 { "Latest events" }
+            section.card {
+                (table(first))
+                @if !more.is_empty() { details #more-events { summary { (more.len()) " earlier" } (table(more)) } }
+            }
+        }
+    }
+}
+
+fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
+    let tone = match event.state {
+        EventState::Regressed => Tone::Bad,
+        EventState::Finding => Tone::Warn,
+        EventState::Recovered | EventState::Resolved | EventState::Improved => Tone::Good,
+        EventState::Accepted | EventState::NewBaseline | EventState::VersionChanged => Tone::Idle,
+    };
+    html! {
+        tr {
+            td.time { (words::clock(event.time, now)) }
+            td { span.badge.(tone.class()) { (event.state.as_str().replace('_', " ")) } }
+            td.wide { (words::clip(&event.message)) }
+        }
+    }
+}
+
+pub fn rounds(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
+    let newest: Vec<_> = digest.rounds.iter().rev().collect();
+    let failed: Vec<_> = digest.failures.iter().rev().filter(|round| !newest.contains(round)).collect();
+    html! {
+        @for (title, rounds) in [("Latest rounds", &newest), ("Earlier failures", &failed)] {
+            @if !rounds.is_empty() { h2 { (title) } section.card { (round_table(rounds, now)) } }
+        }
+    }
+}
+
+/// A column that no round has a figure for is left out.
+fn round_table(rounds: &[&Round], now: Option<DateTime<Utc>>) -> Markup {
+    let measured = |(_, figure): &(&str, Figure)| rounds.iter().any(|round| figure.of(round).is_some());
+    let columns: Vec<_> = COLUMNS.into_iter().filter(measured).collect();
+    html! {
+        table.stack.rounds {
+            thead { tr { th { "UTC" } th { "Workload" } @for (name, _) in &columns { th.num { (name) } } th { "Result" } } }
+            tbody {
+                @for round in rounds {
+                    tr {
+                        td.time { (words::clock(round.time, now)) }
+                        td.what { (round.series) }
+                        @for &(name, figure) in &columns {
+                            td.num data-label=(name) { @if let Some(value) = figure.of(round) { (charts::show(figure, value)) } }
+                        }
+                        (result(round))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn result(round: &Round) -> Markup {
+    let spoiled = round.no_overhead.or(round.discarded.then_some(NoOverhead::ProberStarved));
+    html! {
+        @match (&round.failure, spoiled) {
+            (Some(failure), _) => td.wide.bad { (words::failure(failure)) },
+            (None, Some(why)) => td.wide.warn { (why.advice().split(';').next().unwrap_or_default()) },
+            (None, None) => td.muted { "ok" },
+        }
+    }
+}

@@ -1,0 +1,220 @@
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::*;
+use crate::detect::Detector;
+use crate::model::*;
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>";
+
+fn at(minute: i64) -> DateTime<Utc> {
+    DateTime::UNIX_EPOCH + TimeDelta::days(20_000) + TimeDelta::minutes(minute)
+}
+
+/// A daemon without the measuring: made-up rounds, judged by the real detector.
+struct Fleet {
+    detector: Detector,
+    digest: Digest,
+    status: Status,
+}
+
+impl Fleet {
+    fn new() -> Self {
+        Self { detector: Detector::new(DetectorOptions::default()), digest: Digest::new(), status: Status::default() }
+    }
+
+    /// A round a minute up to minute 300, with the overhead that `overhead` gives for each.
+    fn add(&mut self, name: &str, minutes: i64, overhead: impl Fn(i64) -> f64) -> &mut TargetStatus {
+        let (target, replica) = (TargetName::from(name), ReplicaName::default());
+        let series = Series {
+            target: target.clone(),
+            replica: replica.clone(),
+            probe: "p".into(),
+            workload: "json-flat".into(),
+            kind: Kind::Json,
+        };
+        let mut last_round = None;
+        for minute in 301 - minutes..=300 {
+            let round = round(&series, minute, overhead(minute));
+            self.detector.observe(&round).into_iter().for_each(|event| self.digest.add_event(event));
+            self.digest.add_round(round.clone());
+            last_round = Some(round);
+        }
+        let series = SeriesStatus {
+            signals: self.detector.status(&series),
+            series,
+            interval: Some(Seconds(60.0)),
+            concurrency: 1,
+            unsupported: None,
+            skipped: None,
+            last_round,
+            last_failure: None,
+        };
+        let findings = self.detector.findings(&target, &replica);
+        let status = TargetStatus { target, up: Some(true), findings, series: vec![series], ..Default::default() };
+        Arc::make_mut(self.status.targets.push_mut(Arc::new(status)))
+    }
+
+    fn page(&self) -> String {
+        status_page(&self.status, &self.digest, at(300))
+    }
+
+    fn report(&self) -> String {
+        history_page(&self.digest, &[], at(300))
+    }
+}
+
+fn round(series: &Series, minute: i64, overhead: f64) -> Round {
+    let wobble = |turn: f64| 1.0 + 0.01 * (minute as f64 * turn).sin();
+    let (control, constrained) = (50.0 * wobble(1.7), 50.0 * (1.0 - overhead) * wobble(2.9));
+    let arm = |speed| ArmSummary {
+        requests: 2,
+        ok: 2,
+        ttft: Some(Seconds(4.0 / control)),
+        tokens_per_second: Some(TokensPerSecond(speed)),
+        ..Default::default()
+    };
+    Round {
+        control: arm(control),
+        constrained: Some(arm(constrained)),
+        overhead: Some(Overhead::between(TokensPerSecond(control), TokensPerSecond(constrained))),
+        ..Round::new(at(minute), series.clone())
+    }
+}
+
+fn steady(_: i64) -> f64 {
+    0.2
+}
+
+fn worse(minute: i64) -> f64 {
+    if minute < 270 { 0.2 } else { 0.4 }
+}
+
+fn failure() -> Failure {
+    Failure {
+        arm: Arm::Control,
+        outcome: Outcome::ServerError,
+        message: MARKUP.into(),
+        request_id: Some(MARKUP.into()),
+    }
+}
+
+fn headline(page: &str) -> &str {
+    page.split_once("<h1>").unwrap().1.split_once("</h1>").unwrap().0
+}
+
+#[track_caller]
+fn assert_in_order(page: &str, parts: &[&str]) {
+    let mut rest = page.split_once("<main>").unwrap().1;
+    for part in parts {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in {rest}")).1;
+    }
+}
+
+#[test]
+fn a_regression_comes_first_with_its_place_size_onset_and_advice() {
+    let mut fleet = Fleet::new();
+    fleet.add("calm", 300, steady);
+    fleet.add("chat & co", 300, worse);
+    let order = [
+        "Structured output has regressed on chat &amp; co",
+        "<b>25%</b> slower",
+        "?target=chat%20%26%20co",
+        "Since 04:30:00 UTC, 30 min ago",
+        "Flatten the schema",
+        "baseline",
+        "onset 04:30:00",
+        "?target=calm",
+    ];
+    assert_in_order(&fleet.page(), &order);
+    let report = fleet.report();
+    assert_in_order(&report, &["Structured output regressed on chat", "had not ended", "Flatten", "onset 04:30:00"]);
+    assert!(!report.contains("<script") && !report.contains("<a "));
+}
+
+#[test]
+fn a_regression_that_ended_is_history() {
+    let mut fleet = Fleet::new();
+    fleet.add("chat", 300, |minute| if (200..230).contains(&minute) { 0.4 } else { 0.2 });
+    assert_in_order(&fleet.page(), &["No regression on chat", "onset 03:20:00", "recovered"]);
+    assert_eq!(headline(&fleet.report()), "Structured output regressed for a time on chat");
+    fleet.digest.forget_events_before(at(260));
+    assert_eq!(headline(&fleet.report()), "No regression was recorded");
+}
+
+#[test]
+fn all_is_well_is_said_only_of_what_is_being_judged() {
+    fn last(target: &mut TargetStatus) -> &mut Round {
+        target.series[0].last_round.as_mut().unwrap()
+    }
+    type Case = (fn(&mut TargetStatus), &'static str, &'static str);
+    const UNSEEN: &str = "A regression could go unseen on chat";
+    let cases: [Case; 11] = [
+        (|_| {}, "No regression on chat", "normal"),
+        (|t| (t.up, t.problem) = (Some(false), Some("refused".into())), "No answer from chat", "refused"),
+        (|t| t.problem = Some("no key".into()), UNSEEN, "no key"),
+        (|t| t.pause = Some(Pause { until: Some(at(310)) }), "Probing is paused on chat", "until 05:10:00"),
+        (|t| t.series[0].skipped = Some(Skip::Budget), UNSEEN, "tokens are spent"),
+        (|t| t.series[0].unsupported = Some("no regex".into()), "No workload is supported by chat", "no regex"),
+        (|t| t.series[0].signals[0].learning = true, "Learning what is normal for chat", "learning"),
+        (|t| t.series[0].last_round = None, "Waiting for the first round on chat", "no round yet"),
+        (|t| last(t).no_overhead = Some(NoOverhead::Buffered), UNSEEN, "proxy_buffering off"),
+        (|t| last(t).time = at(280), UNSEEN, "No round has ended for 20 min"),
+        (|t| last(t).failure = Some(failure()), "Requests are failing on chat", "server_error (control arm"),
+    ];
+    for (change, want, detail) in cases {
+        let mut fleet = Fleet::new();
+        change(fleet.add("chat", 100, steady));
+        assert_in_order(&fleet.page(), &[&format!("<h1>{want}</h1>"), detail]);
+    }
+    assert_eq!(headline(&Fleet::new().page()), "No target is being watched");
+}
+
+#[test]
+fn the_daemons_own_trouble_is_shown() {
+    let status = Status {
+        simulated: true,
+        config: Some(ConfigStatus { loaded: at(0), error: Some("bad key".into()) }),
+        store: Some(StoreStatus { error: Some("disk full".into()), ..Default::default() }),
+        budgets: [("a", 9), ("b", 10)]
+            .map(|(name, tokens_spent)| BudgetStatus { target: name.into(), tokens_per_day: 10, tokens_spent })
+            .into(),
+        discovery: vec![DiscoveryStatus { target: "c".into(), replicas: 2, error: Some("no such host".into()) }],
+        ..Default::default()
+    };
+    let page = status_page(&status, &Digest::new(), at(1));
+    assert_in_order(&page, &["Simulated", "bad key", "disk full", "10 tokens for b are spent", "no such host"]);
+    assert!(!page.contains("for a are spent"));
+}
+
+#[test]
+fn what_servers_say_stays_text() {
+    let mut fleet = Fleet::new();
+    let target = fleet.add(MARKUP, 300, worse);
+    let text = || Some(MARKUP.repeat(1000));
+    (target.model, target.version, target.problem) = (text(), text(), text());
+    let series = target.series[0].series.clone();
+    let failed = Round { failure: Some(failure()), server_version: text(), ..Round::new(at(300), series.clone()) };
+    let evidence =
+        Evidence { time: at(300), series, failure: failure(), answer: Some(MARKUP.into()), curl: MARKUP.into() };
+    target.series[0].last_failure = Some(Arc::new(evidence));
+    fleet.digest.add_round(failed);
+    for page in [fleet.page(), fleet.report()] {
+        assert!(!page.contains("<img") && page.contains("&lt;img src=x"));
+        assert!(page.matches("&lt;img").count() < 200, "long texts are cut");
+    }
+}
+
+#[test]
+fn a_thousand_targets_are_all_listed_with_the_troubled_first_and_few_charts() {
+    let mut fleet = Fleet::new();
+    for index in 0..1000 {
+        fleet.add(&format!("t{index}"), 2, steady).up = Some(index != 700);
+    }
+    fleet.add("worst", 300, worse);
+    let page = fleet.page();
+    assert_in_order(&page, &["1 regressed", "1 down", "999 learning", "Targets", "=worst", "=t700", "=t0", "=t999"]);
+    assert_eq!(page.matches("<figure").count(), 12);
+    assert!(page.len() < 400_000, "{}", page.len());
+}

@@ -1,0 +1,182 @@
+//! What a page says, before it is laid out. The status page and the report each fill it in their own way.
+
+use std::cmp::Ordering;
+
+use chrono::{DateTime, Utc};
+
+use super::words;
+use crate::model::{Cause, Evidence, ReplicaName, Series, Signal, TargetName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Warn,
+    Idle,
+    Good,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Idle => "idle",
+            Self::Good => "good",
+        }
+    }
+}
+
+/// The gravest first. A replica is in the gravest state of its series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Regressed,
+    Down,
+    Failing,
+    /// A regression would go unseen.
+    Blind,
+    /// In a report: it regressed, and that ended within the period.
+    Recovered,
+    /// It has a finding that is not worth waking anyone for.
+    Notice,
+    Paused,
+    Waiting,
+    Learning,
+    Normal,
+    /// In a report: no regression is on record.
+    Quiet,
+    Unsupported,
+}
+
+impl State {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Regressed => "regressed",
+            Self::Down => "down",
+            Self::Failing => "failing",
+            Self::Blind => "not measured",
+            Self::Notice => "worth a look",
+            Self::Recovered => "regression ended",
+            Self::Paused => "paused",
+            Self::Waiting => "no round yet",
+            Self::Learning => "learning",
+            Self::Normal => "normal",
+            Self::Quiet => "no finding",
+            Self::Unsupported => "unsupported",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Regressed | Self::Down | Self::Failing => Tone::Bad,
+            Self::Blind | Self::Notice | Self::Recovered => Tone::Warn,
+            Self::Paused | Self::Waiting | Self::Learning | Self::Unsupported => Tone::Idle,
+            Self::Normal | Self::Quiet => Tone::Good,
+        }
+    }
+}
+
+pub struct View<'a> {
+    pub tone: Tone,
+    pub headline: String,
+    /// The gravest first.
+    pub findings: Vec<FindingView<'a>>,
+    /// About decodewatch itself.
+    pub notes: Vec<Note>,
+    /// The gravest first.
+    pub replicas: Vec<ReplicaView<'a>>,
+    /// `None` in a report, which has no present and nothing to link to.
+    pub now: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Note {
+    pub tone: Tone,
+    pub text: String,
+}
+
+impl Note {
+    pub fn new(tone: Tone, text: impl Into<String>) -> Self {
+        Self { tone, text: text.into() }
+    }
+}
+
+pub struct FindingView<'a> {
+    pub target: &'a TargetName,
+    pub replica: &'a ReplicaName,
+    pub tone: Tone,
+    pub cause: Cause,
+    pub change: Option<f64>,
+    /// When, and in which workloads.
+    pub extent: String,
+    pub summary: Option<&'a str>,
+    pub advice: &'a str,
+}
+
+pub struct ReplicaView<'a> {
+    pub target: &'a TargetName,
+    pub replica: &'a ReplicaName,
+    pub state: State,
+    /// Its gravest finding, in a few words.
+    pub gist: Option<String>,
+    /// What the server is.
+    pub facts: Vec<String>,
+    pub notes: Vec<Note>,
+    /// The gravest first.
+    pub series: Vec<SeriesView<'a>>,
+}
+
+pub struct SeriesView<'a> {
+    pub series: &'a Series,
+    pub state: State,
+    /// The latest in the status page, the mean in a report.
+    pub overhead: Option<f64>,
+    pub facts: Vec<String>,
+    pub notes: Vec<Note>,
+    pub baselines: Vec<(Signal, f64)>,
+    pub onsets: Vec<Onset>,
+    pub evidence: Option<&'a Evidence>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Onset {
+    pub signal: Signal,
+    pub since: DateTime<Utc>,
+    pub ended: Option<DateTime<Utc>>,
+}
+
+impl View<'_> {
+    /// A page about one target has room for more of it.
+    pub fn is_of_one_target(&self) -> bool {
+        self.replicas.windows(2).all(|pair| pair[0].target == pair[1].target)
+    }
+}
+
+impl FindingView<'_> {
+    /// Sorts the gravest first: structured output, then the greatest change.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let rank = |finding: &Self| (finding.tone, subject(finding.cause).0);
+        let change = |finding: &Self| finding.change.unwrap_or(f64::INFINITY);
+        rank(self).cmp(&rank(other)).then(change(other).total_cmp(&change(self)))
+    }
+}
+
+/// What the first of the findings says has regressed, and all the targets of which that is so.
+pub fn regressed(findings: &[FindingView<'_>]) -> Option<(&'static str, String)> {
+    let first = findings.first()?;
+    let alike =
+        findings.iter().filter(|other| other.tone == first.tone && subject(other.cause) == subject(first.cause));
+    Some((subject(first.cause).1, words::targets(alike.map(|finding| &**finding.target))))
+}
+
+/// Its rank and its name.
+fn subject(cause: Cause) -> (u8, &'static str) {
+    match cause {
+        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::NotEnforced => (0, "Structured output"),
+        Cause::DecodingSlower => (1, "All decoding"),
+        Cause::FirstTokenLater => (2, "Time to first output"),
+        Cause::SpeechSlower => (3, "Speech"),
+        Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica | Cause::Busy | Cause::ProberStarved => {
+            (4, "Speed")
+        }
+    }
+}

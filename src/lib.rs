@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod backend;
+mod bench;
 mod cli;
 mod conformance;
 mod detect;

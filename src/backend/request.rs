@@ -3,10 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Backend, Decoder};
-use crate::model::{Api, Arm, Ask, Constraint, Prompt, Target, TextAsk};
-
-/// Fields that hold a reply to a length. Beside a constraint they break its grammar, or the server.
-const LENGTH_PINS: [&str; 3] = ["ignore_eos", "min_tokens", "min_new_tokens"];
+use crate::model::{Api, Arm, Ask, Constraint, LENGTH_PINS, Prompt, Target, TextAsk};
 
 /// To whom a request goes, and in which arm.
 pub struct Call<'a> {

@@ -1,8 +1,11 @@
 //! One file a command: flags in, exit status out.
 
 mod backtest;
+mod bench;
 mod history;
+mod load;
 mod logging;
+mod merge;
 mod output;
 mod report;
 mod simulate;
@@ -23,6 +26,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Load-test a server, with the flags and result file of vLLM's structured-output benchmark
+    Bench(Box<bench::Flags>),
+    /// Join the result files of a load's shards
+    Merge(merge::Flags),
     /// Run the detector over recorded rounds
     Backtest(backtest::Flags),
     /// Export or import the stored rounds
@@ -61,6 +68,8 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Backtest(flags) => backtest::run(&flags),
+        Command::Bench(flags) => bench::run(&flags),
+        Command::Merge(flags) => merge::run(&flags),
         Command::History(command) => history::run(command),
         Command::Report(flags) => report::run(&flags),
         Command::Simulate(flags) => simulate::run(flags),

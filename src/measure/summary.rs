@@ -55,7 +55,7 @@ pub(super) fn failure(sample: &Sample) -> Option<Failure> {
 }
 
 /// The pace of an answer that is long enough to have one.
-pub(super) fn pace(sample: &Sample) -> Option<f64> {
+pub fn pace(sample: &Sample) -> Option<f64> {
     sample.answer_tpot.filter(|_| sample.answer_tokens >= Some(FEWEST_TOKENS)).map(|tpot| tpot.0)
 }
 

@@ -7,6 +7,9 @@ use serde_json::{Map, Value};
 
 use super::{Constraint, Kind, WorkloadName, spelled_enum};
 
+/// Fields that hold a reply to a length. Beside a constraint they break its grammar, or the server.
+pub const LENGTH_PINS: [&str; 3] = ["ignore_eos", "min_tokens", "min_new_tokens"];
+
 spelled_enum! {
     /// Whether a request carries its constraint.
     pub enum Arm {

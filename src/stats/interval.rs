@@ -1,6 +1,6 @@
 //! Means, and how sure they are.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// `None` for no values, never zero.
@@ -9,8 +9,8 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(sum / count).filter(|mean: &f64| mean.is_finite())
 }
 
-/// A 95% confidence interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// A confidence interval: a 95% one, unless its holder says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Interval {
     pub low: f64,
     pub high: f64,

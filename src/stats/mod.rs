@@ -1,5 +1,11 @@
 //! Histograms, intervals and robust estimates.
 
+mod blocks;
+mod change;
+mod distribution;
 mod interval;
 
+pub use blocks::Blocks;
+pub use change::{Change, Estimate};
+pub use distribution::Distribution;
 pub use interval::{Interval, mean};

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod enforcement;
+pub mod traffic;
 mod unique;
 mod words;
 

@@ -1,0 +1,40 @@
+//! Load tests, and the decisions that are made from them.
+
+mod console;
+mod dataset;
+mod load;
+mod measured;
+mod merge;
+mod reader;
+mod requests;
+mod run;
+mod session;
+mod tally;
+mod writer;
+
+pub use dataset::{Dataset, Shaping};
+pub use load::{Load, Shard};
+pub use measured::Measured;
+pub use merge::{Merged, merge};
+pub use reader::ResultFile;
+pub use requests::Requests;
+pub use run::{Run, Settings};
+pub use session::{Finished, Server, Session, Stop, Watcher};
+pub use tally::{Limits, Tally, Timing};
+pub use writer::{Destination, ResultWriter};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command line or a file is at fault.
+    #[error("{0}")]
+    Usage(String),
+    /// The server is.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<String> for Error {
+    fn from(cause: String) -> Self {
+        Self::Usage(cause)
+    }
+}

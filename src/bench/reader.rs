@@ -1,0 +1,159 @@
+//! Reads a result file, ours or one of vLLM's, without holding its per-request lists.
+
+use std::fmt;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::Run;
+use super::run::FORMAT_VERSION;
+use super::writer::List;
+use crate::model::{FileError, read_text_file};
+
+/// For a file that must be mended in memory before it is JSON.
+const MENDING_LIMIT: u64 = 1 << 30;
+
+pub struct ResultFile {
+    pub path: PathBuf,
+    /// Every key but the lists.
+    pub keys: Map<String, Value>,
+    mended: Option<String>,
+}
+
+type OnItem<'a> = &'a mut dyn FnMut(List, &RawValue);
+
+impl ResultFile {
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let mut file = Self { path: path.to_owned(), keys: Map::new(), mended: None };
+        // A pipe can be read only once.
+        file.keys = match path.is_file().then(|| file.read(None)) {
+            Some(Ok(keys)) => keys,
+            _ => {
+                file.mended = Some(without_python_numbers(&read_text_file(path, MENDING_LIMIT)?));
+                file.read(None)?
+            }
+        };
+        Ok(file)
+    }
+
+    /// `None` for a file that another program wrote.
+    pub fn run(&self) -> Result<Option<Run>, FileError> {
+        let (Some(version), Some(run)) = (self.keys.get("format_version"), self.keys.get("run")) else {
+            return Ok(None);
+        };
+        if *version != FORMAT_VERSION {
+            return Err(self.error(format!("has format version {version}; a newer decodewatch is needed to read it")));
+        }
+        serde::Deserialize::deserialize(run)
+            .map(Some)
+            .map_err(|error| self.error(format!("its `run` is damaged: {error}")))
+    }
+
+    pub(super) fn each_item(&self, on_item: OnItem<'_>) -> Result<(), FileError> {
+        self.read(Some(on_item)).map(drop)
+    }
+
+    pub(super) fn error(&self, cause: impl Into<String>) -> FileError {
+        FileError { path: self.path.clone(), cause: cause.into() }
+    }
+
+    fn read(&self, on_item: Option<OnItem<'_>>) -> Result<Map<String, Value>, FileError> {
+        fn whole<'de>(
+            source: impl serde_json::de::Read<'de>,
+            keys: Keys<'_>,
+        ) -> serde_json::Result<Map<String, Value>> {
+            let mut parser = serde_json::Deserializer::new(source);
+            let keys = parser.deserialize_map(keys)?;
+            parser.end().map(|()| keys)
+        }
+        let read = match &self.mended {
+            Some(text) => whole(serde_json::de::StrRead::new(text), Keys(on_item)),
+            None => {
+                let file = File::open(&self.path).map_err(|error| self.error(format!("cannot be read: {error}")))?;
+                whole(serde_json::de::IoRead::new(BufReader::new(file)), Keys(on_item))
+            }
+        };
+        read.map_err(|error| self.error(format!("is not a benchmark's result file: {error}")))
+    }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON does not have. They become null.
+fn without_python_numbers(text: &str) -> String {
+    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
+    let (mut in_string, mut escaped) = (false, false);
+    while let Some(next) = rest.chars().next() {
+        if !in_string
+            && let Some(after) = ["NaN", "Infinity", "-Infinity"].iter().find_map(|word| rest.strip_prefix(word))
+        {
+            mended.push_str("null");
+            rest = after;
+            continue;
+        }
+        in_string ^= next == '"' && !escaped;
+        escaped = in_string && next == '\\' && !escaped;
+        mended.push(next);
+        rest = &rest[next.len_utf8()..];
+    }
+    mended
+}
+
+struct Keys<'a>(Option<OnItem<'a>>);
+
+impl<'de> Visitor<'de> for Keys<'_> {
+    type Value = Map<String, Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut keys = Map::new();
+        while let Some(key) = map.next_key::<String>()? {
+            match (key.parse(), &mut self.0) {
+                (Ok(list), Some(on_item)) => map.next_value_seed(Items(list, *on_item))?,
+                (Ok(_), None) => drop(map.next_value::<IgnoredAny>()?),
+                (Err(_), _) => drop(keys.insert(key, map.next_value()?)),
+            }
+        }
+        Ok(keys)
+    }
+}
+
+struct Items<'a>(List, OnItem<'a>);
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a list for {}", self.0)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            (self.1)(self.0, &item);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pythons_numbers_are_mended_but_not_inside_texts() {
+        assert_eq!(without_python_numbers(r#"["é NaN\" NaN\\", NaN, -Infinity]"#), r#"["é NaN\" NaN\\", null, null]"#);
+    }
+}

@@ -1,0 +1,68 @@
+//! A dataset in one server's dialect.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Dataset;
+use super::load::Planned;
+use crate::measure::{Endpoint, Judge, Prepared};
+use crate::model::{Arm, Constraint};
+use crate::workload::made_unique;
+
+/// The bodies of a longer dataset are built again as they are needed, to save memory.
+const MOST_KEPT: usize = 4096;
+
+pub struct Requests<'a> {
+    pub dataset: &'a Dataset,
+    endpoint: Endpoint,
+    judges: Vec<Judge>,
+    /// By entry, then by arm.
+    kept: Vec<[Option<Arc<Prepared>>; 2]>,
+}
+
+impl<'a> Requests<'a> {
+    /// Builds every request once, so that one which the server cannot take is found before any is sent.
+    pub(super) fn new(dataset: &'a Dataset, endpoint: &Endpoint, constrained: bool) -> Result<Self, String> {
+        let mut requests = Self { dataset, endpoint: endpoint.clone(), judges: Vec::new(), kept: Vec::new() };
+        let mut judges = HashMap::new();
+        for entry in &dataset.entries {
+            let prepare = |arm| match endpoint.prepare(entry.ask.clone(), arm) {
+                Ok(request) => Ok(Arc::new(request)),
+                Err(unsupported) => Err(format!("{}: {}", dataset.place(entry), unsupported.0)),
+            };
+            let arms = [Some(prepare(Arm::Control)?), constrained.then(|| prepare(Arm::Constrained)).transpose()?];
+            if requests.kept.len() < MOST_KEPT {
+                requests.kept.push(arms);
+            }
+            if dataset.unique && made_unique(&entry.ask, 0).is_none() {
+                return Err(format!("{}: the schema cannot be varied; give it `properties`", dataset.place(entry)));
+            }
+            let judge = judges.entry(entry.ask.constraint().map(address)).or_insert_with(|| Judge::new(&entry.ask));
+            requests.judges.push(judge.clone());
+        }
+        Ok(requests)
+    }
+
+    pub(super) fn build(&self, planned: &Planned) -> Option<(Arc<Prepared>, Judge)> {
+        let (ask, judge) = (&self.dataset.entries.get(planned.entry)?.ask, self.judges.get(planned.entry)?);
+        if self.dataset.unique && planned.arm == Arm::Constrained {
+            // Not from the seed: the server's cache outlives a run.
+            let request = self.endpoint.prepare(made_unique(ask, rand::random())?, planned.arm).ok()?;
+            let judge = Judge::new(&request.ask);
+            return Some((Arc::new(request), judge));
+        }
+        let kept = self.kept.get(planned.entry).and_then(|arms| arms[planned.arm as usize].clone());
+        Some((kept.or_else(|| self.endpoint.prepare(ask.clone(), planned.arm).ok().map(Arc::new))?, judge.clone()))
+    }
+}
+
+/// Equal constraints of one dataset share their memory, so its address tells them apart.
+fn address(constraint: &Constraint) -> usize {
+    match constraint {
+        Constraint::JsonObject => 0,
+        Constraint::Schema(schema) => Arc::as_ptr(schema).addr(),
+        Constraint::Regex(text) | Constraint::Grammar(text) => Arc::as_ptr(text).addr(),
+        Constraint::Choice(choices) => Arc::as_ptr(choices).addr(),
+        Constraint::Tool(tool) => Arc::as_ptr(tool).addr(),
+    }
+}

@@ -1,0 +1,213 @@
+//! One request of a traffic file: an OpenAI body, a batch line, or a prompt beside its constraint.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::Entry;
+use crate::model::{Ask, AudioFormat, Constraint, Prompt, SpeechAsk, TextAsk, Tool};
+
+const DEFAULT_MAX_TOKENS: u32 = 256;
+/// The target decides these, or they belong to the file and not to the request.
+const DROPPED: [&str; 7] = ["model", "stream", "stream_options", "n", "id", "custom_id", "guided_decoding_backend"];
+/// Other keys go to the server, which would ignore a misspelling of one of these.
+const OWN_KEYS: [&str; 11] = [
+    "prompt",
+    "messages",
+    "schema",
+    "regex",
+    "grammar",
+    "choice",
+    "weight",
+    "timestamp",
+    "max_tokens",
+    "response_format",
+    "structured_outputs",
+];
+
+type Reader = fn(Value) -> Result<Option<Constraint>, String>;
+const CONSTRAINT_KEYS: [(&[&str], Reader); 6] = [
+    (&["schema", "json_schema", "guided_json"], schema),
+    (&["regex", "guided_regex"], regex),
+    (&["grammar", "guided_grammar", "ebnf"], grammar),
+    (&["choice", "choices", "guided_choice"], choice),
+    (&["response_format"], response_format),
+    (&["structured_outputs"], structured_outputs),
+];
+
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn of(value: Value, what: &str) -> Result<Self, String> {
+        let Value::Object(map) = value else { return Err(format!("{what} must be a JSON object")) };
+        Ok(Self(map.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect()))
+    }
+
+    /// Removes every one of the keys, and returns the first that has a value.
+    fn take(&mut self, keys: &[&str]) -> Option<Value> {
+        keys.iter().fold(None, |found, key| found.or(self.0.shift_remove(*key).filter(|value| !value.is_null())))
+    }
+}
+
+pub(super) fn entry(json: &str, line: usize) -> Result<Entry, String> {
+    let mut fields = Fields::of(serde_json::from_str(json).map_err(|error| without_place(&error))?, "a request")?;
+    let weight = fields.take(&["weight"]).map(|weight| {
+        number(&weight).filter(|weight| (0.0..=1e15).contains(weight)).ok_or("weight must be a number, 0 or more")
+    });
+    let timestamp = fields
+        .take(&["timestamp"])
+        .map(|time| seconds(&time).ok_or("timestamp must be seconds, or a time such as 2026-01-05T10:00:00Z"));
+    let expected = fields.take(&["expected", "completion"]).map(|text| text_of(&text));
+    if let Some(body) = fields.take(&["body"]) {
+        fields = Fields::of(body, "body")?;
+    }
+    Ok(Entry { weight: weight.transpose()?, timestamp: timestamp.transpose()?, expected, line, ask: ask(fields)? })
+}
+
+/// The parser counts lines from the value's start, so its place would mislead.
+pub(super) fn without_place(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number: &f64| number.is_finite())
+}
+
+fn seconds(value: &Value) -> Option<f64> {
+    // No date in seconds is this large, so it counts milliseconds, microseconds or nanoseconds since 1970.
+    let in_seconds = |count: f64| [1.0, 1e3, 1e6, 1e9].map(|unit| count / unit).into_iter().find(|s| s.abs() < 1e11);
+    if let Some(count) = number(value) {
+        return in_seconds(count);
+    }
+    let text = value.as_str()?.trim();
+    let time = text.parse::<chrono::DateTime<chrono::Utc>>().or_else(|_| format!("{text}Z").parse()).ok()?;
+    Some(time.timestamp_micros() as f64 / 1e6)
+}
+
+fn ask(mut fields: Fields) -> Result<Ask, String> {
+    fields.take(&DROPPED);
+    let prompt = match fields.take(&["messages", "prompt"]) {
+        Some(Value::String(text)) if !text.trim().is_empty() => Prompt::Text(text.into()),
+        Some(Value::Array(messages)) if !messages.is_empty() && messages.iter().all(|m| m["role"].is_string()) => {
+            Prompt::Messages(messages.into())
+        }
+        Some(_) => return Err("the prompt must be a text, or a list of messages that each have a role".into()),
+        None => return speech(fields),
+    };
+    let max_tokens = match fields.take(&["max_completion_tokens", "max_tokens"]) {
+        None => DEFAULT_MAX_TOKENS,
+        Some(limit) => number(&limit)
+            .filter(|limit| limit.fract() == 0.0 && (1.0..=1e7).contains(limit))
+            .ok_or("max_tokens must be a whole number from 1 to 10000000")? as u32,
+    };
+    // The OpenAI SDK's way to pass a server's own fields.
+    if let Some(extra) = fields.take(&["extra_body"]) {
+        fields.0.extend(Fields::of(extra, "extra_body")?.0);
+    }
+    let constraint = constraint(&mut fields)?;
+    for key in fields.0.keys() {
+        if let Some(meant) = OWN_KEYS.iter().find(|own| strsim::damerau_levenshtein(key, own) == 1) {
+            return Err(format!("unknown key {key:?}; did you mean {meant:?}?"));
+        }
+    }
+    Ok(Ask::Text(TextAsk { prompt, constraint, max_tokens, extra: fields.0 }))
+}
+
+fn speech(mut fields: Fields) -> Result<Ask, String> {
+    let (Some(Value::String(text)), Some(voice)) = (fields.take(&["input"]), fields.take(&["voice"])) else {
+        return Err("has no `prompt` or `messages` (nor `input` and `voice`, for speech)".into());
+    };
+    let format = fields.take(&["response_format"]).map_or(Ok(AudioFormat::Wav), |format| text_of(&format).parse());
+    let format = format.map_err(|cause| format!("response_format: {cause}"))?;
+    Ok(Ask::Speech(SpeechAsk { text: text.into(), voice: Some(text_of(&voice)), format, sample_rate: None }))
+}
+
+fn constraint(fields: &mut Fields) -> Result<Option<Constraint>, String> {
+    let mut found = Vec::from_iter(forced_tool(fields)?);
+    for (keys, read) in CONSTRAINT_KEYS {
+        found.extend(fields.take(keys).map(read).transpose()?.flatten());
+    }
+    found.dedup();
+    match &found[..] {
+        [one, other, ..] => Err(format!("has two constraints, {} and {}; keep one", one.kind(), other.kind())),
+        _ => Ok(found.pop()),
+    }
+}
+
+fn schema(value: Value) -> Result<Option<Constraint>, String> {
+    let value = match value {
+        Value::String(text) => {
+            serde_json::from_str(&text).map_err(|error| format!("the schema is not JSON: {error}"))?
+        }
+        value => value,
+    };
+    if value.is_object() {
+        Ok(Some(Constraint::Schema(Arc::new(value))))
+    } else {
+        Err("the schema must be a JSON object".into())
+    }
+}
+
+fn regex(value: Value) -> Result<Option<Constraint>, String> {
+    Ok(Some(Constraint::Regex(value.as_str().ok_or("the regex must be a text")?.into())))
+}
+
+fn grammar(value: Value) -> Result<Option<Constraint>, String> {
+    Ok(Some(Constraint::Grammar(value.as_str().ok_or("the grammar must be a text")?.into())))
+}
+
+fn choice(value: Value) -> Result<Option<Constraint>, String> {
+    let choices: Vec<String> = serde_json::from_value(value).map_err(|_| "choice must be a list of texts")?;
+    Ok(Some(Constraint::Choice(choices.into())))
+}
+
+fn response_format(format: Value) -> Result<Option<Constraint>, String> {
+    let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| format.pointer(pointer)).cloned();
+    let own_schema = first(&["/json_schema/schema", "/schema", "/value"]);
+    match format["type"].as_str().unwrap_or("") {
+        "text" => Ok(None),
+        "json_object" if own_schema.is_none() => Ok(Some(Constraint::JsonObject)),
+        "json_schema" | "json" | "json_object" => {
+            schema(own_schema.ok_or("response_format has no json_schema.schema")?)
+        }
+        "regex" | "regex_schema" => regex(first(&["/regex", "/regex_schema", "/value"]).unwrap_or_default()),
+        "ebnf" => grammar(first(&["/ebnf"]).unwrap_or_default()),
+        _ => Err("the type of response_format must be text, json_object, json_schema, regex or ebnf".into()),
+    }
+}
+
+fn structured_outputs(value: Value) -> Result<Option<Constraint>, String> {
+    let readers: [(&str, Reader); 4] = [("json", schema), ("regex", regex), ("grammar", grammar), ("choice", choice)];
+    match readers.into_iter().find(|(key, _)| !value[key].is_null()) {
+        Some((key, read)) => read(value[key].clone()),
+        None if value["json_object"] == true => Ok(Some(Constraint::JsonObject)),
+        None => Err("structured_outputs must hold json, json_object, regex, grammar or choice".into()),
+    }
+}
+
+/// Tools that the model is free to leave alone constrain nothing, and go to the server as they are.
+fn forced_tool(fields: &mut Fields) -> Result<Option<Constraint>, String> {
+    let Some(choice) = fields.0.get("tool_choice") else { return Ok(None) };
+    let tools = fields.0.get("tools").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let tool = match (choice["function"]["name"].as_str(), tools) {
+        (Some(name), _) => tools.iter().find(|tool| tool["function"]["name"] == name),
+        (None, _) if choice != "required" => return Ok(None),
+        (None, [only]) => Some(only),
+        (None, _) => None,
+    };
+    let function = &tool.ok_or("a forced call can be checked only if tool_choice names one of `tools`")?["function"];
+    let tool = Tool {
+        name: function["name"].as_str().ok_or("the tool has no function.name")?.into(),
+        description: function["description"].as_str().unwrap_or("").into(),
+        parameters: function.get("parameters").cloned().unwrap_or_else(|| json!({ "type": "object" })),
+    };
+    // Other tools stay, as part of the prompt.
+    let alone = tools.len() == 1;
+    fields.take(if alone { &["tool_choice", "tools"] } else { &["tool_choice"] });
+    Ok(Some(Constraint::Tool(Arc::new(tool))))
+}

@@ -1,0 +1,146 @@
+//! A user's own requests, from a JSONL file.
+
+mod line;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::value::RawValue;
+
+use crate::model::{Ask, Constraint, FileError, Kind, LENGTH_PINS, read_text_file};
+
+/// The file is held in memory.
+const FILE_LIMIT: u64 = 256 << 20;
+/// A probe's cycle through weighted requests is at least this long.
+const SHORTEST_CYCLE: usize = 100;
+
+/// One request of a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub ask: Ask,
+    /// Where it stands in its file, from 1.
+    pub line: usize,
+    pub weight: Option<f64>,
+    /// In seconds, from any origin. Either every entry has one or none has.
+    pub timestamp: Option<f64>,
+    /// A reference answer, which is passed on to the result file.
+    pub expected: Option<String>,
+}
+
+/// Says what is wrong with a constraint. It is asked once for each distinct one.
+pub type Check<'a> = &'a dyn Fn(&Constraint) -> Result<(), String>;
+
+/// The file's requests: at least one, in the order of their timestamps if they have any.
+pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
+    parse(&read_text_file(path, FILE_LIMIT)?, check).map_err(|cause| FileError { path: path.to_owned(), cause })
+}
+
+/// The requests for a probe to take in turn: those of one kind, each about as often as its weight says, and
+/// with no pinned length. Without a `kind`, the file must hold only one.
+pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<Ask>, FileError> {
+    cycle(load(path, check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
+}
+
+fn parse(text: &str, check: Check<'_>) -> Result<Vec<Entry>, String> {
+    let mut entries = Vec::new();
+    let mut known = HashMap::new();
+    for (line, json) in values(text)? {
+        let entry = line::entry(json, line).and_then(|mut entry| {
+            share_constraint(&mut entry.ask, &mut known, check)?;
+            Ok(entry)
+        });
+        entries.push(entry.map_err(|cause| format!("line {line}: {cause}"))?);
+    }
+    let first = entries.first().ok_or("holds no request; write one JSON object a line")?;
+    if let Some(odd) = entries.iter().find(|entry| entry.timestamp.is_some() != first.timestamp.is_some()) {
+        let (with, without) = if odd.timestamp.is_some() { (odd, first) } else { (first, odd) };
+        return Err(format!("line {}: has no timestamp, but line {} has; give all or none", without.line, with.line));
+    }
+    if let Some(both) = entries.iter().find(|entry| entry.timestamp.is_some() && entry.weight.is_some()) {
+        return Err(format!("line {}: has a weight and a timestamp; a file takes one or the other", both.line));
+    }
+    entries.retain(|entry| entry.weight != Some(0.0));
+    entries.sort_by(|a, b| a.timestamp.unwrap_or(0.0).total_cmp(&b.timestamp.unwrap_or(0.0)));
+    if entries.is_empty() { Err("every weight is 0".into()) } else { Ok(entries) }
+}
+
+/// Each JSON value and the line on which it starts. Values may be indented, or be the items of one array.
+fn values(text: &str) -> Result<Vec<(usize, &str)>, String> {
+    let (mut counted, mut line) = (0, 1);
+    let mut line_of = |part: &str| {
+        let offset = part.as_ptr().addr() - text.as_ptr().addr();
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
+        counted = offset;
+        line
+    };
+    if text.trim_start().starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| not_json(error.line(), &error))?;
+        return Ok(items.into_iter().map(|item| (line_of(item.get()), item.get())).collect());
+    }
+    let (mut rest, mut found) = (text, Vec::new());
+    loop {
+        // Files that were joined end to end have byte-order marks inside.
+        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let Some(value) = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() else {
+            return Ok(found);
+        };
+        let line = line_of(rest);
+        let json = value.map_err(|error| not_json(line, &error))?.get();
+        found.push((line, json));
+        rest = &rest[json.len()..];
+    }
+}
+
+fn not_json(line: usize, error: &serde_json::Error) -> String {
+    format!("line {line}: is not JSON ({}); write one JSON object a line", line::without_place(error))
+}
+
+/// Keeps one copy of each constraint, since real traffic repeats a few large schemas.
+fn share_constraint(ask: &mut Ask, known: &mut HashMap<String, Constraint>, check: Check<'_>) -> Result<(), String> {
+    let Ask::Text(text) = ask else { return Ok(()) };
+    let Some(constraint) = &mut text.constraint else { return Ok(()) };
+    let key = serde_json::to_string(constraint).map_err(|error| error.to_string())?;
+    if let Some(shared) = known.get(&key) {
+        constraint.clone_from(shared);
+    } else {
+        check(constraint)?;
+        known.insert(key, constraint.clone());
+    }
+    Ok(())
+}
+
+fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Ask>, String> {
+    entries.retain(|entry| kind.is_none_or(|kind| entry.ask.kind() == kind));
+    let first = entries.first().ok_or_else(|| format!("holds no request of kind {}", kind.unwrap_or(Kind::Text)))?;
+    if let Some(other) = entries.iter().find(|entry| entry.ask.kind() != first.ask.kind()) {
+        return Err(format!(
+            "line {}: is of kind {}, but line {} of kind {}; choose one with the workload's `kind`",
+            other.line,
+            other.ask.kind(),
+            first.line,
+            first.ask.kind()
+        ));
+    }
+    let weight = |entry: &Entry| entry.weight.unwrap_or(1.0);
+    let total: f64 = entries.iter().map(weight).sum();
+    let even = entries.iter().all(|entry| weight(entry) == weight(first));
+    let length = if even { entries.len() } else { entries.len().max(SHORTEST_CYCLE) };
+    // Each request's turns are spread evenly over the cycle, so that any stretch of rounds sees the same mix.
+    let mut turns = Vec::new();
+    for (at, entry) in entries.iter().enumerate() {
+        let times = (weight(entry) / total * length as f64).round().max(1.0);
+        let phase = (at as f64 + 0.5) / entries.len() as f64;
+        turns.extend((0..times as u32).map(|turn| ((f64::from(turn) + phase) / times, entry)));
+    }
+    turns.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(turns.into_iter().map(|(_, entry)| unpinned(entry.ask.clone())).collect())
+}
+
+fn unpinned(mut ask: Ask) -> Ask {
+    if let Ask::Text(text) = &mut ask {
+        text.extra.retain(|key, _| !LENGTH_PINS.contains(&key.as_str()));
+    }
+    ask
+}

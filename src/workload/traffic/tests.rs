@@ -1,0 +1,74 @@
+use super::*;
+
+fn parsed(text: &str) -> Result<Vec<Entry>, String> {
+    parse(text, &|constraint| {
+        if *constraint == Constraint::Regex("(".into()) { Err("unclosed".into()) } else { Ok(()) }
+    })
+}
+
+#[test]
+fn every_way_to_write_a_request_gives_the_same_ask() {
+    let want = &parsed(r#"{"prompt":"p","schema":{"type":"array"},"max_tokens":9}"#).unwrap()[0].ask;
+    assert_eq!(want.kind(), Kind::Json);
+    for text in [
+        r#"{"Prompt":"p","Schema":"{\"type\":\"array\"}","max_tokens":"9","regex":null}"#,
+        r#"{"model":"m","stream":false,"prompt":"p","guided_json":{"type":"array"},"max_completion_tokens":9}"#,
+        r#"{"prompt":"p","extra_body":{"structured_outputs":{"json":{"type":"array"}}},"max_tokens":9}"#,
+        r#"{"custom_id":"1","method":"POST","url":"/v1/completions","body":{"prompt":"p","max_tokens":9,
+            "response_format":{"type":"json_schema","json_schema":{"name":"n","schema":{"type":"array"}}}}}"#,
+        "\n[\n {\"prompt\":\"p\",\"schema\":{\"type\":\"array\"},\"max_tokens\":9}\n]",
+    ] {
+        assert_eq!(&parsed(text).unwrap()[0].ask, want, "{text}");
+    }
+}
+
+#[test]
+fn only_a_forced_tool_is_a_constraint() {
+    for (choice, kind) in
+        [(r#""auto""#, Kind::Text), (r#""required""#, Kind::ToolCall), (r#"{"function":{"name":"f"}}"#, Kind::ToolCall)]
+    {
+        let text = format!(r#"{{"prompt":"p","tools":[{{"function":{{"name":"f"}}}}],"tool_choice":{choice}}}"#);
+        assert_eq!(parsed(&text).unwrap()[0].ask.kind(), kind, "{choice}");
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_by_its_number() {
+    for (line, cause) in [
+        (r#"{"prompt":"p""#, "is not JSON"),
+        ("7", "a request must be a JSON object"),
+        (r#"{"text":"p"}"#, "has no `prompt` or `messages`"),
+        (r#"{"prompt":"p","shema":{}}"#, r#"unknown key "shema"; did you mean "schema"?"#),
+        (r#"{"prompt":"p","regex":"("}"#, "unclosed"),
+        (r#"{"prompt":"p","regex":"a","choice":["a"]}"#, "has two constraints, regex and choice"),
+        (r#"{"prompt":"p","weight":-1}"#, "weight must be"),
+        (r#"{"prompt":"p","max_tokens":0}"#, "max_tokens must be"),
+        (r#"{"prompt":"p","timestamp":"soon"}"#, "timestamp must be"),
+        (&format!("{{\"prompt\":{}{}}}", "[".repeat(9999), "]".repeat(9999)), "recursion limit"),
+    ] {
+        let error = parsed(&format!("{{\"prompt\":\"p\"}}\n\n{line}\n{{\"prompt\":\"p\"}}")).unwrap_err();
+        assert!(error.starts_with(&format!("line 3: {cause}")), "{error}");
+    }
+}
+
+#[test]
+fn timestamps_in_any_spelling_put_the_requests_in_order() {
+    let times = [r#""2026-01-05T11:00:03+01:00""#, "1767607201500", r#""2026-01-05 10:00:02""#, "1767607200"];
+    let entries = parsed(&times.map(|time| format!(r#"{{"prompt":"p","timestamp":{time}}}"#)).join("\n")).unwrap();
+    let got = Vec::from_iter(entries.iter().map(|entry| (entry.line, entry.timestamp.unwrap() - 1_767_607_200.0)));
+    assert_eq!(got, [(4, 0.0), (2, 1.5), (3, 2.0), (1, 3.0)]);
+}
+
+#[test]
+fn a_probe_takes_one_kind_by_weight_and_without_pins() {
+    let entries = parsed(
+        r#"{"prompt":"p","regex":"a","weight":3,"ignore_eos":true}
+           {"prompt":"p","regex":"b"}
+           {"prompt":"p"}"#,
+    )
+    .unwrap();
+    assert!(cycle(entries.clone(), None).unwrap_err().starts_with("line 3: is of kind text, but line 1 of kind regex"));
+    let asks = cycle(entries.clone(), Some(Kind::Regex)).unwrap();
+    assert_eq!(asks[..8].iter().filter(|ask| **ask == entries[1].ask).count(), 2);
+    assert!(asks.iter().all(|ask| matches!(ask, Ask::Text(text) if text.extra.is_empty())));
+}

@@ -30,6 +30,8 @@ pub(super) struct SeriesDigest {
     pub rounds: usize,
     /// Rounds in which a request failed or broke its constraint.
     pub failed: usize,
+    /// Whether its constraint was enforced in one round and not in the next.
+    pub lost_enforcement: bool,
 }
 
 /// What the events say of one replica.
@@ -60,9 +62,11 @@ impl Digest {
             last: round.clone(),
             rounds: 0,
             failed: 0,
+            lost_enforcement: false,
         });
         series.trend.add(&round);
         series.rounds += 1;
+        series.lost_enforcement |= (series.last.enforced, round.enforced) == (Some(true), Some(false));
         series.first = series.first.min(round.time);
         if round.time >= series.last.time {
             series.last.clone_from(&round);

@@ -3,5 +3,6 @@
 mod backtest;
 mod completions;
 mod history;
+mod report;
 mod simulate;
 mod support;

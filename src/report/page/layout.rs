@@ -1,15 +1,15 @@
 //! Lays a view out: the verdict, the findings, then the targets.
 
 use maud::{Markup, html};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::view::{FindingView, Note, ReplicaView, SeriesView, State, Tone, View};
+use super::parts::{badge, facts, folded, name, notes, prose};
+use super::view::{FindingView, Note, ReplicaView, SeriesView, Tone, View};
 use super::{charts, recent, words};
 use crate::model::{Evidence, stable_hash};
 use crate::report::{Digest, percent};
 
-/// Any more findings, notes or rows than these are folded away.
-pub const MOST_FINDINGS: usize = 3;
+/// Any more findings of one cause, notes or rows than these are folded away.
+pub const MOST_FINDINGS: usize = 5;
 const MOST_NOTES: usize = 4;
 const MOST_ROWS: usize = 10;
 
@@ -33,14 +33,12 @@ impl Room {
 
 pub fn body(view: &View<'_>, digest: &Digest) -> Markup {
     let room = Room::of(view);
-    let (first, more) = view.findings.split_at(view.findings.len().min(MOST_FINDINGS));
     html! {
         section.verdict.(view.tone.class()) {
             h1 { (view.headline) }
             @if view.replicas.len() > 1 { (tally(&view.replicas)) }
         }
-        @for found in first { (finding(found, view)) }
-        @if !more.is_empty() { (more_findings(more, view)) }
+        (findings(view))
         @if !view.notes.is_empty() { (own_trouble(&view.notes)) }
         @if view.replicas.len() > 3 { (fleet(view)) }
         @for shown in view.replicas.iter().take(room.replicas) { (replica(shown, view, digest, room.series)) }
@@ -55,10 +53,6 @@ pub fn body(view: &View<'_>, digest: &Digest) -> Markup {
     }
 }
 
-fn badge(state: State) -> Markup {
-    html! { span.badge.(state.tone().class()) { (state.label()) } }
-}
-
 fn tally(replicas: &[ReplicaView<'_>]) -> Markup {
     html! {
         p.facts {
@@ -69,38 +63,31 @@ fn tally(replicas: &[ReplicaView<'_>]) -> Markup {
     }
 }
 
-/// A link to the replica's own page, where there is one to go to.
-fn name(target: &str, replica: &str, view: &View<'_>) -> Markup {
-    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-    html! {
-        @if view.now.is_some() && view.replicas.len() > 1 {
-            a href={ "?target=" (encode(target)) @if !replica.is_empty() { "&replica=" (encode(replica)) } } {
-                (words::place(target, replica))
-            }
-        } @else {
-            (words::place(target, replica))
+/// One card for each cause, so that a roll-out to many replicas reads as the one thing that it is.
+fn findings(view: &View<'_>) -> Markup {
+    let mut groups: Vec<Vec<&FindingView<'_>>> = Vec::new();
+    for found in &view.findings {
+        match groups.iter_mut().find(|group| (group[0].cause, group[0].tone) == (found.cause, found.tone)) {
+            Some(group) => group.push(found),
+            None => groups.push(vec![found]),
         }
     }
+    html! { @for (worst, others) in groups.iter().filter_map(|group| group.split_first()) { (finding(worst, others, view)) } }
 }
 
-/// Backquotes in our own advice set a key or command apart.
-fn prose(text: &str) -> Markup {
-    html! {
-        @if text.matches('`').count().is_multiple_of(2) {
-            @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
-        } @else { (text) }
-    }
-}
-
-fn notes(notes: &[Note]) -> Markup {
-    html! { @for note in notes { p.note.(note.tone.class()) { (prose(&note.text)) } } }
-}
-
-fn facts(facts: &[String]) -> Markup {
-    html! { span.facts.muted { @for fact in facts { span { (fact) } } } }
-}
-
-fn finding(found: &FindingView<'_>, view: &View<'_>) -> Markup {
+fn finding(found: &FindingView<'_>, others: &[&FindingView<'_>], view: &View<'_>) -> Markup {
+    let also = |others: &[&FindingView<'_>]| {
+        html! {
+            @for other in others {
+                p.also {
+                    "Also on " b { (name(other.target, other.replica, view)) }
+                    @if let Some((share, word)) = words::size(other.cause, other.change) { ", " (share) " " (word) }
+                    ". " span.muted { (other.extent) }
+                }
+            }
+        }
+    };
+    let id = format!("more-{}-{}", found.cause, found.tone.class());
     html! {
         article.card.finding.(found.tone.class()) {
             @if let Some((share, word)) = words::size(found.cause, found.change) { div.size { b { (share) } " " (word) } }
@@ -109,33 +96,17 @@ fn finding(found: &FindingView<'_>, view: &View<'_>) -> Markup {
                 p.extent { (found.extent) }
                 @if let Some(summary) = found.summary { p.muted { (words::clip(summary)) } }
                 p { b { "What to try: " } (prose(&words::clip(found.advice))) }
+                (folded(&id, others, MOST_FINDINGS - 1, also))
             }
         }
     }
 }
 
-fn more_findings(more: &[FindingView<'_>], view: &View<'_>) -> Markup {
-    html! {
-        details.card #more-findings {
-            summary { (words::count(more.len(), "more finding")) }
-            @for found in more { (finding(found, view)) }
-        }
-    }
-}
-
 fn own_trouble(all: &[Note]) -> Markup {
-    let (first, more) = all.split_at(all.len().min(MOST_NOTES));
-    html! {
-        section.card.warn {
-            h3 { "decodewatch itself needs attention" }
-            (notes(first))
-            @if !more.is_empty() { details #more-notes { summary { (more.len()) " more" } (notes(more)) } }
-        }
-    }
+    html! { section.card.warn { h3 { "decodewatch itself needs attention" } (folded("more-notes", all, MOST_NOTES, notes)) } }
 }
 
 fn fleet(view: &View<'_>) -> Markup {
-    let (first, more) = view.replicas.split_at(view.replicas.len().min(MOST_ROWS));
     let table = |replicas: &[ReplicaView<'_>]| {
         html! {
             table.stack.fleet {
@@ -146,10 +117,7 @@ fn fleet(view: &View<'_>) -> Markup {
     };
     html! {
         h2 { "Targets" }
-        section.card {
-            (table(first))
-            @if !more.is_empty() { details #more-targets { summary { (more.len()) " more" } (table(more)) } }
-        }
+        section.card { (folded("more-targets", &view.replicas, MOST_ROWS, table)) }
     }
 }
 

@@ -6,6 +6,7 @@ use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State
 use super::{charts, words};
 use crate::model::{Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus};
 use crate::report::Digest;
+use crate::report::trend::Figure;
 
 /// A series is overdue after three of its intervals and this long, which a slow round may take.
 const GRACE_SECONDS: f64 = 300.0;
@@ -180,7 +181,7 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     SeriesView {
         series: &status.series,
         state,
-        overhead: last.and_then(|round| round.overhead).map(|overhead| overhead.ratio),
+        overhead: last.filter(|_| hindrance(target).is_none()).and_then(|round| Figure::Overhead.of(round)),
         facts,
         notes,
         baselines: status.signals.iter().filter_map(|signal| Some((signal.signal, signal.baseline?))).collect(),
@@ -197,7 +198,7 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
     let mut concerns = Vec::new();
     for signal in status.signals.iter().filter(|signal| signal.regressed) {
         let since = signal.since.map(|since| format!(" since {}", words::moment(since, now))).unwrap_or_default();
-        concerns.push((State::Regressed, Some(format!("The {} is worse{since}.", words::signal(signal.signal)))));
+        concerns.push((State::Regressed, Some(format!("The {} has been worse{since}.", words::signal(signal.signal)))));
     }
     if let Some(state) = hindrance(target) {
         concerns.push((state, None));

@@ -3,6 +3,7 @@
 mod charts;
 mod layout;
 mod live;
+mod parts;
 mod past;
 mod recent;
 #[cfg(test)]
@@ -11,7 +12,7 @@ mod view;
 mod words;
 
 use chrono::{DateTime, Utc};
-use maud::{Markup, PreEscaped, html};
+use maud::{PreEscaped, html};
 
 use super::Digest;
 use super::html::shell;
@@ -37,7 +38,7 @@ pub fn status_page(status: &Status, digest: &Digest, now: DateTime<Utc>) -> Stri
         header {
             b.brand { "decodewatch" }
             a #all-targets href="./" { "All targets" }
-            (simulated(status.simulated))
+            @if status.simulated { span.badge.warn { "Simulated: no model is running" } }
             span.stamp #updated data-refresh-seconds=(refresh) { "Updated " (words::date(now)) }
         }
         (layout::body(&view, digest))
@@ -54,12 +55,13 @@ pub fn history_page(digest: &Digest, scope: &[String], now: DateTime<Utc>) -> St
     let view = past::view(digest);
     let series = || digest.series.values();
     let period = series().map(|found| found.first).min().zip(series().map(|found| found.last.time).max());
-    let version = |found: &super::digest::SeriesDigest| found.last.server_version.clone();
+    let mut versions = series().filter_map(|found| found.last.server_version.as_deref());
+    let simulated = versions.any(|version| version.contains("simulated"));
     let body = html! {
         header {
             b.brand { "decodewatch report" }
             @for part in scope { span.muted { (part) } }
-            (simulated(series().filter_map(version).any(|version| version.ends_with("-simulated"))))
+            @if simulated { span.badge.warn { "Holds simulated figures" } }
             @if let Some((first, last)) = period { span.stamp { (words::date(first)) " to " (words::date(last)) } }
         }
         (layout::body(&view, digest))
@@ -78,10 +80,6 @@ pub fn history_page(digest: &Digest, scope: &[String], now: DateTime<Utc>) -> St
 const KEY: &str = "The control is the same request without its constraint; overhead is the share of its speed that the \
                    constraint costs. Where a point stands for several rounds, the line is their mean and the band \
                    their range. Times are UTC.";
-
-fn simulated(simulated: bool) -> Markup {
-    html! { @if simulated { span.badge.warn { "Simulated: no model is running" } } }
-}
 
 /// As often as rounds come, within limits; a large fleet's page is too heavy to fetch that often.
 fn refresh_seconds(status: &Status) -> u32 {

@@ -19,11 +19,13 @@ pub fn view(digest: &Digest) -> View<'_> {
     for ((target, replica), mut series) in grouped {
         series.sort_by_key(|series| series.state);
         let past = digest.replicas.get(&(target.clone(), replica.clone()));
-        let own: Vec<_> = past.iter().flat_map(|past| past.findings.iter().rev()).filter_map(finding).collect();
+        let found = || series.iter().filter_map(|series| digest.series.get(series.series));
+        let lost_enforcement = found().any(|found| found.lost_enforcement);
+        let episodes = past.iter().flat_map(|past| past.findings.iter().rev());
+        let own: Vec<_> = episodes.filter_map(|episode| finding(episode, lost_enforcement)).collect();
         let of_findings = own.iter().map(|(state, _)| *state);
         let state = series.iter().map(|series| series.state).chain(of_findings).min().unwrap_or(State::Quiet);
-        let last =
-            series.iter().filter_map(|series| digest.series.get(series.series)).max_by_key(|found| found.last.time);
+        let last = found().max_by_key(|found| found.last.time);
         let version = last.and_then(|found| found.last.server_version.as_deref());
         let facts = version.map(|version| format!("version {}", words::clip(version))).into_iter().collect();
         let gravest = own.iter().map(|(_, found)| found).min_by(|a, b| a.order(b));
@@ -56,18 +58,14 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
     }
 }
 
-fn finding(Episode { event, since, ended }: &Episode) -> Option<(State, FindingView<'_>)> {
+fn finding(Episode { event, since, ended }: &Episode, lost_enforcement: bool) -> Option<(State, FindingView<'_>)> {
     let cause = event.cause?;
     // An event does not say whether its finding paged, so only the causes that speak of a change count as regressions.
-    let regression = !matches!(
-        cause,
-        Cause::Busy
-            | Cause::ProberStarved
-            | Cause::CpuSaturated
-            | Cause::GpuInefficient
-            | Cause::SlowReplica
-            | Cause::NotEnforced
-    );
+    let regression = match cause {
+        Cause::Busy | Cause::ProberStarved | Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => false,
+        Cause::NotEnforced => lost_enforcement,
+        _ => true,
+    };
     let (state, tone) = match (regression, ended) {
         (true, None) => (State::Regressed, Tone::Bad),
         (true, Some(_)) => (State::Recovered, Tone::Warn),

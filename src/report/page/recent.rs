@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
+use super::parts::folded;
 use super::view::Tone;
 use super::{charts, words};
 use crate::model::{Arm, Event, EventState, NoOverhead, Round};
@@ -21,15 +22,11 @@ const COLUMNS: [(&str, Figure); 5] = [
 
 pub fn events(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
     let newest: Vec<_> = digest.events.iter().rev().collect();
-    let (first, more) = newest.split_at(newest.len().min(MOST_EVENTS));
     let table = |events: &[&Event]| html! { table.stack.events { tbody { @for one in events { (event(one, now)) } } } };
     html! {
-        @if !first.is_empty() {
+        @if !newest.is_empty() {
             h2 { "Latest events" }
-            section.card {
-                (table(first))
-                @if !more.is_empty() { details #more-events { summary { (more.len()) " earlier" } (table(more)) } }
-            }
+            section.card { (folded("more-events", &newest, MOST_EVENTS, table)) }
         }
     }
 }

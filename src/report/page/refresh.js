@@ -3,6 +3,7 @@
 
 const root = document.documentElement;
 root.classList.toggle("narrowed", new URLSearchParams(location.search).has("target"));
+let shown = Date.now();
 
 async function fetchPage() {
   // Not location.href: fetch refuses a URL that holds a password.
@@ -16,8 +17,9 @@ async function fetchPage() {
 
 function show(page) {
   document.title = page.title;
-  // Someone is copying a command or an error.
-  if (String(getSelection())) return;
+  // Someone may be copying a command, but a forgotten selection must not freeze the page.
+  if (String(getSelection()) && Date.now() - shown < 20000) return;
+  shown = Date.now();
   for (const old of document.querySelectorAll("details[id]")) {
     page.getElementById(old.id)?.toggleAttribute("open", old.open);
   }
@@ -30,10 +32,8 @@ function show(page) {
 
 async function refresh() {
   try {
-    if (!document.hidden) {
-      show(await fetchPage());
-      root.classList.remove("offline");
-    }
+    show(await fetchPage());
+    root.classList.remove("offline");
   } catch (error) {
     root.classList.add("offline");
     document.title = "No answer · decodewatch";

@@ -144,6 +144,16 @@ fn a_regression_that_ended_is_history() {
 }
 
 #[test]
+fn findings_of_one_cause_share_a_card_led_by_the_worst() {
+    let mut fleet = Fleet::new();
+    fleet.add("a", 100, worse);
+    fleet.add("b", 100, |minute| if minute < 280 { 0.2 } else { 0.6 });
+    let page = fleet.page();
+    assert_in_order(&page, &["regressed on a and b", "<b>50%</b>", "=b", "Also on", "=a", "25% slower", "04:30:00"]);
+    assert_eq!(page.matches("What to try").count(), 1);
+}
+
+#[test]
 fn all_is_well_is_said_only_of_what_is_being_judged() {
     fn last(target: &mut TargetStatus) -> &mut Round {
         target.series[0].last_round.as_mut().unwrap()

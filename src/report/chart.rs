@@ -215,9 +215,9 @@ impl Plane {
                         }
                         @if from >= 0.0 {
                             line x1=(share(from)) x2=(share(from)) y2="100%" {}
-                            @if named.iter().all(|other| (other - from).abs() > 0.3) {
+                            @if named.iter().all(|other| (other - from).abs() > 0.45) {
                                 @let () = named.push(from);
-                                @let anchor = if from > 0.85 { "end" } else if from < 0.15 { "start" } else { "middle" };
+                                @let anchor = if from > 0.8 { "end" } else if from < 0.2 { "start" } else { "middle" };
                                 text x=(share(from)) y="-5" text-anchor=(anchor) { (mark.name) }
                             }
                         }

@@ -99,8 +99,10 @@ fn normal(view: &SeriesView<'_>, figure: Figure) -> Option<f64> {
 }
 
 fn marks(view: &SeriesView<'_>, digest: &Digest, signals: &[Signal]) -> Vec<Mark> {
+    let of_one_day = digest.series.get(view.series).is_some_and(|found| (found.last.time - found.first).num_days() < 1);
+    let form = if of_one_day { "%H:%M:%S" } else { "%-d %b %H:%M" };
     let onsets = view.onsets.iter().filter(|onset| signals.contains(&onset.signal)).map(|onset| Mark {
-        name: format!("onset {}", onset.since.format("%H:%M:%S")),
+        name: format!("onset {}", onset.since.format(form)),
         x: time_x(onset.since),
         until: Some(onset.ended.map_or(f64::INFINITY, time_x)),
     });

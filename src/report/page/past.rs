@@ -54,7 +54,7 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         (None, State::Failing) => (Tone::Bad, format!("Requests were failing on {those}")),
         (None, State::Blind) => (Tone::Warn, format!("A regression could have gone unseen on {those}")),
         (None, State::Notice) => (Tone::Warn, format!("No regression was recorded, but look at {those}")),
-        (None, _) => (Tone::Good, "No regression was recorded".into()),
+        (None, _) => (Tone::Idle, "No regression was recorded".into()),
     }
 }
 

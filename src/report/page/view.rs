@@ -42,7 +42,7 @@ pub enum State {
     Waiting,
     Learning,
     Normal,
-    /// In a report: no regression is on record.
+    /// In a report: no regression is on record. That is not yet good news, as the rounds may never have been judged.
     Quiet,
     Unsupported,
 }
@@ -60,7 +60,7 @@ impl State {
             Self::Waiting => "no round yet",
             Self::Learning => "learning",
             Self::Normal => "normal",
-            Self::Quiet => "no finding",
+            Self::Quiet => "without findings",
             Self::Unsupported => "unsupported",
         }
     }
@@ -69,8 +69,8 @@ impl State {
         match self {
             Self::Regressed | Self::Down | Self::Failing => Tone::Bad,
             Self::Blind | Self::Notice | Self::Recovered => Tone::Warn,
-            Self::Paused | Self::Waiting | Self::Learning | Self::Unsupported => Tone::Idle,
-            Self::Normal | Self::Quiet => Tone::Good,
+            Self::Paused | Self::Waiting | Self::Learning | Self::Quiet | Self::Unsupported => Tone::Idle,
+            Self::Normal => Tone::Good,
         }
     }
 }

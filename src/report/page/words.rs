@@ -42,7 +42,7 @@ pub fn span(length: TimeDelta) -> String {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),
         seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
+        seconds => format!("{:.1} days", seconds as f64 / 86_400.0),
     }
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
+from typing import cast
 
 from grafana_foundation_sdk.builders import bargauge, heatmap, prometheus, stat, statetimeline, table, timeseries
 from grafana_foundation_sdk.builders import common as build
@@ -10,6 +11,7 @@ from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+from grafana_foundation_sdk.models.table import Options as TableOptions
 
 SOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 SHARE, SECONDS, SPEED, COUNT, TIMES = "percentunit", "s", "suffix: tok/s", "short", "suffix:×"
@@ -173,6 +175,8 @@ def grid(
     panel.with_transformation(model.DataTransformerConfig("merge", options={}))
     panel.with_transformation(model.DataTransformerConfig("organize", options=layout))
     built = panel.no_value(empty).build() if empty else panel.build()
+    # The SDK's default footer is an option that Grafana 12 no longer has.
+    cast(TableOptions, built.options).footer = None
     # Grafana also writes the panel's own text for "no value" in each blank cell.
     override(built, "byRegexp", ".*", {"noValue": "–"})
     _config(built).defaults.thresholds = thresholds(("text",))

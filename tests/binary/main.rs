@@ -3,6 +3,8 @@
 mod backtest;
 mod completions;
 mod history;
+mod lab;
+mod monitoring;
 mod report;
 mod simulate;
 mod support;

@@ -1,0 +1,737 @@
+# promtool test rules deploy/prometheus/rules.test.yml
+#
+# In each test the target `chat` or `voice` fires, and the others, named for why, stay quiet.
+# A series' values are a minute apart.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+group_eval_order: [decodewatch-findings, decodewatch-limits, decodewatch-availability, decodewatch-prober]
+
+tests:
+  - name: two workloads on two replicas of two shards are one alert, with the operator's links
+    interval: 1m
+    external_labels: {grafana_url: 'https://grafana.example', decodewatch_docs_url: 'https://docs.example'}
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+        values: _x4 0.15x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+        values: _x4 180x9 stale
+      - series: decodewatch_finding{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+        values: _x4 0.31x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+        values: _x4 120x9 stale
+      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",replica="r1"}
+        values: 1x20
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",replica="r1"}
+        values: 0.15x20
+      - series: decodewatch_regression{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",replica="r2"}
+        values: 1x20
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",replica="r2"}
+        values: 0.31x20
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="paused",cause="constraints_slower",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="paused",cause="constraints_slower",level="page"}
+        values: _x4 0.2x9 stale
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
+        values: 1x120
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
+      - eval_time: 4m
+        alertname: DecodewatchConstrainedDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: constraints_slower}
+            exp_annotations:
+              summary: "Constrained decoding on chat is 31% slower than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s). json-flat: overhead 15% worse. json-nested: overhead 31% worse."
+              dashboard_url: https://grafana.example/d/decodewatch-structured?var-target=chat
+              runbook_url: https://docs.example/runbooks.md#decodewatchconstraineddecodingregressed
+      - {eval_time: 20m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
+
+  - name: a finding with no size fires, and a paused sidecar does not mute its sibling
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_target_paused{job="decodewatch",instance="b",target="chat"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchDecodingRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: decoding_slower}
+            exp_annotations:
+              summary: "All decoding on chat is slower than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchdecodingregressed
+
+  - name: a restart of the daemon does not end an alert
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
+        values: 1 1 stale _ _ 1 1
+    promql_expr_test:
+      - eval_time: 6m
+        expr: sum(count_over_time(ALERTS{alertname="DecodewatchDecodingRegressed",alertstate="firing"}[390s]))
+        exp_samples: [{labels: "{}", value: 7}]
+
+  - name: a later first token
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
+        values: _x4 1.2x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}
+        values: 1x20
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}
+        values: 1.2x20
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchTtftRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchTtftRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: first_token_later}
+            exp_annotations:
+              summary: "The first output of chat comes 120% later than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s). text: ttft 120% worse."
+              dashboard_url: /d/decodewatch-latency?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchttftregressed
+
+  - name: slower compiling
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
+        values: _x4 2x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchCompileRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchCompileRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: compile_slower}
+            exp_annotations:
+              summary: "Preparing a constraint on chat takes 200% longer than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchcompileregressed
+
+  - name: slower speech
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
+        values: _x4 0.5x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_regression{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}
+        values: 1x20
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}
+        values: 0.5x20
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchSpeechRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchSpeechRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: voice, cause: speech_slower}
+            exp_annotations:
+              summary: "Speech on voice takes 50% longer than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s). tts: rtf 50% worse."
+              dashboard_url: /d/decodewatch-speech?var-target=voice
+              runbook_url: docs/runbooks.md#decodewatchspeechregressed
+
+  - name: a replica that fell behind
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
+        values: _x4 0.25x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="slow_replica",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchSlowReplica, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchSlowReplica
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: slow_replica}
+            exp_annotations:
+              summary: "A replica of chat is 25% slower than its peers"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchslowreplica
+
+  - name: a saturated CPU
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
+        values: _x4 0.4x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="cpu_saturated",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchServerBottleneck, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchServerBottleneck
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: cpu_saturated}
+            exp_annotations:
+              summary: "Constrained decoding on chat is 40% slower than free text, with the CPU saturated"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchserverbottleneck
+
+  - name: lost enforcement
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
+        values: _x4 1x9 stale
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
+        values: _x4 120x9 stale
+      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="json"}
+        values: 1x3 0x9
+      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="regex"}
+        values: 1x3 0x9
+      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="choice"}
+        values: 1x13
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="not_enforced",level="info"}
+        values: _x4 1x9 stale
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchEnforcementLost, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchEnforcementLost
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: not_enforced}
+            exp_annotations:
+              summary: "chat no longer enforces constraints of these kinds: json regex"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchenforcementlost
+
+  - name: overhead over the ceiling
+    interval: 1m
+    input_series:
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="chat",signal="overhead"}
+        values: 0.62x30
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="overhead"}
+        values: 0.4x30
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="brief",signal="overhead"}
+        values: 0.4x9 0.7x9 0.4x9
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="paused",signal="overhead"}
+        values: 0.7x30
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
+        values: 1x120
+    alert_rule_test:
+      - {eval_time: 14m, alertname: DecodewatchOverheadHigh, exp_alerts: []}
+      - eval_time: 19m
+        alertname: DecodewatchOverheadHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat, signal: overhead}
+            exp_annotations:
+              summary: "A constraint costs 62% of the decode speed of chat, which is over the ceiling"
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchoverheadhigh
+
+  - name: speech nears real time, then falls behind it
+    interval: 1m
+    input_series:
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="voice",signal="rtf"}
+        values: 0.85x19 1.2x10
+      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="rtf"}
+        values: 0.7x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: DecodewatchSpeechNearRealTime, exp_alerts: []}
+      - eval_time: 16m
+        alertname: DecodewatchSpeechNearRealTime
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: voice, signal: rtf}
+            exp_annotations:
+              summary: "Speech on voice has little headroom: its real-time factor is 0.85"
+              dashboard_url: /d/decodewatch-speech?var-target=voice
+              runbook_url: docs/runbooks.md#decodewatchspeechnearrealtime
+      - {eval_time: 24m, alertname: DecodewatchSpeechBehindRealTime, exp_alerts: []}
+      - eval_time: 26m
+        alertname: DecodewatchSpeechBehindRealTime
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: voice, signal: rtf}
+            exp_annotations:
+              summary: "Speech on voice is slower than real time: its real-time factor is 1.20"
+              dashboard_url: /d/decodewatch-speech?var-target=voice
+              runbook_url: docs/runbooks.md#decodewatchspeechbehindrealtime
+
+  - name: violations, at a round in ten minutes
+    interval: 1m
+    input_series:
+      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}
+        values: 0x9 0x9 0x9 0x4 2x9 4x9 6x9
+      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="one-round",result="violated"}
+        values: 0x34 2x29
+      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="cut-short",result="truncated"}
+        values: 0+2x64
+    alert_rule_test:
+      - {eval_time: 40m, alertname: DecodewatchViolations, exp_alerts: []}
+      - eval_time: 56m
+        alertname: DecodewatchViolations
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "6 answers of chat broke their constraint, or were silent, in 30 minutes"
+              dashboard_url: /d/decodewatch-structured?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchviolations
+
+  - name: underruns
+    interval: 1m
+    input_series:
+      - series: decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="voice"}
+        values: 0x30 1+1x40
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="voice",outcome="ok",kind="tts"}
+        values: 0+4x70
+      - series: decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="rare"}
+        values: 0x50 3x20
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="rare",outcome="ok",kind="tts"}
+        values: 0+8x70
+    alert_rule_test:
+      - {eval_time: 32m, alertname: DecodewatchAudioUnderruns, exp_alerts: []}
+      - eval_time: 65m
+        alertname: DecodewatchAudioUnderruns
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: voice}
+            exp_annotations:
+              summary: "25% of the spoken replies of voice left the player waiting, in 30 minutes"
+              dashboard_url: /d/decodewatch-speech?var-target=voice
+              runbook_url: docs/runbooks.md#decodewatchaudiounderruns
+
+  - name: a target goes down, at a round a minute
+    interval: 1m
+    input_series:
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat",replica="r1"}
+        values: 1x4 0x9 1x20
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat",replica="r1"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok",replica="r1"}
+        values: 5x60
+      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat",replica="r2"}
+        values: 1x4 0x9 1x20
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat",replica="r2"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok",replica="r2"}
+        values: 5x60
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="blip"}
+        values: 1x5 0 0 1x20
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="blip"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
+        values: 5x60
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="paused"}
+        values: 1x4 0x30
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="paused"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="paused",outcome="ok"}
+        values: 5x60
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
+        values: 1x120
+    alert_rule_test:
+      - {eval_time: 8m, alertname: DecodewatchTargetDown, exp_alerts: []}
+      - eval_time: 10m
+        alertname: DecodewatchTargetDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "chat has not answered for 5m 0s"
+              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchtargetdown
+      - {eval_time: 14m, alertname: DecodewatchReplicaDown, exp_alerts: []}
+      - {eval_time: 21m, alertname: DecodewatchTargetDown, exp_alerts: []}
+
+  - name: at a round in ten minutes, one failed round is no outage
+    interval: 1m
+    input_series:
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
+        values: 1x4 0x40
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 600x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
+        values: 5x60
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="blip"}
+        values: 1x9 0x9 1x30
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="blip"}
+        values: 600x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
+        values: 5x60
+    alert_rule_test:
+      - {eval_time: 19m, alertname: DecodewatchTargetDown, exp_alerts: []}
+      - eval_time: 23m
+        alertname: DecodewatchTargetDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "chat has not answered for 18m 0s"
+              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchtargetdown
+
+  - name: a sidecar's model has 20 minutes to load
+    interval: 1m
+    input_series:
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
+        values: 0x40
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
+        values: 0x40
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="loading"}
+        values: 0x17 1x20
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="loading"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="loading",outcome="ok"}
+        values: 0x17 4+4x20
+    alert_rule_test:
+      - {eval_time: 17m, alertname: DecodewatchTargetDown, exp_alerts: []}
+      - {eval_time: 20m, alertname: DecodewatchTargetDown, exp_alerts: []}
+      - eval_time: 21m
+        alertname: DecodewatchTargetDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "chat has not answered for 21m 0s"
+              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchtargetdown
+
+  - name: one of two sidecars goes down
+    interval: 1m
+    input_series:
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
+        values: 1x4 0x20
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
+        values: 5x60
+      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat"}
+        values: 1x25
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat"}
+        values: 60x60
+      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok"}
+        values: 5x60
+    alert_rule_test:
+      - {eval_time: 13m, alertname: DecodewatchReplicaDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: DecodewatchReplicaDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "1 replica(s) of chat do not answer, while others do"
+              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchreplicadown
+      - {eval_time: 15m, alertname: DecodewatchTargetDown, exp_alerts: []}
+
+  - name: half of the requests turn bad, then mend
+    interval: 1m
+    input_series:
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
+        values: 0+4x60 242+2x29 304+4x39
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
+        values: 0+4x130
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}
+        values: 0+1x130
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}
+        values: 0x130
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="blip"}
+        values: 0+4x80 320x2 324+4x46
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
+        values: 0+4x130
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="blip"}
+        values: 0+1x130
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="blip"}
+        values: 0x130
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="outage"}
+        values: 0+4x60 240x19 244+4x49
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="outage",outcome="ok"}
+        values: 0+4x130
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="outage"}
+        values: 0+1x130
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="outage"}
+        values: 0x130
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="outage"}
+        values: 1x60 0x19 1x49
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="outage"}
+        values: 60x130
+    alert_rule_test:
+      - {eval_time: 75m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+      - eval_time: 84m
+        alertname: DecodewatchGoodputBudgetBurn
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "20% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              dashboard_url: /d/decodewatch-latency?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
+      - {eval_time: 98m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+
+  - name: a few rounds fail while a new sidecar's model loads
+    interval: 1m
+    input_series:
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="loading"}
+        values: 0x3 4+4x40
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="loading",outcome="ok"}
+        values: 0+4x130
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="loading"}
+        values: 0+1x130
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="loading"}
+        values: 0x130
+    alert_rule_test:
+      - {eval_time: 6m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+      - {eval_time: 18m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+
+  - name: requests turn bad, at a round in ten minutes
+    interval: 1m
+    input_series:
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
+        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 24x9 24x9 24x9 24x9 24x9 24x9
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
+        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}
+        values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}
+        values: 0x130
+      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="one-round"}
+        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 32x9 36x9 40x9 44x9
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="one-round",outcome="ok"}
+        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9
+      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="one-round"}
+        values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="one-round"}
+        values: 0x130
+    alert_rule_test:
+      - {eval_time: 85m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+      - eval_time: 93m
+        alertname: DecodewatchGoodputBudgetBurn
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              dashboard_url: /d/decodewatch-latency?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
+      - eval_time: 98m
+        alertname: DecodewatchGoodputBudgetBurn
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              dashboard_url: /d/decodewatch-latency?var-target=chat
+              runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
+
+  - name: one shard cannot be scraped
+    interval: 1m
+    input_series:
+      - series: up{job="decodewatch",instance="a"}
+        values: 1x30
+      - series: decodewatch_build_info{job="decodewatch",instance="a"}
+        values: 1x30
+      - series: up{job="decodewatch",instance="b"}
+        values: 1x4 0x25
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DecodewatchAbsent, exp_alerts: []}
+      - eval_time: 13m
+        alertname: DecodewatchAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch}
+            exp_annotations:
+              summary: "1 decodewatch daemon(s) cannot be scraped, so regressions go unseen"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchabsent
+
+  - name: the only daemon cannot be scraped
+    interval: 1m
+    input_series:
+      - series: up{job="decodewatch",instance="a"}
+        values: 1x4 0x25
+      - series: decodewatch_build_info{job="decodewatch",instance="a"}
+        values: 1x4 stale
+    alert_rule_test:
+      - eval_time: 13m
+        alertname: DecodewatchAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch}
+            exp_annotations:
+              summary: "1 decodewatch daemon(s) cannot be scraped, so regressions go unseen"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchabsent
+
+  - name: the daemon leaves service discovery
+    interval: 1m
+    input_series:
+      - series: up{job="decodewatch",instance="a"}
+        values: 1x4 stale
+      - series: decodewatch_build_info{job="decodewatch",instance="a"}
+        values: 1x4 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DecodewatchAbsent, exp_alerts: []}
+      - eval_time: 11m
+        alertname: DecodewatchAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Prometheus finds no decodewatch, so regressions go unseen"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchabsent
+
+  - name: a rolling update
+    interval: 1m
+    input_series:
+      - series: decodewatch_build_info{job="decodewatch",instance="a"}
+        values: 1x20
+      - series: up{job="decodewatch",instance="b"}
+        values: _x1 0 0 1x20
+      - series: up{job="decodewatch",instance="c"}
+        values: _x3 0 0 1x20
+      - series: up{job="decodewatch",instance="d"}
+        values: _x5 0 0 1x20
+      - series: up{job="decodewatch",instance="e"}
+        values: _x7 0 0 1x20
+    alert_rule_test:
+      - {eval_time: 7m, alertname: DecodewatchAbsent, exp_alerts: []}
+      - {eval_time: 8m, alertname: DecodewatchAbsent, exp_alerts: []}
+
+  - name: rounds stop
+    interval: 1m
+    input_series:
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 60x70
+      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 0+60x39 2340x30
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="every-ten-minutes"}
+        values: 600x70
+      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="every-ten-minutes"}
+        values: 0x9 600x9 1200x9 1800x9 2400x9 3000x9 3600x9
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="resumed"}
+        values: 600x70
+      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="resumed"}
+        values: 0x54 3300x15
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="resumed"}
+        values: 1x45 0x24
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="down"}
+        values: 60x70
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="down"}
+        values: 0x70
+    alert_rule_test:
+      - {eval_time: 45m, alertname: DecodewatchRoundsStale, exp_alerts: []}
+      - eval_time: 54m
+        alertname: DecodewatchRoundsStale
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "A workload of chat has had no round for 15m 0s"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchroundsstale
+
+  - name: rounds never start
+    interval: 1m
+    input_series:
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
+        values: 60x70
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DecodewatchRoundsStale, exp_alerts: []}
+      - eval_time: 12m
+        alertname: DecodewatchRoundsStale
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "A workload of chat has had no round for 12m 0s"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchroundsstale
+
+  - name: a starved prober is one alert for all targets
+    interval: 1m
+    input_series:
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="prober_starved",level="info"}
+        values: 1x20
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="voice",cause="prober_starved",level="info"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DecodewatchProberStarved, exp_alerts: []}
+      - eval_time: 11m
+        alertname: DecodewatchProberStarved
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch}
+            exp_annotations:
+              summary: "decodewatch is short of CPU, and discards the rounds of 2 replica(s)"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchproberstarved
+
+  - name: the budget is spent
+    interval: 1m
+    input_series:
+      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="budget"}
+        values: 0x39 1+1x9
+      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="queued",reason="queue"}
+        values: 0+1x50
+    alert_rule_test:
+      - {eval_time: 39m, alertname: DecodewatchBudgetSpent, exp_alerts: []}
+      - eval_time: 44m
+        alertname: DecodewatchBudgetSpent
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "The day's tokens are spent: 5 round(s) of chat were skipped in 30 minutes"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchbudgetspent
+
+  - name: discovery, a reload and the store fail
+    interval: 1m
+    input_series:
+      - series: decodewatch_discovery_up{job="decodewatch",instance="a",target="chat"}
+        values: 1x9 0x20
+      - series: decodewatch_config_last_reload_successful{job="decodewatch",instance="a"}
+        values: 1x9 0x20
+      - series: decodewatch_store_up{job="decodewatch",instance="a"}
+        values: 1x9 0x20
+    alert_rule_test:
+      - {eval_time: 24m, alertname: DecodewatchDiscoveryFailing, exp_alerts: []}
+      - eval_time: 26m
+        alertname: DecodewatchDiscoveryFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "1 daemon(s) cannot look up the replicas of chat"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchdiscoveryfailing
+      - {eval_time: 19m, alertname: DecodewatchConfigRefused, exp_alerts: []}
+      - eval_time: 26m
+        alertname: DecodewatchConfigRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch}
+            exp_annotations:
+              summary: "1 daemon(s) refused a new configuration, and still run the old one"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchconfigrefused
+      - {eval_time: 24m, alertname: DecodewatchStoreFailing, exp_alerts: []}
+      - eval_time: 26m
+        alertname: DecodewatchStoreFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch}
+            exp_annotations:
+              summary: "1 daemon(s) cannot write their history, so a restart would lose what they have learned since"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchstorefailing

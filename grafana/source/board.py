@@ -14,11 +14,11 @@ Band = tuple[int, *tuple[model.Panel | tuple[int, model.Panel], ...]]
 GOOD_STEPS = ("red", (0.9, "orange"), (0.99, "green"))
 
 
-def opens(board: str) -> Settings:
-    """Makes a table's column of targets lead to a dashboard."""
+def opens(*boards: str) -> Settings:
+    """Makes a table's column of targets lead to these dashboards."""
     kept = "${__url_time_range}&${datasource:queryparam}&${workload:queryparam}"
-    url = f"/d/decodewatch-{board}?{kept}&var-target=${{__value.raw:percentencode}}"
-    return {"links": [{"title": f"Open the {board} dashboard", "url": url}]}
+    query = f"{kept}&var-target=${{__value.raw:percentencode}}"
+    return {"links": [{"title": uid.capitalize(), "url": f"/d/decodewatch-{uid}?{query}"} for uid in boards]}
 
 
 def state_column(*matchers: str) -> Query:

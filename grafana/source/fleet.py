@@ -24,6 +24,7 @@ from .queries import SERIES, STATES, TARGETS, good, mean, metric, signal, state,
 
 BY, NAME = "target, workload", "{{target}} {{workload}}"
 STRUCTURED = "constraints_slower|compile_slower|not_enforced|cpu_saturated|gpu_inefficient"
+DETAILS = ("structured", "latency", "speech")
 CAUSES = {
     "constraints_slower": "Constrained decoding is slower",
     "decoding_slower": "All decoding is slower",
@@ -60,6 +61,8 @@ def findings() -> Panel:
     by = "target, cause, level"
     down = f'label_replace(label_replace({DOWN}, "cause", "down", "", ""), "level", "page", "", "")'
     since = f"1000 * min by ({by}) ({metric('finding_since_timestamp_seconds', TARGETS)})"
+    answered = f"max_over_time(timestamp({metric('target_up', TARGETS)} == 1)[$__range:1m])"
+    since += f" or 1000 * min by ({by}) (0 * {down} + ignoring (cause, level) group_left () {answered})"
     size = f"max by ({by}) ({metric('finding_change_ratio', TARGETS)})"
     causes = {"mappings": mapped({cause: (text, "text") for cause, text in CAUSES.items()}), "custom.width": 340}
     levels = {"mappings": mapped({"page": ("Act", "red"), "info": ("Note", "#6e7b8b")}), "custom.width": 90, **FILLED}
@@ -67,7 +70,7 @@ def findings() -> Panel:
         "What is wrong now",
         "The daemon's open findings, and targets that do not answer. Worse by is the speed lost or the time added, "
         "on the worst workload. Since is the estimated onset. `decodewatch explain` gives the evidence.",
-        {"level": levels, "target": opens("structured"), "cause": causes},
+        {"level": levels, "target": opens(*DETAILS), "cause": causes},
         Query("Worse by", size, {"unit": SHARE, "decimals": 0}),
         Query("Since", since, {"unit": "dateTimeFromNow"}),
         Query("Replicas", f"count by ({by}) ({metric('finding', TARGETS)} or {down})", {"unit": COUNT}),
@@ -86,11 +89,11 @@ def workloads() -> Panel:
         "Every target and workload",
         "Worst first. Figures are means over replicas, and the state is that of the worst one. Overhead is the share "
         "of the control's speed that the constraint costs; compare it with Normal, its learned baseline.",
-        {"target": opens("structured"), "workload": {}},
+        {"target": opens(*DETAILS), "workload": {}},
         state_column(SERIES),
         Query("Overhead", signal(BY, "level", "overhead", SERIES), percent),
         Query("Normal", signal(BY, "baseline", "overhead", SERIES), percent),
-        Query("Added a token", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS, "decimals": 1}),
+        Query("Added TPOT", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS, "decimals": 1}),
         speed("Control", CONTROL),
         speed("Constrained", CONSTRAINED),
         Query("First output", signal(BY, "level", "ttft", SERIES), {"unit": SECONDS, "decimals": 0}),
@@ -135,10 +138,10 @@ def build() -> Dashboard:
         words={0: ("Measured", "text"), 1: ("Simulated", "yellow")},
     )
     states = timeline(
-        "State over time (worst 20)",
+        "State over time (worst 12)",
         "Red on one workload points at its constraint; on all of a target's, at the server.",
         STATES,
-        Query(NAME, worst(20, state(SERIES))),
+        Query(NAME, worst(12, state(SERIES))),
     )
     overhead = lines(
         "Overhead (highest 10)",
@@ -150,7 +153,7 @@ def build() -> Dashboard:
         "Good requests (lowest 10)",
         "Requests that succeeded, met every SLO and kept their constraint. It should stay at 100%.",
         SHARE,
-        Query("{{target}}", worst(10, good("target", SERIES), "bottomk")),
+        Query("{{target}}", worst(10, good("target", SERIES), lowest=True)),
     )
     return board(
         "fleet",

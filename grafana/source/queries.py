@@ -49,9 +49,10 @@ def quantile(rank: float, histogram: str, *matchers: str) -> str:
     return f"histogram_quantile({rank}, {rate('le', f'{histogram}_bucket', *matchers)}) >= 0"
 
 
-def worst(count: int, expr: str, pick: str = "topk") -> str:
+def worst(count: int, expr: str, *, lowest: bool = False) -> str:
     """The same few lines across the whole range; a plain topk would choose anew at each step."""
-    return f"({expr}) and {pick}({count}, avg_over_time(({expr})[$__range:$__interval] @ end()))"
+    pick, extreme = ("bottomk", "min") if lowest else ("topk", "max")
+    return f"({expr}) and {pick}({count}, {extreme}_over_time(({expr})[$__range:$__interval] @ end()))"
 
 
 STATES = {
@@ -61,7 +62,7 @@ STATES = {
     3: ("No rounds", "yellow"),
     4: ("Regressed", "red"),
     5: ("Not enforced", "#d6409f"),
-    6: ("Down", "dark-red"),
+    6: ("Down", "#8a0f1e"),
 }
 
 

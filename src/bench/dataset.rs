@@ -86,6 +86,14 @@ impl Dataset {
         Ok(Self { name: name.into(), entries, unique: workload.variation == Variation::UniqueConstraint, file: None })
     }
 
+    /// For short turns, which would otherwise all send the file's first few lines.
+    pub fn drawn_at_random(mut self) -> Self {
+        for entry in &mut self.entries {
+            (entry.weight, entry.timestamp) = (entry.weight.or(Some(1.0)), None);
+        }
+        self
+    }
+
     pub fn has_constraints(&self) -> bool {
         self.entries.iter().any(|entry| entry.ask.constraint().is_some())
     }

@@ -11,6 +11,9 @@ use super::Dataset;
 use crate::measure::arrivals;
 use crate::model::Arm;
 
+const TURN_BATCHES: f64 = 2.0;
+const TURN_SECONDS: f64 = 10.0;
+
 /// The whole load, of which a shard sends its part. It ends at `requests` or `duration`, whichever is first.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Load {
@@ -65,6 +68,16 @@ pub(super) struct Planned {
 }
 
 impl Load {
+    /// With the length of one turn of a round, unless it has its own. A turn is long enough for one request of the
+    /// structured share.
+    pub fn as_turn(self) -> Self {
+        let by_load =
+            self.rate.map_or(f64::from(self.concurrency.unwrap_or(1)) * TURN_BATCHES, |rate| rate * TURN_SECONDS);
+        let by_share = if self.structured_share > 0.0 { 1.0 / self.structured_share } else { 1.0 };
+        let usual = by_load.max(by_share).ceil() as u64;
+        Self { requests: self.requests.or(self.duration.is_none().then_some(usual)), ..self }
+    }
+
     /// Whether requests have times of their own, so that leaving late means something.
     pub(super) fn is_scheduled(&self, dataset: &Dataset) -> bool {
         self.rate.is_some() || dataset.has_timestamps()

@@ -1,17 +1,23 @@
 //! Load tests, and the decisions that are made from them.
 
+mod capacity;
+mod compare;
 mod console;
 mod dataset;
 mod load;
 mod measured;
 mod merge;
+mod paired;
 mod reader;
 mod requests;
 mod run;
 mod session;
+mod sweep;
 mod tally;
 mod writer;
 
+pub use capacity::{Capacity, Part, unlike_sizes};
+pub use compare::{Comparison, Verdict};
 pub use dataset::{Dataset, Shaping};
 pub use load::{Load, Shard};
 pub use measured::Measured;
@@ -20,6 +26,7 @@ pub use reader::ResultFile;
 pub use requests::Requests;
 pub use run::{Run, Settings};
 pub use session::{Finished, Server, Session, Stop, Watcher};
+pub use sweep::{Cell, Goal, Search, Sweep};
 pub use tally::{Limits, Tally, Timing};
 pub use writer::{Destination, ResultWriter};
 
@@ -31,6 +38,16 @@ pub enum Error {
     /// The server is.
     #[error("{0}")]
     Failed(String),
+}
+
+impl Error {
+    /// Says which of several things it is about.
+    pub fn of(self, subject: &str) -> Self {
+        match self {
+            Self::Usage(cause) => Self::Usage(format!("{subject}: {cause}")),
+            Self::Failed(cause) => Self::Failed(format!("{subject}: {cause}")),
+        }
+    }
 }
 
 impl From<String> for Error {

@@ -32,6 +32,13 @@ pub struct Server {
     pub api: Api,
 }
 
+impl std::fmt::Display for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let version = self.version.as_ref().map_or(String::new(), |version| format!(" {version}"));
+        write!(f, "{} on {}{version} at {}", self.model, self.backend, self.url)
+    }
+}
+
 /// A request that has ended, for whoever watches a load.
 pub struct Finished<'a> {
     pub number: u64,

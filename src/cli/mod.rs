@@ -2,6 +2,8 @@
 
 mod backtest;
 mod bench;
+mod capacity;
+mod compare;
 mod history;
 mod load;
 mod logging;
@@ -9,6 +11,7 @@ mod merge;
 mod output;
 mod report;
 mod simulate;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -28,6 +31,12 @@ struct Cli {
 enum Command {
     /// Load-test a server, with the flags and result file of vLLM's structured-output benchmark
     Bench(Box<bench::Flags>),
+    /// Measure what constraints cost over a range of loads, or find the highest rate that meets a goodput target
+    Sweep(Box<sweep::Flags>),
+    /// Say whether a new benchmark result, or a new server, is better or worse than an old one
+    Compare(Box<compare::Flags>),
+    /// Work out the GPUs that a traffic mix needs
+    Capacity(capacity::Flags),
     /// Join the result files of a load's shards
     Merge(merge::Flags),
     /// Run the detector over recorded rounds
@@ -69,6 +78,9 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Backtest(flags) => backtest::run(&flags),
         Command::Bench(flags) => bench::run(&flags),
+        Command::Sweep(flags) => sweep::run(&flags),
+        Command::Compare(flags) => compare::run(&flags),
+        Command::Capacity(flags) => capacity::run(&flags),
         Command::Merge(flags) => merge::run(&flags),
         Command::History(command) => history::run(command),
         Command::Report(flags) => report::run(&flags),

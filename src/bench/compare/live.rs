@@ -1,0 +1,51 @@
+//! Compares two running servers, in interleaved rounds.
+
+use super::{Comparison, Faults, Figure, JUDGED};
+use crate::bench::paired::Paired;
+use crate::bench::{Dataset, Error, Load, Session, Shard, Watcher};
+use crate::model::Slo;
+use crate::stats::Change;
+
+const SIDES: [&str; 2] = ["old", "new"];
+
+impl Comparison {
+    /// `load` is one turn's.
+    pub fn of_servers(
+        mut sessions: [Session; 2],
+        dataset: &Dataset,
+        load: &Load,
+        rounds: u32,
+        margin: f64,
+        watch: Watcher<'_>,
+    ) -> Result<Self, Error> {
+        let prepare = |side: usize| {
+            sessions[side].admit(dataset, load, Shard::WHOLE)?;
+            sessions[side].prepare(dataset, load.structured_share > 0.0).map_err(|error| error.of(SIDES[side]))
+        };
+        let requests = [prepare(0)?, prepare(1)?];
+        for side in 0..2 {
+            sessions[side]
+                .warm_up(&requests[side], load, load.concurrency.unwrap_or(1).into())
+                .map_err(|error| error.of(SIDES[side]))?;
+        }
+        let paired = Paired::take(rounds, load, |side, load| {
+            sessions[side].run(&requests[side], &load, Shard::WHOLE, &Slo::default(), watch)
+        });
+        let timing =
+            |timing| Some((Figure::Mean(timing), Change::of_pairs(&paired.pairs(|turn| turn.all().mean(timing)))?));
+        let throughput = Change::of_pairs(&paired.pairs(|turn| turn.output_throughput(&turn.all())));
+        let changes =
+            JUDGED.into_iter().filter_map(timing).chain(throughput.map(|change| (Figure::Throughput, change)));
+        let pooled = paired.pooled();
+        let names = sessions.each_ref().map(|session| session.server().to_string());
+        let mut comparison =
+            Self::new(names, changes.collect(), pooled.each_ref().map(|side| Faults::of(&side.all())), margin);
+        for (name, side) in SIDES.into_iter().zip(&pooled) {
+            comparison.warnings.extend(side.warnings().into_iter().map(|warning| format!("{name}: {warning}")));
+        }
+        if paired.rounds() < rounds as usize {
+            comparison.warnings.push(format!("interrupted after {} of {rounds} rounds", paired.rounds()));
+        }
+        Ok(comparison)
+    }
+}

@@ -1,0 +1,126 @@
+//! Whether a new server is better or worse than an old one.
+
+mod files;
+mod live;
+mod show;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+use super::{Tally, Timing};
+use crate::model::{Conformance, spelled_enum};
+use crate::stats::{Change, Interval};
+
+/// ITL says nothing that TPOT does not.
+const JUDGED: [Timing; 4] = [Timing::Ttft, Timing::Tpot, Timing::E2el, Timing::Rtf];
+/// Two runs' TTFT differs by half this with no change in the server, from connecting and the client's own timing.
+const TTFT_MARGIN_SECONDS: f64 = 0.004;
+
+spelled_enum! {
+    pub enum Verdict {
+        Better = "better",
+        Worse = "worse",
+        Same = "same",
+        TooLittleData = "too_little_data",
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub verdict: Verdict,
+    old: String,
+    new: String,
+    /// The smallest change that matters.
+    margin: f64,
+    figures: Vec<Row>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Figure {
+    Mean(Timing),
+    Throughput,
+    Failed,
+    Incorrect,
+}
+
+impl Serialize for Figure {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Mean(Timing::Rtf) => serializer.serialize_str("mean_rtf"),
+            Self::Mean(timing) => serializer.collect_str(&format_args!("mean_{timing}_seconds")),
+            Self::Throughput => serializer.serialize_str("output_throughput"),
+            Self::Failed => serializer.serialize_str("failed_share"),
+            Self::Incorrect => serializer.serialize_str("incorrect_share"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+struct Row {
+    figure: Figure,
+    #[serde(flatten)]
+    change: Change,
+    /// Throughput is not judged: at a fixed rate it is the client's, and otherwise it follows from the timings.
+    verdict: Option<Verdict>,
+}
+
+/// A side's failed and incorrect requests, each as (part, whole).
+#[derive(Clone, Copy, Default)]
+struct Faults {
+    failed: (u64, u64),
+    incorrect: (u64, u64),
+}
+
+impl Faults {
+    fn of(all: &Tally) -> Self {
+        let incorrect = all.checked().saturating_sub(all.conformance.of(Conformance::Valid));
+        Self { failed: (all.failed(), all.requests()), incorrect: (incorrect, all.checked()) }
+    }
+}
+
+impl Comparison {
+    fn new(names: [String; 2], mut changes: Vec<(Figure, Change)>, [old, new]: [Faults; 2], margin: f64) -> Self {
+        changes.extend(Change::of_shares(old.failed, new.failed).map(|change| (Figure::Failed, change)));
+        changes.extend(Change::of_shares(old.incorrect, new.incorrect).map(|change| (Figure::Incorrect, change)));
+        let row = |(figure, change)| Row { figure, change, verdict: judge(figure, &change, margin) };
+        let figures: Vec<Row> = changes.into_iter().map(row).collect();
+        let [old, new] = names;
+        Self { verdict: overall(&figures), old, new, margin, figures, warnings: Vec::new() }
+    }
+}
+
+/// A change counts if it is surely not zero, and nearer to the margin than to zero.
+fn judge(figure: Figure, change: &Change, margin: f64) -> Option<Verdict> {
+    let (margin, least) = match figure {
+        Figure::Throughput => return None,
+        Figure::Failed if change.old == 0.0 && change.new == 1.0 => return Some(Verdict::Worse),
+        Figure::Failed | Figure::Incorrect => (margin, 0.0),
+        Figure::Mean(timing) => {
+            let margin = if timing == Timing::Ttft { margin.max(TTFT_MARGIN_SECONDS / change.old) } else { margin };
+            (margin, margin / 2.0)
+        }
+    };
+    Some(match change.interval {
+        Some(Interval { low, .. }) if low > 0.0 && change.change >= least => Verdict::Worse,
+        Some(Interval { high, .. }) if high < 0.0 && change.change <= -least => Verdict::Better,
+        Some(Interval { low, high }) if -margin < low && high < margin => Verdict::Same,
+        _ => Verdict::TooLittleData,
+    })
+}
+
+/// Any loss decides. "Same" needs every timing to be known well enough.
+fn overall(rows: &[Row]) -> Verdict {
+    let any = |verdict| rows.iter().any(|row| row.verdict == Some(verdict));
+    let timings = || rows.iter().filter(|row| matches!(row.figure, Figure::Mean(_)));
+    if any(Verdict::Worse) {
+        Verdict::Worse
+    } else if any(Verdict::Better) {
+        Verdict::Better
+    } else if timings().count() > 0 && timings().all(|row| row.verdict == Some(Verdict::Same)) {
+        Verdict::Same
+    } else {
+        Verdict::TooLittleData
+    }
+}

@@ -1,0 +1,102 @@
+//! A comparison for a terminal, and for a pull request.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Comparison, Figure, Row, Verdict};
+use crate::bench::Timing;
+use crate::report::{figure, percent, table};
+
+const HEADER: [&str; 6] = ["figure", "old", "new", "change", "99% interval", "verdict"];
+
+impl Display for Comparison {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let rows = table(&HEADER, 1, self.figures.iter().map(Row::cells));
+        write!(
+            f,
+            "old: {}\nnew: {}\n\n{rows}\n\nVerdict: {}. {}",
+            self.old,
+            self.new,
+            words(self.verdict),
+            self.reason()
+        )
+    }
+}
+
+impl Comparison {
+    pub fn markdown(&self) -> String {
+        let mut lines = vec![
+            format!("### Benchmark: {}\n\n{}\n", words(self.verdict), self.reason()),
+            format!("- old: {}\n- new: {}\n", code(&self.old), code(&self.new)),
+            format!("| {} |\n|---|--:|--:|--:|--:|---|", HEADER.join(" | ")),
+        ];
+        lines.extend(self.figures.iter().map(|row| format!("| {} |", row.cells().join(" | "))));
+        lines.extend(self.warnings.iter().map(|warning| format!("\nWarning: {}", code(warning))));
+        lines.join("\n")
+    }
+
+    fn reason(&self) -> String {
+        let deciding = self.figures.iter().filter(|row| row.verdict == Some(self.verdict));
+        let names = |timings_only: bool| {
+            let rows = deciding.clone().filter(|row| !timings_only || matches!(row.figure, Figure::Mean(_)));
+            rows.map(|row| row.figure.label()).collect::<Vec<_>>().join(", ")
+        };
+        match self.verdict {
+            Verdict::Better | Verdict::Worse => format!("What changed: {}.", names(false)),
+            Verdict::Same => format!("Every timing is within {} of the old one.", percent(self.margin)),
+            Verdict::TooLittleData if names(true).is_empty() => "No timing was measured on both sides.".into(),
+            Verdict::TooLittleData => {
+                format!(
+                    "A change of {} in {} can be neither shown nor ruled out; measure for longer.",
+                    percent(self.margin),
+                    names(true)
+                )
+            }
+        }
+    }
+}
+
+impl Figure {
+    fn label(self) -> String {
+        match self {
+            Self::Mean(timing) => format!("mean {}", timing.as_str().to_uppercase()),
+            Self::Throughput => "output throughput".into(),
+            Self::Failed => "failed requests".into(),
+            Self::Incorrect => "incorrect answers".into(),
+        }
+    }
+
+    fn value(self, value: f64) -> String {
+        match self {
+            Self::Mean(Timing::Rtf) => format!("{value:.3}"),
+            Self::Mean(_) => format!("{:.2} ms", value * 1e3),
+            Self::Throughput => format!("{value:.1} tok/s"),
+            Self::Failed | Self::Incorrect => percent(value),
+        }
+    }
+}
+
+impl Row {
+    fn cells(&self) -> Vec<String> {
+        let unit = if matches!(self.figure, Figure::Failed | Figure::Incorrect) { " pt" } else { "%" };
+        let signed = |change: f64| format!("{:+.1}{unit}", change * 100.0);
+        vec![
+            self.figure.label(),
+            self.figure.value(self.change.old),
+            self.figure.value(self.change.new),
+            signed(self.change.change),
+            figure(
+                self.change.interval.map(|interval| format!("{} to {}", signed(interval.low), signed(interval.high))),
+            ),
+            figure(self.verdict.map(words)),
+        ]
+    }
+}
+
+fn words(verdict: Verdict) -> String {
+    verdict.as_str().replace('_', " ")
+}
+
+/// A code span, inside which a file's or a server's words stay words.
+fn code(text: &str) -> String {
+    format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
+}

@@ -1,0 +1,93 @@
+//! Seeded trials on made-up timings, in which the requests of a batch share their luck and the server drifts.
+
+use std::collections::BTreeMap;
+
+use rand::prelude::*;
+use rand_distr::StandardNormal;
+
+use super::files::Side;
+use super::*;
+use crate::stats::{Blocks, mean};
+
+const TRIALS: usize = 200;
+const BATCH: usize = 16;
+const MARGIN: f64 = 0.05;
+
+fn factor(random: &mut StdRng, spread: f64) -> f64 {
+    (spread * random.sample::<f64, _>(StandardNormal)).exp()
+}
+
+/// One batch's TTFT, TPOT and E2EL. Batches differ by `spread`, and their TTFT by five times that.
+fn batch(random: &mut StdRng, slowness: f64, spread: f64) -> Vec<[f64; 3]> {
+    let (ttft, tpot) = (0.2 * factor(random, 5.0 * spread), 0.02 * slowness * factor(random, spread));
+    let mut request = || (ttft * factor(random, 0.2), tpot * factor(random, 0.02));
+    (0..BATCH).map(|_| request()).map(|(ttft, tpot)| [ttft, tpot, ttft + 127.0 * tpot]).collect()
+}
+
+fn file(random: &mut StdRng, slowness: f64, spread: f64) -> Side {
+    let requests: Vec<[f64; 3]> = (0..32).flat_map(|_| batch(random, slowness, spread)).collect();
+    let series = |at: usize| (JUDGED[at], requests.iter().map(|request| request[at]).collect());
+    let blocks: BTreeMap<Timing, Blocks> = (0..3).map(series).collect();
+    Side::of_blocks(&blocks, requests.iter().map(|request| request[2]).sum::<f64>() / BATCH as f64)
+}
+
+fn by_files(random: &mut StdRng, slowness: f64, spread: f64) -> Verdict {
+    Comparison::of_sides(Default::default(), [file(random, 1.0, spread), file(random, slowness, spread)], MARGIN)
+        .verdict
+}
+
+/// Ten rounds of four batches a turn, between which both servers' speed moves by a fifth.
+fn by_rounds(random: &mut StdRng, slowness: f64, spread: f64) -> Verdict {
+    let mut round = || {
+        let drift = factor(random, 0.2);
+        [drift, drift * slowness].map(|slowness| Vec::from_iter((0..4).flat_map(|_| batch(random, slowness, spread))))
+    };
+    let rounds: Vec<_> = (0..10).map(|_| round()).collect();
+    let change = |at: usize| {
+        let of = |turn: &[[f64; 3]]| mean(turn.iter().map(|request| request[at])).unwrap();
+        let pairs: Vec<_> = rounds.iter().map(|[old, new]| (of(old), of(new))).collect();
+        (Figure::Mean(JUDGED[at]), Change::of_pairs(&pairs).unwrap())
+    };
+    Comparison::new(Default::default(), (0..3).map(change).collect(), Default::default(), MARGIN).verdict
+}
+
+type Method = fn(&mut StdRng, f64, f64) -> Verdict;
+const METHODS: [(&str, Method); 2] = [("files", by_files), ("rounds", by_rounds)];
+
+fn share(method: Method, slowness: f64, spread: f64, counted: &[Verdict]) -> f64 {
+    let mut random = StdRng::seed_from_u64(6);
+    (0..TRIALS).filter(|_| counted.contains(&method(&mut random, slowness, spread))).count() as f64 / TRIALS as f64
+}
+
+#[test]
+fn equal_servers_are_called_different_at_most_one_time_in_twenty() {
+    for (name, method) in METHODS {
+        for spread in [0.03, 0.1] {
+            let alarms = share(method, 1.0, spread, &[Verdict::Better, Verdict::Worse]);
+            println!("{name}, spread {spread}: called different in {alarms}");
+            assert!(alarms <= 0.05);
+        }
+    }
+}
+
+#[test]
+fn a_loss_of_five_percent_is_caught() {
+    for (name, method) in METHODS {
+        let caught = share(method, 1.05, 0.03, &[Verdict::Worse]);
+        println!("{name}: caught in {caught}");
+        assert!(caught >= 0.95);
+    }
+}
+
+#[test]
+fn a_verdict_needs_both_certainty_and_size() {
+    for (low, change, high, want) in [
+        (0.01, 0.04, 0.07, Verdict::Worse),
+        (-0.07, -0.04, -0.01, Verdict::Better),
+        (0.005, 0.01, 0.015, Verdict::Same),
+        (-0.02, 0.04, 0.10, Verdict::TooLittleData),
+    ] {
+        let change = Change { old: 1.0, new: 1.0 + change, change, interval: Some(Interval { low, high }) };
+        assert_eq!(judge(Figure::Mean(Timing::Tpot), &change, MARGIN), Some(want));
+    }
+}

@@ -1,0 +1,96 @@
+//! What constraints cost over a range of loads, each load against its own control.
+
+mod cell;
+mod page;
+mod search;
+mod tables;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cell::Cell;
+pub use self::search::{Goal, Search};
+use super::{Limits, Measured, ResultFile, Server, Timing};
+use crate::model::FileError;
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sweep {
+    format_version: u64,
+    pub server: Server,
+    pub goodput: Limits,
+    pub cells: Vec<Cell>,
+    pub searches: Vec<Search>,
+    pub interrupted: bool,
+}
+
+impl Sweep {
+    pub fn new(server: Server, goodput: Limits) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            server,
+            goodput,
+            cells: Vec::new(),
+            searches: Vec::new(),
+            interrupted: false,
+        }
+    }
+
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let file = ResultFile::open(path)?;
+        if let Some(version) = file.keys.get("format_version").filter(|&version| *version != FORMAT_VERSION) {
+            return Err(file.error(format!("has format version {version}; a newer decodewatch is needed to read it")));
+        }
+        Self::deserialize(&file.keys).map_err(|error| file.error(format!("is not the JSON of a sweep: {error}")))
+    }
+
+    pub fn completed_any(&self) -> bool {
+        let trials = self.searches.iter().flat_map(|search| &search.trials).map(|trial| &trial.figures);
+        let cells = self.cells.iter().map(|cell| cell.structured.as_ref().unwrap_or(&cell.control));
+        cells.chain(trials).any(|figures| figures.completed > 0)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let cells = self.cells.iter().map(|cell| (cell.to_string(), &cell.warnings));
+        let searches = self.searches.iter().map(|search| (search.to_string(), &search.warnings));
+        let named = cells.chain(searches).flat_map(|(name, all)| all.iter().map(move |one| format!("{name}: {one}")));
+        named.chain(self.interrupted.then(|| "interrupted: the sweep is not complete".into())).collect()
+    }
+}
+
+/// The main figures of one load.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Figures {
+    pub completed: u64,
+    pub failed: u64,
+    pub good_share: Option<f64>,
+    pub correct_share: Option<f64>,
+    pub request_goodput: Option<f64>,
+    pub output_throughput: Option<f64>,
+    pub mean_ttft_seconds: Option<f64>,
+    pub p99_ttft_seconds: Option<f64>,
+    pub mean_tpot_seconds: Option<f64>,
+    pub p99_tpot_seconds: Option<f64>,
+    pub mean_rtf: Option<f64>,
+}
+
+impl Figures {
+    fn of(measured: &Measured) -> Self {
+        let all = measured.all();
+        Self {
+            completed: all.completed(),
+            failed: all.failed(),
+            good_share: (all.requests() > 0).then(|| all.good as f64 / all.requests() as f64),
+            correct_share: measured.correct_rate().map(|percent| percent / 100.0),
+            request_goodput: measured.per_second(all.good),
+            output_throughput: measured.output_throughput(&all),
+            mean_ttft_seconds: all.mean(Timing::Ttft),
+            p99_ttft_seconds: all.percentile(Timing::Ttft, 99.0),
+            mean_tpot_seconds: all.mean(Timing::Tpot),
+            p99_tpot_seconds: all.percentile(Timing::Tpot, 99.0),
+            mean_rtf: all.mean(Timing::Rtf),
+        }
+    }
+}

@@ -21,6 +21,7 @@ pub struct Shape {
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub value: f64,
+    pub slope: f64,
     /// Its standard error, which grows quickly away from the loads that were seen.
     pub doubt: f64,
 }
@@ -63,7 +64,11 @@ impl Curve {
             wxy += weight * x * mean;
         }
         let determinant = w * wxx - wx * wx;
-        Estimate { value: (wxx * wy - wx * wxy) / determinant, doubt: (wxx / determinant).sqrt() }
+        Estimate {
+            value: (wxx * wy - wx * wxy) / determinant,
+            slope: (w * wxy - wx * wy) / determinant,
+            doubt: (wxx / determinant).sqrt(),
+        }
     }
 
     /// Moves the whole curve, and lets new rounds soon correct it.

@@ -7,7 +7,7 @@ use super::robust::clip;
 use crate::model::Sensitivity;
 
 /// The most that one round can prove, as a log-likelihood ratio: about 1 round in 40 may be a wild one.
-const EVIDENCE_PER_ROUND: f64 = 3.75;
+const EVIDENCE_PER_ROUND: f64 = 3.7;
 
 /// How much proof a change needs.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ impl Proof {
     pub fn new(sensitivity: Sensitivity, least_rounds: f64) -> Self {
         let (wanders, rounds) = match sensitivity {
             Sensitivity::Low => (5.0, least_rounds * 2.0),
-            Sensitivity::Normal => (3.8, least_rounds),
+            Sensitivity::Normal => (4.0, least_rounds),
             Sensitivity::High => (2.8, least_rounds - 1.0),
         };
         // A little more than an equal share, so that rounding cannot cost a round.

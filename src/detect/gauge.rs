@@ -34,6 +34,8 @@ pub struct Traits {
     pub early_wander: f64,
     /// The same with the load unknown, when the day's traffic is part of the wander.
     pub early_blind_wander: f64,
+    /// The noise that it may have on a machine of its own.
+    pub steady_noise: f64,
     /// No smaller change matters, whatever the options say.
     pub least_change: f64,
     /// No fewer rounds raise or end an alarm. Unpaired gauges need more, as a passing stall reaches them.
@@ -68,16 +70,39 @@ impl Gauge {
     }
 
     pub fn traits(self) -> Traits {
-        let traits = |(slope, slope_doubt, bend), (early_wander, early_blind_wander), least_change, least_rounds| {
-            let shape = Shape { slope, slope_doubt, bend };
-            Traits { shape, early_wander, early_blind_wander, least_change, least_rounds }
-        };
         match self {
-            Self::Overhead => traits((-0.03, 0.06, 0.03), (0.012, 0.035), 0.0, 4.0),
-            Self::Decode | Self::Rtf => traits((0.3, 0.25, 0.12), (0.025, 0.09), 0.0, 5.0),
-            Self::Ttft => traits((0.4, 0.4, 0.2), (0.05, 0.12), 0.1, 6.0),
-            Self::TtftGap => traits((0.0, 0.2, 0.1), (0.05, 0.08), 0.2, 6.0),
-            Self::Compile => traits((0.1, 0.3, 0.1), (0.05, 0.08), 0.2, 4.0),
+            Self::Overhead => Traits {
+                shape: Shape { slope: -0.03, slope_doubt: 0.06, bend: 0.03 },
+                early_wander: 0.012,
+                early_blind_wander: 0.04,
+                steady_noise: 0.06,
+                least_change: 0.0,
+                least_rounds: 4.0,
+            },
+            Self::Decode | Self::Rtf => Traits {
+                shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
+                early_wander: 0.025,
+                early_blind_wander: 0.11,
+                steady_noise: 0.022,
+                least_change: 0.0,
+                least_rounds: 5.0,
+            },
+            Self::Ttft => Traits {
+                shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
+                early_wander: 0.05,
+                early_blind_wander: 0.14,
+                steady_noise: 0.15,
+                least_change: 0.1,
+                least_rounds: 6.0,
+            },
+            Self::TtftGap | Self::Compile => Traits {
+                shape: Shape { slope: 0.0, slope_doubt: 0.25, bend: 0.1 },
+                early_wander: 0.05,
+                early_blind_wander: 0.1,
+                steady_noise: 0.2,
+                least_change: 0.2,
+                least_rounds: 5.0,
+            },
         }
     }
 

@@ -9,8 +9,11 @@ use super::robust::{clip, combined, median, spread};
 pub const DAY_SECONDS: f64 = 86_400.0;
 /// Even a server on a perfect clock is taken to have this much noise.
 const LEAST_NOISE: f64 = 0.004;
-/// The weight of a round in the running level that tells wander from noise.
+/// The weight of a round in the running level, and in the quicker one that tells wander from noise.
 const SMOOTHING: f64 = 0.125;
+const QUICK_SMOOTHING: f64 = 0.3;
+/// Little enough that half the speed is still plain to see.
+const MOST_UNSEEN_WANDER: f64 = 0.09;
 /// Noise and wander are remembered for this many rounds, or four days if that is more.
 const MEMORY_ROUNDS: f64 = 8000.0;
 
@@ -36,6 +39,7 @@ pub struct Normal {
     /// or else a creep would widen the margin as fast as it grew.
     swing: Moments,
     level: f64,
+    quick_level: f64,
     rounds: f64,
     seconds: f64,
 }
@@ -62,7 +66,8 @@ impl Normal {
         rounds.clone().for_each(|(load, value)| curve.add(load, value, false));
         let (count, none) = (values.len() as f64, Moments::default());
         let seconds = count * pace_seconds;
-        let mut normal = Self { sight, curve, moments: none, swing: none, level: 0.0, rounds: count, seconds };
+        let mut normal =
+            Self { sight, curve, moments: none, swing: none, level: 0.0, quick_level: 0.0, rounds: count, seconds };
         for (load, value) in rounds {
             normal.note(value - normal.curve.at(load, traits.shape, noise * noise, 0.0).value);
         }
@@ -80,17 +85,31 @@ impl Normal {
         let noise = (squares / count - seen_wander).max(LEAST_NOISE * LEAST_NOISE);
         // Few rounds understate both: they have met few bad rounds, and only a part of one swing.
         let noise = noise * (1.0 + 25.0 / count);
-        let wander = (seen_wander * (1.0 + 150.0 / (count + 100.0))).max(self.unseen_wander(traits).powi(2));
+        let wander = (seen_wander * (1.0 + 150.0 / (count + 100.0))).sqrt();
+        let wander = self.widened(wander).max(self.unseen_wander(load, noise.sqrt(), traits));
         let estimate = self.curve.at(load, traits.shape, noise, seen_wander);
-        Expectation { estimate, noise: noise.sqrt(), wander: wander.sqrt() }
+        // A count of n requests is off by a part of its square root, which matters where the curve is steep.
+        let sparseness = (-load).exp();
+        let miscount = 0.23 * (sparseness * (1.0 - sparseness)).max(0.0).sqrt() * estimate.slope.abs();
+        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(miscount) }
+    }
+
+    /// A large wander is lopsided: peaks of traffic and slow spells reach further than a bell curve's would.
+    fn widened(&self, wander: f64) -> f64 {
+        match self.sight {
+            Sight::ByLoad => wander + 0.8 * (wander - 0.03).clamp(0.0, 0.035),
+            Sight::Blind => 1.3 * wander,
+        }
     }
 
     /// The wander that a young baseline allows for, though it has not met it.
-    fn unseen_wander(&self, traits: &Traits) -> f64 {
+    fn unseen_wander(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
         let age = (self.seconds / DAY_SECONDS).min(self.rounds / 100.0);
+        // A server that is more unsteady than its traffic explains shares its machine, and will have slow spells.
+        let unsteady = (3.0 * (noise - traits.steady_noise - 0.007 * load)).min(MOST_UNSEEN_WANDER);
         match self.sight {
-            Sight::ByLoad => traits.early_wander * (1.0 - age).max(0.0),
-            Sight::Blind => traits.early_blind_wander * (2.0 - age).clamp(0.0, 1.0),
+            Sight::ByLoad => traits.early_wander.max(unsteady) * (1.0 - age).max(0.0),
+            Sight::Blind => traits.early_blind_wander * (2.2 - 0.8 * age).clamp(0.0, 1.0),
         }
     }
 
@@ -121,7 +140,8 @@ impl Normal {
     /// Adds a residual to the swing, and says whether the level crossed the baseline.
     fn note(&mut self, residual: f64) -> bool {
         let (Moments(count, squares, products), before) = (self.swing, self.level);
-        self.swing = Moments(count + 1.0, squares + residual * residual, products + residual * before);
+        self.swing = Moments(count + 1.0, squares + residual * residual, products + residual * self.quick_level);
+        self.quick_level += QUICK_SMOOTHING * (residual - self.quick_level);
         self.level += SMOOTHING * (residual - before);
         self.level * before <= 0.0
     }
@@ -134,7 +154,7 @@ impl Normal {
 
     /// The present swing was a real change, so it says nothing about wander.
     pub fn drop_swing(&mut self) {
-        (self.swing, self.level) = (Moments::default(), 0.0);
+        (self.swing, self.level, self.quick_level) = (Moments::default(), 0.0, 0.0);
     }
 
     /// Moves to a new level. That is known only roughly, so the baseline is young again.

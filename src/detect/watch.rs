@@ -11,14 +11,13 @@ use super::robust::combined;
 use crate::model::DetectorOptions;
 
 /// How far past the normal wander each test puts its boundary, in standard deviations of noise. The
-/// first finds small and creeping changes; the second finds large ones sooner, and dates them better.
-const REACHES: [f64; 2] = [0.85, 1.7];
+/// first finds small and creeping changes; the last finds large ones sooner, and dates them better.
+const REACHES: [f64; 3] = [0.5, USUAL_REACH, 1.6];
+const USUAL_REACH: f64 = 0.85;
 /// The level is the median of this many rounds.
 const LEVEL_ROUNDS: usize = 5;
 /// After this many rounds with no reading, or none but timeouts, the level is unknown.
 const STALE_ROUNDS: u32 = 3;
-/// Traffic is lopsided: its peaks lie further from its mean than a bell curve's do.
-const BLIND_CAUTION: f64 = 1.25;
 /// An improvement must last this many rounds, and an hour; or with the load unknown, more than a long weekend.
 const LASTING_ROUNDS: f64 = 180.0;
 
@@ -47,7 +46,7 @@ pub struct Improvement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum State {
-    Calm { worse: [Cusum; 2], better: Cusum, gain: Option<Gain> },
+    Calm { worse: [Cusum; 3], better: Cusum, gain: Option<Gain> },
     Alarmed { since: DateTime<Utc>, rounds: u32, size: f64, back: Cusum },
 }
 
@@ -88,8 +87,7 @@ struct Trial {
 impl Trial {
     /// How far the level may be off with nothing wrong.
     fn allowance(&self, doubt: f64) -> f64 {
-        let caution = if self.sight == Sight::Blind { BLIND_CAUTION } else { 1.0 };
-        self.proof.wanders * combined(caution * self.expected.wander, doubt)
+        self.proof.wanders * combined(self.expected.wander, doubt)
     }
 
     /// The evidence that a round which is `off` its baseline lies beyond the allowance and matters.
@@ -153,9 +151,9 @@ impl Watch {
         for (test, reach) in worse.iter_mut().zip(REACHES) {
             test.add(trial.weigh(trial.residual - at.excuse, reach), at.time);
         }
-        if worse.iter().any(Cusum::is_proven) {
-            let [small, large] = *worse;
-            let onset = if large.sum > 0.6 { large } else { small };
+        if worse.iter().any(Cusum::is_proven)
+            && let Some(onset) = worse.iter().copied().rfind(|test| test.sum > 0.6)
+        {
             let since = onset.since.unwrap_or(at.time);
             let size = self.baseline.residual(onset.rounds as usize).unwrap_or_default();
             self.state = State::Alarmed { since, rounds: onset.rounds, size, back: Cusum::default() };
@@ -176,7 +174,7 @@ impl Watch {
 
     fn look_for_improvement(&mut self, trial: &Trial, at: &Occasion) -> Option<Improvement> {
         let State::Calm { better, gain, .. } = &mut self.state else { return None };
-        better.add(trial.weigh(-trial.residual, REACHES[0]), at.time);
+        better.add(trial.weigh(-trial.residual, USUAL_REACH), at.time);
         if better.sum <= 0.0 || (gain.is_none() && !better.is_proven()) {
             *gain = None;
             return None;

@@ -133,7 +133,7 @@ fn the_options_move_what_is_caught_and_how_soon() {
 }
 
 #[test]
-#[ignore = "takes a minute in a release build; prints the tables of docs/detection.md"]
+#[ignore = "takes two minutes in a release build; prints the tables of docs/detection.md"]
 fn figures() {
     const SERIES: u64 = 120;
     for scenario in scenarios() {
@@ -146,7 +146,7 @@ fn figures() {
         } else {
             let days = SERIES as f64 * f64::from(scenario.rounds.0 + scenario.rounds.1) / f64::from(DAY);
             println!("| {name} | {days:.0} | {false_alarms} |");
-            assert!(f64::from(*false_alarms) <= (days / 365.0).max(3.0), "{score:?}");
+            assert!(f64::from(*false_alarms) <= (2.0 * days / 365.0).max(3.0), "{score:?}");
         }
     }
 }

@@ -113,6 +113,10 @@ impl Baseline {
         self.blind.as_ref().and_then(|_| self.recent_median(rounds, |point| point.2))
     }
 
+    pub fn last_residual(&self) -> Option<f64> {
+        self.recent.back().map(|point| point.2.into())
+    }
+
     /// The median value of the last `rounds`.
     pub fn value(&self, rounds: usize) -> Option<f64> {
         self.recent_median(rounds, |point| point.1)

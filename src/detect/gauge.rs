@@ -34,6 +34,8 @@ pub struct Traits {
     pub early_wander: f64,
     /// The same with the load unknown, when the day's traffic is part of the wander.
     pub early_blind_wander: f64,
+    /// With the load known, no more wander than this is excused, so that half the speed is never normal.
+    pub most_wander: f64,
     /// The noise that it may have on a machine of its own.
     pub steady_noise: f64,
     /// No smaller change matters, whatever the options say.
@@ -75,6 +77,7 @@ impl Gauge {
                 shape: Shape { slope: -0.03, slope_doubt: 0.06, bend: 0.03 },
                 early_wander: 0.012,
                 early_blind_wander: 0.04,
+                most_wander: 0.105,
                 steady_noise: 0.06,
                 least_change: 0.0,
                 least_rounds: 4.0,
@@ -83,6 +86,7 @@ impl Gauge {
                 shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
                 early_wander: 0.025,
                 early_blind_wander: 0.11,
+                most_wander: 0.105,
                 steady_noise: 0.022,
                 least_change: 0.0,
                 least_rounds: 5.0,
@@ -91,6 +95,7 @@ impl Gauge {
                 shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
                 early_wander: 0.05,
                 early_blind_wander: 0.14,
+                most_wander: f64::INFINITY,
                 steady_noise: 0.15,
                 least_change: 0.1,
                 least_rounds: 6.0,
@@ -99,6 +104,7 @@ impl Gauge {
                 shape: Shape { slope: 0.0, slope_doubt: 0.25, bend: 0.1 },
                 early_wander: 0.05,
                 early_blind_wander: 0.1,
+                most_wander: f64::INFINITY,
                 steady_noise: 0.2,
                 least_change: 0.2,
                 least_rounds: 5.0,

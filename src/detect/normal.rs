@@ -86,7 +86,7 @@ impl Normal {
         // Few rounds understate both: they have met few bad rounds, and only a part of one swing.
         let noise = noise * (1.0 + 25.0 / count);
         let wander = (seen_wander * (1.0 + 150.0 / (count + 100.0))).sqrt();
-        let wander = self.widened(wander).max(self.unseen_wander(load, noise.sqrt(), traits));
+        let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
         let estimate = self.curve.at(load, traits.shape, noise, seen_wander);
         // A count of n requests is off by a part of its square root, which matters where the curve is steep.
         let sparseness = (-load).exp();
@@ -95,9 +95,9 @@ impl Normal {
     }
 
     /// A large wander is lopsided: peaks of traffic and slow spells reach further than a bell curve's would.
-    fn widened(&self, wander: f64) -> f64 {
+    fn widened(&self, wander: f64, traits: &Traits) -> f64 {
         match self.sight {
-            Sight::ByLoad => wander + 0.8 * (wander - 0.03).clamp(0.0, 0.035),
+            Sight::ByLoad => (wander + 0.8 * (wander - 0.03).clamp(0.0, 0.035)).min(traits.most_wander),
             Sight::Blind => 1.3 * wander,
         }
     }

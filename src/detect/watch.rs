@@ -78,6 +78,8 @@ pub struct Watch {
 struct Trial {
     /// Infinite for a timeout.
     residual: f64,
+    /// That of the round before.
+    previous: Option<f64>,
     expected: Expectation,
     sight: Sight,
     proof: Proof,
@@ -95,6 +97,14 @@ impl Trial {
         let (allowance, noise) = (self.allowance(self.expected.estimate.doubt), self.expected.noise);
         let boundary = self.least_shift.max(combined(allowance, reach * noise));
         self.proof.weigh(off - boundary, (boundary - allowance).max(reach * noise), noise)
+    }
+
+    /// A real change keeps its size. So if the round before was far worse than this one, it was a wild
+    /// round, and this much of its evidence is taken back.
+    fn retraction(&self) -> f64 {
+        let wild =
+            self.previous.is_some_and(|previous| previous > 2.0 * self.residual.max(0.0) + 4.0 * self.expected.noise);
+        if wild { self.proof.most_per_round } else { 0.0 }
     }
 
     /// The evidence that a regression of size `shift` has ended. The boundary is nearer than the one that
@@ -124,10 +134,12 @@ impl Watch {
             Reading::Value(value) => value,
             Reading::TimedOut => f64::INFINITY,
         };
+        let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
         let trial = self.baseline.expect(at.load, &traits).map(|(expected, sight)| Trial {
             residual: value - expected.estimate.value,
+            previous,
             expected,
             sight,
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
@@ -149,7 +161,7 @@ impl Watch {
     fn look_for_regression(&mut self, trial: &Trial, at: &Occasion) {
         let State::Calm { worse, .. } = &mut self.state else { return };
         for (test, reach) in worse.iter_mut().zip(REACHES) {
-            test.add(trial.weigh(trial.residual - at.excuse, reach), at.time);
+            test.add(trial.weigh(trial.residual - at.excuse, reach) - trial.retraction(), at.time);
         }
         if worse.iter().any(Cusum::is_proven)
             && let Some(onset) = worse.iter().copied().rfind(|test| test.sum > 0.6)

@@ -67,7 +67,7 @@ fn too_short_a_history_is_not_called_clean() {
 #[test]
 fn the_options_reach_the_detector() {
     let first = |flags: &[&str]| {
-        backtest(&history(), &[&["--format", "json"], flags].concat()).exits(0).json()["events"][0]["time"].take()
+        backtest(&history(), &[&["--format", "json"], flags].concat()).exits(0).json()["events"][0]["time"].clone()
     };
     assert_eq!(first(&["--min-change", "0.3"]), json!(null));
     assert_eq!(first(&["--sensitivity", "high"]), json!("2026-01-05T01:02:00Z"));

@@ -73,6 +73,14 @@ fn three_bad_rounds_or_a_first_token_a_little_later_are_no_alarm() {
 }
 
 #[test]
+fn wild_rounds_of_unlike_sizes_are_no_alarm() {
+    let mut rig = Rig::paced();
+    for speed in [0.35, 0.9, 0.5, 0.87, 1.0] {
+        assert_eq!(rig.run(1, Change::constrained(speed)), []);
+    }
+}
+
+#[test]
 fn accepting_makes_the_present_level_normal() {
     let mut rig = Rig::learned(Setting::BUSY, &[("", "flat")]);
     assert_eq!(rig.detector.accept(&rig.first(), minute(60)), []);
@@ -105,6 +113,14 @@ fn a_mask_that_costs_the_same_is_no_regression_when_its_control_moves() {
     rig.run(DAY, Change::NONE);
     assert_eq!(said(&rig.run(400, step(28.0))), ["regressed decode", "finding decoding_slower"]);
     assert_eq!(said(&rig.run(100, Change::NONE)), ["recovered decode", "resolved decoding_slower"]);
+}
+
+#[test]
+fn half_the_speed_is_never_normal_however_much_it_wanders() {
+    let mut rig = Rig::new(Setting { wander: (0.2, 10.0), ..Setting::SHARED }, &[("", "flat")]);
+    rig.run(300, Change::NONE);
+    rig.run(60, Change::speed(0.5));
+    assert!(rig.status(Signal::Decode).regressed);
 }
 
 #[test]

@@ -4,7 +4,9 @@
 mod backend;
 mod bench;
 mod cli;
+mod config;
 mod conformance;
+mod daemon;
 mod detect;
 mod history;
 mod measure;
@@ -13,6 +15,7 @@ mod model;
 mod report;
 mod simulator;
 mod stats;
+mod web;
 mod wire;
 mod workload;
 

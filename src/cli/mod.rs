@@ -3,15 +3,21 @@
 mod backtest;
 mod bench;
 mod capacity;
+mod check;
 mod compare;
+mod control;
+mod demo;
 mod history;
 mod load;
 mod logging;
 mod merge;
 mod output;
+mod probe;
 mod report;
+mod run;
 mod simulate;
 mod sweep;
+mod target_flags;
 
 use std::process::ExitCode;
 
@@ -39,6 +45,23 @@ enum Command {
     Capacity(capacity::Flags),
     /// Join the result files of a load's shards
     Merge(merge::Flags),
+    /// Watch a regression being caught, on simulated servers
+    Demo(demo::Flags),
+    /// Keep probing, and serve the metrics and the status page
+    Run(run::Flags),
+    /// Measure now what constraints cost on a server
+    Probe(Box<probe::Flags>),
+    /// Validate a configuration, and say what it will send and spend
+    Check(check::Flags),
+    /// Ask the daemon what is wrong, and why
+    Explain(control::Explain),
+    /// Change what the daemon takes as normal
+    #[command(subcommand)]
+    Baseline(control::Baseline),
+    /// Stop the daemon's probing
+    Pause(control::Pause),
+    /// Start the daemon's probing again
+    Resume(control::Resume),
     /// Run the detector over recorded rounds
     Backtest(backtest::Flags),
     /// Export or import the stored rounds
@@ -76,6 +99,14 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Demo(flags) => demo::run(flags),
+        Command::Run(flags) => run::run(flags),
+        Command::Probe(flags) => probe::run(*flags),
+        Command::Check(flags) => check::run(flags),
+        Command::Explain(flags) => control::explain(flags),
+        Command::Baseline(command) => control::baseline(command),
+        Command::Pause(flags) => control::pause(flags),
+        Command::Resume(flags) => control::resume(flags),
         Command::Backtest(flags) => backtest::run(&flags),
         Command::Bench(flags) => bench::run(&flags),
         Command::Sweep(flags) => sweep::run(&flags),

@@ -8,9 +8,7 @@ use crate::model::{Arm, Ask, Conformance, Costs, Purpose, Sample, Seconds, TextA
 use crate::workload;
 
 /// Enough for some output, even from a server that holds its first tokens back.
-const COMPILE_TOKENS: u32 = 8;
-/// How many requests run beside the free one, unless the probe's own batch is larger.
-const NEIGHBOURS: u32 = 3;
+pub(super) const COMPILE_TOKENS: u32 = 8;
 const ROUNDS_AN_EXPANSION: u64 = 60;
 
 impl Rounds {
@@ -31,8 +29,7 @@ impl Rounds {
                 costs.compile = compile_time(turns, ask).await;
             }
             if self.method.interference {
-                let neighbours = NEIGHBOURS.max(self.method.concurrency.saturating_sub(1));
-                costs.interference_ratio = interference(turns, ask, &answer, neighbours).await;
+                costs.interference_ratio = interference(turns, ask, &answer, self.method.neighbours()).await;
             }
             costs
         })

@@ -34,7 +34,7 @@ impl Fault {
     }
 
     /// A request that got no status at all.
-    pub(super) fn from_transport(error: &reqwest::Error) -> Self {
+    pub fn from_transport(error: &reqwest::Error) -> Self {
         let causes: Vec<&(dyn Error + 'static)> =
             std::iter::successors(Some(error as &dyn Error), |&error| cause_of(error)).collect();
         // Only the innermost cause is shown: the outer ones hold the URL, and say less.

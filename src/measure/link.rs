@@ -47,6 +47,11 @@ impl Link {
         Ok(Self { redactor: Arc::new(redactor(&target, key.as_ref())), target, client, key })
     }
 
+    /// For requests that are not timed.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// A server's words, fit to show and to store.
     pub(super) fn tidy(&self, words: String) -> String {
         one_line(&self.redact(words))
@@ -110,8 +115,7 @@ pub(super) async fn body_within(mut response: Response, limit: usize) -> Result<
 }
 
 fn client(target: &Target) -> Result<Client, String> {
-    // This installs ring, the one provider built in, as the process's default, which reqwest expects.
-    let _ = rustls::ClientConfig::builder();
+    crate::model::crypto_provider();
     let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         .default_headers(HeaderMap::from_iter([(

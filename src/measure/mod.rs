@@ -17,6 +17,7 @@ mod profiler;
 mod round;
 mod senders;
 mod speech_reader;
+mod spend;
 mod summary;
 mod text_reader;
 mod timeline;

@@ -16,7 +16,7 @@ use crate::model::{
 };
 use crate::workload;
 
-const WARM_UP_TOKENS: u32 = 2;
+pub(super) const WARM_UP_TOKENS: u32 = 2;
 /// How much of a failing answer is kept.
 const EVIDENCE_CHARACTERS: usize = 2000;
 /// A server's gauges count a request until shortly after its last byte.
@@ -38,6 +38,8 @@ pub struct Measured {
     /// Every request that was sent, whatever for.
     pub samples: Vec<Sample>,
     pub evidence: Option<Evidence>,
+    /// The round ended early, because the server is down, in trouble or refuses the key.
+    pub halted: bool,
 }
 
 impl Rounds {
@@ -68,7 +70,7 @@ impl Rounds {
         let samples = vec![Sample { error: Some(fault.message), ..Sample::new(Arm::Control, fault.outcome) }];
         let mut round = Round::new(Utc::now(), self.series.clone());
         summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
-        Measured { round, samples, evidence: None }
+        Measured { round, samples, evidence: None, halted: true }
     }
 
     /// `before` is the server's load just now.
@@ -118,7 +120,7 @@ impl Rounds {
             let answer = sample.text.map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
             Some(Evidence { time: round.time, series: round.series.clone(), failure: failure?, answer, curl })
         });
-        Ok(Measured { round, samples: turns.samples, evidence })
+        Ok(Measured { round, samples: turns.samples, evidence, halted: turns.halted })
     }
 
     /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.
@@ -147,7 +149,7 @@ impl Rounds {
         Ok(())
     }
 
-    fn ask(&self) -> Ask {
+    pub(super) fn ask(&self) -> Ask {
         let ask = workload::ask(&self.workload, self.count, rand::random());
         match self.method.max_tokens {
             Some(limit) => ask.with_max_tokens(limit),

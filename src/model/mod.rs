@@ -1,7 +1,10 @@
 //! The words that every other folder shares.
 
+mod access;
 mod ask;
 mod constraint;
+mod crypto;
+mod file_stamps;
 mod finding;
 mod names;
 mod pattern;
@@ -10,13 +13,17 @@ mod retention;
 mod round;
 mod sample;
 mod secret;
+mod shard;
 mod status;
 mod target;
 mod text_file;
 mod units;
 
+pub use access::*;
 pub use ask::*;
 pub use constraint::*;
+pub use crypto::*;
+pub use file_stamps::*;
 pub use finding::*;
 pub use names::*;
 pub use pattern::*;
@@ -25,6 +32,7 @@ pub use retention::*;
 pub use round::*;
 pub use sample::*;
 pub use secret::*;
+pub use shard::*;
 pub use status::*;
 pub use target::*;
 pub use text_file::*;

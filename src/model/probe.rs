@@ -50,6 +50,17 @@ pub struct Method {
     pub slo: Slo,
 }
 
+impl Method {
+    /// How many requests run beside the free one when interference is measured.
+    pub fn neighbours(&self) -> u32 {
+        self.concurrency.saturating_sub(1).max(3)
+    }
+
+    pub fn most_in_flight(&self) -> u32 {
+        if self.interference { self.neighbours() + 1 } else { self.concurrency }
+    }
+}
+
 impl Default for Method {
     fn default() -> Self {
         Self {

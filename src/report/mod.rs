@@ -14,3 +14,9 @@ pub use digest::Digest;
 pub use html::document;
 pub use page::{SCRIPT, history_page, status_page};
 pub use table::{figure, percent, table};
+
+mod explanation;
+mod probe;
+
+pub use explanation::explanation;
+pub use probe::{ProbeReport, ProbedServer, ProbedWorkload};

@@ -129,8 +129,8 @@ impl Reply {
 }
 
 pub fn send(request: impl FnOnce(&reqwest::Client) -> reqwest::RequestBuilder) -> reqwest::Result<Reply> {
-    // This installs the default provider, which reqwest expects.
-    let _ = rustls::ClientConfig::builder();
+    #[expect(deprecated, reason = "it is the provider that the program uses")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let reply = request(&client).send().await?;

@@ -1,0 +1,49 @@
+//! `run`: the daemon.
+
+use std::path::PathBuf;
+
+use super::target_flags::TargetFlags;
+use super::{Exit, block_on, stop_signal};
+use crate::config::Overrides;
+use crate::daemon::{self, Launch};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The address of /metrics and the status page [default: 127.0.0.1:9847]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Where rounds and baselines are kept [default: ~/.local/state/decodewatch]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// A duration such as 30s, or a cron line in UTC, for every probe [default: 1m]
+    #[arg(long)]
+    schedule: Option<String>,
+    /// Probe only this share of the replicas: I/N, or auto/N in a StatefulSet
+    #[arg(long, value_name = "I/N")]
+    shard: Option<String>,
+    /// Prometheus's web-config file, for TLS and passwords
+    #[arg(long, alias = "web.config.file", value_name = "FILE")]
+    web_config_file: Option<PathBuf>,
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<Exit> {
+    let Flags { listen, state_dir, schedule, shard, web_config_file, target } = flags;
+    let source =
+        target.source(Overrides { listen, state_dir, schedule, shard, web_config_file, ..Overrides::default() })?;
+    serve(Launch { plan: source.plan()?, source, simulated_history: None })
+}
+
+pub fn serve(launch: Launch) -> anyhow::Result<Exit> {
+    // A thousand targets need more descriptors than a process starts with.
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let _ = rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: limit.maximum, ..limit },
+    );
+    block_on(async {
+        daemon::run(launch, stop_signal()?).await?;
+        Ok(Exit::Fine)
+    })
+}

@@ -1,0 +1,54 @@
+//! The flags that say which servers to ask.
+
+use std::path::PathBuf;
+
+use crate::config::{Overrides, RawTarget, Source};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct TargetFlags {
+    /// A TOML or YAML file of targets, workloads and probes
+    #[arg(long, short, value_name = "FILE", env = "DECODEWATCH_CONFIG")]
+    config: Option<PathBuf>,
+    /// The server's URL, in place of a file
+    #[arg(long)]
+    url: Option<String>,
+    /// The server's dialect [default: ask the server]
+    #[arg(long, requires = "url", value_name = "NAME")]
+    backend: Option<String>,
+    /// The model to ask for [default: the only one served]
+    #[arg(long, requires = "url", value_name = "NAME")]
+    model: Option<String>,
+    /// chat or completions [default: chat]
+    #[arg(long, requires = "url")]
+    api: Option<String>,
+    /// The variable that holds the API key
+    #[arg(long, requires = "url", value_name = "VAR")]
+    api_key_env: Option<String>,
+    /// The file that holds the API key
+    #[arg(long, requires = "url", value_name = "FILE", conflicts_with = "api_key_env")]
+    api_key_file: Option<PathBuf>,
+    /// The certificate of a private CA
+    #[arg(long, requires = "url", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl TargetFlags {
+    pub fn source(self, flags: Overrides) -> anyhow::Result<Source> {
+        anyhow::ensure!(
+            self.config.is_none() || self.url.is_none(),
+            "give --config (or DECODEWATCH_CONFIG) or --url, not both"
+        );
+        let target = self.url.map(|url| RawTarget {
+            url: Some(url.into()),
+            backend: self.backend.map(Into::into),
+            model: self.model.map(Into::into),
+            api: self.api.map(Into::into),
+            api_key_env: self.api_key_env.map(Into::into),
+            api_key_file: self.api_key_file,
+            ca_file: self.ca_file,
+            ..RawTarget::default()
+        });
+        Ok(Source::new(self.config, Overrides { target, ..flags }))
+    }
+}

@@ -1,0 +1,119 @@
+//! The configuration as it is written, before any check.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::values::Text;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawConfig {
+    pub listen: Option<Text>,
+    pub state_dir: Option<PathBuf>,
+    pub web_config_file: Option<PathBuf>,
+    pub control: Option<Text>,
+    pub shard: Option<Text>,
+    pub history: RawHistory,
+    pub budget: RawBudget,
+    pub detector: RawDetector,
+    pub targets: BTreeMap<String, RawTarget>,
+    pub workloads: BTreeMap<String, RawWorkload>,
+    pub probes: BTreeMap<String, RawProbe>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawHistory {
+    pub retention: Option<Text>,
+    pub max_size: Option<Text>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawBudget {
+    pub tokens_per_day: Option<u64>,
+    pub requests_in_flight: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawDetector {
+    pub min_change: Option<f64>,
+    pub sensitivity: Option<Text>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawTarget {
+    pub url: Option<Text>,
+    pub backend: Option<Text>,
+    pub model: Option<Text>,
+    pub api: Option<Text>,
+    pub endpoint: Option<Text>,
+    pub api_key_env: Option<Text>,
+    pub api_key_file: Option<PathBuf>,
+    pub headers: BTreeMap<String, Text>,
+    pub extra_body: Map<String, Value>,
+    pub proxy: Option<Text>,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub metrics_url: Option<Text>,
+    pub dcgm_url: Option<Text>,
+    pub dcgm_metric: Option<Text>,
+    pub labels: BTreeMap<String, Text>,
+    pub discover_dns: bool,
+    pub file_sd: Vec<PathBuf>,
+    pub budget: RawBudget,
+    pub max_waiting: Option<u32>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawWorkload {
+    pub kind: Option<Text>,
+    pub prompt: Option<Text>,
+    pub prompt_file: Option<PathBuf>,
+    pub max_tokens: Option<u32>,
+    pub schema: Option<Text>,
+    pub schema_file: Option<PathBuf>,
+    pub regex: Option<Text>,
+    pub grammar: Option<Text>,
+    pub grammar_file: Option<PathBuf>,
+    pub choices: Option<Vec<Text>>,
+    pub tool: Option<Text>,
+    pub tool_file: Option<PathBuf>,
+    pub text: Option<Text>,
+    pub voice: Option<Text>,
+    pub audio_format: Option<Text>,
+    pub sample_rate: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawProbe {
+    pub targets: Option<Vec<Text>>,
+    pub workloads: Option<Vec<Text>>,
+    pub schedule: Option<Text>,
+    pub concurrency: Option<u32>,
+    pub requests: Option<u32>,
+    pub max_tokens: Option<u32>,
+    pub timeout: Option<Text>,
+    pub stall_timeout: Option<Text>,
+    pub verify_enforcement: Option<bool>,
+    pub compile_time: bool,
+    pub interference: bool,
+    pub slo: RawSlo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawSlo {
+    pub ttft: Option<Text>,
+    pub tpot: Option<Text>,
+    pub e2e: Option<Text>,
+    pub rtf: Option<f64>,
+}

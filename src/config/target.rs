@@ -1,0 +1,136 @@
+//! Checks a target.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use axum::http::{HeaderName, HeaderValue};
+
+use super::ConfigError;
+use super::error::{Key, suggest};
+use super::raw::{RawBudget, RawTarget};
+use super::values::within;
+use crate::backend;
+use crate::model::{Api, Budget, Dcgm, Discovery, KeySource, Secret, Target, Tls};
+
+/// `GPU_UTIL` is near 100 whenever any kernel runs, so it says little.
+const DCGM_METRIC: &str = "DCGM_FI_PROF_SM_ACTIVE";
+const MAX_WAITING: u32 = 64;
+const OWN_LABELS: [&str; 5] = ["target", "replica", "model", "backend", "version"];
+
+pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target, ConfigError> {
+    let url = at
+        .parse("url", &raw.url, str::parse)?
+        .ok_or_else(|| at.invalid("it needs a url, such as \"http://127.0.0.1:8000\""))?;
+    let dcgm_metric = raw.dcgm_metric.as_ref().map_or(DCGM_METRIC, |metric| &metric.0);
+    Ok(Target {
+        backend: at.parse("backend", &raw.backend, dialect)?.flatten(),
+        model: raw.model.as_ref().map(|model| model.0.trim().to_owned()).filter(|model| !model.is_empty()),
+        api: at.parse("api", &raw.api, str::parse)?.unwrap_or(Api::Chat),
+        endpoint: raw.endpoint.as_ref().map(|endpoint| endpoint.0.clone()),
+        api_key: key(raw, at)?,
+        headers: headers(raw, &at.field("headers"))?,
+        extra_body: raw.extra_body.clone(),
+        proxy: at.parse("proxy", &raw.proxy, str::parse)?,
+        tls: tls(raw, at)?,
+        metrics_url: at.parse("metrics_url", &raw.metrics_url, str::parse)?,
+        dcgm: at.parse("dcgm_url", &raw.dcgm_url, str::parse)?.map(|url| Dcgm { url, metric: dcgm_metric.into() }),
+        labels: labels(raw, &at.field("labels"))?,
+        discovery: discovery(raw, at)?,
+        budget: budget(&raw.budget, at)?,
+        max_waiting: Some(raw.max_waiting.unwrap_or(MAX_WAITING)),
+        ..Target::new(name.into(), url)
+    })
+}
+
+pub(super) fn budget(raw: &RawBudget, at: &Key<'_>) -> Result<Budget, ConfigError> {
+    let requests_in_flight =
+        at.field("budget").check("requests_in_flight", raw.requests_in_flight, |n| within(n, 1, 1_000_000))?;
+    Ok(Budget { tokens_per_day: raw.tokens_per_day, requests_in_flight })
+}
+
+fn dialect(name: &str) -> Result<Option<&'static str>, String> {
+    if name.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    let known = || backend::ALL.iter().map(|backend| backend.name()).chain(["auto"]);
+    backend::named(name)
+        .map(|backend| Some(backend.name()))
+        .ok_or_else(|| format!("there is no backend {name:?}; {}", suggest(name, known())))
+}
+
+fn key(raw: &RawTarget, at: &Key<'_>) -> Result<Option<KeySource>, ConfigError> {
+    let (field, source) = match (&raw.api_key_env, &raw.api_key_file) {
+        (Some(_), Some(_)) => return Err(at.invalid("give api_key_env or api_key_file, not both")),
+        (Some(variable), None) => ("api_key_env", KeySource::Variable(variable.0.clone())),
+        (None, Some(file)) => ("api_key_file", KeySource::File(credential(at, "api_key_file", file))),
+        (None, None) => return Ok(None),
+    };
+    at.check(field, Some(source), |source| source.read().map(|_| source))
+}
+
+/// A bare name is first looked for among the credentials that systemd passes.
+fn credential(at: &Key<'_>, field: &str, file: &std::path::Path) -> PathBuf {
+    let passed = std::env::var_os("CREDENTIALS_DIRECTORY").map(|folder| PathBuf::from(folder).join(file));
+    passed.filter(|path| path.exists()).unwrap_or_else(|| at.path(field, file))
+}
+
+fn headers(raw: &RawTarget, at: &Key<'_>) -> Result<Vec<(String, Secret)>, ConfigError> {
+    let header = |(name, value): (&String, &super::values::Text)| {
+        let value = value.0.trim();
+        let known = HeaderName::try_from(name)
+            .map_err(|_| at.invalid("a header's name has only letters, digits and dashes"))?;
+        HeaderValue::try_from(value)
+            .map_err(|_| at.field(name).invalid("a header's value is one line of plain text"))?;
+        Ok((known.to_string(), Secret::new(value)))
+    };
+    raw.headers.iter().map(header).collect()
+}
+
+fn tls(raw: &RawTarget, at: &Key<'_>) -> Result<Tls, ConfigError> {
+    let file = |field, file: &Option<PathBuf>| {
+        at.check(field, file.as_ref().map(|file| credential(at, field, file)), |path| {
+            match std::fs::File::open(&path) {
+                Ok(_) => Ok(path),
+                Err(error) => Err(format!("{}: cannot be read: {error}", path.display())),
+            }
+        })
+    };
+    if raw.cert_file.is_some() != raw.key_file.is_some() {
+        return Err(
+            at.invalid("a client certificate needs both cert_file and key_file (the API key's file is api_key_file)")
+        );
+    }
+    Ok(Tls {
+        ca_file: file("ca_file", &raw.ca_file)?,
+        identity_files: file("cert_file", &raw.cert_file)?.zip(file("key_file", &raw.key_file)?),
+    })
+}
+
+fn labels(raw: &RawTarget, at: &Key<'_>) -> Result<BTreeMap<String, String>, ConfigError> {
+    raw.labels.keys().try_for_each(|name| label_name(name).map_err(|cause| at.field(name).invalid(cause)))?;
+    Ok(raw.labels.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect())
+}
+
+pub(super) fn label_name(name: &str) -> Result<(), &'static str> {
+    if OWN_LABELS.contains(&name) {
+        Err("decodewatch sets this label itself; choose another name")
+    } else if name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        Ok(())
+    } else {
+        Err("a label's name starts with a letter, and has only letters, digits and _")
+    }
+}
+
+fn discovery(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Discovery>, ConfigError> {
+    match (raw.discover_dns, &raw.file_sd[..]) {
+        (false, []) => Ok(None),
+        (false, files) => Ok(Some(Discovery::Files(files.iter().map(|file| at.path("file_sd", file)).collect()))),
+        (true, []) if raw.proxy.is_some() => {
+            Err(at.invalid("discover_dns cannot go through a proxy, which picks the address itself"))
+        }
+        (true, []) => Ok(Some(Discovery::Dns)),
+        (true, _) => Err(at.invalid("give discover_dns or file_sd, not both")),
+    }
+}

@@ -1,0 +1,58 @@
+//! Finds the replicas behind a target, since one hung pod hides behind a load balancer.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::read_file_sd;
+use crate::model::{Discovery, Target};
+
+const MOST_REPLICAS: usize = 10_000;
+
+/// How long to wait between look-ups.
+pub fn interval(discovery: &Discovery) -> Duration {
+    Duration::from_secs(if *discovery == Discovery::Dns { 10 } else { 2 })
+}
+
+/// The target itself, or one for each of its replicas. It blocks.
+pub fn replicas(target: &Arc<Target>) -> Result<Vec<Arc<Target>>, String> {
+    let mut found = BTreeMap::new();
+    match &target.discovery {
+        None => return Ok(vec![target.clone()]),
+        Some(Discovery::Dns) => {
+            for address in addresses(target)? {
+                found.insert(address.to_string(), Target { address: Some(address), ..Target::clone(target) });
+            }
+        }
+        Some(Discovery::Files(patterns)) => {
+            for pattern in patterns {
+                for mut listed in read_file_sd(pattern).map_err(|error| error.to_string())? {
+                    let url = target
+                        .url
+                        .at(&listed.address)
+                        .map_err(|cause| format!("{}: a target is unusable: {cause}", pattern.display()))?;
+                    listed.labels.extend(target.labels.clone());
+                    found.insert(listed.address, Target { url, labels: listed.labels, ..Target::clone(target) });
+                }
+            }
+        }
+    }
+    if found.len() > MOST_REPLICAS {
+        return Err(format!("there are {} replicas, more than the limit of {MOST_REPLICAS}", found.len()));
+    }
+    Ok(found.into_iter().map(|(name, replica)| Arc::new(Target { replica: name.as_str().into(), ..replica })).collect())
+}
+
+fn addresses(target: &Target) -> Result<Vec<SocketAddr>, String> {
+    let url = target.url.root();
+    let host = url.host_str().unwrap_or("").trim_matches(['[', ']']);
+    let found = (host, url.port_or_known_default().unwrap_or(80)).to_socket_addrs();
+    let mut addresses: Vec<SocketAddr> =
+        found.map_err(|error| format!("{host} cannot be looked up: {error}"))?.collect();
+    // A pod with an address of each family is still one pod.
+    if addresses.iter().any(SocketAddr::is_ipv4) {
+        addresses.retain(SocketAddr::is_ipv4);
+    }
+    Ok(addresses)
+}

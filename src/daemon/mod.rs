@@ -1,0 +1,54 @@
+//! Schedules rounds, follows the configuration and the replicas, and keeps within the budgets.
+//!
+//! All of it runs on one thread, which also times the streams. Whatever blocks goes elsewhere.
+
+mod budget;
+mod cron;
+pub mod demo;
+pub mod discovery;
+mod fleet;
+mod memory;
+mod orders;
+mod pauses;
+mod reload;
+mod replica;
+mod slot;
+mod supervisor;
+mod systemd;
+mod worker;
+
+use std::cell::RefCell;
+
+pub use supervisor::{Launch, run};
+
+use crate::metrics::Metrics;
+use crate::model::{Skip, TargetName, TargetStatus};
+use crate::web::Board;
+
+/// What the supervisor and the workers have in common.
+struct Shared {
+    board: Board,
+    metrics: Metrics,
+    memory: memory::Memory,
+    budgets: RefCell<budget::Budgets>,
+    pauses: RefCell<pauses::Pauses>,
+}
+
+impl Shared {
+    /// Whether a round of so many tokens may start.
+    fn allows(&self, target: &TargetName, tokens: u64) -> Result<(), Skip> {
+        if self.pauses.borrow().of(target).is_some() {
+            return Err(Skip::Paused);
+        }
+        self.budgets.borrow().allows(target, tokens, chrono::Utc::now().date_naive()).then_some(()).ok_or(Skip::Budget)
+    }
+
+    /// Posts a replica's status, with what the detector and the operator now say of it.
+    fn post(&self, mut status: TargetStatus) {
+        let detector = self.memory.detector.borrow();
+        status.series.iter_mut().for_each(|series| series.signals = detector.status(&series.series));
+        status.findings = detector.findings(&status.target, &status.replica);
+        status.pause = self.pauses.borrow().of(&status.target);
+        self.board.post_target(status);
+    }
+}

@@ -1,0 +1,98 @@
+//! What `explain` prints: the findings, where each signal stands, and the last failures.
+
+use chrono::{DateTime, Utc};
+
+use super::{figure, percent, table};
+use crate::model::{
+    Evidence, Finding, Seconds, SeriesStatus, Signal, SignalStatus, Status, TargetStatus, TokensPerSecond,
+};
+
+pub fn explanation(status: &Status) -> String {
+    let mut parts = Vec::new();
+    if status.simulated {
+        parts.push("Every figure here is simulated.".to_owned());
+    }
+    parts.extend(status.findings().map(finding));
+    parts.extend(
+        status
+            .targets
+            .iter()
+            .filter_map(|target| Some(format!("{} cannot be probed: {}", name(target), target.problem.as_ref()?))),
+    );
+    if status.findings().next().is_none() && status.targets.iter().all(|target| target.problem.is_none()) {
+        parts.push("There are no findings.".into());
+    }
+    let rows =
+        status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
+    parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
+    let last_failure = |target: &TargetStatus| {
+        target.series.iter().filter_map(|series| series.last_failure.clone()).max_by_key(|evidence| evidence.time)
+    };
+    parts.extend(status.targets.iter().filter_map(|target| last_failure(target)).map(|evidence| failure(&evidence)));
+    parts.join("\n\n")
+}
+
+fn name(target: &TargetStatus) -> String {
+    if target.replica.is_empty() {
+        target.target.to_string()
+    } else {
+        format!("{} ({})", target.target, target.replica)
+    }
+}
+
+fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
+    time.format("%Y-%m-%d %H:%M:%S UTC")
+}
+
+fn finding(finding: &Finding) -> String {
+    let mut lines = vec![finding.summary.clone(), format!("  Since:    {}", moment(finding.since))];
+    if let Some(change) = &finding.version_change {
+        lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));
+    }
+    lines.push(format!("  Try:      {}", finding.advice));
+    lines.join("\n")
+}
+
+fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
+    let row = |rest: [String; 5]| [name(target), series.series.workload.to_string()].into_iter().chain(rest).collect();
+    let skipped = series.skipped.map(|reason| format!(", skipped: {reason}")).unwrap_or_default();
+    if series.signals.is_empty() {
+        let state = if series.unsupported.is_some() { "unsupported" } else { "no figures yet" };
+        return vec![row(["-".into(), format!("{state}{skipped}"), "-".into(), "-".into(), "-".into()])];
+    }
+    let of_signal = |status: &SignalStatus| {
+        let state = match (status.regressed, status.learning) {
+            (true, _) => "REGRESSED",
+            (_, true) => "learning",
+            _ => "normal",
+        };
+        let value = |value: Option<f64>| figure(value.map(|value| in_unit(status.signal, value)));
+        row([
+            status.signal.to_string(),
+            format!("{state}{skipped}"),
+            value(status.baseline),
+            value(status.level),
+            figure(status.change.map(percent)),
+        ])
+    };
+    series.signals.iter().map(of_signal).collect()
+}
+
+fn in_unit(signal: Signal, value: f64) -> String {
+    match signal {
+        Signal::Overhead => percent(value),
+        Signal::Decode => TokensPerSecond(value).to_string(),
+        Signal::Ttft => Seconds(value).to_string(),
+        Signal::Rtf => format!("{value:.3}"),
+    }
+}
+
+fn failure(evidence: &Evidence) -> String {
+    let Evidence { time, series, failure, answer, curl } = evidence;
+    let mut lines = vec![format!("The last failure of {series}, at {}: {}", moment(*time), failure.message)];
+    lines.extend(failure.request_id.as_ref().map(|id| format!("  Request:  {id}")));
+    // Quoted, so that no answer can steer the terminal.
+    lines.extend(answer.as_ref().map(|answer| format!("  Answer:   {answer:?}")));
+    lines.push(format!("  Repeat:   {curl}"));
+    lines.join("\n")
+}

@@ -1,0 +1,190 @@
+//! Decides who is let in: passwords, the rate of requests, and who may change things.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::server::ReadAccess;
+use crate::model::{Access, Control, FileStamps, Secret};
+
+/// Requests a second, and the size of a burst.
+const RATE: f64 = 200.0;
+/// bcrypt is slow on purpose, so only this many unknown passwords wait to be checked.
+const CHECKS_WAITING: usize = 8;
+const REMEMBERED: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Peer(pub SocketAddr);
+
+pub struct Doorman {
+    read: Option<ReadAccess>,
+    rules: Mutex<Rules>,
+    checks: Semaphore,
+    bcrypt: Semaphore,
+}
+
+struct Rules {
+    access: Arc<Access>,
+    stamps: FileStamps,
+    /// Authorization headers that were right.
+    admitted: Vec<Secret>,
+    allowance: f64,
+    counted: Instant,
+}
+
+impl Doorman {
+    pub fn new(read: Option<ReadAccess>) -> Result<Self, String> {
+        let access = read.as_ref().map(|read| read()).transpose()?.unwrap_or_default();
+        let stamps = FileStamps::of(&access.files);
+        let rules =
+            Rules { access: access.into(), stamps, admitted: Vec::new(), allowance: RATE, counted: Instant::now() };
+        Ok(Self { read, rules: rules.into(), checks: Semaphore::new(CHECKS_WAITING), bcrypt: Semaphore::new(1) })
+    }
+
+    fn rules(&self) -> MutexGuard<'_, Rules> {
+        self.rules.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The rules in force, read again if their files have changed. Bad files change nothing.
+    pub fn access(&self) -> Arc<Access> {
+        let mut rules = self.rules();
+        let stamps = FileStamps::of(&rules.access.files);
+        if let Some(read) = self.read.as_ref().filter(|_| stamps != rules.stamps) {
+            rules.stamps = stamps;
+            match read() {
+                Ok(access) => (rules.access, rules.admitted) = (access.into(), Vec::new()),
+                Err(error) => tracing::error!("the web configuration stays as it was: {error}"),
+            }
+        }
+        rules.access.clone()
+    }
+
+    pub fn guard(self: Arc<Self>, routes: Router) -> Router {
+        routes.layer(from_fn_with_state(self, admit))
+    }
+
+    fn is_within_rate(&self) -> bool {
+        let mut rules = self.rules();
+        let now = Instant::now();
+        rules.allowance = RATE.min(rules.allowance + RATE * (now - rules.counted).as_secs_f64());
+        rules.counted = now;
+        let within = rules.allowance >= 1.0;
+        rules.allowance -= f64::from(u8::from(within));
+        within
+    }
+
+    async fn check_password(&self, access: &Access, headers: &HeaderMap) -> Result<(), StatusCode> {
+        let Some(any_hash) = access.users.values().next() else { return Ok(()) };
+        let given =
+            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(StatusCode::UNAUTHORIZED)?;
+        if self.rules().admitted.iter().any(|known| is_same(known.expose(), given)) {
+            return Ok(());
+        }
+        let (user, password) = basic_credentials(given).ok_or(StatusCode::UNAUTHORIZED)?;
+        let _place = self.checks.try_acquire().map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
+        let _turn = self.bcrypt.acquire().await;
+        // An unknown user takes as long as a known one.
+        let hash = access.users.get(&user).unwrap_or(any_hash).clone();
+        let verified = tokio::task::spawn_blocking(move || bcrypt::verify(password, hash.expose())).await;
+        if !matches!(verified, Ok(Ok(true))) || !access.users.contains_key(&user) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let mut rules = self.rules();
+        if std::ptr::eq(&*rules.access, access) {
+            rules.admitted.truncate(REMEMBERED - 1);
+            rules.admitted.push(Secret::new(given));
+        }
+        Ok(())
+    }
+}
+
+async fn admit(State(doorman): State<Arc<Doorman>>, request: Request, next: Next) -> Response {
+    let access = doorman.access();
+    // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
+    let admitted = match request.uri().path() {
+        "/-/healthy" | "/-/ready" => Ok(()),
+        _ if !doorman.is_within_rate() => Err(StatusCode::TOO_MANY_REQUESTS),
+        _ => doorman.check_password(&access, request.headers()).await,
+    };
+    let mut response = match admitted {
+        Ok(()) => next.run(request).await,
+        Err(status @ StatusCode::UNAUTHORIZED) => {
+            (status, [(header::WWW_AUTHENTICATE, "Basic")], "a user and password are needed\n").into_response()
+        }
+        Err(status) => (status, [(header::RETRY_AFTER, "1")], "too many requests\n").into_response(),
+    };
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().extend(access.headers.clone());
+    response
+}
+
+fn basic_credentials(header: &str) -> Option<(String, String)> {
+    let (_, encoded) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    decoded.split_once(':').map(|(user, password)| (user.into(), password.into()))
+}
+
+/// Takes as long wherever the two differ.
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
+}
+
+/// Whether a caller may use a route that changes something, and if not, why.
+pub fn may_control(control: Control, peer: Peer, headers: &HeaderMap) -> Result<(), &'static str> {
+    let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
+    // A proxy on this machine makes every caller look local.
+    let is_local = peer.0.ip().to_canonical().is_loopback() && !has_any(&["forwarded", "x-forwarded-for", "x-real-ip"]);
+    match control {
+        Control::Off => Err("routes that change things are turned off: control = \"off\""),
+        // The status page has no buttons, so whatever a browser posts here, another site made it.
+        _ if has_any(&["origin", "sec-fetch-site"]) => Err("this route does not answer browsers"),
+        Control::Loopback if !is_local => {
+            Err("this route answers only callers on the daemon's own machine; see the key `control`")
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_local_caller_that_is_no_browser_may_change_things() {
+        for (control, peer, header, may) in [
+            (Control::Loopback, "127.0.0.1:1", None, true),
+            (Control::Loopback, "[::ffff:127.0.0.1]:1", None, true),
+            (Control::Loopback, "192.0.2.1:1", None, false),
+            (Control::Loopback, "127.0.0.1:1", Some("origin"), false),
+            (Control::Loopback, "127.0.0.1:1", Some("x-forwarded-for"), false),
+            (Control::Any, "192.0.2.1:1", None, true),
+            (Control::Any, "192.0.2.1:1", Some("sec-fetch-site"), false),
+            (Control::Off, "127.0.0.1:1", None, false),
+        ] {
+            let headers =
+                header.into_iter().map(|name| (name.parse().unwrap(), HeaderValue::from_static("x"))).collect();
+            assert_eq!(
+                may_control(control, Peer(peer.parse().unwrap()), &headers).is_ok(),
+                may,
+                "{control} {peer} {header:?}"
+            );
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_past_the_rate_are_refused_until_time_passes() {
+        let doorman = Doorman::new(None).unwrap();
+        assert_eq!((0..1000).filter(|_| doorman.is_within_rate()).count(), 200);
+        tokio::time::advance(std::time::Duration::from_millis(100)).await;
+        assert_eq!((0..1000).filter(|_| doorman.is_within_rate()).count(), 20);
+    }
+}

@@ -1,0 +1,259 @@
+//! What each route answers.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::extract::{Query, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+
+use super::doorman::{Peer, may_control};
+use super::pages::page;
+use super::{Board, Command, Order, Selection};
+use crate::history::{self, Archive};
+use crate::metrics::Metrics;
+use crate::model::{Event, ProbeName, ReplicaName, Round, TargetName, WorkloadName};
+use crate::report::{self, Digest};
+
+const JSON: &str = "application/json";
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src 'self'";
+const USUAL_ROWS: usize = 100;
+const MOST_ROWS: usize = 10_000;
+const ROWS_ON_PAGE: usize = 3000;
+
+/// All that the daemon's routes show and reach.
+#[derive(Clone)]
+pub struct Site {
+    pub board: Board,
+    pub metrics: Metrics,
+    pub state_dir: Option<PathBuf>,
+    pub orders: mpsc::Sender<Order>,
+}
+
+/// `/metrics` alone, for a command that is no daemon.
+pub fn metrics_only(metrics: Metrics) -> Router {
+    metrics_route(metrics, Board::default())
+}
+
+fn metrics_route(metrics: Metrics, board: Board) -> Router {
+    let scrape = async move |headers: HeaderMap| {
+        page(&headers, "text/plain; version=0.0.4; charset=utf-8", move |out| metrics.render(&board.status(), out))
+            .await
+    };
+    Router::new().route("/metrics", get(scrape))
+}
+
+impl Site {
+    pub fn routes(self) -> Router {
+        let changing = Router::new()
+            .route("/-/reload", post(async |State(site): State<Site>| site.order(Command::Reload).await))
+            .route("/api/v1/pause", post(pause))
+            .route("/api/v1/resume", post(resume))
+            .route(
+                "/api/v1/accept",
+                post(async |State(site): State<Site>, Query(chosen)| site.order(Command::Accept(chosen)).await),
+            )
+            .route(
+                "/api/v1/run",
+                post(async |State(site): State<Site>, Query::<Selection>(chosen)| {
+                    site.order(Command::RunNow(chosen)).await
+                }),
+            )
+            .route_layer(from_fn_with_state(self.clone(), control));
+        Router::new()
+            .route("/", get(status_page))
+            .route("/refresh.js", get(([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], report::SCRIPT)))
+            .route("/-/healthy", get("healthy\n"))
+            .route("/-/ready", get(ready))
+            .route("/api/v1/status", get(status))
+            .route("/api/v1/rounds", get(rounds))
+            .route("/api/v1/events", get(events))
+            .merge(changing)
+            .with_state(self.clone())
+            .merge(metrics_route(self.metrics, self.board))
+    }
+
+    async fn order(&self, command: Command) -> Response {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.orders.send(Order { command, answer }).await;
+        match answered.await {
+            Ok(Ok(message)) => Json(json!({ "message": message })).into_response(),
+            Ok(Err(cause)) => refusal(StatusCode::BAD_REQUEST, &cause),
+            Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"),
+        }
+    }
+
+    /// The history on disk, unless it lacks the latest rounds.
+    fn archive(&self) -> Option<Archive> {
+        self.state_dir.as_ref().filter(|_| self.board.is_store_up()).and_then(|dir| Archive::open(dir).ok())
+    }
+
+    fn rounds(&self, filter: &Filter, each: impl FnMut(Round)) -> io::Result<()> {
+        if let Some(archive) = self.archive() {
+            return archive.rounds(&filter.query(), infallible(each)).map_err(io::Error::other);
+        }
+        let wanted = |round: &Round| {
+            filter.has(
+                round.time,
+                [&round.series.target, &round.series.replica, &round.series.probe, &round.series.workload],
+            )
+        };
+        filter.newest(self.board.recent().0.into_iter().filter(wanted).collect()).for_each(each);
+        Ok(())
+    }
+
+    fn events(&self, filter: &Filter, each: impl FnMut(Event)) -> io::Result<()> {
+        if let Some(archive) = self.archive() {
+            return archive.events(&filter.query(), infallible(each)).map_err(io::Error::other);
+        }
+        let wanted =
+            |event: &Event| filter.has(event.time, [&event.target, &event.replica, &event.probe, &event.workload]);
+        filter.newest(self.board.recent().1.into_iter().filter(wanted).collect()).for_each(each);
+        Ok(())
+    }
+}
+
+/// Which rounds or events to show: the newest `limit` that match, oldest first.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Filter {
+    target: Option<TargetName>,
+    replica: Option<ReplicaName>,
+    probe: Option<ProbeName>,
+    workload: Option<WorkloadName>,
+    since: Option<DateTime<Utc>>,
+    limit: Option<usize>,
+}
+
+impl Filter {
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS)
+    }
+
+    fn query(&self) -> history::Query {
+        let (target, replica, probe, workload) =
+            (self.target.clone(), self.replica.clone(), self.probe.clone(), self.workload.clone());
+        history::Query { since: self.since, until: None, target, replica, probe, workload, newest: Some(self.limit()) }
+    }
+
+    fn has(&self, time: DateTime<Utc>, names: [&str; 4]) -> bool {
+        let wanted = [self.target.as_deref(), self.replica.as_deref(), self.probe.as_deref(), self.workload.as_deref()];
+        self.since.is_none_or(|since| time >= since)
+            && wanted.into_iter().zip(names).all(|(wanted, name)| wanted.is_none_or(|wanted| wanted == name))
+    }
+
+    fn newest<T>(&self, all: Vec<T>) -> impl Iterator<Item = T> {
+        let older = all.len().saturating_sub(self.limit());
+        all.into_iter().skip(older)
+    }
+}
+
+fn infallible<T>(mut each: impl FnMut(T)) -> impl FnMut(T) -> Result<(), history::Error> {
+    move |item| {
+        each(item);
+        Ok(())
+    }
+}
+
+fn refusal(status: StatusCode, cause: &str) -> Response {
+    (status, Json(json!({ "error": cause }))).into_response()
+}
+
+async fn control(State(site): State<Site>, Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
+    match site.board.control().map(|control| may_control(control, peer, request.headers())) {
+        Some(Ok(())) => next.run(request).await,
+        Some(Err(cause)) => refusal(StatusCode::FORBIDDEN, cause),
+        None => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting"),
+    }
+}
+
+/// Ready does not depend on any target: a sidecar must never make its pod unready.
+async fn ready(State(site): State<Site>) -> (StatusCode, &'static str) {
+    if site.board.control().is_some() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+    }
+}
+
+async fn status(State(site): State<Site>, headers: HeaderMap) -> Response {
+    page(&headers, JSON, move |out| Ok(serde_json::to_writer(out, &site.board.status())?)).await
+}
+
+async fn rounds(State(site): State<Site>, Query(filter): Query<Filter>, headers: HeaderMap) -> Response {
+    page(&headers, JSON, move |out| {
+        let mut rounds = Vec::new();
+        site.rounds(&filter, |round| rounds.push(round))?;
+        write_list(out, "rounds", &rounds)
+    })
+    .await
+}
+
+async fn events(State(site): State<Site>, Query(filter): Query<Filter>, headers: HeaderMap) -> Response {
+    page(&headers, JSON, move |out| {
+        let mut events = Vec::new();
+        site.events(&filter, |event| events.push(event))?;
+        write_list(out, "events", &events)
+    })
+    .await
+}
+
+fn write_list(out: &mut dyn io::Write, name: &str, items: &[impl serde::Serialize]) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, &std::collections::BTreeMap::from([(name, items)]))?)
+}
+
+#[derive(Deserialize)]
+struct OneTarget {
+    target: Option<TargetName>,
+}
+
+async fn status_page(
+    State(site): State<Site>,
+    Query(OneTarget { target }): Query<OneTarget>,
+    headers: HeaderMap,
+) -> Response {
+    let page = page(&headers, "text/html; charset=utf-8", move |out| {
+        let mut status = site.board.status();
+        status.targets.retain(|shown| target.as_ref().is_none_or(|target| shown.target == *target));
+        let filter = Filter { target, limit: Some(ROWS_ON_PAGE), ..Filter::default() };
+        let mut digest = Digest::default();
+        // The page is worth showing even without its charts.
+        let _ = site.rounds(&filter, |round| digest.add_round(round));
+        let _ = site.events(&filter, |event| digest.add_event(event));
+        out.write_all(report::status_page(&status, &digest, Utc::now()).as_bytes())
+    });
+    ([(header::CONTENT_SECURITY_POLICY, POLICY)], page.await).into_response()
+}
+
+/// A misspelt name is refused: taken for no name, it would mean every target.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PauseQuery {
+    target: Option<TargetName>,
+    #[serde(rename = "for")]
+    lasting: Option<String>,
+}
+
+async fn pause(State(site): State<Site>, Query(PauseQuery { target, lasting }): Query<PauseQuery>) -> Response {
+    let end = |lasting: &str| {
+        let lasting: Duration = humantime::parse_duration(lasting).ok()?;
+        Utc::now().checked_add_signed(chrono::TimeDelta::from_std(lasting).ok()?)
+    };
+    match lasting.as_deref().map(end) {
+        Some(None) => refusal(StatusCode::BAD_REQUEST, "`for` must be a duration, such as 30m"),
+        until => site.order(Command::Pause { target, until: until.flatten() }).await,
+    }
+}
+
+async fn resume(State(site): State<Site>, Query(PauseQuery { target, .. }): Query<PauseQuery>) -> Response {
+    site.order(Command::Resume { target }).await
+}

@@ -1,0 +1,86 @@
+//! Accepts connections, on threads of its own, so that no scraper can disturb a measurement.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Extension, Router};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::AbortHandle;
+use tokio::time::{sleep, timeout};
+
+use super::doorman::{Doorman, Peer};
+use crate::model::Access;
+
+/// Past this, the oldest connection makes room, so that idle ones cannot lock Prometheus out.
+const MOST_CONNECTIONS: usize = 256;
+/// For a TLS handshake, and for a request's head.
+const SLOWEST_START: Duration = Duration::from_secs(20);
+/// A connection is asked to close at this age, and is closed at twice that.
+const OLDEST: Duration = Duration::from_secs(60);
+const NICENESS: i32 = 5;
+
+/// Reads a web-config file.
+pub type ReadAccess = Box<dyn Fn() -> Result<Access, String> + Send + Sync>;
+
+/// Serves until the process ends, and returns the URL.
+pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) -> io::Result<String> {
+    let doorman = Arc::new(Doorman::new(access).map_err(io::Error::other)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    let scheme = if doorman.access().tls.is_some() { "https" } else { "http" };
+    let url = format!("{scheme}://{}", listener.local_addr()?);
+    let listener = {
+        let _inside = runtime.enter();
+        TcpListener::from_std(listener)?
+    };
+    std::thread::Builder::new().name("web".into()).spawn(move || {
+        // On Linux this holds for this thread and its children alone, so the probes win a contested CPU.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(NICENESS);
+        }
+        runtime.block_on(accept(listener, doorman.clone().guard(routes), doorman));
+    })?;
+    Ok(url)
+}
+
+async fn accept(listener: TcpListener, routes: Router, doorman: Arc<Doorman>) {
+    let mut open: Vec<AbortHandle> = Vec::new();
+    loop {
+        let Ok((stream, address)) = listener.accept().await else {
+            // The descriptors have run out, most likely.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        if open.len() >= MOST_CONNECTIONS {
+            open.remove(0).abort();
+        }
+        let routes = routes.clone().layer(Extension(Peer(address)));
+        open.push(tokio::spawn(timeout(2 * OLDEST, greet(stream, routes, doorman.access()))).abort_handle());
+    }
+}
+
+async fn greet(stream: TcpStream, routes: Router, access: Arc<Access>) {
+    let _ = stream.set_nodelay(true);
+    let Some(tls) = access.tls.clone() else { return converse(stream, routes).await };
+    if let Ok(Ok(stream)) = timeout(SLOWEST_START, tokio_rustls::TlsAcceptor::from(tls).accept(stream)).await {
+        converse(stream, routes).await;
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(SLOWEST_START).max_buf_size(64 << 10);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    // A client's broken connection is its own affair.
+    if timeout(OLDEST, &mut connection).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -13,7 +13,8 @@ const NEWEST_EVENTS: usize = 40;
 /// How many episodes and version changes are kept for each replica.
 const EPISODES: usize = 100;
 
-/// Its memory follows the number of series, not the length of their history. Give it rounds, and events, oldest first.
+/// Its memory follows the number of series, not the length of their history.
+/// Give it the rounds of each series, and the events, oldest first.
 #[derive(Default)]
 pub struct Digest {
     pub(super) series: BTreeMap<Series, SeriesDigest>,
@@ -76,9 +77,9 @@ impl Digest {
             // One entry for each series and outcome, so that a target that is down does not crowd out the others.
             let alike = |old: &Round| old.failure.as_ref().is_some_and(|old| old.outcome == failure.outcome);
             self.failures.retain(|old| old.series != round.series || !alike(old));
-            keep(&mut self.failures, round.clone(), NEWEST_ROUNDS);
+            keep_newest(&mut self.failures, round.clone());
         }
-        keep(&mut self.rounds, round, NEWEST_ROUNDS);
+        keep_newest(&mut self.rounds, round);
     }
 
     pub fn add_event(&mut self, event: Event) {
@@ -140,6 +141,13 @@ fn record(episodes: &mut VecDeque<Episode>, episode: Episode) {
         episodes.remove(episodes.iter().position(|old| old.ended.is_some()).unwrap_or(0));
     }
     episodes.push_back(episode);
+}
+
+fn keep_newest(newest: &mut VecDeque<Round>, round: Round) {
+    newest.insert(newest.partition_point(|kept| kept.time <= round.time), round);
+    if newest.len() > NEWEST_ROUNDS {
+        newest.pop_front();
+    }
 }
 
 fn keep<T>(newest: &mut VecDeque<T>, item: T, most: usize) {

@@ -12,7 +12,7 @@ pub use axis::Unit;
 pub use chart::{Chart, Colour, Line, Mark, Point, Rule, XAxis};
 pub use digest::Digest;
 pub use html::document;
-pub use page::{SCRIPT, history_page, status_page};
+pub use page::{SCRIPT, charted, history_page, status_page};
 pub use table::{figure, percent, table};
 
 mod explanation;

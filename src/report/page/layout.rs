@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts::{badge, facts, folded, name, notes, prose};
 use super::view::{FindingView, Note, ReplicaView, SeriesView, Tone, View};
 use super::{charts, recent, words};
-use crate::model::{Evidence, stable_hash};
+use crate::model::{Evidence, Series, stable_hash};
 use crate::report::{Digest, percent};
 
 /// Any more findings of one cause, notes or rows than these are folded away.
@@ -29,6 +29,12 @@ impl Room {
         let replicas = view.replicas.len().clamp(1, replicas);
         Self { replicas, series: series / replicas }
     }
+}
+
+pub fn charted<'a>(view: &View<'a>) -> Vec<&'a Series> {
+    let room = Room::of(view);
+    let shown = view.replicas.iter().take(room.replicas).flat_map(|replica| replica.series.iter().take(room.series));
+    shown.map(|shown| shown.series).collect()
 }
 
 pub fn body(view: &View<'_>, digest: &Digest) -> Markup {
@@ -140,7 +146,7 @@ fn fleet_row(replica: &ReplicaView<'_>, view: &View<'_>) -> Markup {
 
 fn replica(replica: &ReplicaView<'_>, view: &View<'_>, digest: &Digest, charted: usize) -> Markup {
     let baseline = if view.now.is_some() { "baseline" } else { "before onset" };
-    let uncharted = replica.series.iter().skip(charted).any(|one| digest.series.contains_key(one.series));
+    let uncharted = replica.series.len() > charted;
     html! {
         section.card.target {
             div.heading {

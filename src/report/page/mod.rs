@@ -16,11 +16,16 @@ use maud::{PreEscaped, html};
 
 use super::Digest;
 use super::html::shell;
-use crate::model::Status;
+use crate::model::{Series, Status};
 
 /// To be served as `refresh.js`, beside the status page.
 pub const SCRIPT: &str = include_str!("refresh.js");
 const STYLE: &str = include_str!("page.css");
+
+/// The series that [`status_page`] will chart. In a large fleet, the newest rounds of all hold too few of theirs.
+pub fn charted(status: &Status, now: DateTime<Utc>) -> Vec<&Series> {
+    layout::charted(&live::view(status, &Digest::new(), now))
+}
 
 pub fn status_page(status: &Status, digest: &Digest, now: DateTime<Utc>) -> String {
     let view = live::view(status, digest, now);

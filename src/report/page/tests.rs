@@ -225,6 +225,8 @@ fn a_thousand_targets_are_all_listed_with_the_troubled_first_and_few_charts() {
     fleet.add("worst", 300, worse);
     let page = fleet.page();
     assert_in_order(&page, &["1 regressed", "1 down", "999 learning", "Targets", "=worst", "=t700", "=t0", "=t999"]);
+    let charted: Vec<_> = charted(&fleet.status, at(300)).iter().map(|series| &*series.target).collect();
+    assert_eq!(charted, ["worst", "t700", "t0", "t1"]);
     assert_eq!(page.matches("<figure").count(), 12);
     assert!(page.len() < 400_000, "{}", page.len());
 }

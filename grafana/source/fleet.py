@@ -154,6 +154,7 @@ def build() -> Dashboard:
         "Requests that succeeded, met every SLO and kept their constraint. It should stay at 100%.",
         SHARE,
         Query("{{target}}", worst(10, good("target", SERIES), lowest=True)),
+        top=1,
     )
     return board(
         "fleet",

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from .board import GOOD_STEPS, Band, board, shown
 from .panels import CONSTRAINED, CONTROL, DASHED, SECONDS, SHARE, Query, colour, figure, heat, lines
-from .queries import SHOWN, TEXT, good, mean, metric, quantile, rate
+from .queries import SHOWN, TEXT, good, mean, metric, occurring, quantile, rate, share
 
 ARMS = {"control": CONTROL, "constrained": CONSTRAINED}
 HISTOGRAMS = {
@@ -54,6 +54,7 @@ def build() -> Dashboard:
         f"{meaning}. A dip with no failure beside it is a missed SLO or a violation.",
         SHARE,
         *(Query(arm, good("", of(arm)), colour(tint)) for arm, tint in ARMS.items()),
+        top=1,
     )
     goodput = lines(
         "Goodput",
@@ -61,13 +62,14 @@ def build() -> Dashboard:
         "reqps",
         *(Query(arm, mean("", "goodput_requests_per_second", of(arm)), colour(tint)) for arm, tint in ARMS.items()),
     )
-    failed = rate("outcome", "requests_total", SHOWN, 'outcome!="ok"')
+    failed = occurring("outcome", "requests_total", SHOWN, 'outcome!="ok"')
+    sent = rate("", "requests_total", SHOWN)
     failures = lines(
         "Failures by outcome",
         "The share of requests that ended each way. The status page shows the last failure's message.",
         SHARE,
-        Query("{{outcome}}", f"({failed} > 0) / scalar({rate('', 'requests_total', SHOWN)})"),
-        empty="No failure",
+        Query("any", share(rate("", "requests_total", SHOWN, 'outcome!="ok"'), sent), {**colour("red"), **DASHED}),
+        Query("{{outcome}}", f"({failed}) / on () group_left () ({sent} > 0)"),
     )
     ttft, tpot, itl, whole = map(tail, HISTOGRAMS)
     return board(

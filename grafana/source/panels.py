@@ -94,20 +94,26 @@ def _legend() -> build.VizLegendOptions:
 
 
 def lines(
-    title: str, about: str, unit: str, *queries: Query, empty: str | None = None, limit: float | None = None
+    title: str,
+    about: str,
+    unit: str,
+    *queries: Query,
+    empty: str | None = None,
+    top: float | None = None,
+    limit: bool = False,
 ) -> model.Panel:
-    """`empty` is for a panel that is rightly empty at times, and `limit` draws a red line."""
+    """`empty` is for a panel that is rightly empty at times. The axis reaches `top`, where `limit` draws a red line."""
     tooltip = build.VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI).sort(common.SortOrder.DESCENDING)
     panel = timeseries.Panel().unit(unit).legend(_legend()).tooltip(tooltip).line_width(2).axis_soft_min(0)
     panel.show_points(common.VisibilityMode.NEVER)
-    if unit == SHARE:
-        panel.axis_soft_max(0.1)
+    if top or unit == SHARE:
+        panel.axis_soft_max(top or 0.1)
     if empty:
         panel.no_value(empty)
-    if limit:
+    if top and limit:
         style = build.GraphThresholdsStyleConfig().mode(common.GraphThresholdsStyleMode.DASHED)
-        panel.thresholds_style(style).axis_soft_max(limit)
-        _config(panel.build()).defaults.thresholds = thresholds(("transparent", (limit, "red")))
+        panel.thresholds_style(style)
+        _config(panel.build()).defaults.thresholds = thresholds(("transparent", (top, "red")))
     return _finish(panel.build(), title, about, queries)
 
 

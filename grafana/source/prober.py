@@ -3,8 +3,8 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from .board import Band, board
-from .panels import COUNT, SECONDS, SHARE, Query, colour, figure, lines
-from .queries import SERIES, TARGETS, WINDOW, metric, rate, share, total, worst
+from .panels import COUNT, DASHED, SECONDS, SHARE, Query, colour, figure, lines
+from .queries import SERIES, TARGETS, WINDOW, metric, occurring, rate, share, total, worst
 
 PER_MINUTE = "suffix: /min"
 
@@ -65,14 +65,15 @@ def rounds() -> Band:
         "Rounds that ran, beside those that the schedules ask for. A gap is skipped rounds.",
         PER_MINUTE,
         Query("ran", f"60 * {ran}", colour("green")),
-        Query("scheduled", f"sum(60 / {metric('round_interval_seconds', SERIES)})", colour("gray")),
+        Query("scheduled", f"sum(60 / {metric('round_interval_seconds', SERIES)})", {**colour("gray"), **DASHED}),
     )
     lost = lines(
         "Rounds skipped and discarded",
         "Discarded rounds were spoiled by the prober's lag. The others were due and did not run, for the reason named.",
         PER_MINUTE,
         Query("discarded", f"60 * {rate('', 'rounds_discarded_total', SERIES)}", colour("red")),
-        Query("{{reason}}", f"60 * {rate('reason', 'rounds_skipped_total', SERIES)}"),
+        Query("{{reason}}", f"60 * {occurring('reason', 'rounds_skipped_total', SERIES)}"),
+        top=1,
     )
     return (8, lag, pace, lost)
 
@@ -98,7 +99,8 @@ def spending() -> Band:
             SHARE,
             Query("{{target}}", worst(10, f'max by (target) (label_replace({used}, "target", "all", "target", ""))')),
             empty="No budget is set",
-            limit=1,
+            top=1,
+            limit=True,
         ),
     )
 

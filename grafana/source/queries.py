@@ -33,6 +33,11 @@ def total(by: str, name: str, *matchers: str) -> str:
     return f"round(sum by ({by}) (increase({metric(name, *matchers)}[$__range])))"
 
 
+def occurring(by: str, name: str, *matchers: str) -> str:
+    """A rate without the lines that are zero all through the time range."""
+    return f"{rate(by, name, *matchers)} and sum by ({by}) (increase({metric(name, *matchers)}[$__range] @ end())) > 0"
+
+
 def share(part: str, whole: str) -> str:
     return f"{part} / ({whole} > 0)"
 

@@ -53,6 +53,7 @@ def build() -> Dashboard:
         "How long a player that starts at the first sample waits in silence. Buffer this much to hide it.",
         SECONDS,
         Query("waiting", of_replies("", "audio_underrun_seconds_total", OF), colour("red")),
+        top=0.5,
     )
     silence = lines(
         "Silence",
@@ -75,7 +76,7 @@ def build() -> Dashboard:
         "Speech on $shown",
         (
             8,
-            (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), limit=1)),
+            (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), top=1, limit=True)),
             heat("Real-time factor of each reply", RTF, TIMES, rate("le", "audio_rtf_bucket", OF), CONTROL),
         ),
         (

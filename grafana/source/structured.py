@@ -119,6 +119,7 @@ def causes() -> list[Band]:
         "Most engines build masks on one thread, so one full core beside an idle GPU means the CPU is the limit.",
         "suffix: cores",
         server("cpu_cores", "CPU", "yellow"),
+        top=1,
         empty=unknown,
     )
     gpu = lines(
@@ -127,6 +128,7 @@ def causes() -> list[Band]:
         SHARE,
         server("gpu_ratio", "GPU", "green"),
         server("kv_cache_ratio", "KV cache", "purple"),
+        top=1,
         empty=unknown,
     )
     return [(7, speed, ttft, replicas), (7, load, cpu, gpu)]
@@ -176,6 +178,7 @@ def correctness() -> Band:
         "Answers checked against their constraint. Truncated ones hit the token limit; any violated one is a fault.",
         SHARE,
         *map(result, ("valid", "truncated", "violated", "unchecked"), ("green", "yellow", "red", "gray")),
+        top=1,
     )
     enforced = timeline(
         "Enforcement",
@@ -185,11 +188,11 @@ def correctness() -> Band:
         empty="Not verified",
     )
     missing = lines(
-        "Why overhead is missing",
-        "Series whose last round gave no overhead, by the reason. This explains gaps in the charts above.",
+        "Series that give an overhead, or why not",
+        "By their last round. A reason here explains a gap in the charts above.",
         COUNT,
+        Query("measured", f"count({metric('overhead_ratio', OF)})", colour("green")),
         Query("{{reason}}", f"count by (reason) ({metric('no_overhead', OF)})"),
-        empty="No round lacked it",
     )
     return (7, conformance, enforced, missing)
 

@@ -1,7 +1,9 @@
 //! Tests of the program from outside, as one binary because linking is slow.
 
 mod backtest;
+mod bench;
 mod completions;
+mod decisions;
 mod history;
 mod lab;
 mod monitoring;

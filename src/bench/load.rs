@@ -68,14 +68,23 @@ pub(super) struct Planned {
 }
 
 impl Load {
-    /// With the length of one turn of a round, unless it has its own. A turn is long enough for one request of the
-    /// structured share.
-    pub fn as_turn(self) -> Self {
-        let by_load =
-            self.rate.map_or(f64::from(self.concurrency.unwrap_or(1)) * TURN_BATCHES, |rate| rate * TURN_SECONDS);
-        let by_share = if self.structured_share > 0.0 { 1.0 / self.structured_share } else { 1.0 };
-        let usual = by_load.max(by_share).ceil() as u64;
+    /// With the length of one turn of a round, unless it has its own. The length is one that the share divides.
+    pub fn with_turn_length(self) -> Self {
+        let batches = f64::from(self.concurrency.unwrap_or(1)) * TURN_BATCHES;
+        let least = self.rate.map_or(batches, |rate| rate * TURN_SECONDS).ceil() as u64;
+        let divides = |&count: &u64| Self { requests: Some(count), ..self }.share_sent() == self.structured_share;
+        let usual = (least..least + 100).find(divides).unwrap_or(least + 100);
         Self { requests: self.requests.or(self.duration.is_none().then_some(usual)), ..self }
+    }
+
+    /// The structured share, unless a whole number of requests cannot come near it.
+    pub(super) fn share_sent(&self) -> f64 {
+        let sent = self.requests.zip(self.to_constrain()).map(|(all, some)| some as f64 / all as f64);
+        sent.filter(|&sent| sent < self.structured_share * 0.98).unwrap_or(self.structured_share)
+    }
+
+    fn to_constrain(&self) -> Option<u64> {
+        self.requests.map(|requests| (requests as f64 * self.structured_share) as u64)
     }
 
     /// Whether requests have times of their own, so that leaving late means something.
@@ -90,7 +99,7 @@ impl Load {
         let weights = weights.ok().filter(|_| weighted);
         // Separate streams, so that a control run meets the same requests at the same times.
         let [mut for_entries, mut for_arms] = [1, 2].map(|stream| StdRng::seed_from_u64(self.seed ^ (stream << 56)));
-        let mut to_constrain = self.requests.map(|requests| (requests as f64 * self.structured_share) as u64);
+        let mut to_constrain = self.to_constrain();
         let planned = (0..self.requests.unwrap_or(u64::MAX)).zip(self.times(dataset)).map(move |(number, at)| {
             let in_turn = (number % dataset.entries.len() as u64) as usize;
             let entry = weights.as_ref().map_or(in_turn, |weights| weights.sample(&mut for_entries));
@@ -153,6 +162,15 @@ mod tests {
         assert_eq!([0, 1].map(|index| Shard { index, of: 4 }.part_of(1001)), [251, 250]);
         assert_eq!(whole.iter().filter(|planned| planned.arm == Arm::Constrained).count(), 300);
         assert!((700..800).contains(&whole.iter().filter(|planned| planned.entry == 0).count()));
+    }
+
+    #[test]
+    fn a_turn_is_long_enough_for_its_share() {
+        for (structured_share, requests) in [(1.0, 2), (0.0, 2), (0.75, 4), (0.3, 10), (0.01, 100)] {
+            let turn = Load { requests: None, rate: None, structured_share, ..LOAD }.with_turn_length();
+            assert_eq!((turn.requests, turn.share_sent()), (Some(requests), structured_share));
+        }
+        assert_eq!(Load { requests: Some(4), ..LOAD }.share_sent(), 0.25);
     }
 
     #[test]

@@ -92,7 +92,7 @@ impl Flags {
         let concurrency = max_concurrency.or(rate.is_none().then_some(USUAL_CONCURRENCY));
         let base = self.shaping.base_load();
         let turn = Load { requests: num_prompts, rate, concurrency, structured_share: structured_output_ratio, ..base }
-            .as_turn();
+            .with_turn_length();
         let progress =
             load::progress(turn.requests.map(|requests| requests.saturating_mul(2 * u64::from(rounds))), false);
         let comparison =

@@ -167,7 +167,7 @@ impl Flags {
                 loads.extend(
                     shares
                         .iter()
-                        .map(|&structured_share| Load { concurrency, rate, structured_share, ..base }.as_turn()),
+                        .map(|&structured_share| Load { concurrency, rate, structured_share, ..base }.with_turn_length()),
                 );
             }
         }

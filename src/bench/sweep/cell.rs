@@ -48,7 +48,7 @@ impl Cell {
         rounds: u32,
         slo: &Slo,
     ) -> Option<Self> {
-        let structured = requests.dataset.has_constraints() && load.structured_share > 0.0;
+        let structured = requests.dataset.has_constraints() && load.share_sent() > 0.0;
         // It opens the connections. If it fails, so will the rounds, which say why.
         let _ = session.warm_up(requests, load, load.concurrency.unwrap_or(1).into());
         let paired = Paired::take(rounds, load, |side, load| {
@@ -68,7 +68,7 @@ impl Cell {
             workload: requests.dataset.name.clone(),
             concurrency: load.concurrency,
             request_rate: load.rate,
-            structured_share: if structured { load.structured_share } else { 0.0 },
+            structured_share: if structured { load.share_sent() } else { 0.0 },
             batch_size: batch_size(load, if structured { &treated } else { &control }),
             rounds: paired.rounds(),
             control: Figures::of(&control),

@@ -66,7 +66,8 @@ fn parse(text: &str, check: Check<'_>) -> Result<Vec<Entry>, String> {
     if entries.is_empty() { Err("every weight is 0".into()) } else { Ok(entries) }
 }
 
-/// Each JSON value and the line on which it starts. Values may be indented, or be the items of one array.
+/// Each JSON value and the line on which it starts. Values may be indented, have comments between them, or be
+/// the items of one array.
 fn values(text: &str) -> Result<Vec<(usize, &str)>, String> {
     let (mut counted, mut line) = (0, 1);
     let mut line_of = |part: &str| {
@@ -83,6 +84,10 @@ fn values(text: &str) -> Result<Vec<(usize, &str)>, String> {
     loop {
         // Files that were joined end to end have byte-order marks inside.
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        if ["#", "//", "```"].iter().any(|comment| rest.starts_with(comment)) {
+            rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+            continue;
+        }
         let Some(value) = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next() else {
             return Ok(found);
         };

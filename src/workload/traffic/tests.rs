@@ -16,6 +16,7 @@ fn every_way_to_write_a_request_gives_the_same_ask() {
         r#"{"prompt":"p","extra_body":{"structured_outputs":{"json":{"type":"array"}}},"max_tokens":9}"#,
         r#"{"custom_id":"1","method":"POST","url":"/v1/completions","body":{"prompt":"p","max_tokens":9,
             "response_format":{"type":"json_schema","json_schema":{"name":"n","schema":{"type":"array"}}}}}"#,
+        "# Monday\n{\"prompt\":\"p\",\"schema\":{\"type\":\"array\"},\"max_tokens\":9}\n// end",
         "\n[\n {\"prompt\":\"p\",\"schema\":{\"type\":\"array\"},\"max_tokens\":9}\n]",
     ] {
         assert_eq!(&parsed(text).unwrap()[0].ask, want, "{text}");

@@ -79,11 +79,11 @@ impl Load {
 
     /// The structured share, unless a whole number of requests cannot come near it.
     pub(super) fn share_sent(&self) -> f64 {
-        let sent = self.requests.zip(self.to_constrain()).map(|(all, some)| some as f64 / all as f64);
+        let sent = self.requests.zip(self.constrained_count()).map(|(all, some)| some as f64 / all as f64);
         sent.filter(|&sent| sent < self.structured_share * 0.98).unwrap_or(self.structured_share)
     }
 
-    fn to_constrain(&self) -> Option<u64> {
+    fn constrained_count(&self) -> Option<u64> {
         self.requests.map(|requests| (requests as f64 * self.structured_share) as u64)
     }
 
@@ -99,7 +99,7 @@ impl Load {
         let weights = weights.ok().filter(|_| weighted);
         // Separate streams, so that a control run meets the same requests at the same times.
         let [mut for_entries, mut for_arms] = [1, 2].map(|stream| StdRng::seed_from_u64(self.seed ^ (stream << 56)));
-        let mut to_constrain = self.to_constrain();
+        let mut to_constrain = self.constrained_count();
         let planned = (0..self.requests.unwrap_or(u64::MAX)).zip(self.times(dataset)).map(move |(number, at)| {
             let in_turn = (number % dataset.entries.len() as u64) as usize;
             let entry = weights.as_ref().map_or(in_turn, |weights| weights.sample(&mut for_entries));

@@ -117,9 +117,10 @@ impl Session {
         let load = Load { requests: Some(count), duration: None, rate: Some(1e6), structured_share, ..*load };
         let measured = self.run(requests, &load, Shard::WHOLE, &Slo::default(), &mut |_| ());
         match measured.causes.iter().next().filter(|_| measured.all().completed() == 0) {
-            Some((outcome, cause)) => {
-                Err(Error::Failed(format!("the warm-up failed ({outcome}), so no load was sent: {cause}")))
-            }
+            Some((outcome, cause)) => Err(Error::Failed(format!(
+                "the warm-up of {} failed ({outcome}), so no load was sent: {cause}",
+                self.server().url
+            ))),
             None => Ok(()),
         }
     }

@@ -165,9 +165,9 @@ impl Flags {
         for concurrency in each_or_none(if usual { &USUAL_CONCURRENCY } else { max_concurrency }) {
             for rate in each_or_none(request_rate) {
                 loads.extend(
-                    shares
-                        .iter()
-                        .map(|&structured_share| Load { concurrency, rate, structured_share, ..base }.with_turn_length()),
+                    shares.iter().map(|&structured_share| {
+                        Load { concurrency, rate, structured_share, ..base }.with_turn_length()
+                    }),
                 );
             }
         }

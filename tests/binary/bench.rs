@@ -7,13 +7,10 @@ use crate::support::{Ended, Server, eventually, finish, program};
 const TRAFFIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/traffic.jsonl");
 
 pub fn simulator(settings: &str) -> Server {
-    let line = format!("simulate --listen 127.0.0.1:0 --ttft-ms 0 --itl-ms 1 {settings}");
-    let mut words: Vec<&str> = line.split_whitespace().collect();
-    for flag in ["--ttft-ms", "--itl-ms"].into_iter().filter(|flag| settings.contains(flag)) {
-        let at = words.iter().position(|word| *word == flag).unwrap();
-        words.drain(at..at + 2);
-    }
-    Server::start(&words)
+    let quick = [["--ttft-ms", "0"], ["--itl-ms", "1"]].into_iter().filter(|[flag, _]| !settings.contains(flag));
+    Server::spawn(
+        program(&["simulate", "--listen", "127.0.0.1:0"]).args(quick.flatten()).args(settings.split_whitespace()),
+    )
 }
 
 /// Runs a command line, whose words hold no spaces, in a folder.
@@ -41,7 +38,12 @@ fn a_command_line_of_vllms_script_gives_its_report_and_its_file() {
          --save-result --result-dir out"
     );
     let ended = run_in(folder.path(), &line).exits(0);
-    for wanted in ["Successful requests:                     10\n", "Request goodput", "P99.9 TPOT (ms):", "correct_rate(%) 100.0"] {
+    for wanted in [
+        "Successful requests:                     10\n",
+        "Request goodput",
+        "P99.9 TPOT (ms):",
+        "correct_rate(%) 100.0",
+    ] {
         assert!(ended.stdout.contains(wanted), "{wanted} in {}", ended.stdout);
     }
     assert!(ended.stderr.contains("tokenizer flags are not used"));
@@ -62,7 +64,9 @@ fn a_command_line_of_vllms_script_gives_its_report_and_its_file() {
 #[test]
 fn every_dataset_is_answered_and_checked() {
     let server = simulator("--rtf 0.01");
-    for dataset in ["json-unique", "json-union", "grammar", "regex", "choice", "tool-call", "json --structure-type json_object"] {
+    for dataset in
+        ["json-unique", "json-union", "grammar", "regex", "choice", "tool-call", "json --structure-type json_object"]
+    {
         let result = bench(&server, &format!("--num-prompts 2 --output-len 512 --dataset {dataset}")).exits(0).json();
         assert_eq!(result["conformance"], json!({ "valid": 2 }), "{dataset}");
     }
@@ -73,7 +77,8 @@ fn every_dataset_is_answered_and_checked() {
 #[test]
 fn the_cap_is_reached_and_kept() {
     let server = simulator("--ttft-ms 200");
-    let result = bench(&server, "--num-prompts 9 --max-concurrency 3 --request-rate 1000 --output-len 4").exits(0).json();
+    let result =
+        bench(&server, "--num-prompts 9 --max-concurrency 3 --request-rate 1000 --output-len 4").exits(0).json();
     assert_eq!(server.json("/truth")["peak_running"], 3);
     assert!(result["cap_wait_ms"]["max"].as_f64().unwrap() > 300.0);
 }
@@ -93,7 +98,10 @@ fn a_run_in_which_all_fails_gives_the_cause_and_no_latency() {
     assert!(bench(&server, "").exits(1).stderr.contains("out-of-memory"));
     let ended = bench(&server, "--num-prompts 3 --num-warmups 0").exits(1);
     assert!(ended.stderr.contains("3 requests failed (server_error)") && ended.stderr.contains("out-of-memory"));
-    assert_eq!((&ended.json()["failures"], &ended.json()["mean_ttft_ms"]), (&json!({ "server_error": 3 }), &Value::Null));
+    assert_eq!(
+        (&ended.json()["failures"], &ended.json()["mean_ttft_ms"]),
+        (&json!({ "server_error": 3 }), &Value::Null)
+    );
 }
 
 #[test]
@@ -120,7 +128,8 @@ fn bad_input_is_found_before_any_request() {
 #[test]
 fn the_usual_key_is_sent_and_never_shown() {
     let server = simulator("--api-key right-key");
-    let with = |key| finish(program(&["bench", "--base-url", &server.url, "--num-prompts", "1"]).env("OPENAI_API_KEY", key));
+    let with =
+        |key| finish(program(&["bench", "--base-url", &server.url, "--num-prompts", "1"]).env("OPENAI_API_KEY", key));
     with("right-key").exits(0);
     let refused = with("wrong-key").exits(1);
     assert!(refused.stderr.contains("401") && !refused.stderr.contains("wrong-key"), "{refused:?}");
@@ -129,11 +138,14 @@ fn the_usual_key_is_sent_and_never_shown() {
 #[test]
 fn own_traffic_runs_with_live_metrics_until_ctrl_c_saves_it() {
     let (server, folder) = (simulator(""), tempfile::tempdir().unwrap());
-    let line = ["bench", "--base-url", &server.url, "--dataset-path", TRAFFIC, "--duration", "2d", "--max-concurrency", "2"];
+    let line =
+        ["bench", "--base-url", &server.url, "--dataset-path", TRAFFIC, "--duration", "2d", "--max-concurrency", "2"];
     let more = ["--listen", "127.0.0.1:0", "--result-filename", "r.json"];
     let mut bench = Server::spawn(program(&line).args(more).current_dir(folder.path()));
     eventually("a regex request to be counted", || {
-        let counted = |line: &str| line.starts_with("decodewatch_requests_total") && line.contains("regex") && !line.ends_with(" 0");
+        let counted = |line: &str| {
+            line.starts_with("decodewatch_requests_total") && line.contains("regex") && !line.ends_with(" 0")
+        };
         bench.get("/metrics").lines().any(counted).then_some(())
     });
     bench.signal(rustix::process::Signal::INT);
@@ -144,13 +156,34 @@ fn own_traffic_runs_with_live_metrics_until_ctrl_c_saves_it() {
 }
 
 #[test]
+fn the_daemons_configuration_gives_a_target_and_a_probe_takes_the_same_traffic() {
+    let (server, folder) = (simulator("--model configured"), tempfile::tempdir().unwrap());
+    let config = format!(
+        "[targets.chat]\nurl = {:?}\n[workloads.own]\nrequests_file = {TRAFFIC:?}\nkind = 'regex'\n\
+         [probes.own]\ntargets = ['chat']\nworkloads = ['own']\n",
+        server.url
+    );
+    std::fs::write(folder.path().join("c.toml"), &config).unwrap();
+    let result =
+        run_in(folder.path(), "bench --config c.toml --target chat --num-prompts 1 --format json").exits(0).json();
+    assert_eq!(result["model_id"], "configured");
+    assert!(run_in(folder.path(), "bench --config c.toml --target other").exits(2).stderr.contains("c.toml: chat"));
+    let probed = run_in(folder.path(), "probe --config c.toml --probe own --once --format json").exits(0).json();
+    assert_eq!(probed["requests"][0]["text"].as_str().unwrap().len(), "YYYY-MM-DD".len());
+    std::fs::write(folder.path().join("c.toml"), config.replace("kind = 'regex'", "")).unwrap();
+    assert!(run_in(folder.path(), "check --config c.toml").exits(2).stderr.contains("line 3: is of kind regex"));
+}
+
+#[test]
 fn four_merged_shards_give_the_quantiles_of_their_pooled_samples() {
     let (server, folder) = (simulator("--ttft-ms 20 --noise 0.5"), tempfile::tempdir().unwrap());
     let mut pooled = Vec::new();
     for shard in 0..4 {
         let flags = format!("--num-prompts 41 --output-len 4 --shard {shard}/4 --result-filename {shard}");
         run_in(folder.path(), &format!("bench --base-url {} {flags}", server.url)).exits(0);
-        pooled.extend(read(folder.path().join(shard.to_string()))["ttfts"].as_array().unwrap().iter().filter_map(Value::as_f64));
+        pooled.extend(
+            read(folder.path().join(shard.to_string()))["ttfts"].as_array().unwrap().iter().filter_map(Value::as_f64),
+        );
     }
     assert!(run_in(folder.path(), "merge 0 1 2 3 --output all").exits(0).stderr.contains("use --start-at"));
     let merged = read(folder.path().join("all"));

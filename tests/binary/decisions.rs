@@ -19,7 +19,9 @@ fn a_sweep_finds_the_overhead_and_capacity_reads_it() {
     assert!((sweep["cells"][1]["overhead"]["ratio"].as_f64().unwrap() - 0.5).abs() < 0.25, "{sweep}");
     let page = std::fs::read_to_string(folder.path().join("s.html")).unwrap();
     assert!(page.contains("<svg") && page.contains("&lt;b&gt;m") && !page.contains("<b>m"));
-    let ended = run_in(folder.path(), "capacity --gpus 100 --mix json-flat=1 --sweep s.json --batch-size 64 --format json").exits(0);
+    let ended =
+        run_in(folder.path(), "capacity --gpus 100 --mix json-flat=1 --sweep s.json --batch-size 64 --format json")
+            .exits(0);
     assert_eq!(ended.json()["weighted_overhead"], sweep["cells"][1]["overhead"]["ratio"]);
     assert!(ended.stderr.contains("measured at batch size 4, but production runs 64"));
 }
@@ -27,7 +29,10 @@ fn a_sweep_finds_the_overhead_and_capacity_reads_it() {
 #[test]
 fn a_dropped_constraint_has_no_overhead() {
     let server = simulator("--enforce false");
-    let line = format!("sweep --base-url {} --dataset regex --max-concurrency 1 --rounds 1 --output-len 24 --format json", server.url);
+    let line = format!(
+        "sweep --base-url {} --dataset regex --max-concurrency 1 --rounds 1 --output-len 24 --format json",
+        server.url
+    );
     let cell = &run_in(fixtures(), &line).exits(0).json()["cells"][0];
     assert_eq!((&cell["overhead"], &cell["no_overhead"]), (&json!(null), &json!("violated")));
 }
@@ -36,7 +41,8 @@ fn a_dropped_constraint_has_no_overhead() {
 fn a_search_says_when_no_rate_is_good_enough() {
     let server = simulator("--ttft-ms 20");
     let flags = "--dataset text --output-len 2 --find-max-rate --goodput ttft:10 --request-rate 800 --num-prompts 4 --format json";
-    let search = &run_in(fixtures(), &format!("sweep --base-url {} {flags}", server.url)).exits(0).json()["searches"][0];
+    let search =
+        &run_in(fixtures(), &format!("sweep --base-url {} {flags}", server.url)).exits(0).json()["searches"][0];
     assert_eq!((&search["highest_rate"], &search["trials"][0]["request_rate"]), (&json!(null), &json!(100.0)));
 }
 
@@ -45,7 +51,10 @@ fn a_slower_server_fails_the_comparison() {
     let (old, new) = (simulator("--itl-ms 2"), simulator("--itl-ms 20"));
     let line = format!("compare {} {} --rounds 8 --num-prompts 4 --output-len 12 --format markdown", old.url, new.url);
     let ended = run_in(fixtures(), &line).exits(1);
-    assert!(ended.stdout.lines().any(|row| row.starts_with("| mean E2EL |") && row.ends_with("| worse |")), "{ended:?}");
+    assert!(
+        ended.stdout.lines().any(|row| row.starts_with("| mean E2EL |") && row.ends_with("| worse |")),
+        "{ended:?}"
+    );
 }
 
 #[test]
@@ -60,7 +69,10 @@ fn files_of_vllms_script_are_compared() {
         std::fs::write(folder.path().join(name), file.to_string().replace("\"nan\"", "NaN")).unwrap();
     }
     for (sides, code, verdict) in [("old new", 1, "worse"), ("new old", 0, "better"), ("old old", 0, "same")] {
-        assert_eq!(run_in(folder.path(), &format!("compare {sides} --format json")).exits(code).json()["verdict"], verdict);
+        assert_eq!(
+            run_in(folder.path(), &format!("compare {sides} --format json")).exits(code).json()["verdict"],
+            verdict
+        );
     }
     std::fs::write(folder.path().join("other"), "{}").unwrap();
     assert!(run_in(folder.path(), "compare old other").exits(2).stderr.contains("other: is not a benchmark's result"));
@@ -71,8 +83,12 @@ fn files_of_the_first_format_still_open() {
     let comparison = run_in(fixtures(), "compare bench-v1.json bench-v1.json --format json").exits(0).json();
     let stored = read(fixtures().join("bench-v1.json"))["mean_ttft_ms"].as_f64().unwrap();
     assert!((comparison["figures"][0]["old"].as_f64().unwrap() * 1e3 - stored).abs() < 1e-6);
-    let plan = run_in(fixtures(), "capacity --gpus 100 --mix json-flat=1 --sweep sweep-v1.json --batch-size 2 --format json");
-    assert_eq!(plan.exits(0).json()["weighted_overhead"], read(fixtures().join("sweep-v1.json"))["cells"][0]["overhead"]["ratio"]);
+    let plan =
+        run_in(fixtures(), "capacity --gpus 100 --mix json-flat=1 --sweep sweep-v1.json --batch-size 2 --format json");
+    assert_eq!(
+        plan.exits(0).json()["weighted_overhead"],
+        read(fixtures().join("sweep-v1.json"))["cells"][0]["overhead"]["ratio"]
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Comparison, Figure, Row, Verdict};
+use super::{Comparison, Figure, Row, TTFT_MARGIN_SECONDS, Verdict};
 use crate::bench::Timing;
 use crate::report::{figure, percent, table};
 
@@ -42,7 +42,11 @@ impl Comparison {
         };
         match self.verdict {
             Verdict::Better | Verdict::Worse => format!("What changed: {}.", names(false)),
-            Verdict::Same => format!("Every timing is within {} of the old one.", percent(self.margin)),
+            Verdict::Same => format!(
+                "Every timing is within {} of the old one, or for TTFT within {} ms.",
+                percent(self.margin),
+                TTFT_MARGIN_SECONDS * 1e3
+            ),
             Verdict::TooLittleData if names(true).is_empty() => "No timing was measured on both sides.".into(),
             Verdict::TooLittleData => {
                 format!(

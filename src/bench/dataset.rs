@@ -1,5 +1,6 @@
 //! What a benchmark asks: a dataset of vLLM's script, a built-in workload, or the user's own traffic.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use rand::prelude::*;
 use serde_json::{Map, Value};
 
 use crate::conformance::Checker;
-use crate::model::{Ask, AudioFormat, Constraint, LENGTH_PINS, Prompt, TextAsk, Variation, read_text_file};
+use crate::model::{Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, Prompt, TextAsk, Variation, read_text_file};
 use crate::workload::traffic::{self, Entry};
 use crate::workload::{BUILTIN, builtin, default_prompt};
 
@@ -92,6 +93,10 @@ impl Dataset {
             (entry.weight, entry.timestamp) = (entry.weight.or(Some(1.0)), None);
         }
         self
+    }
+
+    pub(super) fn kinds(&self) -> BTreeSet<Kind> {
+        self.entries.iter().map(|entry| entry.ask.kind()).collect()
     }
 
     pub fn has_constraints(&self) -> bool {

@@ -1,6 +1,5 @@
 //! One server under load.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -127,9 +126,8 @@ impl Session {
 
     /// Asks whether the server enforces each kind of constraint in the dataset. It is an error if it does not.
     pub async fn verify_enforcement(&self, dataset: &Dataset) -> Result<(), Error> {
-        let kinds: BTreeSet<Kind> = dataset.entries.iter().map(|entry| entry.ask.kind()).collect();
         let method = Method { deadlines: self.deadlines, ..Method::default() };
-        for kind in kinds.into_iter().filter(|kind| kind.is_constrained()) {
+        for kind in dataset.kinds().into_iter().filter(|kind| kind.is_constrained()) {
             let answer = self.endpoint.enforces(kind, &method).await.map_err(|unsupported| unsupported.0)?;
             let cause = match answer.enforced {
                 Some(true) => continue,

@@ -1,17 +1,22 @@
 //! `bench`: a load test that takes the command lines of vLLM's benchmark_serving_structured_output.py.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 
 use super::Exit;
 use super::load::{self, DatasetFlags, ServerFlags, values};
 use super::output::{self, Format};
 use crate::bench::{
-    Dataset, Destination, Error, Limits, Load, Requests, ResultWriter, Run, Session, Settings, Shard, Stop, Timing,
+    Dataset, Destination, Error, Limits, LiveMetrics, Load, Requests, ResultWriter, Run, Session, Settings, Shard,
+    Stop, Timing,
 };
+use crate::metrics::Metrics;
 use crate::model::Api;
+use crate::web;
 
 const USUAL_PROMPTS: u64 = 1000;
 
@@ -97,6 +102,9 @@ struct ResultFlags {
     /// The result file's name, which implies --save-results [default: made from the settings]
     #[arg(long, value_name = "FILE")]
     result_filename: Option<PathBuf>,
+    /// Serve /metrics on this address during the run
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
     /// The form of the report
     #[arg(long, default_value = "text")]
     format: Format,
@@ -121,11 +129,13 @@ impl Flags {
         session.admit(dataset, &load, shard)?;
         let settings = self.settings(&session, dataset, load);
         let mut writer = self.writer(&session, &settings, shard)?;
+        let live = self.results.listen.map(|address| serve(address, &session, dataset, &settings)).transpose()?;
 
         self.get_ready(&mut session, &requests, &load).await?;
         let progress = load::progress(load.requests.map(|all| shard.part_of(all)), self.results.disable_tqdm);
         let measured = session.run(&requests, &load, shard, &settings.goodput.slo(), &mut |finished| {
             writer.iter_mut().for_each(|writer| writer.record(finished));
+            live.iter().for_each(|live| live.record(finished));
             progress.inc(1);
         });
         progress.finish_and_clear();
@@ -208,6 +218,20 @@ impl Flags {
         }
         Ok(())
     }
+}
+
+fn serve(
+    address: SocketAddr,
+    session: &Session,
+    dataset: &Dataset,
+    settings: &Settings,
+) -> anyhow::Result<LiveMetrics> {
+    let metrics = Metrics::default();
+    let live = LiveMetrics::new(&metrics, &session.endpoint.link.target, dataset, settings.goodput.slo());
+    let url = web::serve(address, web::metrics_only(metrics), None)
+        .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;
+    tracing::info!("listening on {url} for scrapes of /metrics");
+    Ok(live)
 }
 
 async fn wait_until(start: DateTime<Utc>, session: &Session) {

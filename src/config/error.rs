@@ -82,10 +82,16 @@ impl Key<'_> {
         file.and_then(|(file, _)| file.parent()).unwrap_or(Path::new("")).join(path)
     }
 
-    /// Reads the file that a field names, and notes it as one to watch.
-    pub fn read(&self, name: &str, path: &Path, limit_bytes: u64) -> Result<(PathBuf, String), ConfigError> {
+    /// The file that a field names, noted as one to watch.
+    pub fn watched(&self, name: &str, path: &Path) -> PathBuf {
         let path = self.path(name, path);
         self.origin.also_read.borrow_mut().push(path.clone());
+        path
+    }
+
+    /// Reads the file that a field names, and notes it as one to watch.
+    pub fn read(&self, name: &str, path: &Path, limit_bytes: u64) -> Result<(PathBuf, String), ConfigError> {
+        let path = self.watched(name, path);
         let text = read_text_file(&path, limit_bytes).map_err(|error| self.field(name).invalid(error))?;
         Ok((path, text))
     }

@@ -71,12 +71,13 @@ pub struct RawTarget {
     pub max_waiting: Option<u32>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RawWorkload {
     pub kind: Option<Text>,
     pub prompt: Option<Text>,
     pub prompt_file: Option<PathBuf>,
+    pub requests_file: Option<PathBuf>,
     pub max_tokens: Option<u32>,
     pub schema: Option<Text>,
     pub schema_file: Option<PathBuf>,

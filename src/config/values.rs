@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, Error, Visitor};
 const LONGEST: Duration = Duration::from_secs(3660 * 86_400);
 
 /// Text, even if it was written without quotes and looks like a number. It has no `Debug`: it may be a secret.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Text(pub String);
 
 impl From<String> for Text {

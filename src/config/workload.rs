@@ -1,6 +1,6 @@
 //! Checks a workload of the user's own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,7 +11,7 @@ use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::Checker;
 use crate::model::{Ask, Constraint, Kind, SpeechAsk, TextAsk, Tool, Variation, Workload};
-use crate::workload::{builtin, default_prompt};
+use crate::workload::{builtin, default_prompt, traffic};
 
 const FILE_LIMIT: u64 = 1 << 20;
 const USUAL_TOKENS: u32 = 256;
@@ -25,11 +25,30 @@ pub(super) fn check(name: &str, raw: &RawWorkload, at: &Key<'_>) -> Result<Workl
     if builtin(name).is_some() {
         return Err(at.invalid("a built-in workload has this name; choose another"));
     }
+    if let Some(file) = &raw.requests_file {
+        return own_traffic(name, file, raw, at);
+    }
     let ask = match kind(raw, at)? {
         Kind::Tts => Ask::Speech(speech(raw, at)?),
         kind => Ask::Text(text(kind, raw, at)?),
     };
     Ok(Workload { name: name.into(), ask, variation: Variation::None })
+}
+
+fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Result<Workload, ConfigError> {
+    let others = RawWorkload { requests_file: None, kind: None, max_tokens: None, ..raw.clone() };
+    if others != RawWorkload::default() {
+        return Err(at.invalid("beside requests_file, a workload takes only kind and max_tokens"));
+    }
+    let (kind, limit) =
+        (at.parse("kind", &raw.kind, str::parse)?, at.check("max_tokens", raw.max_tokens, token_limit)?);
+    let asks = traffic::for_probe(&at.watched("requests_file", file), kind, &|constraint| {
+        usable(constraint.clone()).map(drop)
+    });
+    let asks = asks.map_err(|error| at.field("requests_file").invalid(error))?;
+    let asks: Arc<[Ask]> = asks.into_iter().map(|ask| limit.into_iter().fold(ask, Ask::with_max_tokens)).collect();
+    let ask = asks.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
+    Ok(Workload { name: name.into(), ask, variation: Variation::Traffic(asks) })
 }
 
 /// The kind that is written, or else the one that the keys imply. They must agree.

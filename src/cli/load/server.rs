@@ -1,5 +1,6 @@
 //! The flags that say which server to load, with the meanings that vLLM's script gives them.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -7,6 +8,7 @@ use anyhow::anyhow;
 use super::values;
 use crate::backend;
 use crate::bench::{Error, Session, Stop};
+use crate::config::{Overrides, Source};
 use crate::model::{Api, KeySource, Target};
 
 const USUAL_KEY: &str = "OPENAI_API_KEY";
@@ -23,6 +25,12 @@ pub struct ServerFlags {
     host: String,
     #[arg(long, default_value_t = 8000)]
     port: u16,
+    /// Take the server from the daemon's configuration
+    #[arg(long, conflicts_with_all = ["base_url", "host", "port"], value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Which of its targets [default: the only one]
+    #[arg(long, requires = "config", value_name = "NAME")]
+    target: Option<String>,
     #[command(flatten)]
     pub access: AccessFlags,
 }
@@ -54,9 +62,24 @@ pub struct AccessFlags {
 impl ServerFlags {
     /// `api` is used unless the flags choose one.
     pub fn target(&self, api: Api) -> anyhow::Result<Target> {
+        if let Some(file) = &self.config {
+            return self.access.apply(self.configured(file)?, false);
+        }
         let bare_ipv6 = self.host.parse::<std::net::Ipv6Addr>().is_ok();
         let host = if bare_ipv6 { format!("[{}]", self.host) } else { self.host.clone() };
         self.access.target_at(&self.base_url.clone().unwrap_or_else(|| format!("{host}:{}", self.port)), api)
+    }
+
+    fn configured(&self, file: &Path) -> anyhow::Result<Target> {
+        let targets = Source::new(Some(file.to_owned()), Overrides::default()).plan()?.targets;
+        let chosen = match &self.target {
+            Some(name) => targets.get(&name.as_str().into()),
+            None => targets.values().next().filter(|_| targets.len() == 1),
+        };
+        chosen.map(|target| Target::clone(target)).ok_or_else(|| {
+            let names: Vec<&str> = targets.keys().map(|name| &**name).collect();
+            anyhow!("--target must name one of the targets in {}: {}", file.display(), names.join(", "))
+        })
     }
 }
 

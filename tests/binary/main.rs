@@ -7,6 +7,7 @@ mod decisions;
 mod history;
 mod lab;
 mod monitoring;
+mod page;
 mod report;
 mod simulate;
 mod support;

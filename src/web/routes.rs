@@ -20,7 +20,7 @@ use super::pages::page;
 use super::{Board, Command, Order, Selection};
 use crate::history::{self, Archive};
 use crate::metrics::Metrics;
-use crate::model::{Event, ProbeName, ReplicaName, Round, TargetName, WorkloadName};
+use crate::model::{Event, ProbeName, ReplicaName, Round, Series, TargetName, WorkloadName};
 use crate::report::{self, Digest};
 
 const JSON: &str = "application/json";
@@ -28,7 +28,9 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src 'self'";
 const USUAL_ROWS: usize = 100;
 const MOST_ROWS: usize = 10_000;
-const ROWS_ON_PAGE: usize = 3000;
+/// Shared among the series that the status page charts.
+const CHARTED_ROUNDS: usize = 3000;
+const OTHER_ROWS_ON_PAGE: usize = 500;
 
 /// All that the daemon's routes show and reach.
 #[derive(Clone)]
@@ -95,6 +97,25 @@ impl Site {
     /// The history on disk, unless it lacks the latest rounds.
     fn archive(&self) -> Option<Archive> {
         self.state_dir.as_ref().filter(|_| self.board.is_store_up()).and_then(|dir| Archive::open(dir).ok())
+    }
+
+    /// What cannot be read is left out: the page is worth showing even without its charts.
+    fn digest(&self, charted: &[&Series], others: &Filter) -> Digest {
+        let mut digest = Digest::new();
+        let limit = Some(CHARTED_ROUNDS / charted.len().max(1));
+        for &series in charted {
+            let Series { target, replica, probe, workload, .. } = series.clone();
+            let (target, replica, probe, workload) = (Some(target), Some(replica), Some(probe), Some(workload));
+            let filter = Filter { target, replica, probe, workload, since: None, limit };
+            let _ = self.rounds(&filter, |round| digest.add_round(round));
+        }
+        let _ = self.rounds(others, |round| {
+            if !charted.contains(&&round.series) {
+                digest.add_round(round);
+            }
+        });
+        let _ = self.events(others, |event| digest.add_event(event));
+        digest
     }
 
     fn rounds(&self, filter: &Filter, each: impl FnMut(Round)) -> io::Result<()> {
@@ -214,21 +235,20 @@ fn write_list(out: &mut dyn io::Write, name: &str, items: &[impl serde::Serializ
 #[derive(Deserialize)]
 struct OneTarget {
     target: Option<TargetName>,
+    replica: Option<ReplicaName>,
 }
 
 async fn status_page(
     State(site): State<Site>,
-    Query(OneTarget { target }): Query<OneTarget>,
+    Query(OneTarget { target, replica }): Query<OneTarget>,
     headers: HeaderMap,
 ) -> Response {
     let page = page(&headers, "text/html; charset=utf-8", move |out| {
         let mut status = site.board.status();
         status.targets.retain(|shown| target.as_ref().is_none_or(|target| shown.target == *target));
-        let filter = Filter { target, limit: Some(ROWS_ON_PAGE), ..Filter::default() };
-        let mut digest = Digest::default();
-        // The page is worth showing even without its charts.
-        let _ = site.rounds(&filter, |round| digest.add_round(round));
-        let _ = site.events(&filter, |event| digest.add_event(event));
+        status.targets.retain(|shown| replica.as_ref().is_none_or(|replica| shown.replica == *replica));
+        let filter = Filter { target, replica, limit: Some(OTHER_ROWS_ON_PAGE), ..Filter::default() };
+        let digest = site.digest(&report::charted(&status, Utc::now()), &filter);
         out.write_all(report::status_page(&status, &digest, Utc::now()).as_bytes())
     });
     ([(header::CONTENT_SECURITY_POLICY, POLICY)], page.await).into_response()

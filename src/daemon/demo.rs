@@ -45,7 +45,7 @@ pub fn start_servers() -> io::Result<String> {
     let servers = [start(NAMES[0])?, start(NAMES[1])?, start(NAMES[2])?];
     let mut config = String::new();
     for (name, server) in NAMES.iter().zip(&servers) {
-        config += &format!("[targets.{name}]\nurl = \"{}\"\n", server.address());
+        config += &format!("[targets.{name}]\nurl = \"{0}\"\ndcgm_url = \"http://{0}/metrics\"\n", server.address());
     }
     config += &include_str!("demo.toml").replace("INTERVAL", &humantime::format_duration(INTERVAL).to_string());
     std::thread::Builder::new().name("simulator".into()).spawn(move || runtime.block_on(story(&servers[1])))?;

@@ -14,6 +14,7 @@ use super::answer::Answers;
 use super::{Fault, Settings};
 
 const CPU_SECONDS_PER_TOKEN: f64 = 1e-4;
+const GPU_ACTIVITY: f64 = 0.7;
 /// The running requests that fill the KV cache.
 const FULL_BATCH: f64 = 256.0;
 
@@ -111,6 +112,8 @@ impl Engine {
             ("vllm:kv_cache_usage_perc", "gauge", &labels, (running / FULL_BATCH).min(1.0)),
             ("vllm:generation_tokens_total", "counter", &labels, tokens),
             ("process_cpu_seconds_total", "counter", "", tokens * CPU_SECONDS_PER_TOKEN),
+            // A DCGM exporter's. The GPU waits for as long as masks are being built.
+            ("DCGM_FI_PROF_SM_ACTIVE", "gauge", "{gpu=\"0\"}", GPU_ACTIVITY * (1.0 - settings.overhead.max(0.0))),
         ]
         .map(|(name, kind, labels, value)| {
             format!("# HELP {name} Simulated.\n# TYPE {name} {kind}\n{name}{labels} {value:?}\n")

@@ -176,7 +176,7 @@ fn after_key<'a>(line: &'a str, key: &str) -> Option<&'a str> {
         );
         let opens = before.is_empty() || before.ends_with(['[', '.', '{', ',']);
         let closes = after.trim_start().starts_with(['=', ':', '.'])
-            || after.starts_with(']') && line.trim_start().starts_with('[');
+            || after.starts_with(']') && (before.ends_with('.') || before.trim() == "[");
         (opens && closes).then_some(after)
     })
 }

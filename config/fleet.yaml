@@ -1,0 +1,21 @@
+# Every replica by itself, since one hung pod hides behind a load balancer.
+listen: ":9847"
+# shard: auto/3                     # in a StatefulSet of three
+
+budget:
+  requests_in_flight: 50
+
+targets:
+  chat:
+    url: http://vllm-headless.serving.svc:8000
+    discover_dns: true              # each address of a headless Service
+    labels: {team: search}
+  batch:
+    url: http://batch               # gives the scheme and any prefix; the files give the hosts
+    file_sd: [files/pods.json]
+    max_waiting: 200                # its queue is always long
+
+probes:
+  fleet:
+    workloads: [json-flat, json-union]
+    schedule: 1m

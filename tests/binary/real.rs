@@ -1,0 +1,161 @@
+//! Real llama.cpp, Ollama, Piper, nginx and Prometheus. `scripts/end-to-end` runs these.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::fixture::*;
+use crate::lab;
+use crate::support::{eventually, run, send};
+
+fn once(url: &str, flags: &[&str]) -> Value {
+    run(&[&["probe", "--url", url, "--once", "--format", "json"], flags].concat()).json()["requests"][0].take()
+}
+
+#[track_caller]
+fn assert_valid(record: &Value) {
+    assert_eq!((&record["outcome"], &record["conformance"]), (&json!("ok"), &json!("valid")), "{record}");
+}
+
+/// What `check --connect` says of each kind.
+fn verdicts(url: &str, flags: &[&str]) -> Vec<String> {
+    let said = run(&[&["check", "--connect", "--url", url], flags].concat()).stdout;
+    let lines = said.lines().filter_map(|line| line.strip_prefix("  ")?.split(':').next());
+    lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_keeps_every_constraint_and_agrees_with_our_clock() {
+    let llama = lab::serve("llama", &[], &[]);
+    for workload in
+        ["json-flat", "json-nested", "json-union", "json-unique", "json-object", "regex", "grammar", "choice"]
+    {
+        // A late read on a busy machine spoils one request, but a wrong formula spoils all.
+        let agrees = (0..3).map(|_| once(&llama.url, &["--workload", workload])).inspect(assert_valid).any(|record| {
+            let ratio = record["tpot_seconds"]
+                .as_f64()
+                .zip(record["server_tpot_seconds"].as_f64())
+                .map(|(ours, its)| ours / its);
+            eprintln!("{workload}: {} tokens, TPOT over the server's {ratio:?}", record["output_tokens"]);
+            workload == "choice" || ratio.is_some_and(|ratio| (ratio - 1.0).abs() < 0.03)
+        });
+        assert!(agrees, "{workload}");
+    }
+    let enforced = ["json", "json-object", "regex", "grammar", "choice"].map(|kind| format!("{kind} enforced"));
+    assert_eq!(verdicts(&llama.url, &[]), [&enforced[..], &["tool-call NOT ENFORCED".into()]].concat());
+    assert!(verdicts(&llama.url, &["--backend", "vllm"]).contains(&"regex NOT ENFORCED".into()));
+}
+
+#[test]
+#[ignore = "needs Ollama"]
+fn ollama_keeps_schemas_and_is_sent_nothing_else() {
+    let ollama = lab::serve("ollama", &[], &[]);
+    for workload in ["json-flat", "json-nested", "json-union", "json-object"] {
+        assert_valid(&once(&ollama.url, &["--workload", workload]));
+    }
+    let want = [
+        "json enforced",
+        "json-object enforced",
+        "regex unsupported",
+        "grammar unsupported",
+        "choice unsupported",
+        "tool-call unsupported",
+    ];
+    assert_eq!(verdicts(&ollama.url, &[]), want);
+}
+
+#[test]
+#[ignore = "needs Piper"]
+fn piper_is_timed_through_both_its_servers() {
+    for (server, format) in [("speech", "wav"), ("speech", "pcm"), ("piper", "wav")] {
+        let record = once(&lab::serve(server, &[], &[]).url, &["--workload", "tts", "--audio-format", format]);
+        assert_valid(&record);
+        assert_near(&record["audio_seconds"], 8.0, 3.0);
+        assert!(record["rtf"].as_f64() > Some(0.0) && record["ttft_seconds"].as_f64() > Some(0.0), "{record}");
+    }
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn nginx_is_seen_to_buffer_and_passed_with_a_private_ca() {
+    let (server, folder) = (simulator(&["--itl-ms", "10"]), Folder::new());
+    let (holding, secure, tls) = (free_port(), free_port(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tls"));
+    let temporary: String =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
+    let config = format!(
+        "daemon off; master_process off; pid pid; events {{}}
+         http {{ access_log off; {temporary} proxy_http_version 1.1;
+           server {{ listen 127.0.0.1:{holding}; postpone_output 1m; output_buffers 2 1m; proxy_buffers 8 128k; proxy_buffer_size 128k;
+             location / {{ proxy_pass {0}; proxy_buffering on; proxy_ignore_headers X-Accel-Buffering; }} }}
+           server {{ listen 127.0.0.1:{secure} ssl; ssl_certificate {tls}/cert.pem; ssl_certificate_key {tls}/key.pem;
+             location / {{ proxy_pass {0}; proxy_buffering off; }} }} }}",
+        server.url
+    );
+    let args = ["-p", &folder.path(""), "-e", "stderr", "-c", &folder.write("nginx.conf", &config)];
+    let _nginx = Child(Command::new(lab::path("nginx").join("nginx")).args(args).spawn().unwrap());
+    let (holding, secure) = (format!("http://127.0.0.1:{holding}"), format!("https://127.0.0.1:{secure}"));
+    eventually("nginx", || send(|client| client.get(format!("{holding}/health"))).ok());
+
+    let held = once(&holding, &["--workload", "json-flat"]);
+    assert_eq!(
+        (&held["outcome"], &held["buffered"], &held["tpot_seconds"]),
+        (&json!("ok"), &json!(true), &Value::Null),
+        "{held}"
+    );
+    let passed = once(&secure, &["--workload", "json-flat", "--ca-file", &format!("{tls}/ca.pem")]);
+    assert_valid(&passed);
+    assert_near(&passed["tpot_seconds"], 0.0125, 0.004);
+    assert_eq!(once(&secure, &["--workload", "json-flat"])["outcome"], "tls");
+}
+
+struct Child(std::process::Child);
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp, Piper and Prometheus"]
+fn prometheus_answers_for_real_servers() {
+    let (llama, speech, folder) = (lab::serve("llama", &[], &[]), lab::serve("speech", &[], &[]), Folder::new());
+    let probes = "[probes.a]\ntargets = ['llm']\nworkloads = ['regex']\nmax_tokens = 24\nrequests = 1\nschedule = '4s'\n[probes.b]\ntargets = ['tts']\nrequests = 1\nschedule = '4s'";
+    folder.write(
+        "c.toml",
+        &format!("[targets.llm]\nurl = '{}'\n[targets.tts]\nurl = '{}'\n{probes}", llama.url, speech.url),
+    );
+    let daemon = folder.daemon(&[]);
+    let job = json!({ "job_name": "decodewatch", "static_configs": [{ "targets": [daemon.url.trim_start_matches("http://")] }] });
+    let config =
+        folder.write("p.yml", &json!({ "global": { "scrape_interval": "1s" }, "scrape_configs": [job] }).to_string());
+    let prometheus = lab::serve("prometheus", &[], &[("LAB_PROMETHEUS_CONFIG", Path::new(&config))]);
+    let quantile = |name| format!("histogram_quantile(0.9, sum by (le) (rate(decodewatch_{name}_bucket[5m])))");
+    let goodput = |target| {
+        format!(
+            "sum(rate(decodewatch_good_requests_total{{target='{target}'}}[5m])) / sum(rate(decodewatch_requests_total{{target='{target}'}}[5m]))"
+        )
+    };
+    for query in ["ttft_seconds", "tpot_seconds", "itl_seconds", "audio_rtf"]
+        .map(quantile)
+        .into_iter()
+        .chain(["llm", "tts"].map(goodput))
+    {
+        let url =
+            url::Url::parse_with_params(&format!("{}/api/v1/query", prometheus.url), [("query", &query)]).unwrap();
+        let value = eventually(&query, || {
+            let reply: Value = serde_json::from_slice(&send(|client| client.get(url.clone())).unwrap().body).unwrap();
+            reply["data"]["result"][0]["value"][1].as_str()?.parse().ok().filter(|value: &f64| *value > 0.0)
+        });
+        eprintln!("{query} = {value}");
+    }
+    let page = std::fs::File::open(folder.write("page", &daemon.get("/metrics"))).unwrap();
+    let linted = crate::support::finish(
+        Command::new(lab::path("prometheus").join("promtool")).args(["check", "metrics"]).stdin(page),
+    )
+    .exits(0);
+    assert_eq!(linted.stdout + &linted.stderr, "");
+}

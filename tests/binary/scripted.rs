@@ -1,0 +1,153 @@
+//! A server that plays scripted bytes at scripted times, and remembers what it was asked.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+/// Milliseconds after the request, and what is written then.
+pub type Writes = Vec<(u64, Vec<u8>)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Clean,
+    /// The connection closes inside the body.
+    Cut,
+    /// The connection stays open.
+    Hang,
+}
+
+#[derive(Clone)]
+pub struct Script {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub writes: Writes,
+    pub ending: Ending,
+}
+
+impl Script {
+    pub fn of(content_type: &str, writes: Writes) -> Self {
+        Self { status: 200, headers: vec![("content-type", content_type.into())], writes, ending: Ending::Clean }
+    }
+
+    pub fn events(writes: Writes) -> Self {
+        Self::of("text/event-stream", writes)
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self { status, ..Self::of("application/json", vec![(0, body.to_string().into())]) }
+    }
+
+    pub fn ending(self, ending: Ending) -> Self {
+        Self { ending, ..self }
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Asked {
+    /// Such as `GET /v1/models`.
+    pub line: String,
+    /// With their names in lower case.
+    pub headers: Vec<String>,
+    pub body: Value,
+}
+
+pub struct Scripted {
+    pub url: String,
+    asked: Arc<Mutex<Vec<Asked>>>,
+}
+
+impl Scripted {
+    /// A request with no script gets 404.
+    pub fn start(answer: impl Fn(&Asked) -> Option<Script> + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), asked: Arc::default() };
+        let (answer, log) = (Arc::new(answer), server.asked.clone());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (answer, log) = (answer.clone(), log.clone());
+                std::thread::spawn(move || {
+                    let asked = read(&stream)?;
+                    log.lock().unwrap().push(asked.clone());
+                    play(
+                        stream,
+                        &answer(&asked).unwrap_or_else(|| Script::json(404, json!({ "error": "no such route" }))),
+                    )
+                });
+            }
+        });
+        server
+    }
+
+    /// Plays one script to every POST.
+    pub fn posts(script: Script) -> Self {
+        Self::start(move |asked| asked.line.starts_with("POST").then(|| script.clone()))
+    }
+
+    pub fn asked(&self) -> Vec<Asked> {
+        self.asked.lock().unwrap().clone()
+    }
+}
+
+fn read(stream: &TcpStream) -> std::io::Result<Asked> {
+    let mut reader = BufReader::new(stream);
+    let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let line = head.next().ok_or(std::io::ErrorKind::UnexpectedEof)?.trim_end_matches(" HTTP/1.1").to_owned();
+    let headers: Vec<String> = head.collect();
+    let mut body =
+        vec![0; headers.iter().find_map(|header| header.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    Ok(Asked { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+}
+
+fn play(mut stream: TcpStream, script: &Script) -> std::io::Result<()> {
+    let start = Instant::now();
+    stream.set_nodelay(true)?;
+    let headers: String = script.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    stream.write_all(
+        format!("HTTP/1.1 {} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n{headers}\r\n", script.status)
+            .as_bytes(),
+    )?;
+    for (at, bytes) in script.writes.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        std::thread::sleep(Duration::from_millis(*at).saturating_sub(start.elapsed()));
+        stream.write_all(&[format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat())?;
+    }
+    match script.ending {
+        Ending::Clean => stream.write_all(b"0\r\n\r\n"),
+        Ending::Cut => Ok(()),
+        Ending::Hang => stream.read(&mut [0]).map(drop),
+    }
+}
+
+pub const DONE: &str = "data: [DONE]\n\n";
+
+pub fn event(payload: Value) -> String {
+    format!("data: {payload}\n\n")
+}
+
+pub fn delta(delta: Value) -> String {
+    event(json!({ "id": "c1", "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] }))
+}
+
+pub fn content(text: &str) -> String {
+    delta(json!({ "content": text }))
+}
+
+pub fn finish(reason: &str) -> String {
+    event(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }] }))
+}
+
+pub fn usage(tokens: u32) -> String {
+    event(json!({ "choices": [], "usage": { "prompt_tokens": 9, "completion_tokens": tokens } }))
+}
+
+pub fn at_once(parts: &[&str]) -> Writes {
+    vec![(0, parts.concat().into())]
+}

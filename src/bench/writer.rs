@@ -53,10 +53,6 @@ impl Destination {
         Ok(destination)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
     pub fn write(&self, content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), FileError> {
         let fill = |path: &Path| {
             let mut file = BufWriter::new(File::create(path)?);

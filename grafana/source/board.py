@@ -71,7 +71,7 @@ def _window() -> build.QueryVariable:
 def _annotations(targets: str, *, enabled: bool) -> list[build.AnnotationQuery]:
     def annotation(name: str, colour: str, expr: str, title: str) -> build.AnnotationQuery:
         marks = build.AnnotationQuery().name(name).datasource(SOURCE).icon_color(colour).enable(enabled)
-        return marks.expr(expr).step("15s").title_format(title).text_format("{{target}}")
+        return marks.expr(expr).step("5s").title_format(title).text_format("{{target}}")
 
     findings = metric("finding", targets, 'level="page"')
     changes = f"1000 * max by (target) ({metric('server_version_change_timestamp_seconds', targets)})"

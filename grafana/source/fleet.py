@@ -28,7 +28,7 @@ DETAILS = ("structured", "latency", "speech")
 CAUSES = {
     "constraints_slower": "Constrained decoding is slower",
     "decoding_slower": "All decoding is slower",
-    "first_token_later": "The first token comes later",
+    "first_token_later": "The first output comes later",
     "compile_slower": "Constraints take longer to prepare",
     "speech_slower": "Speech is slower",
     "slow_replica": "A replica is slower than its peers",
@@ -93,7 +93,7 @@ def workloads() -> Panel:
         state_column(SERIES),
         Query("Overhead", signal(BY, "level", "overhead", SERIES), percent),
         Query("Normal", signal(BY, "baseline", "overhead", SERIES), percent),
-        Query("Added TPOT", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS, "decimals": 1}),
+        Query("Added TPOT", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS}),
         speed("Control", CONTROL),
         speed("Constrained", CONSTRAINED),
         Query("First output", signal(BY, "level", "ttft", SERIES), {"unit": SECONDS, "decimals": 0}),

@@ -1,6 +1,6 @@
 """Whether decodewatch itself can be believed, and what it costs."""
 
-from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
+from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .board import Band, board
 from .panels import COUNT, DASHED, SECONDS, SHARE, Query, colour, figure, lines
@@ -11,11 +11,6 @@ PER_MINUTE = "suffix: /min"
 
 def process(expr: str) -> Query:
     return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on (job, instance) decodewatch_build_info)"))
-
-
-def health(title: str, about: str, name: str, bad: str, fine: str, empty: str) -> Panel:
-    words = {0: (bad, "red"), 1: (fine, "green")}
-    return figure(title, about, COUNT, f"min(decodewatch_{name})", words=words, empty=empty)
 
 
 def headline() -> Band:
@@ -41,7 +36,14 @@ def headline() -> Band:
         ),
         figure("Series learning", "They have too few rounds to alarm on any signal.", COUNT, f"sum({learning})"),
         figure("Replicas paused", "By `decodewatch pause`.", COUNT, f"sum({metric('target_paused', TARGETS)})"),
-        health("History", "Whether every daemon can write its store.", "store_up", "Failing", "Written", "Not kept"),
+        figure(
+            "History",
+            "Whether every daemon can write its store.",
+            COUNT,
+            "min(decodewatch_store_up)",
+            words={0: ("Failing", "red"), 1: ("Written", "green")},
+            empty="Not kept",
+        ),
         figure(
             "Configuration",
             "Refused means that a daemon still runs its old one. `decodewatch check` says why.",

@@ -20,12 +20,13 @@ def voices() -> Panel:
     limits = {"thresholds": thresholds(("green", (0.8, "orange"), (1, "red"))), **TINTED}
     return grid(
         "Every speech target",
-        f"Worst first. RTF: {RTF} Normal is its learned baseline.",
+        f"Worst first. RTF: {RTF} Normal is the learned baseline.",
         {"target": opens("speech"), "workload": {}},
         state_column(series),
         Query("RTF", signal(by, "level", "rtf", series), factor | limits),
-        Query("Normal", signal(by, "baseline", "rtf", series), factor),
+        Query("Normal RTF", signal(by, "baseline", "rtf", series), factor),
         Query("First audio", signal(by, "level", "ttft", series), {"unit": SECONDS, "decimals": 0}),
+        Query("Normal first audio", signal(by, "baseline", "ttft", series), {"unit": SECONDS, "decimals": 0}),
         Query("Underruns", of_replies(by, "audio_underruns_total", series), {"unit": SHARE, "decimals": 0}),
         good_column(series),
         sort="State",
@@ -73,7 +74,7 @@ def build() -> Dashboard:
         "Speech",
         "Whether speech keeps ahead of its listener.",
         (5, voices()),
-        "Speech on $shown",
+        "Target: $shown",
         (
             8,
             (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), top=1, limit=True)),

@@ -23,7 +23,8 @@ fn settings(name: &str) -> Settings {
     let usual = Settings { noise: 0.02, version: OLD_VERSION.into(), ..Settings::default() };
     match name {
         "speech" => {
-            Settings { mode: Mode::Speech, model: "simulated-voice".into(), ttft_ms: 120.0, rtf: 0.15, ..usual }
+            // Longer than the first sentence takes, so that the made-up past has the same first audio.
+            Settings { mode: Mode::Speech, model: "simulated-voice".into(), ttft_ms: 600.0, rtf: 0.15, ..usual }
         }
         _ => Settings {
             mode: Mode::Text,

@@ -170,7 +170,7 @@ fn options(prometheus: &Lab, definition: &str) -> Vec<String> {
     query(prometheus, expr).iter().map(value).collect()
 }
 
-/// Runs every query, and returns the titles of the panels that are empty without a text for that.
+/// Runs every query, and returns the titles of the panels that are empty. The table of findings may be.
 fn empty_panels(board: &Value, prometheus: &Lab) -> Option<Vec<String>> {
     let variables = Variables::of(board, prometheus)?;
     let now = chrono::Utc::now().timestamp();
@@ -183,7 +183,7 @@ fn empty_panels(board: &Value, prometheus: &Lab) -> Option<Vec<String>> {
     let answered = |queries: &Value| items(queries).filter(|query| has_data(query)).count();
     answered(&board["annotations"]["list"]);
     let empty = items(&board["panels"]).filter(|panel| panel["type"] != "row" && answered(&panel["targets"]) == 0);
-    let unexplained = empty.filter(|panel| panel["fieldConfig"]["defaults"]["noValue"].is_null());
+    let unexplained = empty.filter(|panel| panel["title"] != "What is wrong now");
     Some(unexplained.map(|panel| panel["title"].to_string()).collect())
 }
 

@@ -10,6 +10,7 @@ mod demo;
 mod history;
 mod load;
 mod logging;
+mod manual;
 mod merge;
 mod output;
 mod probe;
@@ -73,6 +74,8 @@ enum Command {
     Simulate(simulate::Flags),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { dir: std::path::PathBuf },
 }
 
 /// How a command that ran to its end came out. An error is bad usage or configuration: status 2.
@@ -116,12 +119,8 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::History(command) => history::run(command),
         Command::Report(flags) => report::run(&flags),
         Command::Simulate(flags) => simulate::run(flags),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "decodewatch", &mut script);
-            output::print(String::from_utf8_lossy(&script))?;
-            Ok(Exit::Fine)
-        }
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { dir } => manual::pages(&dir),
     }
 }
 

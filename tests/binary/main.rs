@@ -5,6 +5,7 @@ mod bench;
 mod completions;
 mod daemon;
 mod decisions;
+mod deploy;
 mod fixture;
 mod history;
 mod lab;

@@ -1,0 +1,78 @@
+image:
+  # Required: where you pushed the image that deploy/container/Dockerfile builds.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Required: the daemon's configuration, less listen, state_dir and shard. Running pods follow a change.
+#
+# config:
+#   targets:
+#     chat:
+#       url: http://chat-headless.llm.svc:8000
+#       discover_dns: true
+#       api_key_file: chat
+config: {}
+
+# Files beside the configuration, by name: schemas, grammars, prompts, CA certificates, file_sd lists.
+files: {}
+
+# A Secret of yours. A bare api_key_file, ca_file, cert_file or key_file names one of its keys.
+# It is mounted at /run/credentials/decodewatch.
+credentialsSecret: ""
+
+# The number of pods, which split the replicas between them. Change it here, never with kubectl scale.
+shards: 1
+
+# "[::]" in a cluster without IPv4.
+listenHost: 0.0.0.0
+
+# Without a volume, a new pod has no history and learns its baselines again.
+persistence:
+  enabled: true
+  # Above config.history.max_size, which is 1GiB unless set.
+  size: 2Gi
+  # The default is the cluster's.
+  storageClass: ""
+
+# No CPU limit: a round during which the prober is throttled is discarded.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+# These two need the Prometheus Operator, and the labels that its selectors ask for.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  # More fields of the endpoint, such as interval, scheme, tlsConfig or basicAuth.
+  endpoint: {}
+# The rules and the dashboards cover every decodewatch, so enable them in one release only.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for each dashboard, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# On OpenShift, set the three numbers to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

@@ -23,6 +23,8 @@ pub fn key(series: &Series) -> Key {
 pub struct Version {
     pub now: Option<String>,
     last_change: Option<VersionChange>,
+    /// An alarm stands for a few rounds after the roll-back that ends it, and must not be blamed on that.
+    change_before: Option<VersionChange>,
     /// Each series stores a copy. This tells the newest, even if the clock has stepped back.
     pub revision: u64,
 }
@@ -32,7 +34,12 @@ impl Version {
         let to = round.server_version.as_ref().filter(|&to| !to.is_empty() && Some(to) != self.now.as_ref())?;
         self.revision = self.revision.saturating_add(1);
         let from = self.now.replace(to.clone())?;
-        Some(self.last_change.insert(VersionChange { time: round.time, from, to: to.clone() }))
+        self.change_before = self.last_change.replace(VersionChange { time: round.time, from, to: to.clone() });
+        self.last_change.as_ref()
+    }
+
+    pub fn change_nearest(&self, time: DateTime<Utc>) -> Option<&VersionChange> {
+        self.last_change.iter().chain(&self.change_before).min_by_key(|change| (change.time - time).abs())
     }
 }
 
@@ -51,8 +58,7 @@ impl Replica {
     }
 
     pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
-        let change = self.version.last_change.as_ref();
-        self.cases().iter().filter_map(|case| wording::finding(case, target, replica, change)).collect()
+        self.cases().iter().filter_map(|case| wording::finding(case, target, replica, &self.version)).collect()
     }
 
     pub fn assume_announced(&mut self, series: &Series) {

@@ -3,6 +3,7 @@
 use super::diagnosis::{Case, Witness};
 use super::gauge::Gauge;
 use super::load::Requests;
+use super::replica::Version;
 use super::track::Track;
 use super::watch::Watch;
 use crate::model::{Cause, Finding, ReplicaName, Seconds, TargetName, TokensPerSecond, VersionChange, WorkloadName};
@@ -69,12 +70,7 @@ fn change(track: &Track, gauge: Gauge) -> Option<f64> {
     }
 }
 
-pub fn finding(
-    case: &Case<'_>,
-    target: &TargetName,
-    replica: &ReplicaName,
-    version_change: Option<&VersionChange>,
-) -> Option<Finding> {
+pub fn finding(case: &Case<'_>, target: &TargetName, replica: &ReplicaName, version: &Version) -> Option<Finding> {
     let cause = case.cause;
     let size = |witness: &&Witness<'_>| size(cause, witness.track).unwrap_or(f64::INFINITY);
     let worst = case.witnesses.iter().max_by(|a, b| size(a).total_cmp(&size(b)))?;
@@ -84,14 +80,19 @@ pub fn finding(
     workloads.dedup();
 
     let near = NEAR_SECONDS.max(10.0 * worst.track.pace_seconds);
-    let version_change = version_change
+    let version_change = version
+        .change_nearest(since)
         .filter(|change| (change.time - since).as_seconds_f64().abs() <= near)
         .filter(|_| !matches!(cause, Cause::Busy | Cause::ProberStarved));
     let mut summary = format!("On {}, {}", place(target, replica), evidence(cause, worst));
     let mut advice = advice(cause).to_owned();
     if let Some(VersionChange { from, to, .. }) = version_change {
         summary += &format!("; the server went from version {from} to {to} at about that time");
-        advice = format!("Try rolling back to version {from}. {advice}");
+        advice = if version.now.as_ref() == Some(from) {
+            format!("The server is back on version {from}, so this should end within a few rounds. If not: {advice}")
+        } else {
+            format!("Try rolling back to version {from}. {advice}")
+        };
     }
     Some(Finding {
         target: target.clone(),

@@ -1,5 +1,4 @@
 //! The `decodewatch` program. Its interface is the command line; the library only starts it.
-#![allow(dead_code, unused_imports)]
 
 mod backend;
 mod bench;

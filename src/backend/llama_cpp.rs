@@ -63,6 +63,11 @@ impl Backend for LlamaCpp {
         })
     }
 
+    /// A proxy in front puts its own name in the header, and keeps the connection.
+    fn hangs_up(&self, listing: &Listing) -> bool {
+        listing.header("server") == Some("llama.cpp")
+    }
+
     fn crashes_on_pinned_length(&self) -> bool {
         true
     }

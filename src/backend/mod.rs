@@ -104,6 +104,12 @@ pub trait Backend: Send + Sync {
         ("authorization", "Bearer ")
     }
 
+    /// Whether this is a server that closes the connection after each stream without saying so. A next request on it
+    /// would cross with that close, and count as a failure.
+    fn hangs_up(&self, _listing: &Listing) -> bool {
+        false
+    }
+
     /// Whether `ignore_eos` or `min_tokens` beside a constraint brings the server down.
     fn crashes_on_pinned_length(&self) -> bool {
         false

@@ -158,6 +158,10 @@ impl Session {
         let concurrency = load.concurrency.map(|cap| shard.part_of(cap.into()) as u32);
         let pattern = Pattern { concurrency, duration: load.duration, deadlines: self.deadlines };
         let scheduled = load.is_scheduled(dataset);
+        if !scheduled {
+            let at_once = load.concurrency.map(u64::from).into_iter().chain(load.requests).min();
+            self.senders.open_connections(shard.part_of(at_once.unwrap_or(0)) as usize);
+        }
         let mut measured = Measured { started: chrono::Utc::now(), ..Measured::default() };
         let driven = self.senders.drive(due, pattern, &self.stop, |answered| {
             let Answered { tag: (planned, judge), reply, left, queued, late } = answered;

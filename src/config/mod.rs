@@ -14,7 +14,7 @@ mod web;
 mod workload;
 
 pub use error::ConfigError;
-pub use file_sd::{Listed, read_file_sd};
+pub use file_sd::read_file_sd;
 pub use plan::Plan;
 pub use raw::{RawTarget, RawWorkload};
 pub use schedule::Cadence;

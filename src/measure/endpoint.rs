@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
 
-use super::{Identity, Link, NotIdentified};
+use super::link::usual_headers;
+use super::{Identity, Link, NotIdentified, direct};
 use crate::backend::{self, Call, Decoder, Unsupported};
 use crate::model::{Arm, Ask, SecretUrl};
 
@@ -22,6 +23,8 @@ pub struct Prepared {
     pub(super) url: SecretUrl,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
+    /// The whole request in HTTP/1.1. The body is its end.
+    pub(super) wire: Bytes,
     pub(super) decoder: Decoder,
     pub(super) says_finish: bool,
 }
@@ -33,7 +36,10 @@ impl Endpoint {
     /// Asks the server what it is. If it does not say, but the configuration does, that serves.
     pub async fn open(link: Link, timeout: Duration) -> Result<Self, NotIdentified> {
         let asked = Identity::ask(&link, None, timeout.min(Self::PATIENCE)).await;
-        let identity = asked.or_else(|error| Identity::configured(&link).ok_or(error))?;
+        let identity = match asked {
+            Ok(identity) => identity,
+            Err(error) => Identity::configured(&link).ok_or(error)?,
+        };
         Ok(Self { link, identity })
     }
 
@@ -42,11 +48,23 @@ impl Endpoint {
         let arm = if ask.constraint().is_some() { arm } else { Arm::Control };
         let call = Call { target: &self.link.target, model, version: version.as_deref(), arm };
         let request = backend::request(*backend, &call, &ask)?;
-        let mut headers = self.link.credentials(*backend);
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        let mut headers = usual_headers();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.identity.hangs_up {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        headers.extend(self.link.credentials(*backend));
+        let (url, body) = (self.link.target.url.join(&request.route), request.body.to_string());
+        // reqwest turns a password in the URL into a header.
+        let built = self.link.client.post(url.expose().clone()).headers(headers.clone()).build();
+        let mut wire =
+            direct::head_of(&built.map_err(|error| Unsupported(error.without_url().to_string()))?, body.len());
+        wire.extend(body.as_bytes());
+        let wire = Bytes::from(wire);
         Ok(Prepared {
-            url: self.link.target.url.join(&request.route),
-            body: request.body.to_string().into(),
+            url,
+            body: wire.slice(wire.len() - body.len()..),
+            wire,
             decoder: request.decoder,
             says_finish: request.says_finish,
             headers,

@@ -4,13 +4,12 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Duration;
 
-use reqwest::Response;
 use reqwest::header::HeaderMap;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use super::link::body_within;
 use super::speech_reader::SpeechReader;
 use super::text_reader::TextReader;
+use super::transport::Response;
 use super::{Endpoint, Fault, Link, Prepared};
 use crate::model::{Ask, Deadlines, Outcome, Sample};
 
@@ -47,34 +46,29 @@ pub struct Reply {
 
 pub(super) enum Body {
     None,
-    Text(TextReader),
+    Text(Box<TextReader>),
     Speech(Box<SpeechReader>),
 }
 
 impl Endpoint {
     /// Sends the request once. It is never retried, since a retry hides the failure.
     pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
-        let post = self
-            .link
-            .client
-            .post(request.url.expose().clone())
-            .headers(request.headers.clone())
-            .body(request.body.clone());
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
         let clock = Clock { sent: Instant::now(), deadlines };
         let exchange = async {
-            let response = timeout_at(clock.sent + deadlines.total, post.send()).await.map_err(|_| clock.late(None))?;
-            let mut response = response.map_err(|error| Fault::from_transport(&error))?;
-            // Dropping the headers also frees the read buffer that they point into.
-            let content_type = note_headers(&mut sample, std::mem::take(response.headers_mut()));
-            sample.status = Some(response.status().as_u16());
-            if !response.status().is_success() {
-                return Err(self.refusal(response, &clock).await);
+            let (status, content_type, response) = {
+                let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
+                let (status, headers, response) = posted.map_err(|_| clock.late(None))??;
+                (status, note_headers(&mut sample, headers), response)
+            };
+            sample.status = Some(status);
+            if !(200..300).contains(&status) {
+                return Err(self.refusal(status, response, &clock).await);
             }
             let (read, reader) = match &request.ask {
                 Ask::Text(ask) => {
-                    let mut reader = TextReader::new(request, ask, content_type.as_deref());
-                    (clock.read(response, &mut reader).await, Body::Text(reader))
+                    let mut reader = Box::new(TextReader::new(request, ask, content_type.as_deref()));
+                    (clock.read(response, &mut *reader).await, Body::Text(reader))
                 }
                 Ask::Speech(ask) => {
                     let mut reader = Box::new(SpeechReader::new(ask, content_type.as_deref()));
@@ -88,9 +82,8 @@ impl Endpoint {
         Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
     }
 
-    async fn refusal(&self, response: Response, clock: &Clock) -> Fault {
-        let status = response.status().as_u16();
-        let body = timeout_at(clock.sent + clock.deadlines.total, body_within(response, ERROR_BODY_LIMIT)).await;
+    async fn refusal(&self, status: u16, response: Response, clock: &Clock) -> Fault {
+        let body = timeout_at(clock.sent + clock.deadlines.total, response.rest_within(ERROR_BODY_LIMIT)).await;
         let mut fault = Fault::from_status(status, &body.ok().and_then(Result::ok).unwrap_or_default());
         if let Some(advice) = self.identity.unlisted_model().filter(|_| fault.outcome == Outcome::Rejected) {
             fault.message = format!("{} ({advice})", fault.message);
@@ -125,26 +118,28 @@ impl Clock {
         // The timer is moved only when it fires too early, not for each token.
         let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
         loop {
-            let read = tokio::select! {
-                biased;
-                read = response.chunk() => Some(read),
-                () = &mut timer => None,
+            let (mut at, mut flow) = (None, ControlFlow::Continue(()));
+            let mut feed = |bytes: &[u8], read_at: Instant| {
+                if flow.is_continue() {
+                    flow = reader.feed(bytes, *at.insert(read_at - self.sent));
+                }
             };
-            let at = self.sent.elapsed();
-            match read {
-                Some(Ok(Some(bytes))) => {
-                    if let ControlFlow::Break(ending) = reader.feed(&bytes, at) {
-                        ending?;
-                        let _ = timeout(AFTER_TERMINATOR, body_within(response, ERROR_BODY_LIMIT)).await;
-                        return Ok(());
-                    }
+            let more = tokio::select! {
+                biased;
+                more = response.read(&mut feed) => more,
+                () = &mut timer => Ok(true),
+            };
+            let at = at.unwrap_or_else(|| self.sent.elapsed());
+            match (flow, more) {
+                (ControlFlow::Break(Ok(())), Ok(true)) => {
+                    let _ = timeout(AFTER_TERMINATOR, response.rest_within(ERROR_BODY_LIMIT)).await;
+                    return Ok(());
                 }
-                Some(Ok(None)) => return reader.end(at),
-                Some(Err(_)) if reader.finished().is_some() => return Ok(()),
-                Some(Err(_)) => {
-                    return Err(Fault::new(Outcome::Incomplete, "the connection broke before the reply's end"));
-                }
-                None => {}
+                (ControlFlow::Break(ending), _) => return ending,
+                (_, Ok(true)) => {}
+                (_, Ok(false)) => return reader.end(at),
+                (_, Err(_)) if reader.finished().is_some() => return Ok(()),
+                (_, Err(fault)) => return Err(fault),
             }
             let due = self.due(reader);
             if at >= due {

@@ -1,6 +1,7 @@
 //! Why a request failed.
 
 use std::error::Error;
+use std::fmt::Display;
 
 use crate::model::Outcome;
 
@@ -43,18 +44,28 @@ impl Fault {
             let hint = "check the URL's scheme and the target's ca_file, cert_file and key_file";
             Self::new(Outcome::Tls, format!("TLS failed: {innermost} ({hint})"))
         } else if error.is_connect() {
-            Self::new(
-                Outcome::Connect,
-                format!("cannot connect: {innermost} (check the URL, and that the server is running)"),
-            )
+            Self::cannot_connect(innermost)
         } else if causes.iter().filter_map(|cause| cause.downcast_ref::<hyper::Error>()).any(hyper::Error::is_parse) {
-            Self::new(
-                Outcome::Malformed,
-                format!("the reply is not HTTP: {innermost} (check the URL's scheme and port)"),
-            )
+            Self::not_http(innermost)
         } else {
-            Self::new(Outcome::Incomplete, format!("the server closed the connection without a reply: {innermost}"))
+            Self::no_reply(innermost)
         }
+    }
+
+    pub(super) fn cannot_connect(cause: impl Display) -> Self {
+        Self::new(Outcome::Connect, format!("cannot connect: {cause} (check the URL, and that the server is running)"))
+    }
+
+    pub(super) fn not_http(cause: impl Display) -> Self {
+        Self::new(Outcome::Malformed, format!("the reply is not HTTP: {cause} (check the URL's scheme and port)"))
+    }
+
+    pub(super) fn no_reply(cause: impl Display) -> Self {
+        Self::new(Outcome::Incomplete, format!("the server closed the connection without a reply: {cause}"))
+    }
+
+    pub(super) fn broke() -> Self {
+        Self::new(Outcome::Incomplete, "the connection broke before the reply's end")
     }
 }
 

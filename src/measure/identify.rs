@@ -19,6 +19,8 @@ pub struct Identity {
     pub version: Option<String>,
     /// The models that the server lists, where it lists some and `model` is not among them.
     pub(super) instead: Option<String>,
+    /// See [`Backend::hangs_up`].
+    pub(super) hangs_up: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,7 +38,7 @@ impl Identity {
     pub fn configured(link: &Link) -> Option<Self> {
         let backend = known_backend(link)?;
         let model = link.target.model.clone().or_else(|| backend.usual_model(&link.target.url))?;
-        Some(Self { backend, model, version: None, instead: None })
+        Some(Self { backend, model, version: None, instead: None, hangs_up: false })
     }
 
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
@@ -63,7 +65,9 @@ impl Identity {
         };
         let listed = served.iter().any(|name| name.strip_suffix(":latest").unwrap_or(name) == model || *name == model);
         let instead = (!listed && !served.is_empty() && link.target.model.is_some()).then(names);
-        Ok(Self { backend, model, version: asker.version(backend).await, instead })
+        // It holds whatever dialect the user has forced.
+        let hangs_up = backend::ALL.iter().any(|backend| backend.hangs_up(&listing));
+        Ok(Self { backend, model, version: asker.version(backend).await, instead, hangs_up })
     }
 
     /// Advice for a model that the server does not list. It is no error: gateways list only some.

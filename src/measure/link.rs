@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Client, ClientBuilder, Response};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Client, ClientBuilder};
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::Url;
 
+use super::direct::Pool;
 use super::fault::{Fault, one_line};
+use super::transport::Response;
 use crate::backend::Backend;
 use crate::model::{KeySource, Outcome, Redactor, Secret, SecretUrl, Target, read_text_file};
 
 const USER_AGENT: &str = concat!("decodewatch/", env!("CARGO_PKG_VERSION"));
 /// Under the five seconds after which uvicorn and llama.cpp close an idle connection: a request
 /// that crossed with that close would count as the server's failure.
-const IDLE: Duration = Duration::from_secs(3);
+pub(super) const IDLE: Duration = Duration::from_secs(3);
 const PEM_LIMIT: u64 = 1 << 20;
 /// For lists of models and pages of metrics.
 const PAGE_LIMIT: usize = 8 << 20;
@@ -28,6 +30,8 @@ const PAGE_LIMIT: usize = 8 << 20;
 pub struct Link {
     pub target: Arc<Target>,
     pub(super) client: Client,
+    /// For generation requests, unless they need TLS or a proxy.
+    pub(super) direct: Option<Arc<Pool>>,
     key: Option<Secret>,
     redactor: Arc<Redactor>,
 }
@@ -44,7 +48,7 @@ impl Link {
     pub fn new(target: Arc<Target>) -> Result<Self, String> {
         let key = target.api_key.as_ref().map(KeySource::read).transpose()?;
         let client = client(&target)?;
-        Ok(Self { redactor: Arc::new(redactor(&target, key.as_ref())), target, client, key })
+        Ok(Self { redactor: Arc::new(redactor(&target, key.as_ref())), direct: Pool::of(&target), target, client, key })
     }
 
     /// For requests that are not timed.
@@ -95,7 +99,7 @@ impl Link {
         let page = async {
             let mut response = request.send().await.map_err(|error| Fault::from_transport(&error))?;
             let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-            let body = body_within(response, PAGE_LIMIT).await?;
+            let body = Response::Library(response.into()).rest_within(PAGE_LIMIT).await?;
             Ok(Page { status, headers, body })
         };
         let late = || Fault::new(Outcome::Timeout, format!("no reply within {}", humantime::format_duration(patience)));
@@ -103,25 +107,16 @@ impl Link {
     }
 }
 
-pub(super) async fn body_within(mut response: Response, limit: usize) -> Result<Vec<u8>, Fault> {
-    let mut body = Vec::new();
-    while let Some(read) = response.chunk().await.map_err(|error| Fault::from_transport(&error))? {
-        if body.len() + read.len() > limit {
-            return Err(Fault::new(Outcome::TooLarge, format!("the reply is over {} KiB", limit >> 10)));
-        }
-        body.extend_from_slice(&read);
-    }
-    Ok(body)
+/// Compression would hold tokens back.
+pub(super) fn usual_headers() -> HeaderMap {
+    let usual = [(header::USER_AGENT, USER_AGENT), (header::ACCEPT, "*/*"), (header::ACCEPT_ENCODING, "identity")];
+    usual.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect()
 }
 
 fn client(target: &Target) -> Result<Client, String> {
     crate::model::crypto_provider();
     let mut builder = Client::builder()
-        .user_agent(USER_AGENT)
-        .default_headers(HeaderMap::from_iter([(
-            reqwest::header::ACCEPT_ENCODING,
-            HeaderValue::from_static("identity"),
-        )]))
+        .default_headers(usual_headers())
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .pool_idle_timeout(IDLE)

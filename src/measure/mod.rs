@@ -2,6 +2,7 @@
 
 mod costs;
 mod curl;
+mod direct;
 mod endpoint;
 mod enforcement;
 mod exchange;
@@ -21,9 +22,10 @@ mod spend;
 mod summary;
 mod text_reader;
 mod timeline;
+mod transport;
 
 pub use endpoint::{Endpoint, Prepared};
-pub use enforcement::{Enforcement, Verdicts};
+pub use enforcement::Verdicts;
 pub use exchange::Reply;
 pub use fault::Fault;
 pub use identify::{Identity, NotIdentified};

@@ -62,6 +62,7 @@ impl Rounds {
     /// One request with the constraint: no control, warm-up or retry.
     pub async fn once(&self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
         let request = endpoint.prepare(self.ask(), Arm::Constrained)?;
+        endpoint.open_connections(1).await;
         Ok(Judge::new(&request.ask).sample(endpoint.send(&request, self.method.deadlines).await).await)
     }
 
@@ -213,6 +214,10 @@ impl<'a> Turns<'a> {
         }
         let requests: Vec<Prepared> =
             batch.into_iter().map(|(ask, arm)| self.endpoint.prepare(ask, arm)).collect::<Result<_, _>>()?;
+        // The warm-up finds out whether the server is there, and with reqwest leaves the connections open.
+        if purpose != Purpose::WarmUp && self.endpoint.link.direct.is_some() {
+            self.endpoint.open_connections(requests.len()).await;
+        }
         let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
         let mut longest = [Duration::ZERO; 2];
         for (request, reply) in requests.iter().zip(replies) {

@@ -73,6 +73,25 @@ impl Senders {
         ))
     }
 
+    /// Has threads and connections ready for so many requests at once. It blocks.
+    pub fn open_connections(&mut self, streams: usize) {
+        while self.threads.len() < streams.div_ceil(STREAMS_A_THREAD).min(self.most_threads) {
+            let Ok(sender) = Sender::start(&self.endpoint) else { break };
+            self.threads.push(sender);
+        }
+        let (open, all_open) = std::sync::mpsc::channel::<()>();
+        for sender in &self.threads {
+            let (endpoint, count, open) = (sender.endpoint.clone(), streams.div_ceil(self.threads.len()), open.clone());
+            sender.runtime.spawn(async move {
+                endpoint.open_connections(count).await;
+                drop(open);
+            });
+        }
+        drop(open);
+        // It ends when the last sender is dropped.
+        let _ = all_open.recv();
+    }
+
     /// The thread with the fewest streams, which may be a new one.
     pub(super) fn pick(&mut self) -> &Sender {
         let at = (0..self.threads.len()).min_by_key(|&at| self.threads[at].streams()).unwrap_or(0);

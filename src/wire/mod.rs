@@ -3,6 +3,7 @@
 pub mod audio;
 pub mod exposition;
 mod framer;
+pub mod http;
 mod ndjson;
 mod sse;
 

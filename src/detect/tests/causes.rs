@@ -28,6 +28,9 @@ fn constraints_got_slower_after_an_upgrade() {
     );
     assert!(finding.pages && finding.advice.starts_with("Try rolling back to version 1.0."));
     assert_eq!((finding.workloads, finding.since), (vec!["nested".into()], minute(61)));
+
+    rig.run_edited(1, version("1.0"));
+    assert!(rig.only_finding(Cause::ConstraintsSlower).advice.starts_with("The server is back on version 1.0"));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Which request leaves when, and whether with its constraint. The seed decides all of it.
 
-use std::str::FromStr;
 use std::time::Duration;
 
 use rand::distr::weighted::WeightedIndex;
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Dataset;
 use crate::measure::arrivals;
-use crate::model::Arm;
+use crate::model::{Arm, Shard};
 
 const TURN_BATCHES: f64 = 2.0;
 const TURN_SECONDS: f64 = 10.0;
@@ -27,34 +26,6 @@ pub struct Load {
     /// The share of requests that carry their constraint.
     pub structured_share: f64,
     pub seed: u64,
-}
-
-/// One of several machines that send a load between them. They count from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: u32,
-    pub of: u32,
-}
-
-impl Shard {
-    pub const WHOLE: Self = Self { index: 0, of: 1 };
-
-    /// Its part of a number of things that are dealt out in turn.
-    pub fn part_of(self, total: u64) -> u64 {
-        total / u64::from(self.of) + u64::from(u64::from(self.index) < total % u64::from(self.of))
-    }
-}
-
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers =
-            text.split_once('/').and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
-        let shard =
-            numbers.map(|(index, of)| Self { index, of }).filter(|shard| shard.index < shard.of && shard.of <= 10_000);
-        shard.ok_or("write it as I/N, where I counts from 0 (0/4 to 3/4) and N is at most 10000")
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -21,7 +21,7 @@ pub use capacity::{Capacity, Part, unlike_sizes};
 pub use compare::{Comparison, Verdict};
 pub use dataset::{Dataset, Shaping};
 pub use live::LiveMetrics;
-pub use load::{Load, Shard};
+pub use load::Load;
 pub use measured::Measured;
 pub use merge::{Merged, merge};
 pub use reader::ResultFile;

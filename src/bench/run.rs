@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Limits, Load, Measured, Server, Shard, Tally, Timing};
+use super::{Limits, Load, Measured, Server, Tally, Timing};
+use crate::model::Shard;
 use crate::stats::Distribution;
 
 pub(super) const FORMAT_VERSION: u64 = 1;

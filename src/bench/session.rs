@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dataset, Error, Load, Measured, Requests, Shard};
+use super::{Dataset, Error, Load, Measured, Requests};
 use crate::measure::{Answered, Due, Endpoint, Link, NotIdentified, Pattern, Senders};
-use crate::model::{Api, Deadlines, Kind, Method, Sample, Slo, Target};
+use crate::model::{Api, Deadlines, Kind, Method, Sample, Shard, Slo, Target};
 
 /// Set once the user has asked to stop.
 pub type Stop = Arc<AtomicBool>;

@@ -11,11 +11,11 @@ use super::Exit;
 use super::load::{self, DatasetFlags, ServerFlags, values};
 use super::output::{self, Format};
 use crate::bench::{
-    Dataset, Destination, Error, Limits, LiveMetrics, Load, Requests, ResultWriter, Run, Session, Settings, Shard,
-    Stop, Timing,
+    Dataset, Destination, Error, Limits, LiveMetrics, Load, Requests, ResultWriter, Run, Session, Settings, Stop,
+    Timing,
 };
 use crate::metrics::Metrics;
-use crate::model::Api;
+use crate::model::{Api, Shard};
 use crate::web;
 
 const USUAL_PROMPTS: u64 = 1000;

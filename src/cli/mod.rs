@@ -36,16 +36,6 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Load-test a server, with the flags and result file of vLLM's structured-output benchmark
-    Bench(Box<bench::Flags>),
-    /// Measure what constraints cost over a range of loads, or find the highest rate that meets a goodput target
-    Sweep(Box<sweep::Flags>),
-    /// Say whether a new benchmark result, or a new server, is better or worse than an old one
-    Compare(Box<compare::Flags>),
-    /// Work out the GPUs that a traffic mix needs
-    Capacity(capacity::Flags),
-    /// Join the result files of a load's shards
-    Merge(merge::Flags),
     /// Watch a regression being caught, on simulated servers
     Demo(demo::Flags),
     /// Keep probing, and serve the metrics and the status page
@@ -70,6 +60,16 @@ enum Command {
     History(history::Command),
     /// Write a period of the history as one HTML file, with its findings and charts
     Report(report::Flags),
+    /// Load-test a server, with the flags and result file of vLLM's structured-output benchmark
+    Bench(Box<bench::Flags>),
+    /// Measure what constraints cost over a range of loads, or find the highest rate that meets a goodput target
+    Sweep(Box<sweep::Flags>),
+    /// Say whether a new benchmark result, or a new server, is better or worse than an old one
+    Compare(Box<compare::Flags>),
+    /// Work out the GPUs that a traffic mix needs
+    Capacity(capacity::Flags),
+    /// Join the result files of a load's shards
+    Merge(merge::Flags),
     /// Serve a simulated LLM and speech server, with adjustable speed and faults
     Simulate(simulate::Flags),
     /// Print completions for a shell
@@ -90,6 +90,7 @@ enum Exit {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(&cli.logging);
+    raise_descriptor_limit();
     match dispatch(cli.command) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,
@@ -122,6 +123,13 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { dir } => manual::pages(&dir),
     }
+}
+
+/// Each stream takes a descriptor, and the usual soft limit is 1,024. Where this is refused, the old limit stands.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Runs a command's work on this thread, and does not wait for what it leaves behind.

@@ -36,12 +36,6 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
 }
 
 pub fn serve(launch: Launch) -> anyhow::Result<Exit> {
-    // A thousand targets need more descriptors than a process starts with.
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let _ = rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: limit.maximum, ..limit },
-    );
     block_on(async {
         daemon::run(launch, stop_signal()?).await?;
         Ok(Exit::Fine)

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Exit;
 use crate::simulator::{Settings, Simulator};
@@ -21,11 +20,6 @@ pub struct Flags {
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<Exit> {
-    // Each stream takes a descriptor, and the usual soft limit is 1,024.
-    let limit = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
-        tracing::debug!("cannot raise the limit of open files: {error}");
-    }
     super::block_on(async {
         let stop = super::stop_signal()?;
         let simulator = Simulator::start(flags.listen, flags.settings)

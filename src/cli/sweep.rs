@@ -8,9 +8,9 @@ use super::Exit;
 use super::load::{self, DatasetFlags, ServerFlags, values};
 use super::output::{self, Format};
 use crate::bench::{
-    Cell, Dataset, Destination, Error, Goal, Limits, Load, Requests, Search, Session, Shard, Stop, Sweep, Timing,
+    Cell, Dataset, Destination, Error, Goal, Limits, Load, Requests, Search, Session, Stop, Sweep, Timing,
 };
-use crate::model::Api;
+use crate::model::{Api, Shard};
 use crate::report::{figure, percent};
 
 const USUAL_DATASETS: [&str; 3] = ["json-flat", "json-nested", "json-union"];

@@ -80,7 +80,7 @@ impl Plan {
             state_dir: raw.state_dir.map(|path| at.path("state_dir", &path)).or_else(default_state_dir),
             web_config_file,
             control: at.parse("control", &raw.control, str::parse)?.unwrap_or(Control::Loopback),
-            shard: at.parse("shard", &raw.shard, shard)?.unwrap_or_default(),
+            shard: at.parse("shard", &raw.shard, shard)?.unwrap_or(Shard::WHOLE),
             retention: Retention {
                 age: history.parse("retention", &raw.history.retention, duration)?.unwrap_or(Retention::default().age),
                 bytes: history

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -42,11 +42,7 @@ pub(super) struct Sender {
 }
 
 impl Senders {
-    /// Also raises the process's limit of open files as far as it may.
     pub fn new(endpoint: &Endpoint) -> io::Result<Self> {
-        let limit = getrlimit(Resource::Nofile);
-        // Where this is refused, the old limit is read below, and stands.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Ok(Self {
             threads: vec![Sender::start(endpoint)?],

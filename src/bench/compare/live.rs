@@ -2,8 +2,8 @@
 
 use super::{Comparison, Faults, Figure, JUDGED};
 use crate::bench::paired::Paired;
-use crate::bench::{Dataset, Error, Load, Session, Shard, Watcher};
-use crate::model::Slo;
+use crate::bench::{Dataset, Error, Load, Session, Watcher};
+use crate::model::{Shard, Slo};
 use crate::stats::Change;
 
 const SIDES: [&str; 2] = ["old", "new"];

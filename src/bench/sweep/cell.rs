@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Figures;
 use crate::bench::paired::Paired;
-use crate::bench::{Load, Measured, Requests, Session, Shard, Timing};
-use crate::model::{Conformance, NoOverhead, Slo};
+use crate::bench::{Load, Measured, Requests, Session, Timing};
+use crate::model::{Conformance, NoOverhead, Shard, Slo};
 use crate::stats::{Distribution, Interval, mean};
 
 /// With more violations than this, the server is not doing the work that was to be timed.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Figures;
-use crate::bench::{Load, Requests, Session, Shard};
-use crate::model::Slo;
+use crate::bench::{Load, Requests, Session};
+use crate::model::{Shard, Slo};
 
 /// The search ends when the lowest failing rate is this near the highest passing one.
 const PRECISION: f64 = 1.05;

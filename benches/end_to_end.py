@@ -89,7 +89,10 @@ def measure(client: Client, url: str, streams: int) -> dict[str, float]:
     truth = json.loads(get(f"{url}/truth"))
     if truth["requests"] < streams * WAVES:
         raise SystemExit(f"only {truth['requests']} of {streams * WAVES} requests were answered")
-    figures = {"cpu_us_a_token": (cpu - start_up) * 1e6 / truth["tokens"], "peak_mb": peak}
+    figures = {"peak_mb": peak}
+    # With one stream the difference is only noise.
+    if streams > 1:
+        figures["cpu_us_a_token"] = (cpu - start_up) * 1e6 / truth["tokens"]
     for name in ("ttft", "tpot") if result else ():
         figures[f"{name}_error_ms"] = result[f"mean_{name}_ms"] - truth[f"mean_{name}_seconds"] * 1e3
     return figures

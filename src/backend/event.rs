@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use crate::model::{Finish, Seconds};
@@ -17,6 +19,7 @@ pub enum Event<'a> {
     /// A piece of the call with this number.
     ToolCall {
         index: u32,
+        id: &'a str,
         name: &'a str,
         arguments: &'a str,
     },
@@ -40,9 +43,47 @@ pub struct Usage {
 #[error("{0}")]
 pub struct Malformed(pub String);
 
-/// A string that is borrowed from the frame unless it has escapes.
-#[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+/// A string that is borrowed from the frame unless it has escapes. Some servers give content as a list of parts, and
+/// a tool's arguments as an object.
+pub(super) struct Text<'a>(Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyText).map(Text)
+    }
+}
+
+struct AnyText;
+
+impl<'de> Visitor<'de> for AnyText {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("text")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(text.to_owned().into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, parts: A) -> Result<Self::Value, A::Error> {
+        let parts = Vec::<Value>::deserialize(SeqAccessDeserializer::new(parts))?;
+        Ok(parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Self::Value, A::Error> {
+        Ok(Value::deserialize(MapAccessDeserializer::new(object))?.to_string().into())
+    }
+}
+
+/// A count of tokens. One that is negative or absurd was not made.
+pub(super) fn count(number: Option<f64>) -> Option<u32> {
+    number.filter(|number| (0.0..=f64::from(u32::MAX)).contains(number)).map(|number| number as u32)
+}
 
 /// The text of a field that may be absent, null or empty.
 pub(super) fn filled<'a>(text: &'a Option<Text<'_>>) -> Option<&'a str> {
@@ -76,5 +117,7 @@ pub fn error_words(body: &[u8]) -> String {
     ["/error/message", "/error", "/message", "/detail/message", "/detail/0/msg", "/detail"]
         .iter()
         .find_map(|pointer| value.pointer(pointer)?.as_str())
-        .map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned)
+        .map(str::to_owned)
+        // Written anew, so that a secret in it has the one spelling that is looked for.
+        .unwrap_or_else(|| if value.is_null() { String::from_utf8_lossy(body).into_owned() } else { value.to_string() })
 }

@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::Value;
 
-use super::event::{Text, filled, finish, parse};
+use super::event::{Text, count, filled, finish, parse};
 use super::{Event, Malformed, Usage, error_words};
 use crate::model::Seconds;
 
@@ -18,7 +19,7 @@ struct Chunk<'a> {
     usage: Option<Counts>,
     /// llama.cpp's running count and its own clock.
     timings: Option<Timings>,
-    error: Option<IgnoredAny>,
+    error: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -45,12 +46,31 @@ struct Delta<'a> {
     #[serde(borrow)]
     reasoning_content: Option<Text<'a>>,
     #[serde(borrow)]
-    tool_calls: Option<Vec<ToolCall<'a>>>,
+    tool_calls: Option<Calls<'a>>,
+}
+
+/// Some servers send one call without a list around it.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Calls<'a> {
+    Many(#[serde(borrow)] Vec<ToolCall<'a>>),
+    One(#[serde(borrow)] ToolCall<'a>),
+}
+
+impl<'a> Calls<'a> {
+    fn all(&self) -> &[ToolCall<'a>] {
+        match self {
+            Self::Many(calls) => calls,
+            Self::One(call) => std::slice::from_ref(call),
+        }
+    }
 }
 
 #[derive(Deserialize)]
 struct ToolCall<'a> {
     index: Option<u32>,
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
     #[serde(borrow)]
     function: Option<Function<'a>>,
 }
@@ -65,21 +85,21 @@ struct Function<'a> {
 
 #[derive(Deserialize)]
 struct Counts {
-    prompt_tokens: Option<u32>,
-    completion_tokens: Option<u32>,
+    prompt_tokens: Option<f64>,
+    completion_tokens: Option<f64>,
     completion_tokens_details: Option<Details>,
     /// SGLang's place for it.
-    reasoning_tokens: Option<u32>,
+    reasoning_tokens: Option<f64>,
 }
 
 #[derive(Deserialize)]
 struct Details {
-    reasoning_tokens: Option<u32>,
+    reasoning_tokens: Option<f64>,
 }
 
 #[derive(Deserialize)]
 struct Timings {
-    predicted_n: Option<i64>,
+    predicted_n: Option<f64>,
     predicted_per_token_ms: Option<f64>,
 }
 
@@ -89,7 +109,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
         return Ok(());
     }
     let chunk: Chunk<'_> = parse(frame)?;
-    if chunk.error.is_some() || filled(&chunk.object) == Some("error") {
+    if chunk.error.is_some_and(|error| error != "" && error != false) || filled(&chunk.object) == Some("error") {
         emit(Event::Failed(&error_words(frame)));
         return Ok(());
     }
@@ -97,7 +117,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
         emit_choice(&choice, emit);
     }
     if let Some(timings) = chunk.timings {
-        emit(Event::Usage(Usage { output: timings.predicted_n.and_then(|n| n.try_into().ok()), ..Usage::default() }));
+        emit(Event::Usage(Usage { output: count(timings.predicted_n), ..Usage::default() }));
         if let Some(millis) = timings.predicted_per_token_ms {
             emit(Event::ServerTpot(Seconds(millis / 1e3)));
         }
@@ -105,13 +125,18 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
     if let Some(counts) = chunk.usage {
         let reasoning =
             counts.completion_tokens_details.and_then(|details| details.reasoning_tokens).or(counts.reasoning_tokens);
-        emit(Event::Usage(Usage { input: counts.prompt_tokens, output: counts.completion_tokens, reasoning }));
+        emit(Event::Usage(Usage {
+            input: count(counts.prompt_tokens),
+            output: count(counts.completion_tokens),
+            reasoning: count(reasoning),
+        }));
     }
     Ok(())
 }
 
 fn emit_choice(choice: &Choice<'_>, emit: &mut dyn FnMut(Event<'_>)) {
-    if let Some(delta) = choice.delta.as_ref().or(choice.message.as_ref()) {
+    let delta = choice.delta.as_ref().or(choice.message.as_ref());
+    if let Some(delta) = delta {
         // vLLM 0.12 sends the same text under both names.
         if let Some(text) = filled(&delta.reasoning).or(filled(&delta.reasoning_content)) {
             emit(Event::Reasoning(text));
@@ -119,15 +144,21 @@ fn emit_choice(choice: &Choice<'_>, emit: &mut dyn FnMut(Event<'_>)) {
         if let Some(text) = filled(&delta.content).or(filled(&delta.refusal)) {
             emit(Event::Answer(text));
         }
-        for (position, call) in (0..).zip(delta.tool_calls.iter().flatten()) {
+        for (position, call) in (0..).zip(delta.tool_calls.iter().flat_map(Calls::all)) {
             let Some(function) = &call.function else { continue };
             let (name, arguments) = (filled(&function.name), filled(&function.arguments));
             if name.or(arguments).is_some() {
                 let index = call.index.unwrap_or(position);
-                emit(Event::ToolCall { index, name: name.unwrap_or(""), arguments: arguments.unwrap_or("") });
+                emit(Event::ToolCall {
+                    index,
+                    id: filled(&call.id).unwrap_or(""),
+                    name: name.unwrap_or(""),
+                    arguments: arguments.unwrap_or(""),
+                });
             }
         }
-    } else if let Some(text) = filled(&choice.text) {
+    }
+    if let Some(text) = filled(&choice.text).filter(|_| delta.is_none_or(|delta| filled(&delta.content).is_none())) {
         emit(Event::Answer(text));
     }
     if let Some(reason) = filled(&choice.finish_reason) {

@@ -165,6 +165,21 @@ fn each_dialect_reads_its_own_frames() {
             json!({ "choices": [{ "text": "a", "finish_reason": "length" }] }),
             vec![Event::Answer("a"), Event::Finished(Finish::Length)],
         ),
+        (
+            "generic",
+            json!({ "choices": [{ "delta": { "content": [{ "type": "text", "text": "a" }] } }], "error": "" }),
+            vec![Event::Answer("a")],
+        ),
+        (
+            "generic",
+            json!({ "choices": [{ "delta": {}, "text": "a" }], "usage": { "prompt_tokens": -1, "completion_tokens": 6.0 } }),
+            vec![Event::Answer("a"), counts(None, 6)],
+        ),
+        (
+            "generic",
+            json!({ "choices": [{ "delta": { "tool_calls": { "function": { "name": "f", "arguments": { "a": 1 } } } } }] }),
+            vec![Event::ToolCall { index: 0, id: "", name: "f", arguments: "{\"a\":1}" }],
+        ),
         ("sglang", json!({ "object": "error", "message": "no" }), vec![Event::Failed("no")]),
         (
             "llama.cpp",

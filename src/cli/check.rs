@@ -13,7 +13,7 @@ use crate::daemon::discovery;
 use crate::measure::{Endpoint, Link, Rounds};
 use crate::model::{Kind, Probe, Target, TargetName};
 use crate::report::table;
-use crate::workload::{DEFAULT_TEXT, builtin};
+use crate::workload::{builtin, default_text};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -43,7 +43,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
 }
 
 fn spending(plan: &Plan) -> String {
-    let likely: Vec<_> = DEFAULT_TEXT.iter().filter_map(|name| builtin(name)).map(Arc::new).collect();
+    let likely = default_text();
     let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, f64>::new());
     for probe in &plan.probes {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
@@ -111,6 +111,9 @@ fn grouped(count: f64) -> String {
 async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<bool> {
     let probes: Vec<&Arc<Probe>> = plan.probes_of(&target.name).collect();
     let replicas = match discovery::replicas(target) {
+        Ok(replicas) if replicas.is_empty() => {
+            return Ok(output::print(format_args!("\n{}: no replicas were found", target.name)).map(|()| false)?);
+        }
         Ok(replicas) => replicas,
         Err(cause) => return Ok(output::print(format_args!("\n{}: {cause}", target.name)).map(|()| false)?),
     };

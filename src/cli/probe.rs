@@ -12,7 +12,7 @@ use super::{Exit, block_on, stop_signal};
 use crate::config::{Overrides, Plan, RawWorkload};
 use crate::daemon::discovery;
 use crate::measure::{Endpoint, Fault, Link, NotIdentified, Rounds, Verdicts, default_workloads};
-use crate::model::{Arm, Probe, Sample, Target, Workload};
+use crate::model::{Probe, Target, Workload};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
 #[derive(clap::Args)]
@@ -161,6 +161,7 @@ fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
     for probe in plan.probes.iter().filter(|probe| chosen.is_none_or(|name| *probe.name == *name)) {
         for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
             let replicas = discovery::replicas(target).map_err(|cause| anyhow!("{}: {cause}", target.name))?;
+            ensure!(!replicas.is_empty(), "{}: no replicas were found", target.name);
             jobs.extend(replicas.into_iter().map(|replica| (replica, probe.clone())));
         }
     }
@@ -209,8 +210,8 @@ impl Prober {
                     )
                     .await;
                 }
-                Err(Fault { outcome, message }) => {
-                    server.unreachable = Some(Sample { error: Some(message), ..Sample::new(Arm::Control, outcome) });
+                Err(fault) => {
+                    server.unreachable = Some(fault.sample());
                     self.report.servers.push(server);
                 }
             }

@@ -14,7 +14,7 @@ use crate::model::{
     Budget, Control, Deadlines, DetectorOptions, Method, Probe, Retention, Schedule, Seconds, Shard, Slo, Target,
     TargetName, Workload, default_state_dir,
 };
-use crate::workload::{BUILTIN, DEFAULT_TEXT, builtin};
+use crate::workload::{BUILTIN, builtin, default_text};
 
 const MOST_TARGETS: usize = 10_000;
 const MOST_SERIES: usize = 50_000;
@@ -63,7 +63,7 @@ impl Plan {
             each(&raw.probes, &at.field("probes"), |name, raw, at| Ok(Arc::new(known.probe(name, raw, at)?)))?;
         let series: usize = probes
             .iter()
-            .map(|probe| probe.targets.len() * probe.workloads.as_ref().map_or(DEFAULT_TEXT.len(), Vec::len))
+            .map(|probe| probe.targets.len() * probe.workloads.as_ref().map_or(default_text().len(), Vec::len))
             .sum();
         if series > MOST_SERIES {
             return Err(at

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use axum::http::{HeaderName, HeaderValue};
+use serde_json::{Map, Value};
 
 use super::ConfigError;
 use super::error::{Key, suggest};
@@ -29,7 +30,7 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
         endpoint: raw.endpoint.as_ref().map(|endpoint| endpoint.0.clone()),
         api_key: key(raw, at)?,
         headers: headers(raw, &at.field("headers"))?,
-        extra_body: raw.extra_body.clone(),
+        extra_body: extra_body(raw, &at.field("extra_body"))?,
         proxy: at.parse("proxy", &raw.proxy, str::parse)?,
         tls: tls(raw, at)?,
         metrics_url: at.parse("metrics_url", &raw.metrics_url, str::parse)?,
@@ -46,6 +47,15 @@ pub(super) fn budget(raw: &RawBudget, at: &Key<'_>) -> Result<Budget, ConfigErro
     let requests_in_flight =
         at.field("budget").check("requests_in_flight", raw.requests_in_flight, |n| within(n, 1, 1_000_000))?;
     Ok(Budget { tokens_per_day: raw.tokens_per_day, requests_in_flight })
+}
+
+/// These fields would slip past the budget, and spoil the timing.
+fn extra_body(raw: &RawTarget, at: &Key<'_>) -> Result<Map<String, Value>, ConfigError> {
+    let is_set = |key: &&str| raw.extra_body.get(*key).is_some_and(|value| !value.is_null());
+    match ["max_tokens", "max_completion_tokens", "n_predict", "n"].into_iter().find(is_set) {
+        Some(key) => Err(at.field(key).invalid("set a probe's own max_tokens and concurrency instead")),
+        None => Ok(raw.extra_body.clone()),
+    }
 }
 
 fn dialect(name: &str) -> Result<Option<&'static str>, String> {

@@ -44,6 +44,21 @@ pub fn replicas(target: &Arc<Target>) -> Result<Vec<Arc<Target>>, String> {
     Ok(found.into_iter().map(|(name, replica)| Arc::new(Target { replica: name.as_str().into(), ..replica })).collect())
 }
 
+/// A replica that was found for `old`, with the settings of `new`; `None` if `new` looks elsewhere.
+pub fn carry_over(replica: &Target, old: &Target, new: &Target) -> Option<Arc<Target>> {
+    let mut carried = Target { replica: replica.replica.clone(), address: replica.address, ..new.clone() };
+    match new.discovery.as_ref().filter(|_| new.discovery == old.discovery)? {
+        Discovery::Dns if new.url.root().origin() != old.url.root().origin() => return None,
+        Discovery::Dns => {}
+        Discovery::Files(_) => {
+            carried.url = new.url.at(&replica.replica).ok()?;
+            let listed = replica.labels.iter().filter(|(name, _)| !old.labels.contains_key(*name));
+            carried.labels = listed.chain(&new.labels).map(|(name, value)| (name.clone(), value.clone())).collect();
+        }
+    }
+    Some(Arc::new(carried))
+}
+
 fn addresses(target: &Target) -> Result<Vec<SocketAddr>, String> {
     let url = target.url.root();
     let host = url.host_str().unwrap_or("").trim_matches(['[', ']']);

@@ -89,6 +89,12 @@ impl Fleet {
             };
             let group = self.groups.entry(name.clone()).or_insert_with(new);
             if group.target != *target {
+                // The next look-up may fail, and the new settings must hold all the same.
+                group.replicas = group
+                    .replicas
+                    .iter()
+                    .filter_map(|replica| discovery::carry_over(replica, &group.target, target))
+                    .collect();
                 (group.target, group.next_look_up) = (target.clone(), Some(Instant::now()));
             }
             if target.discovery.is_none() {

@@ -20,6 +20,8 @@ pub struct Replica {
     pub verdicts: Verdicts,
     /// The default probe's workloads on this server, once they are known.
     pub defaults: Option<Vec<Arc<Workload>>>,
+    /// If not, they are chosen again, and stand until then.
+    defaults_settled: bool,
     /// Its own part of the status; the worker adds the rest.
     pub status: TargetStatus,
     identified: Option<Instant>,
@@ -50,10 +52,23 @@ impl Replica {
             endpoint: None,
             verdicts: Verdicts::default(),
             defaults: None,
+            defaults_settled: false,
             status,
             identified: None,
             refusals: 0,
             quiet_until: None,
+        }
+    }
+
+    /// Takes new settings. What is known of the server stands, unless it is now another one.
+    pub fn retarget(&mut self, target: Arc<Target>) {
+        let server = |target: &Target| (target.url.to_string(), target.address, target.backend, target.model.clone());
+        if server(&target) == server(&self.target) {
+            self.status.labels = target.labels.clone();
+            self.target = target;
+            (self.identified, self.defaults_settled) = (None, false);
+        } else {
+            *self = Self { defaults: self.defaults.take(), ..Self::new(target) };
         }
     }
 
@@ -64,9 +79,10 @@ impl Replica {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
         let endpoint = self.endpoint.clone().ok_or(NotReady::Other)?;
-        if wants_defaults && self.defaults.is_none() {
-            self.defaults =
-                Some(default_workloads(&endpoint, deadlines).await.map_err(|fault| self.unanswered(fault.message))?);
+        if wants_defaults && !self.defaults_settled {
+            let chosen = default_workloads(&endpoint, deadlines).await;
+            self.defaults = Some(chosen.map_err(|fault| self.failed(fault.message.clone(), fault))?);
+            self.defaults_settled = true;
         }
         Ok(endpoint)
     }
@@ -93,7 +109,7 @@ impl Replica {
                 identity.version = identity.version.or(previous.version);
             }
             _ => {
-                self.defaults = None;
+                self.defaults_settled = false;
                 self.introduce(&identity);
             }
         }
@@ -125,10 +141,7 @@ impl Replica {
     fn unidentified(&mut self, error: NotIdentified) -> NotReady {
         let words = error.to_string();
         match error {
-            NotIdentified::Failed { fault, .. } if matches!(fault.outcome, Outcome::Auth | Outcome::RateLimited) => {
-                NotReady::Refused(fault)
-            }
-            NotIdentified::Failed { .. } => self.unanswered(words),
+            NotIdentified::Failed { fault, .. } => self.failed(words, fault),
             NotIdentified::SeveralModels { .. } | NotIdentified::NoModel { .. } => {
                 self.status.up = Some(true);
                 self.not_ready(words)
@@ -136,9 +149,17 @@ impl Replica {
         }
     }
 
-    fn unanswered(&mut self, cause: String) -> NotReady {
+    /// A server that is not there yet, as while its model loads, has failed no request.
+    fn failed(&mut self, words: String, fault: Fault) -> NotReady {
+        let sample = fault.clone().sample();
+        if is_answered(&sample) || sample.outcome == Outcome::Timeout || self.status.up == Some(true) {
+            return NotReady::Refused(fault);
+        }
+        if sample.retry_after.is_some() {
+            self.back_off(&[sample], Duration::ZERO);
+        }
         self.status.up = Some(false);
-        self.not_ready(cause)
+        self.not_ready(words)
     }
 
     fn not_ready(&mut self, cause: String) -> NotReady {
@@ -181,6 +202,13 @@ impl Replica {
         if samples.iter().any(|sample| !sample.is_ok()) {
             self.identified = None;
         }
+        if samples.iter().any(|sample| matches!(sample.status, Some(404 | 405))) {
+            self.defaults_settled = false;
+        }
+        self.back_off(samples, interval);
+    }
+
+    fn back_off(&mut self, samples: &[Sample], interval: Duration) {
         let refusals =
             || samples.iter().filter(|sample| sample.outcome == Outcome::RateLimited || sample.status == Some(503));
         if refusals().next().is_none() {
@@ -198,9 +226,6 @@ impl Replica {
 
 /// A gateway's own 502, 503 or 504 says that the server behind it did not answer.
 fn is_answered(sample: &Sample) -> bool {
-    match sample.outcome {
-        Outcome::Auth | Outcome::RateLimited => true,
-        Outcome::Timeout => sample.began,
-        _ => sample.status.is_some_and(|status| !(502..=504).contains(&status)),
-    }
+    let in_time = sample.outcome != Outcome::Timeout || sample.began;
+    in_time && sample.status.is_some_and(|status| !(502..=504).contains(&status))
 }

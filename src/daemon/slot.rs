@@ -22,6 +22,8 @@ pub struct Slot {
     pub unsupported: Option<String>,
     pub skipped: Option<Skip>,
     pub last_round: Option<Round>,
+    /// A warm-up or other side request failed in the last round.
+    pub side_failed: bool,
     pub last_failure: Option<Arc<Evidence>>,
 }
 

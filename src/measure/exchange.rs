@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::speech_reader::SpeechReader;
@@ -13,7 +13,8 @@ use super::transport::Response;
 use super::{Endpoint, Fault, Link, Prepared};
 use crate::model::{Ask, Deadlines, Outcome, Sample};
 
-const ERROR_BODY_LIMIT: usize = 256 << 10;
+const ERROR_BODY_LIMIT: usize = 1 << 20;
+const ERROR_BODY_TIME: Duration = Duration::from_secs(1);
 /// How long to wait for the token counts and the terminator, once the server has said why it stopped.
 const AFTER_FINISH: Duration = Duration::from_secs(5);
 /// How long to wait, after the terminator, for the end of the body, which frees the connection.
@@ -59,9 +60,9 @@ impl Endpoint {
             let (status, content_type, response) = {
                 let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
                 let (status, headers, response) = posted.map_err(|_| clock.late(None))??;
-                (status, note_headers(&mut sample, headers), response)
+                sample.status = Some(status);
+                (status, note_headers(&mut sample, &headers)?, response)
             };
-            sample.status = Some(status);
             if !(200..300).contains(&status) {
                 return Err(self.refusal(status, response, &clock).await);
             }
@@ -83,8 +84,10 @@ impl Endpoint {
     }
 
     async fn refusal(&self, status: u16, response: Response, clock: &Clock) -> Fault {
-        let body = timeout_at(clock.sent + clock.deadlines.total, response.rest_within(ERROR_BODY_LIMIT)).await;
-        let mut fault = Fault::from_status(status, &body.ok().and_then(Result::ok).unwrap_or_default());
+        // Whatever came is worth showing, however the body ends.
+        let (mut body, due) = (Vec::new(), (clock.sent + clock.deadlines.total).min(Instant::now() + ERROR_BODY_TIME));
+        let _ = timeout_at(due, response.read_rest(&mut body, ERROR_BODY_LIMIT)).await;
+        let mut fault = Fault::from_status(status, &body);
         if let Some(advice) = self.identity.unlisted_model().filter(|_| fault.outcome == Outcome::Rejected) {
             fault.message = format!("{} ({advice})", fault.message);
         }
@@ -93,15 +96,24 @@ impl Endpoint {
 }
 
 /// Returns the content type.
-fn note_headers(sample: &mut Sample, headers: HeaderMap) -> Option<String> {
+fn note_headers(sample: &mut Sample, headers: &HeaderMap) -> Result<Option<String>, Fault> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     sample.request_id = REQUEST_ID_HEADERS.into_iter().find_map(text).map(str::to_owned);
-    sample.retry_after = text("retry-after").and_then(|value| retry_after(value, chrono::Utc::now()));
-    text("content-type").map(str::to_ascii_lowercase)
+    sample.retry_after = retry_after(headers, chrono::Utc::now());
+    match text("content-encoding")
+        .filter(|coding| ["gzip", "br", "zstd", "deflate"].contains(coding) && sample.status < Some(300))
+    {
+        Some(coding) => Err(Fault::new(
+            Outcome::Malformed,
+            format!("the reply is compressed ({coding}), unasked; turn that off in any proxy"),
+        )),
+        None => Ok(text("content-type").map(str::to_ascii_lowercase)),
+    }
 }
 
 /// Seconds, or a date.
-fn retry_after(value: &str, now: chrono::DateTime<chrono::Utc>) -> Option<Duration> {
+pub(super) fn retry_after(headers: &HeaderMap, now: chrono::DateTime<chrono::Utc>) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
     match value.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - now).to_std().ok(),
@@ -132,7 +144,7 @@ impl Clock {
             let at = at.unwrap_or_else(|| self.sent.elapsed());
             match (flow, more) {
                 (ControlFlow::Break(Ok(())), Ok(true)) => {
-                    let _ = timeout(AFTER_TERMINATOR, response.rest_within(ERROR_BODY_LIMIT)).await;
+                    let _ = timeout(AFTER_TERMINATOR, response.read_rest(&mut Vec::new(), ERROR_BODY_LIMIT)).await;
                     return Ok(());
                 }
                 (ControlFlow::Break(ending), _) => return ending,
@@ -183,7 +195,11 @@ mod tests {
             ("NaN", None),
             ("soon", None),
         ] {
-            assert_eq!(retry_after(value, now), seconds.map(Duration::from_secs), "{value}");
+            assert_eq!(
+                retry_after(&HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]), now),
+                seconds.map(Duration::from_secs),
+                "{value}"
+            );
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::time::Duration;
 
-use crate::model::Outcome;
+use crate::model::{Arm, Outcome, Sample};
 
 /// Enough for any server's message, and little enough for a log line.
 const MOST_CHARACTERS: usize = 400;
@@ -13,11 +14,24 @@ const MOST_CHARACTERS: usize = 400;
 pub struct Fault {
     pub outcome: Outcome,
     pub message: String,
+    pub status: Option<u16>,
+    pub retry_after: Option<Duration>,
 }
 
 impl Fault {
     pub(super) fn new(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self { outcome, message: message.into() }
+        Self { outcome, message: message.into(), status: None, retry_after: None }
+    }
+
+    /// That of a failed request.
+    pub(super) fn of(Sample { outcome, error, status, retry_after, .. }: Sample) -> Self {
+        Self { outcome, message: error.unwrap_or_default(), status, retry_after }
+    }
+
+    /// The record of a request that failed in this way.
+    pub fn sample(self) -> Sample {
+        let Self { outcome, message, status, retry_after } = self;
+        Sample { error: Some(message), status, retry_after, ..Sample::new(Arm::Control, outcome) }
     }
 
     /// A reply whose status is not 2xx.
@@ -31,7 +45,7 @@ impl Fault {
         };
         let words = crate::backend::error_words(body);
         let colon = if words.trim().is_empty() { "" } else { ": " };
-        Self::new(outcome, format!("HTTP {status}{hint}{colon}{}", words.trim()))
+        Self { status: Some(status), ..Self::new(outcome, format!("HTTP {status}{hint}{colon}{}", words.trim())) }
     }
 
     /// A request that got no status at all.

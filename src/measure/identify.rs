@@ -59,7 +59,9 @@ impl Identity {
         let model = match (&link.target.model, backend.usual_model(&link.target.url), &served[..]) {
             (Some(model), ..) => model.clone(),
             (None, Some(usual), _) => usual,
-            (None, None, [only]) if only.len() <= LONGEST_NAME => link.tidy((*only).to_owned()),
+            (None, None, [only]) if only.len() <= LONGEST_NAME && !only.contains(char::is_control) => {
+                (*only).to_owned()
+            }
             (None, None, [] | [_]) => return Err(NotIdentified::NoModel { url, target }),
             (None, None, _) => return Err(NotIdentified::SeveralModels { url, served: names(), target }),
         };
@@ -101,7 +103,8 @@ impl Asker<'_> {
             let needless = self.link.target.model.is_some() && page.status == 403;
             let absent = fault.outcome == Outcome::Rejected && page.status >= 400 || page.status == 501;
             if !absent && !needless {
-                return Err(Fault { message: self.link.tidy(fault.message), ..fault });
+                let retry_after = super::exchange::retry_after(&page.headers, chrono::Utc::now());
+                return Err(Fault { message: self.link.tidy(fault.message), retry_after, ..fault });
             }
         }
         let headers =

@@ -51,7 +51,7 @@ impl Judge {
                 }
             }
         }
-        if let Some(Fault { outcome, message }) = fault {
+        if let Some(Fault { outcome, message, .. }) = fault {
             (sample.outcome, sample.error) = (outcome, Some(link.tidy(message)));
         }
         sample.text = sample.text.take().map(|text| link.redact(text));
@@ -88,7 +88,15 @@ impl Judge {
                 match self.0.checker.get_or_init(|| Checker::new(constraint).map_err(|error| error.to_string())) {
                     Err(cause) => said(Conformance::Unchecked, cause),
                     Ok(checker) => {
-                        let verdict = checker.check(text, if cut { Finish::Length } else { Finish::Stop });
+                        let check = |text| checker.check(text, if cut { Finish::Length } else { Finish::Stop });
+                        let mut verdict =
+                            check(if called.is_some() && !cut && text.trim().is_empty() { "{}" } else { text });
+                        // Some templates open the thinking in the prompt, so that only its end shows.
+                        if let Some((_, answer)) =
+                            text.split_once("</think>").filter(|_| verdict.conformance == Conformance::Violated)
+                        {
+                            verdict = check(answer.trim_start());
+                        }
                         sample.runaway_whitespace = verdict.runaway_whitespace;
                         (verdict.conformance, verdict.detail)
                     }

@@ -99,7 +99,8 @@ impl Link {
         let page = async {
             let mut response = request.send().await.map_err(|error| Fault::from_transport(&error))?;
             let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-            let body = Response::Library(response.into()).rest_within(PAGE_LIMIT).await?;
+            let mut body = Vec::new();
+            Response::Library(response.into()).read_rest(&mut body, PAGE_LIMIT).await?;
             Ok(Page { status, headers, body })
         };
         let late = || Fault::new(Outcome::Timeout, format!("no reply within {}", humantime::format_duration(patience)));
@@ -180,21 +181,19 @@ fn redactor(target: &Target, key: Option<&Secret>) -> Redactor {
     for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
         redactor.add(secret.expose());
     }
+    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     for url in urls(target) {
-        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         if !url.username().is_empty() || url.password().is_some() {
             let (user, password) = (decoded(url.username()), url.password().map(decoded));
             redactor.add(&BASE64_STANDARD.encode(format!("{user}:{}", password.as_deref().unwrap_or(""))));
             redactor.add(password.as_deref().unwrap_or(&user));
         }
-        for (name, value) in
-            url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='))
-        {
-            if name != "api-version" {
-                redactor.add(value);
-                redactor.add(&decoded(value));
-            }
-        }
+    }
+    let own_query = target.endpoint.as_deref().and_then(|route| Some(route.split_once('?')?.1));
+    let pairs = urls(target).filter_map(Url::query).chain(own_query).flat_map(|query| query.split('&'));
+    for (_, value) in pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "api-version") {
+        redactor.add(value);
+        redactor.add(&decoded(value));
     }
     redactor
 }

@@ -68,7 +68,7 @@ impl Rounds {
 
     /// The round of a server that refused even to say what it is.
     pub fn refused(&self, fault: Fault) -> Measured {
-        let samples = vec![Sample { error: Some(fault.message), ..Sample::new(Arm::Control, fault.outcome) }];
+        let samples = vec![fault.sample()];
         let mut round = Round::new(Utc::now(), self.series.clone());
         summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
         Measured { round, samples, evidence: None, halted: true }

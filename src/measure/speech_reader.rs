@@ -18,6 +18,7 @@ const REPLY_BYTES_A_CHARACTER: usize = 64 << 10;
 pub(super) struct SpeechReader {
     /// Present if the audio comes inside events.
     framer: Option<Framer>,
+    begun: bool,
     bytes_left: usize,
     characters: usize,
     heard: Heard,
@@ -37,7 +38,7 @@ impl SpeechReader {
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
         let meter = Meter::new(ask.format, content_type.filter(|_| !events), ask.sample_rate);
         let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
-        Self { framer: events.then(|| Framer::new(limit)), bytes_left: limit, characters, heard }
+        Self { framer: events.then(|| Framer::new(limit)), begun: false, bytes_left: limit, characters, heard }
     }
 
     /// Fills in what was measured. It blocks while compressed audio is decoded.
@@ -106,6 +107,19 @@ impl Reader for SpeechReader {
         let Some(left) = self.bytes_left.checked_sub(read.len()) else {
             return ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, "the audio is far longer than its text")));
         };
+        // The first bytes count for more than the Content-Type.
+        if !std::mem::replace(&mut self.begun, true) {
+            let opens_with = |starts: &[&str]| starts.iter().any(|start| read.starts_with(start.as_bytes()));
+            if opens_with(&["data:", "event:"]) {
+                self.framer = Some(Framer::new(self.bytes_left));
+            } else if opens_with(&["RIFF", "fLaC", "OggS", "ID3"]) {
+                self.framer = None;
+            } else if opens_with(&["{"])
+                && let Ok(SpeechEvent::Failed(words)) = speech::decode(b"", read)
+            {
+                return ControlFlow::Break(Err(Fault::new(Outcome::ServerError, words)));
+            }
+        }
         self.bytes_left = left;
         match &mut self.framer {
             // No event can pass the framer's limit, which is the whole reply's.

@@ -10,12 +10,16 @@ use crate::backend::{Decoder, Event, Malformed, Usage, error_words};
 use crate::model::{Finish, Outcome, Sample, Seconds, TextAsk};
 use crate::wire::{Frame, Framer};
 
-const EVENT_BYTES: usize = 2 << 20;
-const EVENT_BYTES_A_TOKEN: usize = 1 << 10;
-const REPLY_BYTES: usize = 8 << 20;
-const REPLY_BYTES_A_TOKEN: usize = 16 << 10;
 /// How much of a body that is no reply at all is kept to show.
 const OPENING_BYTES: usize = 4 << 10;
+
+fn event_limit(max_tokens: u32) -> usize {
+    (max_tokens as usize).saturating_mul(1 << 10).saturating_add(2 << 20)
+}
+
+fn reply_limit(max_tokens: u32) -> usize {
+    (max_tokens as usize).saturating_mul(16 << 10).saturating_add(8 << 20)
+}
 
 pub(super) struct TextReader {
     framer: Framer,
@@ -46,16 +50,18 @@ struct Heard {
 /// The first call of a reply. Any later ones are timed, but are not its answer.
 struct ToolCall {
     index: u32,
+    id: String,
+    /// Another call has begun under the same index.
+    over: bool,
     name: String,
     arguments: String,
 }
 
 impl TextReader {
     pub fn new(request: &Prepared, ask: &TextAsk, content_type: Option<&str>) -> Self {
-        let scaled = |base: usize, each: usize| base.saturating_add(each.saturating_mul(ask.max_tokens as usize));
         Self {
-            framer: Framer::new(scaled(EVENT_BYTES, EVENT_BYTES_A_TOKEN)),
-            bytes_left: scaled(REPLY_BYTES, REPLY_BYTES_A_TOKEN),
+            framer: Framer::new(event_limit(ask.max_tokens)),
+            bytes_left: reply_limit(ask.max_tokens),
             opening: Some(Vec::new()),
             labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
             says_finish: request.says_finish,
@@ -115,10 +121,13 @@ impl TextReader {
 
 impl Reader for TextReader {
     fn feed(&mut self, read: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
-        let too_large = |what| {
-            ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, format!("{what} is far larger than was asked for"))))
+        let too_large = |what, limit: usize| {
+            let message = format!("{what} is over {} MiB, the limit for this max_tokens", limit >> 20);
+            ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, message)))
         };
-        let Some(left) = self.bytes_left.checked_sub(read.len()) else { return too_large("the reply") };
+        let Some(left) = self.bytes_left.checked_sub(read.len()) else {
+            return too_large("the reply", reply_limit(self.max_tokens));
+        };
         self.bytes_left = left;
         let framed = self.framer.feed(read, &mut |frame| self.heard.take(&frame, at));
         if !self.heard.marks.is_empty() {
@@ -128,7 +137,7 @@ impl Reader for TextReader {
         }
         match self.heard.ending.take() {
             Some(ending) => ControlFlow::Break(ending),
-            None if framed.is_err() => too_large("an event"),
+            None if framed.is_err() => too_large("an event", event_limit(self.max_tokens)),
             None => ControlFlow::Continue(()),
         }
     }
@@ -220,10 +229,17 @@ impl Heard {
         match event {
             Event::Answer(text) => self.answer.push_str(text),
             Event::Reasoning(_) => {}
-            Event::ToolCall { index, name, arguments } => {
-                let call =
-                    self.call.get_or_insert_with(|| ToolCall { index, name: String::new(), arguments: String::new() });
-                if call.index == index {
+            Event::ToolCall { index, id, name, arguments } => {
+                let call = self.call.get_or_insert_with(|| ToolCall {
+                    index,
+                    id: id.into(),
+                    over: false,
+                    name: String::new(),
+                    arguments: String::new(),
+                });
+                let is_another = !id.is_empty() && call.id != id && !name.is_empty();
+                call.over |= call.index == index && is_another && call.arguments.trim_end().ends_with('}');
+                if call.index == index && !call.over {
                     // Some servers repeat the whole name with each piece.
                     if call.name != name {
                         call.name.push_str(name);

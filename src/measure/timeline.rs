@@ -67,8 +67,17 @@ impl Timeline<'_> {
         let gaps: Vec<Duration> = self.marks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
         sample.longest_stall = gaps.iter().max().map(|&gap| gap.into());
         sample.itl = Some(gaps.into_iter().map(Seconds::from).collect());
-        sample.tpot = tpot(self.marks, streamed_tokens);
         sample.answer_tpot = tpot(answer, sample.answer_tokens);
+        // Chunks of reasoning that seem far fuller than the answer's are a summary: most of it was never streamed.
+        let fullness =
+            |tokens: Option<u32>, marks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(chunks(marks))?.get()));
+        let both = fullness(sample.reasoning_tokens, thinking).zip(fullness(sample.answer_tokens, answer));
+        let summarised = both.is_some_and(|(thinking, answer)| thinking > 4.0 * answer);
+        sample.tpot = if summarised {
+            by_running_count(self.marks).or(sample.answer_tpot)
+        } else {
+            tpot(self.marks, streamed_tokens)
+        };
         sample.slowing_ratio = slowing(answer);
     }
 
@@ -179,6 +188,7 @@ mod tests {
         let alike = sample(marks, Some(5), None);
         assert_eq!((millis(alike.tpot), millis(alike.answer_tpot), alike.answer_tokens), (Some(20), Some(30), Some(3)));
         assert_eq!(sample(marks, Some(41), None).answer_tpot, None);
+        assert_eq!(millis(sample(marks, Some(103), Some(100)).tpot), Some(30));
         assert_eq!(millis(sample(marks, Some(41), Some(34)).answer_tpot), Some(10));
     }
 

@@ -70,15 +70,14 @@ impl Response {
         }
     }
 
-    pub async fn rest_within(mut self, limit: usize) -> Result<Vec<u8>, Fault> {
-        let mut body = Vec::new();
+    pub async fn read_rest(mut self, body: &mut Vec<u8>, limit: usize) -> Result<(), Fault> {
         loop {
             let more = self.read(&mut |bytes, _| body.extend_from_slice(bytes)).await?;
             if body.len() > limit {
                 return Err(Fault::new(Outcome::TooLarge, format!("the reply is over {} KiB", limit >> 10)));
             }
             if !more {
-                return Ok(body);
+                return Ok(());
             }
         }
     }

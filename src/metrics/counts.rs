@@ -31,7 +31,10 @@ const BY_ARM: [ArmFamily; 4] = [
     ("output_tokens_total", "Output tokens spent, by all requests.", |arm| arm.output_tokens),
 ];
 
-const BY_SERIES: [SeriesFamily; 5] = [
+const BY_SERIES: [SeriesFamily; 6] = [
+    ("side_request_failures_total", "Warm-up, enforcement and other unmeasured requests that failed.", |_, counts| {
+        Some(counts.side_failures)
+    }),
     ("rounds_total", "Rounds that ran.", |_, counts| Some(counts.rounds)),
     ("rounds_discarded_total", "Rounds that the prober's own lag spoiled.", |_, counts| Some(counts.discarded)),
     ("runaway_whitespace_total", "Answers that ran away in whitespace.", |kind, counts| {

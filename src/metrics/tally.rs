@@ -51,6 +51,7 @@ pub(super) struct Histograms {
 pub(super) struct Counts {
     pub arms: [ArmCounts; Arm::ALL.len()],
     pub conformance: [f64; Conformance::ALL.len()],
+    pub side_failures: f64,
     pub runaways: f64,
     pub underruns: f64,
     pub underrun_seconds: f64,
@@ -100,11 +101,12 @@ impl Tally {
     /// met its SLO, and `timed` whether its timings can be believed.
     pub fn record(&self, sample: &Sample, good: bool, timed: bool) {
         self.spend(sample);
-        if sample.purpose != Purpose::Measure {
-            return;
-        }
         let one = |counted: bool| f64::from(u8::from(counted));
         let mut counts = self.counts();
+        if sample.purpose != Purpose::Measure {
+            counts.side_failures += one(sample.is_side_failure());
+            return;
+        }
         let arm = &mut counts.arms[sample.arm as usize];
         arm.outcomes[sample.outcome as usize] += 1.0;
         arm.good += one(good);

@@ -170,6 +170,11 @@ impl Sample {
         self.outcome == Outcome::Ok
     }
 
+    /// A failure of a request that is not measured. Such a request asks for so few tokens that none may come.
+    pub fn is_side_failure(&self) -> bool {
+        self.purpose != Purpose::Measure && !matches!(self.outcome, Outcome::Ok | Outcome::Empty)
+    }
+
     /// The model spent its whole token limit on reasoning.
     pub fn only_reasoned(&self) -> bool {
         self.finish == Some(Finish::Length)

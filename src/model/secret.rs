@@ -36,8 +36,11 @@ impl Redactor {
         let json = serde_json::Value::from(secret).to_string();
         let json = &json[1..json.len() - 1];
         let url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let bare = secret.rsplit(' ').next().unwrap_or(secret);
-        for spelling in [secret, json, &json.replace('/', "\\/"), &url, bare] {
+        // A cookie's value, or a token after its scheme. Short parts are words such as `Bearer`.
+        let parts = secret.split([' ', ';', ',', '=']).filter(|part| part.len() > Self::SHORTEST + 1);
+        for spelling in
+            [secret, json, &json.replace('/', "\\/"), &json.replace('+', "\\u002B"), &url].into_iter().chain(parts)
+        {
             if spelling.len() >= Self::SHORTEST && self.0.iter().all(|known| known.expose() != spelling) {
                 self.0.push(Secret::new(spelling));
             }
@@ -65,11 +68,14 @@ mod tests {
         redactor.add("Bearer a/b+c\"defg");
         redactor.add("x/y=z123");
         redactor.add("true");
+        redactor.add("sid=abcd+1234; a=b");
         for (said, shown) in [
             ("got Bearer a/b+c\"defg.", "got [redacted]."),
             ("key a/b+c\"defg is wrong", "key [redacted] is wrong"),
             ("GET /?k=x%2Fy%3Dz123", "GET /?k=[redacted]"),
             (r#"{"k":"x\/y=z123"}"#, r#"{"k":"[redacted]"}"#),
+            ("no session abcd+1234", "no session [redacted]"),
+            (r"sid=abcd\u002B1234; a=b", "[redacted]"),
             ("stream must be true", "stream must be true"),
         ] {
             assert_eq!(redactor.clean(said.into()), shown);

@@ -99,6 +99,13 @@ impl KeySource {
                 std::env::var(name).map_err(|_| format!("the variable {name} is not set; put the API key in it"))?,
                 format!("the variable {name}"),
             ),
+            Self::File(path)
+                if !path.exists()
+                    && path.file_name().is_some_and(|name| name.len() > 20)
+                    && path.extension().is_none() =>
+            {
+                return Err("there is no such file; give the path of a file that holds the key, not the key".into());
+            }
             Self::File(path) => (
                 super::read_text_file(path, Self::FILE_LIMIT).map_err(|error| error.to_string())?,
                 path.display().to_string(),
@@ -276,6 +283,7 @@ mod tests {
 
     #[test]
     fn a_key_pasted_for_its_variable_is_not_repeated() {
+        assert!(!KeySource::File("sk-hunter22-0123456789abcdef".into()).read().unwrap_err().contains("hunter22"));
         assert!(!KeySource::Variable("sk-hunter22".into()).read().unwrap_err().contains("hunter22"));
     }
 }

@@ -3,7 +3,7 @@
 //! Each constraint bounds its own length, and each prompt spells out an answer that fits it, so that both arms write
 //! much the same. A changed prompt or constraint moves every user's baseline.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::model::{Ask, AudioFormat, Constraint, SpeechAsk, TextAsk, Tool, Variation, Workload};
 
@@ -22,7 +22,16 @@ pub const BUILTIN: &[&str] = &[
 ];
 
 /// What the default probe asks of a text server.
-pub const DEFAULT_TEXT: &[&str] = &["json-flat", "json-nested", "json-union", "regex", "grammar"];
+pub fn default_text() -> Vec<Arc<Workload>> {
+    static SHARED: LazyLock<Vec<Arc<Workload>>> = LazyLock::new(|| {
+        ["json-flat", "json-nested", "json-union", "regex", "grammar"]
+            .into_iter()
+            .filter_map(builtin)
+            .map(Arc::new)
+            .collect()
+    });
+    SHARED.clone()
+}
 
 macro_rules! data {
     ($file:literal) => {

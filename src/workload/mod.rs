@@ -6,7 +6,7 @@ pub mod traffic;
 mod unique;
 mod words;
 
-pub use builtin::{BUILTIN, DEFAULT_TEXT, builtin};
+pub use builtin::{BUILTIN, builtin, default_text};
 pub use enforcement::enforcement;
 pub use unique::made_unique;
 pub use words::{default_prompt, plain_words};

@@ -61,6 +61,45 @@ fn retry_after_is_honoured() {
 }
 
 #[test]
+fn retry_after_is_honoured_before_the_workloads_are_chosen() {
+    let (server, folder) = (Scripted::posts(Script::json(503, json!({})).header("retry-after", "600")), Folder::new());
+    folder.write("c.toml", &format!("[targets.t]\nurl = '{}'\nbackend = 'generic'\nmodel = 'm'", server.url));
+    folder.daemon(&["--schedule", "200ms"]).reaches("rounds_skipped_total", &["reason=backoff"], 10.0);
+    assert_eq!(server.asked().iter().filter(|asked| asked.line.starts_with("POST")).count(), 1);
+}
+
+#[test]
+fn a_speech_server_keeps_its_series_through_a_bad_start_and_a_new_label() {
+    let (server, folder) = (simulator(&["--mode", "speech", "--rtf", "0.01", "--fault", "error-500"]), Folder::new());
+    let config =
+        |team| folder.write("c.toml", &format!("[targets.t]\nurl = '{}'\nlabels = {{ team = '{team}' }}", server.url));
+    config("a");
+    let daemon = folder.daemon(&["--schedule", "300ms"]);
+    daemon.reaches("requests_total", &["outcome=server_error"], 1.0);
+    server.set("fault=none");
+    let rounds = daemon.reaches("rounds_total", &["workload=tts"], 15.0);
+    config("b");
+    daemon.reaches("target_info", &["team=b"], 1.0);
+    assert!(daemon.metric("rounds_total", &["workload=tts"]) >= Some(rounds));
+}
+
+#[test]
+fn a_reload_reaches_replicas_that_cannot_be_looked_up() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    let pods = folder.write("pods.yml", &format!("- targets: ['{}']", server.url.trim_start_matches("http://")));
+    folder.write("c.toml", &quick_config("http://pods/wrong", "model = 'simulated-model'\nfile_sd = ['pods.yml']"));
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("requests_total", &["outcome=rejected"], 1.0);
+    std::fs::remove_file(pods).unwrap();
+    // A header that names the model must not get the name redacted.
+    folder.write(
+        "c.toml",
+        &quick_config("http://pods", "headers = { x-model = 'simulated-model' }\nfile_sd = ['pods.yml']"),
+    );
+    daemon.reaches("requests_total", &["outcome=ok"], 1.0);
+}
+
+#[test]
 fn a_deep_queue_is_given_way_to_and_still_reported() {
     let (server, folder) = (simulator(&["--waiting", "500"]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url, ""));

@@ -191,6 +191,8 @@ fn every_failure_has_its_outcome_and_no_timings() {
                 json!({ "outcome": "rejected", "error": "HTTP 422: no", "request_id": "r7" }),
             ),
             ("a redirect", refusal(307).header("location", "/elsewhere"), failed("rejected")),
+            ("an error that never ends", refusal(500).ending(Ending::Hang), json!({ "error": "HTTP 500: no" })),
+            ("compressed", begun(&[]).header("content-encoding", "gzip"), failed("malformed")),
             ("502", refusal(502), failed("server_error")),
         ],
     );
@@ -213,12 +215,16 @@ fn an_answer_is_judged_by_its_constraint_and_its_ending() {
             judged(content("12"), "length", "truncated"),
             judged(content("12"), "stop", "violated"),
             judged(content("123 and more"), "length", "violated"),
+            judged(content("Hm.</think> 123"), "stop", "valid"),
             judged(thinking(), "length", "truncated"),
             judged(thinking(), "stop", "violated"),
         ],
     );
     let call = |name: &str, arguments: &str| {
         delta(json!({ "tool_calls": [{ "index": 0, "function": { "name": name, "arguments": arguments } }] }))
+    };
+    let whole = |id: &str| {
+        delta(json!({ "tool_calls": [{ "id": id, "function": { "name": "f", "arguments": "{\"a\":1}" } }] }))
     };
     let folder = tempfile::tempdir().unwrap();
     let tool = folder.path().join("tool.json");
@@ -227,6 +233,7 @@ fn an_answer_is_judged_by_its_constraint_and_its_ending() {
         &["--tool", tool.to_str().unwrap()],
         vec![
             judged(call("f", "{\"a\"") + &call("", ":1}"), "tool_calls", "valid"),
+            judged(whole("1") + &whole("2"), "tool_calls", "valid"),
             judged(call("f", "{}"), "tool_calls", "violated"),
             judged(call("g", "{\"a\":1}"), "tool_calls", "violated"),
             judged(content("{\"a\":1}"), "stop", "violated"),
@@ -260,6 +267,8 @@ fn speech_is_timed_from_its_first_sample() {
                 json!({ "underrun_seconds": 1.0 }),
             ),
             ("silence", wav(vec![(0, vec![0; 48_000])]), json!({ "outcome": "ok", "conformance": "violated" })),
+            ("an error with status 200", Script::json(200, json!({ "error": "died" })), failed("server_error")),
+            ("mislabelled", Script::events(vec![(0, [&header[..], &second].concat())]), json!({ "outcome": "ok" })),
             ("a header alone", wav(Vec::new()), failed("empty")),
             ("no audio", Script::json(200, json!({ "detail": "no such voice" })), failed("malformed")),
         ],

@@ -1,5 +1,8 @@
 //! Runs one replica's rounds, one at a time, so that they never overlap and hold up no other replica.
 
+mod arrange;
+mod conclude;
+
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,12 +14,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Shared;
 use super::cron::Firings;
 use super::replica::{NotReady, Replica};
-use super::slot::{Slot, Timetable};
+use super::slot::Slot;
 use crate::config::Cadence;
-use crate::measure::{Endpoint, Measured, Rounds, is_timed};
-use crate::model::{Kind, Outcome, Probe, Round, Sample, Series, Skip, Target, TargetStatus};
+use crate::measure::{Endpoint, Measured};
+use crate::model::{Kind, Probe, Series, Skip, Target, TargetStatus};
 use crate::web::Selection;
-use crate::workload::{DEFAULT_TEXT, builtin};
 
 /// What a worker is to do.
 #[derive(Clone, PartialEq)]
@@ -97,8 +99,14 @@ impl Worker {
     async fn step(&mut self, greeted: &mut bool, woken: &tokio::sync::Notify) -> Option<(Series, Turn)> {
         if !std::mem::replace(greeted, true) {
             sleep(Duration::from_secs(1).mul_f64(self.phase)).await;
-            if self.shared.pauses.borrow().of(&self.replica.target.name).is_none() {
-                let _ = self.connect().await;
+            let name = &self.replica.target.name;
+            let allowed = self.shared.allows(name, 1);
+            if allowed != Err(Skip::Paused) && !self.replica.is_backing_off() {
+                // Choosing workloads takes a request, which under a budget waits for a turn.
+                let may_send = allowed.is_ok() && self.shared.budgets.borrow().caps_in_flight(name).is_empty();
+                if let Err(NotReady::Refused(fault)) = self.connect(may_send).await {
+                    self.replica.observe(&[fault.sample()], Duration::ZERO);
+                }
                 self.post();
             }
         }
@@ -130,7 +138,11 @@ impl Worker {
         if self.replica.is_backing_off() {
             return Err(Skip::Backoff);
         }
-        let connected = self.connect().await;
+        let (caps, mut permits) = (shared.budgets.borrow().caps_in_flight(&series.target), Vec::new());
+        for cap in caps {
+            permits.push(cap.acquire_many_owned(in_flight).await);
+        }
+        let connected = self.connect(true).await;
         let Some(slot) = self.slots.iter_mut().find(|slot| slot.rounds.series == *series && slot.unsupported.is_none())
         else {
             return Ok(Turn::Void);
@@ -140,10 +152,6 @@ impl Worker {
             Err(NotReady::Refused(fault)) => return Ok(Turn::Ran(slot.rounds.refused(fault).into())),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
-        let (caps, mut permits) = (shared.budgets.borrow().caps_in_flight(&series.target), Vec::new());
-        for cap in caps {
-            permits.push(cap.acquire_many_owned(in_flight).await);
-        }
         let before = endpoint.read_load().await;
         if before
             .load
@@ -163,9 +171,9 @@ impl Worker {
     }
 
     /// Finds out what the server is, and which workloads follow from that.
-    async fn connect(&mut self) -> Result<Endpoint, NotReady> {
+    async fn connect(&mut self, may_send: bool) -> Result<Endpoint, NotReady> {
         let deadlines = self.probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
-        let wants_defaults = self.probes.iter().any(|(probe, _)| probe.workloads.is_none());
+        let wants_defaults = may_send && self.probes.iter().any(|(probe, _)| probe.workloads.is_none());
         let described =
             |replica: &Replica| (replica.status.backend.clone(), replica.endpoint.is_some(), replica.defaults.clone());
         let before = described(&self.replica);
@@ -176,123 +184,14 @@ impl Worker {
         connected
     }
 
-    async fn conclude(&mut self, series: &Series, turn: Turn) {
-        let Some(index) = self.slots.iter().position(|slot| slot.rounds.series == *series) else { return self.post() };
-        match turn {
-            Turn::Ran(measured) => self.record(index, *measured).await,
-            Turn::Skipped(reason) => {
-                let is_news = self.slots.iter().all(|slot| slot.skipped != Some(reason));
-                if is_news && matches!(reason, Skip::Budget | Skip::Queue | Skip::Backoff) {
-                    let (target, replica) = self.replica.names();
-                    tracing::warn!(target, replica, %reason, "rounds are being skipped");
-                }
-                self.slots[index].skip(reason, 1);
-                self.slots[index].skipped = Some(reason);
-            }
-            Turn::Void => {}
-        }
-        let slot = &mut self.slots[index];
-        let overlapped = slot.timetable.advance(&self.firings.borrow(), Instant::now());
-        slot.skip(Skip::Overlap, overlapped);
-        self.post();
-    }
-
-    async fn record(&mut self, index: usize, Measured { round, mut samples, evidence, .. }: Measured) {
-        let notes = self.shared.budgets.borrow().notes(&round.series.target);
-        self.shared.memory.record(round.clone(), evidence.clone(), notes).await;
-        let slot = &mut self.slots[index];
-        if let Some(tally) = &slot.tally {
-            tally.round(&round);
-            for sample in &samples {
-                // Whether a request was late, or even timed out, cannot be said of a spoiled round.
-                if round.discarded {
-                    tally.spend(sample)
-                } else {
-                    tally.record(sample, slot.rounds.method.slo.is_met_by(sample), is_timed(sample, &round))
-                }
-            }
-        }
-        samples.retain(|sample: &Sample| !(round.discarded && sample.outcome == Outcome::Timeout));
-        self.replica.observe(&samples, slot.timetable.cadence.shortest);
-        self.replica.status.load = round.load;
-        if !round.discarded && self.replica.status.up == Some(true) {
-            log_change(slot.last_round.as_ref(), &round);
-        }
-        slot.last_failure = evidence.map(Arc::new).or(slot.last_failure.take());
-        (slot.last_round, slot.skipped) = (Some(round), None);
-    }
-
     fn respec(&mut self, spec: Spec, greeted: &mut bool) {
         if spec.target != self.replica.target {
-            self.replica = Replica::new(spec.target);
+            self.replica.retarget(spec.target);
             *greeted = false;
         }
         self.probes = spec.probes;
         self.arrange();
         self.post();
-    }
-
-    /// Makes the slots match the probes. A series that stays keeps its counters, baseline and place in the schedule.
-    fn arrange(&mut self) {
-        // Until the server has said what it offers, the likely series stand at zero.
-        let likely = || DEFAULT_TEXT.iter().filter_map(|name| builtin(name)).map(Arc::new).collect();
-        let mut wanted = Vec::new();
-        for (probe, cadence) in &self.probes {
-            let workloads = probe.workloads.clone().or_else(|| self.replica.defaults.clone()).unwrap_or_else(likely);
-            let rounds = |workload| Rounds::new(&self.replica.target, &probe.name, workload, probe.method.clone());
-            wanted.extend(workloads.into_iter().map(|workload| (rounds(workload), probe.schedule.clone(), *cadence)));
-        }
-        let (mut old, count) = (std::mem::take(&mut self.slots), wanted.len() as f64);
-        for (place, (rounds, schedule, cadence)) in wanted.into_iter().enumerate() {
-            let timetable = Timetable::new(
-                schedule,
-                cadence,
-                (place as f64 + self.phase) / count,
-                Instant::now(),
-                &self.firings.borrow(),
-            );
-            let slot =
-                match old.iter().position(|slot| slot.rounds.series == rounds.series).map(|at| old.swap_remove(at)) {
-                    Some(mut slot) => {
-                        if (&slot.rounds.workload, &slot.rounds.method) != (&rounds.workload, &rounds.method) {
-                            slot.rounds = rounds;
-                        }
-                        if slot.timetable.schedule != timetable.schedule {
-                            slot.timetable = timetable;
-                        }
-                        slot
-                    }
-                    None => {
-                        let last_failure = self.shared.memory.wake(&rounds.series);
-                        Slot {
-                            rounds,
-                            timetable,
-                            tally: None,
-                            unsupported: None,
-                            skipped: None,
-                            last_round: None,
-                            last_failure,
-                        }
-                    }
-                };
-            let slot = self.with_support(slot);
-            self.slots.push(slot);
-        }
-        old.iter().for_each(|gone| self.shared.memory.detector.borrow_mut().forget(&gone.rounds.series));
-    }
-
-    fn with_support(&self, mut slot: Slot) -> Slot {
-        let unsupported = self
-            .replica
-            .endpoint
-            .as_ref()
-            .and_then(|endpoint| slot.rounds.is_supported_by(endpoint).err())
-            .map(|cause| cause.0);
-        if let Some(cause) = unsupported.as_ref().filter(|_| slot.unsupported.is_none()) {
-            tracing::warn!("{} is unsupported, and is not sent: {cause}", slot.rounds.series);
-        }
-        slot.tally = unsupported.is_none().then(|| self.shared.metrics.series(&slot.rounds.series));
-        Slot { unsupported, ..slot }
     }
 
     fn post(&self) {
@@ -311,24 +210,5 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.slots.iter().for_each(|slot| self.shared.memory.detector.borrow_mut().forget(&slot.rounds.series));
         self.shared.board.remove_target(&(self.replica.target.name.clone(), self.replica.target.replica.clone()));
-    }
-}
-
-/// The log is quiet while rounds go as the last one did.
-fn log_change(last: Option<&Round>, round: &Round) {
-    let state = |round: &Round| (round.failure.as_ref().map(|failure| failure.outcome), round.no_overhead);
-    let was = last.map(state);
-    let series = &round.series;
-    match (&round.failure, round.no_overhead) {
-        _ if was == Some(state(round)) || last.is_some_and(|last| last.discarded) => {}
-        (Some(failure), _) => {
-            tracing::warn!(outcome = %failure.outcome, request_id = failure.request_id, "{series}: {}", failure.message)
-        }
-        // A choice is never long enough.
-        (None, Some(why)) if series.kind != Kind::Choice => {
-            tracing::warn!(reason = %why, "{series} gives no overhead: {}", why.advice())
-        }
-        (None, _) if was.is_some_and(|(failure, _)| failure.is_some()) => tracing::info!("{series} succeeds again"),
-        (None, _) => {}
     }
 }

@@ -1,0 +1,75 @@
+//! Which series a worker has.
+
+use tokio::time::Instant;
+
+use super::Worker;
+use crate::daemon::slot::{Slot, Timetable};
+use crate::measure::Rounds;
+use crate::workload::default_text;
+
+impl Worker {
+    /// Makes the slots match the probes. A series that stays keeps its counters, baseline and place in the schedule.
+    pub(super) fn arrange(&mut self) {
+        // Until the server has said what it offers, the likely series stand at zero.
+
+        let mut wanted = Vec::new();
+        for (probe, cadence) in &self.probes {
+            let workloads =
+                probe.workloads.clone().or_else(|| self.replica.defaults.clone()).unwrap_or_else(default_text);
+            let rounds = |workload| Rounds::new(&self.replica.target, &probe.name, workload, probe.method.clone());
+            wanted.extend(workloads.into_iter().map(|workload| (rounds(workload), probe.schedule.clone(), *cadence)));
+        }
+        let (mut old, count) = (std::mem::take(&mut self.slots), wanted.len() as f64);
+        for (place, (rounds, schedule, cadence)) in wanted.into_iter().enumerate() {
+            let timetable = Timetable::new(
+                schedule,
+                cadence,
+                (place as f64 + self.phase) / count,
+                Instant::now(),
+                &self.firings.borrow(),
+            );
+            let slot =
+                match old.iter().position(|slot| slot.rounds.series == rounds.series).map(|at| old.swap_remove(at)) {
+                    Some(mut slot) => {
+                        if (&slot.rounds.workload, &slot.rounds.method) != (&rounds.workload, &rounds.method) {
+                            slot.rounds = rounds;
+                        }
+                        if slot.timetable.schedule != timetable.schedule {
+                            slot.timetable = timetable;
+                        }
+                        slot
+                    }
+                    None => {
+                        let last_failure = self.shared.memory.wake(&rounds.series);
+                        Slot {
+                            rounds,
+                            timetable,
+                            tally: None,
+                            unsupported: None,
+                            skipped: None,
+                            last_round: None,
+                            side_failed: false,
+                            last_failure,
+                        }
+                    }
+                };
+            let slot = self.with_support(slot);
+            self.slots.push(slot);
+        }
+        old.iter().for_each(|gone| self.shared.memory.detector.borrow_mut().forget(&gone.rounds.series));
+    }
+
+    fn with_support(&self, mut slot: Slot) -> Slot {
+        let unsupported = self
+            .replica
+            .endpoint
+            .as_ref()
+            .and_then(|endpoint| slot.rounds.is_supported_by(endpoint).err())
+            .map(|cause| cause.0);
+        if let Some(cause) = unsupported.as_ref().filter(|_| slot.unsupported.is_none()) {
+            tracing::warn!("{} is unsupported, and is not sent: {cause}", slot.rounds.series);
+        }
+        slot.tally = unsupported.is_none().then(|| self.shared.metrics.series(&slot.rounds.series));
+        Slot { unsupported, ..slot }
+    }
+}

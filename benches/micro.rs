@@ -2,26 +2,28 @@
 //!
 //! The library offers nothing but `main`, so the folders under test are compiled in.
 
-#[expect(dead_code, unused_imports, reason = "only a part of each folder is timed")]
-#[path = "../src"]
-mod product {
-    pub mod backend;
-    pub mod conformance;
-    pub mod detect;
-    pub mod metrics;
-    pub mod model;
-    pub mod wire;
-    pub mod workload;
-}
+#![expect(dead_code, unused_imports, reason = "only a part of each folder is timed")]
+
+#[path = "../src/backend/mod.rs"]
+mod backend;
+#[path = "../src/conformance/mod.rs"]
+mod conformance;
+#[path = "../src/detect/mod.rs"]
+mod detect;
+#[path = "../src/metrics/mod.rs"]
+mod metrics;
+#[path = "../src/model/mod.rs"]
+mod model;
+#[path = "../src/wire/mod.rs"]
+mod wire;
+#[path = "../src/workload/mod.rs"]
+mod workload;
 
 use std::hint::black_box;
 
 use chrono::{DateTime, TimeDelta};
 use divan::Bencher;
-use product::model::{
-    Arm, Ask, Finish, Kind, Overhead, Round, Seconds, Series, Status, Target, TextAsk, TokensPerSecond,
-};
-use product::{backend, conformance, detect, metrics, model, wire, workload};
+use model::{Arm, Ask, Finish, Kind, Overhead, Round, Seconds, Series, Status, Target, TextAsk, TokensPerSecond};
 
 const CHUNK: &str = r#"{"id":"chatcmpl-5f1c0a9e7b3d4e62","object":"chat.completion.chunk","created":1798190000,"model":"m","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}],"usage":{"prompt_tokens":37,"total_tokens":61,"completion_tokens":24}}"#;
 

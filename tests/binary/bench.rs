@@ -115,7 +115,7 @@ fn bad_input_is_found_before_any_request() {
         ("--backend ollama --dataset regex", "no way to take a regex constraint"),
         ("--dataset xgrammar_bench", "--dataset-path"),
         ("--duration 1m", "needs --request-rate or --max-concurrency"),
-        ("--shard 4/4", "counts from 0"),
+        ("--shard 4/4", "I from 0 to N - 1"),
         ("--request-rate nan", "must be a number"),
         ("--goodput itl:5", "KEY:MILLISECONDS"),
     ] {

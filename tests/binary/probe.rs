@@ -45,8 +45,8 @@ fn the_arms_take_turns_on_one_connection_unless_a_batch_is_asked_for() {
         .collect();
     assert!(arms == "ABBA" || arms == "BAAB", "{arms}");
     let truth = server.json("/truth");
-    // One connection is the test's own.
-    assert_eq!((&truth["peak_running"], &truth["connections"]), (&json!(1), &json!(2)));
+    // Of the other two connections, one is the test's own and one serves the read-only routes.
+    assert_eq!((&truth["peak_running"], &truth["connections"]), (&json!(1), &json!(3)));
 
     server.set("itl_ms=5");
     run(&[&args[..], &["--concurrency", "3"]].concat()).exits(0);

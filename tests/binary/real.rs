@@ -86,11 +86,11 @@ fn nginx_is_seen_to_buffer_and_passed_with_a_private_ca() {
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
     let config = format!(
         "daemon off; master_process off; pid pid; events {{}}
-         http {{ access_log off; {temporary} proxy_http_version 1.1;
-           server {{ listen 127.0.0.1:{holding}; postpone_output 1m; output_buffers 2 1m; proxy_buffers 8 128k; proxy_buffer_size 128k;
+         http {{ access_log off; {temporary}
+           server {{ listen 127.0.0.1:{holding}; proxy_buffers 8 128k; proxy_buffer_size 128k;
              location / {{ proxy_pass {0}; proxy_buffering on; proxy_ignore_headers X-Accel-Buffering; }} }}
            server {{ listen 127.0.0.1:{secure} ssl; ssl_certificate {tls}/cert.pem; ssl_certificate_key {tls}/key.pem;
-             location / {{ proxy_pass {0}; proxy_buffering off; }} }} }}",
+             location / {{ proxy_pass {0}; proxy_http_version 1.1; proxy_buffering off; }} }} }}",
         server.url
     );
     let args = ["-p", &folder.path(""), "-e", "stderr", "-c", &folder.write("nginx.conf", &config)];

@@ -1,11 +1,13 @@
 //! The words that every other folder shares.
 
 mod access;
+mod address;
 mod ask;
 mod constraint;
 mod crypto;
 mod file_stamps;
 mod finding;
+mod key;
 mod names;
 mod pattern;
 mod probe;
@@ -20,11 +22,13 @@ mod text_file;
 mod units;
 
 pub use access::*;
+pub use address::*;
 pub use ask::*;
 pub use constraint::*;
 pub use crypto::*;
 pub use file_stamps::*;
 pub use finding::*;
+pub use key::*;
 pub use names::*;
 pub use pattern::*;
 pub use probe::*;

@@ -4,6 +4,7 @@ mod board;
 mod command;
 mod doorman;
 mod pages;
+mod past;
 mod routes;
 mod server;
 

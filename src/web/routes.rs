@@ -10,26 +10,22 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::doorman::{Peer, may_control};
 use super::pages::page;
+use super::past::Filter;
 use super::{Board, Command, Order, Selection};
-use crate::history::{self, Archive};
 use crate::metrics::Metrics;
-use crate::model::{Event, ProbeName, ReplicaName, Round, Series, TargetName, WorkloadName};
-use crate::report::{self, Digest};
+use crate::model::{ReplicaName, TargetName};
+use crate::report;
 
 const JSON: &str = "application/json";
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src 'self'";
-const USUAL_ROWS: usize = 100;
-const MOST_ROWS: usize = 10_000;
-/// Shared among the series that the status page charts.
-const CHARTED_ROUNDS: usize = 3000;
 const OTHER_ROWS_ON_PAGE: usize = 500;
 
 /// All that the daemon's routes show and reach.
@@ -92,96 +88,6 @@ impl Site {
             Ok(Err(cause)) => refusal(StatusCode::BAD_REQUEST, &cause),
             Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"),
         }
-    }
-
-    /// The history on disk, unless it lacks the latest rounds.
-    fn archive(&self) -> Option<Archive> {
-        self.state_dir.as_ref().filter(|_| self.board.is_store_up()).and_then(|dir| Archive::open(dir).ok())
-    }
-
-    /// What cannot be read is left out: the page is worth showing even without its charts.
-    fn digest(&self, charted: &[&Series], others: &Filter) -> Digest {
-        let mut digest = Digest::new();
-        let limit = Some(CHARTED_ROUNDS / charted.len().max(1));
-        for &series in charted {
-            let Series { target, replica, probe, workload, .. } = series.clone();
-            let (target, replica, probe, workload) = (Some(target), Some(replica), Some(probe), Some(workload));
-            let filter = Filter { target, replica, probe, workload, since: None, limit };
-            let _ = self.rounds(&filter, |round| digest.add_round(round));
-        }
-        let _ = self.rounds(others, |round| {
-            if !charted.contains(&&round.series) {
-                digest.add_round(round);
-            }
-        });
-        let _ = self.events(others, |event| digest.add_event(event));
-        digest
-    }
-
-    fn rounds(&self, filter: &Filter, each: impl FnMut(Round)) -> io::Result<()> {
-        if let Some(archive) = self.archive() {
-            return archive.rounds(&filter.query(), infallible(each)).map_err(io::Error::other);
-        }
-        let wanted = |round: &Round| {
-            filter.has(
-                round.time,
-                [&round.series.target, &round.series.replica, &round.series.probe, &round.series.workload],
-            )
-        };
-        filter.newest(self.board.recent().0.into_iter().filter(wanted).collect()).for_each(each);
-        Ok(())
-    }
-
-    fn events(&self, filter: &Filter, each: impl FnMut(Event)) -> io::Result<()> {
-        if let Some(archive) = self.archive() {
-            return archive.events(&filter.query(), infallible(each)).map_err(io::Error::other);
-        }
-        let wanted =
-            |event: &Event| filter.has(event.time, [&event.target, &event.replica, &event.probe, &event.workload]);
-        filter.newest(self.board.recent().1.into_iter().filter(wanted).collect()).for_each(each);
-        Ok(())
-    }
-}
-
-/// Which rounds or events to show: the newest `limit` that match, oldest first.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Filter {
-    target: Option<TargetName>,
-    replica: Option<ReplicaName>,
-    probe: Option<ProbeName>,
-    workload: Option<WorkloadName>,
-    since: Option<DateTime<Utc>>,
-    limit: Option<usize>,
-}
-
-impl Filter {
-    fn limit(&self) -> usize {
-        self.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS)
-    }
-
-    fn query(&self) -> history::Query {
-        let (target, replica, probe, workload) =
-            (self.target.clone(), self.replica.clone(), self.probe.clone(), self.workload.clone());
-        history::Query { since: self.since, until: None, target, replica, probe, workload, newest: Some(self.limit()) }
-    }
-
-    fn has(&self, time: DateTime<Utc>, names: [&str; 4]) -> bool {
-        let wanted = [self.target.as_deref(), self.replica.as_deref(), self.probe.as_deref(), self.workload.as_deref()];
-        self.since.is_none_or(|since| time >= since)
-            && wanted.into_iter().zip(names).all(|(wanted, name)| wanted.is_none_or(|wanted| wanted == name))
-    }
-
-    fn newest<T>(&self, all: Vec<T>) -> impl Iterator<Item = T> {
-        let older = all.len().saturating_sub(self.limit());
-        all.into_iter().skip(older)
-    }
-}
-
-fn infallible<T>(mut each: impl FnMut(T)) -> impl FnMut(T) -> Result<(), history::Error> {
-    move |item| {
-        each(item);
-        Ok(())
     }
 }
 

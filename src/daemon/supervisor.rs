@@ -146,9 +146,7 @@ impl Supervisor {
         for name in plan.targets.keys().filter(|name| plan.probes_of(name).next().is_none()) {
             tracing::warn!(target = &**name, "no probe names this target, so it is not probed");
         }
-        if let Err(error) = self.cron.follow(plan.probes.iter().map(|probe| &probe.schedule)).await {
-            tracing::error!("cron lines will not fire: {error}");
-        }
+        self.cron.follow(plan.probes.iter().map(|probe| &probe.schedule)).await;
         self.fleet.follow(plan).await;
         self.post();
     }
@@ -168,6 +166,7 @@ impl Supervisor {
         if started.elapsed() > DORMANCY {
             self.shared.memory.drop_dormant();
         }
+        self.cron.mind_the_clock(Utc::now()).await;
         self.fleet.look_up();
         self.post();
         Ok(())

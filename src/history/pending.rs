@@ -62,7 +62,9 @@ impl Pending {
             rows::insert_round(&change, place, rows::series_id(&change, &round.series)?, round)?;
         }
         for event in &self.events {
-            rows::insert_event(&change, rows::next_place(&change, "events", event.time)?, event)?;
+            // After the rounds too, so that retention can tell its age whatever the clock said.
+            let place = rows::next_place(&change, "events", event.time)?;
+            rows::insert_event(&change, place.max(rows::next_place(&change, "rounds", event.time)? - 1), event)?;
         }
         for evidence in &self.evidence {
             insert_evidence(&change, evidence)?;

@@ -58,9 +58,11 @@ pub fn limit_log(db: &Connection, retention: Retention) -> Result<(), Error> {
 pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Result<bool, Error> {
     db.execute("INSERT OR REPLACE INTO clock VALUES (1, ?)", [believed])?;
     let oldest = believed.min(wall).saturating_sub(nanos(age));
+    let young = first_young_place(db, oldest, believed.max(wall))?;
+    let rounds = "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id";
     for (table, old) in [
-        ("rounds", "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id WHERE time < ?"),
-        ("events", "SELECT id FROM events WHERE time < ?"),
+        ("rounds", &*format!("{rounds} WHERE time < ? AND +rounds.id < {young}")),
+        ("events", &*format!("SELECT id FROM events WHERE time < ? AND +id < {young}")),
         ("evidence", "SELECT id FROM evidence WHERE time < ?"),
         ("baselines", "SELECT series FROM baselines WHERE seen < ?"),
     ] {
@@ -74,6 +76,14 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Resul
          AND id NOT IN (SELECT series FROM baselines) AND id NOT IN (SELECT series FROM evidence)",
     )?;
     Ok(false)
+}
+
+/// Whatever happened after this round is young too, even if a clock that was far behind dated it.
+fn first_young_place(db: &Connection, oldest: i64, now: i64) -> Result<i64, Error> {
+    let first = "SELECT id FROM rounds WHERE series = series.id AND time BETWEEN ? AND ? ORDER BY time LIMIT 1";
+    let place: Option<i64> =
+        db.query_row(&format!("SELECT min(({first})) FROM series"), [oldest, now], |row| row.get(0))?;
+    Ok(place.unwrap_or(i64::MAX))
 }
 
 /// Gives back free pages or removes the oldest rows, and says whether there may be more to do.

@@ -224,6 +224,21 @@ fn a_start_with_the_clock_years_ahead_removes_nothing() {
     assert_eq!(times(dir.path(), &Query::default()), [then]);
 }
 
+#[test]
+fn what_was_dated_by_a_clock_far_behind_is_kept_as_long_as_the_rounds_before_it() {
+    let (dir, now, day) = (tempdir().unwrap(), Utc::now(), TimeDelta::days(1));
+    let mut db = database::open(dir.path()).unwrap();
+    let dated = [now - day * 31, now - day, now - day * 400, now];
+    for time in dated {
+        pending::Pending::from(entry(time, "chat")).commit(&mut db, rows::nanos(now)).unwrap();
+    }
+    for (today, kept) in [(now, &dated[1..]), (now + day * 30, &dated[3..])] {
+        prune::by_age(&db, Retention::default().age, rows::nanos(today), rows::nanos(today)).unwrap();
+        assert_eq!(times(dir.path(), &Query::default()), kept);
+        assert_eq!(events(dir.path(), &Query::default()).len(), kept.len());
+    }
+}
+
 #[tokio::test]
 async fn the_size_limit_bounds_the_files_and_keeps_the_newest() {
     let dir = tempdir().unwrap();

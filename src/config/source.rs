@@ -12,9 +12,11 @@ use super::error::Origin;
 use super::raw::{RawConfig, RawProbe, RawTarget, RawWorkload};
 use super::values::Text;
 use super::{ConfigError, Plan};
-use crate::model::{BaseUrl, read_text_file};
+use crate::model::{BaseUrl, SyntaxFault, read_text_file};
 
 const FILE_LIMIT: u64 = 4 << 20;
+/// The limit of the YAML parser; that of the TOML parser is a little higher.
+const DEEPEST: usize = 64;
 const PREFIX: &str = "DECODEWATCH_";
 /// Variables that belong to flags alone.
 const NOT_KEYS: [&str; 4] = ["config", "daemon", "log_level", "log_format"];
@@ -95,7 +97,9 @@ impl Source {
             figment = figment.merge(Serialized::defaults(nested));
             origin.overridden.push((path, format!("{PREFIX}{}", name.to_ascii_uppercase())));
         }
-        let mut raw: RawConfig = figment.extract_lossy().map_err(|error| origin.root().refused(&error))?;
+        let text = origin.file.as_ref().map_or("", |(_, text)| text);
+        let mut raw: RawConfig =
+            figment.extract_lossy().map_err(|error| with_layout_fault(origin.root().refused(&error), text))?;
         self.flags.apply(&mut raw, origin)?;
         Plan::check(raw, &origin.root())
     }
@@ -166,8 +170,19 @@ pub(super) fn parse<T: DeserializeOwned + Default>(file: &Path, text: &str, synt
         let is_quotation =
             |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
         let cause: Vec<&str> = message.lines().filter(|line| !is_quotation(line)).collect();
-        ConfigError(format!("{}: {}", file.display(), cause.join(": ")))
+        let cause = cause.join(": ");
+        match SyntaxFault::find(text, &cause, DEEPEST) {
+            Some(fault) => ConfigError(format!("{}: {fault}", file.display())),
+            None => with_layout_fault(ConfigError(format!("{}: {cause}", file.display())), text),
+        }
     })
+}
+
+fn with_layout_fault(error: ConfigError, text: &str) -> ConfigError {
+    match SyntaxFault::in_layout(text) {
+        Some(fault) => ConfigError(format!("{error} ({fault})")),
+        None => error,
+    }
 }
 
 impl Overrides {

@@ -97,6 +97,28 @@ fn each_mistake_is_named_with_its_place() {
 }
 
 #[test]
+fn a_slip_of_syntax_is_named_and_its_line_is_not_quoted() {
+    let deep = "[".repeat(99) + &"]".repeat(99);
+    for (name, text, cause) in [
+        ("c.toml", "```toml\na = 'hunter22'\n```", "line 1: a Markdown fence"),
+        ("c.yaml", "```yaml\na: hunter22\n```", "line 1: a Markdown fence"),
+        ("c.toml", "a = 'hunter22' // key", "line 1: a comment"),
+        ("c.yaml", "// keys\na: hunter22", "line 1: a comment"),
+        ("c.toml", "a = NaN", "line 1: NaN"),
+        ("c.toml", "a = { b = 'hunter22', }", "line 1: a trailing comma"),
+        ("c.toml", "a = 'hunter22',\n", "line 1: a trailing comma"),
+        ("c.toml", "a =\u{a0}'hunter22'", "line 1: a no-break"),
+        ("c.yaml", "targets:\n  a:\n    url:\u{a0}hunter22", "line 3: a no-break"),
+        ("c.yaml", "targets:\n\u{a0}\u{a0}a: hunter22", "line 2: a no-break"),
+        ("c.toml", &format!("a = {deep}"), "nested over 64 levels"),
+        ("c.yaml", &format!("a: {deep}"), "nested over 64 levels"),
+    ] {
+        let error = plan_with(name, text, &[], Overrides::default()).unwrap_err();
+        assert!(error.contains(cause) && !error.contains("hunter22"), "{text}: {error}");
+    }
+}
+
+#[test]
 fn no_error_repeats_a_secret() {
     for (name, text) in [
         ("c.toml", format!("{TARGET}api_key = \"hunter22\"")),

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::ConfigError;
 use super::error::Key;
 use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::Checker;
-use crate::model::{Ask, Constraint, Kind, SpeechAsk, TextAsk, Tool, Variation, Workload};
+use crate::model::{Ask, Constraint, Kind, SpeechAsk, TextAsk, Tool, Variation, Workload, parse_json};
 use crate::workload::{builtin, default_prompt, traffic};
 
 const FILE_LIMIT: u64 = 1 << 20;
@@ -121,13 +119,9 @@ fn usable(constraint: Constraint) -> Result<Constraint, String> {
     Checker::new(&constraint).map(|_| constraint).map_err(|error| error.to_string())
 }
 
-fn json(text: &str) -> Result<Value, String> {
-    serde_json::from_str(text).map_err(|error| format!("not JSON: {error}"))
-}
-
 /// People copy a schema out of a request, with what stands around it there.
 fn schema(text: &str) -> Result<Constraint, String> {
-    let whole = json(text)?;
+    let whole = parse_json(text)?;
     let wrapped = ["/response_format/json_schema/schema", "/json_schema/schema", "/response_format/schema", "/schema"];
     let is_bare = ["properties", "items", "$schema", "$ref", "anyOf", "oneOf", "allOf"]
         .iter()
@@ -137,7 +131,7 @@ fn schema(text: &str) -> Result<Constraint, String> {
 }
 
 fn tool(text: &str) -> Result<Constraint, String> {
-    let whole = json(text)?;
+    let whole = parse_json(text)?;
     let listed = whole.get("tools").unwrap_or(&whole);
     let one = match listed.as_array().map(Vec::as_slice) {
         Some([only]) => only,

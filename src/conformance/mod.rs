@@ -13,12 +13,10 @@ mod tests;
 
 use std::sync::Arc;
 
-use crate::model::{Conformance, Constraint, Finish};
+use crate::model::{Conformance, Constraint, Finish, MAX_NESTING};
 
 /// The largest schema, grammar or list of choices.
 const MAX_CONSTRAINT_BYTES: usize = 1 << 20;
-/// The deepest nesting in a schema or grammar.
-const MAX_NESTING: usize = 100;
 /// This much whitespace at the end of a cut answer is more than any indentation.
 const RUNAWAY_WHITESPACE: usize = 32;
 

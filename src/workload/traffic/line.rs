@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::Entry;
-use crate::model::{Ask, AudioFormat, Constraint, Prompt, SpeechAsk, TextAsk, Tool};
+use crate::model::{Ask, AudioFormat, Constraint, MAX_NESTING, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool};
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
 /// The target decides these, or they belong to the file and not to the request.
@@ -50,7 +50,7 @@ impl Fields {
 }
 
 pub(super) fn entry(json: &str, line: usize) -> Result<Entry, String> {
-    let mut fields = Fields::of(serde_json::from_str(json).map_err(|error| without_place(&error))?, "a request")?;
+    let mut fields = Fields::of(serde_json::from_str(json).map_err(|error| not_json(json, &error))?, "a request")?;
     let weight = fields.take(&["weight"]).map(|weight| {
         number(&weight).filter(|weight| (0.0..=1e15).contains(weight)).ok_or("weight must be a number, 0 or more")
     });
@@ -65,9 +65,13 @@ pub(super) fn entry(json: &str, line: usize) -> Result<Entry, String> {
 }
 
 /// The parser counts lines from the value's start, so its place would mislead.
-pub(super) fn without_place(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+pub(super) fn not_json(text: &str, error: &serde_json::Error) -> String {
+    let complaint = error.to_string();
+    let without_place = complaint.rsplit_once(" at line ").map_or(complaint.as_str(), |(cause, _)| cause);
+    match SyntaxFault::find(text, &complaint, MAX_NESTING) {
+        Some(fault) => fault.cause,
+        None => format!("is not JSON ({without_place}); write one JSON object a line"),
+    }
 }
 
 fn text_of(value: &Value) -> String {

@@ -77,7 +77,7 @@ fn values(text: &str) -> Result<Vec<(usize, &str)>, String> {
         line
     };
     if text.trim_start().starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| not_json(error.line(), &error))?;
+        let items: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| not_json(error.line(), text, &error))?;
         return Ok(items.into_iter().map(|item| (line_of(item.get()), item.get())).collect());
     }
     let (mut rest, mut found) = (text, Vec::new());
@@ -92,14 +92,14 @@ fn values(text: &str) -> Result<Vec<(usize, &str)>, String> {
             return Ok(found);
         };
         let line = line_of(rest);
-        let json = value.map_err(|error| not_json(line, &error))?.get();
+        let json = value.map_err(|error| not_json(line, rest, &error))?.get();
         found.push((line, json));
         rest = &rest[json.len()..];
     }
 }
 
-fn not_json(line: usize, error: &serde_json::Error) -> String {
-    format!("line {line}: is not JSON ({}); write one JSON object a line", line::without_place(error))
+fn not_json(line: usize, text: &str, error: &serde_json::Error) -> String {
+    format!("line {line}: {}", line::not_json(text, error))
 }
 
 /// Keeps one copy of each constraint, since real traffic repeats a few large schemas.

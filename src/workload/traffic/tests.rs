@@ -45,7 +45,10 @@ fn a_bad_line_is_named_by_its_number() {
         (r#"{"prompt":"p","weight":-1}"#, "weight must be"),
         (r#"{"prompt":"p","max_tokens":0}"#, "max_tokens must be"),
         (r#"{"prompt":"p","timestamp":"soon"}"#, "timestamp must be"),
-        (&format!("{{\"prompt\":{}{}}}", "[".repeat(9999), "]".repeat(9999)), "recursion limit"),
+        (&format!("{{\"prompt\":{}{}}}", "[".repeat(9999), "]".repeat(9999)), "it is nested over 100 levels"),
+        (r#"{"prompt":"p","weight":NaN}"#, "NaN and Infinity"),
+        (r#"{"prompt":"p",}"#, "a trailing comma"),
+        (r#"{"prompt":"p"},"#, "a trailing comma"),
     ] {
         let error = parsed(&format!("{{\"prompt\":\"p\"}}\n\n{line}\n{{\"prompt\":\"p\"}}")).unwrap_err();
         assert!(error.starts_with(&format!("line 3: {cause}")), "{error}");

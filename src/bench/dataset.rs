@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rand::prelude::*;
 use serde_json::{Map, Value};
 
-use crate::conformance::Checker;
-use crate::model::{Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, Prompt, TextAsk, Variation, read_text_file};
+use crate::conformance::validate;
+use crate::model::{Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, read_text_file};
 use crate::workload::traffic::{self, Entry};
-use crate::workload::{BUILTIN, builtin, default_prompt};
+use crate::workload::{BUILTIN, builtin, default_prompt, read_schema};
 
 /// The datasets that vLLM's script has too, and the token limit that it gives them.
 const SCRIPT_DATASETS: [&str; 6] = ["json", "json-unique", "grammar", "regex", "choice", "xgrammar_bench"];
 const SCRIPT_OUTPUT_LEN: u32 = 128;
-const SCHEMA_LIMIT: u64 = 1 << 20;
 /// Each is one token in common vocabularies.
 const PREFIX_WORDS: [&str; 16] = [
     "time", "year", "way", "day", "man", "world", "life", "hand", "part", "child", "eye", "place", "work", "week",
@@ -52,7 +50,7 @@ impl Dataset {
     pub fn load(name: &str, shaping: &Shaping) -> Result<Self, String> {
         let mut dataset = match (name, &shaping.path) {
             ("xgrammar_bench" | "traffic", Some(path)) => {
-                let entries = traffic::load(path, &check).map_err(|error| error.to_string())?;
+                let entries = traffic::load(path, &validate).map_err(|error| error.to_string())?;
                 Self { name: name.into(), entries, unique: false, file: Some(path.clone()) }
             }
             ("xgrammar_bench", None) => {
@@ -78,7 +76,7 @@ impl Dataset {
         })?;
         let ask = match schema_path.filter(|_| matches!(name, "json" | "json-unique")) {
             Some(path) => {
-                let schema = read_schema(path)?;
+                let schema = schema_in(path)?;
                 Ask::Text(TextAsk::new(&default_prompt(&schema), Some(schema), SCRIPT_OUTPUT_LEN))
             }
             None => workload.ask,
@@ -150,16 +148,10 @@ impl Shaping {
     }
 }
 
-fn check(constraint: &Constraint) -> Result<(), String> {
-    Checker::new(constraint).map(drop).map_err(|error| error.to_string())
-}
-
-fn read_schema(path: &Path) -> Result<Constraint, String> {
-    let text = read_text_file(path, SCHEMA_LIMIT).map_err(|error| error.to_string())?;
-    let schema = serde_json::from_str(&text).map_err(|error| format!("{}: is not JSON: {error}", path.display()))?;
-    let constraint = Constraint::Schema(Arc::new(schema));
-    check(&constraint).map_err(|cause| format!("{}: {cause}", path.display()))?;
-    Ok(constraint)
+fn schema_in(path: &Path) -> Result<Constraint, String> {
+    let text = read_text_file(path, MAX_TEXT_BYTES as u64).map_err(|error| error.to_string())?;
+    let schema = read_schema(&text).and_then(|schema| validate(&schema).map(|()| schema));
+    schema.map_err(|cause| format!("{}: {cause}", path.display()))
 }
 
 fn prefix(words: u32, seed: u64) -> String {

@@ -7,16 +7,14 @@ use super::ConfigError;
 use super::error::Key;
 use super::raw::RawWorkload;
 use super::values::{Text, within};
-use crate::conformance::Checker;
-use crate::model::{Ask, Constraint, Kind, SpeechAsk, TextAsk, Tool, Variation, Workload, parse_json};
-use crate::workload::{builtin, default_prompt, traffic};
+use crate::conformance::validate;
+use crate::model::{Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, parse_json};
+use crate::workload::{builtin, default_prompt, read_schema, traffic};
 
-const FILE_LIMIT: u64 = 1 << 20;
 const USUAL_TOKENS: u32 = 256;
-const MOST_TOKENS: u32 = 131_072;
 
 pub(super) fn token_limit(tokens: u32) -> Result<u32, String> {
-    within(tokens, 1, MOST_TOKENS)
+    within(tokens, 1, MAX_TOKENS)
 }
 
 pub(super) fn check(name: &str, raw: &RawWorkload, at: &Key<'_>) -> Result<Workload, ConfigError> {
@@ -40,9 +38,7 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
     }
     let (kind, limit) =
         (at.parse("kind", &raw.kind, str::parse)?, at.check("max_tokens", raw.max_tokens, token_limit)?);
-    let asks = traffic::for_probe(&at.watched("requests_file", file), kind, &|constraint| {
-        usable(constraint.clone()).map(drop)
-    });
+    let asks = traffic::for_probe(&at.watched("requests_file", file), kind, &validate);
     let asks = asks.map_err(|error| at.field("requests_file").invalid(error))?;
     let asks: Arc<[Ask]> = asks.into_iter().map(|ask| limit.into_iter().fold(ask, Ask::with_max_tokens)).collect();
     let ask = asks.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
@@ -105,7 +101,7 @@ fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Cons
             let choices = Constraint::Choice(raw.choices.iter().flatten().map(|choice| choice.0.clone()).collect());
             return at.check("choices", Some(choices), usable);
         }
-        Kind::Json => (Given::read(at, "schema", &raw.schema, &raw.schema_file)?, schema),
+        Kind::Json => (Given::read(at, "schema", &raw.schema, &raw.schema_file)?, read_schema),
         Kind::ToolCall => (Given::read(at, "tool", &raw.tool, &raw.tool_file)?, tool),
         Kind::Regex => (Given::read(at, "regex", &raw.regex, &None)?, |text| Ok(Constraint::Regex(text.into()))),
         Kind::Grammar => {
@@ -116,18 +112,7 @@ fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Cons
 }
 
 fn usable(constraint: Constraint) -> Result<Constraint, String> {
-    Checker::new(&constraint).map(|_| constraint).map_err(|error| error.to_string())
-}
-
-/// People copy a schema out of a request, with what stands around it there.
-fn schema(text: &str) -> Result<Constraint, String> {
-    let whole = parse_json(text)?;
-    let wrapped = ["/response_format/json_schema/schema", "/json_schema/schema", "/response_format/schema", "/schema"];
-    let is_bare = ["properties", "items", "$schema", "$ref", "anyOf", "oneOf", "allOf"]
-        .iter()
-        .any(|key| whole.get(key).is_some());
-    let inner = wrapped.iter().find_map(|pointer| whole.pointer(pointer)).filter(|_| !is_bare).cloned();
-    Ok(Constraint::Schema(Arc::new(inner.unwrap_or(whole))))
+    validate(&constraint).map(|()| constraint)
 }
 
 fn tool(text: &str) -> Result<Constraint, String> {
@@ -168,7 +153,7 @@ impl<'a> Given<'a> {
             (Some(_), Some(_)) => return Err(at.invalid(format!("give {key} or a file, not both"))),
             (Some(text), None) => Self { text: text.0.clone(), at: at.field(key), file: None },
             (None, Some(file)) => {
-                let (file, text) = at.read(&file_key, file, FILE_LIMIT)?;
+                let (file, text) = at.read(&file_key, file, MAX_TEXT_BYTES as u64)?;
                 Self { text, at: at.field(&file_key), file: Some(file) }
             }
         };

@@ -1,6 +1,6 @@
 //! One of a list of texts, exactly.
 
-use super::{Fit, MAX_CONSTRAINT_BYTES, Refusal, within_size};
+use super::{Fit, MAX_TEXT_BYTES, Refusal, within_size};
 
 pub(super) fn validate(choices: &[String]) -> Result<(), Refusal> {
     if choices.is_empty() {
@@ -9,7 +9,7 @@ pub(super) fn validate(choices: &[String]) -> Result<(), Refusal> {
     if let Some(index) = choices.iter().position(String::is_empty) {
         return Err(Refusal::Invalid(format!("choice {} is empty; remove it", index + 1)));
     }
-    within_size("list of choices", choices.iter().map(String::len).sum(), MAX_CONSTRAINT_BYTES)
+    within_size("list of choices", choices.iter().map(String::len).sum(), MAX_TEXT_BYTES)
 }
 
 pub(super) fn fit(choices: &[String], text: &str) -> Fit {

@@ -13,10 +13,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use crate::model::{Conformance, Constraint, Finish, MAX_NESTING};
+use crate::model::{Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES};
 
-/// The largest schema, grammar or list of choices.
-const MAX_CONSTRAINT_BYTES: usize = 1 << 20;
 /// This much whitespace at the end of a cut answer is more than any indentation.
 const RUNAWAY_WHITESPACE: usize = 32;
 
@@ -62,6 +60,11 @@ enum Fit {
     Beginning,
     Broken(String),
     Unknown(String),
+}
+
+/// Says what is wrong with a constraint that no server should be sent.
+pub fn validate(constraint: &Constraint) -> Result<(), String> {
+    Checker::new(constraint).map(drop).map_err(|error| error.to_string())
 }
 
 impl Checker {

@@ -7,6 +7,11 @@ use serde_json::{Map, Value};
 
 use super::{Constraint, Kind, WorkloadName, spelled_enum};
 
+/// The largest prompt, schema, tool, grammar or list of choices.
+pub const MAX_TEXT_BYTES: usize = 1 << 20;
+/// The highest token limit of a request.
+pub const MAX_TOKENS: u32 = 131_072;
+
 /// Fields that hold a reply to a length. Beside a constraint they break its grammar, or the server.
 pub const LENGTH_PINS: [&str; 3] = ["ignore_eos", "min_tokens", "min_new_tokens"];
 

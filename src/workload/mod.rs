@@ -2,12 +2,14 @@
 
 mod builtin;
 mod enforcement;
+mod schema;
 pub mod traffic;
 mod unique;
 mod words;
 
 pub use builtin::{BUILTIN, builtin, default_text};
 pub use enforcement::enforcement;
+pub use schema::read_schema;
 pub use unique::made_unique;
 pub use words::{default_prompt, plain_words};
 

@@ -75,6 +75,16 @@ fn every_dataset_is_answered_and_checked() {
 }
 
 #[test]
+fn a_schema_copied_with_its_request_is_read_from_inside() {
+    let (server, folder) = (simulator(""), tempfile::tempdir().unwrap());
+    let wrapped =
+        json!({ "response_format": { "type": "json_schema", "json_schema": { "schema": { "type": "text" } } } });
+    std::fs::write(folder.path().join("s.json"), wrapped.to_string()).unwrap();
+    let ended = run_in(folder.path(), &format!("bench --base-url {} --json-schema-path s.json", server.url)).exits(2);
+    assert!(ended.stderr.contains("s.json: the schema is not valid at /type"), "{ended:?}");
+}
+
+#[test]
 fn the_cap_is_reached_and_kept() {
     let server = simulator("--ttft-ms 200");
     let result =

@@ -8,7 +8,7 @@ use jsonschema::{Draft, PatternOptions, ReferencingError, ValidationError, Valid
 use serde_json::Value;
 
 use super::json_prefix::Cut;
-use super::{Fit, MAX_CONSTRAINT_BYTES, MAX_NESTING, Refusal, within_size};
+use super::{Fit, MAX_TEXT_BYTES, MAX_NESTING, Refusal, within_size};
 use crate::model::{PatternError, Shorthand, parse_pattern};
 
 /// Steps of backtracking for one string under a pattern with look-around.
@@ -25,7 +25,7 @@ pub(super) struct Schema {
 
 impl Schema {
     pub(super) fn new(schema: &Value) -> Result<Self, Refusal> {
-        within_size("schema", size(schema, 0)?, MAX_CONSTRAINT_BYTES)?;
+        within_size("schema", size(schema, 0)?, MAX_TEXT_BYTES)?;
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Refusal::Invalid(r#"the schema must be a JSON object, such as {"type": "object"}"#.into()));
         }

@@ -144,17 +144,7 @@ fn constraint(fields: &mut Fields) -> Result<Option<Constraint>, String> {
 }
 
 fn schema(value: Value) -> Result<Option<Constraint>, String> {
-    let value = match value {
-        Value::String(text) => {
-            serde_json::from_str(&text).map_err(|error| format!("the schema is not JSON: {error}"))?
-        }
-        value => value,
-    };
-    if value.is_object() {
-        Ok(Some(Constraint::Schema(Arc::new(value))))
-    } else {
-        Err("the schema must be a JSON object".into())
-    }
+    crate::workload::schema::schema(value).map(Some)
 }
 
 fn regex(value: Value) -> Result<Option<Constraint>, String> {

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use serde_json::value::RawValue;
 
+use super::schema::{SAYS_NOTHING, says_nothing};
 use crate::model::{Ask, Constraint, FileError, Kind, LENGTH_PINS, read_text_file};
 
 /// The file is held in memory.
@@ -34,7 +35,13 @@ pub type Check<'a> = &'a dyn Fn(&Constraint) -> Result<(), String>;
 
 /// The file's requests: at least one, in the order of their timestamps if they have any.
 pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
-    parse(&read_text_file(path, FILE_LIMIT)?, check).map_err(|cause| FileError { path: path.to_owned(), cause })
+    let entries = parse(&read_text_file(path, FILE_LIMIT)?, check);
+    let entries = entries.map_err(|cause| FileError { path: path.to_owned(), cause })?;
+    // Not refused: real traffic has such schemas, and servers take them.
+    if let Some(entry) = entries.iter().find(|entry| entry.ask.constraint().is_some_and(says_nothing)) {
+        tracing::warn!("{}: line {}: {SAYS_NOTHING}", path.display(), entry.line);
+    }
+    Ok(entries)
 }
 
 /// The requests for a probe to take in turn: those of one kind, each about as often as its weight says, and

@@ -12,6 +12,7 @@ fn every_way_to_write_a_request_gives_the_same_ask() {
     assert_eq!(want.kind(), Kind::Json);
     for text in [
         r#"{"Prompt":"p","Schema":"{\"type\":\"array\"}","max_tokens":"9","regex":null}"#,
+        r#"{"prompt":"p","json_schema":{"name":"n","strict":true,"schema":{"type":"array"}},"max_tokens":9}"#,
         r#"{"model":"m","stream":false,"prompt":"p","guided_json":{"type":"array"},"max_completion_tokens":9}"#,
         r#"{"prompt":"p","extra_body":{"structured_outputs":{"json":{"type":"array"}}},"max_tokens":9}"#,
         r#"{"custom_id":"1","method":"POST","url":"/v1/completions","body":{"prompt":"p","max_tokens":9,

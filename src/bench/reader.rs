@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -30,13 +30,16 @@ impl ResultFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let mut file = Self { path: path.to_owned(), keys: Map::new(), mended: None };
         // A pipe can be read only once.
-        file.keys = match path.is_file().then(|| file.read(None)) {
-            Some(Ok(keys)) => keys,
-            _ => {
-                file.mended = Some(without_python_numbers(&read_text_file(path, MENDING_LIMIT)?));
-                file.read(None)?
+        if path.is_file() {
+            let mut source = file.source()?;
+            match whole(serde_json::de::IoRead::new(&mut source), Keys(None)) {
+                Ok(keys) => return Ok(Self { keys, ..file }),
+                Err(_) if can_be_mended(&mut source).unwrap_or(false) => {}
+                Err(error) => return Err(file.foreign(&error)),
             }
-        };
+        }
+        file.mended = Some(without_python_numbers(&read_text_file(path, MENDING_LIMIT)?));
+        file.keys = file.read(None)?;
         Ok(file)
     }
 
@@ -62,23 +65,41 @@ impl ResultFile {
     }
 
     fn read(&self, on_item: Option<OnItem<'_>>) -> Result<Map<String, Value>, FileError> {
-        fn whole<'de>(
-            source: impl serde_json::de::Read<'de>,
-            keys: Keys<'_>,
-        ) -> serde_json::Result<Map<String, Value>> {
-            let mut parser = serde_json::Deserializer::new(source);
-            let keys = parser.deserialize_map(keys)?;
-            parser.end().map(|()| keys)
-        }
         let read = match &self.mended {
             Some(text) => whole(serde_json::de::StrRead::new(text), Keys(on_item)),
-            None => {
-                let file = File::open(&self.path).map_err(|error| self.error(format!("cannot be read: {error}")))?;
-                whole(serde_json::de::IoRead::new(BufReader::new(file)), Keys(on_item))
-            }
+            None => whole(serde_json::de::IoRead::new(self.source()?), Keys(on_item)),
         };
-        read.map_err(|error| self.error(format!("is not a benchmark's result file: {error}")))
+        read.map_err(|error| self.foreign(&error))
     }
+
+    fn source(&self) -> Result<BufReader<File>, FileError> {
+        File::open(&self.path).map(BufReader::new).map_err(|error| self.error(format!("cannot be read: {error}")))
+    }
+
+    fn foreign(&self, error: &serde_json::Error) -> FileError {
+        self.error(format!("is not a benchmark's result file: {error}"))
+    }
+}
+
+fn whole<'de>(source: impl serde_json::de::Read<'de>, keys: Keys<'_>) -> serde_json::Result<Map<String, Value>> {
+    let mut parser = serde_json::Deserializer::new(source);
+    let keys = parser.deserialize_map(keys)?;
+    parser.end().map(|()| keys)
+}
+
+/// Whether the parser stopped at one of Python's numbers, or the file is an object with a byte-order mark or in UTF-16.
+fn can_be_mended(source: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let stop = source.stream_position()?;
+    let mut read = |from: u64, length: u64| {
+        let mut bytes = Vec::new();
+        source.seek(SeekFrom::Start(from))?;
+        source.by_ref().take(length).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let (start, near) = (read(0, 256)?, read(stop.saturating_sub(2), 10)?);
+    let is_object = start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
+    let is_encoded = matches!(start[..], [0xef | 0xfe | 0xff | 0, ..] | [_, 0, ..]);
+    let at_number = ["NaN", "Infinity"].iter().any(|word| memchr::memmem::find(&near, word.as_bytes()).is_some());
+    Ok(is_object && (is_encoded || at_number))
 }
 
 /// Python writes `NaN` and `Infinity`, which JSON does not have. They become null.
@@ -151,6 +172,24 @@ impl<'de> Visitor<'de> for Items<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_file_that_mending_can_help_is_read_whole() {
+        let open = |bytes: &[u8], length: Option<u64>| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            length.into_iter().for_each(|length| file.as_file().set_len(length).unwrap());
+            ResultFile::open(file.path()).map(|file| file.keys.len()).map_err(|error| error.cause)
+        };
+        for text in ["\u{feff}{\"a\":1}", r#"{"a": NaN}"#, r#"{"a":[[-Infinity]]}"#, r#"{"a":1,"itls":[[-Infinity]]}"#] {
+            assert_eq!(open(text.as_bytes(), None), Ok(1), "{text}");
+            assert_eq!(open(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)), None), Ok(1), "{text}");
+        }
+        for text in ["{}\n{}\n", "\u{feff}time,target\n"] {
+            let error = open(text.as_bytes(), Some(MENDING_LIMIT + 1)).unwrap_err();
+            assert!(error.starts_with("is not a benchmark's result file"), "{error}");
+        }
+    }
 
     #[test]
     fn pythons_numbers_are_mended_but_not_inside_texts() {

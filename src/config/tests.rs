@@ -79,6 +79,10 @@ fn each_mistake_is_named_with_its_place() {
             "[probes.p]\ntimeout = 60",
             "c.toml:4: probes.p.timeout: \"60\" is not a duration; write it with a unit, such as 500ms, 30s or 5m",
         ),
+        (
+            &format!("[workloads.w]\nprompt = '{}'", "x".repeat((1 << 20) + 1)),
+            "c.toml:4: workloads.w.prompt: it is over the limit of 1024 KiB; shorten it",
+        ),
         ("[workloads.w]\nkind = \"json\"", "c.toml:3: workloads.w: a json workload needs schema or schema_file"),
         ("[workloads.w]\nkind = \"text\"\nregex = \"a\"", "c.toml:3: workloads.w: a text workload takes no regex"),
         (

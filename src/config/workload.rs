@@ -8,7 +8,7 @@ use super::error::Key;
 use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::validate;
-use crate::model::{Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, parse_json};
+use crate::model::{Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, check_text_size, parse_json};
 use crate::workload::{builtin, default_prompt, read_schema, traffic};
 
 const USUAL_TOKENS: u32 = 256;
@@ -157,6 +157,7 @@ impl<'a> Given<'a> {
                 Self { text, at: at.field(&file_key), file: Some(file) }
             }
         };
+        check_text_size("it", given.text.len()).map_err(|cause| given.invalid(&cause))?;
         if given.text.trim().is_empty() { Err(given.invalid("it is empty")) } else { Ok(Some(given)) }
     }
 

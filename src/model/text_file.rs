@@ -13,13 +13,18 @@ pub struct FileError {
 /// Reads UTF-8 or UTF-16, with or without a byte-order mark, and turns every line end into `\n`.
 pub fn read_text_file(path: &Path, limit_bytes: u64) -> Result<String, FileError> {
     let fail = |cause: String| FileError { path: path.to_owned(), cause };
+    let unreadable = |error| fail(format!("cannot be read: {error}"));
+    let within_limit = |bytes: u64| match limit_bytes {
+        _ if bytes <= limit_bytes => Ok(()),
+        ..=0x10_0000 => Err(fail(format!("is larger than the limit of {} KiB", limit_bytes >> 10))),
+        _ => Err(fail(format!("is larger than the limit of {} MiB", limit_bytes >> 20))),
+    };
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    within_limit(file.metadata().map_err(unreadable)?.len())?;
+    // A pipe states no length.
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes))
-        .map_err(|error| fail(format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 > limit_bytes {
-        return Err(fail(format!("is larger than the limit of {} KiB", limit_bytes / 1024)));
-    }
+    file.take(limit_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    within_limit(bytes.len() as u64)?;
     decode(&bytes).map_err(fail)
 }
 
@@ -42,6 +47,13 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_over_the_limit_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len((256 << 20) + 1).unwrap();
+        assert_eq!(read_text_file(file.path(), 256 << 20).unwrap_err().cause, "is larger than the limit of 256 MiB");
+    }
 
     #[test]
     fn every_common_encoding_gives_the_same_text() {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::values;
 use crate::bench::{Dataset, Load, Shaping};
-use crate::model::AudioFormat;
+use crate::model::{AudioFormat, MAX_TOKENS};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -30,7 +30,7 @@ pub struct DatasetFlags {
     #[arg(long, default_value = "json_schema", value_name = "TYPE")]
     structure_type: StructureType,
     /// The token limit [default: 128 for the datasets of vLLM's script, else each request's own]
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000_000), value_name = "TOKENS")]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_TOKENS)), value_name = "TOKENS")]
     output_len: Option<u32>,
     /// Random words, the same for all, to put before each prompt
     #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=2_000_000), value_name = "WORDS")]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::Entry;
-use crate::model::{Ask, AudioFormat, Constraint, MAX_NESTING, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool};
+use crate::model::{Ask, AudioFormat, Constraint, MAX_NESTING, MAX_TOKENS, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool, check_text_size};
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
 /// The target decides these, or they belong to the file and not to the request.
@@ -95,7 +95,9 @@ fn seconds(value: &Value) -> Option<f64> {
 
 fn ask(mut fields: Fields) -> Result<Ask, String> {
     fields.take(&DROPPED);
-    let prompt = match fields.take(&["messages", "prompt"]) {
+    let prompt = fields.take(&["messages", "prompt"]);
+    check_text_size("the prompt", prompt.as_ref().map_or(0, |prompt| text_of(prompt).len()))?;
+    let prompt = match prompt {
         Some(Value::String(text)) if !text.trim().is_empty() => Prompt::Text(text.into()),
         Some(Value::Array(messages)) if !messages.is_empty() && messages.iter().all(|m| m["role"].is_string()) => {
             Prompt::Messages(messages.into())
@@ -106,8 +108,8 @@ fn ask(mut fields: Fields) -> Result<Ask, String> {
     let max_tokens = match fields.take(&["max_completion_tokens", "max_tokens"]) {
         None => DEFAULT_MAX_TOKENS,
         Some(limit) => number(&limit)
-            .filter(|limit| limit.fract() == 0.0 && (1.0..=1e7).contains(limit))
-            .ok_or("max_tokens must be a whole number from 1 to 10000000")? as u32,
+            .filter(|limit| limit.fract() == 0.0 && (1.0..=f64::from(MAX_TOKENS)).contains(limit))
+            .ok_or_else(|| format!("max_tokens must be a whole number from 1 to {MAX_TOKENS}"))? as u32,
     };
     // The OpenAI SDK's way to pass a server's own fields.
     if let Some(extra) = fields.take(&["extra_body"]) {
@@ -126,6 +128,7 @@ fn speech(mut fields: Fields) -> Result<Ask, String> {
     let (Some(Value::String(text)), Some(voice)) = (fields.take(&["input"]), fields.take(&["voice"])) else {
         return Err("has no `prompt` or `messages` (nor `input` and `voice`, for speech)".into());
     };
+    check_text_size("the input", text.len())?;
     let format = fields.take(&["response_format"]).map_or(Ok(AudioFormat::Wav), |format| text_of(&format).parse());
     let format = format.map_err(|cause| format!("response_format: {cause}"))?;
     Ok(Ask::Speech(SpeechAsk { text: text.into(), voice: Some(text_of(&voice)), format, sample_rate: None }))

@@ -45,6 +45,8 @@ fn a_bad_line_is_named_by_its_number() {
         (r#"{"prompt":"p","regex":"a","choice":["a"]}"#, "has two constraints, regex and choice"),
         (r#"{"prompt":"p","weight":-1}"#, "weight must be"),
         (r#"{"prompt":"p","max_tokens":0}"#, "max_tokens must be"),
+        (r#"{"prompt":"p","max_tokens":131073}"#, "max_tokens must be"),
+        (&format!(r#"{{"prompt":"{}"}}"#, "x".repeat((1 << 20) + 1)), "the prompt is over the limit"),
         (r#"{"prompt":"p","timestamp":"soon"}"#, "timestamp must be"),
         (&format!("{{\"prompt\":{}{}}}", "[".repeat(9999), "]".repeat(9999)), "it is nested over 100 levels"),
         (r#"{"prompt":"p","weight":NaN}"#, "NaN and Infinity"),

@@ -301,3 +301,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_reference_to_any_place_is_metered() {
+    for (home, last) in [("components", Violated), ("default", Violated), ("const", Unchecked)] {
+        let doubling = |levels: usize| {
+            let link = |n: usize| format!("#/x/{home}/d{n}");
+            let level = |n| json!({ "anyOf": [{ "$ref": link(n + 1) }, { "$ref": link(n + 1), "minLength": 0 }] });
+            let mut parts = serde_json::Map::from_iter((0..levels).map(|n| (format!("d{n}"), level(n))));
+            parts.insert(format!("d{levels}"), json!({ "type": "integer" }));
+            schema(json!({ "$ref": link(0), "x": { home: parts } }))
+        };
+        assert_eq!(verdict(&doubling(2), "\"a\"", Stop).conformance, last, "{home}");
+        assert_eq!(verdict(&doubling(40), "\"a\"", Stop).conformance, Unchecked, "{home}");
+    }
+}

@@ -16,24 +16,8 @@ const STACK_PER_LEVEL: usize = 8 << 10;
 const LEVELS_ON_ANY_THREAD: usize = 128;
 const MAX_LEVELS: usize = 30_000;
 
-/// Keywords whose value is a subschema or a list of them.
-const HOLDS_SCHEMAS: [&str; 15] = [
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "then",
-    "else",
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "contains",
-    "unevaluatedItems",
-    "additionalProperties",
-    "propertyNames",
-    "unevaluatedProperties",
-];
+/// Keywords whose value would mean something else with one more key.
+const HOLDS_DATA: [&str; 4] = ["const", "enum", "dependentRequired", "$vocabulary"];
 /// Keywords whose value maps names to subschemas.
 const NAMES_SCHEMAS: [&str; 6] =
     ["properties", "patternProperties", "dependencies", "dependentSchemas", "$defs", "definitions"];
@@ -74,21 +58,46 @@ impl<'i> Keyword<'i> for Meter {
     }
 }
 
-/// Puts the keyword in every subschema.
+/// Puts the keyword in every subschema. A `$ref` can make one of any object, so unknown keywords are entered too.
 pub(super) fn install(schema: &mut Value) {
     match schema {
         Value::Array(schemas) => schemas.iter_mut().for_each(install),
         Value::Object(keywords) => {
-            for (keyword, value) in keywords.iter_mut() {
-                if HOLDS_SCHEMAS.contains(&keyword.as_str()) {
-                    install(value);
-                } else if let (true, Value::Object(named)) = (NAMES_SCHEMAS.contains(&keyword.as_str()), value) {
-                    named.values_mut().for_each(install);
+            for (keyword, value) in keywords.iter_mut().filter(|(key, _)| !HOLDS_DATA.contains(&key.as_str())) {
+                match value {
+                    Value::Object(named) if NAMES_SCHEMAS.contains(&keyword.as_str()) => {
+                        named.values_mut().for_each(install);
+                    }
+                    value => install(value),
                 }
             }
             keywords.insert(KEYWORD.into(), true.into());
         }
         _ => {}
+    }
+}
+
+/// Whether a reference in `part` leads to an object that [`install`] had to leave alone.
+pub(super) fn is_escaped(part: &Value, root: &Value) -> bool {
+    let escapes = |reference: &str| {
+        let Some((_, pointer)) = reference.split_once('#') else { return false };
+        let pointer = percent_encoding::percent_decode_str(pointer).decode_utf8_lossy();
+        match root.pointer(&pointer) {
+            Some(target) => target.is_object() && target.get(KEYWORD).is_none(),
+            // It starts at an embedded resource.
+            None => {
+                pointer.split('/').any(|step| HOLDS_DATA.contains(&step))
+                    || pointer.rsplit_once('/').is_some_and(|(_, last)| NAMES_SCHEMAS.contains(&last))
+            }
+        }
+    };
+    match part {
+        Value::Array(items) => items.iter().any(|item| is_escaped(item, root)),
+        Value::Object(map) => {
+            ["$ref", "$dynamicRef"].iter().filter_map(|&keyword| map.get(keyword)?.as_str()).any(escapes)
+                || map.values().any(|value| is_escaped(value, root))
+        }
+        _ => false,
     }
 }
 

@@ -31,6 +31,9 @@ impl Schema {
         }
         let mut source = schema.clone();
         meter::install(&mut source);
+        if meter::is_escaped(&source, &source) {
+            return Err(Refusal::Uncheckable("the schema has a $ref to a value that is not a subschema".into()));
+        }
         let named = Some(Draft::default().detect(schema)).filter(|&draft| draft != Draft::Unknown);
         if let (None, Some(keywords)) = (named, source.as_object_mut()) {
             keywords.shift_remove("$schema"); // Servers do not fetch a meta-schema either.

@@ -316,3 +316,17 @@ fn a_reference_to_any_place_is_metered() {
         assert_eq!(verdict(&doubling(40), "\"a\"", Stop).conformance, Unchecked, "{home}");
     }
 }
+
+#[test]
+fn the_patterns_of_a_schema_share_one_budget() {
+    for (count, start, want) in [
+        (50, r"^[a-z]{1,60}", Violated),
+        (3000, r"^(\p{L}{1,60}){1,3}", Unchecked),
+        (3000, r"^(?=a)(\p{L}{1,60}){1,3}", Unchecked),
+        (3000, r"^(\p{L}{1,60})\1-", Unchecked),
+    ] {
+        let property = |n| (format!("p{n}"), json!({ "pattern": format!("{start}{n}$") }));
+        let many = schema(json!({ "properties": serde_json::Map::from_iter((0..count).map(property)) }));
+        assert_eq!(verdict(&many, r#"{"p0": "?"}"#, Stop).conformance, want, "{start}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod fault;
 mod meter;
+mod patterns;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ReferencingError, ValidationError, Validator};
@@ -28,6 +29,9 @@ impl Schema {
         within_size("schema", size(schema, 0)?, MAX_TEXT_BYTES)?;
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Refusal::Invalid(r#"the schema must be a JSON object, such as {"type": "object"}"#.into()));
+        }
+        if !patterns::are_affordable(schema) {
+            return Err(Refusal::Uncheckable("the schema's patterns are too many or too large to check".into()));
         }
         let mut source = schema.clone();
         meter::install(&mut source);

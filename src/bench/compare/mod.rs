@@ -110,15 +110,16 @@ fn judge(figure: Figure, change: &Change, margin: f64) -> Option<Verdict> {
     })
 }
 
-/// Any loss decides. "Same" needs every timing to be known well enough.
+/// Any loss decides. "Better" and "same" need every timing to be known well enough.
 fn overall(rows: &[Row]) -> Verdict {
     let any = |verdict| rows.iter().any(|row| row.verdict == Some(verdict));
     let timings = || rows.iter().filter(|row| matches!(row.figure, Figure::Mean(_)));
+    let known = timings().all(|row| row.verdict != Some(Verdict::TooLittleData));
     if any(Verdict::Worse) {
         Verdict::Worse
-    } else if any(Verdict::Better) {
+    } else if known && any(Verdict::Better) {
         Verdict::Better
-    } else if timings().count() > 0 && timings().all(|row| row.verdict == Some(Verdict::Same)) {
+    } else if known && timings().count() > 0 {
         Verdict::Same
     } else {
         Verdict::TooLittleData

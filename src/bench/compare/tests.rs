@@ -91,3 +91,16 @@ fn a_verdict_needs_both_certainty_and_size() {
         assert_eq!(judge(Figure::Mean(Timing::Tpot), &change, MARGIN), Some(want));
     }
 }
+
+#[test]
+fn one_better_timing_does_not_vouch_for_an_unknown_one() {
+    for (spread, want) in [(0.01, Verdict::Better), (0.3, Verdict::TooLittleData)] {
+        let change = |change: f64, spread: f64| {
+            let interval = Some(Interval { low: change - spread, high: change + spread });
+            Change { old: 1.0, new: 1.0 + change, change, interval }
+        };
+        let changes =
+            vec![(Figure::Mean(Timing::Ttft), change(-0.2, 0.01)), (Figure::Mean(Timing::Tpot), change(0.0, spread))];
+        assert_eq!(Comparison::new(Default::default(), changes, Default::default(), MARGIN).verdict, want);
+    }
+}

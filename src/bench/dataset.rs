@@ -7,7 +7,7 @@ use rand::prelude::*;
 use serde_json::{Map, Value};
 
 use crate::conformance::validate;
-use crate::model::{Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, read_text_file};
+use crate::model::{Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, read_text_file, stable_hash};
 use crate::workload::traffic::{self, Entry};
 use crate::workload::{BUILTIN, builtin, default_prompt, read_schema};
 
@@ -116,6 +116,14 @@ impl Dataset {
     pub fn output_len(&self) -> Option<u32> {
         let limit = |entry: &Entry| if let Ask::Text(text) = &entry.ask { Some(text.max_tokens) } else { None };
         self.entries.iter().filter_map(limit).max()
+    }
+
+    /// Of all that is sent, and how often or when; not of the file's name or layout.
+    pub fn digest(&self) -> String {
+        self.entries.iter().fold(String::new(), |digest, Entry { ask, weight, timestamp, .. }| {
+            let entry = serde_json::to_string(&(ask, weight, timestamp)).unwrap_or_default();
+            format!("{:016x}", stable_hash(&[&digest, &entry]))
+        })
     }
 
     /// Names an entry in a message.

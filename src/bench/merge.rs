@@ -33,6 +33,7 @@ pub fn merge(first: &Path, others: &[PathBuf], mut writer: Option<&mut ResultWri
         }
         last_start = last_start.max(part.measured.started);
         run.measured.merge(&part.measured);
+        run.settings.requests_digest = run.settings.requests_digest.or(part.settings.requests_digest);
         run.shards.extend(part.shards);
     }
     let spread = (last_start - run.measured.started).as_seconds_f64();
@@ -47,11 +48,15 @@ pub fn merge(first: &Path, others: &[PathBuf], mut writer: Option<&mut ResultWri
 fn misfit(whole: &Run, part: &Run) -> Option<String> {
     let (ours, theirs) = (&whole.settings, &part.settings);
     let count = |run: &Run| run.shards.first().map(|shard| shard.of);
+    let digests = ours.requests_digest.as_ref().zip(theirs.requests_digest.as_ref());
     let differences = [
         ("model", whole.server.model != part.server.model),
+        ("backend", whole.server.backend != part.server.backend),
+        ("route", whole.server.api != part.server.api),
         ("dataset", ours.dataset != theirs.dataset),
         ("--output-len", ours.output_len != theirs.output_len),
         ("load or seed", ours.load != theirs.load),
+        ("prompt, constraint or traffic", digests.is_some_and(|(ours, theirs)| ours != theirs)),
         ("--goodput", ours.goodput != theirs.goodput),
         ("number of shards", count(whole) != count(part)),
     ];

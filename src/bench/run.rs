@@ -25,6 +25,9 @@ pub struct Settings {
     pub backend: String,
     pub tokenizer: Option<String>,
     pub dataset: String,
+    /// Equal for runs that draw on the same requests. Older files have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests_digest: Option<String>,
     pub output_len: Option<u32>,
     pub load: Load,
     pub goodput: Limits,

@@ -184,6 +184,7 @@ impl Flags {
             backend: self.server.access.backend.clone().unwrap_or_else(|| session.server().backend),
             tokenizer: self.tokenizer.clone(),
             dataset: dataset.name.clone(),
+            requests_digest: Some(dataset.digest()),
             output_len: dataset.output_len(),
             load,
             goodput: Limits(self.results.goodput.iter().copied().collect()),

@@ -205,3 +205,24 @@ fn four_merged_shards_give_the_quantiles_of_their_pooled_samples() {
     assert!(run_in(folder.path(), "merge 0 1 1").exits(2).stderr.contains("shard 1/4 is given twice"));
     assert!(run_in(folder.path(), "merge 0 1").exits(0).stderr.contains("only 2 of 4 shards"));
 }
+
+#[test]
+fn runs_of_other_requests_do_not_merge_and_compare_with_a_warning() {
+    let (server, folder) = (simulator(""), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("s.json"), r#"{"type":"boolean"}"#).unwrap();
+    let shard = |index: u32, flags: &str| {
+        let load = format!("--num-prompts 2 --output-len 4 --shard {index}/2 --result-filename {index} {flags}");
+        run_in(folder.path(), &format!("bench --base-url {} {load}", server.url)).exits(0);
+    };
+    shard(0, "");
+    for (flags, what) in [
+        ("--json-schema-path s.json", "constraint"),
+        ("--structure-type json_object", "constraint"),
+        ("--backend sglang", "backend"),
+    ] {
+        shard(1, flags);
+        assert!(run_in(folder.path(), "merge 0 1").exits(2).stderr.contains(what), "{flags}");
+        let warnings = run_in(folder.path(), "compare 0 1 --format json").json()["warnings"].to_string();
+        assert!(warnings.contains(what), "{flags}: {warnings}");
+    }
+}

@@ -13,7 +13,7 @@ use crate::stats::{Blocks, Change, Estimate};
 const FEWEST_STRETCHES: f64 = 4.0;
 const MOST_STRETCHES: f64 = 16.0;
 /// Where these differ, the runs did not ask the same of their servers.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
     "/model_id",
     "/request_rate",
     "/burstiness",
@@ -21,6 +21,7 @@ const SETTINGS: [&str; 8] = [
     "/run/settings/dataset",
     "/run/settings/output_len",
     "/run/settings/load/structured_share",
+    "/run/server/backend",
     "/run/server/api",
 ];
 
@@ -143,5 +144,7 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<String> {
         (!same)
             .then(|| format!("the runs differ in {}: {old} and {new}", pointer.rsplit('/').next().unwrap_or(pointer)))
     };
-    SETTINGS.into_iter().filter_map(difference).collect()
+    let requests = difference("/run/settings/requests_digest")
+        .map(|_| "the runs differ in their requests: a prompt, a constraint or the traffic".to_owned());
+    SETTINGS.into_iter().filter_map(difference).chain(requests).collect()
 }

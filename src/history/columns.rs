@@ -177,6 +177,18 @@ fn overhead(round: &mut Round) -> &mut Overhead {
     round.overhead.get_or_insert(Overhead { ratio: f64::NAN, per_token: Seconds(f64::NAN) })
 }
 
+/// For a name in a file of rounds. The error follows the name in a sentence.
+pub fn check_name(name: &str) -> Result<(), String> {
+    const LONGEST: usize = 512;
+    if name.len() > LONGEST {
+        return Err(format!("is longer than the limit of {LONGEST} bytes"));
+    }
+    if name.contains(char::is_control) {
+        return Err("holds a control character, such as a tab, a line break or a colour code; remove it".into());
+    }
+    Ok(())
+}
+
 /// Works out the overhead from the two speeds, where a row did not give the whole of it.
 pub fn complete_overhead(round: &mut Round) {
     if round.overhead.is_none_or(|given| given.ratio.is_nan() || given.per_token.0.is_nan()) {

@@ -8,7 +8,7 @@ use std::path::Path;
 use chrono::{DateTime, Utc};
 use rusqlite::{Connection, params};
 
-use super::columns::{Access, COLUMNS};
+use super::columns::{Access, COLUMNS, check_name};
 use super::csv::{Reader, Times};
 use super::text::Text;
 use super::{Error, database, json, rows};
@@ -148,6 +148,10 @@ impl<'a> Importer<'a> {
 impl json::Sink for Importer<'_> {
     fn round(&mut self, round: Round) -> Result<(), String> {
         check_time(round.time)?;
+        let Series { target, workload, probe, replica, .. } = &round.series;
+        for name in [&**target, &**workload, &**probe, &**replica] {
+            check_name(name).map_err(|cause| format!("a name {cause}"))?;
+        }
         for column in COLUMNS {
             if let Access::Number(range, get, _) = column.access
                 && let Some(number) = get(&round)

@@ -2,6 +2,7 @@
 
 mod cells;
 mod header;
+mod lookalikes;
 mod reader;
 #[cfg(test)]
 mod tests;

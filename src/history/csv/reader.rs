@@ -11,12 +11,12 @@ use csv::StringRecord;
 use super::Times;
 use super::cells::{self, Numbers};
 use super::header::{Header, plain_name};
-use crate::history::columns::{Access, complete_overhead};
+use super::lookalikes::Lookalikes;
+use crate::history::columns::{Access, check_name, complete_overhead};
 use crate::history::text::Text;
 use crate::model::{FileError, Kind, Round, Series};
 
 const LONGEST_ROW: usize = 1 << 20;
-const LONGEST_NAME: usize = 512;
 const MOST_SERIES: usize = 100_000;
 /// How many rows are read ahead to learn a series' kind.
 const LOOK_AHEAD: usize = 2000;
@@ -27,6 +27,7 @@ pub struct Reader {
     rows: csv::Reader<Text>,
     row: StringRecord,
     parser: Parser,
+    lookalikes: Lookalikes,
     /// Rounds not yet given out, each with its place in `Parser::series`.
     ahead: VecDeque<(usize, Round)>,
     error: Option<String>,
@@ -52,6 +53,7 @@ impl Reader {
                 .from_reader(text),
             row: StringRecord::new(),
             parser: Parser::new(header),
+            lookalikes: Lookalikes::default(),
             ahead: VecDeque::new(),
             error: None,
             ended: false,
@@ -75,7 +77,11 @@ impl Reader {
         })?;
         if !self.ended {
             let line = || first.max(last.saturating_sub(self.row.as_slice().matches('\n').count() as u64));
+            let known = self.parser.series.len();
             let parsed = self.parser.parse(&self.row).map_err(|fault| format!("line {}{fault}", line()))?;
+            if let Some(new) = self.parser.series.get(known) {
+                self.lookalikes.note(&new.series, line());
+            }
             self.ahead.extend(parsed);
         }
         Ok(())
@@ -204,8 +210,8 @@ impl Parser {
         if let Some(n) = names.iter().take(2).position(|name| name.is_empty()) {
             return Err(fault(n, "is empty, but every row needs a name here"));
         }
-        if let Some(n) = names.iter().position(|name| name.len() > LONGEST_NAME) {
-            return Err(fault(n, &format!("is longer than the limit of {LONGEST_NAME} bytes")));
+        for (n, name) in names.iter().enumerate() {
+            check_name(name).map_err(|cause| fault(n, &cause))?;
         }
         if self.series.len() >= MOST_SERIES {
             return Err(format!(": the file has more series than the limit of {MOST_SERIES}"));

@@ -56,6 +56,7 @@ fn a_bad_row_is_named_by_line_column_and_cause() {
         ("2026-04-01,a,b,1,0,,,", "line 5, column constrained_tokens_per_second: \"0\" is not a speed"),
         ("2026-04-01,a,b,1,1,inf,,", "line 5, column control_ttft_seconds: \"inf\" is too large"),
         ("2026-04-01,,b,1,1,,,", "line 5, column target: \"\" is empty"),
+        ("2026-04-01,a\tb,b,1,1,,,", "line 5, column target: \"a\\tb\" holds a control character"),
         ("2026-03-01,a,b,1,1,,,", "line 5, column time: \"2026-03-01\" is before"),
         ("04/05/2026,a,b,1,1,,,", "line 5, column time: \"04/05/2026\" may have the day or the month first"),
         ("2026-04-01,a,b,1,5,1,5,,,3", "line 5: the row has 10 cells"),

@@ -105,10 +105,12 @@ fn named<T>(text: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<(St
 }
 
 fn overhead(text: &str) -> Result<Overhead, String> {
-    let one = |text| {
+    let one = |text: &str| {
+        // A bare -5 more likely means -5% than -500%.
+        let meant = |ratio: &f64| *ratio > -1.0 || text.contains('%');
         values::ratio(text)
-            .filter(|ratio| (-10.0..1.0).contains(ratio))
-            .ok_or("must be below 100%, written as 15% or 0.15")
+            .filter(|ratio| (-10.0..1.0).contains(ratio) && meant(ratio))
+            .ok_or("must be below 100%, written as 15% or 0.15; a gain is written as -5% or -0.05")
     };
     let Some((from, to)) = text.split_once("..") else { return Ok((one(text)?, None)) };
     let (from, to) = (one(from)?, one(to)?);

@@ -98,3 +98,12 @@ fn capacity_works_from_flags_alone() {
     assert!(ended.stdout.contains("GPUs needed: 1266 (1235 to 1299)") && ended.stdout.contains("388360"), "{ended:?}");
     assert!(run_in(fixtures(), "capacity --gpus 1 --mix flat=1").exits(2).stderr.contains("flat has no overhead"));
 }
+
+#[test]
+fn a_negative_overhead_without_a_percent_sign_must_be_a_share() {
+    let plan = |overhead| run_in(fixtures(), &format!("capacity --gpus 105 --mix flat=1 --overhead flat={overhead}"));
+    for unclear in ["-5", "-1", "-5..3%"] {
+        assert!(plan(unclear).exits(2).stderr.contains("-5% or -0.05"), "{unclear}");
+    }
+    assert_eq!(plan("-5%").exits(0).stdout, plan("-0.05").exits(0).stdout);
+}

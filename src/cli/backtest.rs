@@ -12,6 +12,7 @@ use super::output::Format;
 use crate::detect::Detector;
 use crate::history::csv::Reader;
 use crate::model::{DetectorOptions, Event, EventState, Finding, Kind, Sensitivity, Series, Signal};
+use crate::report::counted;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -34,7 +35,7 @@ fn share(text: &str) -> Result<f64, String> {
 
 #[derive(Default, Serialize)]
 struct Report {
-    rounds: u64,
+    rounds: usize,
     series: usize,
     /// Those that ended with no baseline, whose silence means nothing.
     series_learning: usize,
@@ -116,7 +117,7 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "{} to {end}, {urgency}:", moment(*time))?;
         writeln!(out, "  {}\n  {}\n", printable(&finding.summary), printable(&finding.advice))?;
     }
-    let regressions = report.events.iter().filter(|event| event.state == EventState::Regressed).count() as u64;
+    let regressions = report.events.iter().filter(|event| event.state == EventState::Regressed).count();
     let (regressions, rounds) = (counted(regressions, "regression"), counted(report.rounds, "round"));
     writeln!(out, "{regressions} in {rounds} of {} series.", report.series)?;
     if report.series_learning > 0 {
@@ -127,10 +128,6 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 fn moment(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Names come from the file, and must not steer the terminal.

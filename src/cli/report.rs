@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use chrono::Utc;
 
-use super::history::{Period, StateDir, replace};
+use super::history_flags::{Period, StateDir};
+use super::replace::replace;
 use super::{Exit, output};
 use crate::history::{self, Archive, Query};
 use crate::report::{Digest, history_page};

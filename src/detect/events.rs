@@ -93,5 +93,5 @@ pub fn resolved(series: &Series, time: DateTime<Utc>, cause: Cause, since: DateT
 }
 
 fn place(series: &Series) -> String {
-    super::wording::place(&series.target, &series.replica)
+    crate::model::place(&series.target, &series.replica)
 }

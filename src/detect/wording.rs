@@ -6,7 +6,7 @@ use super::load::Requests;
 use super::replica::Version;
 use super::track::Track;
 use super::watch::Watch;
-use crate::model::{Cause, Finding, ReplicaName, Seconds, TargetName, TokensPerSecond, VersionChange, WorkloadName};
+use crate::model::{Cause, Finding, ReplicaName, Seconds, Signal, TargetName, VersionChange, WorkloadName, place};
 
 /// A version change this near the onset, or within ten rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
@@ -20,10 +20,6 @@ pub fn subject(gauge: Gauge) -> &'static str {
         Gauge::Rtf => "speech",
         Gauge::Compile => "compiling a new constraint",
     }
-}
-
-pub fn place(target: &TargetName, replica: &ReplicaName) -> String {
-    if replica.is_empty() { target.to_string() } else { format!("{target} ({replica})") }
 }
 
 pub fn percent(share: f64) -> String {
@@ -44,17 +40,13 @@ pub fn regression(track: &Track, gauge: Gauge) -> String {
 
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.
 pub fn figures(track: &Track, gauge: Gauge) -> String {
-    let show = |value: f64| match gauge {
-        Gauge::Overhead => percent(value),
-        Gauge::Decode => TokensPerSecond(value).to_string(),
-        Gauge::Rtf => format!("{value:.3}"),
-        Gauge::Ttft | Gauge::TtftGap | Gauge::Compile => Seconds(value).to_string(),
+    let (name, like) = match gauge {
+        Gauge::Overhead => ("overhead ", Signal::Overhead),
+        Gauge::Decode => ("", Signal::Decode),
+        Gauge::Rtf => ("RTF ", Signal::Rtf),
+        Gauge::Ttft | Gauge::TtftGap | Gauge::Compile => ("", Signal::Ttft),
     };
-    let name = match gauge {
-        Gauge::Overhead => "overhead ",
-        Gauge::Rtf => "RTF ",
-        _ => "",
-    };
+    let show = |value| like.in_unit(value, percent);
     match track.figures(gauge) {
         (Some(baseline), Some(level)) => format!(" ({name}{}, normally {})", show(level), show(baseline)),
         _ => String::new(),

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeName, ReplicaName, TargetName, WorkloadName, spelled_enum};
+use super::{ProbeName, ReplicaName, Seconds, TargetName, TokensPerSecond, WorkloadName, spelled_enum};
 
 spelled_enum! {
     /// A figure of a series that is watched for regressions.
@@ -15,6 +15,18 @@ spelled_enum! {
         /// The time to the first token or audio.
         Ttft = "ttft",
         Rtf = "rtf",
+    }
+}
+
+impl Signal {
+    /// A baseline or level with its unit. `percent` writes a share, since a table has more digits than a sentence.
+    pub fn in_unit(self, value: f64, percent: fn(f64) -> String) -> String {
+        match self {
+            Self::Overhead => percent(value),
+            Self::Decode => TokensPerSecond(value).to_string(),
+            Self::Ttft => Seconds(value).to_string(),
+            Self::Rtf => format!("{value:.3}"),
+        }
     }
 }
 

@@ -56,12 +56,13 @@ pub struct Series {
 
 impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on {}", self.workload, self.target)?;
-        if !self.replica.is_empty() {
-            write!(f, " ({})", self.replica)?;
-        }
-        Ok(())
+        write!(f, "{} on {}", self.workload, place(&self.target, &self.replica))
     }
+}
+
+/// A target as people read it, with its replica if it has one.
+pub fn place(target: &str, replica: &str) -> String {
+    if replica.is_empty() { target.to_owned() } else { format!("{target} ({replica})") }
 }
 
 /// A hash that is the same in every release and on every machine, so it can be stored and shared.

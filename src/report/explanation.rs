@@ -3,9 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::{figure, percent, table};
-use crate::model::{
-    Evidence, Finding, Seconds, SeriesStatus, Signal, SignalStatus, Status, TargetStatus, TokensPerSecond,
-};
+use crate::model::{Evidence, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
 
 pub fn explanation(status: &Status) -> String {
     let mut parts = Vec::new();
@@ -33,11 +31,7 @@ pub fn explanation(status: &Status) -> String {
 }
 
 fn name(target: &TargetStatus) -> String {
-    if target.replica.is_empty() {
-        target.target.to_string()
-    } else {
-        format!("{} ({})", target.target, target.replica)
-    }
+    place(&target.target, &target.replica)
 }
 
 fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
@@ -66,7 +60,7 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
             (_, true) => "learning",
             _ => "normal",
         };
-        let value = |value: Option<f64>| figure(value.map(|value| in_unit(status.signal, value)));
+        let value = |value: Option<f64>| figure(value.map(|value| status.signal.in_unit(value, percent)));
         row([
             status.signal.to_string(),
             format!("{state}{skipped}"),
@@ -76,15 +70,6 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
         ])
     };
     series.signals.iter().map(of_signal).collect()
-}
-
-fn in_unit(signal: Signal, value: f64) -> String {
-    match signal {
-        Signal::Overhead => percent(value),
-        Signal::Decode => TokensPerSecond(value).to_string(),
-        Signal::Ttft => Seconds(value).to_string(),
-        Signal::Rtf => format!("{value:.3}"),
-    }
 }
 
 fn failure(evidence: &Evidence) -> String {

@@ -13,7 +13,7 @@ pub use chart::{Chart, Colour, Line, Mark, Point, Rule, XAxis};
 pub use digest::Digest;
 pub use html::document;
 pub use page::{SCRIPT, charted, history_page, status_page};
-pub use table::{figure, percent, table};
+pub use table::{counted, figure, percent, table};
 
 mod explanation;
 mod probe;

@@ -25,3 +25,8 @@ pub fn figure(value: Option<impl Display>) -> String {
 pub fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
+
+/// Such as `1 round` or `2 rounds`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

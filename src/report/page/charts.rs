@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::view::{Onset, SeriesView};
-use crate::model::{Arm, Kind, Seconds, Series, Signal, TokensPerSecond};
+use crate::model::{Arm, Kind, Series, Signal};
 use crate::report::chart::time_x;
 use crate::report::digest::Past;
 use crate::report::trend::Figure;
@@ -31,12 +31,13 @@ pub fn onsets(digest: &Digest, series: &Series) -> impl Iterator<Item = Onset> {
 }
 
 pub fn show(figure: Figure, value: f64) -> String {
-    match figure {
-        Figure::Speed(_) => TokensPerSecond(value).to_string(),
-        Figure::Ttft(_) => Seconds(value).to_string(),
-        Figure::Overhead => percent(value),
-        Figure::Rtf => format!("{value:.3}"),
-    }
+    let like = match figure {
+        Figure::Speed(_) => Signal::Decode,
+        Figure::Ttft(_) => Signal::Ttft,
+        Figure::Overhead => Signal::Overhead,
+        Figure::Rtf => Signal::Rtf,
+    };
+    like.in_unit(value, percent)
 }
 
 /// Those that were measured, each with its name.

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::view::{Note, State, View};
-use super::words;
+use crate::model::place;
 
 pub fn badge(state: State) -> Markup {
     html! { span.badge.(state.tone().class()) { (state.label()) } }
@@ -16,10 +16,10 @@ pub fn name(target: &str, replica: &str, view: &View<'_>) -> Markup {
     html! {
         @if view.now.is_some() && view.replicas.len() > 1 {
             a href={ "?target=" (encode(target)) @if !replica.is_empty() { "&replica=" (encode(replica)) } } {
-                (words::place(target, replica))
+                (place(target, replica))
             }
         } @else {
-            (words::place(target, replica))
+            (place(target, replica))
         }
     }
 }

@@ -96,7 +96,7 @@ fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> Seri
         notes.push(Note::new(Tone::Warn, text));
     }
     notes.extend(unmeasured.map(|why| Note::new(Tone::Warn, format!("No overhead: {}.", why.advice()))));
-    let mut facts = vec![format!("Mean of {}", words::count(found.rounds, "round"))];
+    let mut facts = vec![format!("Mean of {}", crate::report::counted(found.rounds, "round"))];
     facts.extend(charts::figures(series, mean));
 
     // The detector's baselines are not in the history, so the level before the first onset stands for them.

@@ -3,6 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::model::{Cause, Failure, Outcome, Signal};
+use crate::report::counted;
 
 /// Of a text that a server chose, a page shows at most this many characters.
 const LONGEST: usize = 500;
@@ -11,20 +12,12 @@ pub fn clip(text: &str) -> String {
     text.char_indices().nth(LONGEST).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-pub fn place(target: &str, replica: &str) -> String {
-    if replica.is_empty() { target.to_owned() } else { format!("{target} ({replica})") }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Names up to two targets, and counts more.
 pub fn targets<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut names: Vec<_> = names.collect();
     names.sort_unstable();
     names.dedup();
-    if names.len() <= 2 { names.join(" and ") } else { count(names.len(), "target") }
+    if names.len() <= 2 { names.join(" and ") } else { counted(names.len(), "target") }
 }
 
 pub fn date(time: DateTime<Utc>) -> String {

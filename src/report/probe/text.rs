@@ -13,7 +13,7 @@ impl ProbeReport {
 
 impl ProbedServer {
     fn text(&self) -> String {
-        let place = if self.replica.is_empty() { self.url.clone() } else { format!("{} ({})", self.url, self.replica) };
+        let place = crate::model::place(&self.url, &self.replica);
         if let Some(failed) = &self.unreachable {
             return format!("{place}: {}", figure(failed.error.as_ref()));
         }

@@ -1,6 +1,7 @@
 //! Load tests, and the decisions that are made from them.
 
 mod capacity;
+mod checks;
 mod compare;
 mod console;
 mod dataset;

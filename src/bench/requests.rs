@@ -57,7 +57,7 @@ impl<'a> Requests<'a> {
 }
 
 /// Equal constraints of one dataset share their memory, so its address tells them apart.
-fn address(constraint: &Constraint) -> usize {
+pub(super) fn address(constraint: &Constraint) -> usize {
     match constraint {
         Constraint::JsonObject => 0,
         Constraint::Schema(schema) => Arc::as_ptr(schema).addr(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::checks::Checks;
 use super::{Dataset, Error, Load, Measured, Requests};
 use crate::measure::{Answered, Due, Endpoint, Link, NotIdentified, Pattern, Senders};
 use crate::model::{Api, Deadlines, Kind, Method, Sample, Shard, Slo, Target};
@@ -17,6 +18,7 @@ pub type Stop = Arc<AtomicBool>;
 pub struct Session {
     pub endpoint: Endpoint,
     senders: Senders,
+    checks: Checks,
     deadlines: Deadlines,
     stop: Stop,
 }
@@ -58,7 +60,7 @@ impl Session {
         })?;
         let senders = Senders::new(&endpoint).map_err(|error| format!("cannot start sending: {error}"))?;
         // Under load a server may pause a stream for long, which is a result and not a failure.
-        Ok(Self { endpoint, senders, deadlines: Deadlines { total: timeout, stall: timeout }, stop })
+        Ok(Self { endpoint, senders, checks: Checks::default(), deadlines: Deadlines { total: timeout, stall: timeout }, stop })
     }
 
     pub fn server(&self) -> Server {
@@ -163,7 +165,7 @@ impl Session {
             self.senders.open_connections(shard.part_of(at_once.unwrap_or(0)) as usize);
         }
         let mut measured = Measured { started: chrono::Utc::now(), ..Measured::default() };
-        let driven = self.senders.drive(due, pattern, &self.stop, |answered| {
+        let driven = self.senders.drive(due, pattern, &self.stop, |answered, hurried| {
             let Answered { tag: (planned, judge), reply, left, queued, late } = answered;
             measured.seconds = measured.seconds.max((left + reply.elapsed).as_secs_f64());
             if scheduled {
@@ -176,7 +178,7 @@ impl Session {
                 left,
                 kind: entry.ask.kind(),
                 expected: entry.expected.as_deref(),
-                sample: judge.sample_blocking(reply),
+                sample: self.checks.sample(&entry.ask, &judge, reply, hurried),
             };
             measured.record(&finished, slo);
             watch(&finished);

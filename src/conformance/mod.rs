@@ -30,6 +30,8 @@ pub struct Verdict {
     pub detail: Option<String>,
     /// The model wrote whitespace until the token limit.
     pub runaway_whitespace: bool,
+    /// The check used up its limit of work.
+    pub too_costly: bool,
 }
 
 /// A compiled constraint.
@@ -60,6 +62,8 @@ enum Fit {
     Beginning,
     Broken(String),
     Unknown(String),
+    /// The limit of work was reached on this kind of constraint.
+    TooCostly(&'static str),
 }
 
 /// Says what is wrong with a constraint that no server should be sent.
@@ -89,7 +93,9 @@ impl Checker {
         let cut = finish == Finish::Length;
         // The limit can fall inside a character, which the server then replaces.
         let text = if cut { text.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { text };
-        let (conformance, detail) = match self.fit(text, finish) {
+        let fit = self.fit(text, finish);
+        let too_costly = matches!(fit, Fit::TooCostly(_));
+        let (conformance, detail) = match fit {
             _ if cut && text.is_empty() => (Conformance::Truncated, None),
             Fit::Whole => (Conformance::Valid, None),
             Fit::Beginning if cut => (Conformance::Truncated, None),
@@ -100,9 +106,12 @@ impl Checker {
             }
             Fit::Broken(place) => (Conformance::Violated, Some(place)),
             Fit::Unknown(reason) => (Conformance::Unchecked, Some(reason)),
+            Fit::TooCostly(kind) => {
+ (Conformance::Unchecked, Some(format!("the {kind} is too costly to check on this answer")))
+}
         };
         let runaway_whitespace = cut && text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE;
-        Verdict { conformance, detail, runaway_whitespace }
+        Verdict { conformance, detail, runaway_whitespace, too_costly }
     }
 
     fn fit(&self, text: &str, finish: Finish) -> Fit {

@@ -84,7 +84,7 @@ impl Automaton {
     fn fit(&self, text: &str) -> Fit {
         let spare = self.spare.lock().ok().and_then(|mut spare| spare.take());
         let mut cache = spare.unwrap_or_else(|| self.dfa.create_cache());
-        let fit = self.walk(&mut cache, text).unwrap_or_else(|| Fit::Unknown(TOO_COSTLY.into()));
+        let fit = self.walk(&mut cache, text).unwrap_or(Fit::TooCostly("regex"));
         if cache.clear_count() == 0
             && let Ok(mut spare) = self.spare.lock()
         {

@@ -22,6 +22,11 @@ impl Judge {
         Self(Arc::new(Rule { constraint: ask.constraint().cloned(), checker: OnceLock::new() }))
     }
 
+    /// A judge of the same ask that calls its answers unchecked, for this reason, and so takes no time.
+    pub fn excused(&self, reason: &str) -> Self {
+        Self(Arc::new(Rule { constraint: self.0.constraint.clone(), checker: Err(reason.into()).into() }))
+    }
+
     pub fn is_for(&self, ask: &Ask) -> bool {
         self.0.constraint.as_ref() == ask.constraint()
     }
@@ -98,6 +103,7 @@ impl Judge {
                             verdict = check(answer.trim_start());
                         }
                         sample.runaway_whitespace = verdict.runaway_whitespace;
+                        sample.too_costly = verdict.too_costly;
                         (verdict.conformance, verdict.detail)
                     }
                 }

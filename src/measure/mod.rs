@@ -34,7 +34,7 @@ pub use lag::watch_lag;
 pub use link::Link;
 pub use load::LoadReading;
 pub use offer::default_workloads;
-pub use pattern::{Answered, Due, Pattern, arrivals};
+pub use pattern::{Answered, Due, Hurried, Pattern, arrivals};
 pub use round::{Measured, Rounds};
 pub use senders::Senders;
 pub use summary::{is_timed, pace};

@@ -55,6 +55,10 @@ pub struct Answered<T> {
     pub late: Duration,
 }
 
+/// Whether a reply must be collected at once: the load was stopped, or sending would soon wait for the backlog.
+#[derive(Clone, Copy)]
+pub struct Hurried(pub bool);
+
 /// How a load went on the client's side.
 pub struct Driven {
     pub sent: u64,
@@ -70,7 +74,7 @@ impl Senders {
         requests: impl Iterator<Item = Due<T>> + Send,
         pattern: Pattern,
         stop: &AtomicBool,
-        mut collect: impl FnMut(Answered<T>),
+        mut collect: impl FnMut(Answered<T>, Hurried),
     ) -> Driven {
         self.take_held_up();
         let (answers, inbox) = mpsc::channel();
@@ -81,7 +85,8 @@ impl Senders {
             loop {
                 match inbox.try_recv() {
                     Ok(answered) => {
-                        collect(answered);
+                        let piling = gate.counts().uncollected() > MOST_UNCOLLECTED / 2;
+                        collect(answered, Hurried(piling || stop.load(Relaxed)));
                         gate.counts().collected += 1;
                     }
                     Err(TryRecvError::Empty) if !stop.load(Relaxed) => std::thread::sleep(POLL),
@@ -149,7 +154,7 @@ impl Schedule<'_> {
             self.goes_on(self.start.elapsed())?;
             let in_flight = counts.sent - counts.answered;
             let capped = self.pattern.concurrency.is_some_and(|cap| in_flight >= u64::from(cap));
-            if !capped && in_flight < most_streams && counts.answered < counts.collected + MOST_UNCOLLECTED {
+            if !capped && in_flight < most_streams && counts.uncollected() < MOST_UNCOLLECTED {
                 counts.sent += 1;
                 counts.peak = counts.peak.max(in_flight + 1);
                 return Some(Place(self.gate.clone()));
@@ -174,6 +179,12 @@ struct Counts {
     answered: u64,
     collected: u64,
     peak: u64,
+}
+
+impl Counts {
+    fn uncollected(&self) -> u64 {
+        self.answered.saturating_sub(self.collected)
+    }
 }
 
 impl Gate {

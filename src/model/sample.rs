@@ -83,6 +83,9 @@ pub struct Sample {
     pub conformance: Conformance,
     /// Where the answer broke its constraint, or why it could not be checked.
     pub conformance_detail: Option<String>,
+    /// The check used up its limit of work.
+    #[serde(skip)]
+    pub too_costly: bool,
     /// The answer ran away in whitespace.
     pub runaway_whitespace: bool,
     pub finish: Option<Finish>,
@@ -141,6 +144,7 @@ impl Sample {
             began: false,
             conformance: Conformance::Unchecked,
             conformance_detail: None,
+            too_costly: false,
             runaway_whitespace: false,
             finish: None,
             text: None,

@@ -1,7 +1,10 @@
 use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
 
+use crate::scripted::{self, Script, Scripted};
 use crate::support::{Ended, Server, eventually, finish, program};
 
 const TRAFFIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/traffic.jsonl");
@@ -225,4 +228,41 @@ fn runs_of_other_requests_do_not_merge_and_compare_with_a_warning() {
         let warnings = run_in(folder.path(), "compare 0 1 --format json").json()["warnings"].to_string();
         assert!(warnings.contains(what), "{flags}: {warnings}");
     }
+}
+
+fn answering(text: &str) -> Script {
+    Script::events(scripted::at_once(&[&scripted::content(text), &scripted::finish("stop"), scripted::DONE]))
+}
+
+const SCRIPTED_LOAD: &str = "--backend vllm --model m --endpoint /v1/chat/completions --num-warmups 0 --max-concurrency 1";
+
+#[test]
+fn a_stop_does_not_wait_for_a_backlog_of_costly_checks() {
+    let (server, folder) = (Scripted::posts(answering(&"a".repeat(3000))), tempfile::tempdir().unwrap());
+    let line = |n| json!({ "prompt": "p", "grammar": format!("root ::= root root | \"a\" | \"{n}\"") }).to_string();
+    std::fs::write(folder.path().join("t"), String::from_iter((0..999).map(line))).unwrap();
+    let line = format!(
+        "bench --base-url {} {SCRIPTED_LOAD} --dataset-path t --listen 127.0.0.1:0 --result-filename r",
+        server.url
+    );
+    let mut bench = Server::spawn(program(&Vec::from_iter(line.split(' '))).current_dir(folder.path()));
+    eventually("a backlog", || (server.asked().len() > 500).then_some(()));
+    bench.signal(rustix::process::Signal::TERM);
+    assert_eq!(bench.wait(), Some(0));
+    assert!(read(folder.path().join("r"))["conformance"]["unchecked"].as_u64().unwrap() > 400);
+}
+
+#[test]
+fn a_constraint_that_keeps_reaching_its_limit_is_checked_no_more() {
+    let (deep, posts) = ("[".repeat(120) + &"]".repeat(120), AtomicUsize::new(0));
+    let server = Scripted::start(move |asked| {
+        asked.line.starts_with("POST").then(|| answering(if posts.fetch_add(1, SeqCst) % 4 == 0 { "[]" } else { &deep }))
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let schema = json!({ "anyOf": vec![json!({ "not": false }); 300] });
+    std::fs::write(folder.path().join("s"), schema.to_string()).unwrap();
+    let line = format!("bench --base-url {} {SCRIPTED_LOAD} --json-schema-path s --num-prompts 12 --format json", server.url);
+    let ended = run_in(folder.path(), &line).exits(0);
+    assert_eq!(ended.json()["conformance"], json!({ "valid": 1, "unchecked": 11 }));
+    assert_eq!(ended.stderr.matches("too costly to check").count(), 1);
 }

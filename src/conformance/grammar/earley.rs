@@ -54,7 +54,7 @@ pub(super) fn recognise(grammar: &Grammar, text: &str) -> Fit {
     loop {
         let next = chars.next();
         match (chart.work_through(next), next) {
-            (None, _) => return Fit::Unknown("the grammar is too costly to check on this answer".into()),
+            (None, _) => return Fit::TooCostly("grammar"),
             (Some(true), None) => return Fit::Whole,
             (Some(false), None) => return Fit::Beginning,
             _ if chart.scanned.is_empty() => {

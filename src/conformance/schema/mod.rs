@@ -63,7 +63,7 @@ impl Schema {
                 if valid { Some(Fit::Whole) } else { meter::run(VISITS_TO_EXPLAIN, levels, explain) }
             }),
         };
-        fit.unwrap_or_else(|| Fit::Unknown("the schema is too costly to check on this answer".into()))
+        fit.unwrap_or(Fit::TooCostly("schema"))
     }
 }
 

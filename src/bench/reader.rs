@@ -181,7 +181,8 @@ mod tests {
             length.into_iter().for_each(|length| file.as_file().set_len(length).unwrap());
             ResultFile::open(file.path()).map(|file| file.keys.len()).map_err(|error| error.cause)
         };
-        for text in ["\u{feff}{\"a\":1}", r#"{"a": NaN}"#, r#"{"a":[[-Infinity]]}"#, r#"{"a":1,"itls":[[-Infinity]]}"#] {
+        for text in ["\u{feff}{\"a\":1}", r#"{"a": NaN}"#, r#"{"a":[[-Infinity]]}"#, r#"{"a":1,"itls":[[-Infinity]]}"#]
+        {
             assert_eq!(open(text.as_bytes(), None), Ok(1), "{text}");
             assert_eq!(open(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)), None), Ok(1), "{text}");
         }

@@ -60,7 +60,13 @@ impl Session {
         })?;
         let senders = Senders::new(&endpoint).map_err(|error| format!("cannot start sending: {error}"))?;
         // Under load a server may pause a stream for long, which is a result and not a failure.
-        Ok(Self { endpoint, senders, checks: Checks::default(), deadlines: Deadlines { total: timeout, stall: timeout }, stop })
+        Ok(Self {
+            endpoint,
+            senders,
+            checks: Checks::default(),
+            deadlines: Deadlines { total: timeout, stall: timeout },
+            stop,
+        })
     }
 
     pub fn server(&self) -> Server {

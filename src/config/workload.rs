@@ -8,7 +8,10 @@ use super::error::Key;
 use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::validate;
-use crate::model::{Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, check_text_size, parse_json};
+use crate::model::{
+    Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, check_text_size,
+    parse_json,
+};
 use crate::workload::{builtin, default_prompt, read_schema, traffic};
 
 const USUAL_TOKENS: u32 = 256;

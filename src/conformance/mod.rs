@@ -107,8 +107,8 @@ impl Checker {
             Fit::Broken(place) => (Conformance::Violated, Some(place)),
             Fit::Unknown(reason) => (Conformance::Unchecked, Some(reason)),
             Fit::TooCostly(kind) => {
- (Conformance::Unchecked, Some(format!("the {kind} is too costly to check on this answer")))
-}
+                (Conformance::Unchecked, Some(format!("the {kind} is too costly to check on this answer")))
+            }
         };
         let runaway_whitespace = cut && text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE;
         Verdict { conformance, detail, runaway_whitespace, too_costly }

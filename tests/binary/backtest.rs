@@ -87,7 +87,10 @@ fn names_that_look_alike_get_one_warning_with_both_lines() {
     let rows = |other| ["café", other, other].map(|name| format!("2026-01-05,{name},regex,50,40,,,\n")).concat();
     for other in ["Café", "cafe\u{301}", "ｃａｆé", "café."] {
         let log = backtest(&(HEADER.to_owned() + &rows(other)), &[]).exits(0).stderr;
-        assert!(log.lines().count() == 1 && log.contains("line 3, column target") && log.contains("on line 2"), "{log}");
+        assert!(
+            log.lines().count() == 1 && log.contains("line 3, column target") && log.contains("on line 2"),
+            "{log}"
+        );
     }
     assert_eq!(backtest(&(HEADER.to_owned() + &rows("cafes")), &[]).exits(0).stderr, "");
 }

@@ -234,7 +234,8 @@ fn answering(text: &str) -> Script {
     Script::events(scripted::at_once(&[&scripted::content(text), &scripted::finish("stop"), scripted::DONE]))
 }
 
-const SCRIPTED_LOAD: &str = "--backend vllm --model m --endpoint /v1/chat/completions --num-warmups 0 --max-concurrency 1";
+const SCRIPTED_LOAD: &str =
+    "--backend vllm --model m --endpoint /v1/chat/completions --num-warmups 0 --max-concurrency 1";
 
 #[test]
 fn a_stop_does_not_wait_for_a_backlog_of_costly_checks() {
@@ -256,12 +257,16 @@ fn a_stop_does_not_wait_for_a_backlog_of_costly_checks() {
 fn a_constraint_that_keeps_reaching_its_limit_is_checked_no_more() {
     let (deep, posts) = ("[".repeat(120) + &"]".repeat(120), AtomicUsize::new(0));
     let server = Scripted::start(move |asked| {
-        asked.line.starts_with("POST").then(|| answering(if posts.fetch_add(1, SeqCst) % 4 == 0 { "[]" } else { &deep }))
+        asked
+            .line
+            .starts_with("POST")
+            .then(|| answering(if posts.fetch_add(1, SeqCst) % 4 == 0 { "[]" } else { &deep }))
     });
     let folder = tempfile::tempdir().unwrap();
     let schema = json!({ "anyOf": vec![json!({ "not": false }); 300] });
     std::fs::write(folder.path().join("s"), schema.to_string()).unwrap();
-    let line = format!("bench --base-url {} {SCRIPTED_LOAD} --json-schema-path s --num-prompts 12 --format json", server.url);
+    let line =
+        format!("bench --base-url {} {SCRIPTED_LOAD} --json-schema-path s --num-prompts 12 --format json", server.url);
     let ended = run_in(folder.path(), &line).exits(0);
     assert_eq!(ended.json()["conformance"], json!({ "valid": 1, "unchecked": 11 }));
     assert_eq!(ended.stderr.matches("too costly to check").count(), 1);

@@ -9,7 +9,7 @@ use jsonschema::{Draft, PatternOptions, ReferencingError, ValidationError, Valid
 use serde_json::Value;
 
 use super::json_prefix::Cut;
-use super::{Fit, MAX_TEXT_BYTES, MAX_NESTING, Refusal, within_size};
+use super::{Fit, MAX_NESTING, MAX_TEXT_BYTES, Refusal, within_size};
 use crate::model::{PatternError, Shorthand, parse_pattern};
 
 /// Steps of backtracking for one string under a pattern with look-around.

@@ -20,7 +20,8 @@ impl Lookalikes {
     /// Warns once of each spelling that looks like an earlier one.
     pub fn note(&mut self, series: &Series, line: u64) {
         let Series { target, workload, probe, replica, .. } = series;
-        let names: [(_, &str); 4] = [("target", target), ("workload", workload), ("probe", probe), ("replica", replica)];
+        let names: [(_, &str); 4] =
+            [("target", target), ("workload", workload), ("probe", probe), ("replica", replica)];
         for (column, name) in names {
             let (first, its_line) = self.first.entry((column, look(name))).or_insert_with(|| (name.into(), line));
             if first != name && self.warned.len() < MOST_WARNINGS && self.warned.insert((column, name.into())) {

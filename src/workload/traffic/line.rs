@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::Entry;
-use crate::model::{Ask, AudioFormat, Constraint, MAX_NESTING, MAX_TOKENS, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool, check_text_size};
+use crate::model::{
+    Ask, AudioFormat, Constraint, MAX_NESTING, MAX_TOKENS, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool,
+    check_text_size,
+};
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
 /// The target decides these, or they belong to the file and not to the request.
@@ -109,7 +112,8 @@ fn ask(mut fields: Fields) -> Result<Ask, String> {
         None => DEFAULT_MAX_TOKENS,
         Some(limit) => number(&limit)
             .filter(|limit| limit.fract() == 0.0 && (1.0..=f64::from(MAX_TOKENS)).contains(limit))
-            .ok_or_else(|| format!("max_tokens must be a whole number from 1 to {MAX_TOKENS}"))? as u32,
+            .ok_or_else(|| format!("max_tokens must be a whole number from 1 to {MAX_TOKENS}"))?
+            as u32,
     };
     // The OpenAI SDK's way to pass a server's own fields.
     if let Some(extra) = fields.take(&["extra_body"]) {

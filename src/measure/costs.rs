@@ -1,6 +1,5 @@
 //! What a constraint costs besides its own decoding.
 
-use super::lag::SPOILING_LAG;
 use super::round::Turns;
 use super::summary::pace;
 use super::{Rounds, watch_lag};
@@ -34,7 +33,7 @@ impl Rounds {
             costs
         })
         .await;
-        let timed = if lag > SPOILING_LAG { Costs::default() } else { timed };
+        let timed = if turns.are_spoiled_by(lag) { Costs::default() } else { timed };
         Costs { token_expansion_ratio: self.token_expansion, ..timed }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 use futures_util::future::join_all;
 
-use super::lag::SPOILING_LAG;
+use super::lag::Lag;
 use super::summary::{failure, summarise};
 use super::{Endpoint, Fault, Judge, LoadReading, Prepared, Verdicts, watch_lag};
 use crate::backend::Unsupported;
@@ -108,7 +108,7 @@ impl Rounds {
         round.setup = self.setup(endpoint);
         round.server_version = endpoint.identity.version.clone();
         round.enforced = verdicts.of(kind).filter(|_| verifies);
-        (round.prober_lag, round.discarded) = (Some(lag.into()), lag > SPOILING_LAG);
+        (round.prober_lag, round.discarded) = (Some(lag.worst.into()), turns.are_spoiled_by(lag));
         summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
             round.costs = self.costs(&mut turns, &ask, self.count).await;
@@ -204,6 +204,10 @@ impl<'a> Turns<'a> {
             halted: false,
             evidence: None,
         }
+    }
+
+    pub fn are_spoiled_by(&self, lag: Lag) -> bool {
+        lag.spoils(&self.samples, self.endpoint.link.direct.is_some())
     }
 
     /// Sends requests together, and returns their records in the same order; none after a halt.

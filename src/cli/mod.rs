@@ -21,6 +21,8 @@ mod run;
 mod simulate;
 mod sweep;
 mod target_flags;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 

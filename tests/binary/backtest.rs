@@ -9,7 +9,7 @@ const HEADER: &str = "time,target,workload,control_tokens_per_second,constrained
                       control_ttft_seconds,constrained_ttft_seconds,running_requests\n";
 
 /// Two hours, in which constraints are a quarter slower from 01:00 to 01:30.
-fn history() -> String {
+pub fn history() -> String {
     let mut csv = HEADER.to_owned();
     for n in 0..120 {
         let constrained = if (60..90).contains(&n) { 30 } else { 40 };

@@ -90,7 +90,7 @@ impl Track {
             pace_seconds: self.pace_seconds,
             load: self.traffic.on(gauge),
             least_shift: self.least_shift(gauge),
-            excuse: self.excuse(gauge).unwrap_or_default(),
+            excuse: self.excuse(gauge).unwrap_or_default() + self.own_delay(gauge, round).unwrap_or_default(),
             flattered: gauge.control().is_some_and(|control| self.alarm_since(control).is_some()),
             options,
         };
@@ -119,6 +119,12 @@ impl Track {
         let chance = if self.traffic.now.is_some() { 0.04 } else { 0.0 };
         let part = if gauge == Gauge::Overhead { 0.5 } else { 0.8 };
         Some(part * (gain - chance).max(0.0))
+    }
+
+    /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.
+    fn own_delay(&self, gauge: Gauge, round: &Round) -> Option<f64> {
+        let lag = round.prober_lag.filter(|lag| gauge.signal() == Some(Signal::Ttft) && lag.0 > 0.0)?;
+        Some((lag.0 / self.usual(Gauge::Ttft)?.exp()).ln_1p()).filter(|shift| shift.is_finite())
     }
 
     /// A gauge's mean over all loads.

@@ -171,6 +171,13 @@ fn a_starved_prober_is_named_and_its_timings_are_ignored() {
 }
 
 #[test]
+fn a_first_token_is_late_only_beyond_the_probers_own_lag() {
+    let (mut rig, lag) = (Rig::paced(), |round: &mut Round| round.prober_lag = Some(Seconds(0.045)));
+    assert_eq!(rig.run_with(10, |_| Change::ttft(1.8), lag), []);
+    assert_eq!(said(&rig.run_with(10, |_| Change::ttft(4.0), lag)), ["regressed ttft", "finding first_token_later"]);
+}
+
+#[test]
 fn speech_got_slower() {
     let mut rig = Rig::new(Setting::PACED, &[("", "tts")]);
     rig.worlds[0].series.kind = Kind::Tts;

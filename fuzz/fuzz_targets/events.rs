@@ -1,0 +1,33 @@
+//! One frame, as an event of each dialect, as an error, and as a server's account of itself.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use decodewatch_fuzz::backend::{ALL, Call, Decoder, Listing, error_words, speech};
+use decodewatch_fuzz::model::{Api, Arm, Target, TextAsk};
+
+static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
+    let mut decoders = Vec::new();
+    for &api in Api::ALL {
+        let target = Target { api, ..Target::new("t".into(), "localhost:1".parse().unwrap()) };
+        let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
+        let requests = ALL.iter().filter_map(|backend| backend.text(&call, &TextAsk::new("p", None, 9)).ok());
+        decoders.extend(requests.map(|request| request.decoder));
+    }
+    decoders.sort_by_key(|&decoder| decoder as usize);
+    decoders.dedup_by_key(|decoder| *decoder as usize);
+    assert!(decoders.len() >= 5, "OpenAI, Ollama, TGI, Triton and MII each have one");
+    decoders
+});
+
+libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
+    for decode in DECODERS.iter() {
+        let _ = decode(frame, &mut |_| {});
+    }
+    let _ = (speech::decode(b"", frame), error_words(frame));
+    let listing = Listing { headers: Vec::new(), body: serde_json::from_slice(frame).unwrap_or_default() };
+    for backend in ALL {
+        let _ = (backend.owns_listing(&listing), backend.hangs_up(&listing));
+        let _ = backend.hallmark().map(|hallmark| (hallmark.is_shown_by)(&listing.body));
+    }
+});

@@ -1,0 +1,85 @@
+"""What must hold after the faults. Each check yields findings: whether it passed, and its figures."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
+
+from faults import Fault
+from world import STEADY, Json, World, key
+
+Findings = Iterator[tuple[bool, str]]
+
+# A round that began while its server was slow has ended this many seconds later.
+LONGEST_ROUND = 10
+LONGEST_SILENCE = 20
+# By how much each may rise: a share, and an amount.
+LEVEL = {"memory (MiB)": (0.05, 1.0), "descriptors": (0, 8), "threads": (0, 3), "metric series": (0.02, 0)}
+
+
+def faults_were_met(faults: list[Fault]) -> Findings:
+    for fault in faults:
+        if not fault.lacks:
+            yield fault.met > 0, f"{fault.name}: made {fault.made} times, and seen to be met {fault.met} times"
+
+
+def no_round_is_missing(world: World, rounds: list[Json], least: int) -> Findings:
+    stored = Counter(map(key, rounds))
+    discarded = sum(round_["discarded"] for round_ in rounds)
+    yield len(rounds) >= least, f"{len(rounds)} rounds stored ({least} wanted), {discarded} of them discarded"
+    yield len(stored) == len(rounds), f"{len(rounds) - len(stored)} rounds stored twice"
+    absent = world.shown - stored.keys()
+    missing = sorted(absent - world.forfeit)
+    yield not missing, f"{len(missing)} of {len(world.shown)} rounds seen in the status are missing {missing[:3] or ''}"
+    yield True, f"{len(absent & world.forfeit)} more were waiting for a full disk when the daemon was killed"
+
+
+def no_alarm_is_false(world: World, events: list[Json]) -> Findings:
+    def is_alarm(event: Json) -> bool:
+        is_advice = event["cause"] in ("busy", "prober_starved")
+        return event["state"] == "regressed" or (event["state"] == "finding" and not is_advice)
+
+    def is_true(event: Json) -> bool:
+        times = world.machine.true_times(datetime.fromisoformat(event["time"]).timestamp())
+        return any(start <= at <= end + LONGEST_ROUND for start, end in world.slow[event["target"]] for at in times)
+
+    alarms = list(filter(is_alarm, events))
+    false = [event for event in alarms if not is_true(event)]
+    yield not false, f"{len(false)} of {len(alarms)} alarms and findings came while their server was not slow"
+    for event in false[:10]:
+        yield False, f"{event['time']} {event['target']} {event['workload']}: {event['message']}"
+    signals = [signal for target in STEADY for signal in world.signals(target)]
+    judged = sum(not signal["learning"] for signal in signals)
+    yield 0 < judged == len(signals), f"{judged} of the steady targets' {len(signals)} signals were able to alarm"
+    relearned = sum(event["state"] == "new_baseline" for event in events)
+    yield not relearned, f"{relearned} baselines were begun again"
+
+
+def probing_never_ceased(world: World, end: float) -> Findings:
+    heard = {series: times for series, times in world.heard.items() if series[0] in [*STEADY, "by-cron"]}
+    silence, series = max((b - a, series) for series, times in heard.items() for a, b in pairwise([*times, end]))
+    yield silence < LONGEST_SILENCE, f"the longest wait for a round of a healthy target: {silence:.1f} s ({series[0]})"
+
+
+def troubles(world: World) -> list[str]:
+    """What has not gone back to normal."""
+    found = [] if world.status["store"]["up"] else ["the store is down"]
+    for series in world.series():
+        if not series["last_round"] or series["last_round"]["failure"] or series["skipped"]:
+            found.append(f"{series['target']} has no good round")
+        if any(signal["regressed"] for signal in series["signals"]):
+            found.append(f"{series['target']} still alarms")
+    if {replica["replica"] for replica in world.replicas_of("found-in-file")} != world.replicas:
+        found.append("the replicas are not those listed")
+    if any('target="visitor-' in row and world.visitor not in row for row in world.metric_rows()):
+        found.append("a removed target still has metrics")
+    return found
+
+
+def usage_is_level(samples: list[dict[str, float]]) -> Findings:
+    """The first third of the last daemon's life is its warm-up."""
+    third = len(samples) // 3
+    for name, (share, amount) in LEVEL.items():
+        middle, last = (median(sample[name] for sample in part) for part in (samples[third:-third], samples[-third:]))
+        yield last <= middle * (1 + share) + amount, f"{name}: {middle:.5g} in the middle third, {last:.5g} in the last"

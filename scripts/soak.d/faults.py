@@ -1,0 +1,180 @@
+"""Each fault is made, held for a while and mended. It returns whether the daemon was seen to meet it."""
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from random import Random
+
+from relay import Mode
+from world import World
+
+DAY = 86_400
+
+
+def hold(seconds: float, is_met: Callable[[], object], longest: float = 15) -> bool:
+    """Waits for `seconds`, and then up to `longest` if the fault has not yet been met."""
+    start, met = time.monotonic(), False
+    while time.monotonic() - start < (seconds if met else longest):
+        time.sleep(0.1)
+        met = met or bool(is_met())
+    return met
+
+
+def fails(world: World, target: str, outcome: str | None = None) -> Callable[[], bool]:
+    def check() -> bool:
+        failures = [round_["failure"] for round_ in world.last_rounds(target) if round_["failure"]]
+        return any(outcome in (None, failure["outcome"]) for failure in failures)
+
+    return check
+
+
+def restart(world: World, dice: Random) -> bool:
+    world.servers["restarts"].kill()
+    met = hold(dice.uniform(0, 8), lambda: world.replicas_of("restarts")[0]["up"] is False)
+    world.servers["restarts"].start()
+    return met
+
+
+def hang(world: World, dice: Random) -> bool:
+    with world.slowed("hangs", fault=dice.choice(["hang", "stall"])):
+        return hold(dice.uniform(3, 15), fails(world, "hangs", "timeout"))
+
+
+def crawl(target: str, watched: str, **settings: float) -> Callable[[World, Random], bool]:
+    """Meeting this fault means raising an alarm, which shows that the detector was able to."""
+
+    def make(world: World, dice: Random) -> bool:
+        def signals(state: str) -> list[bool]:
+            return [found[state] for found in world.signals(target) if found["signal"] == watched]
+
+        hold(0, lambda: signals("learning") == signals("regressed") == [False], longest=90)
+        with world.slowed(target, **settings):
+            return hold(dice.uniform(2, 8), lambda: any(signals("regressed")), longest=30)
+
+    return make
+
+
+def error(world: World, dice: Random) -> bool:
+    fault = dice.choice(["garbage", "cut", "error-500", "error-event", "rate-limit", "unavailable"])
+    with world.changed("errs", fault=fault, fault_rate=dice.choice([0.3, 1])):
+        return hold(dice.uniform(1, 8), fails(world, "errs"))
+
+
+def relayed(target: str, mode: Mode, outcome: str | None = None) -> Callable[[World, Random], bool]:
+    def make(world: World, dice: Random) -> bool:
+        def is_refused() -> bool:
+            return "certificate" in (world.replicas_of(target)[0]["problem"] or "")
+
+        world.relays[target].mode.value = mode
+        met = hold(dice.uniform(1, 8), lambda: fails(world, target, outcome)() or is_refused())
+        world.relays[target].mode.value = Mode.PASS
+        return met
+
+    return make
+
+
+def lose_name(world: World, dice: Random) -> bool:
+    world.machine.set_name(resolves=False)
+    met = hold(dice.uniform(3, 15), lambda: any(found["error"] for found in world.status["discovery"]))
+    world.machine.set_name(resolves=True)
+    return met
+
+
+def reload(world: World, dice: Random) -> bool:
+    # The daemon rightly refuses to start on a bad file, so no kill may come meanwhile.
+    with world.editing:
+        world.configure("[broken")
+        refused = hold(0, lambda: world.status["config"]["error"], longest=5)
+        world.configure()
+        with world.handling:
+            if dice.random() < 0.5:
+                world.daemon.process.send_signal(signal.SIGHUP)
+            else:
+                world.daemon.ask("/-/reload", "POST")
+    return refused
+
+
+def change_targets(world: World, dice: Random) -> bool:
+    with world.editing:
+        # Always a new name, so that whatever is kept of the old ones adds up.
+        world.visitor = f"visitor-{dice.getrandbits(32):08x}"
+        world.configure()
+    world.list_replicas(dice.sample(["steady", "spare-1", "spare-2"], 2))
+    return hold(0, lambda: world.last_rounds(world.visitor))
+
+
+def fill_disk(world: World, dice: Random) -> bool:
+    with world.handling:
+        world.disk_is_full, world.unwritten = True, world.unwritten or set()
+        world.machine.fill_disk()
+    met = hold(dice.uniform(4, 15), lambda: not world.status["store"]["up"])
+    with world.handling:
+        world.machine.free_disk()
+        world.look()
+        world.disk_is_full = False
+    return met
+
+
+def step_clock(world: World, dice: Random) -> bool:
+    """Away and back again, which is a step each way."""
+    ahead = dice.choice([-1, 1]) * dice.choice([30, 3600, 2 * DAY, 400 * DAY])
+
+    def is_shown() -> bool:
+        times = [datetime.fromisoformat(round_["time"]).timestamp() for round_ in world.last_rounds()]
+        return any(abs(shown - ahead - time.time()) < 5 for shown in times)
+
+    world.machine.step_clock(ahead)
+    met = hold(dice.uniform(3, 15), is_shown)
+    world.machine.step_clock(0)
+    return met
+
+
+def stop(world: World, dice: Random) -> bool:
+    with world.handling:
+        world.daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(dice.choice([0.1, 1, 4]))
+        world.daemon.process.send_signal(signal.SIGCONT)
+    return hold(0, lambda: any(round_["discarded"] for round_ in world.last_rounds()), longest=3)
+
+
+def kill(world: World) -> None:
+    with world.editing, world.handling:
+        # At once after a look, when a round that was shown too early would not yet be stored.
+        world.look()
+        world.daemon.kill()
+        world.forfeit |= world.unwritten or set()
+        world.daemon.start()
+
+
+@dataclass
+class Fault:
+    name: str
+    make: Callable[[World, Random], bool]
+    # The mean wait between two, in seconds.
+    gap: float
+    # What this machine lacks to make it.
+    lacks: str | None = None
+    made: int = 0
+    met: int = 0
+
+
+def all_faults(world: World) -> list[Fault]:
+    namespaces = None if world.machine.isolated else "unshare"
+    return [
+        Fault("server restarts", restart, 30),
+        Fault("server hangs", hang, 40),
+        Fault("server crawls", crawl("crawls", "decode", itl_ms=12), 60),
+        Fault("constraints crawl", crawl("constraints-crawl", "overhead", overhead=0.7), 60),
+        Fault("server errs", error, 30),
+        Fault("connections reset", relayed("resets", Mode.RESET), 40),
+        Fault("junk bytes", relayed("junk", Mode.JUNK), 40),
+        Fault("certificate expires", relayed("tls", Mode.EXPIRED, "tls"), 40),
+        Fault("name stops resolving", lose_name, 40, namespaces),
+        Fault("bad and good reload", reload, 15),
+        Fault("targets come and go", change_targets, 5),
+        Fault("disk fills", fill_disk, 70, namespaces),
+        Fault("clock steps and returns", step_clock, 40, None if world.machine.faketime else "libfaketime"),
+        Fault("daemon stops and continues", stop, 40),
+    ]

@@ -1,0 +1,146 @@
+"""The servers, the daemon that watches them, and a record of what it showed."""
+
+import contextlib
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from machine import HOST, Machine, replace
+from programs import Program
+from relay import Relay, make_certificates
+
+Json = dict[str, Any]
+# Target, replica, probe, workload and time.
+RoundKey = tuple[str, ...]
+
+SPEED = {"ttft_ms": 20, "itl_ms": 4, "overhead": 0.2}
+# No fault is ever aimed at these, or at their server.
+STEADY = [f"steady-{number}" for number in range(7)]
+# Only these are ever made slow.
+SLOWED = ["hangs", "crawls", "constraints-crawl"]
+PROBE = "requests = 1\nmax_tokens = 20\ntimeout = '3s'\nstall_timeout = '2s'"
+
+
+def key(round_: Json) -> RoundKey:
+    return tuple(round_[name] for name in ("target", "replica", "probe", "workload", "time"))
+
+
+class World:
+    def __init__(self, binary: str, machine: Machine, cleanup: contextlib.ExitStack) -> None:
+        self.binary, self.machine, self.folder = binary, machine, machine.folder
+        self.servers: dict[str, Program] = {}
+        for name in ["steady", "spare-1", "spare-2", "restarts", "errs", *SLOWED]:
+            flags = [f"--{setting.replace('_', '-')}={value}" for setting, value in SPEED.items()]
+            self.servers[name] = Program([binary, "simulate", "--noise=0.02", *flags], self.folder / "servers.log", {})
+            cleanup.callback(self.servers[name].kill)
+        make_certificates(self.folder)
+        self.relays = {
+            "resets": Relay(self.servers["spare-1"].port),
+            "junk": Relay(self.servers["spare-1"].port),
+            "tls": Relay(self.servers["spare-2"].port, self.folder),
+        }
+        for relay in self.relays.values():
+            cleanup.callback(relay.close)
+
+        # Held while the configuration is changed, and while the daemon is signalled or asked.
+        self.editing, self.handling = threading.Lock(), threading.RLock()
+        self.visitor = "visitor-0"
+        self.list_replicas(["spare-1", "spare-2"])
+        self.configure()
+        self.state = machine.disk / "state"
+        command = [binary, "run", f"--config={self.folder}/soak.toml", f"--state-dir={self.state}"]
+        self.daemon = Program(command, self.folder / "daemon.log", machine.environment())
+        cleanup.callback(self.daemon.kill)
+
+        self.status: Json = {}
+        self.shown: set[RoundKey] = set()
+        self.disk_is_full = False
+        # Rounds shown since the disk filled, until the store is written again; and those of them that a kill met.
+        self.unwritten: set[RoundKey] | None = None
+        self.forfeit: set[RoundKey] = set()
+        # For each series, when it showed each round.
+        self.heard: dict[RoundKey, list[float]] = defaultdict(list)
+        # For each target, the spans of true time in which it was slow.
+        self.slow: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self.look()
+
+    def configure(self, more: str = "") -> None:
+        def local(port: int) -> str:
+            return f"url = 'http://127.0.0.1:{port}'"
+
+        steady = self.servers["steady"].port
+        named = f"url = 'http://{HOST}:{steady}'" if self.machine.isolated else local(steady)
+        targets = {name: local(steady) for name in [*STEADY, self.visitor]}
+        targets |= {name: local(self.servers[name].port) for name in ("restarts", "errs")}
+        targets |= {
+            "resets": local(self.relays["resets"].port),
+            "junk": local(self.relays["junk"].port),
+            "tls": f"url = 'https://127.0.0.1:{self.relays['tls'].port}'\nca_file = 'ca.pem'",
+            "named": named,
+            "found-by-name": f"{named}\ndiscover_dns = true",
+            "found-in-file": f"{local(steady)}\nfile_sd = ['replicas.json']",
+        }
+        probes = {
+            "pair": (list(targets), ["json-flat", "grammar"], "1s"),
+            "quick": (SLOWED, ["json-flat"], "400ms"),
+            "cron": (["by-cron"], ["regex"], "* * * * * *"),
+        }
+        targets |= {name: local(self.servers[name].port) for name in SLOWED} | {"by-cron": local(steady)}
+        tables = [f"[targets.{name}]\n{keys}" for name, keys in targets.items()]
+        for name, (probed, workloads, schedule) in probes.items():
+            tables += [
+                f"[probes.{name}]\ntargets = {probed}\nworkloads = {workloads}\nschedule = '{schedule}'\n{PROBE}"
+            ]
+        replace(self.folder / "soak.toml", "\n".join([*tables, more]))
+
+    def list_replicas(self, servers: list[str]) -> None:
+        self.replicas = {f"127.0.0.1:{self.servers[name].port}" for name in servers}
+        replace(self.folder / "replicas.json", json.dumps([{"targets": sorted(self.replicas)}]))
+
+    def look(self) -> None:
+        """Notes each series' last round. The status comes from the daemon's memory, not from its history."""
+        with self.handling:
+            self.status = json.loads(self.daemon.ask("/api/v1/status"))
+            new = {key(round_) for round_ in self.last_rounds()} - self.shown
+            self.shown |= new
+            for round_key in new:
+                self.heard[round_key[:-1]].append(time.monotonic())
+            if self.unwritten is not None:
+                self.unwritten |= new
+                if not self.disk_is_full and self.status["store"]["up"]:
+                    self.unwritten = None
+
+    def replicas_of(self, target: str | None = None) -> list[Json]:
+        return [replica for replica in self.status["targets"] if target in (None, replica["target"])]
+
+    def series(self, target: str | None = None) -> list[Json]:
+        return [series for replica in self.replicas_of(target) for series in replica["series"]]
+
+    def last_rounds(self, target: str | None = None) -> list[Json]:
+        return [series["last_round"] for series in self.series(target) if series["last_round"]]
+
+    def signals(self, target: str | None = None) -> list[Json]:
+        return [signal for series in self.series(target) for signal in series["signals"]]
+
+    def metric_rows(self) -> list[str]:
+        with self.handling:
+            return [row for row in self.daemon.ask("/metrics").splitlines() if not row.startswith("#")]
+
+    @contextlib.contextmanager
+    def slowed(self, target: str, **settings: object) -> Iterator[None]:
+        start = time.time()
+        with self.changed(target, **settings):
+            yield
+        self.slow[target].append((start, time.time()))
+
+    @contextlib.contextmanager
+    def changed(self, server: str, **settings: object) -> Iterator[None]:
+        def send(values: Json) -> None:
+            self.servers[server].ask("/set?" + "&".join(f"{name}={value}" for name, value in values.items()))
+
+        send(settings)
+        yield
+        send({**SPEED, "fault": "none", "fault_rate": 1})

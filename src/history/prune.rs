@@ -58,7 +58,8 @@ pub fn limit_log(db: &Connection, retention: Retention) -> Result<(), Error> {
 pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Result<bool, Error> {
     db.execute("INSERT OR REPLACE INTO clock VALUES (1, ?)", [believed])?;
     let oldest = believed.min(wall).saturating_sub(nanos(age));
-    let young = first_young_place(db, oldest, believed.max(wall))?;
+    // The clock may be a little behind just now, which makes every young round seem to lie ahead.
+    let young = first_young_place(db, oldest, believed.saturating_add(nanos(age)))?;
     let rounds = "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id";
     for (table, old) in [
         ("rounds", &*format!("{rounds} WHERE time < ? AND +rounds.id < {young}")),
@@ -79,10 +80,10 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Resul
 }
 
 /// Whatever happened after this round is young too, even if a clock that was far behind dated it.
-fn first_young_place(db: &Connection, oldest: i64, now: i64) -> Result<i64, Error> {
+fn first_young_place(db: &Connection, oldest: i64, newest: i64) -> Result<i64, Error> {
     let first = "SELECT id FROM rounds WHERE series = series.id AND time BETWEEN ? AND ? ORDER BY time LIMIT 1";
     let place: Option<i64> =
-        db.query_row(&format!("SELECT min(({first})) FROM series"), [oldest, now], |row| row.get(0))?;
+        db.query_row(&format!("SELECT min(({first})) FROM series"), [oldest, newest], |row| row.get(0))?;
     Ok(place.unwrap_or(i64::MAX))
 }
 

@@ -232,7 +232,7 @@ fn what_was_dated_by_a_clock_far_behind_is_kept_as_long_as_the_rounds_before_it(
     for time in dated {
         pending::Pending::from(entry(time, "chat")).commit(&mut db, rows::nanos(now)).unwrap();
     }
-    for (today, kept) in [(now, &dated[1..]), (now + day * 30, &dated[3..])] {
+    for (today, kept) in [(now, &dated[1..]), (now - day * 2, &dated[1..]), (now + day * 30, &dated[3..])] {
         prune::by_age(&db, Retention::default().age, rows::nanos(today), rows::nanos(today)).unwrap();
         assert_eq!(times(dir.path(), &Query::default()), kept);
         assert_eq!(events(dir.path(), &Query::default()).len(), kept.len());

@@ -16,7 +16,10 @@ pub fn shift_behind<'a>(track: &Track, peers: impl Iterator<Item = &'a Track>, m
     // Each is asked what it would do now at this replica's load: a busier replica is not a slower one.
     let level_of = |track: &Track| {
         let watch = track.watch(gauge)?;
-        let (expected, _) = watch.baseline.expect(load, &gauge.traits())?;
+        let (mut expected, _) = watch.baseline.expect(load, &gauge.traits())?;
+        // Its shift was found at its own load, and is no surer than its baseline is there.
+        let (own, _) = watch.baseline.expect(track.traffic.on(gauge), &gauge.traits())?;
+        expected.estimate.doubt = expected.estimate.doubt.max(own.estimate.doubt);
         Some((expected.estimate.value + watch.shift()?, expected))
     };
     let (level, _) = level_of(track)?;

@@ -109,3 +109,13 @@ fn a_whole_fleet_that_slows_has_no_slow_replica() {
     assert!(events.iter().all(|event| event.cause != Some(Cause::SlowReplica)), "{events:?}");
     rig.only_finding(Cause::DecodingSlower);
 }
+
+#[test]
+fn a_peer_that_keeps_its_speed_at_an_unfamiliar_load_makes_no_replica_look_slow() {
+    let mut rig = Rig::new(Setting::PACED, &[("a", "flat"), ("b", "flat")]);
+    rig.run_edited(60, |round| round.load.running_requests = Some(0.0));
+    let events = rig.run_edited(10, |round| {
+        round.load.running_requests = Some(if &*round.series.replica == "b" { 6.0 } else { 0.0 });
+    });
+    assert_eq!(events, []);
+}

@@ -4,6 +4,9 @@ use std::io::{Read, Seek};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{eventually, finish, send};
 
@@ -48,6 +51,14 @@ pub fn serve(name: &str, flags: &[&str], env: &[(&str, &Path)]) -> Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        // Asked first, because a killed Ollama leaves its model's process running.
+        if self.child.try_wait().is_ok_and(|status| status.is_none()) {
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+        }
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while Instant::now() < deadline && self.child.try_wait().is_ok_and(|status| status.is_none()) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {

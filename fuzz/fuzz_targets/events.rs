@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use decodewatch_fuzz::backend::{ALL, Call, Decoder, Listing, error_words, speech};
 use decodewatch_fuzz::model::{Api, Arm, Target, TextAsk};
+use decodewatch_fuzz::wire::Surrogates;
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     let mut decoders = Vec::new();
@@ -24,6 +25,8 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     for decode in DECODERS.iter() {
         let _ = decode(frame, &mut |_| {});
     }
+    let mut surrogates = Surrogates::default();
+    let _ = [surrogates.mend(frame), surrogates.mend(frame)];
     let _ = (speech::decode(b"", frame), error_words(frame));
     let listing = Listing { headers: Vec::new(), body: serde_json::from_slice(frame).unwrap_or_default() };
     for backend in ALL {

@@ -28,7 +28,9 @@ pub mod history {
     pub mod csv {
         mod cells;
         mod header;
+        mod lookalikes;
         mod reader;
+        mod row;
         mod times;
 
         pub use reader::Reader;

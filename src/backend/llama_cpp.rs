@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::openai_request::{self as openai, Forcing};
 use super::{Backend, Call, Listing, LoadMetrics, Request, Unsupported, translate};
-use crate::model::{Constraint, TextAsk};
+use crate::model::{Constraint, TextAsk, is_lark};
 
 pub struct LlamaCpp;
 
@@ -37,7 +37,7 @@ impl Backend for LlamaCpp {
                 ("grammar", translate::regex_to_gbnf(regex).map_err(untranslatable)?.into())
             }
             Some(Constraint::Choice(choices)) => ("grammar", translate::choice_to_gbnf(choices).into()),
-            Some(Constraint::Grammar(grammar)) if translate::is_lark(grammar) => {
+            Some(Constraint::Grammar(grammar)) if is_lark(grammar) => {
                 return Err(Unsupported("llama.cpp takes GBNF grammars, not Lark ones".into()));
             }
             Some(Constraint::Grammar(grammar)) => ("grammar", translate::gbnf_for_llama(grammar).into()),

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-pub use crate::model::is_lark;
-use crate::model::{Shorthand, parse_pattern};
+use crate::model::{Shorthand, is_gbnf_name, parse_pattern};
 
 /// The largest count that llama.cpp takes in a repetition.
 const MAX_REPETITIONS: u32 = 2000;
@@ -118,11 +117,11 @@ pub fn choice_to_regex(choices: &[String]) -> String {
 /// Renames rules that hold `_`: llama.cpp cannot read them, and then answers with no grammar at all.
 pub fn gbnf_for_llama(grammar: &str) -> String {
     let mut taken: HashSet<String> =
-        pieces(grammar).filter(|piece| piece.starts_with(is_name)).map(Into::into).collect();
+        pieces(grammar).filter(|piece| piece.starts_with(is_gbnf_name)).map(Into::into).collect();
     let mut renamed: HashMap<&str, String> = HashMap::new();
     let mut out = String::with_capacity(grammar.len());
     for piece in pieces(grammar) {
-        if !piece.starts_with(is_name) || !piece.contains('_') {
+        if !piece.starts_with(is_gbnf_name) || !piece.contains('_') {
             out += piece;
             continue;
         }
@@ -137,10 +136,6 @@ pub fn gbnf_for_llama(grammar: &str) -> String {
     out
 }
 
-fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '-' || c == '_'
-}
-
 /// Splits GBNF into names, literals, classes, tokens, comments and single characters, losing nothing.
 fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
@@ -149,7 +144,7 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
             '[' => closed_by(rest, ']'),
             '<' => closed_by(rest, '>'),
             '#' => rest.find(['\n', '\r']),
-            c if is_name(c) => rest.find(|c| !is_name(c)),
+            c if is_gbnf_name(c) => rest.find(|c| !is_gbnf_name(c)),
             c => Some(c.len_utf8()),
         };
         let piece;

@@ -5,6 +5,7 @@ mod checks;
 mod compare;
 mod console;
 mod dataset;
+mod destination;
 mod live;
 mod load;
 mod measured;
@@ -13,6 +14,7 @@ mod paired;
 mod reader;
 mod requests;
 mod run;
+mod scan;
 mod session;
 mod sweep;
 mod tally;
@@ -21,6 +23,7 @@ mod writer;
 pub use capacity::{Capacity, Part, unlike_sizes};
 pub use compare::{Comparison, Verdict};
 pub use dataset::{Dataset, Shaping};
+pub use destination::Destination;
 pub use live::LiveMetrics;
 pub use load::Load;
 pub use measured::Measured;
@@ -31,7 +34,7 @@ pub use run::{Run, Settings};
 pub use session::{Finished, Server, Session, Stop, Watcher};
 pub use sweep::{Cell, Goal, Search, Sweep};
 pub use tally::{Limits, Tally, Timing};
-pub use writer::{Destination, ResultWriter};
+pub use writer::ResultWriter;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,17 +1,14 @@
 //! Reads a result file, ours or one of vLLM's, without holding its per-request lists.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Run;
 use super::run::FORMAT_VERSION;
-use super::writer::List;
+use super::scan::{OnItem, scan};
 use crate::model::{FileError, read_text_file};
 
 /// For a file that must be mended in memory before it is JSON.
@@ -19,12 +16,10 @@ const MENDING_LIMIT: u64 = 1 << 30;
 
 pub struct ResultFile {
     pub path: PathBuf,
-    /// Every key but the lists.
+    /// As [`scan`] gives them.
     pub keys: Map<String, Value>,
     mended: Option<String>,
 }
-
-type OnItem<'a> = &'a mut dyn FnMut(List, &RawValue);
 
 impl ResultFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
@@ -32,7 +27,7 @@ impl ResultFile {
         // A pipe can be read only once.
         if path.is_file() {
             let mut source = file.source()?;
-            match whole(serde_json::de::IoRead::new(&mut source), Keys(None)) {
+            match scan(serde_json::de::IoRead::new(&mut source), None) {
                 Ok(keys) => return Ok(Self { keys, ..file }),
                 Err(_) if can_be_mended(&mut source).unwrap_or(false) => {}
                 Err(error) => return Err(file.foreign(&error)),
@@ -45,15 +40,22 @@ impl ResultFile {
 
     /// `None` for a file that another program wrote.
     pub fn run(&self) -> Result<Option<Run>, FileError> {
-        let (Some(version), Some(run)) = (self.keys.get("format_version"), self.keys.get("run")) else {
+        let Some(run) = self.keys.get("run").filter(|_| self.keys.contains_key("format_version")) else {
             return Ok(None);
         };
-        if *version != FORMAT_VERSION {
-            return Err(self.error(format!("has format version {version}; a newer decodewatch is needed to read it")));
-        }
+        self.check_version(FORMAT_VERSION)?;
         serde::Deserialize::deserialize(run)
             .map(Some)
             .map_err(|error| self.error(format!("its `run` is damaged: {error}")))
+    }
+
+    pub(super) fn check_version(&self, known: u64) -> Result<(), FileError> {
+        match self.keys.get("format_version").filter(|&version| *version != known) {
+            Some(other) => {
+                Err(self.error(format!("has format version {other}; a newer decodewatch is needed to read it")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn each_item(&self, on_item: OnItem<'_>) -> Result<(), FileError> {
@@ -66,8 +68,8 @@ impl ResultFile {
 
     fn read(&self, on_item: Option<OnItem<'_>>) -> Result<Map<String, Value>, FileError> {
         let read = match &self.mended {
-            Some(text) => whole(serde_json::de::StrRead::new(text), Keys(on_item)),
-            None => whole(serde_json::de::IoRead::new(self.source()?), Keys(on_item)),
+            Some(text) => scan(serde_json::de::StrRead::new(text), on_item),
+            None => scan(serde_json::de::IoRead::new(self.source()?), on_item),
         };
         read.map_err(|error| self.foreign(&error))
     }
@@ -79,12 +81,6 @@ impl ResultFile {
     fn foreign(&self, error: &serde_json::Error) -> FileError {
         self.error(format!("is not a benchmark's result file: {error}"))
     }
-}
-
-fn whole<'de>(source: impl serde_json::de::Read<'de>, keys: Keys<'_>) -> serde_json::Result<Map<String, Value>> {
-    let mut parser = serde_json::Deserializer::new(source);
-    let keys = parser.deserialize_map(keys)?;
-    parser.end().map(|()| keys)
 }
 
 /// Whether the parser stopped at one of Python's numbers, or the file is an object with a byte-order mark or in UTF-16.
@@ -120,53 +116,6 @@ fn without_python_numbers(text: &str) -> String {
         rest = &rest[next.len_utf8()..];
     }
     mended
-}
-
-struct Keys<'a>(Option<OnItem<'a>>);
-
-impl<'de> Visitor<'de> for Keys<'_> {
-    type Value = Map<String, Value>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut keys = Map::new();
-        while let Some(key) = map.next_key::<String>()? {
-            match (key.parse(), &mut self.0) {
-                (Ok(list), Some(on_item)) => map.next_value_seed(Items(list, *on_item))?,
-                (Ok(_), None) => drop(map.next_value::<IgnoredAny>()?),
-                (Err(_), _) => drop(keys.insert(key, map.next_value()?)),
-            }
-        }
-        Ok(keys)
-    }
-}
-
-struct Items<'a>(List, OnItem<'a>);
-
-impl<'de> DeserializeSeed<'de> for Items<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_seq(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Items<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a list for {}", self.0)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(item) = items.next_element::<Box<RawValue>>()? {
-            (self.1)(self.0, &item);
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! Writes a result file. Its per-request lists wait on disk, so a run of days needs no more memory than a short one.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Finished, Run};
+use super::{Destination, Finished, Run};
 use crate::model::{Arm, Conformance, FileError, Outcome, spelled_enum};
 
 spelled_enum! {
@@ -36,62 +36,6 @@ struct Output<'a> {
     e2el_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rtf: Option<f64>,
-}
-
-/// A file that is known to be writable, and is replaced only by a whole new one.
-pub struct Destination(PathBuf);
-
-impl Destination {
-    /// Makes the file's folder if it is missing.
-    pub fn new(path: PathBuf) -> Result<Self, FileError> {
-        let destination = Self(path);
-        if destination.0.is_dir() {
-            return Err(destination.error(&io::ErrorKind::IsADirectory.into()));
-        }
-        let made = destination.0.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| destination.nameless());
-        made.map_err(|error| destination.error(&error))?;
-        Ok(destination)
-    }
-
-    pub fn write(&self, content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), FileError> {
-        let fill = |path: &Path| {
-            let mut file = BufWriter::new(File::create(path)?);
-            content(&mut file)?;
-            file.flush()
-        };
-        if self.is_special() {
-            return fill(&self.0).map_err(|error| self.error(&error));
-        }
-        let draft = self.draft();
-        fill(&draft).and_then(|()| fs::rename(&draft, &self.0)).map_err(|error| {
-            // The error that matters is the one in hand.
-            let _ = fs::remove_file(&draft);
-            self.error(&error)
-        })
-    }
-
-    /// A link, pipe or device such as /dev/stdout, which must be written through and not replaced.
-    fn is_special(&self) -> bool {
-        self.0.symlink_metadata().is_ok_and(|found| !found.is_file())
-    }
-
-    /// Beside the file, since a temporary folder is often small, or in memory.
-    fn draft(&self) -> PathBuf {
-        let name = format!(".decodewatch-{:016x}", rand::random::<u64>());
-        if self.is_special() { std::env::temp_dir().join(name) } else { self.0.with_file_name(name) }
-    }
-
-    /// A file that leaves nothing behind, however the process ends.
-    fn nameless(&self) -> io::Result<File> {
-        let path = self.draft();
-        let file = File::options().read(true).write(true).create_new(true).open(&path)?;
-        fs::remove_file(path)?;
-        Ok(file)
-    }
-
-    fn error(&self, error: &io::Error) -> FileError {
-        FileError { path: self.0.clone(), cause: format!("cannot be written: {error}") }
-    }
 }
 
 pub struct ResultWriter {
@@ -150,7 +94,7 @@ impl ResultWriter {
         let Self { destination, spools } = self;
         let written = spools.map_err(|error| destination.error(&error));
         let Err(mut error) = written.and_then(|spools| destination.write(|out| write_whole(out, run, spools))) else {
-            return Ok(destination.0);
+            return Ok(destination.path);
         };
         if destination.write(|out| Ok(serde_json::to_writer_pretty(out, &run.summary())?)).is_ok() {
             error.cause += "; it holds the figures, but no per-request lists";

@@ -8,6 +8,7 @@ use super::Exit;
 use super::load::{self, values};
 use super::output::{self, Format};
 use crate::bench::{Capacity, Part, Sweep};
+use crate::model::number_within;
 use crate::stats::Interval;
 
 type Overhead = (f64, Option<Interval>);
@@ -18,7 +19,7 @@ type Overhead = (f64, Option<Interval>);
 )]
 pub struct Flags {
     /// The GPUs that the traffic needs according to a free-text benchmark
-    #[arg(long, value_parser = |text: &str| values::within(text, 0.001..=1e9), value_name = "N")]
+    #[arg(long, value_parser = |text: &str| number_within(text, 0.001..=1e9), value_name = "N")]
     gpus: f64,
     /// Each workload's share of the traffic; the rest is free text
     #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME=SHARE")]
@@ -28,20 +29,20 @@ pub struct Flags {
     #[arg(long, requires = "batch_size", value_name = "FILE")]
     sweep: Option<PathBuf>,
     /// The requests that one replica runs at once in production
-    #[arg(long, value_parser = |text: &str| values::within(text, 0.01..=1e6), value_name = "N")]
+    #[arg(long, value_parser = |text: &str| number_within(text, 0.01..=1e6), value_name = "N")]
     batch_size: Option<f64>,
     /// Overheads, in place of the sweep's: such as 15%, or 12%..18% for an interval
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = |text: &str| named(text, overhead), value_name = "NAME=SHARE")]
     overhead: Vec<(String, Overhead)>,
     /// The batch size at which those were measured; a probe's is the server's load at the time, plus one
-    #[arg(long, requires_all = ["batch_size", "overhead"], value_parser = |text: &str| values::within(text, 0.01..=1e6), value_name = "N")]
+    #[arg(long, requires_all = ["batch_size", "overhead"], value_parser = |text: &str| number_within(text, 0.01..=1e6), value_name = "N")]
     overhead_batch_size: Option<f64>,
     /// How many times as many tokens a workload writes as the same content in free text
     #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "NAME=FACTOR")]
-    #[arg(value_parser = |text: &str| named(text, |factor| values::within(factor, 0.01..=100.0)))]
+    #[arg(value_parser = |text: &str| named(text, |factor| number_within(factor, 0.01..=100.0)))]
     token_expansion: Vec<(String, f64)>,
     /// The price of one GPU for an hour
-    #[arg(long, value_parser = |text: &str| values::within(text, 0.0..=1e9), value_name = "PRICE")]
+    #[arg(long, value_parser = |text: &str| number_within(text, 0.0..=1e9), value_name = "PRICE")]
     gpu_hour_price: Option<f64>,
     /// The form of the result
     #[arg(long, default_value = "text")]

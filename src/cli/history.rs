@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 
 use super::history_flags::{Period, StateDir};
-use super::replace::replace;
 use super::{Exit, output};
 use crate::history::{self, Archive, Query, csv, json};
-use crate::model::Retention;
+use crate::model::{Retention, replace_file};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,7 +58,7 @@ fn export(flags: &Export) -> anyhow::Result<()> {
     let format = flags.format.unwrap_or(if named_json { Format::Json } else { Format::Csv });
     let rounds = match path {
         None => write(&archive, &query, format, io::stdout().lock())?,
-        Some(path) => replace(path, |file| write(&archive, &query, format, file))
+        Some(path) => replace_file(path, |file| write(&archive, &query, format, file))
             .with_context(|| format!("cannot export to {}", path.display()))?,
     };
     if rounds == 0 {

@@ -15,7 +15,6 @@ mod manual;
 mod merge;
 mod output;
 mod probe;
-mod replace;
 mod report;
 mod run;
 mod simulate;

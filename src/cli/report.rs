@@ -7,9 +7,9 @@ use anyhow::Context;
 use chrono::Utc;
 
 use super::history_flags::{Period, StateDir};
-use super::replace::replace;
 use super::{Exit, output};
 use crate::history::{self, Archive, Query};
+use crate::model::replace_file;
 use crate::report::{Digest, history_page};
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
     let page = history_page(&digest, &scope, Utc::now());
     match flags.output.as_deref().filter(|path| *path != Path::new("-")) {
         None => output::print(page)?,
-        Some(path) => replace(path, |mut file| Ok(writeln!(file, "{page}")?))
+        Some(path) => replace_file(path, |mut file| writeln!(file, "{page}"))
             .with_context(|| format!("cannot write {}", path.display()))?,
     }
     if digest.is_empty() {

@@ -10,7 +10,7 @@ use super::output::{self, Format};
 use crate::bench::{
     Cell, Dataset, Destination, Error, Goal, Limits, Load, Requests, Search, Session, Stop, Sweep, Timing,
 };
-use crate::model::{Api, Shard};
+use crate::model::{Api, Shard, number_within};
 use crate::report::{figure, percent};
 
 const USUAL_DATASETS: [&str; 3] = ["json-flat", "json-nested", "json-union"];
@@ -40,7 +40,7 @@ struct GridFlags {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_concurrency: Vec<u32>,
     /// Requests a second; a search starts at the first
-    #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = |text: &str| values::within(text, 1e-6..=1e6), value_name = "LIST")]
+    #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = |text: &str| number_within(text, 1e-6..=1e6), value_name = "LIST")]
     request_rate: Vec<f64>,
     /// Shares of requests that carry their constraint
     #[arg(long, default_value = "1.0", num_args = 1.., value_delimiter = ',', value_parser = values::share, value_name = "LIST")]

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::Deserialize;
 
+use super::document::{Syntax, parse};
 use super::values::Text;
-use super::{ConfigError, source, target};
+use super::{ConfigError, target};
 use crate::model::read_text_file;
 
 const FILE_LIMIT: u64 = 4 << 20;
@@ -15,7 +17,8 @@ const FILE_LIMIT: u64 = 4 << 20;
 pub struct Listed {
     /// `host:port`.
     pub address: String,
-    pub labels: BTreeMap<String, String>,
+    /// Shared by its group.
+    pub labels: Rc<BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -31,13 +34,13 @@ pub fn read_file_sd(pattern: &Path) -> Result<Vec<Listed>, ConfigError> {
     for path in matches(pattern)? {
         let text = read_text_file(&path, FILE_LIMIT).map_err(|error| ConfigError(error.to_string()))?;
         // A file that is being rewritten is empty for a moment.
-        let groups: Option<Vec<Group>> = source::parse(&path, &text, source::Syntax::Yaml)?;
+        let groups: Option<Vec<Group>> = parse(&path, &text, Syntax::Yaml)?;
         for group in
             groups.ok_or_else(|| ConfigError(format!("{}: it is empty; write [] for no replicas", path.display())))?
         {
             // Labels such as `__meta_*` are for relabelling in Prometheus.
             let labels = group.labels.into_iter().flatten().filter(|(name, _)| target::label_name(name).is_ok());
-            let labels: BTreeMap<String, String> = labels.map(|(name, value)| (name, value.0)).collect();
+            let labels: Rc<BTreeMap<_, _>> = Rc::new(labels.map(|(name, value)| (name, value.0)).collect());
             listed.extend(
                 group
                     .targets

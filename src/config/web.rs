@@ -17,8 +17,8 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::Deserialize;
 
 use super::ConfigError;
+use super::document::{Syntax, parse};
 use super::error::{Key, Origin};
-use super::source::{Syntax, parse};
 use super::values::Text;
 use crate::model::{Access, Secret, crypto_provider, read_text_file};
 

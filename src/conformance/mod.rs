@@ -13,7 +13,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use crate::model::{Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES};
+use crate::model::{Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES, check_size};
 
 /// This much whitespace at the end of a cut answer is more than any indentation.
 const RUNAWAY_WHITESPACE: usize = 32;
@@ -133,10 +133,7 @@ impl std::fmt::Debug for Checker {
 }
 
 fn within_size(what: &str, bytes: usize, limit: usize) -> Result<(), Refusal> {
-    if bytes > limit {
-        return Err(Refusal::Invalid(format!("the {what} is over the limit of {} KiB; shorten it", limit / 1024)));
-    }
-    Ok(())
+    check_size(&format!("the {what}"), bytes, limit).map_err(Refusal::Invalid)
 }
 
 /// The number, from 1, of the character that holds this byte.

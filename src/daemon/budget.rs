@@ -10,100 +10,101 @@ use crate::model::{Budget, BudgetStatus, TargetName};
 
 const NOTE: &str = "spent/";
 
-/// The account under the empty name is that of all targets together.
+/// The empty name stands for all targets together.
 pub struct Budgets {
-    accounts: BTreeMap<TargetName, Account>,
-    /// What the store said at the start, by target.
-    stored: HashMap<TargetName, Spent>,
+    caps: BTreeMap<TargetName, Cap>,
+    day: NaiveDate,
+    /// Also by targets that have gone, since they may come back.
+    spent: HashMap<TargetName, u64>,
+    /// The names whose stored spending is of a past day.
+    outdated: Vec<TargetName>,
 }
 
-struct Account {
+struct Cap {
     budget: Budget,
-    spent: Spent,
     in_flight: Option<Arc<Semaphore>>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Spent {
-    day: NaiveDate,
-    tokens: u64,
-}
-
-impl Spent {
-    fn on(self, day: NaiveDate) -> u64 {
-        if self.day == day { self.tokens } else { 0 }
-    }
-}
-
 impl Budgets {
-    pub fn restored(notes: &HashMap<String, String>) -> Self {
-        let read = |(key, value): (&String, &String)| {
+    pub fn restored(notes: &HashMap<String, String>, today: NaiveDate) -> Self {
+        let read = |(key, value): (&String, &String)| -> Option<(TargetName, NaiveDate, u64)> {
             let (day, tokens) = value.split_once(' ')?;
-            Some((key.strip_prefix(NOTE)?.into(), Spent { day: day.parse().ok()?, tokens: tokens.parse().ok()? }))
+            Some((key.strip_prefix(NOTE)?.into(), day.parse().ok()?, tokens.parse().ok()?))
         };
-        Self { accounts: BTreeMap::new(), stored: notes.iter().filter_map(read).collect() }
+        let (current, past): (Vec<_>, Vec<_>) = notes.iter().filter_map(read).partition(|(_, day, _)| *day >= today);
+        Self {
+            caps: BTreeMap::new(),
+            day: today,
+            spent: current.into_iter().map(|(name, _, tokens)| (name, tokens)).collect(),
+            outdated: past.into_iter().map(|(name, ..)| name).collect(),
+        }
     }
 
     /// What has been spent stays spent.
     pub fn set(&mut self, overall: Budget, targets: impl Iterator<Item = (TargetName, Budget)>) {
-        let mut old = std::mem::take(&mut self.accounts);
+        let mut old = std::mem::take(&mut self.caps);
         for (name, budget) in targets.chain([(TargetName::default(), overall)]) {
-            let was = old.remove(&name);
-            let spent = was.as_ref().map(|was| was.spent).or_else(|| self.stored.remove(&name)).unwrap_or_default();
-            let kept = was
-                .filter(|was| was.budget.requests_in_flight == budget.requests_in_flight)
-                .and_then(|was| was.in_flight);
-            let in_flight =
-                kept.or_else(|| budget.requests_in_flight.map(|most| Arc::new(Semaphore::new(most as usize))));
-            self.accounts.insert(name, Account { budget, spent, in_flight });
+            let in_flight = match old.remove(&name) {
+                Some(was) if was.budget.requests_in_flight == budget.requests_in_flight => was.in_flight,
+                _ => budget.requests_in_flight.map(|most| Arc::new(Semaphore::new(most as usize))),
+            };
+            self.caps.insert(name, Cap { budget, in_flight });
         }
+    }
+
+    /// A later day starts the spending again, and an earlier one does not. Returns the notes to remove from the store.
+    pub fn turn_to(&mut self, today: NaiveDate) -> Vec<(String, String)> {
+        if today > std::mem::replace(&mut self.day, today) {
+            self.outdated.extend(std::mem::take(&mut self.spent).into_keys());
+        }
+        let outdated = std::mem::take(&mut self.outdated).into_iter().filter(|name| !self.spent.contains_key(name));
+        outdated.map(|name| (format!("{NOTE}{name}"), String::new())).collect()
     }
 
     fn names(target: &TargetName) -> [TargetName; 2] {
         [target.clone(), TargetName::default()]
     }
 
-    fn accounts(&self, target: &TargetName) -> impl Iterator<Item = (&TargetName, &Account)> {
-        Self::names(target).into_iter().filter_map(|name| self.accounts.get_key_value(&name))
+    fn caps(&self, target: &TargetName) -> impl Iterator<Item = (&TargetName, &Cap)> {
+        Self::names(target).into_iter().filter_map(|name| self.caps.get_key_value(&name))
     }
 
-    pub fn allows(&self, target: &TargetName, tokens: u64, today: NaiveDate) -> bool {
-        self.accounts(target).all(|(_, account)| {
-            account.budget.tokens_per_day.is_none_or(|most| account.spent.on(today) + tokens <= most)
+    fn spent(&self, name: &TargetName) -> u64 {
+        self.spent.get(name).copied().unwrap_or(0)
+    }
+
+    pub fn allows(&self, target: &TargetName, tokens: u64) -> bool {
+        self.caps(target).all(|(name, cap)| {
+            cap.budget.tokens_per_day.is_none_or(|most| self.spent(name).saturating_add(tokens) <= most)
         })
     }
 
     /// Books `tokens` in place of `booked` ones. A round books its estimate before it starts, so that
     /// replicas that start together cannot overspend.
-    pub fn book(&mut self, target: &TargetName, booked: u64, tokens: u64, today: NaiveDate) {
+    pub fn book(&mut self, target: &TargetName, booked: u64, tokens: u64) {
         for name in Self::names(target) {
-            if let Some(account) = self.accounts.get_mut(&name) {
-                account.spent = Spent { day: today, tokens: account.spent.on(today).saturating_sub(booked) + tokens };
-            }
+            let spent = self.spent.entry(name).or_default();
+            *spent = spent.saturating_sub(booked).saturating_add(tokens);
         }
     }
 
     /// What to store so that a target's spending survives a restart.
     pub fn notes(&self, target: &TargetName) -> Vec<(String, String)> {
-        self.accounts(target)
-            .map(|(name, Account { spent, .. })| (format!("{NOTE}{name}"), format!("{} {}", spent.day, spent.tokens)))
-            .collect()
+        let note = |name| Some((format!("{NOTE}{name}"), format!("{} {}", self.day, self.spent.get(name)?)));
+        Self::names(target).iter().filter_map(note).collect()
     }
 
     /// The target's own first, so that waiting for it holds up no other target.
     pub fn caps_in_flight(&self, target: &TargetName) -> Vec<Arc<Semaphore>> {
-        self.accounts(target).filter_map(|(_, account)| account.in_flight.clone()).collect()
+        self.caps(target).filter_map(|(_, cap)| cap.in_flight.clone()).collect()
     }
 
-    pub fn status(&self, today: NaiveDate) -> Vec<BudgetStatus> {
-        let status = |(name, account): (&TargetName, &Account)| {
-            Some(BudgetStatus {
-                target: name.clone(),
-                tokens_per_day: account.budget.tokens_per_day?,
-                tokens_spent: account.spent.on(today),
-            })
+    pub fn status(&self) -> Vec<BudgetStatus> {
+        let status = |(name, cap): (&TargetName, &Cap)| {
+            let tokens_per_day = cap.budget.tokens_per_day?;
+            Some(BudgetStatus { target: name.clone(), tokens_per_day, tokens_spent: self.spent(name) })
         };
-        self.accounts.iter().filter_map(status).collect()
+        self.caps.iter().filter_map(status).collect()
     }
 }
 
@@ -111,24 +112,58 @@ impl Budgets {
 mod tests {
     use super::*;
 
-    #[test]
-    fn spending_counts_against_both_budgets_until_the_next_day_even_across_a_restart() {
-        let (a, b) = (TargetName::from("a"), TargetName::from("b"));
-        let started = |notes| {
-            let most = |tokens| Budget { tokens_per_day: Some(tokens), ..Budget::default() };
-            let mut budgets = Budgets::restored(&notes);
-            budgets.set(most(150), [(a.clone(), most(100)), (b.clone(), Budget::default())].into_iter());
-            budgets
-        };
-        let today: NaiveDate = "2026-01-05".parse().unwrap();
-        let mut budgets = started(HashMap::new());
-        budgets.book(&a, 0, 100, today);
-        budgets.book(&a, 100, 80, today);
+    fn day(of_january: u32) -> NaiveDate {
+        NaiveDate::from_ymd_opt(2026, 1, of_january).unwrap()
+    }
 
-        let budgets = started(budgets.notes(&a).into_iter().collect());
-        let allowed =
-            [(&a, 20), (&a, 21), (&b, 70), (&b, 71)].map(|(target, tokens)| budgets.allows(target, tokens, today));
-        assert_eq!(allowed, [true, false, true, false]);
-        assert!(budgets.allows(&a, 100, today.succ_opt().unwrap()));
+    fn cap(budgets: &mut Budgets) {
+        let most = |tokens| Budget { tokens_per_day: Some(tokens), ..Budget::default() };
+        budgets.set(most(150), [("a".into(), most(100)), ("b".into(), Budget::default())].into_iter());
+    }
+
+    fn started(notes: Vec<(String, String)>, today: NaiveDate) -> Budgets {
+        let mut budgets = Budgets::restored(&notes.into_iter().collect(), today);
+        cap(&mut budgets);
+        budgets
+    }
+
+    /// On 5 January, with 80 tokens spent on `a`.
+    fn spent() -> Budgets {
+        let mut budgets = started(Vec::new(), day(5));
+        budgets.book(&"a".into(), 0, 100);
+        budgets.book(&"a".into(), 100, 80);
+        budgets
+    }
+
+    fn left(budgets: &Budgets) -> [usize; 2] {
+        ["a", "b"].map(|target| (1..999).take_while(|&tokens| budgets.allows(&target.into(), tokens)).count())
+    }
+
+    #[test]
+    fn spending_counts_against_both_budgets_until_a_later_day_with_or_without_a_restart() {
+        for (today, want) in [(5, [20, 70]), (4, [20, 70]), (6, [100, 150])] {
+            let mut budgets = spent();
+            assert_eq!(left(&started(budgets.notes(&"a".into()), day(today))), want, "restarted on day {today}");
+            budgets.turn_to(day(today));
+            assert_eq!(left(&budgets), want, "on day {today}");
+        }
+    }
+
+    #[test]
+    fn a_target_that_goes_and_comes_back_has_no_new_budget() {
+        let mut budgets = spent();
+        budgets.set(Budget::default(), std::iter::empty());
+        cap(&mut budgets);
+        assert_eq!(left(&budgets), [20, 70]);
+    }
+
+    #[test]
+    fn the_notes_of_a_past_day_are_removed_once() {
+        for mut budgets in [started(spent().notes(&"a".into()), day(6)), spent()] {
+            let mut removed = budgets.turn_to(day(6));
+            removed.sort();
+            assert_eq!(removed, ["spent/", "spent/a"].map(|key| (key.to_owned(), String::new())));
+            assert_eq!(budgets.turn_to(day(7)), []);
+        }
     }
 }

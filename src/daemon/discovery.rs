@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::read_file_sd;
+use crate::config::{Listed, read_file_sd};
 use crate::model::{Discovery, Target};
 
 const MOST_REPLICAS: usize = 10_000;
@@ -18,28 +18,31 @@ pub fn interval(discovery: &Discovery) -> Duration {
 /// The target itself, or one for each of its replicas. It blocks.
 pub fn replicas(target: &Arc<Target>) -> Result<Vec<Arc<Target>>, String> {
     let mut found = BTreeMap::new();
+    let mut add = |name: String, replica: Target| {
+        found.insert(name, replica);
+        if found.len() > MOST_REPLICAS {
+            Err(format!("there are more replicas than the limit of {MOST_REPLICAS}"))
+        } else {
+            Ok(())
+        }
+    };
     match &target.discovery {
         None => return Ok(vec![target.clone()]),
         Some(Discovery::Dns) => {
             for address in addresses(target)? {
-                found.insert(address.to_string(), Target { address: Some(address), ..Target::clone(target) });
+                add(address.to_string(), Target { address: Some(address), ..Target::clone(target) })?;
             }
         }
         Some(Discovery::Files(patterns)) => {
             for pattern in patterns {
-                for mut listed in read_file_sd(pattern).map_err(|error| error.to_string())? {
-                    let url = target
-                        .url
-                        .at(&listed.address)
-                        .map_err(|cause| format!("{}: a target is unusable: {cause}", pattern.display()))?;
-                    listed.labels.extend(target.labels.clone());
-                    found.insert(listed.address, Target { url, labels: listed.labels, ..Target::clone(target) });
+                for Listed { address, labels } in read_file_sd(pattern).map_err(|error| error.to_string())? {
+                    let unusable = |cause| format!("{}: a target is unusable: {cause}", pattern.display());
+                    let url = target.url.at(&address).map_err(unusable)?;
+                    let labels = labels.iter().chain(&target.labels).map(|(name, value)| (name.clone(), value.clone()));
+                    add(address, Target { url, labels: labels.collect(), ..Target::clone(target) })?;
                 }
             }
         }
-    }
-    if found.len() > MOST_REPLICAS {
-        return Err(format!("there are {} replicas, more than the limit of {MOST_REPLICAS}", found.len()));
     }
     Ok(found.into_iter().map(|(name, replica)| Arc::new(Target { replica: name.as_str().into(), ..replica })).collect())
 }

@@ -166,6 +166,10 @@ impl Fleet {
         posts.for_each(|(_, post)| drop(post.inbox.send(Message::RunNow(selection.clone()))));
     }
 
+    pub fn workers(&self) -> usize {
+        self.groups.values().map(|group| group.workers.len()).sum()
+    }
+
     /// Whether a worker has ended by itself, which only a fault of the program can cause.
     pub fn has_lost_a_worker(&self) -> bool {
         self.groups.values().flat_map(|group| group.workers.values()).any(|post| post.task.is_finished())

@@ -15,6 +15,7 @@ mod replica;
 mod slot;
 mod supervisor;
 mod systemd;
+mod timetable;
 mod worker;
 
 use std::cell::RefCell;
@@ -40,7 +41,7 @@ impl Shared {
         if self.pauses.borrow().of(target).is_some() {
             return Err(Skip::Paused);
         }
-        self.budgets.borrow().allows(target, tokens, chrono::Utc::now().date_naive()).then_some(()).ok_or(Skip::Budget)
+        self.budgets.borrow().allows(target, tokens).then_some(()).ok_or(Skip::Budget)
     }
 
     /// Posts a replica's status, with what the detector and the operator now say of it.

@@ -8,7 +8,10 @@ impl Supervisor {
     pub(super) async fn obey(&mut self, command: Command) -> Answer {
         match command {
             Command::Reload => self.reload().await,
-            Command::Pause { target, until } => {
+            Command::Pause { target, lasting } => {
+                let until = lasting
+                    .map(|lasting| self.now().checked_add_signed(lasting).ok_or("`for` is too long"))
+                    .transpose()?;
                 let end = until.map_or_else(
                     || "`decodewatch resume`".into(),
                     |until| until.format("%Y-%m-%d %H:%M:%S UTC").to_string(),

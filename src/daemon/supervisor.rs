@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::LocalSet;
@@ -21,12 +21,14 @@ use super::{Shared, systemd};
 use crate::config::{Plan, Source, read_web_config};
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
-use crate::model::{Round, Status};
+use crate::model::{Round, Status, SteadyClock, Trust};
 use crate::web::{self, Answer, Board, Order, Site};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long after the start a stored series may still turn up.
 const DORMANCY: Duration = Duration::from_secs(3600);
+/// A step of the clock that is soon taken back must neither fill the budgets again nor end a pause.
+const TRUST: Trust = Trust { harmless: Duration::from_secs(60), patience: Duration::from_secs(600) };
 
 pub struct Launch {
     pub plan: Plan,
@@ -52,6 +54,7 @@ pub(super) struct Supervisor {
     pub plan: Plan,
     pub fleet: Fleet,
     cron: Cron,
+    clock: SteadyClock,
     reloader: Reloader,
     simulated: bool,
 }
@@ -70,8 +73,8 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     let cron = Cron::default();
     let fleet = Fleet::new(shared.clone(), cron.firings.subscribe(), found);
     let reloader = Reloader::new(source, &plan);
-    let mut supervisor =
-        Supervisor { shared: shared.clone(), plan, fleet, cron, reloader, simulated: simulated_history.is_some() };
+    let (clock, simulated) = (SteadyClock::new(Utc::now(), Instant::now().into_std()), simulated_history.is_some());
+    let mut supervisor = Supervisor { shared: shared.clone(), plan, fleet, cron, clock, reloader, simulated };
 
     let work = async {
         shared.memory.preload(simulated_history.unwrap_or_default()).await;
@@ -110,7 +113,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
 fn share(plan: &Plan, store: Option<Store>) -> Shared {
     let (restored, board) = (store.as_ref().map(Store::restore).unwrap_or_default(), Board::default());
     Shared {
-        budgets: Budgets::restored(&restored.notes).into(),
+        budgets: Budgets::restored(&restored.notes, Utc::now().date_naive()).into(),
         pauses: Pauses::restored(&restored.notes).into(),
         memory: Memory::new(plan.detector, store, restored, board.clone()),
         metrics: Metrics::default(),
@@ -160,8 +163,13 @@ impl Supervisor {
         if self.reloader.has_settled_on_a_change() {
             let _ = self.reload().await;
         }
-        if self.shared.pauses.borrow_mut().expire(Utc::now()) {
+        let now = self.now();
+        if self.shared.pauses.borrow_mut().expire(now) {
             self.repost_targets();
+        }
+        let outdated = self.shared.budgets.borrow_mut().turn_to(now.date_naive());
+        if !outdated.is_empty() {
+            self.shared.memory.note(outdated).await;
         }
         if started.elapsed() > DORMANCY {
             self.shared.memory.drop_dormant();
@@ -170,6 +178,11 @@ impl Supervisor {
         self.fleet.look_up();
         self.post();
         Ok(())
+    }
+
+    /// The time that budgets and pauses go by.
+    pub fn now(&mut self) -> DateTime<Utc> {
+        self.clock.read(Utc::now(), Instant::now().into_std(), TRUST)
     }
 
     /// A bad file changes nothing.
@@ -181,7 +194,9 @@ impl Supervisor {
                 if (&plan.listen, &plan.state_dir, &plan.web_config_file) != (&listen, &state_dir, &web_config_file) {
                     tracing::warn!("listen, state_dir and web_config_file change only at a restart");
                 }
-                self.plan = Plan { listen, state_dir, web_config_file, ..plan };
+                self.plan = plan;
+                (self.plan.listen, self.plan.state_dir, self.plan.web_config_file) =
+                    (listen, state_dir, web_config_file);
                 self.follow_plan().await;
                 tracing::info!("the configuration was reloaded");
                 Ok("The configuration was reloaded.".into())
@@ -211,10 +226,12 @@ impl Supervisor {
             version: env!("CARGO_PKG_VERSION").into(),
             simulated: self.simulated,
             targets: Vec::new(),
-            budgets: self.shared.budgets.borrow().status(Utc::now().date_naive()),
+            budgets: self.shared.budgets.borrow().status(),
             discovery: self.fleet.discovery(),
             store: Some(self.shared.memory.health()),
             config: Some(self.reloader.status.clone()),
+            // The runtime does not count the workers, which are local tasks.
+            tasks: Some(tokio::runtime::Handle::current().metrics().num_alive_tasks() + self.fleet.workers()),
         };
         self.shared.board.post_daemon(status, self.plan.control);
     }

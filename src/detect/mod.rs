@@ -69,6 +69,7 @@ impl Detector {
     pub fn accept(&mut self, series: &Series, now: DateTime<Utc>) -> Vec<Event> {
         let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
         let Some(replica) = replica else { return Vec::new() };
+        replica.catch_up(series);
         let Some(track) = replica.tracks.get_mut(&key(series)) else { return Vec::new() };
         let regressed = Signal::ALL.iter().filter(|&&signal| track.regressed_since(signal).is_some());
         let mut events: Vec<_> = regressed.filter_map(|&signal| events::accepted(series, now, track, signal)).collect();
@@ -92,7 +93,7 @@ impl Detector {
         if version.revision >= replica.version.revision {
             replica.version = version;
         }
-        replica.assume_announced(series);
+        replica.restored = true;
         Ok(())
     }
 

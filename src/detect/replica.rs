@@ -12,6 +12,9 @@ use crate::model::{
     Cause, Event, Finding, ProbeName, ReplicaName, Round, Series, TargetName, VersionChange, WorkloadName,
 };
 
+/// A diagnosis reads every series. A replica with more than this has one less often, so that a round's cost stays level.
+const SERIES_A_ROUND: usize = 64;
+
 /// What tells the series of one replica apart.
 pub type Key = (ProbeName, WorkloadName);
 
@@ -48,6 +51,9 @@ pub struct Replica {
     pub tracks: BTreeMap<Key, Box<Track>>,
     pub version: Version,
     announced: Vec<(Cause, DateTime<Utc>)>,
+    /// Series have been restored, and what stands in them was announced before the restart.
+    pub restored: bool,
+    rounds_unannounced: usize,
     /// Something that bears on the findings has changed since the last announcement.
     pub unsettled: bool,
 }
@@ -61,15 +67,24 @@ impl Replica {
         self.cases().iter().filter_map(|case| wording::finding(case, target, replica, &self.version)).collect()
     }
 
-    pub fn assume_announced(&mut self, series: &Series) {
-        self.announced = onsets(&self.findings(&series.target, &series.replica));
+    /// To be called before anything changes a series. It is not done at each restore, which would take quadratic time.
+    pub fn catch_up(&mut self, series: &Series) {
+        if std::mem::take(&mut self.restored) {
+            self.announced = onsets(&self.findings(&series.target, &series.replica));
+        }
+    }
+
+    /// Counts a round, and says whether to announce after it.
+    pub fn is_due(&mut self) -> bool {
+        self.rounds_unannounced += 1;
+        self.unsettled && self.rounds_unannounced > self.tracks.len() / SERIES_A_ROUND
     }
 
     /// The findings that closed or opened since the last call.
     pub fn announce(&mut self, series: &Series, time: DateTime<Utc>) -> Vec<Event> {
         let findings = self.findings(&series.target, &series.replica);
         let before = std::mem::replace(&mut self.announced, onsets(&findings));
-        self.unsettled = false;
+        (self.unsettled, self.rounds_unannounced) = (false, 0);
         let closed = before.iter().filter(|(cause, _)| findings.iter().all(|finding| finding.cause != *cause));
         let opened = findings.iter().filter(|finding| before.iter().all(|(cause, _)| finding.cause != *cause));
         let closed = closed.map(|&(cause, since)| events::resolved(series, time, cause, since));

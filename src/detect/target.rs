@@ -33,6 +33,7 @@ impl Target {
 
     pub fn observe(&mut self, round: &Round, options: DetectorOptions) -> Vec<Event> {
         let (series, key) = (&round.series, key(&round.series));
+        self.replicas.get_mut(&series.replica).into_iter().for_each(|replica| replica.catch_up(series));
         let mut events = Vec::from_iter(self.admit(round, &key));
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
         events.extend(replica.version.observe(round).map(|change| events::version_changed(series, change)));
@@ -44,7 +45,9 @@ impl Target {
         if !series.replica.is_empty() && !round.discarded {
             self.compare_with_peers(round, &key, options);
         }
-        if let Some(replica) = self.replicas.get_mut(&series.replica).filter(|replica| replica.unsettled) {
+        if let Some(replica) = self.replicas.get_mut(&series.replica)
+            && replica.is_due()
+        {
             events.extend(replica.announce(series, round.time));
         }
         events
@@ -96,6 +99,7 @@ impl Target {
 
     pub fn forget(&mut self, series: &Series) {
         let (key, Some(replica)) = (key(series), self.replicas.get_mut(&series.replica)) else { return };
+        replica.catch_up(series);
         let Some(track) = replica.tracks.remove(&key) else { return };
         replica.unsettled = true;
         let outdone = |kept: &Bequest| !kept.track.fits(&track.setup) || kept.track.standing() <= track.standing();

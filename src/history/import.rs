@@ -1,7 +1,6 @@
 //! Adds a file to the history, all of it or none.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
 use std::io::{self, BufRead, Seek};
 use std::path::Path;
 
@@ -54,9 +53,7 @@ pub fn import(path: &Path, dir: &Path) -> Result<Imported, FileError> {
 
 /// Copies a pipe to a nameless file, so that a slow one does not keep the daemon from the store.
 fn spool(mut text: Text, dir: &Path) -> io::Result<Text> {
-    let path = dir.join(format!("import-{}.tmp", std::process::id()));
-    let mut file = File::options().read(true).write(true).create_new(true).open(&path)?;
-    fs::remove_file(path)?;
+    let mut file = tempfile::tempfile_in(dir)?;
     io::copy(&mut text, &mut file)?;
     file.rewind()?;
     Text::new(file)

@@ -20,7 +20,7 @@ pub struct Entry {
     /// Each replaces the series' last one.
     pub baselines: Vec<(Series, String)>,
     pub evidence: Option<Evidence>,
-    /// Keys and values. Each replaces the key's last one.
+    /// Keys and values. Each replaces the key's last one, and an empty one removes it.
     pub notes: Vec<(String, String)>,
 }
 
@@ -73,8 +73,11 @@ impl Pending {
             let row = params![rows::series_id(&change, series)?, now, state];
             change.prepare_cached("INSERT OR REPLACE INTO baselines VALUES (?, ?, ?)")?.execute(row)?;
         }
-        for note in &self.notes {
-            change.prepare_cached("INSERT OR REPLACE INTO notes VALUES (?, ?)")?.execute(note)?;
+        for (key, value) in &self.notes {
+            match value.as_str() {
+                "" => change.prepare_cached("DELETE FROM notes WHERE key = ?")?.execute([key])?,
+                _ => change.prepare_cached("INSERT OR REPLACE INTO notes VALUES (?, ?)")?.execute([key, value])?,
+            };
         }
         Ok(change.commit()?)
     }

@@ -2,39 +2,29 @@
 
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::Error;
 use super::database::PAGE_BYTES;
-use crate::model::Retention;
+use super::{Error, rows};
+use crate::model::{Retention, SteadyClock, Trust};
 
 const MOST_ROWS_A_STEP: u64 = 500;
 
-/// The time by which age is judged, in nanoseconds. It follows the wall clock, but believes a
-/// large step only once it has lasted: a clock that is briefly years ahead would empty the store.
-pub struct Clock {
-    believed: i64,
-    at: Instant,
-    doubted_since: Option<Instant>,
-}
+/// The time by which age is judged, in nanoseconds. A wall clock that is briefly years ahead would empty the store.
+pub struct Clock(SteadyClock);
 
 impl Clock {
     const PATIENCE: Duration = Duration::from_secs(6 * 3600);
 
-    pub fn load(db: &Connection, wall: i64) -> Result<Self, Error> {
+    pub fn load(db: &Connection) -> Result<Self, Error> {
         let stored = db.query_row("SELECT time FROM clock", [], |row| row.get(0)).optional()?;
-        Ok(Self { believed: stored.unwrap_or(wall), at: Instant::now(), doubted_since: None })
+        Ok(Self(SteadyClock::new(stored.map_or_else(Utc::now, DateTime::from_timestamp_nanos), Instant::now())))
     }
 
-    pub fn read(&mut self, wall: i64, now: Instant, age: Duration) -> i64 {
-        self.believed = self.believed.saturating_add(nanos(now - self.at));
-        self.at = now;
-        let harmless = (age / 10).max(Duration::from_secs(60));
-        let is_near = Duration::from_nanos(wall.abs_diff(self.believed)) <= harmless;
-        if is_near || now - *self.doubted_since.get_or_insert(now) >= Self::PATIENCE {
-            (self.believed, self.doubted_since) = (wall, None);
-        }
-        self.believed
+    pub fn read(&mut self, wall: DateTime<Utc>, age: Duration) -> i64 {
+        let trust = Trust { harmless: (age / 10).max(Duration::from_secs(60)), patience: Self::PATIENCE };
+        rows::nanos(self.0.read(wall, Instant::now(), trust))
     }
 }
 
@@ -112,22 +102,4 @@ pub fn by_size(db: &Connection, retention: Retention) -> Result<bool, Error> {
     db.execute("DELETE FROM rounds WHERE id <= ?", [last])?;
     db.execute("DELETE FROM events WHERE id <= ?", [last])?;
     Ok(true)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_large_step_of_the_clock_is_believed_only_once_it_has_lasted() {
-        let (hour, start) = (Duration::from_secs(3600), Instant::now());
-        let mut clock = Clock { believed: 0, at: start, doubted_since: None };
-        // The hours that have passed, those on the wall clock, and those believed.
-        for (passed, wall, believed) in
-            [(1, 3, 3), (2, 9000, 4), (3, 5, 5), (4, 9000, 6), (9, 9005, 11), (10, 9006, 9006)]
-        {
-            let read = clock.read(nanos(hour * wall), start + hour * passed, Retention::default().age);
-            assert_eq!(read, nanos(hour * believed), "after {passed} hours");
-        }
-    }
 }

@@ -174,6 +174,17 @@ async fn a_stuck_store_is_not_waited_for_and_loses_nothing() {
 }
 
 #[tokio::test]
+async fn an_empty_note_removes_the_stored_one() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    for notes in [[("a", "1"), ("b", "2")], [("a", ""), ("c", "")]] {
+        let notes = notes.map(|(key, value)| (key.into(), value.into())).into();
+        store.write(Entry { notes, ..Entry::default() }).await;
+    }
+    eventually(|| store.restore().notes == [("b".into(), "2".into())].into());
+}
+
+#[tokio::test]
 async fn a_damaged_file_is_set_aside_and_a_new_one_begun() {
     const JUNK: [u8; 4096] = [0x5a; 4096];
     for (offset, while_running) in [(0, false), (4 * 4096, false), (0, true)] {

@@ -60,10 +60,16 @@ impl Writer {
     /// Commits what is pending. On failure it stays pending.
     pub fn write(&mut self, retention: Retention) -> Result<(), Fault> {
         self.attempt(|open, pending| {
-            let wall = rows::nanos(Utc::now());
-            pending.commit(&mut open.db, open.clock.read(wall, Instant::now(), retention.age).max(wall))
+            let wall = Utc::now();
+            pending.commit(&mut open.db, open.clock.read(wall, retention.age).max(rows::nanos(wall)))
         })?;
-        self.notes.extend(std::mem::take(&mut self.pending).notes);
+        for (key, value) in std::mem::take(&mut self.pending).notes {
+            if value.is_empty() {
+                self.notes.remove(&key)
+            } else {
+                self.notes.insert(key, value)
+            };
+        }
         Ok(())
     }
 
@@ -131,7 +137,7 @@ impl Open {
         }
         // An import holds the file for long, and rounds can wait in memory meanwhile.
         db.busy_timeout(Duration::from_secs(1))?;
-        let clock = Clock::load(&db, rows::nanos(Utc::now()))?;
+        let clock = Clock::load(&db)?;
         Ok(Self { db, file: File::open(dir.join(database::FILE))?, clock, retention: None, swept: None })
     }
 
@@ -147,10 +153,10 @@ impl Open {
             prune::limit_log(&self.db, retention)?;
             (self.retention, self.swept) = (Some(retention), None);
         }
-        let (now, wall) = (Instant::now(), rows::nanos(Utc::now()));
+        let (now, wall) = (Instant::now(), Utc::now());
         let interval = (retention.age / 20).min(Duration::from_secs(600));
         if self.swept.is_none_or(|swept| now - swept >= interval) {
-            if prune::by_age(&self.db, retention.age, self.clock.read(wall, now, retention.age), wall)? {
+            if prune::by_age(&self.db, retention.age, self.clock.read(wall, retention.age), rows::nanos(wall))? {
                 return Ok(true);
             }
             self.swept = Some(now);

@@ -1,7 +1,7 @@
 //! What a constraint costs besides its own decoding.
 
-use super::round::Turns;
 use super::summary::pace;
+use super::turns::Turns;
 use super::{Rounds, watch_lag};
 use crate::model::{Arm, Ask, Conformance, Costs, Purpose, Sample, Seconds, TextAsk};
 use crate::workload;

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use super::pace;
 use crate::model::Sample;
 
 const TICK: Duration = Duration::from_millis(20);
 /// A lag past this spoils a round. A container that is throttled waits up to twice as long.
 const SPOILING_LAG: Duration = Duration::from_millis(50);
+/// A shorter lag spoils a round too if it is over a quarter of a stream, but never one as short as this.
+const HARMLESS_LAG: Duration = Duration::from_millis(20);
 /// Timers are this late even on an idle machine.
 const HARMLESS_MEAN: Duration = Duration::from_millis(3);
 
@@ -27,7 +30,13 @@ impl Lag {
     /// thread, so there even short waits add up, and set the pace if the tokens come faster than the turns.
     pub fn spoils(self, samples: &[Sample], is_direct: bool) -> bool {
         let outpaces = |sample: &Sample| sample.tpot.is_some_and(|tpot| tpot.0 < 4.0 * self.mean.as_secs_f64());
-        self.worst > SPOILING_LAG || (!is_direct && self.mean > HARMLESS_MEAN && samples.iter().any(outpaces))
+        let dwarfs = |sample: &Sample| {
+            let stream = sample.duration.zip(sample.ttft).filter(|_| pace(sample).is_some());
+            stream.is_some_and(|(end, start)| end.0 - start.0 < 4.0 * self.worst.as_secs_f64())
+        };
+        self.worst > SPOILING_LAG
+            || (self.worst > HARMLESS_LAG && samples.iter().any(dwarfs))
+            || (!is_direct && self.mean > HARMLESS_MEAN && samples.iter().any(outpaces))
     }
 }
 
@@ -58,6 +67,23 @@ mod tests {
     async fn waiting_is_no_lag_but_being_held_up_is() {
         assert!(!watch_lag(tokio::time::sleep(Duration::from_secs(5))).await.1.spoils(&[], true));
         assert!(watch_lag(tokio::time::advance(Duration::from_secs(1))).await.1.spoils(&[], true));
+    }
+
+    #[test]
+    fn a_lag_spoils_a_short_stream_sooner_than_a_long_one() {
+        for (lag, stream, tokens, spoiled) in
+            [(40, 0.08, 20, true), (40, 1.0, 20, false), (15, 0.04, 20, false), (40, 0.01, 2, false)]
+        {
+            let sample = Sample {
+                ttft: Some(Seconds(0.5)),
+                duration: Some(Seconds(0.5 + stream)),
+                answer_tokens: Some(tokens),
+                answer_tpot: Some(Seconds(stream / f64::from(tokens))),
+                ..Sample::new(Arm::Control, Outcome::Ok)
+            };
+            let late = Lag { worst: Duration::from_millis(lag), ..Lag::default() };
+            assert_eq!(late.spoils(&[sample], true), spoiled, "{lag} ms in {stream} s");
+        }
     }
 
     #[tokio::test(start_paused = true)]

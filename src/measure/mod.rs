@@ -22,7 +22,9 @@ mod spend;
 mod summary;
 mod text_reader;
 mod timeline;
+mod transcript;
 mod transport;
+mod turns;
 
 pub use endpoint::{Endpoint, Prepared};
 pub use enforcement::Verdicts;

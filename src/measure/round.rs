@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use futures_util::future::join_all;
 
-use super::lag::Lag;
 use super::summary::{failure, summarise};
-use super::{Endpoint, Fault, Judge, LoadReading, Prepared, Verdicts, watch_lag};
+use super::turns::Turns;
+use super::{Endpoint, Fault, Judge, LoadReading, Verdicts, watch_lag};
 use crate::backend::Unsupported;
 use crate::model::{
-    Arm, Ask, Conformance, Deadlines, Evidence, Method, Outcome, ProbeName, Purpose, Round, Sample, Series, Target,
-    Variation, Workload, stable_hash,
+    Arm, Ask, Conformance, Evidence, Method, ProbeName, Purpose, Round, Sample, Series, Target, Variation, Workload,
+    stable_hash,
 };
 use crate::workload;
 
@@ -74,14 +73,13 @@ impl Rounds {
         Measured { round, samples, evidence: None, halted: true }
     }
 
-    /// `before` is the server's load just now.
+    /// `before` is the server's load just now. The error comes from a line of traffic that the server cannot take.
     pub async fn next(
         &mut self,
         endpoint: &Endpoint,
         verdicts: &mut Verdicts,
         before: LoadReading,
     ) -> Result<Measured, Unsupported> {
-        self.is_supported_by(endpoint)?;
         let ask = self.ask();
         if !self.judge.is_for(&ask) {
             self.judge = Judge::new(&ask);
@@ -92,6 +90,8 @@ impl Rounds {
         let verifies = self.method.verify_enforcement && kind.is_constrained();
 
         let (paired, lag) = watch_lag(self.take_turns(&mut turns)).await;
+        let earlier_rounds = self.count;
+        self.count += 1;
         paired?;
         if turns.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
             verdicts.doubt(kind);
@@ -111,10 +111,9 @@ impl Rounds {
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), turns.are_spoiled_by(lag));
         summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
-            round.costs = self.costs(&mut turns, &ask, self.count).await;
+            round.costs = self.costs(&mut turns, &ask, earlier_rounds).await;
         }
         round.time = Utc::now();
-        self.count += 1;
         let evidence =
             turns.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
         let evidence = evidence.and_then(|(failure, sample, curl)| {
@@ -177,80 +176,4 @@ impl Rounds {
         ]);
         format!("{:016x}", stable_hash(&[&endpoint.identity.model, &settings.to_string()]))
     }
-}
-
-/// The requests of a round so far.
-pub(super) struct Turns<'a> {
-    endpoint: &'a Endpoint,
-    deadlines: Deadlines,
-    judge: Judge,
-    pub samples: Vec<Sample>,
-    /// For how long each arm had measured requests in flight.
-    running: [Duration; 2],
-    /// The server is in trouble, and is asked nothing more in this round.
-    halted: bool,
-    /// The first failing request, and the command that repeats it.
-    evidence: Option<(Sample, String)>,
-}
-
-impl<'a> Turns<'a> {
-    fn new(endpoint: &'a Endpoint, deadlines: Deadlines, judge: Judge) -> Self {
-        Self {
-            endpoint,
-            deadlines,
-            judge,
-            samples: Vec::new(),
-            running: [Duration::ZERO; 2],
-            halted: false,
-            evidence: None,
-        }
-    }
-
-    pub fn are_spoiled_by(&self, lag: Lag) -> bool {
-        lag.spoils(&self.samples, self.endpoint.link.direct.is_some())
-    }
-
-    /// Sends requests together, and returns their records in the same order; none after a halt.
-    pub async fn take(&mut self, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
-        let first = self.samples.len();
-        if self.halted {
-            return Ok(&[]);
-        }
-        let requests: Vec<Prepared> =
-            batch.into_iter().map(|(ask, arm)| self.endpoint.prepare(ask, arm)).collect::<Result<_, _>>()?;
-        // The warm-up finds out whether the server is there, and with reqwest leaves the connections open.
-        if purpose != Purpose::WarmUp && self.endpoint.link.direct.is_some() {
-            self.endpoint.open_connections(requests.len()).await;
-        }
-        let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
-        let mut longest = [Duration::ZERO; 2];
-        for (request, reply) in requests.iter().zip(replies) {
-            let judge = if self.judge.is_for(&request.ask) { self.judge.clone() } else { Judge::new(&request.ask) };
-            let elapsed = reply.elapsed;
-            let mut sample = Sample { purpose, ..judge.sample(reply).await };
-            if shows_trouble(&sample) {
-                self.halted = true;
-                // The round ends here, so this request stands for the measured one that would have met the same.
-                if purpose == Purpose::WarmUp {
-                    sample.purpose = Purpose::Measure;
-                }
-            }
-            if sample.purpose == Purpose::Measure {
-                let took = sample.duration.and_then(|took| Duration::try_from_secs_f64(took.0).ok()).unwrap_or(elapsed);
-                longest[sample.arm as usize] = longest[sample.arm as usize].max(took);
-                if self.evidence.is_none() && failure(&sample).is_some() {
-                    self.evidence = Some((sample.clone(), self.endpoint.curl(request)));
-                }
-            }
-            self.samples.push(sample);
-        }
-        self.running = std::array::from_fn(|arm| self.running[arm] + longest[arm]);
-        Ok(&self.samples[first..])
-    }
-}
-
-/// Whether more requests would only add to the server's trouble, or to the wait.
-fn shows_trouble(sample: &Sample) -> bool {
-    use Outcome::{Auth, Connect, RateLimited, Timeout, Tls};
-    matches!(sample.outcome, Connect | Tls | Timeout | Auth | RateLimited) || sample.status == Some(503)
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::exchange::Reader;
 use super::timeline::{Mark, Timeline};
+use super::transcript::{Transcript, ended_early};
 use super::{Fault, Prepared};
-use crate::backend::{Decoder, Event, Malformed, Usage, error_words};
+use crate::backend::error_words;
 use crate::model::{Finish, Outcome, Sample, Seconds, TextAsk};
-use crate::wire::{Frame, Framer};
+use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
 const OPENING_BYTES: usize = 4 << 10;
@@ -29,32 +30,7 @@ pub(super) struct TextReader {
     labelled_as_events: bool,
     says_finish: bool,
     max_tokens: u32,
-    heard: Heard,
-}
-
-/// What the frames have said so far.
-struct Heard {
-    decoder: Decoder,
-    frames: u32,
-    marks: Vec<Mark>,
-    answer: String,
-    call: Option<ToolCall>,
-    usage: Usage,
-    server_tpot: Option<Seconds>,
-    finish: Option<(Finish, Duration)>,
-    /// The first chunk's own id, for servers that put none in a header.
-    id: Option<String>,
-    ending: Option<Result<(), Fault>>,
-}
-
-/// The first call of a reply. Any later ones are timed, but are not its answer.
-struct ToolCall {
-    index: u32,
-    id: String,
-    /// Another call has begun under the same index.
-    over: bool,
-    name: String,
-    arguments: String,
+    heard: Transcript,
 }
 
 impl TextReader {
@@ -66,18 +42,7 @@ impl TextReader {
             labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
             says_finish: request.says_finish,
             max_tokens: ask.max_tokens,
-            heard: Heard {
-                decoder: request.decoder,
-                frames: 0,
-                marks: Vec::with_capacity(ask.max_tokens.min(256) as usize),
-                answer: String::new(),
-                call: None,
-                usage: Usage::default(),
-                server_tpot: None,
-                finish: None,
-                id: None,
-                ending: None,
-            },
+            heard: Transcript::new(request.decoder, ask.max_tokens),
         }
     }
 
@@ -85,7 +50,7 @@ impl TextReader {
     /// `inline_thinking` takes a leading `<think>` block for reasoning.
     pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
         let unstreamed = self.is_unstreamed();
-        let Heard { mut marks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
+        let Transcript { mut marks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
         if inline_thinking && call.is_none() {
             split_off_thinking(&mut answer, &mut marks);
         }
@@ -178,101 +143,6 @@ impl Reader for TextReader {
     fn finished(&self) -> Option<Duration> {
         self.heard.finish.map(|(_, at)| at)
     }
-}
-
-fn ended_early() -> Fault {
-    Fault::new(Outcome::Incomplete, "the reply ended before the server gave a finish reason")
-}
-
-impl Heard {
-    fn take(&mut self, frame: &Frame<'_>, at: Duration) {
-        if self.ending.is_some() || frame.data.trim_ascii().is_empty() {
-            return;
-        }
-        match frame.name {
-            b"" | b"message" => self.decode(frame.data, at),
-            b"error" => self.ending = Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
-            _ => {}
-        }
-    }
-
-    fn decode(&mut self, data: &[u8], at: Duration) {
-        self.frames += 1;
-        if self.frames == 1 {
-            self.id = chunk_id(data);
-        }
-        let (mut output, mut answered, mut count) = (false, false, None);
-        let decoded = (self.decoder)(data, &mut |event| {
-            output |= matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::Reasoning(_));
-            answered |= matches!(event, Event::Answer(_) | Event::ToolCall { .. });
-            if let Event::Usage(usage) = event {
-                count = usage.output.or(count);
-            }
-            self.note(event, at);
-        });
-        if output {
-            let answer_bytes = self.answer.len().try_into().unwrap_or(u32::MAX);
-            self.marks.push(Mark {
-                at,
-                count: count.and_then(std::num::NonZero::new),
-                answer_bytes,
-                reasoning: !answered,
-            });
-        }
-        if let Err(Malformed(cause)) = decoded {
-            let message = format!("an event cannot be read ({cause}): {}", String::from_utf8_lossy(data));
-            self.ending = Some(Err(Fault::new(Outcome::Malformed, message)));
-        }
-    }
-
-    fn note(&mut self, event: Event<'_>, at: Duration) {
-        match event {
-            Event::Answer(text) => self.answer.push_str(text),
-            Event::Reasoning(_) => {}
-            Event::ToolCall { index, id, name, arguments } => {
-                let call = self.call.get_or_insert_with(|| ToolCall {
-                    index,
-                    id: id.into(),
-                    over: false,
-                    name: String::new(),
-                    arguments: String::new(),
-                });
-                let is_another = !id.is_empty() && call.id != id && !name.is_empty();
-                call.over |= call.index == index && is_another && call.arguments.trim_end().ends_with('}');
-                if call.index == index && !call.over {
-                    // Some servers repeat the whole name with each piece.
-                    if call.name != name {
-                        call.name.push_str(name);
-                    }
-                    call.arguments.push_str(arguments);
-                }
-            }
-            Event::Usage(usage) => {
-                // A zero is a placeholder that some servers send with every chunk.
-                let newer = |new: Option<u32>, old: Option<u32>| new.filter(|&count| count > 0).or(old);
-                let Usage { input, output, reasoning } = self.usage;
-                self.usage = Usage {
-                    input: newer(usage.input, input),
-                    output: newer(usage.output, output),
-                    reasoning: newer(usage.reasoning, reasoning),
-                };
-            }
-            Event::ServerTpot(tpot) => self.server_tpot = Some(tpot),
-            Event::Finished(finish) => self.finish = self.finish.or(Some((finish, at))),
-            Event::Failed(words) => self.ending = Some(Err(Fault::new(Outcome::ServerError, words))),
-            Event::End if self.ending.is_some() => {}
-            Event::End if self.finish.is_none() && !self.marks.is_empty() => self.ending = Some(Err(ended_early())),
-            Event::End => self.ending = Some(Ok(())),
-        }
-    }
-}
-
-fn chunk_id(data: &[u8]) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Chunk {
-        id: String,
-    }
-    serde_json::from_slice::<Chunk>(data).ok().map(|chunk| chunk.id).filter(|id| !id.is_empty())
 }
 
 /// A server without a reasoning parser leaves the model's thinking in the content.

@@ -21,6 +21,11 @@ pub(super) enum Response {
 }
 
 impl Endpoint {
+    /// Whether generation requests go beneath reqwest.
+    pub(super) fn is_direct(&self) -> bool {
+        self.link.direct.is_some()
+    }
+
     /// Opens connections before any clock starts, so that the time to open them does not pass for the server's.
     /// One that fails is left for a request to find.
     pub async fn open_connections(&self, count: usize) {

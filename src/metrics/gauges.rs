@@ -2,10 +2,8 @@
 
 use std::io;
 
-use chrono::{DateTime, Utc};
-
 use super::page::{Labels, Page};
-use crate::model::{ArmSummary, Finding, Round, SeriesStatus, SignalStatus, Status, TargetStatus};
+use crate::model::{ArmSummary, Finding, Round, SeriesStatus, SignalStatus, Status, TargetStatus, epoch_seconds};
 
 type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
@@ -43,7 +41,7 @@ const OF_ROUND: [Gauge<Round>; 9] = [
     ("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.", |round| {
         Some(round.prober_lag?.0)
     }),
-    ("last_round_timestamp_seconds", "When the last round ended.", |round| Some(timestamp(round.time))),
+    ("last_round_timestamp_seconds", "When the last round ended.", |round| Some(epoch_seconds(round.time))),
 ];
 
 const OF_SERIES: [Gauge<SeriesStatus>; 3] = [
@@ -61,7 +59,7 @@ const OF_SERIES: [Gauge<SeriesStatus>; 3] = [
 const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
     ("regression", "1 while the signal is regressed.", |signal| Some(flag(signal.regressed))),
     ("regression_since_timestamp_seconds", "The estimated onset of a standing regression.", |signal| {
-        signal.since.map(timestamp)
+        signal.since.map(epoch_seconds)
     }),
     ("signal_learning", "1 while the signal has too few rounds to alarm.", |signal| Some(flag(signal.learning))),
     ("signal_baseline", "The signal's normal value at the present load, in its own unit.", |signal| signal.baseline),
@@ -73,7 +71,7 @@ const OF_TARGET: [Gauge<TargetStatus>; 8] = [
     ("target_up", "1 if the last request was answered.", |target| target.up.map(flag)),
     ("target_paused", "1 while probing is paused.", |target| Some(flag(target.pause.is_some()))),
     ("server_version_change_timestamp_seconds", "When the server's version last changed.", |target| {
-        target.version_changed.map(timestamp)
+        target.version_changed.map(epoch_seconds)
     }),
     ("server_running_requests", "Requests that the server is running, the probes aside.", |target| {
         target.load.running_requests
@@ -87,17 +85,20 @@ const OF_TARGET: [Gauge<TargetStatus>; 8] = [
 const OF_FINDING: [Gauge<Finding>; 3] = [
     ("finding", "1 while the finding is open.", |_| Some(1.0)),
     ("finding_change_ratio", "How much worse than normal things are, by the finding.", |finding| finding.change),
-    ("finding_since_timestamp_seconds", "The finding's estimated onset.", |finding| Some(timestamp(finding.since))),
+    ("finding_since_timestamp_seconds", "The finding's estimated onset.", |finding| Some(epoch_seconds(finding.since))),
 ];
 
-const OF_DAEMON: [Gauge<Status>; 4] = [
+const OF_DAEMON: [Gauge<Status>; 5] = [
+    ("async_tasks", "Tasks on the thread that probes: one for each replica, and some for connections.", |status| {
+        Some(status.tasks? as f64)
+    }),
     ("store_up", "1 if the history can be written.", |status| Some(flag(status.store.as_ref()?.up))),
     ("store_size_bytes", "The size of the history.", |status| Some(status.store.as_ref()?.bytes? as f64)),
     ("config_last_reload_successful", "0 if the configuration on disk was refused.", |status| {
         Some(flag(status.config.as_ref()?.error.is_none()))
     }),
     ("config_last_reload_success_timestamp_seconds", "When the configuration in force was read.", |status| {
-        Some(timestamp(status.config.as_ref()?.loaded))
+        Some(epoch_seconds(status.config.as_ref()?.loaded))
     }),
 ];
 
@@ -201,8 +202,4 @@ where
 
 fn flag(set: bool) -> f64 {
     f64::from(u8::from(set))
-}
-
-fn timestamp(time: DateTime<Utc>) -> f64 {
-    time.timestamp_millis() as f64 / 1e3
 }

@@ -15,11 +15,15 @@ pub const MAX_TOKENS: u32 = 131_072;
 /// Fields that hold a reply to a length. Beside a constraint they break its grammar, or the server.
 pub const LENGTH_PINS: [&str; 3] = ["ignore_eos", "min_tokens", "min_new_tokens"];
 
-pub fn check_text_size(what: &str, bytes: usize) -> Result<(), String> {
-    if bytes > MAX_TEXT_BYTES {
-        return Err(format!("{what} is over the limit of {} KiB; shorten it", MAX_TEXT_BYTES / 1024));
+pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), String> {
+    if bytes > limit {
+        return Err(format!("{what} is over the limit of {} KiB; shorten it", limit / 1024));
     }
     Ok(())
+}
+
+pub fn check_text_size(what: &str, bytes: usize) -> Result<(), String> {
+    check_size(what, bytes, MAX_TEXT_BYTES)
 }
 
 spelled_enum! {

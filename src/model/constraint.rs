@@ -64,3 +64,13 @@ pub struct Tool {
     /// The JSON Schema of the arguments.
     pub parameters: Value,
 }
+
+/// Whether a character may stand in the name of a GBNF rule.
+pub fn is_gbnf_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '-' || c == '_'
+}
+
+/// Whether a grammar is written in Lark rather than GBNF.
+pub fn is_lark(grammar: &str) -> bool {
+    !grammar.contains("::=")
+}

@@ -21,12 +21,9 @@ pub enum PatternError {
     Invalid(String),
 }
 
-/// The deepest nesting of groups and repetitions in a regex.
-const MAX_NESTING: u32 = 100;
-
 pub fn parse_pattern(pattern: &str, shorthand: Shorthand) -> Result<Hir, PatternError> {
     let (rust, origins) = respell(pattern, shorthand);
-    let parsed = regex_syntax::ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(&rust);
+    let parsed = regex_syntax::ParserBuilder::new().nest_limit(super::MAX_NESTING as u32).build().parse(&rust);
     parsed.map_err(|error| {
         let (cause, offset, unsupported) = match &error {
             regex_syntax::Error::Parse(error) => {
@@ -141,9 +138,4 @@ fn starts_with_count(text: &str) -> bool {
 fn posix_class_length(text: &str) -> usize {
     let name = text.strip_prefix(':').map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_lowercase()));
     name.and_then(|rest| rest.strip_prefix(":]")).map_or(0, |rest| text.len() - rest.len())
-}
-
-/// Whether a grammar is written in Lark rather than GBNF.
-pub fn is_lark(grammar: &str) -> bool {
-    !grammar.contains("::=")
 }

@@ -23,6 +23,9 @@ pub struct Status {
     pub discovery: Vec<DiscoveryStatus>,
     pub store: Option<StoreStatus>,
     pub config: Option<ConfigStatus>,
+    /// The async tasks of the thread that probes.
+    #[serde(skip)]
+    pub tasks: Option<usize>,
 }
 
 impl Status {

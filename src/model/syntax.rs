@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// The deepest nesting in a schema or grammar.
+/// The deepest nesting in a schema, grammar or regex.
 pub const MAX_NESTING: usize = 100;
 
 const FENCE: &str = "a Markdown fence (```) is not allowed; remove it";

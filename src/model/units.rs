@@ -1,8 +1,10 @@
 //! Quantities that must not be mixed up.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 /// A measured time. Unlike a [`Duration`] it can be negative, as a difference can.
@@ -47,4 +49,14 @@ impl fmt::Display for TokensPerSecond {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{:.1} tok/s", self.0))
     }
+}
+
+/// The number that a flag or setting gives.
+pub fn number_within(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("must be a number from {} to {}", range.start(), range.end()))
+}
+
+pub fn epoch_seconds(time: DateTime<Utc>) -> f64 {
+    time.timestamp_millis() as f64 / 1e3
 }

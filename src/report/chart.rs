@@ -5,7 +5,6 @@
 
 use std::fmt::Write;
 
-use chrono::{DateTime, Utc};
 use maud::{Markup, Render, html};
 
 use super::axis::{Axis, Unit};
@@ -26,7 +25,7 @@ pub struct Chart {
 }
 
 pub enum XAxis {
-    /// See [`time_x`].
+    /// In seconds since 1970.
     Time,
     /// With its name.
     Linear(String),
@@ -72,10 +71,6 @@ pub struct Mark {
     pub x: f64,
     /// Shades the chart in red from `x` to here; infinity is its right edge. Without it the mark is grey.
     pub until: Option<f64>,
-}
-
-pub fn time_x(time: DateTime<Utc>) -> f64 {
-    time.timestamp_millis() as f64 / 1e3
 }
 
 impl Colour {

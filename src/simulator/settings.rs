@@ -1,9 +1,7 @@
 //! What can be adjusted. One list gives the fields, the flags and the keys of `/set`.
 
-use std::ops::RangeInclusive;
-
 use super::MODEL;
-use crate::model::spelled_enum;
+use crate::model::{number_within, spelled_enum};
 
 spelled_enum! {
     /// Which generation routes exist.
@@ -119,23 +117,18 @@ fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T,
     text.parse().map_err(|error: T::Err| error.to_string())
 }
 
-fn within(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
-    let number = text.trim().parse().ok().filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("must be a number from {} to {}", range.start(), range.end()))
-}
-
 fn millis(text: &str) -> Result<f64, String> {
-    within(text, 0.0..=3_600_000.0)
+    number_within(text, 0.0..=3_600_000.0)
 }
 
 fn share(text: &str) -> Result<f64, String> {
-    within(text, 0.0..=1.0)
+    number_within(text, 0.0..=1.0)
 }
 
 fn loss(text: &str) -> Result<f64, String> {
-    within(text, -10.0..=0.99)
+    number_within(text, -10.0..=0.99)
 }
 
 fn factor(text: &str) -> Result<f64, String> {
-    within(text, 0.0..=100.0)
+    number_within(text, 0.0..=100.0)
 }

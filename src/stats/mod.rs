@@ -1,4 +1,4 @@
-//! Histograms, intervals and robust estimates.
+//! Histograms and intervals.
 
 mod blocks;
 mod change;

@@ -1,6 +1,6 @@
 //! What an operator can tell the daemon to do.
 
-use chrono::{DateTime, Utc};
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -11,7 +11,7 @@ pub enum Command {
     /// One target, or all.
     Pause {
         target: Option<TargetName>,
-        until: Option<DateTime<Utc>>,
+        lasting: Option<TimeDelta>,
     },
     Resume {
         target: Option<TargetName>,

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -170,13 +169,10 @@ struct PauseQuery {
 }
 
 async fn pause(State(site): State<Site>, Query(PauseQuery { target, lasting }): Query<PauseQuery>) -> Response {
-    let end = |lasting: &str| {
-        let lasting: Duration = humantime::parse_duration(lasting).ok()?;
-        Utc::now().checked_add_signed(chrono::TimeDelta::from_std(lasting).ok()?)
-    };
-    match lasting.as_deref().map(end) {
+    let parse = |lasting: &str| chrono::TimeDelta::from_std(humantime::parse_duration(lasting).ok()?).ok();
+    match lasting.as_deref().map(parse) {
         Some(None) => refusal(StatusCode::BAD_REQUEST, "`for` must be a duration, such as 30m"),
-        until => site.order(Command::Pause { target, until: until.flatten() }).await,
+        lasting => site.order(Command::Pause { target, lasting: lasting.flatten() }).await,
     }
 }
 

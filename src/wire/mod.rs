@@ -6,8 +6,10 @@ mod framer;
 pub mod http;
 mod ndjson;
 mod sse;
+mod surrogates;
 
 pub use framer::Framer;
+pub use surrogates::Surrogates;
 
 /// One SSE event or one JSON value.
 pub struct Frame<'a> {

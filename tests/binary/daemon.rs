@@ -183,6 +183,22 @@ fn a_round_during_which_the_prober_stood_still_is_discarded() {
 }
 
 #[test]
+fn a_failure_that_begins_after_a_discarded_round_is_logged_once() {
+    let (server, folder) = (simulator(&["--ttft-ms", "300"]), Folder::new());
+    folder.write("c.toml", &quick_config(&server.url, ""));
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("requests_total", &["outcome=ok"], 1.0);
+    server.json("/truth");
+    eventually("a request in flight", || (server.json("/truth")["peak_running"] == 1).then_some(()));
+    daemon.signal(Signal::STOP);
+    server.set("fault=error-500&error_text=broken");
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    daemon.signal(Signal::CONT);
+    daemon.reaches("requests_total", &["outcome=server_error"], 6.0);
+    assert_eq!(daemon.log().matches("json-flat on t: HTTP 500: broken").count(), 1, "{}", daemon.log());
+}
+
+#[test]
 fn the_servers_load_and_its_gpus_are_read() {
     let page = "DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\"} 0.25\nDCGM_FI_PROF_SM_ACTIVE{gpu=\"1\"} 0.75\n";
     let dcgm = crate::scripted::Scripted::start(move |_| {

@@ -40,6 +40,40 @@ fn a_budget_is_kept_across_a_restart() {
 }
 
 #[test]
+#[ignore = "needs libfaketime"]
+fn a_step_of_the_clock_neither_fills_a_budget_nor_ends_a_pause_but_midnight_does_both() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    let keys = format!("budget = {{ tokens_per_day = 3000 }}\n[targets.paused]\nurl = '{}'", server.url);
+    let config = folder.write("c.toml", &quick_config(&server.url, &keys));
+    let midnight = 86_400 - chrono::Utc::now().timestamp() % 86_400;
+    let set_clock = |after_midnight: i64| folder.write("clock", &format!("{:+}", midnight + after_midnight));
+    let libraries =
+        std::fs::read_dir("/usr/lib").unwrap().map(|dir| dir.unwrap().path().join("faketime/libfaketimeMT.so.1"));
+    let mut command =
+        program(&["run", "--config", &config, "--listen", "127.0.0.1:0", "--state-dir", &folder.path("state")]);
+    command.env("LD_PRELOAD", libraries.into_iter().find(|library| library.exists()).expect("libfaketime"));
+    command.env("FAKETIME_TIMESTAMP_FILE", set_clock(-300));
+    command.envs(["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")));
+    let daemon = Server::spawn(&mut command);
+    daemon.command(&["pause", "--target", "paused", "--for", "5m"]).exits(0);
+    let mut skipped = daemon.reaches("rounds_skipped_total", &["reason=budget"], 1.0);
+    let rounds = daemon.metric("rounds_total", &["target=t"]).unwrap();
+
+    let mut dwell = |after_midnight| {
+        set_clock(after_midnight);
+        skipped = daemon.reaches("rounds_skipped_total", &["reason=budget"], skipped + 15.0);
+    };
+    [2 * 86_400, -300, -400 * 86_400, -300].into_iter().for_each(&mut dwell);
+    let state = (daemon.metric("rounds_total", &["target=t"]), daemon.metric("target_paused", &["target=paused"]));
+    assert_eq!(state, (Some(rounds), Some(1.0)));
+
+    // Steps as small as these are believed.
+    [-250, -200, -150, -100, -50, 0, 50].into_iter().for_each(&mut dwell);
+    daemon.reaches("rounds_total", &["target=t"], rounds + 1.0);
+    daemon.becomes("target_paused", &["target=paused"], Some(0.0));
+}
+
+#[test]
 fn requests_in_flight_are_capped_over_all_targets() {
     let (server, folder) = (simulator(&[]), Folder::new());
     let others: String = ["a", "b"].map(|name| format!("[targets.{name}]\nurl = '{}'\n", server.url)).concat();
@@ -152,6 +186,32 @@ fn a_reload_touches_only_what_changed() {
     assert!(sum(&page, "signal_level", &["probe=p"]).is_some() && !page.contains("probe=\"old\""));
     assert_eq!(sum(&page, "target_info", &["team=search"]), Some(1.0));
     daemon.becomes("config_last_reload_successful", &[], Some(1.0));
+}
+
+#[test]
+fn a_reload_that_changes_the_route_changes_what_is_supported() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    let config = |api| {
+        folder.write("c.toml", &quick_config(&server.url, &format!("api = '{api}'")).replace("json-flat", "tool-call"))
+    };
+    config("completions");
+    let daemon = folder.daemon(&[]);
+    daemon.becomes("workload_unsupported", &[], Some(1.0));
+    config("chat");
+    daemon.reaches("requests_total", &["outcome=ok"], 1.0);
+    config("completions");
+    daemon.becomes("workload_unsupported", &[], Some(1.0));
+}
+
+#[test]
+fn a_line_of_traffic_that_the_server_cannot_take_is_passed_over() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    folder.write("own.jsonl", "{\"prompt\": \"p\"}\n{\"messages\": [{\"role\": \"user\", \"content\": \"p\"}]}");
+    let probe = quick_config(&server.url, "api = 'completions'").replace("json-flat", "own");
+    folder.write("c.toml", &format!("{probe}[workloads.own]\nrequests_file = 'own.jsonl'"));
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("rounds_total", &[], 3.0);
+    assert!(daemon.log().contains("one of its requests is left out"), "{}", daemon.log());
 }
 
 #[test]
@@ -317,7 +377,7 @@ fn each_address_of_a_name_is_a_replica() {
 }
 
 #[test]
-fn a_slower_rollout_alarms_instead_of_being_learned() {
+fn a_slower_rollout_alarms_instead_of_being_learned_even_across_a_restart() {
     let (old, new, folder) = (simulator(&[]), simulator(&["--overhead", "0.7"]), Folder::new());
     let list =
         |pod: &Server| folder.write("pods.yml", &format!("- targets: ['{}']", pod.url.trim_start_matches("http://")));
@@ -325,6 +385,11 @@ fn a_slower_rollout_alarms_instead_of_being_learned() {
     folder.write("c.toml", &quick_config("http://pods", "file_sd = ['pods.yml']"));
     let daemon = folder.daemon(&[]);
     daemon.becomes("signal_learning", &["signal=overhead"], Some(0.0));
+    folder.write("pods.yml", "[]");
+    daemon.becomes("discovered_replicas", &[], Some(0.0));
+    drop(daemon);
+
+    let daemon = folder.daemon(&[]);
     list(&new);
     daemon.becomes("regression", &[&new.url.replace("http://", "replica="), "signal=overhead"], Some(1.0));
 }

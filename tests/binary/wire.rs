@@ -96,6 +96,13 @@ fn framing_changes_nothing() {
 }
 
 #[test]
+fn a_character_that_is_cut_between_its_surrogates_is_joined() {
+    let halves = [r"a\ud83d", r"\ude42b"].map(|half| content("half").replace("half", half));
+    let script = Script::events(paced(halves, &[&finish("stop"), DONE]));
+    check(&["--regex", "a🙂b"], vec![("cut", script, json!({ "text": "a🙂b", "conformance": "valid" }))]);
+}
+
+#[test]
 fn tokens_are_counted_as_the_server_made_them() {
     let stop = finish("stop");
     let counted = (4..).zip(WORDS).map(|(count, word)| {

@@ -40,9 +40,7 @@ impl Sweep {
 
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let file = ResultFile::open(path)?;
-        if let Some(version) = file.keys.get("format_version").filter(|&version| *version != FORMAT_VERSION) {
-            return Err(file.error(format!("has format version {version}; a newer decodewatch is needed to read it")));
-        }
+        file.check_version(FORMAT_VERSION)?;
         Self::deserialize(&file.keys).map_err(|error| file.error(format!("is not the JSON of a sweep: {error}")))
     }
 

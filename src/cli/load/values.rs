@@ -1,24 +1,18 @@
 //! The values of load flags.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
 use crate::bench::Timing;
-use crate::model::Secret;
+use crate::model::{Secret, number_within};
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 
-pub fn within(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
-    let number = text.trim().parse().ok().filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("must be a number from {} to {}", range.start(), range.end()))
-}
-
 /// A positive number, or `inf`.
 pub fn positive(text: &str) -> Result<f64, String> {
-    within(text, f64::INFINITY..=f64::INFINITY)
-        .or_else(|_| within(text, 1e-6..=1e6))
+    number_within(text, f64::INFINITY..=f64::INFINITY)
+        .or_else(|_| number_within(text, 1e-6..=1e6))
         .map_err(|cause| cause + ", or inf")
 }
 
@@ -37,7 +31,7 @@ pub fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn percentile(text: &str) -> Result<f64, String> {
-    within(text, 0.0..=100.0)
+    number_within(text, 0.0..=100.0)
 }
 
 /// Seconds, or a time with its unit.
@@ -60,7 +54,7 @@ pub fn goodput(text: &str) -> Result<(Timing, f64), String> {
     let form = "write it as KEY:MILLISECONDS, where KEY is ttft, tpot or e2el, or as rtf:RATIO";
     let (key, limit) = text.split_once(':').ok_or(form)?;
     let timing = key.parse().ok().filter(|&timing| timing != Timing::Itl).ok_or(form)?;
-    Ok((timing, within(limit, 0.0..=1e9)?))
+    Ok((timing, number_within(limit, 0.0..=1e9)?))
 }
 
 /// The error never repeats the text, which may hold a key.

@@ -2,12 +2,13 @@
 
 use super::rules::{Grammar, Node, NodeId, Reader};
 use crate::conformance::Refusal;
+use crate::model::is_gbnf_name;
 
 pub(super) fn parse(text: &str) -> Result<Grammar, Refusal> {
     let mut reader = Reader::new(text);
     skip_space(&mut reader);
     while !reader.rest.is_empty() {
-        let name = reader.take_while(is_name);
+        let name = reader.take_while(is_gbnf_name);
         if name.is_empty() {
             return Err(reader.invalid("expected a rule's name, a \"literal\", a [class] or a (group)"));
         }
@@ -17,10 +18,6 @@ pub(super) fn parse(text: &str) -> Result<Grammar, Refusal> {
         reader.define(name, body);
     }
     reader.finish("root")
-}
-
-fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '-' || c == '_'
 }
 
 fn skip_space(reader: &mut Reader<'_>) {
@@ -72,7 +69,7 @@ fn atom(reader: &mut Reader<'_>, depth: usize) -> Result<Option<NodeId>, Refusal
 /// A rule's name, unless it begins the next rule.
 fn reference(reader: &mut Reader<'_>) -> Option<NodeId> {
     let start = reader.rest;
-    let name = reader.take_while(is_name);
+    let name = reader.take_while(is_gbnf_name);
     if name.is_empty() || reader.rest.trim_start().starts_with("::=") {
         reader.rest = start;
         return None;

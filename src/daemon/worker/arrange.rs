@@ -1,62 +1,41 @@
 //! Which series a worker has.
 
+use std::collections::BTreeMap;
+
 use tokio::time::Instant;
 
 use super::Worker;
-use crate::daemon::slot::{Slot, Timetable};
+use crate::daemon::slot::Slot;
+use crate::daemon::timetable::Timetable;
 use crate::measure::Rounds;
 use crate::workload::default_text;
 
 impl Worker {
     /// Makes the slots match the probes. A series that stays keeps its counters, baseline and place in the schedule.
     pub(super) fn arrange(&mut self) {
-        // Until the server has said what it offers, the likely series stand at zero.
-
         let mut wanted = Vec::new();
         for (probe, cadence) in &self.probes {
+            // Until the server has said what it offers, the likely series stand at zero.
             let workloads =
                 probe.workloads.clone().or_else(|| self.replica.defaults.clone()).unwrap_or_else(default_text);
             let rounds = |workload| Rounds::new(&self.replica.target, &probe.name, workload, probe.method.clone());
             wanted.extend(workloads.into_iter().map(|workload| (rounds(workload), probe.schedule.clone(), *cadence)));
         }
-        let (mut old, count) = (std::mem::take(&mut self.slots), wanted.len() as f64);
+        let mut old: BTreeMap<_, _> = self.slots.drain(..).map(|slot| (slot.rounds.series.clone(), slot)).collect();
+        let count = wanted.len() as f64;
         for (place, (rounds, schedule, cadence)) in wanted.into_iter().enumerate() {
-            let timetable = Timetable::new(
-                schedule,
-                cadence,
-                (place as f64 + self.phase) / count,
-                Instant::now(),
-                &self.firings.borrow(),
-            );
-            let slot =
-                match old.iter().position(|slot| slot.rounds.series == rounds.series).map(|at| old.swap_remove(at)) {
-                    Some(mut slot) => {
-                        if (&slot.rounds.workload, &slot.rounds.method) != (&rounds.workload, &rounds.method) {
-                            slot.rounds = rounds;
-                        }
-                        if slot.timetable.schedule != timetable.schedule {
-                            slot.timetable = timetable;
-                        }
-                        slot
-                    }
-                    None => {
-                        let last_failure = self.shared.memory.wake(&rounds.series);
-                        Slot {
-                            rounds,
-                            timetable,
-                            tally: None,
-                            unsupported: None,
-                            skipped: None,
-                            last_round: None,
-                            side_failed: false,
-                            last_failure,
-                        }
-                    }
-                };
-            let slot = self.with_support(slot);
-            self.slots.push(slot);
+            let phase = (place as f64 + self.phase) / count;
+            let timetable = Timetable::new(schedule, cadence, phase, Instant::now(), &self.firings.borrow());
+            let slot = match old.remove(&rounds.series) {
+                Some(slot) => slot.updated(rounds, timetable),
+                None => {
+                    let last_failure = self.shared.memory.wake(&rounds.series);
+                    Slot::new(rounds, timetable, last_failure)
+                }
+            };
+            self.slots.push(self.with_support(slot));
         }
-        old.iter().for_each(|gone| self.shared.memory.detector.borrow_mut().forget(&gone.rounds.series));
+        old.keys().for_each(|gone| self.shared.memory.detector.borrow_mut().forget(gone));
     }
 
     fn with_support(&self, mut slot: Slot) -> Slot {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Turn, Worker};
+use crate::daemon::slot::Course;
 use crate::measure::{Measured, is_timed};
 use crate::model::{Kind, Outcome, Round, Sample, Series, Skip};
 
@@ -49,7 +50,7 @@ impl Worker {
         self.replica.observe(&samples, slot.timetable.cadence.shortest);
         self.replica.status.load = round.load;
         if !round.discarded && self.replica.status.up == Some(true) {
-            log_change(slot.last_round.as_ref(), &round);
+            slot.logged = log_change(slot.logged, &round);
         }
         let side_failure = samples.iter().find(|sample| sample.is_side_failure());
         if let Some(Sample { purpose, error: Some(error), .. }) =
@@ -64,12 +65,12 @@ impl Worker {
 }
 
 /// The log is quiet while rounds go as the last one did.
-fn log_change(last: Option<&Round>, round: &Round) {
-    let state = |round: &Round| (round.failure.as_ref().map(|failure| failure.outcome), round.no_overhead);
-    let was = last.map(state);
+fn log_change(was: Course, round: &Round) -> Course {
+    let course =
+        Course { failure: round.failure.as_ref().map(|failure| failure.outcome), no_overhead: round.no_overhead };
     let series = &round.series;
     match (&round.failure, round.no_overhead) {
-        _ if was == Some(state(round)) || last.is_some_and(|last| last.discarded) => {}
+        _ if was == course => {}
         (Some(failure), _) => {
             tracing::warn!(outcome = %failure.outcome, request_id = failure.request_id, "{series}: {}", failure.message)
         }
@@ -77,7 +78,8 @@ fn log_change(last: Option<&Round>, round: &Round) {
         (None, Some(why)) if series.kind != Kind::Choice => {
             tracing::warn!(reason = %why, "{series} gives no overhead: {}", why.advice())
         }
-        (None, _) if was.is_some_and(|(failure, _)| failure.is_some()) => tracing::info!("{series} succeeds again"),
+        (None, _) if was.failure.is_some() => tracing::info!("{series} succeeds again"),
         (None, _) => {}
     }
+    course
 }

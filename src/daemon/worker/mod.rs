@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::Utc;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -163,10 +162,12 @@ impl Worker {
             return Err(Skip::Queue);
         }
         shared.allows(&series.target, estimate)?;
-        shared.budgets.borrow_mut().book(&series.target, 0, estimate, Utc::now().date_naive());
+        shared.budgets.borrow_mut().book(&series.target, 0, estimate);
         let measured = slot.rounds.next(&endpoint, &mut self.replica.verdicts, before).await;
         let spent = measured.as_ref().map_or(0, |measured| slot.rounds.tokens_spent(&measured.samples));
-        shared.budgets.borrow_mut().book(&series.target, estimate, spent, Utc::now().date_naive());
+        shared.budgets.borrow_mut().book(&series.target, estimate, spent);
+        let measured =
+            measured.inspect_err(|cause| tracing::warn!("{series}: one of its requests is left out, as {cause}"));
         Ok(measured.map_or(Turn::Void, |measured| Turn::Ran(measured.into())))
     }
 
@@ -174,8 +175,10 @@ impl Worker {
     async fn connect(&mut self, may_send: bool) -> Result<Endpoint, NotReady> {
         let deadlines = self.probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
         let wants_defaults = may_send && self.probes.iter().any(|(probe, _)| probe.workloads.is_none());
-        let described =
-            |replica: &Replica| (replica.status.backend.clone(), replica.endpoint.is_some(), replica.defaults.clone());
+        let described = |replica: &Replica| {
+            let settings = replica.endpoint.as_ref().map(|endpoint| endpoint.link.target.clone());
+            (replica.status.backend.clone(), settings, replica.defaults.clone())
+        };
         let before = described(&self.replica);
         let connected = self.replica.connect(deadlines, wants_defaults).await;
         if described(&self.replica) != before {
@@ -199,7 +202,7 @@ impl Worker {
             self.slots.iter().filter(|slot| slot.rounds.method.verify_enforcement).map(|slot| slot.rounds.series.kind);
         let status = TargetStatus {
             enforced: kinds.filter_map(|kind: Kind| Some((kind, self.replica.verdicts.of(kind)?))).collect(),
-            series: self.slots.iter().map(|slot| slot.status(Vec::new())).collect(),
+            series: self.slots.iter().map(Slot::status).collect(),
             ..self.replica.status.clone()
         };
         self.shared.post(status);

@@ -119,3 +119,14 @@ fn a_peer_that_keeps_its_speed_at_an_unfamiliar_load_makes_no_replica_look_slow(
     });
     assert_eq!(events, []);
 }
+
+#[test]
+fn a_replica_with_very_many_workloads_still_has_its_finding_announced_once() {
+    let names: Vec<String> = (0..200).map(|number| format!("w{number}")).collect();
+    let mut rig = Rig::learned(Setting::PACED, &names.iter().map(|name| ("", name.as_str())).collect::<Vec<_>>());
+    let events = rig.run(7, Change::speed(0.7));
+    assert_eq!(
+        said(&events).iter().filter(|said| said.starts_with("finding")).collect::<Vec<_>>(),
+        ["finding decoding_slower"]
+    );
+}

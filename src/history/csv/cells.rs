@@ -137,6 +137,12 @@ pub fn bare(cell: &str) -> &str {
     if cell.starts_with(' ') { quoted().unwrap_or(trimmed) } else { trimmed }
 }
 
+/// The start of a cell, fit to be shown.
+pub fn quoted(cell: &str) -> String {
+    let start: String = cell.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < cell.len() { "…" } else { "" })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

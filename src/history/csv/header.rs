@@ -1,7 +1,8 @@
 //! Finds the header, and from it the separator and what each column holds.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 
+use super::cells::quoted;
 use crate::history::columns::{COLUMNS, Column};
 use crate::history::text::Text;
 
@@ -26,7 +27,7 @@ impl Header {
         let mut nearest = (0, "has no header".to_owned());
         for line in 1..=MOST_TITLE_LINES {
             let mut bytes = Vec::new();
-            if text.read_until(b'\n', &mut bytes).map_err(|error| super::reader::unreadable(line, &error))? == 0 {
+            if text.read_until(b'\n', &mut bytes).map_err(|error| unreadable(line, &error))? == 0 {
                 break;
             }
             if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..]
@@ -60,7 +61,7 @@ impl Header {
             return Err("the header names no figure, such as control_tokens_per_second".into());
         }
         let unknown = names.iter().filter(|name| !name.is_empty() && known().all(|known| known != *name));
-        let unknown: Vec<_> = unknown.take(10).map(|name| super::reader::quoted(name)).collect();
+        let unknown: Vec<_> = unknown.take(10).map(|name| quoted(name)).collect();
         if !unknown.is_empty() {
             tracing::warn!("skipping columns that are not known: {}", unknown.join(", "));
         }
@@ -88,4 +89,13 @@ pub fn plain_name(heading: &str) -> String {
     let mut known = KEYS.into_iter().chain(COLUMNS.iter().map(|column| column.name));
     let found = known.find(|name| name.chars().filter(|&c| c != '_').eq(letters.chars()));
     found.unwrap_or(heading.trim()).to_owned()
+}
+
+pub fn unreadable(line: u64, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::FileTooLarge => {
+            format!("line {line}: the row is longer than the limit of 1 MiB; is a quote left open?")
+        }
+        _ => format!("cannot be read after line {}: {error}", line - 1),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 
-use super::reader::quoted;
+use super::cells::quoted;
 use crate::model::Series;
 
 const MOST_WARNINGS: usize = 10;

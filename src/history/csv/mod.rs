@@ -4,6 +4,7 @@ mod cells;
 mod header;
 mod lookalikes;
 mod reader;
+mod row;
 #[cfg(test)]
 mod tests;
 mod times;

@@ -3,8 +3,7 @@
 use maud::{Markup, html};
 
 use super::view::{Onset, SeriesView};
-use crate::model::{Arm, Kind, Series, Signal};
-use crate::report::chart::time_x;
+use crate::model::{Arm, Kind, Series, Signal, epoch_seconds};
 use crate::report::digest::Past;
 use crate::report::trend::Figure;
 use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis, percent};
@@ -104,9 +103,11 @@ fn marks(view: &SeriesView<'_>, digest: &Digest, signals: &[Signal]) -> Vec<Mark
     let form = if of_one_day { "%H:%M:%S" } else { "%-d %b %H:%M" };
     let onsets = view.onsets.iter().filter(|onset| signals.contains(&onset.signal)).map(|onset| Mark {
         name: format!("onset {}", onset.since.format(form)),
-        x: time_x(onset.since),
-        until: Some(onset.ended.map_or(f64::INFINITY, time_x)),
+        x: epoch_seconds(onset.since),
+        until: Some(onset.ended.map_or(f64::INFINITY, epoch_seconds)),
     });
     let changes = past(digest, view.series).into_iter().flat_map(|past| &past.version_changes);
-    onsets.chain(changes.map(|&time| Mark { name: "new version".into(), x: time_x(time), until: None })).collect()
+    onsets
+        .chain(changes.map(|&time| Mark { name: "new version".into(), x: epoch_seconds(time), until: None }))
+        .collect()
 }

@@ -147,6 +147,8 @@ fn fleet_row(replica: &ReplicaView<'_>, view: &View<'_>) -> Markup {
 fn replica(replica: &ReplicaView<'_>, view: &View<'_>, digest: &Digest, charted: usize) -> Markup {
     let baseline = if view.now.is_some() { "baseline" } else { "before onset" };
     let uncharted = replica.series.len() > charted;
+    let mut probes = std::collections::HashMap::<_, usize>::new();
+    replica.series.iter().for_each(|one| *probes.entry(&one.series.workload).or_default() += 1);
     html! {
         section.card.target {
             div.heading {
@@ -154,7 +156,7 @@ fn replica(replica: &ReplicaView<'_>, view: &View<'_>, digest: &Digest, charted:
             }
             (notes(&replica.notes))
             @for (index, one) in replica.series.iter().enumerate() {
-                @let twin = replica.series.iter().filter(|other| other.series.workload == one.series.workload).count() > 1;
+                @let twin = probes.get(&one.series.workload) > Some(&1);
                 @let drawn = (index < charted).then(|| charts::charts(one, digest, baseline)).flatten();
                 (series(one, twin, drawn))
             }

@@ -1,0 +1,117 @@
+//! One pass over a result file's JSON, in memory that does not grow with the file.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::writer::List;
+
+/// Any other list or object is passed over, so that a large file of another kind takes no memory.
+const KEPT_WHOLE: [&str; 5] = ["run", "server", "goodput", "cells", "searches"];
+const MOST_KEYS: usize = 10_000;
+
+pub type OnItem<'a> = &'a mut dyn FnMut(List, &RawValue);
+
+/// The keys that hold a single value, and those of [`KEPT_WHOLE`]. The per-request lists go to `on_item`.
+pub fn scan<'de>(
+    source: impl serde_json::de::Read<'de>,
+    on_item: Option<OnItem<'_>>,
+) -> serde_json::Result<Map<String, Value>> {
+    let mut parser = serde_json::Deserializer::new(source);
+    let keys = parser.deserialize_map(Keys(on_item))?;
+    parser.end().map(|()| keys)
+}
+
+struct Keys<'a>(Option<OnItem<'a>>);
+
+impl<'de> Visitor<'de> for Keys<'_> {
+    type Value = Map<String, Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut keys = Map::new();
+        while let Some(key) = map.next_key::<String>()? {
+            match (key.parse(), &mut self.0) {
+                (Ok(list), Some(on_item)) => map.next_value_seed(Items(list, *on_item))?,
+                (Ok(_), None) => drop(map.next_value::<IgnoredAny>()?),
+                (Err(_), _) if KEPT_WHOLE.contains(&key.as_str()) => drop(keys.insert(key, map.next_value()?)),
+                (Err(_), _) => drop(keys.insert(key, map.next_value_seed(Single)?)),
+            }
+            if keys.len() > MOST_KEYS {
+                return Err(A::Error::custom(format!("it has more keys than the limit of {MOST_KEYS}")));
+            }
+        }
+        Ok(keys)
+    }
+}
+
+/// Reads a number, text or flag. All else is null.
+struct Single;
+
+impl<'de> DeserializeSeed<'de> for Single {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! keep {
+    ($($visit:ident: $type:ty),+) => {
+        $(fn $visit<E>(self, value: $type) -> Result<Value, E> {
+            Ok(value.into())
+        })+
+    };
+}
+
+impl<'de> Visitor<'de> for Single {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    keep!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Value, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| Value::Null)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Value, A::Error> {
+        IgnoredAny.visit_map(map).map(|_| Value::Null)
+    }
+}
+
+struct Items<'a>(List, OnItem<'a>);
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a list for {}", self.0)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            (self.1)(self.0, &item);
+        }
+        Ok(())
+    }
+}

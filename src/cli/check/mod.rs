@@ -1,0 +1,40 @@
+//! `check`: validates the configuration, and says what it will send and spend.
+
+mod connect;
+mod spending;
+
+use anyhow::anyhow;
+
+use self::connect::ask_replicas;
+use self::spending::spending;
+use super::target_flags::TargetFlags;
+use super::{Exit, block_on, output};
+use crate::config::Overrides;
+use crate::measure::Link;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Also ask each target what it is, and which kinds of constraint it enforces
+    #[arg(long)]
+    connect: bool,
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<Exit> {
+    let plan = flags.target.source(Overrides::default())?.plan()?;
+    for target in plan.targets.values() {
+        Link::new(target.clone()).map_err(|cause| anyhow!("targets.{}: {cause}", target.name))?;
+    }
+    output::print(format_args!("The configuration is valid.\n\n{}", spending(&plan)))?;
+    if !flags.connect {
+        return Ok(Exit::Fine);
+    }
+    block_on(async {
+        let mut fine = true;
+        for target in plan.targets.values() {
+            fine &= ask_replicas(&plan, target).await?;
+        }
+        Ok(if fine { Exit::Fine } else { Exit::Found })
+    })
+}

@@ -15,7 +15,13 @@ Findings = Iterator[tuple[bool, str]]
 LONGEST_ROUND = 10
 LONGEST_SILENCE = 20
 # By how much each may rise: a share, and an amount.
-LEVEL = {"memory (MiB)": (0.05, 1.0), "descriptors": (0, 8), "threads": (0, 3), "metric series": (0.02, 0)}
+LEVEL = {
+    "memory (MiB)": (0.05, 1.0),
+    "descriptors": (0, 8),
+    "threads": (0, 3),
+    "async tasks": (0, 8),
+    "metric series": (0.02, 0),
+}
 
 
 def faults_were_met(faults: list[Fault]) -> Findings:

@@ -56,7 +56,9 @@ class Soak:
             self.ended.wait(self.start + at - time.monotonic())
             kill(self.world)
         while not self.ended.wait(self.seconds / 100) or len(self.usage) < 3:
-            self.usage.append(self.world.daemon.usage() | {"metric series": len(self.world.metric_rows())})
+            rows = self.world.metric_rows()
+            tasks = next(float(row.split()[1]) for row in rows if row.startswith("decodewatch_async_tasks "))
+            self.usage.append(self.world.daemon.usage() | {"async tasks": tasks, "metric series": len(rows)})
 
     def watch(self, jobs: list[Future[None]]) -> None:
         """Until each fault has been mended for the last time."""

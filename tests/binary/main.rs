@@ -10,6 +10,7 @@ mod fixture;
 mod history;
 mod lab;
 mod layers;
+mod limits;
 mod monitoring;
 mod operations;
 mod page;

@@ -23,15 +23,18 @@ pub fn shift_behind<'a>(track: &Track, peers: impl Iterator<Item = &'a Track>, m
         Some((expected.estimate.value + watch.shift()?, expected))
     };
     let (level, _) = level_of(track)?;
-    let (mut shifts, mut doubts): (Vec<f64>, Vec<f64>) = peers
-        .filter(|peer| peer.fits(&track.setup) && is_current(peer, track))
-        .filter_map(level_of)
-        .map(|(peer, expected)| {
-            (level - peer, combined(combined(expected.estimate.doubt, expected.wander), expected.noise / 2.0))
-        })
-        .unzip();
+    let measured = |track: &Track| track.watch(gauge)?.level();
+    let (mut shifts, mut doubts, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
+    for peer in peers.filter(|peer| peer.fits(&track.setup) && is_current(peer, track)) {
+        let Some((theirs, expected)) = level_of(peer) else { continue };
+        shifts.push(level - theirs);
+        doubts.push(combined(combined(expected.estimate.doubt, expected.wander), expected.noise / 2.0));
+        gaps.push(measured(track)? - measured(peer)?);
+    }
     let least = LEAST_SHIFT.max(gauge.shift(min_change)).max(4.0 * median(&mut doubts)?);
-    median(&mut shifts).filter(|shift| shift - track.conditions.accepted_peer_shift > least)
+    // While a baseline learns a new load it can be far off, so the replica must also have been measured slower.
+    let is_seen = median(&mut gaps)? > LEAST_SHIFT / 2.0;
+    median(&mut shifts).filter(|shift| is_seen && shift - track.conditions.accepted_peer_shift > least)
 }
 
 fn is_current(peer: &Track, track: &Track) -> bool {

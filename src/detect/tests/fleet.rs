@@ -1,5 +1,8 @@
 //! Replicas that come and go.
 
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
 use super::world::{Change, Setting, minute};
 use super::{Rig, assert_near, said};
 use crate::model::{Cause, Round, Series, Signal};
@@ -112,12 +115,20 @@ fn a_whole_fleet_that_slows_has_no_slow_replica() {
 
 #[test]
 fn a_peer_that_keeps_its_speed_at_an_unfamiliar_load_makes_no_replica_look_slow() {
-    let mut rig = Rig::new(Setting::PACED, &[("a", "flat"), ("b", "flat")]);
-    rig.run_edited(60, |round| round.load.running_requests = Some(0.0));
-    let events = rig.run_edited(10, |round| {
-        round.load.running_requests = Some(if &*round.series.replica == "b" { 6.0 } else { 0.0 });
-    });
-    assert_eq!(events, []);
+    for (old_load, peers_load, own_load) in [(0.0, 6.0, 0.0), (0.5, 5.0, 1.0), (5.0, 5.0, 0.5), (0.5, 20.0, 0.5)] {
+        let mut rig = Rig::new(Setting::PACED, &[("a", "flat"), ("b", "flat")]);
+        let mut dice = StdRng::seed_from_u64(1);
+        let mut run = |rounds, of_a: f64, of_b: f64| {
+            rig.run_edited(rounds, |round| {
+                let load = if &*round.series.replica == "b" { of_b } else { of_a };
+                round.load.running_requests = Some(load * dice.random_range(0.5..1.5));
+            })
+        };
+        run(60, old_load, old_load);
+        let mut events = run(60, own_load, peers_load);
+        events.retain(|event| event.cause == Some(Cause::SlowReplica));
+        assert_eq!(events, [], "from {old_load} to {own_load} and {peers_load}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! One pass over a result file's JSON, in memory that does not grow with the file.
+//! One pass over a result file's JSON, which keeps no long list.
 
 use std::fmt;
 
@@ -10,6 +10,7 @@ use super::writer::List;
 
 /// Any other list or object is passed over, so that a large file of another kind takes no memory.
 const KEPT_WHOLE: [&str; 5] = ["run", "server", "goodput", "cells", "searches"];
+const MOST_KEPT_BYTES: usize = 8 << 20;
 const MOST_KEYS: usize = 10_000;
 
 pub type OnItem<'a> = &'a mut dyn FnMut(List, &RawValue);
@@ -39,7 +40,16 @@ impl<'de> Visitor<'de> for Keys<'_> {
             match (key.parse(), &mut self.0) {
                 (Ok(list), Some(on_item)) => map.next_value_seed(Items(list, *on_item))?,
                 (Ok(_), None) => drop(map.next_value::<IgnoredAny>()?),
-                (Err(_), _) if KEPT_WHOLE.contains(&key.as_str()) => drop(keys.insert(key, map.next_value()?)),
+                (Err(_), _) if KEPT_WHOLE.contains(&key.as_str()) => {
+                    let raw = map.next_value::<Box<RawValue>>()?;
+                    if raw.get().len() > MOST_KEPT_BYTES {
+                        return Err(A::Error::custom(format!(
+                            "its `{key}` is over the limit of {} MiB",
+                            MOST_KEPT_BYTES >> 20
+                        )));
+                    }
+                    keys.insert(key, serde_json::from_str(raw.get()).map_err(A::Error::custom)?);
+                }
                 (Err(_), _) => drop(keys.insert(key, map.next_value_seed(Single)?)),
             }
             if keys.len() > MOST_KEYS {

@@ -229,7 +229,7 @@ impl Prober {
             })
             .collect();
         let Some(count) = self.rounds else {
-            for (rounds, probed) in all.iter().zip(&mut server.workloads) {
+            for (rounds, probed) in all.iter_mut().zip(&mut server.workloads) {
                 probed.samples.extend(rounds.once(endpoint).await);
             }
             return;

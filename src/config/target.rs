@@ -75,7 +75,21 @@ fn key(raw: &RawTarget, at: &Key<'_>) -> Result<Option<KeySource>, ConfigError> 
         (None, Some(file)) => ("api_key_file", KeySource::File(credential(at, "api_key_file", file))),
         (None, None) => return Ok(None),
     };
-    at.check(field, Some(source), |source| source.read().map(|_| source))
+    let key = source.read().map_err(|cause| at.field(field).invalid(cause))?;
+    if let Some(doubt) = doubt_about(key.expose()) {
+        tracing::warn!("{}", at.field(field).invalid(format!("the key {doubt}, and is sent as it is")));
+    }
+    Ok(Some(source))
+}
+
+/// What a key keeps when it is copied from a script. It is not mended, since the server's own key may have it too.
+fn doubt_about(key: &str) -> Option<&'static str> {
+    let is_variable = |name: &str| name.ends_with("_KEY") || name.ends_with("_TOKEN");
+    if key.starts_with(['"', '\'']) {
+        Some("is in quotes")
+    } else {
+        key.split_once('=').filter(|(name, _)| is_variable(name)).map(|_| "begins with a variable's name")
+    }
 }
 
 /// A bare name is first looked for among the credentials that systemd passes.
@@ -142,5 +156,17 @@ fn discovery(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Discovery>, ConfigE
         }
         (true, []) => Ok(Some(Discovery::Dns)),
         (true, _) => Err(at.invalid("give discover_dns or file_sd, not both")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_was_copied_with_its_surroundings_is_doubted() {
+        let doubted =
+            ["\"sk-1\"", "'sk-1'", "OPENAI_API_KEY=sk-1", "sk-1", "QUJD=="].map(|key| doubt_about(key).is_some());
+        assert_eq!(doubted, [true, true, true, false, false]);
     }
 }

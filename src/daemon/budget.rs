@@ -14,6 +14,8 @@ const NOTE: &str = "spent/";
 pub struct Budgets {
     caps: BTreeMap<TargetName, Cap>,
     day: NaiveDate,
+    /// The day from which the clock stepped back. Its budget has been given.
+    left: Option<NaiveDate>,
     /// Also by targets that have gone, since they may come back.
     spent: HashMap<TargetName, u64>,
     /// The names whose stored spending is of a past day.
@@ -35,6 +37,7 @@ impl Budgets {
         Self {
             caps: BTreeMap::new(),
             day: today,
+            left: current.iter().map(|(_, day, _)| *day).max(),
             spent: current.into_iter().map(|(name, _, tokens)| (name, tokens)).collect(),
             outdated: past.into_iter().map(|(name, ..)| name).collect(),
         }
@@ -52,9 +55,12 @@ impl Budgets {
         }
     }
 
-    /// A later day starts the spending again, and an earlier one does not. Returns the notes to remove from the store.
+    /// Only a new day starts the spending again. Returns the notes to remove from the store.
     pub fn turn_to(&mut self, today: NaiveDate) -> Vec<(String, String)> {
-        if today > std::mem::replace(&mut self.day, today) {
+        let was = std::mem::replace(&mut self.day, today);
+        if today < was {
+            self.left = Some(was);
+        } else if today > was && self.left.take() != Some(today) {
             self.outdated.extend(std::mem::take(&mut self.spent).into_keys());
         }
         let outdated = std::mem::take(&mut self.outdated).into_iter().filter(|name| !self.spent.contains_key(name));
@@ -146,6 +152,17 @@ mod tests {
             assert_eq!(left(&started(budgets.notes(&"a".into()), day(today))), want, "restarted on day {today}");
             budgets.turn_to(day(today));
             assert_eq!(left(&budgets), want, "on day {today}");
+        }
+    }
+
+    #[test]
+    fn a_day_that_the_clock_passes_twice_has_one_budget() {
+        let restarted = started(spent().notes(&"a".into()), day(1));
+        for (mut budgets, days) in [(spent(), [4, 5]), (spent(), [1, 5]), (restarted, [1, 5])] {
+            days.into_iter().for_each(|today| drop(budgets.turn_to(day(today))));
+            assert_eq!(left(&budgets), [20, 70], "{days:?}");
+            budgets.turn_to(day(6));
+            assert_eq!(left(&budgets), [100, 150], "{days:?}");
         }
     }
 

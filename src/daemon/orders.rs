@@ -1,5 +1,7 @@
 //! Carries out what the operator asks.
 
+use chrono::Utc;
+
 use super::supervisor::Supervisor;
 use crate::model::{Pause, Series, TargetName};
 use crate::web::{Answer, Command, Selection};
@@ -10,7 +12,7 @@ impl Supervisor {
             Command::Reload => self.reload().await,
             Command::Pause { target, lasting } => {
                 let until = lasting
-                    .map(|lasting| self.now().checked_add_signed(lasting).ok_or("`for` is too long"))
+                    .map(|lasting| Utc::now().checked_add_signed(lasting).ok_or("`for` is too long"))
                     .transpose()?;
                 let end = until.map_or_else(
                     || "`decodewatch resume`".into(),
@@ -40,11 +42,15 @@ impl Supervisor {
     async fn set_pause(&self, target: Option<TargetName>, pause: Option<Pause>) -> Answer {
         self.check_target(target.as_ref())?;
         let words = target.as_ref().map_or_else(|| "all targets".into(), ToString::to_string);
-        self.shared.pauses.borrow_mut().set(target, pause);
+        self.shared.pauses.borrow_mut().set(target, pause, Utc::now());
+        self.publish_pauses().await;
+        Ok(words)
+    }
+
+    pub(super) async fn publish_pauses(&self) {
         let notes = self.shared.pauses.borrow().notes();
         self.shared.memory.note(notes).await;
         self.repost_targets();
-        Ok(words)
     }
 
     fn check_target(&self, target: Option<&TargetName>) -> Result<(), String> {

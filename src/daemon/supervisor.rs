@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::LocalSet;
@@ -27,7 +27,7 @@ use crate::web::{self, Answer, Board, Order, Site};
 const TICK: Duration = Duration::from_secs(1);
 /// How long after the start a stored series may still turn up.
 const DORMANCY: Duration = Duration::from_secs(3600);
-/// A step of the clock that is soon taken back must neither fill the budgets again nor end a pause.
+/// A step of the clock that is soon taken back must not fill the budgets again.
 const TRUST: Trust = Trust { harmless: Duration::from_secs(60), patience: Duration::from_secs(600) };
 
 pub struct Launch {
@@ -114,7 +114,7 @@ fn share(plan: &Plan, store: Option<Store>) -> Shared {
     let (restored, board) = (store.as_ref().map(Store::restore).unwrap_or_default(), Board::default());
     Shared {
         budgets: Budgets::restored(&restored.notes, Utc::now().date_naive()).into(),
-        pauses: Pauses::restored(&restored.notes).into(),
+        pauses: Pauses::restored(&restored.notes, Utc::now()).into(),
         memory: Memory::new(plan.detector, store, restored, board.clone()),
         metrics: Metrics::default(),
         board,
@@ -163,10 +163,11 @@ impl Supervisor {
         if self.reloader.has_settled_on_a_change() {
             let _ = self.reload().await;
         }
-        let now = self.now();
-        if self.shared.pauses.borrow_mut().expire(now) {
-            self.repost_targets();
+        if self.shared.pauses.borrow_mut().expire() {
+            tracing::info!("a pause has ended");
+            self.publish_pauses().await;
         }
+        let now = self.clock.read(Utc::now(), Instant::now().into_std(), TRUST);
         let outdated = self.shared.budgets.borrow_mut().turn_to(now.date_naive());
         if !outdated.is_empty() {
             self.shared.memory.note(outdated).await;
@@ -178,11 +179,6 @@ impl Supervisor {
         self.fleet.look_up();
         self.post();
         Ok(())
-    }
-
-    /// The time that budgets and pauses go by.
-    pub fn now(&mut self) -> DateTime<Utc> {
-        self.clock.read(Utc::now(), Instant::now().into_std(), TRUST)
     }
 
     /// A bad file changes nothing.

@@ -2,13 +2,14 @@
 //! prompt never mentions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{Endpoint, Judge};
 use crate::backend::Unsupported;
-use crate::model::{Arm, Ask, Conformance, Kind, Method, Purpose, Sample};
+use crate::model::{Arm, Ask, Conformance, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
 const AGAIN_AFTER_ROUNDS: u32 = 20;
@@ -47,7 +48,8 @@ impl Endpoint {
 /// What is known of one replica's enforcement, and when to ask again.
 #[derive(Default)]
 pub struct Verdicts {
-    server: Option<(&'static str, String, Option<String>)>,
+    /// The dialect, model, version and settings that the verdicts are of.
+    server: Option<(&'static str, String, Option<String>, Arc<Target>)>,
     kinds: BTreeMap<Kind, Verdict>,
 }
 
@@ -72,7 +74,12 @@ impl Verdicts {
     /// Sends an enforcement request if one is due before this round, and returns its record.
     pub(super) async fn refresh(&mut self, endpoint: &Endpoint, kind: Kind, method: &Method) -> Option<Sample> {
         let identity = &endpoint.identity;
-        let server = Some((identity.backend.name(), identity.model.clone(), identity.version.clone()));
+        let server = Some((
+            identity.backend.name(),
+            identity.model.clone(),
+            identity.version.clone(),
+            endpoint.link.target.clone(),
+        ));
         if self.server != server {
             self.server = server;
             self.kinds.values_mut().for_each(|verdict| verdict.asked = None);

@@ -18,6 +18,8 @@ use crate::workload;
 pub(super) const WARM_UP_TOKENS: u32 = 2;
 /// How much of a failing answer is kept.
 const EVIDENCE_CHARACTERS: usize = 2000;
+/// How far into a workload's traffic a request that the server can take is looked for, at a time.
+const MOST_PASSED_OVER: u64 = 200;
 /// A server's gauges count a request until shortly after its last byte.
 const SETTLE: Duration = Duration::from_millis(5);
 
@@ -27,6 +29,9 @@ pub struct Rounds {
     pub workload: Arc<Workload>,
     pub method: Method,
     count: u64,
+    /// The place in the workload's traffic.
+    turn: u64,
+    has_passed_over: bool,
     judge: Judge,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
@@ -50,16 +55,49 @@ impl Rounds {
             workload: workload.name.clone(),
             kind: workload.ask.kind(),
         };
-        Self { series, judge: Judge::new(&workload.ask), workload, method, count: 0, token_expansion: None }
+        Self {
+            series,
+            judge: Judge::new(&workload.ask),
+            workload,
+            method,
+            count: 0,
+            turn: 0,
+            has_passed_over: false,
+            token_expansion: None,
+        }
     }
 
     /// Whether the server can be asked this at all.
     pub fn is_supported_by(&self, endpoint: &Endpoint) -> Result<(), Unsupported> {
-        endpoint.prepare(self.workload.ask.clone(), Arm::Constrained).map(drop)
+        self.supported_turn(endpoint, 0).map(drop)
+    }
+
+    /// The first turn from `start` on whose request the server can take.
+    fn supported_turn(&self, endpoint: &Endpoint, start: u64) -> Result<u64, Unsupported> {
+        let Variation::Traffic(asks) = &self.workload.variation else {
+            return endpoint.prepare(self.workload.ask.clone(), Arm::Constrained).map(|_| start);
+        };
+        let take = |turn| endpoint.prepare(workload::ask(&self.workload, turn, 0), Arm::Constrained).map(|_| turn);
+        let later = start + 1..start + MOST_PASSED_OVER.min(asks.len() as u64);
+        later.fold(take(start), |found, turn| found.or_else(|_| take(turn)))
+    }
+
+    fn pass_over_unsupported(&mut self, endpoint: &Endpoint) -> Result<(), Unsupported> {
+        let found = self.supported_turn(endpoint, self.turn);
+        if found != Ok(self.turn)
+            && !std::mem::replace(&mut self.has_passed_over, true)
+            && let Err(cause) = endpoint.prepare(self.ask(), Arm::Constrained)
+        {
+            tracing::warn!("{}: some of its requests are passed over: {}", self.series, cause.0);
+        }
+        // Past a long stretch of them, the traffic starts over.
+        self.turn = found.or_else(|_| self.supported_turn(endpoint, 0))?;
+        Ok(())
     }
 
     /// One request with the constraint: no control, warm-up or retry.
-    pub async fn once(&self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
+    pub async fn once(&mut self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
+        self.pass_over_unsupported(endpoint)?;
         let request = endpoint.prepare(self.ask(), Arm::Constrained)?;
         endpoint.open_connections(1).await;
         Ok(Judge::new(&request.ask).sample(endpoint.send(&request, self.method.deadlines).await).await)
@@ -73,13 +111,14 @@ impl Rounds {
         Measured { round, samples, evidence: None, halted: true }
     }
 
-    /// `before` is the server's load just now. The error comes from a line of traffic that the server cannot take.
+    /// `before` is the server's load just now.
     pub async fn next(
         &mut self,
         endpoint: &Endpoint,
         verdicts: &mut Verdicts,
         before: LoadReading,
     ) -> Result<Measured, Unsupported> {
+        self.pass_over_unsupported(endpoint)?;
         let ask = self.ask();
         if !self.judge.is_for(&ask) {
             self.judge = Judge::new(&ask);
@@ -90,8 +129,6 @@ impl Rounds {
         let verifies = self.method.verify_enforcement && kind.is_constrained();
 
         let (paired, lag) = watch_lag(self.take_turns(&mut turns)).await;
-        let earlier_rounds = self.count;
-        self.count += 1;
         paired?;
         if turns.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
             verdicts.doubt(kind);
@@ -111,9 +148,10 @@ impl Rounds {
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), turns.are_spoiled_by(lag));
         summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
-            round.costs = self.costs(&mut turns, &ask, earlier_rounds).await;
+            round.costs = self.costs(&mut turns, &ask, self.count).await;
         }
         round.time = Utc::now();
+        (self.count, self.turn) = (self.count + 1, self.turn + 1);
         let evidence =
             turns.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
         let evidence = evidence.and_then(|(failure, sample, curl)| {
@@ -150,7 +188,7 @@ impl Rounds {
     }
 
     pub(super) fn ask(&self) -> Ask {
-        let ask = workload::ask(&self.workload, self.count, rand::random());
+        let ask = workload::ask(&self.workload, self.turn, rand::random());
         match self.method.max_tokens {
             Some(limit) => ask.with_max_tokens(limit),
             None => ask,

@@ -90,11 +90,12 @@ impl FromStr for BaseUrl {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const OPENAI_ROUTES: [&str; 4] = ["/chat/completions", "/completions", "/audio/speech", "/models"];
-        const NATIVE_ROUTES: [&str; 4] = ["/api/chat", "/api/generate", "/generate_stream", "/synthesize"];
+        const OTHER_ROUTES: [&str; 6] =
+            ["/api/chat", "/api/generate", "/generate_stream", "/synthesize", "/v1/responses", "/v1/messages"];
         let SecretUrl(mut url) = text.parse()?;
         let path = url.path().trim_end_matches('/').to_owned();
         let without = |routes: &[&str]| routes.iter().find_map(|route| path.strip_suffix(route));
-        let api = without(&OPENAI_ROUTES).or_else(|| without(&NATIVE_ROUTES)).unwrap_or(&path);
+        let api = without(&OPENAI_ROUTES).or_else(|| without(&OTHER_ROUTES)).unwrap_or(&path);
         let prefix = api.strip_suffix("/v1");
         let unversioned = prefix.is_none() && !api.is_empty() && without(&OPENAI_ROUTES).is_some();
         url.set_path(prefix.unwrap_or(api));
@@ -119,6 +120,7 @@ mod tests {
             (" h:8000/v1/ ", "http://h:8000/v1/chat/completions"),
             ("https://h/v1/chat/completions", "https://h/v1/chat/completions"),
             ("http://h/team/a/v1", "http://h/team/a/v1/chat/completions"),
+            ("h/team/v1/responses", "http://h/team/v1/chat/completions"),
             ("http://h/team/", "http://h/team/v1/chat/completions"),
             ("http://h/v1beta/openai/chat/completions", "http://h/v1beta/openai/chat/completions"),
             ("http://[::1]:80/api/chat?key=k#top", "http://[::1]/v1/chat/completions?key=k"),

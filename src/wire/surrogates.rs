@@ -13,8 +13,8 @@ impl Surrogates {
     /// has neither.
     pub fn mend(&mut self, frame: &[u8]) -> Option<Vec<u8>> {
         let (mut mended, mut rest, mut changed) = (Vec::with_capacity(frame.len()), frame, false);
-        // Not one that this frame itself leaves.
-        let mut earlier = self.held.take();
+        // Not one that this frame itself leaves. It may serve twice, as some servers send the text under two names.
+        let earlier = self.held.take();
         loop {
             let length = match rest {
                 [] => return changed.then_some(mended),
@@ -24,7 +24,7 @@ impl Surrogates {
                 }
                 [b'"', b'\\', b'u', b'd' | b'D', b'c'..=b'f' | b'C'..=b'F', ..] if earlier.is_some() => {
                     mended.push(b'"');
-                    mended.extend(earlier.take().into_iter().flatten());
+                    mended.extend(earlier.into_iter().flatten());
                     (rest, changed) = (&rest[1..], true);
                     continue;
                 }
@@ -48,6 +48,8 @@ mod tests {
             (r#"{"c":"a\ud83d"}"#, Some(r#"{"c":"a"}"#)),
             (r#"{"c":"\ude00b\uD83C"}"#, Some(r#"{"c":"\ud83d\ude00b"}"#)),
             (r#"{"c":"\uDF89"}"#, Some(r#"{"c":"\uD83C\uDF89"}"#)),
+            (r#"{"c":"\ud83d","d":"\ud83d"}"#, Some(r#"{"c":"","d":""}"#)),
+            (r#"{"c":"\ude00","d":"\ude00"}"#, Some(r#"{"c":"\ud83d\ude00","d":"\ud83d\ude00"}"#)),
             (r#"{"c":"\ude00"}"#, None),
             (r#"{"c":"\\ud83d","d":"\ud83d\ude00"}"#, None),
             (r#"{"c":"\"#, None),

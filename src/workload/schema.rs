@@ -24,6 +24,9 @@ pub(super) const SAYS_NOTHING: &str =
 /// A schema that stands alone, in a file or a setting.
 pub fn read_schema(text: &str) -> Result<Constraint, String> {
     let constraint = schema(parse_json(text)?)?;
+    if matches!(&constraint, Constraint::Schema(schema) if schema["type"] == "json_object") {
+        return Err("it asks for any JSON object, and holds no schema; use the workload json-object".into());
+    }
     if says_nothing(&constraint) {
         return Err(format!("{SAYS_NOTHING}; give the schema itself, not an example or what holds it"));
     }
@@ -85,6 +88,7 @@ mod tests {
     #[test]
     fn an_unknown_wrapping_is_refused() {
         assert!(read_schema(r#"{"Order": {"type": "object"}}"#).unwrap_err().starts_with(SAYS_NOTHING));
+        assert!(read_schema(r#"{"response_format": {"type": "json_object"}}"#).unwrap_err().contains("json-object"));
         assert!(read_schema("{}").is_ok());
     }
 }

@@ -154,6 +154,7 @@ fn a_large_file_that_is_no_result_is_not_held_in_memory() {
     // As values, the list would take more than the cap.
     for (text, cause) in [
         (format!(r#"{{"rows":[{}0]}}"#, "0,".repeat(10 * MIB)), "is not a benchmark's result file"),
+        (format!(r#"{{"run":[{}0]}}"#, "0,".repeat(10 * MIB)), "limit of 8 MiB"),
         (format!("{{{}\"k\":0}}", numbered(10_000, |n| format!("\"k{n}\":0,"))), "limit of 10000"),
     ] {
         let file = folder.write("r.json", &text);

@@ -41,7 +41,7 @@ fn a_budget_is_kept_across_a_restart() {
 
 #[test]
 #[ignore = "needs libfaketime"]
-fn a_step_of_the_clock_neither_fills_a_budget_nor_ends_a_pause_but_midnight_does_both() {
+fn a_step_of_the_clock_neither_fills_a_budget_nor_ends_a_pause_but_midnight_fills_it() {
     let (server, folder) = (simulator(&[]), Folder::new());
     let keys = format!("budget = {{ tokens_per_day = 3000 }}\n[targets.paused]\nurl = '{}'", server.url);
     let config = folder.write("c.toml", &quick_config(&server.url, &keys));
@@ -70,6 +70,9 @@ fn a_step_of_the_clock_neither_fills_a_budget_nor_ends_a_pause_but_midnight_does
     // Steps as small as these are believed.
     [-250, -200, -150, -100, -50, 0, 50].into_iter().for_each(&mut dwell);
     daemon.reaches("rounds_total", &["target=t"], rounds + 1.0);
+    set_clock(86_400);
+    daemon.command(&["pause", "--target", "paused", "--for", "3s"]).exits(0);
+    set_clock(50);
     daemon.becomes("target_paused", &["target=paused"], Some(0.0));
 }
 
@@ -206,12 +209,17 @@ fn a_reload_that_changes_the_route_changes_what_is_supported() {
 #[test]
 fn a_line_of_traffic_that_the_server_cannot_take_is_passed_over() {
     let (server, folder) = (simulator(&[]), Folder::new());
-    folder.write("own.jsonl", "{\"prompt\": \"p\"}\n{\"messages\": [{\"role\": \"user\", \"content\": \"p\"}]}");
+    let lines = [json!({ "messages": [{ "role": "user", "content": "p" }] }), json!({ "prompt": "p" })];
+    folder.write("own.jsonl", &lines.map(|line| format!("{line}\n")).concat());
     let probe = quick_config(&server.url, "api = 'completions'").replace("json-flat", "own");
     folder.write("c.toml", &format!("{probe}[workloads.own]\nrequests_file = 'own.jsonl'"));
     let daemon = folder.daemon(&[]);
     daemon.reaches("rounds_total", &[], 3.0);
-    assert!(daemon.log().contains("one of its requests is left out"), "{}", daemon.log());
+    assert_eq!(daemon.log().matches("are passed over").count(), 1, "{}", daemon.log());
+
+    let probed = run(&["probe", "--config", &folder.path("c.toml"), "--rounds", "3", "--format", "json"]).exits(0);
+    assert_eq!(probed.json()["rounds"].as_array().unwrap().len(), 3);
+    assert!(probed.stderr.contains("are passed over"), "{}", probed.stderr);
 }
 
 #[test]

@@ -166,8 +166,6 @@ impl Worker {
         let measured = slot.rounds.next(&endpoint, &mut self.replica.verdicts, before).await;
         let spent = measured.as_ref().map_or(0, |measured| slot.rounds.tokens_spent(&measured.samples));
         shared.budgets.borrow_mut().book(&series.target, estimate, spent);
-        let measured =
-            measured.inspect_err(|cause| tracing::warn!("{series}: one of its requests is left out, as {cause}"));
         Ok(measured.map_or(Turn::Void, |measured| Turn::Ran(measured.into())))
     }
 

@@ -35,10 +35,8 @@ def no_round_is_missing(world: World, rounds: list[Json], least: int) -> Finding
     discarded = sum(round_["discarded"] for round_ in rounds)
     yield len(rounds) >= least, f"{len(rounds)} rounds stored ({least} wanted), {discarded} of them discarded"
     yield len(stored) == len(rounds), f"{len(rounds) - len(stored)} rounds stored twice"
-    absent = world.shown - stored.keys()
-    missing = sorted(absent - world.forfeit)
+    missing = sorted(world.shown - stored.keys())
     yield not missing, f"{len(missing)} of {len(world.shown)} rounds seen in the status are missing {missing[:3] or ''}"
-    yield True, f"{len(absent & world.forfeit)} more were waiting for a full disk when the daemon was killed"
 
 
 def no_alarm_is_false(world: World, events: list[Json]) -> Findings:

@@ -106,14 +106,9 @@ def change_targets(world: World, dice: Random) -> bool:
 
 
 def fill_disk(world: World, dice: Random) -> bool:
-    with world.handling:
-        world.disk_is_full, world.unwritten = True, world.unwritten or set()
-        world.machine.fill_disk()
+    world.machine.fill_disk()
     met = hold(dice.uniform(4, 15), lambda: not world.status["store"]["up"])
-    with world.handling:
-        world.machine.free_disk()
-        world.look()
-        world.disk_is_full = False
+    world.machine.free_disk()
     return met
 
 
@@ -144,7 +139,7 @@ def kill(world: World) -> None:
         # At once after a look, when a round that was shown too early would not yet be stored.
         world.look()
         world.daemon.kill()
-        world.forfeit |= world.unwritten or set()
+        world.kills_on_a_full_disk += not world.status["store"]["up"]
         world.daemon.start()
 
 

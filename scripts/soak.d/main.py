@@ -109,6 +109,7 @@ def main() -> int:
         cleanup.callback(shutil.copytree, machine.disk, folder / "disk-at-end")
         soak = Soak(World(given.binary, machine, cleanup), given.seed, given.seconds)
         soak.run(given.kills)
+        print(f"{soak.world.kills_on_a_full_disk} of the kills met a full disk.")
         for is_good, words in soak.judge(given.rounds):
             print("ok     " if is_good else "FAILED ", words, flush=True)
             passed &= is_good

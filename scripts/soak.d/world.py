@@ -57,10 +57,7 @@ class World:
 
         self.status: Json = {}
         self.shown: set[RoundKey] = set()
-        self.disk_is_full = False
-        # Rounds shown since the disk filled, until the store is written again; and those of them that a kill met.
-        self.unwritten: set[RoundKey] | None = None
-        self.forfeit: set[RoundKey] = set()
+        self.kills_on_a_full_disk = 0
         # For each series, when it showed each round.
         self.heard: dict[RoundKey, list[float]] = defaultdict(list)
         # For each target, the spans of true time in which it was slow.
@@ -108,10 +105,6 @@ class World:
             self.shown |= new
             for round_key in new:
                 self.heard[round_key[:-1]].append(time.monotonic())
-            if self.unwritten is not None:
-                self.unwritten |= new
-                if not self.disk_is_full and self.status["store"]["up"]:
-                    self.unwritten = None
 
     def replicas_of(self, target: str | None = None) -> list[Json]:
         return [replica for replica in self.status["targets"] if target in (None, replica["target"])]

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Seek};
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 
 use super::columns::{Access, COLUMNS, check_name};
 use super::csv::{Reader, Times};
@@ -105,8 +105,7 @@ impl<'a> Importer<'a> {
             series.id = rows::series_id(self.db, &round.series)?;
         }
         if series.repeats == 0 || series.time != round.time {
-            let mut count = self.db.prepare_cached("SELECT count(*) FROM rounds WHERE series = ? AND time = ?")?;
-            series.stored = count.query_row([series.id, rows::nanos(round.time)], |row| row.get(0))?;
+            series.stored = rows::count_rounds(self.db, series.id, round.time)?;
             (series.time, series.repeats) = (round.time, 0);
         }
         series.repeats += 1;
@@ -128,8 +127,7 @@ impl<'a> Importer<'a> {
     }
 
     fn add_event(&mut self, event: &Event) -> Result<(), Error> {
-        let mut find = self.db.prepare_cached("SELECT 1 FROM events WHERE time = ? AND target = ? AND json = ?")?;
-        if !find.exists(params![rows::nanos(event.time), &*event.target, rows::to_json(event)?])? {
+        if !rows::has_event(self.db, event)? {
             self.last_event = rows::insert_event(self.db, rows::place(event.time).max(self.last_event + 1), event)?;
             self.imported.events += 1;
         }

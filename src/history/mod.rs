@@ -8,6 +8,7 @@ mod import;
 pub mod json;
 mod pending;
 mod prune;
+mod reserve;
 mod rows;
 mod store;
 #[cfg(test)]

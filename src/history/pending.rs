@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use rusqlite::{Connection, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
 
 use super::{Error, rows};
 use crate::model::{Event, Evidence, Round, Series};
@@ -12,8 +13,9 @@ pub const MOST_WAITING: usize = 4096;
 const MOST_WAITING_EVIDENCE: usize = 256;
 const EVIDENCE_A_SERIES: u32 = 3;
 
-/// Things that are stored together or not at all.
-#[derive(Debug, Default)]
+/// Things that are stored together or not at all. The fields' names are part of the reserve's format.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Entry {
     pub round: Option<Round>,
     pub events: Vec<Event>,
@@ -29,8 +31,10 @@ pub struct Pending {
     rounds: VecDeque<Round>,
     events: VecDeque<Event>,
     evidence: VecDeque<Evidence>,
-    baselines: BTreeMap<Series, String>,
+    pub baselines: BTreeMap<Series, String>,
     pub notes: BTreeMap<String, String>,
+    /// Some of it comes from the reserve, which a kill may have kept from being cleared after a commit.
+    pub may_be_stored: bool,
 }
 
 impl From<Entry> for Pending {
@@ -41,6 +45,7 @@ impl From<Entry> for Pending {
             evidence: entry.evidence.into_iter().collect(),
             baselines: entry.baselines.into_iter().collect(),
             notes: entry.notes.into_iter().collect(),
+            may_be_stored: false,
         }
     }
 }
@@ -54,14 +59,33 @@ impl Pending {
         self.notes.extend(later.notes);
     }
 
+    /// What is worth the reserve's space. Baselines are large, and matter only where an event tells of their change.
+    pub fn essentials(&self) -> Vec<Entry> {
+        let mut entries: Vec<_> =
+            self.rounds.iter().map(|round| Entry { round: Some(round.clone()), ..Entry::default() }).collect();
+        let mut last = entries.pop().unwrap_or_default();
+        last.notes = self.notes.clone().into_iter().collect();
+        if !self.events.is_empty() {
+            (last.events, last.baselines) = (self.events.clone().into(), self.baselines.clone().into_iter().collect());
+        }
+        let is_empty = last.round.is_none() && last.notes.is_empty() && last.events.is_empty();
+        entries.extend((!is_empty).then_some(last));
+        entries
+    }
+
     /// `now` is when the baselines count as last seen.
     pub fn commit(&self, db: &mut Connection, now: i64) -> Result<(), Error> {
         let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for round in &self.rounds {
-            let place = rows::next_place(&change, "rounds", round.time)?;
-            rows::insert_round(&change, place, rows::series_id(&change, &round.series)?, round)?;
+            let series = rows::series_id(&change, &round.series)?;
+            if !self.may_be_stored || rows::count_rounds(&change, series, round.time)? == 0 {
+                rows::insert_round(&change, rows::next_place(&change, "rounds", round.time)?, series, round)?;
+            }
         }
         for event in &self.events {
+            if self.may_be_stored && rows::has_event(&change, event)? {
+                continue;
+            }
             // After the rounds too, so that retention can tell its age whatever the clock said.
             let place = rows::next_place(&change, "events", event.time)?;
             rows::insert_event(&change, place.max(rows::next_place(&change, "rounds", event.time)? - 1), event)?;

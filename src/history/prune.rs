@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::database::PAGE_BYTES;
-use super::{Error, rows};
+use super::{Error, reserve, rows};
 use crate::model::{Retention, SteadyClock, Trust};
 
 const MOST_ROWS_A_STEP: u64 = 500;
@@ -81,7 +81,7 @@ fn first_young_place(db: &Connection, oldest: i64, newest: i64) -> Result<i64, E
 pub fn by_size(db: &Connection, retention: Retention) -> Result<bool, Error> {
     let count = |sql| db.prepare_cached(sql)?.query_row([], |row| row.get::<_, u64>(0));
     let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
-    let allowed = (retention.bytes / PAGE_BYTES).saturating_sub(4 * log_pages(retention));
+    let allowed = ((retention.bytes - reserve::bytes(retention)) / PAGE_BYTES).saturating_sub(4 * log_pages(retention));
     let step = log_pages(retention);
     // A few free pages are kept, since the next rounds will fill them.
     if free > 0 && (pages > allowed || free > 4 * step) {

@@ -119,6 +119,16 @@ pub fn insert_event(db: &Connection, mut place: i64, event: &Event) -> Result<i6
     Ok(place)
 }
 
+pub fn count_rounds(db: &Connection, series: i64, time: DateTime<Utc>) -> Result<i64, Error> {
+    let mut count = db.prepare_cached("SELECT count(*) FROM rounds WHERE series = ? AND time = ?")?;
+    Ok(count.query_row([series, nanos(time)], |row| row.get(0))?)
+}
+
+pub fn has_event(db: &Connection, event: &Event) -> Result<bool, Error> {
+    let mut find = db.prepare_cached("SELECT 1 FROM events WHERE time = ? AND target = ? AND json = ?")?;
+    Ok(find.exists(params![nanos(event.time), &*event.target, to_json(event)?])?)
+}
+
 pub fn to_json(value: &impl serde::Serialize) -> Result<String, Error> {
     Ok(serde_json::to_string(value).map_err(std::io::Error::from)?)
 }

@@ -1,5 +1,6 @@
 //! The daemon's handle on the history. A thread of its own does the writing.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use tokio::sync::watch;
 use super::pending::Pending;
 use super::writer::{Fault, Writer};
 use super::{Archive, Entry, Error, Restored, database};
-use crate::model::{Retention, StoreStatus};
+use crate::model::{Retention, Series, StoreStatus};
 
 /// The longest that anyone waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -41,6 +42,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     queue: Pending,
+    /// The baselines and notes of the reserve, if they could not be committed at the start.
+    recovered: (BTreeMap<Series, String>, BTreeMap<String, String>),
     /// How many entries have been queued.
     entries: u64,
     retention: Retention,
@@ -70,7 +73,8 @@ impl Store {
             Err(newer @ Error::Newer(_)) => return Err(OpenError { dir: dir.into(), cause: newer.into() }),
             Err(_) => {}
         }
-        let state = Mutex::new(State { retention, ..State::default() });
+        let recovered = (writer.pending.baselines.clone(), writer.pending.notes.clone());
+        let state = Mutex::new(State { retention, recovered, ..State::default() });
         let shared =
             Arc::new(Shared { dir: dir.into(), state, changed: Condvar::new(), settled: watch::Sender::new(0) });
         shared.report(&writer, first.err(), 0);
@@ -102,12 +106,17 @@ impl Store {
     /// Blocks. What cannot be read is logged, and begins anew.
     pub fn restore(&self) -> Restored {
         let dir = &self.shared().dir;
-        Archive::open(dir).and_then(|archive| archive.restore()).unwrap_or_else(|error| {
+        let mut restored = Archive::open(dir).and_then(|archive| archive.restore()).unwrap_or_else(|error| {
             if self.health().up {
                 tracing::error!("cannot read the baselines in {}, so they are learned again: {error}", dir.display());
             }
             Restored::default()
-        })
+        });
+        let (baselines, notes) = std::mem::take(&mut self.shared().state().recovered);
+        restored.baselines.retain(|(series, _)| !baselines.contains_key(series));
+        restored.baselines.extend(baselines);
+        restored.notes.extend(notes);
+        restored
     }
 
     pub fn health(&self) -> StoreStatus {
@@ -152,8 +161,9 @@ impl Shared {
         loop {
             let mut state = self.state();
             let (entries, retention, closing) = (state.entries, state.retention, state.closing);
-            writer.pending.add(std::mem::take(&mut state.queue));
+            let queue = std::mem::take(&mut state.queue);
             drop(state);
+            writer.add(queue);
 
             // Trying the whole backlog again for each new entry would take the CPU from the probes.
             if !closing && matches!(next, Next::Retry(at) if Instant::now() < at) {
@@ -161,6 +171,7 @@ impl Shared {
             } else {
                 next = self.step(&mut writer, retention, entries - settled);
             }
+            writer.fall_back();
             settled = entries;
             self.settled.send_replace(settled);
 

@@ -173,6 +173,57 @@ async fn a_stuck_store_is_not_waited_for_and_loses_nothing() {
     eventually(|| times(dir.path(), &Query::default()) == [minute(0)] && store.health().up);
 }
 
+/// The first entry, less the evidence that the reserve does not keep.
+fn assert_recovers_the_first_entry(dir: &Path) {
+    let (store, want) = (Store::open(dir, FOR_EVER).unwrap(), entry(minute(0), "chat"));
+    assert_eq!(
+        store.restore(),
+        Restored { baselines: want.baselines, notes: want.notes.into_iter().collect(), evidence: vec![] }
+    );
+    assert_eq!(
+        (rounds(dir, &Query::default()), events(dir, &Query::default())),
+        (Vec::from_iter(want.round), want.events)
+    );
+    store.close();
+}
+
+#[tokio::test]
+async fn what_the_database_could_not_take_survives_a_kill_and_is_stored_once() {
+    let (dir, after_kill) = (tempdir().unwrap(), tempdir().unwrap());
+    let block = |dir: &Path| {
+        let blocker = database::open(dir).unwrap();
+        blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+        blocker
+    };
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    let _blocker = block(dir.path());
+    store.write(entry(minute(0), "chat")).await;
+    eventually(|| !reserve::Reserve::open(dir.path()).unwrap().1.is_empty());
+    copy(dir.path(), after_kill.path(), &[FILE, "history.sqlite-wal", reserve::FILE]);
+
+    let blocker = block(after_kill.path());
+    let still_failing = Store::open(after_kill.path(), FOR_EVER).unwrap();
+    assert_eq!(
+        (still_failing.health().up, still_failing.restore().baselines),
+        (false, entry(minute(0), "chat").baselines)
+    );
+    drop(blocker);
+    eventually(|| still_failing.health().up && reserve::Reserve::open(after_kill.path()).unwrap().1.is_empty());
+    still_failing.close();
+
+    // As if it had been killed between the commit and the clearing.
+    copy(dir.path(), after_kill.path(), &[reserve::FILE]);
+    eventually(|| Store::open(after_kill.path(), FOR_EVER).map(|store| store.close()).is_ok());
+    assert_recovers_the_first_entry(after_kill.path());
+}
+
+#[test]
+fn a_reserve_of_format_1_is_recovered() {
+    let dir = tempdir().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/reserve-v1"), dir.path(), &[reserve::FILE]);
+    assert_recovers_the_first_entry(dir.path());
+}
+
 #[tokio::test]
 async fn an_empty_note_removes_the_stored_one() {
     let dir = tempdir().unwrap();

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use rusqlite::Connection;
 
-use super::pending::Pending;
+use super::pending::{Entry, Pending};
 use super::prune::{self, Clock};
+use super::reserve::{self, Reserve};
 use super::{Error, database, rows};
 use crate::model::Retention;
 
@@ -32,6 +33,9 @@ pub struct Writer {
     /// Every note, for a new file: unlike a baseline, a note may never be written again.
     pub notes: BTreeMap<String, String>,
     open: Option<Open>,
+    reserve: Option<Reserve>,
+    /// Of what is pending, the part that the reserve has not been offered.
+    unreserved: Vec<Entry>,
     /// The folder itself is locked, which works on a full or read-only disk too.
     lock: Option<File>,
 }
@@ -53,7 +57,22 @@ impl Writer {
             set_aside: 0,
             notes: BTreeMap::new(),
             open: None,
+            reserve: None,
+            unreserved: Vec::new(),
             lock: None,
+        }
+    }
+
+    pub fn add(&mut self, later: Pending) {
+        self.unreserved.extend(later.essentials());
+        self.pending.add(later);
+    }
+
+    /// Puts what could not be committed in the reserve. If that fails too, it still waits in memory.
+    pub fn fall_back(&mut self) {
+        let entries = std::mem::take(&mut self.unreserved);
+        if let Some(reserve) = &mut self.reserve {
+            let _ = entries.iter().try_for_each(|entry| reserve.append(entry));
         }
     }
 
@@ -69,6 +88,11 @@ impl Writer {
             } else {
                 self.notes.insert(key, value)
             };
+        }
+        self.unreserved.clear();
+        if let Some(reserve) = &mut self.reserve {
+            // On a disk that is nearly full it stays short, until a later write finds room.
+            let _ = reserve.clear(reserve::bytes(retention));
         }
         Ok(())
     }
@@ -112,6 +136,20 @@ impl Writer {
         Ok(done?)
     }
 
+    /// Takes up what an earlier daemon left in the reserve.
+    fn recover(&mut self) {
+        let opened = Reserve::open(&self.dir);
+        let opened = opened.inspect_err(|error| tracing::debug!("{} is not used: {error}", reserve::FILE));
+        let (reserve, entries) = opened.ok().unzip();
+        self.reserve = reserve;
+        let later = std::mem::take(&mut self.pending);
+        for entry in entries.into_iter().flatten() {
+            self.pending.add(entry.into());
+            self.pending.may_be_stored = true;
+        }
+        self.pending.add(later);
+    }
+
     fn connect(&mut self) -> Result<Open, Fault> {
         if !self.lock.as_ref().is_some_and(|lock| is_at(lock, &self.dir)) {
             let folder = database::make_folder(&self.dir).and_then(|()| File::open(&self.dir)).map_err(Error::from)?;
@@ -120,6 +158,7 @@ impl Writer {
                 return Err(Fault::InUse);
             }
             self.lock = Some(folder);
+            self.recover();
         }
         let open = Open::new(&self.dir)?;
         for (key, value) in &self.notes {

@@ -9,7 +9,7 @@ use decodewatch_fuzz::wire::audio::Meter;
 
 // libFuzzer's own hook would end the run at a codec's panic, which the program catches. Others still end it.
 libfuzzer_sys::fuzz_target!(init: drop(std::panic::take_hook()), |reply: &[u8]| {
-    let asked = if reply.len() % 4 == 0 { AudioFormat::Pcm } else { AudioFormat::Wav };
+    let asked = if reply.len().is_multiple_of(4) { AudioFormat::Pcm } else { AudioFormat::Wav };
     let mut meter = Meter::new(asked, None, Some(24_000));
     for (read, at) in reply.chunks(16 * read_size(reply)).zip(1..) {
         meter.feed(read, Duration::from_millis(at));

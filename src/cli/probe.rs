@@ -160,8 +160,7 @@ fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for probe in plan.probes.iter().filter(|probe| chosen.is_none_or(|name| *probe.name == *name)) {
         for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
-            let replicas = discovery::replicas(target).map_err(|cause| anyhow!("{}: {cause}", target.name))?;
-            ensure!(!replicas.is_empty(), "{}: no replicas were found", target.name);
+            let replicas = discovery::at_least_one(target).map_err(|cause| anyhow!("{}: {cause}", target.name))?;
             jobs.extend(replicas.into_iter().map(|replica| (replica, probe.clone())));
         }
     }

@@ -47,6 +47,12 @@ pub fn replicas(target: &Arc<Target>) -> Result<Vec<Arc<Target>>, String> {
     Ok(found.into_iter().map(|(name, replica)| Arc::new(Target { replica: name.as_str().into(), ..replica })).collect())
 }
 
+/// [`replicas`], for a command that looks only once, and so cannot wait for one to turn up.
+pub fn at_least_one(target: &Arc<Target>) -> Result<Vec<Arc<Target>>, String> {
+    let found = replicas(target)?;
+    if found.is_empty() { Err("no replicas were found".into()) } else { Ok(found) }
+}
+
 /// A replica that was found for `old`, with the settings of `new`; `None` if `new` looks elsewhere.
 pub fn carry_over(replica: &Target, old: &Target, new: &Target) -> Option<Arc<Target>> {
     let mut carried = Target { replica: replica.replica.clone(), address: replica.address, ..new.clone() };

@@ -13,10 +13,7 @@ use crate::workload::builtin;
 /// Says whether all is as the probes need it.
 pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<bool> {
     let probes: Vec<&Arc<Probe>> = plan.probes_of(&target.name).collect();
-    let replicas = match discovery::replicas(target) {
-        Ok(replicas) if replicas.is_empty() => {
-            return Ok(output::print(format_args!("\n{}: no replicas were found", target.name)).map(|()| false)?);
-        }
+    let replicas = match discovery::at_least_one(target) {
         Ok(replicas) => replicas,
         Err(cause) => return Ok(output::print(format_args!("\n{}: {cause}", target.name)).map(|()| false)?),
     };

@@ -14,6 +14,10 @@ mod detect;
 mod metrics;
 #[path = "../src/model/mod.rs"]
 mod model;
+#[path = "../src/stats/mod.rs"]
+mod stats;
+#[path = "../src/step/mod.rs"]
+mod step;
 #[path = "../src/wire/mod.rs"]
 mod wire;
 #[path = "../src/workload/mod.rs"]

@@ -3,10 +3,10 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from .board import GOOD_STEPS, Band, board, shown
-from .panels import CONSTRAINED, CONTROL, DASHED, SECONDS, SHARE, Query, colour, figure, heat, lines
+from .panels import DASHED, SECONDS, SHARE, Query, colour, figure, heat, lines
 from .queries import SHOWN, TEXT, good, mean, metric, occurring, quantile, rate, share
+from .steps import ARMS, step_and_stalls
 
-ARMS = {"control": CONTROL, "constrained": CONSTRAINED}
 HISTOGRAMS = {
     "ttft_seconds": ("TTFT", "The time from sending to the first output; it rises with queueing and prefill."),
     "tpot_seconds": ("TPOT", "A request's mean time for each token after the first; masks add to it."),
@@ -78,6 +78,8 @@ def build() -> Dashboard:
         "How long one target's requests take, and how many are good.",
         (3, (8, now), ttft, tpot, itl, whole),
         (7, shares, goodput, failures),
+        "Is a slow token the engine's step or other requests' stalls?",
+        step_and_stalls(f"{SHOWN}, {TEXT}"),
         "Latency of $shown",
         *map(distribution, HISTOGRAMS),
         variables=[shown(TEXT)],

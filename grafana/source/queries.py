@@ -24,6 +24,11 @@ def signal(by: str, figure: str, which: str, *matchers: str) -> str:
     return mean(by, f"signal_{figure}", f'signal="{which}"', *matchers)
 
 
+def step_speed(by: str, *matchers: str) -> str:
+    """Tokens a second without stalls, as the detector judges it, or with them where a reply has no step time."""
+    return f"avg by ({by}) (1 / {metric('step_seconds', *matchers)} or {metric('decode_tokens_per_second', *matchers)})"
+
+
 def rate(by: str, name: str, *matchers: str) -> str:
     return f"sum by ({by}) (rate({metric(name, *matchers)}[{WINDOW}]))"
 

@@ -19,7 +19,22 @@ from .panels import (
     lines,
     timeline,
 )
-from .queries import SHOWN, SHOWN_TARGET, STATES, WINDOW, average, mean, metric, rate, share, signal, state, worst
+from .queries import (
+    SHOWN,
+    SHOWN_TARGET,
+    STATES,
+    WINDOW,
+    average,
+    mean,
+    metric,
+    rate,
+    share,
+    signal,
+    state,
+    step_speed,
+    worst,
+)
+from .steps import step_and_stalls
 
 NAME = "{{workload}}"
 CONSTRAINTS = 'kind!~"text|tts"'
@@ -58,10 +73,10 @@ def speeds() -> Panel:
     normal = signal("", "baseline", "decode", one)
     panel = lines(
         "$constraint",
-        "Decode speed of one stream, with each arm's baseline dashed. If only the constrained arm leaves its baseline, "
-        "the constraint got dearer; if both do, the server got slower.",
+        "Decode speed of one stream without stalls, with each arm's baseline dashed. If only the constrained arm "
+        "leaves its baseline, the constraint got slower; if both do, the server did.",
         SPEED,
-        *arms(*(mean("", "decode_tokens_per_second", one, f'arm="{arm}"') for arm in ("control", "constrained"))),
+        *arms(*(step_speed("", one, f'arm="{arm}"') for arm in ("control", "constrained"))),
         Query("normal control", normal, {**colour(CONTROL), **DASHED}),
         Query(
             "normal constrained",
@@ -88,12 +103,6 @@ def causes() -> list[Band]:
 
     both = [f'{OF}, arm="{arm}"' for arm in ("control", "constrained")]
     unknown = "The server does not export this"
-    speed = lines(
-        "Decode speed",
-        "The mean of the chosen workloads. A fall here while the first token holds is the mark of a slower engine.",
-        SPEED,
-        *arms(*(mean("", "decode_tokens_per_second", arm) for arm in both)),
-    )
     ttft = lines(
         "Time to the first token",
         "The mean over a few rounds. It rises with queueing; a gap between the arms is the constraint's preparation.",
@@ -131,7 +140,7 @@ def causes() -> list[Band]:
         top=1,
         empty=unknown,
     )
-    return [(7, speed, ttft, replicas), (7, load, cpu, gpu)]
+    return [step_and_stalls(OF), (7, load, ttft, replicas), (7, cpu, gpu)]
 
 
 def named_replicas(expr: str) -> str:
@@ -202,7 +211,7 @@ def build() -> Dashboard:
         return Query(name, f"avg(avg_over_time({metric('overhead_ratio', OF)}[{WINDOW}]{offset}))", colour(tint))
 
     over_time = by_workload(
-        "Overhead", "1 − constrained / control speed. Below zero, the constraint is faster.", SHARE, "overhead_ratio"
+        "Overhead", "1 − constrained / control speed, without stalls. It can be negative.", SHARE, "overhead_ratio"
     )
     as_share = ranked("Overhead by workload", "The last few rounds. It grows with complexity.", SHARE, "overhead_ratio")
     as_time = ranked(

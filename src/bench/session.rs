@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Checks;
 use super::{Dataset, Error, Load, Measured, Requests};
 use crate::measure::{Answered, Due, Endpoint, Link, NotIdentified, Pattern, Senders};
-use crate::model::{Api, Deadlines, Kind, Method, Sample, Shard, Slo, Target};
+use crate::model::{Api, Ask, Deadlines, Method, Sample, Shard, Slo, Target};
 
 /// Set once the user has asked to stop.
 pub type Stop = Arc<AtomicBool>;
@@ -45,7 +45,7 @@ pub struct Finished<'a> {
     pub number: u64,
     /// When it left, after the start.
     pub left: Duration,
-    pub kind: Kind,
+    pub ask: &'a Ask,
     pub expected: Option<&'a str>,
     pub sample: Sample,
 }
@@ -182,7 +182,7 @@ impl Session {
             let finished = Finished {
                 number: planned.number,
                 left,
-                kind: entry.ask.kind(),
+                ask: &entry.ask,
                 expected: entry.expected.as_deref(),
                 sample: self.checks.sample(&entry.ask, &judge, reply, hurried),
             };

@@ -121,7 +121,7 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let (regressions, rounds) = (counted(regressions, "regression"), counted(report.rounds, "round"));
     writeln!(out, "{regressions} in {rounds} of {} series.", report.series)?;
     if report.series_learning > 0 {
-        writeln!(out, "{} series had too few rounds to be judged; a baseline needs 30.", report.series_learning)?;
+        writeln!(out, "{} series had too few rounds to be judged; a baseline needs up to 30.", report.series_learning)?;
     }
     Ok(())
 }

@@ -241,8 +241,7 @@ impl Prober {
                 if probed.unsupported.is_none()
                     && let Ok(measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await
                 {
-                    probed.rounds.push(measured.round);
-                    probed.samples.extend(measured.samples);
+                    probed.add(measured.round, measured.samples, measured.replies, measured.profile);
                     if measured.halted {
                         return;
                     }

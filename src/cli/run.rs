@@ -15,7 +15,8 @@ pub struct Flags {
     /// Where rounds and baselines are kept [default: ~/.local/state/decodewatch]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// A duration such as 30s, or a cron line in UTC, for every probe [default: 1m]
+    /// For every probe: a duration such as 30s, a cron line in UTC, or auto, which is sparse at rest and quick on
+    /// suspicion [default: auto]
     #[arg(long)]
     schedule: Option<String>,
     /// Probe only this share of the replicas: I/N, or auto/N in a StatefulSet

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::error::{Key, suggest};
 use super::raw::{RawProbe, RawSlo};
@@ -57,9 +56,7 @@ impl Known<'_> {
             name: name.into(),
             targets,
             workloads: at.check("workloads", raw.workloads.as_deref(), |names| resolve(names, workload))?,
-            schedule: at
-                .parse("schedule", &raw.schedule, schedule::parse)?
-                .unwrap_or(Schedule::Every(Duration::from_secs(60))),
+            schedule: at.parse("schedule", &raw.schedule, schedule::parse)?.unwrap_or(Schedule::Adaptive),
             method,
         })
     }

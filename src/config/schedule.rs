@@ -8,12 +8,14 @@ use croner::parser::{CronParser, Seconds};
 
 use super::values::duration;
 use crate::model::Schedule;
+use crate::schedule::RESTING_INTERVAL;
 
 const SHORTEST: Duration = Duration::from_millis(100);
 const DAY: f64 = 86_400.0;
 
 pub(super) fn parse(text: &str) -> Result<Schedule, String> {
     let written = match text.trim() {
+        auto if auto.eq_ignore_ascii_case("auto") => return Ok(Schedule::Adaptive),
         "@hourly" => "0 * * * *",
         "@daily" => "0 0 * * *",
         "@weekly" => "0 0 * * 0",
@@ -69,6 +71,8 @@ impl Cadence {
         let even =
             |interval: Duration| Self { shortest: interval, longest: interval, a_day: DAY / interval.as_secs_f64() };
         let lines = match schedule {
+            // The most that it does at rest. A slower server is probed less often.
+            Schedule::Adaptive => return even(RESTING_INTERVAL),
             Schedule::Every(interval) => return even(*interval),
             Schedule::Cron { lines, .. } => lines.iter().filter_map(|line| cron(line).ok()).collect::<Vec<_>>(),
         };

@@ -31,7 +31,7 @@ impl Cron {
     pub async fn follow<'a>(&mut self, schedules: impl Iterator<Item = &'a Schedule>) {
         let lines = |schedule: &Schedule| match schedule {
             Schedule::Cron { written, lines } => Some((written.clone(), lines.clone())),
-            Schedule::Every(_) => None,
+            Schedule::Adaptive | Schedule::Every(_) => None,
         };
         let schedules: BTreeMap<String, Vec<String>> = schedules.filter_map(lines).collect();
         if schedules != self.schedules {

@@ -10,12 +10,18 @@ use rand::{Rng, SeedableRng};
 use tokio::time::sleep;
 
 use crate::config::Plan;
-use crate::model::{ArmSummary, Kind, Overhead, Round, Seconds, Series, SpeechSummary, TokensPerSecond};
-use crate::simulator::{Mode, Settings, Simulator};
+use crate::measure::RehearsedRounds;
+use crate::model::{ArmSummary, Round, Seconds, Series, SpeechSummary};
+use crate::simulator::{Mode, Rehearsal, Settings, Simulator};
+use crate::step::Profile;
 
 const NAMES: [&str; 3] = ["chat-east", "chat-west", "speech"];
 const INTERVAL: Duration = Duration::from_secs(3);
 const ROUNDS_OF_HISTORY: i32 = 100;
+/// The new version is slower everywhere, and most of all in this field.
+const SLOW_FIELD: &str = "email";
+/// What a real socket adds to the first token.
+const NETWORK_MS: f64 = 2.0;
 const OLD_VERSION: &str = "0.35.0-simulated";
 const NEW_VERSION: &str = "0.36.0-simulated";
 
@@ -33,7 +39,11 @@ fn settings(name: &str) -> Settings {
             overhead: 0.15,
             compile_ms: 90.0,
             interference: 0.1,
-            busy: 12,
+            arrivals: 4.0,
+            prefill_ms: 25.0,
+            batch_slowdown: 0.005,
+            jitter: 0.02,
+            slow_field_ms: 12.0,
             ..usual
         },
     }
@@ -54,58 +64,50 @@ pub fn start_servers() -> io::Result<String> {
 }
 
 async fn story(server: &Simulator) {
-    let usual = settings(NAMES[1]).overhead;
     sleep(Duration::from_secs(6)).await;
     loop {
         tracing::info!("demo: {} is upgraded, and its constraints get slower (simulated)", NAMES[1]);
-        server.set(|settings| (settings.version, settings.overhead) = (NEW_VERSION.into(), 0.4));
+        server.set(|settings| {
+            (settings.version, settings.overhead, settings.slow_field) = (NEW_VERSION.into(), 0.3, SLOW_FIELD.into());
+        });
         sleep(Duration::from_secs(27)).await;
         tracing::info!("demo: {} is rolled back (simulated)", NAMES[1]);
-        server.set(|settings| (settings.version, settings.overhead) = (OLD_VERSION.into(), usual));
+        server.set(|changed| *changed = settings(NAMES[1]));
         sleep(Duration::from_secs(63)).await;
     }
 }
 
 /// Rounds as the servers would have given them before `now`, oldest first.
-pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Round> {
-    let mut all = Vec::new();
-    for probe in &plan.probes {
-        for (target, workload) in probe
-            .targets
-            .iter()
-            .flat_map(|target| probe.workloads.iter().flatten().map(move |workload| (target, workload)))
-        {
-            let (target, probe, kind) = (target.clone(), probe.name.clone(), workload.ask.kind());
-            all.push(Series { target, replica: "".into(), probe, workload: workload.name.clone(), kind });
+pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<(Round, Option<Profile>)> {
+    let (mut all, mut random) = (Vec::new(), StdRng::seed_from_u64(1));
+    for (probe, target) in plan.probes.iter().flat_map(|probe| probe.targets.iter().map(move |name| (probe, name))) {
+        for workload in probe.workloads.iter().flatten() {
+            let (name, kind) = (workload.name.clone(), workload.ask.kind());
+            let series =
+                Series { target: target.clone(), replica: "".into(), probe: probe.name.clone(), workload: name, kind };
+            let settings = Settings { seed: random.random(), ..settings(target) };
+            let mut engine = Rehearsal::new(Settings { ttft_ms: settings.ttft_ms + NETWORK_MS, ..settings });
+            let mut text = RehearsedRounds::new(series.clone(), &workload.ask, probe.method.requests as usize).ok();
+            for ago in (1..=ROUNDS_OF_HISTORY).rev() {
+                let (mut round, profile) = match &mut text {
+                    Some(rounds) => rounds.next(&mut engine, now),
+                    None => (speech_round(Round::new(now, series.clone()), &engine.settings, &mut random), None),
+                };
+                round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;
+                round.server_version = Some(OLD_VERSION.into());
+                all.push((round, profile));
+            }
         }
     }
-    let (mut random, step) = (StdRng::seed_from_u64(1), TimeDelta::from_std(INTERVAL).unwrap_or_default());
-    let times = (1..=ROUNDS_OF_HISTORY).rev().map(|ago| now - step * ago);
-    times
-        .flat_map(|time| all.iter().map(move |series| Round::new(time, series.clone())))
-        .map(|round| fill(round, &mut random))
-        .collect()
+    all.sort_by_key(|(round, _)| round.time);
+    all
 }
 
-fn fill(mut round: Round, random: &mut StdRng) -> Round {
-    let settings = settings(&round.series.target);
+fn speech_round(mut round: Round, settings: &Settings, random: &mut StdRng) -> Round {
     let mut noisy = |value: f64| value * (1.0 + settings.noise * random.sample::<f64, _>(rand_distr::StandardNormal));
-    let mut arm = |speed: Option<f64>| ArmSummary {
-        requests: 1,
-        ok: 1,
-        good: 1,
-        ttft: Some(Seconds(noisy(settings.ttft_ms + 2.0) / 1e3)),
-        tokens_per_second: speed.map(|speed| TokensPerSecond(noisy(speed))),
-        ..ArmSummary::default()
-    };
-    let (kind, free) = (round.series.kind, 1e3 / settings.itl_ms);
-    round.control = arm(Some(free).filter(|_| kind != Kind::Tts));
-    round.constrained = kind.is_constrained().then(|| arm(Some(free * (1.0 - settings.overhead))));
-    let speeds = round.control.tokens_per_second.zip(round.constrained.as_ref().and_then(|arm| arm.tokens_per_second));
-    round.overhead = speeds.map(|(control, constrained)| Overhead::between(control, constrained));
-    round.speech =
-        (kind == Kind::Tts).then(|| SpeechSummary { rtf: Some(noisy(settings.rtf)), ..SpeechSummary::default() });
+    let ttft = Some(Seconds(noisy(settings.ttft_ms) / 1e3));
+    round.control = ArmSummary { requests: 1, ok: 1, good: 1, ttft, ..ArmSummary::default() };
+    round.speech = Some(SpeechSummary { rtf: Some(noisy(settings.rtf)), ..SpeechSummary::default() });
     round.load.running_requests = Some(settings.busy.into());
-    round.server_version = Some(settings.version);
     round
 }

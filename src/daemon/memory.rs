@@ -9,6 +9,7 @@ use chrono::Utc;
 use crate::detect::Detector;
 use crate::history::{Entry, Restored, Store};
 use crate::model::{DetectorOptions, Event, EventState, Evidence, Round, Series, StoreStatus};
+use crate::step::Profile;
 use crate::web::Board;
 
 pub struct Memory {
@@ -65,8 +66,15 @@ impl Memory {
     }
 
     /// Shows a round to the detector, and stores it with all that followed from it.
-    pub async fn record(&self, round: Round, evidence: Option<Evidence>, notes: Vec<(String, String)>) {
+    pub async fn record(
+        &self,
+        round: Round,
+        profile: Option<Profile>,
+        evidence: Option<Evidence>,
+        notes: Vec<(String, String)>,
+    ) {
         let events = self.detector.borrow_mut().observe(&round);
+        self.detector.borrow_mut().observe_profile(&round.series, profile.as_ref());
         let baselines = self.baselines([&round.series]);
         self.commit(Entry { round: Some(round), events, baselines, evidence, notes }).await;
     }
@@ -84,13 +92,13 @@ impl Memory {
         self.commit(Entry { notes, ..Entry::default() }).await;
     }
 
-    /// Takes in rounds from before the start, without a word.
-    pub async fn preload(&self, rounds: Vec<Round>) {
+    /// Loads the demo's history without logging events.
+    pub async fn preload(&self, rounds: Vec<(Round, Option<Profile>)>) {
         for some in rounds.chunks(1000) {
-            let entry = |round: &Round| Entry {
-                events: self.detector.borrow_mut().observe(round),
-                round: Some(round.clone()),
-                ..Entry::default()
+            let entry = |(round, profile): &(Round, Option<Profile>)| {
+                let events = self.detector.borrow_mut().observe(round);
+                self.detector.borrow_mut().observe_profile(&round.series, profile.as_ref());
+                Entry { events, round: Some(round.clone()), ..Entry::default() }
             };
             let writes: Vec<_> =
                 some.iter().map(entry).filter_map(|entry| Some(self.store.as_ref()?.write(entry))).collect();

@@ -19,11 +19,12 @@ mod timetable;
 mod worker;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 pub use supervisor::{Launch, run};
 
 use crate::metrics::Metrics;
-use crate::model::{Skip, TargetName, TargetStatus};
+use crate::model::{Schedule, Skip, TargetName, TargetStatus};
 use crate::web::Board;
 
 /// What the supervisor and the workers have in common.
@@ -33,6 +34,8 @@ struct Shared {
     memory: memory::Memory,
     budgets: RefCell<budget::Budgets>,
     pauses: RefCell<pauses::Pauses>,
+    /// The schedules that each target has been warned of, for leaving it no rest. The demo's need none.
+    restless: Option<RefCell<HashMap<TargetName, Vec<Schedule>>>>,
 }
 
 impl Shared {
@@ -47,7 +50,9 @@ impl Shared {
     /// Posts a replica's status, with what the detector and the operator now say of it.
     fn post(&self, mut status: TargetStatus) {
         let detector = self.memory.detector.borrow();
-        status.series.iter_mut().for_each(|series| series.signals = detector.status(&series.series));
+        for series in &mut status.series {
+            (series.signals, series.fields) = (detector.status(&series.series), detector.fields(&series.series));
+        }
         status.findings = detector.findings(&status.target, &status.replica);
         status.pause = self.pauses.borrow().of(&status.target);
         self.board.post_target(status);

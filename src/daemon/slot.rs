@@ -1,11 +1,13 @@
 //! One series on one replica: when its next round is due, and how its last one went.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::timetable::Timetable;
 use crate::measure::Rounds;
 use crate::metrics::Tally;
-use crate::model::{Evidence, NoOverhead, Outcome, Round, SeriesStatus, Skip};
+use crate::model::{Evidence, NoOverhead, Outcome, Round, Schedule, SeriesStatus, Skip};
+use crate::schedule::Turns;
 
 /// How a round went, as far as the log tells of it.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -17,6 +19,9 @@ pub struct Course {
 pub struct Slot {
     pub rounds: Rounds,
     pub timetable: Timetable,
+    pub turns: Turns,
+    /// The last round ended early, because the server was down or in trouble.
+    pub halted: bool,
     /// `None` while the workload is unsupported: no round will ever be counted.
     pub tally: Option<Arc<Tally>>,
     pub unsupported: Option<String>,
@@ -32,7 +37,20 @@ pub struct Slot {
 impl Slot {
     pub fn new(rounds: Rounds, timetable: Timetable, last_failure: Option<Arc<Evidence>>) -> Self {
         let (tally, unsupported, skipped, last_round, logged, side_failed) = Default::default();
-        Self { rounds, timetable, tally, unsupported, skipped, last_round, logged, side_failed, last_failure }
+        let (turns, halted) = Default::default();
+        Self {
+            rounds,
+            timetable,
+            turns,
+            halted,
+            tally,
+            unsupported,
+            skipped,
+            last_round,
+            logged,
+            side_failed,
+            last_failure,
+        }
     }
 
     /// Takes only the settings that differ, so that the count of rounds and the place in the schedule are kept.
@@ -52,15 +70,20 @@ impl Slot {
         }
     }
 
-    /// Without its signals, which are the detector's to give.
-    pub fn status(&self) -> SeriesStatus {
+    pub fn is_adaptive(&self) -> bool {
+        self.timetable.schedule == Schedule::Adaptive
+    }
+
+    /// Without its signals and fields, which are the detector's to give.
+    pub fn status(&self, adaptive_interval: Duration) -> SeriesStatus {
         SeriesStatus {
             series: self.rounds.series.clone(),
-            interval: Some(self.timetable.cadence.longest.into()),
+            interval: Some(if self.is_adaptive() { adaptive_interval } else { self.timetable.cadence.longest }.into()),
             concurrency: self.rounds.method.concurrency,
             unsupported: self.unsupported.clone(),
             skipped: self.skipped,
             signals: Vec::new(),
+            fields: None,
             last_round: self.last_round.clone(),
             last_failure: self.last_failure.clone(),
         }

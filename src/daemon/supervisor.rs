@@ -22,6 +22,7 @@ use crate::config::{Plan, Source, read_web_config};
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
 use crate::model::{Round, Status, SteadyClock, Trust};
+use crate::step::Profile;
 use crate::web::{self, Answer, Board, Order, Site};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ pub struct Launch {
     pub plan: Plan,
     pub source: Source,
     /// Made-up rounds to start from. With them, everything is labelled as simulated.
-    pub simulated_history: Option<Vec<Round>>,
+    pub simulated_history: Option<Vec<(Round, Option<Profile>)>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +68,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     if store.is_none() {
         tracing::warn!("there is no home folder, so nothing is stored; give --state-dir");
     }
-    let shared = Rc::new(share(&plan, store));
+    let shared = Rc::new(share(&plan, store, simulated_history.is_some()));
     let (orders, mut ordered) = mpsc::channel::<Order>(16);
     let (found, mut look_ups) = mpsc::unbounded_channel();
     let cron = Cron::default();
@@ -110,12 +111,13 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     ended
 }
 
-fn share(plan: &Plan, store: Option<Store>) -> Shared {
+fn share(plan: &Plan, store: Option<Store>, is_demo: bool) -> Shared {
     let (restored, board) = (store.as_ref().map(Store::restore).unwrap_or_default(), Board::default());
     Shared {
         budgets: Budgets::restored(&restored.notes, Utc::now().date_naive()).into(),
         pauses: Pauses::restored(&restored.notes, Utc::now()).into(),
         memory: Memory::new(plan.detector, store, restored, board.clone()),
+        restless: (!is_demo).then(Default::default),
         metrics: Metrics::default(),
         board,
     }

@@ -28,6 +28,8 @@ impl Timetable {
     /// `phase`, from 0 to 1, is the series' place in the interval.
     pub fn new(schedule: Schedule, cadence: Cadence, phase: f64, now: Instant, firings: &Firings) -> Self {
         let (offset, next) = match &schedule {
+            // Its rounds are due when the replica's pacer says so.
+            Schedule::Adaptive => (Duration::ZERO, None),
             Schedule::Every(interval) => (Duration::ZERO, Some(now + interval.mul_f64(phase))),
             Schedule::Cron { .. } => (CRON_SPREAD.min(cadence.shortest / 2).mul_f64(phase), None),
         };

@@ -4,16 +4,65 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::gauge::Traits;
-use super::normal::{Expectation, Normal, Sight};
-use super::robust::median;
+use super::gauge::{Scale, Traits};
+use super::normal::{Expectation, Normal, Observation, Sight};
+use super::pool::PooledNoise;
+use super::tuning::{DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD};
+use crate::stats::median;
 
-const LEARNING_ROUNDS: usize = 30;
-const DELAY_ROUNDS: usize = 12;
+/// The load that a round met, as logarithms.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context {
+    /// The server's requests.
+    pub requests: Option<f64>,
+    /// For overhead, the control's pace; for a step time, the KV cache; otherwise zero.
+    pub second: f64,
+}
 
-/// A round's load and value, and its residual once there is a baseline.
+/// A round's requests and value, its residual once there is a baseline, its second load and its own error.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Point(Option<f32>, f32, f32);
+struct Point(Option<f32>, f32, f32, #[serde(default)] f32, #[serde(default)] f32);
+
+/// A round's requests and value, its second load and its own error.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct LoadedPoint(f32, f32, #[serde(default)] f32, #[serde(default)] f32);
+
+impl Context {
+    fn position(self, sight: Sight, traits: &Traits) -> Option<[f64; 2]> {
+        let (control, kv_cache) = if traits.scale == Scale::Overhead { (self.second, 0.0) } else { (0.0, self.second) };
+        match sight {
+            Sight::ByLoad => Some([self.requests?, kv_cache]),
+            Sight::Blind => Some([control, 0.0]),
+        }
+    }
+}
+
+impl Point {
+    fn context(self) -> Context {
+        Context { requests: self.0.map(f64::from), second: self.3.into() }
+    }
+
+    fn loaded(self) -> Option<LoadedPoint> {
+        Some(LoadedPoint(self.0?, self.1, self.3, self.4))
+    }
+
+    fn observation(self, sight: Sight, traits: &Traits) -> Option<Observation> {
+        Some(Observation {
+            position: self.context().position(sight, traits)?,
+            value: self.1.into(),
+            error: self.4.into(),
+        })
+    }
+}
+
+/// What a baseline needs to know to take in a round.
+pub struct Lesson {
+    pub context: Context,
+    pub error: f64,
+    /// The usual time between rounds.
+    pub pace_seconds: f64,
+    pub pool: PooledNoise,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Baseline {
@@ -24,14 +73,20 @@ pub struct Baseline {
     /// How many of the oldest recent rounds must not be learned.
     barred: usize,
     /// The first rounds whose load was known.
-    first_loaded: Vec<(f32, f32)>,
+    first_loaded: Vec<LoadedPoint>,
 }
 
 impl Baseline {
     /// `None` while it is learning.
-    pub fn expect(&self, load: Option<f64>, traits: &Traits) -> Option<(Expectation, Sight)> {
-        let (normal, load) = self.by_load.as_ref().zip(load).or(self.blind.as_ref().zip(Some(0.0)))?;
-        Some((normal.expect(load, traits), normal.sight))
+    pub fn expect(&self, context: Context, traits: &Traits, pool: PooledNoise) -> Option<Expectation> {
+        let by_load = self.by_load.as_ref().zip(context.position(Sight::ByLoad, traits));
+        let (normal, position) = by_load.or(self.blind.as_ref().zip(context.position(Sight::Blind, traits)))?;
+        Some(normal.expect(position, traits, pool))
+    }
+
+    /// Whether a round is judged by the server's requests.
+    pub fn knows_load(&self, context: Context) -> bool {
+        self.by_load.is_some() && context.requests.is_some()
     }
 
     /// How many rounds it has learned from; `None` while they are too few to judge by.
@@ -39,58 +94,71 @@ impl Baseline {
         self.blind.as_ref().map(Normal::rounds)
     }
 
-    pub fn record(&mut self, load: Option<f64>, value: f64, residual: f64, pace_seconds: f64, traits: &Traits) {
-        self.recent.push_back(Point(load.map(|load| load as f32), value as f32, residual as f32));
+    /// The same, but with the rounds so far while it is learning.
+    pub fn rounds_seen(&self) -> f64 {
+        self.rounds().unwrap_or(self.recent.len() as f64)
+    }
+
+    pub fn noise_variance(&self) -> Option<f64> {
+        Some(self.by_load.as_ref().or(self.blind.as_ref())?.variances().0)
+    }
+
+    pub fn record(&mut self, value: f64, residual: f64, lesson: &Lesson, traits: &Traits) {
+        let Context { requests, second } = lesson.context;
+        let [value, residual, second, error] = [value, residual, second, lesson.error].map(|number| number as f32);
+        self.recent.push_back(Point(requests.map(|requests| requests as f32), value, residual, second, error));
         if self.blind.is_none() {
-            self.fit_when_ready(pace_seconds, traits);
+            self.fit_when_ready(lesson, traits);
         } else if self.recent.len() > DELAY_ROUNDS
             && let Some(point) = self.recent.pop_front()
         {
             match self.barred.checked_sub(1) {
                 Some(left) => self.barred = left,
-                None => self.learn(point, pace_seconds, traits),
+                None => self.learn(point, lesson.pace_seconds, traits),
             }
         }
     }
 
-    fn fit_when_ready(&mut self, pace_seconds: f64, traits: &Traits) {
-        if self.recent.len() < LEARNING_ROUNDS {
+    fn fit_when_ready(&mut self, lesson: &Lesson, traits: &Traits) {
+        let count = self.recent.len();
+        let is_pooled = count >= FEWEST_LEARNING_ROUNDS && count as f64 + lesson.pool.rounds >= POOLED_ROUNDS;
+        if count < LEARNING_ROUNDS && !is_pooled {
             return;
         }
-        let rounds: Vec<_> = self.recent.iter().map(|point| (0.0, f64::from(point.1))).collect();
-        self.blind = Normal::fit(Sight::Blind, &rounds, pace_seconds, traits);
-        self.first_loaded = self.recent.iter().filter_map(|point| Some((point.0?, point.1))).collect();
-        self.fit_by_load_when_ready(pace_seconds, traits);
+        let rounds: Vec<_> = self.recent.iter().filter_map(|point| point.observation(Sight::Blind, traits)).collect();
+        self.blind = Normal::fit(Sight::Blind, &rounds, lesson.pace_seconds, traits);
+        self.first_loaded = self.recent.iter().filter_map(|point| point.loaded()).collect();
+        self.fit_by_load_when_ready(count, lesson.pace_seconds, traits);
 
-        self.recent.drain(..self.recent.len() - DELAY_ROUNDS);
-        let judged = self.recent.iter().map(|&Point(load, value, _)| {
-            let expected = self.expect(load.map(f64::from), traits);
-            Point(load, value, expected.map_or(0.0, |(expected, _)| value - expected.estimate.value as f32))
+        self.recent.drain(..count.saturating_sub(DELAY_ROUNDS));
+        let judged = self.recent.iter().map(|&point| {
+            let expected = self.expect(point.context(), traits, lesson.pool);
+            let residual = expected.map_or(0.0, |expected| point.1 - expected.estimate.value as f32);
+            Point(point.0, point.1, residual, point.3, point.4)
         });
         self.recent = judged.collect();
         self.barred = self.recent.len();
     }
 
-    fn fit_by_load_when_ready(&mut self, pace_seconds: f64, traits: &Traits) {
-        // A few rounds may lack the load, such as the first, without delaying this.
-        if self.first_loaded.len() >= LEARNING_ROUNDS - 5 {
-            let rounds = std::mem::take(&mut self.first_loaded);
-            let rounds: Vec<_> = rounds.into_iter().map(|(load, value)| (load.into(), value.into())).collect();
+    fn fit_by_load_when_ready(&mut self, wanted: usize, pace_seconds: f64, traits: &Traits) {
+        if self.first_loaded.len() >= wanted - wanted * ROUNDS_WITHOUT_LOAD / LEARNING_ROUNDS {
+            let observation = |LoadedPoint(requests, value, second, error)| {
+                Point(Some(requests), value, 0.0, second, error).observation(Sight::ByLoad, traits)
+            };
+            let rounds: Vec<_> = std::mem::take(&mut self.first_loaded).into_iter().filter_map(observation).collect();
             self.by_load = Normal::fit(Sight::ByLoad, &rounds, pace_seconds, traits);
         }
     }
 
-    fn learn(&mut self, Point(load, value, _): Point, pace_seconds: f64, traits: &Traits) {
-        if let Some(blind) = &mut self.blind {
-            blind.learn(0.0, value.into(), pace_seconds, traits);
-        }
-        match (&mut self.by_load, load) {
-            (Some(by_load), Some(load)) => by_load.learn(load.into(), value.into(), pace_seconds, traits),
-            (None, Some(load)) => {
-                self.first_loaded.push((load, value));
-                self.fit_by_load_when_ready(pace_seconds, traits);
+    fn learn(&mut self, point: Point, pace_seconds: f64, traits: &Traits) {
+        for (normal, sight) in [(&mut self.blind, Sight::Blind), (&mut self.by_load, Sight::ByLoad)] {
+            if let Some((normal, observation)) = normal.as_mut().zip(point.observation(sight, traits)) {
+                normal.learn(observation, pace_seconds, traits);
             }
-            (_, None) => {}
+        }
+        if self.by_load.is_none() {
+            self.first_loaded.extend(point.loaded());
+            self.fit_by_load_when_ready(LEARNING_ROUNDS, pace_seconds, traits);
         }
     }
 

@@ -12,7 +12,11 @@ const GPU_BUSY: f64 = 0.7;
 /// Throughput this far under that of free text is worth a finding.
 const SHORTFALL: f64 = 0.2;
 
-/// Turns on once a thing has held in three more rounds than not, and off only when that lead is well spent.
+/// In rounds: the lead that turns a latch on, and the most that it can have to spend.
+const LATCHING_LEAD: u8 = 3;
+const LONGEST_LEAD: u8 = 6;
+
+/// Turns on once a thing has held in a few more rounds than not, and off only when that lead is well spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latch {
     lead: u8,
@@ -22,10 +26,10 @@ pub struct Latch {
 
 impl Latch {
     pub fn set(&mut self, holds: bool, time: DateTime<Utc>) {
-        let lead = if holds { self.lead.saturating_add(1).min(6) } else { self.lead.saturating_sub(1) };
+        let lead = if holds { self.lead.saturating_add(1).min(LONGEST_LEAD) } else { self.lead.saturating_sub(1) };
         *self = match lead {
             0 => Self::default(),
-            _ => Self { lead, on: self.on || lead >= 3, since: self.since.or(Some(time)) },
+            _ => Self { lead, on: self.on || lead >= LATCHING_LEAD, since: self.since.or(Some(time)) },
         };
     }
 

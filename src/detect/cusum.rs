@@ -3,11 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::robust::clip;
+use super::tuning::{EVIDENCE_PER_ROUND, NORMAL_DRIFTS};
 use crate::model::Sensitivity;
-
-/// The most that one round can prove, as a log-likelihood ratio: about 1 round in 40 may be a wild one.
-const EVIDENCE_PER_ROUND: f64 = 3.7;
+use crate::stats::clip;
 
 /// How much proof a change needs.
 #[derive(Clone, Copy)]
@@ -22,10 +20,11 @@ pub struct Proof {
 
 impl Proof {
     pub fn new(sensitivity: Sensitivity, least_rounds: f64) -> Self {
-        let (wanders, rounds) = match sensitivity {
-            Sensitivity::Low => (5.0, least_rounds * 2.0),
-            Sensitivity::Normal => (4.0, least_rounds),
-            Sensitivity::High => (2.8, least_rounds - 1.0),
+        let wanders = NORMAL_DRIFTS[sensitivity as usize];
+        let rounds = match sensitivity {
+            Sensitivity::Low => least_rounds * 2.0,
+            Sensitivity::Normal => least_rounds,
+            Sensitivity::High => least_rounds - 1.0,
         };
         // A little more than an equal share, so that rounding cannot cost a round.
         Self { evidence: EVIDENCE_PER_ROUND * rounds, wanders, most_per_round: 1.0 / (rounds - 0.1) }

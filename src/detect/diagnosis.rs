@@ -40,29 +40,29 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a Track)]) -> Vec<Case<'a>> {
     let showing = |since: &dyn Fn(&Track) -> Option<DateTime<Utc>>| -> Vec<Witness<'a>> {
         series.iter().filter_map(|&(workload, track)| Some(Witness { workload, track, since: since(track)? })).collect()
     };
-    let alarmed = |gauge| showing(&|track| track.alarm_since(gauge));
+    let alarmed = |cause| showing(&|track| Gauge::showing(cause).find_map(|gauge| track.alarm_since(gauge)));
     let latched = |latch: fn(&Conditions) -> &Latch| showing(&|track| latch(&track.conditions).since());
     let agreed = |witnesses, gauges: &[Gauge]| agreed(witnesses, series, gauges);
+    let widely_alarmed = |cause| agreed(alarmed(cause), &Gauge::showing(cause).collect::<Vec<_>>());
 
     let behind = agreed(latched(|c| &c.behind_peers), &[Gauge::Decode, Gauge::Rtf]);
-    let decode = agreed(alarmed(Gauge::Decode), &[Gauge::Decode]);
-    let speech = agreed(alarmed(Gauge::Rtf), &[Gauge::Rtf]);
-    let late = agreed(alarmed(Gauge::Ttft), &[Gauge::Ttft]);
+    let decode = widely_alarmed(Cause::DecodingSlower);
+    let speech = widely_alarmed(Cause::SpeechSlower);
+    let late = widely_alarmed(Cause::FirstTokenLater);
     let busy = agreed(latched(|c| &c.busy), &[Gauge::Ttft, Gauge::Decode]);
     // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
     let (singled_out, slower) = (!behind.is_empty(), !(behind.is_empty() && decode.is_empty() && speech.is_empty()));
     let queued = !busy.is_empty() && late.iter().any(|witness| witness.track.conditions.queueing.since().is_some());
     let unless = |explained: bool, witnesses| if explained { Vec::new() } else { witnesses };
 
-    let compile = showing(&|track| track.alarm_since(Gauge::Compile).or(track.alarm_since(Gauge::TtftGap)));
     [
         (Cause::NotEnforced, showing(&|track| track.conditions.unenforced_since)),
-        (Cause::ConstraintsSlower, alarmed(Gauge::Overhead)),
+        (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
         (Cause::SlowReplica, behind),
         (Cause::DecodingSlower, unless(singled_out, decode)),
         (Cause::SpeechSlower, unless(singled_out, speech)),
         (Cause::FirstTokenLater, unless(slower || queued, late)),
-        (Cause::CompileSlower, compile),
+        (Cause::CompileSlower, alarmed(Cause::CompileSlower)),
         (Cause::CpuSaturated, latched(|c| &c.cpu_bound)),
         (Cause::GpuInefficient, latched(|c| &c.gpu_wasted)),
         (Cause::Busy, unless(slower, busy)),

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::gauge::Gauge;
 use super::track::Track;
 use super::watch::Improvement;
-use super::wording::{figures, percent, regression, subject};
+use super::wording::{figures, percent, regression};
 use crate::model::{Cause, Event, EventState, Finding, Series, Signal, VersionChange};
 
 fn of_replica(series: &Series, time: DateTime<Utc>, state: EventState, message: String) -> Event {
@@ -56,7 +56,7 @@ pub fn recovered(
     since: DateTime<Utc>,
 ) -> Option<Event> {
     let (gauge, _) = track.speaker(signal)?;
-    let what = format!("{} is back to normal{}", subject(gauge), figures(track, gauge));
+    let what = format!("{} is back to normal{}", gauge.traits().subject, figures(track, gauge));
     Some(Event { since: Some(since), ..of_signal(series, time, EventState::Recovered, &what, track, signal) })
 }
 
@@ -67,9 +67,9 @@ pub fn accepted(series: &Series, time: DateTime<Utc>, track: &Track, signal: Sig
 
 pub fn improved(series: &Series, time: DateTime<Utc>, gauge: Gauge, improvement: &Improvement) -> Option<Event> {
     let change = gauge.share(improvement.shift);
-    let what = format!("{} has improved by {}, which is now normal", subject(gauge), percent(-change));
+    let what = format!("{} has improved by {}, which is now normal", gauge.traits().subject, percent(-change));
     let event = of_series(series, time, EventState::Improved, &what);
-    Some(Event { signal: Some(gauge.signal()?), change: Some(change), since: Some(improvement.since), ..event })
+    Some(Event { signal: Some(gauge.traits().signal?), change: Some(change), since: Some(improvement.since), ..event })
 }
 
 pub fn new_baseline(series: &Series, time: DateTime<Utc>) -> Event {

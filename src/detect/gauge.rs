@@ -1,17 +1,22 @@
-//! The figures that are watched, each as a logarithm that grows as the server gets slower.
+//! The figures that are watched, each declared once, as a logarithm that grows as the server gets slower.
 
 use serde::{Deserialize, Serialize};
 
 use super::curve::Shape;
-use crate::model::{ArmSummary, Kind, Overhead, Round, Signal};
+use super::tuning::COMPILE_OFFSET_SECONDS;
+use crate::model::{Cause, Signal};
 
-/// A compile time is a difference, so it can be zero or less. This much is added before its logarithm is taken.
-const COMPILE_OFFSET_SECONDS: f64 = 0.05;
-
+/// Its name is part of the saved state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gauge {
+    /// The control's step time.
+    Step,
+    /// The control's mean speed, which shows pauses and serves where there are no step times.
     Decode,
+    /// The constrained arm's step time over the control's.
+    StepOverhead,
+    /// The same of their mean times.
     Overhead,
     Ttft,
     /// The constrained arm's TTFT over the control's.
@@ -20,21 +25,24 @@ pub enum Gauge {
     Compile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
-    Value(f64),
-    /// Slow, by an unknown amount.
-    TimedOut,
-}
-
-/// What is assumed of a gauge until its own history says more.
+/// What a gauge means, and what is assumed of it until its own history says more.
 pub struct Traits {
+    pub signal: Option<Signal>,
+    pub cause: Cause,
+    /// What got slower, in a sentence.
+    pub subject: &'static str,
+    pub scale: Scale,
+    /// The gauge that this one is measured against, and the share of a gain there that excuses a loss here.
+    pub control: Option<(Gauge, f64)>,
+    /// The gauge of mean times that this one of step times improves on.
+    pub mean: Option<Gauge>,
+    pub load: LoadKind,
     pub shape: Shape,
-    /// How far its level may wander unseen on the first day, with the load known.
+    /// How far its level may drift unseen on the first day, with the load known.
     pub early_wander: f64,
-    /// The same with the load unknown, when the day's traffic is part of the wander.
+    /// The same where nothing stands for the load, so that the day's traffic is part of the drift.
     pub early_blind_wander: f64,
-    /// With the load known, no more wander than this is excused, so that half the speed is never normal.
+    /// With the load known, no more drift than this is excused, so that half the speed is never normal.
     pub most_wander: f64,
     /// The noise that it may have on a machine of its own.
     pub steady_noise: f64,
@@ -44,137 +52,174 @@ pub struct Traits {
     pub least_rounds: f64,
 }
 
-impl Gauge {
-    /// A control comes before the gauge that is measured against it.
-    pub const ALL: [Self; 6] = [Self::Decode, Self::Overhead, Self::Ttft, Self::TtftGap, Self::Rtf, Self::Compile];
+/// How a gauge's values and changes are put to the user.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scale {
+    /// Tokens a second, and the share of them lost.
+    Speed,
+    /// 1 − a ratio of speeds, and the share of speed lost. Where the load is unknown, its control stands for it.
+    Overhead,
+    /// Seconds or a ratio of them, and the share added.
+    Time,
+}
 
-    /// The gauges behind a signal, its main one first.
-    pub fn of(signal: Signal) -> &'static [Self] {
-        match signal {
-            Signal::Overhead => &[Self::Overhead],
-            Signal::Decode => &[Self::Decode],
-            Signal::Ttft => &[Self::Ttft, Self::TtftGap],
-            Signal::Rtf => &[Self::Rtf],
+/// What of the server's own metrics bears on a gauge.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LoadKind {
+    None,
+    Running,
+    RunningAndKvCache,
+    /// A queue delays only the first output.
+    RunningAndWaiting,
+}
+
+const DECODE: Traits = Traits {
+    signal: Some(Signal::Decode),
+    cause: Cause::DecodingSlower,
+    subject: "decoding",
+    scale: Scale::Speed,
+    control: None,
+    mean: None,
+    load: LoadKind::Running,
+    shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
+    early_wander: 0.025,
+    early_blind_wander: 0.11,
+    most_wander: 0.105,
+    steady_noise: 0.022,
+    least_change: 0.0,
+    least_rounds: 5.0,
+};
+
+const STEP: Traits = Traits {
+    mean: Some(Gauge::Decode),
+    load: LoadKind::RunningAndKvCache,
+    // The running requests and the KV cache each have this slope.
+    shape: Shape { slope: 0.15, slope_doubt: 0.2, bend: 0.08 },
+    early_wander: 0.018,
+    ..DECODE
+};
+
+const OVERHEAD: Traits = Traits {
+    signal: Some(Signal::Overhead),
+    cause: Cause::ConstraintsSlower,
+    subject: "constrained decoding",
+    scale: Scale::Overhead,
+    control: Some((Gauge::Decode, 0.5)),
+    shape: Shape { slope: -0.03, slope_doubt: 0.06, bend: 0.03 },
+    early_wander: 0.008,
+    steady_noise: 0.06,
+    least_rounds: 4.0,
+    ..DECODE
+};
+
+/// The control's step says more of the batch that the round met than the server's metrics do.
+const STEP_OVERHEAD: Traits = Traits {
+    control: Some((Gauge::Step, 0.0)),
+    mean: Some(Gauge::Overhead),
+    load: LoadKind::None,
+    early_wander: 0.004,
+    ..OVERHEAD
+};
+
+const TTFT: Traits = Traits {
+    signal: Some(Signal::Ttft),
+    cause: Cause::FirstTokenLater,
+    subject: "the first output",
+    scale: Scale::Time,
+    control: None,
+    mean: None,
+    load: LoadKind::RunningAndWaiting,
+    shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
+    early_wander: 0.05,
+    early_blind_wander: 0.14,
+    most_wander: f64::INFINITY,
+    steady_noise: 0.15,
+    least_change: 0.1,
+    least_rounds: 6.0,
+};
+
+const TTFT_GAP: Traits = Traits {
+    cause: Cause::CompileSlower,
+    subject: "the first constrained token",
+    control: Some((Gauge::Ttft, 0.8)),
+    shape: Shape { slope: 0.0, slope_doubt: 0.25, bend: 0.1 },
+    early_blind_wander: 0.1,
+    steady_noise: 0.2,
+    least_change: 0.2,
+    least_rounds: 5.0,
+    ..TTFT
+};
+
+const RTF: Traits = Traits {
+    signal: Some(Signal::Rtf),
+    cause: Cause::SpeechSlower,
+    subject: "speech",
+    scale: Scale::Time,
+    load: LoadKind::RunningAndWaiting,
+    ..DECODE
+};
+
+const COMPILE: Traits =
+    Traits { signal: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
+
+impl Gauge {
+    /// A control comes before what is measured against it, and a signal's main gauge before its others.
+    pub const ALL: [Self; 8] = [
+        Self::Step,
+        Self::Decode,
+        Self::StepOverhead,
+        Self::Overhead,
+        Self::Ttft,
+        Self::Compile,
+        Self::TtftGap,
+        Self::Rtf,
+    ];
+
+    pub fn traits(self) -> &'static Traits {
+        match self {
+            Self::Step => &STEP,
+            Self::Decode => &DECODE,
+            Self::StepOverhead => &STEP_OVERHEAD,
+            Self::Overhead => &OVERHEAD,
+            Self::Ttft => &TTFT,
+            Self::TtftGap => &TTFT_GAP,
+            Self::Rtf => &RTF,
+            Self::Compile => &COMPILE,
         }
     }
 
-    pub fn signal(self) -> Option<Signal> {
-        Signal::ALL.iter().copied().find(|&signal| Self::of(signal).contains(&self))
+    /// The gauges behind a signal, its main one first.
+    pub fn of(signal: Signal) -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter().filter(move |gauge| gauge.traits().signal == Some(signal))
+    }
+
+    /// The gauges whose alarms are the evidence for a cause.
+    pub fn showing(cause: Cause) -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter().filter(move |gauge| gauge.traits().cause == cause)
     }
 
     /// The gauge that this one is measured against.
     pub fn control(self) -> Option<Self> {
-        match self {
-            Self::Overhead => Some(Self::Decode),
-            Self::TtftGap => Some(Self::Ttft),
-            _ => None,
-        }
-    }
-
-    pub fn traits(self) -> Traits {
-        match self {
-            Self::Overhead => Traits {
-                shape: Shape { slope: -0.03, slope_doubt: 0.06, bend: 0.03 },
-                early_wander: 0.012,
-                early_blind_wander: 0.04,
-                most_wander: 0.105,
-                steady_noise: 0.06,
-                least_change: 0.0,
-                least_rounds: 4.0,
-            },
-            Self::Decode | Self::Rtf => Traits {
-                shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
-                early_wander: 0.025,
-                early_blind_wander: 0.11,
-                most_wander: 0.105,
-                steady_noise: 0.022,
-                least_change: 0.0,
-                least_rounds: 5.0,
-            },
-            Self::Ttft => Traits {
-                shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
-                early_wander: 0.05,
-                early_blind_wander: 0.14,
-                most_wander: f64::INFINITY,
-                steady_noise: 0.15,
-                least_change: 0.1,
-                least_rounds: 6.0,
-            },
-            Self::TtftGap | Self::Compile => Traits {
-                shape: Shape { slope: 0.0, slope_doubt: 0.25, bend: 0.1 },
-                early_wander: 0.05,
-                early_blind_wander: 0.1,
-                most_wander: f64::INFINITY,
-                steady_noise: 0.2,
-                least_change: 0.2,
-                least_rounds: 5.0,
-            },
-        }
-    }
-
-    pub fn read(self, round: &Round) -> Option<Reading> {
-        let (control, speech) = (&round.control, round.series.kind == Kind::Tts);
-        let constrained = round.constrained.as_ref().filter(|_| round.enforced != Some(false));
-        match self {
-            Self::Decode if speech => None,
-            Self::Decode if stalled(control) => Some(Reading::TimedOut),
-            Self::Decode => value(control.tokens_per_second?.0.recip()),
-            Self::Ttft if silent(control) => Some(Reading::TimedOut),
-            Self::Ttft => value(control.ttft?.0),
-            Self::Rtf if speech && stalled(control) => Some(Reading::TimedOut),
-            Self::Rtf => value(round.speech?.rtf?),
-            // Without a sound control, a slow constrained arm says nothing about the constraint.
-            _ if stalled(control) || silent(control) => None,
-            Self::Overhead if control.ok > 0 && constrained.is_some_and(stalled) => Some(Reading::TimedOut),
-            Self::Overhead => round.overhead.and_then(|Overhead { ratio, .. }| value((1.0 - ratio).recip())),
-            Self::TtftGap if control.ok > 0 && constrained.is_some_and(silent) => Some(Reading::TimedOut),
-            Self::TtftGap => value(constrained?.ttft?.0 / control.ttft?.0),
-            Self::Compile => {
-                value(round.costs.compile.filter(|time| time.0.is_finite())?.0.max(0.0) + COMPILE_OFFSET_SECONDS)
-            }
-        }
+        Some(self.traits().control?.0)
     }
 
     /// A value in the gauge's own unit.
     pub fn natural(self, value: f64) -> f64 {
-        match self {
-            Self::Overhead => 1.0 - (-value).exp(),
-            Self::Decode => (-value).exp(),
-            Self::Ttft | Self::TtftGap | Self::Rtf => value.exp(),
-            Self::Compile => (value.exp() - COMPILE_OFFSET_SECONDS).max(0.0),
+        match self.traits().scale {
+            Scale::Overhead => 1.0 - (-value).exp(),
+            Scale::Speed => (-value).exp(),
+            Scale::Time if self == Self::Compile => (value.exp() - COMPILE_OFFSET_SECONDS).max(0.0),
+            Scale::Time => value.exp(),
         }
     }
 
     /// A shift in value as a share: of speed lost, or of time added.
     pub fn share(self, shift: f64) -> f64 {
-        match self {
-            Self::Overhead | Self::Decode => 1.0 - (-shift).exp(),
-            _ => shift.exp_m1(),
-        }
+        if self.traits().scale == Scale::Time { shift.exp_m1() } else { 1.0 - (-shift).exp() }
     }
 
     /// The inverse of [`Self::share`].
     pub fn shift(self, share: f64) -> f64 {
-        match self {
-            Self::Overhead | Self::Decode => -(-share).ln_1p(),
-            _ => share.ln_1p(),
-        }
+        if self.traits().scale == Scale::Time { share.ln_1p() } else { -(-share).ln_1p() }
     }
-}
-
-fn value(figure: f64) -> Option<Reading> {
-    (1e-9..1e9).contains(&figure).then(|| Reading::Value(figure.ln()))
-}
-
-fn stalled(arm: &ArmSummary) -> bool {
-    many(arm.timeouts_during_output, arm)
-}
-
-fn silent(arm: &ArmSummary) -> bool {
-    many(arm.timeouts_before_output, arm)
-}
-
-/// Once a quarter of the requests time out, the mean of the others flatters the server.
-fn many(timeouts: u32, arm: &ArmSummary) -> bool {
-    timeouts > 0 && timeouts.saturating_mul(3) >= arm.ok
 }

@@ -2,20 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gauge::Gauge;
+use super::gauge::LoadKind;
+use super::tuning::*;
 use crate::model::Load;
-
-/// A count is a glimpse of the load that the round met, so this much of the last estimate is kept a minute later.
-const KEPT: f64 = 0.45;
-/// The last load stands in for this many rounds without one.
-const HELD_ROUNDS: u32 = 2;
-const MOST_REQUESTS: f64 = 10_000.0;
-const USUAL_ROUNDS: f64 = 3000.0;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Requests {
     pub running: f64,
     pub waiting: f64,
+    /// The share in use, or zero if the server does not say.
+    #[serde(default)]
+    kv_cache: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,24 +39,26 @@ impl Traffic {
             self.now = self.now.filter(|_| self.missed <= HELD_ROUNDS);
             return;
         };
-        let running = match self.now {
-            // A jump too large to be chance is followed at once.
-            Some(last) if (running - last.running).abs() < 2.5 * (1.0 + last.running).sqrt() => {
-                running + KEPT.powf((gap_seconds / 60.0).max(1.0)) * (last.running - running)
-            }
-            _ => running,
-        };
-        self.missed = 0;
-        self.now = Some(Requests { running, waiting: count(load.waiting_requests).unwrap_or_default() });
+        let kv_cache = count(load.kv_cache_ratio).or(self.now.map(|last| last.kv_cache)).unwrap_or_default().min(1.0);
+        let mut now = Requests { running, waiting: count(load.waiting_requests).unwrap_or_default(), kv_cache };
+        let is_near = |last: &Requests| (running - last.running).abs() < LOAD_JUMP_ROOTS * (1.0 + last.running).sqrt();
+        if let Some(last) = self.now.filter(is_near) {
+            let kept = KEPT_LOAD.powf((gap_seconds / 60.0).max(1.0));
+            now.running += kept * (last.running - running);
+            now.kv_cache += kept * (last.kv_cache - kv_cache);
+        }
+        (self.missed, self.now) = (0, Some(now));
     }
 
-    /// The logarithm of the load that bears on a gauge. A queue delays only the first output.
-    pub fn on(&self, gauge: Gauge) -> Option<f64> {
-        let Requests { running, waiting } = self.now?;
-        Some(match gauge {
-            Gauge::Decode | Gauge::Overhead | Gauge::Compile => running.ln_1p(),
-            Gauge::Ttft | Gauge::TtftGap | Gauge::Rtf => ((1.0 + running) * (1.0 + waiting)).ln(),
-        })
+    /// The logarithms of the requests and of the KV cache, as far as each is of this kind of load.
+    pub fn on(&self, kind: LoadKind) -> Option<(f64, f64)> {
+        let Requests { running, waiting, kv_cache } = self.now?;
+        match kind {
+            LoadKind::None => None,
+            LoadKind::Running => Some((running.ln_1p(), 0.0)),
+            LoadKind::RunningAndKvCache => Some((running.ln_1p(), (kv_cache / KV_UNIT).ln_1p())),
+            LoadKind::RunningAndWaiting => Some((running.ln_1p() + waiting.ln_1p(), 0.0)),
+        }
     }
 
     /// Lets the present load count toward the usual one; only slowly while the server is `busy`.
@@ -83,7 +82,13 @@ impl Traffic {
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.now.is_some_and(|now| now.running.ln_1p() > self.usual.mean + 2.0 * self.usual.variance.sqrt() + 0.2)
+        let limit = self.usual.mean + CROWDED_DEVIATIONS * self.usual.variance.sqrt() + CROWDED_SHIFT;
+        self.now.is_some_and(|now| now.running.ln_1p() > limit)
+    }
+
+    /// Whether the server says that it has no other users.
+    pub fn is_idle(&self) -> bool {
+        self.now.is_some_and(|now| now.running < 0.5) && self.usual_running() < IDLE_REQUESTS
     }
 
     pub fn is_queueing(&self) -> bool {

@@ -12,14 +12,19 @@ mod events;
 mod gauge;
 mod load;
 mod normal;
+mod occasion;
 mod peers;
+mod pool;
+mod reading;
 mod replica;
-mod robust;
 mod saved;
+mod stalls;
 mod target;
 #[cfg(test)]
 mod tests;
 mod track;
+mod trial;
+mod tuning;
 mod watch;
 mod wording;
 
@@ -31,7 +36,10 @@ use self::replica::key;
 pub use self::saved::RestoreError;
 use self::target::Target;
 pub use self::wording::advice;
-use crate::model::{DetectorOptions, Event, Finding, ReplicaName, Round, Series, Signal, SignalStatus, TargetName};
+use crate::model::{
+    DetectorOptions, Event, FieldCosts, Finding, ReplicaName, Round, Series, Signal, SignalStatus, TargetName,
+};
+use crate::step::Profile;
 
 pub struct Detector {
     options: DetectorOptions,
@@ -51,6 +59,31 @@ impl Detector {
     /// Takes the next round of a series, and says what changed.
     pub fn observe(&mut self, round: &Round) -> Vec<Event> {
         self.targets.entry(round.series.target.clone()).or_default().observe(round, self.options)
+    }
+
+    /// Takes where the time went in the round that was just observed. It changes no alarm.
+    pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
+        let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
+        if let Some(track) = replica.and_then(|replica| replica.tracks.get_mut(&key(series))) {
+            track.observe_profile(profile);
+        }
+    }
+
+    /// Where the overhead lies, or while it is regressed, where the added time does.
+    pub fn fields(&self, series: &Series) -> Option<FieldCosts> {
+        self.targets.get(&series.target)?.track(series)?.fields.clone()
+    }
+
+    /// Whether the series is learning, or its next round could raise or end an alarm.
+    pub fn wants_round(&self, series: &Series) -> bool {
+        let (key, replica) =
+            (key(series), self.targets.get(&series.target).and_then(|of| of.replicas.get(&series.replica)));
+        let Some((replica, track)) = replica.and_then(|replica| Some((replica, replica.tracks.get(&key)?))) else {
+            return true;
+        };
+        // More rounds would only be discarded too.
+        let is_starved = track.conditions.starved.since().is_some();
+        !is_starved && (track.is_learning() || track.is_undecided() || replica.pool(&key).has_news_for(track))
     }
 
     /// One for each signal that the series has given a figure for.

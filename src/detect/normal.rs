@@ -2,20 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::curve::{Curve, Estimate};
-use super::gauge::Traits;
-use super::robust::{clip, combined, median, spread};
-
-pub const DAY_SECONDS: f64 = 86_400.0;
-/// Even a server on a perfect clock is taken to have this much noise.
-const LEAST_NOISE: f64 = 0.004;
-/// The weight of a round in the running level, and in the quicker one that tells wander from noise.
-const SMOOTHING: f64 = 0.125;
-const QUICK_SMOOTHING: f64 = 0.3;
-/// Little enough that half the speed is still plain to see.
-const MOST_UNSEEN_WANDER: f64 = 0.09;
-/// Noise and wander are remembered for this many rounds, or four days if that is more.
-const MEMORY_ROUNDS: f64 = 8000.0;
+use super::curve::{Curve, Estimate, Position, Shape};
+use super::gauge::{Scale, Traits};
+use super::pool::PooledNoise;
+use super::tuning::*;
+use crate::stats::{clip, combined, median, spread};
 
 /// Whether a baseline knows the server's load.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +23,7 @@ struct Moments(f64, f64, f64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Normal {
-    pub sight: Sight,
+    sight: Sight,
     curve: Curve,
     moments: Moments,
     /// The rounds since the level last crossed the baseline. They count as wander only once it comes back,
@@ -51,25 +42,38 @@ pub struct Expectation {
     /// Standard deviations.
     pub noise: f64,
     pub wander: f64,
+    /// As [`Normal::is_blind`].
+    pub is_blind: bool,
+}
+
+/// One round, as a baseline learns it.
+#[derive(Clone, Copy)]
+pub struct Observation {
+    pub position: Position,
+    pub value: f64,
+    /// The standard error that the round gave for itself, or zero.
+    pub error: f64,
 }
 
 impl Normal {
-    /// From the first rounds, as pairs of load and value.
-    pub fn fit(sight: Sight, rounds: &[(f64, f64)], pace_seconds: f64, traits: &Traits) -> Option<Self> {
-        let mut values: Vec<f64> = rounds.iter().map(|round| round.1).collect();
+    /// From the first rounds.
+    pub fn fit(sight: Sight, rounds: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
+        let mut values: Vec<f64> = rounds.iter().map(|round| round.value).collect();
         let mut steps: Vec<f64> = values.iter().zip(values.iter().skip(1)).map(|(a, b)| b - a).collect();
         let noise = (spread(&mut steps)? / 2f64.sqrt()).max(LEAST_NOISE);
-        let (middle, reach) = (median(&mut values)?, 3.5 * spread(&mut values)?.max(noise));
-        let rounds = rounds.iter().map(|&(load, value)| (load, middle + clip(value - middle, reach)));
+        let (middle, scatter) = (median(&mut values)?, spread(&mut values)?.max(noise));
+        let tamed =
+            |round: &Observation| clip((round.value - middle) * trust(scatter, round.error), FIRST_CLIP * scatter);
+        let rounds = rounds.iter().map(|round| (round.position, middle + tamed(round)));
 
         let mut curve = Curve::default();
-        rounds.clone().for_each(|(load, value)| curve.add(load, value, false));
+        rounds.clone().for_each(|(position, value)| curve.add(position, value, false));
         let (count, none) = (values.len() as f64, Moments::default());
         let seconds = count * pace_seconds;
         let mut normal =
             Self { sight, curve, moments: none, swing: none, level: 0.0, quick_level: 0.0, rounds: count, seconds };
-        for (load, value) in rounds {
-            normal.note(value - normal.curve.at(load, traits.shape, noise * noise, 0.0).value);
+        for (position, value) in rounds {
+            normal.note(value - normal.curve.at(position, normal.shape(traits), noise * noise, 0.0).value);
         }
         normal.end_swing(f64::INFINITY);
         Some(normal)
@@ -79,60 +83,87 @@ impl Normal {
         self.rounds
     }
 
-    pub fn expect(&self, load: f64, traits: &Traits) -> Expectation {
+    /// Whether nothing stands for the load, so that the day's traffic is part of the drift.
+    pub fn is_blind(&self, traits: &Traits) -> bool {
+        self.sight == Sight::Blind && traits.scale != Scale::Overhead
+    }
+
+    fn shape(&self, traits: &Traits) -> Shape {
+        if self.sight == Sight::ByLoad || self.is_blind(traits) {
+            return traits.shape;
+        }
+        let overhead = 1.0 - (-self.curve.mean()).exp();
+        let (Shape { slope, slope_doubt, bend }, size) =
+            (OVERHEAD_BY_CONTROL, overhead.abs().clamp(LEAST_OVERHEAD, 1.0));
+        Shape {
+            slope: slope * overhead.max(0.0) / CONTROL_STRETCH,
+            slope_doubt: slope_doubt * size / CONTROL_STRETCH,
+            bend: bend * size / CONTROL_STRETCH.powi(2),
+        }
+    }
+
+    /// The variances of the noise and the drift that it has met.
+    pub fn variances(&self) -> (f64, f64) {
         let Moments(count, squares, products) = self.moments;
-        let seen_wander = (products / count).max(0.0);
-        let noise = (squares / count - seen_wander).max(LEAST_NOISE * LEAST_NOISE);
-        // Few rounds understate both: they have met few bad rounds, and only a part of one swing.
-        let noise = noise * (1.0 + 25.0 / count);
-        let wander = (seen_wander * (1.0 + 150.0 / (count + 100.0))).sqrt();
+        let wander = (products / count).max(0.0);
+        ((squares / count - wander).max(LEAST_NOISE * LEAST_NOISE), wander)
+    }
+
+    pub fn expect(&self, position: Position, traits: &Traits, pool: PooledNoise) -> Expectation {
+        let (count, (own_noise, seen_wander)) = (self.moments.0, self.variances());
+        // The other workloads count as one more baseline's rounds. They can only raise the noise: theirs may be longer.
+        let borrowed = pool.variance.map_or(0.0, |_| pool.rounds.min(LEARNING_ROUNDS as f64));
+        let pooled = (count * own_noise + borrowed * pool.variance.unwrap_or_default()) / (count + borrowed);
+        let noise = own_noise.max(pooled) * (1.0 + NOISE_DOUBLED_ROUNDS / (count + borrowed));
+        let wander = (seen_wander * (1.0 + YOUNG_DRIFT_EXCESS / (1.0 + count / YOUNG_DRIFT_ROUNDS))).sqrt();
+        let load = if self.sight == Sight::ByLoad { position[0] } else { 0.0 };
         let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
-        let estimate = self.curve.at(load, traits.shape, noise, seen_wander);
-        // A count of n requests is off by a part of its square root, which matters where the curve is steep.
+        let estimate = self.curve.at(position, self.shape(traits), noise, seen_wander);
         let sparseness = (-load).exp();
-        let miscount = 0.23 * (sparseness * (1.0 - sparseness)).max(0.0).sqrt() * estimate.slope.abs();
-        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(miscount) }
+        let miscount = MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt() * estimate.slope.abs();
+        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(miscount), is_blind: self.is_blind(traits) }
     }
 
-    /// A large wander is lopsided: peaks of traffic and slow spells reach further than a bell curve's would.
     fn widened(&self, wander: f64, traits: &Traits) -> f64 {
-        match self.sight {
-            Sight::ByLoad => (wander + 0.8 * (wander - 0.03).clamp(0.0, 0.035)).min(traits.most_wander),
-            Sight::Blind => 1.3 * wander,
+        if self.is_blind(traits) {
+            return BLIND_DRIFT_FACTOR * wander;
         }
+        let lopsided = wander.clamp(LOPSIDED_DRIFT.start, LOPSIDED_DRIFT.end) - LOPSIDED_DRIFT.start;
+        (wander + LOPSIDED_EXTRA * lopsided).min(traits.most_wander)
     }
 
-    /// The wander that a young baseline allows for, though it has not met it.
+    /// The drift that a young baseline allows for, though it has not met it.
     fn unseen_wander(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
-        let age = (self.seconds / DAY_SECONDS).min(self.rounds / 100.0);
-        // A server that is more unsteady than its traffic explains shares its machine, and will have slow spells.
-        let unsteady = (3.0 * (noise - traits.steady_noise - 0.007 * load)).min(MOST_UNSEEN_WANDER);
-        match self.sight {
-            Sight::ByLoad => traits.early_wander.max(unsteady) * (1.0 - age).max(0.0),
-            Sight::Blind => traits.early_blind_wander * (2.2 - 0.8 * age).clamp(0.0, 1.0),
+        let days = (self.seconds / DAY_SECONDS).min(self.rounds / YOUNG_DRIFT_ROUNDS);
+        if self.is_blind(traits) {
+            let youth = (BLIND_YOUTH_DAYS.end - days) / (BLIND_YOUTH_DAYS.end - BLIND_YOUTH_DAYS.start);
+            return traits.early_blind_wander * youth.clamp(0.0, 1.0);
         }
+        let spells = (SPELLS_PER_NOISE * (noise - traits.steady_noise - NOISE_PER_LOAD * load)).min(MOST_UNSEEN_DRIFT);
+        traits.early_wander.max(spells) * (1.0 - days).max(0.0)
     }
 
-    pub fn learn(&mut self, load: f64, value: f64, pace_seconds: f64, traits: &Traits) {
-        let Expectation { estimate, noise, wander } = self.expect(load, traits);
-        // Slower decoding piles up requests. So a new load, if it is oddly slow, stays unknown.
-        if estimate.doubt > noise && value - estimate.value > 1.5 * estimate.doubt + noise + wander {
+    pub fn learn(&mut self, Observation { position, value, error }: Observation, pace_seconds: f64, traits: &Traits) {
+        let Expectation { estimate, noise, wander, is_blind } = self.expect(position, traits, PooledNoise::default());
+        if estimate.doubt > noise && value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander {
             return;
         }
         // One bad round is cut down to size, but a level that has moved is followed.
-        let residual = self.level + clip(value - estimate.value - self.level, 3.0 * combined(noise, estimate.doubt));
+        let scatter = combined(noise, estimate.doubt);
+        let off = (value - estimate.value - self.level) * trust(scatter, error);
+        let residual = self.level + clip(off, LATER_CLIP * scatter);
         self.rounds += 1.0;
         self.seconds += pace_seconds;
         let days = self.seconds / DAY_SECONDS;
-        let settled = days >= if self.sight == Sight::Blind { 7.0 } else { 1.0 };
-        self.curve.add(load, estimate.value + residual, settled);
+        let settled = days >= if is_blind { BLIND_SETTLING_DAYS } else { SETTLING_DAYS };
+        self.curve.add(position, estimate.value + residual, settled);
 
         // At a new load the residual is the curve's error, not the server's noise.
         if estimate.doubt < noise.max(wander) {
             let crossed = self.note(residual);
             // Without the load, the first day's climb in traffic must count before it has come back.
-            if crossed || (self.sight == Sight::Blind && days < 1.0) {
-                self.end_swing(MEMORY_ROUNDS.max(4.0 * DAY_SECONDS / pace_seconds));
+            if crossed || (is_blind && days < 1.0) {
+                self.end_swing(MEMORY_ROUNDS.max(MEMORY_DAYS * DAY_SECONDS / pace_seconds));
             }
         }
     }
@@ -167,4 +198,10 @@ impl Normal {
     pub fn is_sound(&self) -> bool {
         self.curve.is_sound() && self.moments.0 >= 1.0 && self.swing.0 >= 0.0
     }
+}
+
+/// Scales down the residual of a round whose own error is above the usual noise, so that this noise is that of the
+/// rounds which were measured well.
+fn trust(noise: f64, error: f64) -> f64 {
+    noise / noise.max(error)
 }

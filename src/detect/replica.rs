@@ -1,12 +1,15 @@
 //! One server: its series, its version, and the findings that have been announced for it.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::{Case, diagnose};
+use super::pool::Pool;
 use super::track::Track;
+use super::tuning::MOST_SIBLINGS;
 use super::{events, wording};
 use crate::model::{
     Cause, Event, Finding, ProbeName, ReplicaName, Round, Series, TargetName, VersionChange, WorkloadName,
@@ -61,6 +64,12 @@ pub struct Replica {
 impl Replica {
     fn cases(&self) -> Vec<Case<'_>> {
         diagnose(&self.tracks.iter().map(|((_, workload), track)| (workload, &**track)).collect::<Vec<_>>())
+    }
+
+    /// The other series, from this one's next on.
+    pub fn pool(&self, key: &Key) -> Pool<'_> {
+        let others = self.tracks.range((Excluded(key), Unbounded)).chain(self.tracks.range(..key));
+        Pool(others.take(MOST_SIBLINGS).map(|(_, track)| &**track).collect())
     }
 
     pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {

@@ -9,11 +9,12 @@ use serde_json::ser::{CompactFormatter, Formatter};
 use super::replica::Version;
 use super::track::Track;
 
-const FORMAT: u32 = 1;
+/// Format 2 added fields and gauges to format 1, so one reader takes both.
+const FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
-    #[error("the stored baseline has format {0}, and this version reads only format {FORMAT}")]
+    #[error("the stored baseline has format {0}, and this version reads formats up to {FORMAT}")]
     OtherFormat(u32),
     #[error("the stored baseline is damaged: {0}")]
     Damaged(String),
@@ -54,7 +55,7 @@ pub fn read(text: &str) -> Result<(Track, Version), RestoreError> {
     }
     let damaged = |error: serde_json::Error| RestoreError::Damaged(error.to_string());
     let Header { format } = serde_json::from_str(text).map_err(damaged)?;
-    if format != FORMAT {
+    if !(1..=FORMAT).contains(&format) {
         return Err(RestoreError::OtherFormat(format));
     }
     let Saved { server, series, .. } = serde_json::from_str(text).map_err(damaged)?;

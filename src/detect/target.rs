@@ -6,6 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use super::diagnosis::symptoms;
 use super::events;
 use super::peers::{MOST_PEERS, shift_behind};
+use super::pool::Pool;
 use super::replica::{Key, Replica, key};
 use super::track::Track;
 use crate::model::{DetectorOptions, Event, ReplicaName, Round, Series, Signal};
@@ -37,11 +38,12 @@ impl Target {
         let mut events = Vec::from_iter(self.admit(round, &key));
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
         events.extend(replica.version.observe(round).map(|change| events::version_changed(series, change)));
-        let Some(track) = replica.tracks.get_mut(&key) else { return events };
-
-        let before = symptoms(track);
-        advance(track, round, options, &mut events);
-        replica.unsettled |= symptoms(track) != before;
+        // It is taken out, so that the other workloads can be read while it changes.
+        let Some(mut track) = replica.tracks.remove(&key) else { return events };
+        let before = symptoms(&track);
+        advance(&mut track, round, &replica.pool(&key), options, &mut events);
+        replica.unsettled |= symptoms(&track) != before;
+        replica.tracks.insert(key.clone(), track);
         if !series.replica.is_empty() && !round.discarded {
             self.compare_with_peers(round, &key, options);
         }
@@ -117,12 +119,11 @@ impl Target {
 }
 
 /// Gives a track its round, and reports the signals that turned.
-fn advance(track: &mut Track, round: &Round, options: DetectorOptions, events: &mut Vec<Event>) {
-    const SIGNALS: [Signal; 4] = [Signal::Overhead, Signal::Decode, Signal::Ttft, Signal::Rtf];
+fn advance(track: &mut Track, round: &Round, pool: &Pool<'_>, options: DetectorOptions, events: &mut Vec<Event>) {
     let (series, time) = (&round.series, round.time);
-    let before = SIGNALS.map(|signal| track.regressed_since(signal));
-    let improvements = track.observe(round, options);
-    for (signal, before) in SIGNALS.into_iter().zip(before) {
+    let before = std::array::from_fn::<_, { Signal::ALL.len() }, _>(|index| track.regressed_since(Signal::ALL[index]));
+    let improvements = track.observe(round, pool, options);
+    for (&signal, before) in Signal::ALL.iter().zip(before) {
         events.extend(match (before, track.regressed_since(signal)) {
             (None, Some(_)) => events::regressed(series, time, track, signal),
             (Some(since), None) => events::recovered(series, time, track, signal, since),

@@ -3,18 +3,18 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::baseline::Context;
 use super::conditions::Conditions;
-use super::gauge::Gauge;
+use super::gauge::{Gauge, Scale};
 use super::load::Traffic;
-use super::watch::{Improvement, Occasion, Watch};
-use crate::model::{DetectorOptions, Round, Signal, SignalStatus};
-
-/// No one feels a first token that is this much later.
-const LEAST_DELAY_SECONDS: f64 = 0.010;
-/// Like machines differ by a few percent, so a baseline from another replica fits only this well.
-const LEAST_INHERITED_SHIFT: f64 = 0.06;
-/// A longer gap between rounds is a pause, or a step of the clock.
-const LONGEST_GAP_SECONDS: f64 = 6.0 * 3600.0;
+use super::normal::Expectation;
+use super::pool::{Pool, PooledNoise};
+use super::reading::Reading;
+use super::stalls::Stalls;
+use super::tuning::*;
+use super::watch::{Improvement, Watch};
+use crate::model::{DetectorOptions, FieldCosts, Round, Signal, SignalStatus};
+use crate::step::{NormalProfile, Profile};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Track {
@@ -23,8 +23,18 @@ pub struct Track {
     /// The usual time between rounds.
     pub pace_seconds: f64,
     pub accepted: Option<DateTime<Utc>>,
-    inherited: bool,
+    pub inherited: bool,
     pub traffic: Traffic,
+    #[serde(default)]
+    pub stalls: Stalls,
+    /// The control's pace, as a logarithm, from which overhead's load is counted.
+    #[serde(default)]
+    anchor: Option<f64>,
+    #[serde(default, skip_serializing_if = "NormalProfile::is_empty")]
+    normal_profile: NormalProfile,
+    /// Of the last round.
+    #[serde(skip)]
+    pub fields: Option<FieldCosts>,
     pub conditions: Conditions,
     watches: Vec<(Gauge, Watch)>,
 }
@@ -39,61 +49,93 @@ impl Track {
     }
 
     pub fn regressed_since(&self, signal: Signal) -> Option<DateTime<Utc>> {
-        Gauge::of(signal).iter().find_map(|&gauge| self.alarm_since(gauge))
+        Gauge::of(signal).find_map(|gauge| self.alarm_since(gauge))
+    }
+
+    /// Whether a few more rounds may raise or end an alarm.
+    pub fn is_undecided(&self) -> bool {
+        self.watches.iter().any(|(gauge, watch)| watch.is_undecided(*gauge))
+    }
+
+    pub fn is_learning(&self) -> bool {
+        self.watches.iter().any(|(_, watch)| watch.is_learning())
     }
 
     /// Returns the improvements that this round made the new normal.
-    pub fn observe(&mut self, round: &Round, options: DetectorOptions) -> Vec<(Gauge, Improvement)> {
+    pub fn observe(&mut self, round: &Round, pool: &Pool<'_>, options: DetectorOptions) -> Vec<(Gauge, Improvement)> {
         if self.setup.is_empty() {
             self.setup.clone_from(&round.setup);
         }
-        let gap_seconds = self.keep_pace(round.time);
+        let gap_seconds = self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
         self.traffic.observe(&round.load, gap_seconds);
         self.conditions.observe(round);
         if round.discarded {
             return Vec::new();
         }
-        let improvements = Gauge::ALL.iter().filter_map(|&gauge| Some((gauge, self.judge(gauge, round, options)?)));
-        let improvements: Vec<_> = improvements.collect();
+        self.stalls.observe(round.control.stall_ratio);
+        let judge = |gauge| Some((gauge, self.judge(gauge, round, pool, options)?));
+        let mut improvements: Vec<_> = Gauge::ALL.into_iter().filter_map(judge).collect();
         for (improved, _) in &improvements {
             let followers = self.watches.iter_mut().filter(|(gauge, _)| gauge.control() == Some(*improved));
             followers.for_each(|(_, watch)| watch.follow_control());
         }
-        self.observe_pressure(round.time);
-        let regressed = [Gauge::Decode, Gauge::Overhead].iter().any(|&gauge| self.alarm_since(gauge).is_some());
+        // Where step times are judged, theirs is the improvement that is told.
+        improvements.retain(|&(improved, _)| {
+            !self.watches.iter().any(|(gauge, watch)| gauge.traits().mean == Some(improved) && watch.is_judging())
+        });
+        self.observe_pressure(round);
+        let regressed = [Signal::Decode, Signal::Overhead].iter().any(|&signal| self.regressed_since(signal).is_some());
         let shortfall = round.load.gpu_ratio.and_then(|_| self.shortfall());
         self.conditions.observe_hardware(round, shortfall, regressed);
         improvements
     }
 
+    /// Takes the profile of the round that it has just observed.
+    pub fn observe_profile(&mut self, profile: Option<&Profile>) {
+        let is_regressed = self.regressed_since(Signal::Overhead).is_some();
+        let is_doubted =
+            Gauge::of(Signal::Overhead).any(|gauge| self.watch(gauge).is_some_and(|of| of.is_undecided(gauge)));
+        self.fields = profile.and_then(|profile| match is_regressed && !self.normal_profile.is_empty() {
+            true => profile.slower_than(&self.normal_profile),
+            false => profile.costs(),
+        });
+        if let Some(profile) = profile.filter(|_| !is_regressed && !is_doubted) {
+            self.normal_profile.learn(profile);
+        }
+    }
+
     /// Returns the time since the last round. Ages are counted in paces, so a step of the clock hardly moves them.
-    fn keep_pace(&mut self, time: DateTime<Utc>) -> f64 {
+    /// A round that was brought forward does not shorten the pace.
+    fn keep_pace(&mut self, time: DateTime<Utc>, is_early: bool) -> f64 {
         let gap = self.last_round.replace(time).map_or(0.0, |last| (time - last).as_seconds_f64());
-        if gap > 0.0 {
+        if gap > 0.0 && !(is_early && gap < self.pace_seconds) {
             let (gap, pace) = (gap.min(LONGEST_GAP_SECONDS), self.pace_seconds);
-            self.pace_seconds = if pace > 0.0 { pace + 0.2 * (gap.min(4.0 * pace) - pace) } else { gap };
+            let step = PACE_SMOOTHING * (gap.min(LONGEST_GAP_PACES * pace) - pace);
+            self.pace_seconds = if pace > 0.0 { pace + step } else { gap };
         }
         gap
     }
 
-    fn judge(&mut self, gauge: Gauge, round: &Round, options: DetectorOptions) -> Option<Improvement> {
+    fn judge(&mut self, gauge: Gauge, round: &Round, pool: &Pool<'_>, options: DetectorOptions) -> Option<Improvement> {
         let place = self.watches.iter().position(|(kept, _)| *kept == gauge);
-        let Some(reading) = gauge.read(round) else {
+        let has_baseline = self.watch(gauge).is_some_and(|watch| watch.baseline.rounds().is_some());
+        let mean = gauge.traits().mean.filter(|_| !has_baseline);
+        // A step time must not learn as normal what the means have already shown to be slow.
+        if mean.is_some_and(|mean| self.alarm_since(mean).is_some()) {
+            self.watches.retain(|(kept, _)| *kept != gauge);
+            return None;
+        }
+        let Some(reading) = gauge.read(round).filter(|&reading| mean.is_none() || reading != Reading::TimedOut) else {
             // Compiling is measured only now and then.
             if gauge != Gauge::Compile {
                 self.watches.get_mut(place?)?.1.miss();
             }
             return None;
         };
-        let occasion = Occasion {
-            time: round.time,
-            pace_seconds: self.pace_seconds,
-            load: self.traffic.on(gauge),
-            least_shift: self.least_shift(gauge),
-            excuse: self.excuse(gauge).unwrap_or_default() + self.own_delay(gauge, round).unwrap_or_default(),
-            flattered: gauge.control().is_some_and(|control| self.alarm_since(control).is_some()),
-            options,
-        };
+        if gauge.traits().scale == Scale::Overhead && self.anchor.is_none() {
+            self.anchor = self.usual(Gauge::Decode).or_else(|| self.watch(Gauge::Decode)?.level());
+        }
+        let occasion = self.occasion(gauge, round, pool, options);
         let place = place.unwrap_or_else(|| {
             self.watches.reserve_exact(1);
             self.watches.push((gauge, Watch::default()));
@@ -102,34 +144,29 @@ impl Track {
         self.watches.get_mut(place)?.1.observe(gauge, reading, &occasion)
     }
 
-    fn least_shift(&self, gauge: Gauge) -> f64 {
-        match gauge {
-            Gauge::Ttft | Gauge::TtftGap => {
-                self.usual(Gauge::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
-            }
-            Gauge::Decode | Gauge::Rtf if self.inherited => LEAST_INHERITED_SHIFT,
-            _ => 0.0,
-        }
+    /// The load that bears on a gauge now.
+    pub fn context(&self, gauge: Gauge) -> Context {
+        let (requests, kv_cache) = self.traffic.on(gauge.traits().load).unzip();
+        let second = if gauge.traits().scale == Scale::Overhead { self.control_pace(gauge) } else { kv_cache };
+        Context { requests, second: second.unwrap_or_default() }
     }
 
-    /// A constraint's fixed cost is a larger share of a faster control, so a gain in the control excuses some
-    /// of that share. Where the load is unknown, that gain is also the only sign of a quiet server.
-    fn excuse(&self, gauge: Gauge) -> Option<f64> {
-        let gain = -self.watch(gauge.control()?)?.shift()?;
-        let chance = if self.traffic.now.is_some() { 0.04 } else { 0.0 };
-        let part = if gauge == Gauge::Overhead { 0.5 } else { 0.8 };
-        Some(part * (gain - chance).max(0.0))
+    /// The median of a few rounds, since the control's error in one round is also the overhead's.
+    fn control_pace(&self, gauge: Gauge) -> Option<f64> {
+        let control = self.watch(gauge.control()?)?;
+        // A regression of the control is not load.
+        let regression = control.shift().filter(|_| control.proof() >= DATING_PROOF).unwrap_or_default().max(0.0);
+        Some(CONTROL_STRETCH * (control.baseline.value(LEVEL_ROUNDS)? - regression - self.anchor?))
     }
 
-    /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.
-    fn own_delay(&self, gauge: Gauge, round: &Round) -> Option<f64> {
-        let lag = round.prober_lag.filter(|lag| gauge.signal() == Some(Signal::Ttft) && lag.0 > 0.0)?;
-        Some((lag.0 / self.usual(Gauge::Ttft)?.exp()).ln_1p()).filter(|shift| shift.is_finite())
+    /// What is normal for a gauge at this load.
+    pub fn expect(&self, gauge: Gauge, context: Context) -> Option<Expectation> {
+        self.watch(gauge)?.baseline.expect(context, gauge.traits(), PooledNoise::default())
     }
 
     /// A gauge's mean over all loads.
-    fn usual(&self, gauge: Gauge) -> Option<f64> {
-        Some(self.watch(gauge)?.baseline.expect(None, &gauge.traits())?.0.estimate.value)
+    pub fn usual(&self, gauge: Gauge) -> Option<f64> {
+        Some(self.expect(gauge, Context::default())?.estimate.value)
     }
 
     /// How far a gauge's level is from its mean over all loads.
@@ -137,22 +174,28 @@ impl Track {
         Some(self.watch(gauge)?.level()? - self.usual(gauge)?)
     }
 
-    fn observe_pressure(&mut self, time: DateTime<Utc>) {
+    fn observe_pressure(&mut self, round: &Round) {
         let felt = |(gauge, least)| {
             self.raw_shift(gauge).is_some_and(|shift| shift > least) || self.alarm_since(gauge).is_some()
         };
-        let queueing = self.traffic.is_queueing();
+        let (queueing, from_load) = (self.traffic.is_queueing(), self.stalls.are_from_load(&self.traffic));
         let pressed = queueing || self.traffic.is_crowded();
-        let busy = pressed && [(Gauge::Decode, 0.2), (Gauge::Rtf, 0.2), (Gauge::Ttft, 0.7)].into_iter().any(felt);
-        self.conditions.busy.set(busy, time);
-        self.conditions.queueing.set(queueing, time);
+        let signs = [(Gauge::Decode, FELT_SLOWING), (Gauge::Rtf, FELT_SLOWING), (Gauge::Ttft, FELT_DELAY)];
+        let busy = (pressed && signs.into_iter().any(felt)) || (from_load && self.stalls.are_felt());
+        self.conditions.busy.set(busy, round.time);
+        self.conditions.queueing.set(queueing, round.time);
         self.traffic.get_used(busy);
+        // An engine's own new pauses must not become the usual stalls, which would excuse them.
+        let is_pausing = !from_load && self.watch(Gauge::Decode).is_some_and(|watch| watch.proof() > 0.0);
+        if round.control.stall_ratio.is_some() && !is_pausing {
+            self.stalls.get_used();
+        }
     }
 
     /// The share by which this workload's speed is under the normal speed of free text.
     fn shortfall(&self) -> Option<f64> {
-        let control = self.alarm_since(Gauge::Decode).and_then(|_| self.watch(Gauge::Decode)?.shift());
-        let constraint = self.watch(Gauge::Overhead).and_then(Watch::level);
+        let control = self.regressed_since(Signal::Decode).and_then(|_| self.speaker(Signal::Decode)?.1.shift());
+        let constraint = self.speaker(Signal::Overhead).and_then(|(_, watch)| watch.level());
         control.or(constraint)?;
         Some(Gauge::Decode.share(control.unwrap_or_default() + constraint.unwrap_or_default()))
     }
@@ -160,8 +203,7 @@ impl Track {
     /// A gauge's baseline at the present load, and its level, in its own unit.
     pub fn figures(&self, gauge: Gauge) -> (Option<f64>, Option<f64>) {
         let Some(watch) = self.watch(gauge) else { return (None, None) };
-        let expected = watch.baseline.expect(self.traffic.on(gauge), &gauge.traits());
-        let baseline = expected.map(|(expected, _)| expected.estimate.value);
+        let baseline = self.expect(gauge, self.context(gauge)).map(|expected| expected.estimate.value);
         // Taken from the baseline, so that the two differ by the change even while the load moves.
         let level = baseline.map_or(watch.level(), |baseline| Some(baseline + watch.shift()?));
         // The gap is a ratio; people know the constrained arm's TTFT.
@@ -173,10 +215,14 @@ impl Track {
         (natural(baseline), natural(level))
     }
 
-    /// The gauge that speaks for a signal: one that is alarming, or else its main one.
+    /// The gauge that speaks for a signal: the first that is alarming, or else judging, or else learning.
     pub fn speaker(&self, signal: Signal) -> Option<(Gauge, &Watch)> {
-        let mut watches = Gauge::of(signal).iter().filter_map(|&gauge| Some((gauge, self.watch(gauge)?)));
-        watches.clone().find(|(_, watch)| watch.alarm_since().is_some()).or_else(|| watches.next())
+        let rank = |(gauge, watch): &(Gauge, &Watch)| {
+            // The gap says nothing of the control's own first token, so it speaks only when it alarms.
+            let is_judging = watch.is_judging() && *gauge != Gauge::TtftGap;
+            (watch.alarm_since().is_none(), !is_judging, watch.baseline.rounds().is_none() || *gauge == Gauge::TtftGap)
+        };
+        Gauge::of(signal).filter_map(|gauge| Some((gauge, self.watch(gauge)?))).min_by_key(rank)
     }
 
     pub fn status(&self, signal: Signal) -> Option<SignalStatus> {
@@ -184,14 +230,33 @@ impl Track {
         let ((baseline, level), since) = (self.figures(gauge), watch.alarm_since());
         let change = watch.shift().map(|shift| gauge.share(shift));
         let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
-        Some(SignalStatus { signal, learning, regressed, baseline, level, change, since })
+        let on_step = gauge.traits().mean.is_some();
+        Some(SignalStatus { signal, learning, regressed, on_step, baseline, level, change, since })
     }
 
     /// Takes whatever is wrong now as normal.
     pub fn accept(&mut self, now: DateTime<Utc>) {
-        for (_, watch) in self.watches.iter_mut().filter(|(_, watch)| watch.alarm_since().is_some()) {
-            watch.accept();
-            self.accepted = Some(now);
+        if self.regressed_since(Signal::Overhead).is_some() {
+            (self.normal_profile, self.fields) = Default::default();
+        }
+        // Of a step time and its mean, one may not have alarmed yet. It moves too, or it would alarm next.
+        let followers = Gauge::ALL.into_iter().filter_map(|step| {
+            let mean = step.traits().mean?;
+            let shift = self.watch(step)?.shift();
+            match (self.alarm_since(step), self.alarm_since(mean)) {
+                (Some(_), None) => Some((mean, shift?)),
+                (None, Some(_)) => Some((step, shift?)),
+                _ => None,
+            }
+        });
+        let followers: Vec<(Gauge, f64)> = followers.collect();
+        for (gauge, watch) in &mut self.watches {
+            if watch.alarm_since().is_some() {
+                watch.accept();
+                self.accepted = Some(now);
+            } else if let Some(&(_, shift)) = followers.iter().find(|(follower, _)| follower == gauge) {
+                watch.move_by(shift);
+            }
         }
         let conditions = &mut self.conditions;
         if std::mem::take(&mut conditions.behind_peers).since().is_some() {
@@ -216,6 +281,10 @@ impl Track {
             accepted: self.accepted,
             inherited: true,
             traffic: self.traffic.bequest(),
+            stalls: self.stalls,
+            anchor: self.anchor,
+            normal_profile: self.normal_profile.clone(),
+            fields: None,
             conditions: Conditions { was_enforced: self.conditions.was_enforced, ..Conditions::default() },
             watches: baselines.map(|(gauge, baseline)| (gauge, Watch::starting_from(baseline))).collect(),
         }

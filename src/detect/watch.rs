@@ -3,31 +3,21 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Lesson};
 use super::cusum::{Cusum, Proof};
-use super::gauge::{Gauge, Reading};
-use super::normal::{DAY_SECONDS, Expectation, Sight};
-use super::robust::combined;
+use super::gauge::Gauge;
+use super::normal::Expectation;
+use super::pool::Pool;
+use super::reading::Reading;
+use super::trial::Trial;
+use super::tuning::*;
 use crate::model::DetectorOptions;
 
-/// How far past the normal wander each test puts its boundary, in standard deviations of noise. The
-/// first finds small and creeping changes; the last finds large ones sooner, and dates them better.
-const REACHES: [f64; 3] = [0.5, USUAL_REACH, 1.6];
-const USUAL_REACH: f64 = 0.85;
-/// The level is the median of this many rounds.
-const LEVEL_ROUNDS: usize = 5;
-/// After this many rounds with no reading, or none but timeouts, the level is unknown.
-const STALE_ROUNDS: u32 = 3;
-/// An improvement must last this many rounds, and an hour; or with the load unknown, more than a long weekend.
-const LASTING_ROUNDS: f64 = 180.0;
-
 /// What a watch needs to know of a round, besides its reading.
-pub struct Occasion {
+pub struct Occasion<'a> {
     pub time: DateTime<Utc>,
-    /// The usual time between rounds.
-    pub pace_seconds: f64,
-    /// As a logarithm.
-    pub load: Option<f64>,
+    pub lesson: Lesson,
+    pub pool: &'a Pool<'a>,
     /// A shift that does not matter here, whatever the options say.
     pub least_shift: f64,
     /// A shift that something else explains.
@@ -74,51 +64,6 @@ pub struct Watch {
     timeouts: u32,
 }
 
-/// One round against its baseline.
-struct Trial {
-    /// Infinite for a timeout.
-    residual: f64,
-    /// That of the round before.
-    previous: Option<f64>,
-    expected: Expectation,
-    sight: Sight,
-    proof: Proof,
-    least_shift: f64,
-}
-
-impl Trial {
-    /// How far the level may be off with nothing wrong.
-    fn allowance(&self, doubt: f64) -> f64 {
-        self.proof.wanders * combined(self.expected.wander, doubt)
-    }
-
-    /// The evidence that a round which is `off` its baseline lies beyond the allowance and matters.
-    fn weigh(&self, off: f64, reach: f64) -> f64 {
-        let (allowance, noise) = (self.allowance(self.expected.estimate.doubt), self.expected.noise);
-        let boundary = self.least_shift.max(combined(allowance, reach * noise));
-        self.proof.weigh(off - boundary, (boundary - allowance).max(reach * noise), noise)
-    }
-
-    /// A real change keeps its size. So if the round before was far worse than this one, it was a wild
-    /// round, and this much of its evidence is taken back.
-    fn retraction(&self) -> f64 {
-        let wild =
-            self.previous.is_some_and(|previous| previous > 2.0 * self.residual.max(0.0) + 4.0 * self.expected.noise);
-        if wild { self.proof.most_per_round } else { 0.0 }
-    }
-
-    /// The evidence that a regression of size `shift` has ended. The boundary is nearer than the one that
-    /// raised it, so an alarm does not flap, and an unfamiliar load counts against it.
-    fn weigh_return(&self, shift: f64) -> f64 {
-        let Expectation { noise, estimate, .. } = self.expected;
-        let raised_at = self.least_shift.max(combined(self.allowance(0.0), REACHES[0] * noise));
-        let boundary = (0.4 * shift).min(raised_at).max(0.45 * raised_at);
-        let unfamiliar = (estimate.doubt - 0.25 * raised_at).max(0.0);
-        let reach = shift.max(raised_at) - boundary;
-        self.proof.weigh(boundary - self.residual - unfamiliar, reach, combined(noise, estimate.doubt))
-    }
-}
-
 impl Watch {
     pub fn starting_from(baseline: Baseline) -> Self {
         Self { baseline, ..Self::default() }
@@ -128,7 +73,7 @@ impl Watch {
         self.missed = self.missed.saturating_add(1);
     }
 
-    pub fn observe(&mut self, gauge: Gauge, reading: Reading, at: &Occasion) -> Option<Improvement> {
+    pub fn observe(&mut self, gauge: Gauge, reading: Reading, at: &Occasion<'_>) -> Option<Improvement> {
         let traits = gauge.traits();
         let value = match reading {
             Reading::Value(value) => value,
@@ -137,34 +82,42 @@ impl Watch {
         let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
-        let trial = self.baseline.expect(at.load, &traits).map(|(expected, sight)| Trial {
+        let trial = self.baseline.expect(at.lesson.context, traits, at.lesson.pool).map(|expected| Trial {
             residual: value - expected.estimate.value,
             previous,
-            expected,
-            sight,
+            expected: Expectation { noise: expected.noise.max(at.lesson.error), ..expected },
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
             least_shift: gauge.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
         });
         if reading != Reading::TimedOut {
             let residual = trial.as_ref().map_or(0.0, |trial| trial.residual);
-            self.baseline.record(at.load, value, residual, at.pace_seconds, &traits);
+            self.baseline.record(value, residual, &at.lesson, traits);
         }
         let trial = trial?;
         if self.alarm_since().is_some() {
             self.look_for_recovery(&trial, at);
             return None;
         }
-        self.look_for_regression(&trial, at);
+        self.look_for_regression(gauge, &trial, at);
         self.look_for_improvement(&trial, at)
     }
 
-    fn look_for_regression(&mut self, trial: &Trial, at: &Occasion) {
+    fn look_for_regression(&mut self, gauge: Gauge, trial: &Trial, at: &Occasion<'_>) {
         let State::Calm { worse, .. } = &mut self.state else { return };
         for (test, reach) in worse.iter_mut().zip(REACHES) {
             test.add(trial.weigh(trial.residual - at.excuse, reach) - trial.retraction(), at.time);
         }
-        if worse.iter().any(Cusum::is_proven)
-            && let Some(onset) = worse.iter().copied().rfind(|test| test.sum > 0.6)
+        // Quick rounds, or those of other workloads, must not prove sooner than a passing burst of traffic ends.
+        let usual_seconds = (trial.proof.most_per_round.recip() - 1.5) * at.lesson.pace_seconds;
+        let least_seconds = if gauge.control().is_none() { usual_seconds.min(BURST_SECONDS) } else { 0.0 };
+        let proven = |test: &Cusum| {
+            let since = test.since?;
+            let has_lasted = (at.time - since).as_seconds_f64().abs() >= least_seconds;
+            (has_lasted && test.sum + at.pool.support(gauge, since) >= 1.0).then_some(test.sum)
+        };
+        if let Some(own) =
+            worse.iter().filter(|test| test.sum >= 1.0 - MOST_SUPPORT).filter_map(proven).reduce(f64::max)
+            && let Some(onset) = worse.iter().copied().rfind(|test| test.sum > DATING_PROOF * own)
         {
             let since = onset.since.unwrap_or(at.time);
             let size = self.baseline.residual(onset.rounds as usize).unwrap_or_default();
@@ -173,18 +126,18 @@ impl Watch {
         }
     }
 
-    fn look_for_recovery(&mut self, trial: &Trial, at: &Occasion) {
+    fn look_for_recovery(&mut self, trial: &Trial, at: &Occasion<'_>) {
         self.baseline.bar_recent();
         let State::Alarmed { rounds, size, back, .. } = &mut self.state else { return };
         *rounds = rounds.saturating_add(1);
         back.add(trial.weigh_return(*size), at.time);
-        *size += 0.1 * (self.baseline.residual(*rounds as usize).unwrap_or_default() - *size);
+        *size += SIZE_SMOOTHING * (self.baseline.residual(*rounds as usize).unwrap_or_default() - *size);
         if back.is_proven() {
             self.state = State::default();
         }
     }
 
-    fn look_for_improvement(&mut self, trial: &Trial, at: &Occasion) -> Option<Improvement> {
+    fn look_for_improvement(&mut self, trial: &Trial, at: &Occasion<'_>) -> Option<Improvement> {
         let State::Calm { better, gain, .. } = &mut self.state else { return None };
         better.add(trial.weigh(-trial.residual, USUAL_REACH), at.time);
         if better.sum <= 0.0 || (gain.is_none() && !better.is_proven()) {
@@ -194,9 +147,9 @@ impl Watch {
         self.baseline.bar_recent();
         let gain = gain.get_or_insert_default();
         gain.rounds += 1.0;
-        gain.seconds += at.pace_seconds;
+        gain.seconds += at.lesson.pace_seconds;
         gain.shift += (self.baseline.residual(LEVEL_ROUNDS)? - gain.shift) / gain.rounds;
-        let lasting_seconds = if trial.sight == Sight::Blind { 4.0 * DAY_SECONDS } else { 3600.0 };
+        let lasting_seconds = if trial.expected.is_blind { BLIND_LASTING_SECONDS } else { LASTING_SECONDS };
         if at.flattered || gain.rounds < LASTING_ROUNDS || gain.seconds < lasting_seconds {
             return None;
         }
@@ -215,6 +168,15 @@ impl Watch {
         self.state = State::default();
     }
 
+    /// Takes a level that is `shift` away as normal, because another gauge of its signal has.
+    pub fn move_by(&mut self, shift: f64) {
+        match self.baseline.rounds() {
+            Some(_) => self.baseline.shift(shift),
+            None => self.baseline = Baseline::default(),
+        }
+        self.state = State::default();
+    }
+
     /// Follows its control to a new normal, unless it is alarming.
     pub fn follow_control(&mut self) {
         if let (State::Calm { gain: None, .. }, Some(shift)) = (&self.state, self.shift()) {
@@ -227,6 +189,37 @@ impl Watch {
             State::Alarmed { since, .. } => Some(since),
             State::Calm { .. } => None,
         }
+    }
+
+    /// The share of a proof of a regression that it has.
+    pub fn proof(&self) -> f64 {
+        match &self.state {
+            State::Calm { worse, .. } => worse.iter().map(|test| test.sum).fold(0.0, f64::max),
+            State::Alarmed { .. } => 1.0,
+        }
+    }
+
+    /// When the evidence began that it has of a regression which is not yet proven.
+    pub fn suspicious_since(&self) -> Option<DateTime<Utc>> {
+        let State::Calm { worse, .. } = &self.state else { return None };
+        worse.iter().max_by(|a, b| a.sum.total_cmp(&b.sum))?.since
+    }
+
+    /// Whether a few more rounds may raise or end an alarm.
+    pub fn is_undecided(&self, gauge: Gauge) -> bool {
+        let tests = match &self.state {
+            State::Calm { worse, .. } => &worse[..],
+            State::Alarmed { back, .. } => std::slice::from_ref(back),
+        };
+        let is_open = |test: &Cusum| {
+            test.sum * gauge.traits().least_rounds >= SUSPICIOUS_ROUNDS && test.rounds <= LONGEST_SUSPICION_ROUNDS
+        };
+        self.missed == 0 && tests.iter().any(is_open)
+    }
+
+    /// Whether its last round brought it nearer to a baseline.
+    pub fn is_learning(&self) -> bool {
+        self.baseline.rounds().is_none() && self.missed == 0 && self.timeouts == 0
     }
 
     /// Whether it has a baseline, and readings to judge by it.

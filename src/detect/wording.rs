@@ -5,22 +5,15 @@ use super::gauge::Gauge;
 use super::load::Requests;
 use super::replica::Version;
 use super::track::Track;
+use super::tuning::BUSY_STALLS;
 use super::watch::Watch;
 use crate::model::{Cause, Finding, ReplicaName, Seconds, Signal, TargetName, VersionChange, WorkloadName, place};
 
-/// A version change this near the onset, or within ten rounds of it, is a suspect.
+/// A version change this near the onset, or within so many rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
-
-pub fn subject(gauge: Gauge) -> &'static str {
-    match gauge {
-        Gauge::Overhead => "constrained decoding",
-        Gauge::Decode => "decoding",
-        Gauge::Ttft => "the first output",
-        Gauge::TtftGap => "the first constrained token",
-        Gauge::Rtf => "speech",
-        Gauge::Compile => "compiling a new constraint",
-    }
-}
+const NEAR_PACES: f64 = 10.0;
+/// First tokens that are later by this logarithm are mentioned, though they have raised no alarm.
+const LATE_SHIFT: f64 = 0.25;
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
@@ -35,18 +28,19 @@ pub fn regression(track: &Track, gauge: Gauge) -> String {
         None if track.watch(gauge).is_some_and(Watch::is_timing_out) => "is so slow that requests time out".into(),
         None => "was slower when last measured".into(),
     };
-    format!("{} {state}{}", subject(gauge), figures(track, gauge))
+    format!("{} {state}{}", gauge.traits().subject, figures(track, gauge))
 }
 
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.
 pub fn figures(track: &Track, gauge: Gauge) -> String {
-    let (name, like) = match gauge {
-        Gauge::Overhead => ("overhead ", Signal::Overhead),
-        Gauge::Decode => ("", Signal::Decode),
-        Gauge::Rtf => ("RTF ", Signal::Rtf),
-        Gauge::Ttft | Gauge::TtftGap | Gauge::Compile => ("", Signal::Ttft),
+    let signal = gauge.traits().signal.unwrap_or(Signal::Ttft);
+    let name = match signal {
+        Signal::Overhead => "overhead ",
+        Signal::Rtf => "RTF ",
+        Signal::Decode if gauge == Gauge::Step => "without stalls ",
+        Signal::Decode | Signal::Ttft => "",
     };
-    let show = |value| like.in_unit(value, percent);
+    let show = |value| signal.figure().quantity.show(value, percent);
     match track.figures(gauge) {
         (Some(baseline), Some(level)) => format!(" ({name}{}, normally {})", show(level), show(baseline)),
         _ => String::new(),
@@ -71,7 +65,7 @@ pub fn finding(case: &Case<'_>, target: &TargetName, replica: &ReplicaName, vers
     workloads.sort();
     workloads.dedup();
 
-    let near = NEAR_SECONDS.max(10.0 * worst.track.pace_seconds);
+    let near = NEAR_SECONDS.max(NEAR_PACES * worst.track.pace_seconds);
     let version_change = version
         .change_nearest(since)
         .filter(|change| (change.time - since).as_seconds_f64().abs() <= near)
@@ -102,15 +96,7 @@ pub fn finding(case: &Case<'_>, target: &TargetName, replica: &ReplicaName, vers
 
 /// The gauge whose alarm is the evidence for a cause.
 fn gauge_of(cause: Cause, track: &Track) -> Option<Gauge> {
-    match cause {
-        Cause::ConstraintsSlower => Some(Gauge::Overhead),
-        Cause::DecodingSlower => Some(Gauge::Decode),
-        Cause::FirstTokenLater => Some(Gauge::Ttft),
-        Cause::SpeechSlower => Some(Gauge::Rtf),
-        Cause::CompileSlower if track.alarm_since(Gauge::Compile).is_some() => Some(Gauge::Compile),
-        Cause::CompileSlower => Some(Gauge::TtftGap),
-        _ => None,
-    }
+    Gauge::showing(cause).find(|&gauge| track.alarm_since(gauge).is_some())
 }
 
 fn size(cause: Cause, track: &Track) -> Option<f64> {
@@ -128,7 +114,9 @@ fn pages(cause: Cause, track: &Track) -> bool {
         Cause::Busy | Cause::ProberStarved => false,
         Cause::NotEnforced => track.conditions.was_enforced,
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => {
-            [Gauge::Decode, Gauge::Overhead, Gauge::Rtf].iter().any(|&gauge| track.alarm_since(gauge).is_some())
+            [Signal::Decode, Signal::Overhead, Signal::Rtf]
+                .iter()
+                .any(|&signal| track.regressed_since(signal).is_some())
         }
         _ => true,
     }
@@ -146,7 +134,7 @@ fn evidence(cause: Cause, &Witness { workload, track, .. }: &Witness<'_>) -> Str
             format!("{regression}, though the server's load is unknown")
         }
         Cause::FirstTokenLater | Cause::SpeechSlower => format!("{regression}, more than the load explains"),
-        Cause::Busy => format!("the server is simply busy{}", crowd(track)),
+        Cause::Busy => format!("the server is simply busy{}{}", crowd(track), stalls(track)),
         Cause::CpuSaturated => format!(
             "the server's CPU is saturated ({:.1} cores in use) while its GPU waits ({gpu} busy)",
             conditions.cpu_cores.unwrap_or_default()
@@ -167,7 +155,7 @@ fn evidence(cause: Cause, &Witness { workload, track, .. }: &Witness<'_>) -> Str
 /// What TTFT and the queue did while decoding got slower.
 fn company(track: &Track) -> &'static str {
     let late = track.alarm_since(Gauge::Ttft).is_some()
-        || track.watch(Gauge::Ttft).is_some_and(|watch| watch.is_timing_out() || watch.shift() > Some(0.25));
+        || track.watch(Gauge::Ttft).is_some_and(|watch| watch.is_timing_out() || watch.shift() > Some(LATE_SHIFT));
     let piling = track.conditions.queueing.since().or(track.conditions.busy.since()).is_some();
     match (track.traffic.now.is_some(), piling, late) {
         (false, _, true) => "and first tokens are later too; the server's load is unknown",
@@ -180,10 +168,18 @@ fn company(track: &Track) -> &'static str {
 
 fn crowd(track: &Track) -> String {
     let usual = track.traffic.usual_running();
-    let words = |Requests { running, waiting }| {
+    let words = |Requests { running, waiting, .. }| {
         format!(", with {running:.0} requests running (usually {usual:.0}) and {waiting:.0} waiting")
     };
     track.traffic.now.map(words).unwrap_or_default()
+}
+
+fn stalls(track: &Track) -> String {
+    let [recent, usual] = [track.stalls.recent, track.stalls.usual].map(percent);
+    match track.stalls.recent > track.stalls.usual + BUSY_STALLS {
+        true => format!("; other requests stall a stream for {recent} of its time (usually {usual})"),
+        false => String::new(),
+    }
 }
 
 pub fn advice(cause: Cause) -> &'static str {

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
 
-use super::rows::{self, FIGURES, SERIES_COLUMNS};
+use super::rows::{self, SERIES_COLUMNS};
 use super::{Error, database};
 use crate::model::{Event, Evidence, ProbeName, ReplicaName, Round, Series, TargetName, WorkloadName};
 
@@ -59,8 +59,8 @@ impl Archive {
         } else {
             format!("rounds INDEXED BY rounds_in_order WHERE series IN (SELECT id FROM series WHERE {names})")
         };
+        let figures = rows::figures(&self.0)?;
         let fetch = |page: &str| {
-            let figures = &*FIGURES;
             format!(
                 "SELECT {SERIES_COLUMNS}, time, {figures}, rounds.id FROM rounds CROSS JOIN series ON series.id = series \
                  WHERE rounds.id IN ({page}) ORDER BY rounds.id"

@@ -1,65 +1,46 @@
 //! A round as a flat row. The CSV file and the store's table have the same columns.
 
-use crate::model::{Arm, ArmSummary, Failure, Outcome, Overhead, Round, Seconds, TokensPerSecond};
+use std::sync::LazyLock;
+
+use crate::model::{Arm, ArmSummary, Failure, Figure, Outcome, Round};
 
 /// A column besides the time and the series.
 pub struct Column {
-    pub name: &'static str,
+    pub name: String,
     pub access: Access,
 }
 
 /// How a column is read from a round, and put into one.
 pub enum Access {
-    Number(Range, fn(&Round) -> Option<f64>, fn(&mut Round, f64)),
+    Number(&'static Figure, Arm),
     Count(fn(&Round) -> Option<u32>, fn(&mut Round, u32)),
     Flag(fn(&Round) -> Option<bool>, fn(&mut Round, bool)),
     Text(fn(&Round) -> Option<&str>, fn(&mut Round, &str) -> Result<(), String>),
 }
 
-/// The values that a measurement can have.
-#[derive(Clone, Copy)]
-pub enum Range {
-    Any,
-    NotNegative,
-    Speed,
-}
-
-impl Range {
-    pub fn check(self, value: f64) -> Result<f64, &'static str> {
-        match self {
-            _ if !value.is_finite() || value.abs() > 1e15 => Err("is too large to be a measurement"),
-            Self::NotNegative if value < 0.0 => Err("is negative; leave out what was not measured"),
-            Self::Speed if value < 1e-9 => Err("is not a speed above zero; leave out what was not measured"),
-            _ => Ok(value),
-        }
-    }
-}
-
 /// The figures of the shortest recorded form come first, and are this many.
 pub const BASIC: usize = 5;
 
-/// An optional number at `path`, which may lie in an optional `part` and may have a `unit`.
-macro_rules! number {
-    ($name:literal, $range:ident, $part:ident ? $field:ident $(, $unit:ident)?) => {
-        Column { name: $name, access: Access::Number(
-            Range::$range,
-            |round| round.$part.as_ref()?.$field $(.map(|$unit(value)| value))?,
-            |round, value| round.$part.get_or_insert_default().$field = Some(value) $(.map($unit))?,
-        ) }
-    };
-    ($name:literal, $range:ident, $($path:ident).+ $(, $unit:ident)?) => {
-        Column { name: $name, access: Access::Number(
-            Range::$range,
-            |round| round.$($path).+ $(.map(|$unit(value)| value))?,
-            |round, value| round.$($path).+ = Some(value) $(.map($unit))?,
-        ) }
-    };
+/// Programs read the CSV by position too, so a figure that has no fixed place goes at the end.
+pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
+    let mut columns = in_fixed_places();
+    for column in Figure::ALL.iter().flat_map(|figure| Arm::ALL.iter().map(|&arm| number(figure, arm))) {
+        if columns.iter().all(|placed| placed.name != column.name) {
+            columns.push(column);
+        }
+    }
+    columns
+});
+
+fn number(figure: &'static Figure, arm: Arm) -> Column {
+    let name = if figure.is_of_each_arm() { format!("{arm}_{}", figure.column) } else { figure.column.to_owned() };
+    Column { name, access: Access::Number(figure, arm) }
 }
 
 macro_rules! count {
     (control $field:ident) => {
         Column {
-            name: concat!("control_", stringify!($field)),
+            name: concat!("control_", stringify!($field)).into(),
             access: Access::Count(
                 |round| counted(&round.control, round.control.$field),
                 |round, count| round.control.$field = count,
@@ -68,7 +49,7 @@ macro_rules! count {
     };
     (constrained $field:ident) => {
         Column {
-            name: concat!("constrained_", stringify!($field)),
+            name: concat!("constrained_", stringify!($field)).into(),
             access: Access::Count(
                 |round| round.constrained.as_ref().and_then(|arm| counted(arm, arm.$field)),
                 |round, count| round.constrained.get_or_insert_default().$field = count,
@@ -80,7 +61,7 @@ macro_rules! count {
 macro_rules! text {
     ($name:literal, $get:expr, |$round:ident, $text:ident| $set:expr) => {
         Column {
-            name: $name,
+            name: $name.into(),
             access: Access::Text($get, |$round, $text| {
                 $set;
                 Ok(())
@@ -89,79 +70,77 @@ macro_rules! text {
     };
 }
 
-/// A new column goes at the end, with a migration that adds it to the store.
-pub static COLUMNS: &[Column] = &[
-    number!("control_tokens_per_second", Speed, control.tokens_per_second, TokensPerSecond),
-    number!("constrained_tokens_per_second", Speed, constrained ? tokens_per_second, TokensPerSecond),
-    number!("control_ttft_seconds", NotNegative, control.ttft, Seconds),
-    number!("constrained_ttft_seconds", NotNegative, constrained ? ttft, Seconds),
-    number!("running_requests", NotNegative, load.running_requests),
-    number!("rtf", NotNegative, speech ? rtf),
-    Column {
-        name: "overhead_ratio",
-        access: Access::Number(Range::Any, |round| Some(round.overhead?.ratio), |round, v| overhead(round).ratio = v),
-    },
-    Column {
-        name: "overhead_seconds_per_token",
-        access: Access::Number(
-            Range::Any,
-            |round| Some(round.overhead?.per_token.0),
-            |round, value| overhead(round).per_token = Seconds(value),
-        ),
-    },
-    text!("no_overhead", |round| Some(round.no_overhead?.as_str()), |round, text| round.no_overhead =
-        Some(text.parse()?)),
-    Column {
-        name: "enforced",
-        access: Access::Flag(|round| round.enforced, |round, flag| round.enforced = Some(flag)),
-    },
-    Column {
-        name: "discarded",
-        access: Access::Flag(|round| Some(round.discarded), |round, flag| round.discarded = flag),
-    },
-    text!("setup", |round| Some(&round.setup), |round, text| round.setup = text.into()),
-    text!("server_version", |round| round.server_version.as_deref(), |round, text| round.server_version =
-        Some(text.into())),
-    count!(control requests),
-    count!(control ok),
-    count!(control good),
-    count!(control violated),
-    count!(control timeouts_before_output),
-    count!(control timeouts_during_output),
-    number!("control_goodput_requests_per_second", Any, control.goodput_requests_per_second),
-    number!("control_slowing_ratio", Any, control.slowing_ratio),
-    number!("control_longest_stall_seconds", Any, control.longest_stall, Seconds),
-    count!(constrained requests),
-    count!(constrained ok),
-    count!(constrained good),
-    count!(constrained violated),
-    count!(constrained timeouts_before_output),
-    count!(constrained timeouts_during_output),
-    number!("constrained_goodput_requests_per_second", Any, constrained ? goodput_requests_per_second),
-    number!("constrained_slowing_ratio", Any, constrained ? slowing_ratio),
-    number!("constrained_longest_stall_seconds", Any, constrained ? longest_stall, Seconds),
-    number!("compile_seconds", Any, costs.compile, Seconds),
-    number!("interference_ratio", Any, costs.interference_ratio),
-    number!("token_expansion_ratio", Any, costs.token_expansion_ratio),
-    number!("underrun_seconds", Any, speech ? underrun, Seconds),
-    number!("silence_ratio", Any, speech ? silence_ratio),
-    number!("audio_seconds_per_character", Any, speech ? audio_per_character, Seconds),
-    number!("waiting_requests", Any, load.waiting_requests),
-    number!("kv_cache_ratio", Any, load.kv_cache_ratio),
-    number!("cpu_cores", Any, load.cpu_cores),
-    number!("gpu_ratio", Any, load.gpu_ratio),
-    number!("prober_lag_seconds", Any, prober_lag, Seconds),
-    text!("failure_arm", |round| Some(round.failure.as_ref()?.arm.as_str()), |round, text| failure(round).arm =
-        text.parse()?),
-    text!("failure_outcome", |round| Some(round.failure.as_ref()?.outcome.as_str()), |round, text| failure(round)
+fn in_fixed_places() -> Vec<Column> {
+    let (control, constrained) = (|figure| number(figure, Arm::Control), |figure| number(figure, Arm::Constrained));
+    let of_round = control;
+    vec![
+        control(Figure::SPEED),
+        constrained(Figure::SPEED),
+        control(Figure::TTFT),
+        constrained(Figure::TTFT),
+        of_round(Figure::RUNNING),
+        of_round(Figure::RTF),
+        of_round(Figure::OVERHEAD),
+        of_round(Figure::OVERHEAD_TIME),
+        text!("no_overhead", |round| Some(round.no_overhead?.as_str()), |round, text| round.no_overhead =
+            Some(text.parse()?)),
+        Column {
+            name: "enforced".into(),
+            access: Access::Flag(|round| round.enforced, |round, flag| round.enforced = Some(flag)),
+        },
+        Column {
+            name: "discarded".into(),
+            access: Access::Flag(|round| Some(round.discarded), |round, flag| round.discarded = flag),
+        },
+        text!("setup", |round| Some(&round.setup), |round, text| round.setup = text.into()),
+        text!("server_version", |round| round.server_version.as_deref(), |round, text| round.server_version =
+            Some(text.into())),
+        count!(control requests),
+        count!(control ok),
+        count!(control good),
+        count!(control violated),
+        count!(control timeouts_before_output),
+        count!(control timeouts_during_output),
+        control(Figure::GOODPUT),
+        control(Figure::SLOWING),
+        control(Figure::LONGEST_STALL),
+        count!(constrained requests),
+        count!(constrained ok),
+        count!(constrained good),
+        count!(constrained violated),
+        count!(constrained timeouts_before_output),
+        count!(constrained timeouts_during_output),
+        constrained(Figure::GOODPUT),
+        constrained(Figure::SLOWING),
+        constrained(Figure::LONGEST_STALL),
+        of_round(Figure::COMPILE),
+        of_round(Figure::INTERFERENCE),
+        of_round(Figure::TOKEN_EXPANSION),
+        of_round(Figure::UNDERRUN),
+        of_round(Figure::SILENCE),
+        of_round(Figure::AUDIO_LENGTH),
+        of_round(Figure::WAITING),
+        of_round(Figure::KV_CACHE),
+        of_round(Figure::CPU),
+        of_round(Figure::GPU),
+        of_round(Figure::PROBER_LAG),
+        text!("failure_arm", |round| Some(round.failure.as_ref()?.arm.as_str()), |round, text| failure(round).arm =
+            text.parse()?),
+        text!("failure_outcome", |round| Some(round.failure.as_ref()?.outcome.as_str()), |round, text| failure(
+            round
+        )
         .outcome =
-        text.parse()?),
-    text!("failure_message", |round| Some(&round.failure.as_ref()?.message), |round, text| failure(round).message =
-        text.into()),
-    text!("failure_request_id", |round| round.failure.as_ref()?.request_id.as_deref(), |round, text| failure(round)
+            text.parse()?),
+        text!("failure_message", |round| Some(&round.failure.as_ref()?.message), |round, text| failure(round)
+            .message =
+            text.into()),
+        text!("failure_request_id", |round| round.failure.as_ref()?.request_id.as_deref(), |round, text| failure(
+            round
+        )
         .request_id =
-        Some(text.into())),
-];
+            Some(text.into())),
+    ]
+}
 
 /// An arm without requests came from a file that did not count them, so its counts are unknown.
 fn counted(arm: &ArmSummary, count: u32) -> Option<u32> {
@@ -171,10 +150,6 @@ fn counted(arm: &ArmSummary, count: u32) -> Option<u32> {
 fn failure(round: &mut Round) -> &mut Failure {
     let blank = || Failure { arm: Arm::Control, outcome: Outcome::Ok, message: String::new(), request_id: None };
     round.failure.get_or_insert_with(blank)
-}
-
-fn overhead(round: &mut Round) -> &mut Overhead {
-    round.overhead.get_or_insert(Overhead { ratio: f64::NAN, per_token: Seconds(f64::NAN) })
 }
 
 /// For a name in a file of rounds. The error follows the name in a sentence.
@@ -189,19 +164,17 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Works out the overhead from the two speeds, where a row did not give the whole of it.
+/// Works out the overhead from the two arms, where a row did not give the whole of it.
 pub fn complete_overhead(round: &mut Round) {
     if round.overhead.is_none_or(|given| given.ratio.is_nan() || given.per_token.0.is_nan()) {
-        let constrained = round.constrained.as_ref().and_then(|arm| arm.tokens_per_second);
-        let speeds = round.control.tokens_per_second.zip(constrained).filter(|_| round.no_overhead.is_none());
-        round.overhead = speeds.map(|(control, constrained)| Overhead::between(control, constrained));
+        round.overhead = round.overhead_of_arms().filter(|_| round.no_overhead.is_none());
     }
 }
 
 /// A round with every field set, each to a value of its own.
 #[cfg(test)]
 pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
-    use crate::model::{Costs, Kind, Load, NoOverhead, Series, SpeechSummary};
+    use crate::model::{Costs, Kind, Load, NoOverhead, Overhead, Seconds, Series, SpeechSummary, TokensPerSecond};
     // No `..Default::default()`: a new field must fail to compile here until it has a column.
     let arm = |n: u32| ArmSummary {
         requests: n + 9,
@@ -212,6 +185,9 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         timeouts_during_output: n + 1,
         ttft: Some(Seconds(0.1 + f64::from(n))),
         tokens_per_second: Some(TokensPerSecond(100.0 / 3.0 + f64::from(n))),
+        step: Some(Seconds(0.021 + f64::from(n))),
+        step_error_ratio: Some(0.022 + f64::from(n)),
+        stall_ratio: Some(0.023 + f64::from(n)),
         goodput_requests_per_second: Some(0.2 + f64::from(n)),
         slowing_ratio: Some(0.3 + f64::from(n)),
         longest_stall: Some(Seconds(0.4 + f64::from(n))),

@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 pub const FILE: &str = "history.sqlite";
 pub const PAGE_BYTES: u64 = 4096;
 
-/// Step N turns format N into N + 1. A released step never changes.
+/// Step N turns format N into N + 1. A released step never changes. A new figure needs none: it gets its column.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
 
 #[derive(Debug, thiserror::Error)]
@@ -65,6 +65,7 @@ pub fn open(dir: &Path) -> Result<Connection, Error> {
         change.execute_batch(&format!("PRAGMA user_version = {}", MIGRATIONS.len()))?;
         change.commit()?;
     }
+    super::rows::add_missing_columns(&db)?;
     Ok(db)
 }
 

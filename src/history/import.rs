@@ -147,11 +147,11 @@ impl json::Sink for Importer<'_> {
         for name in [&**target, &**workload, &**probe, &**replica] {
             check_name(name).map_err(|cause| format!("a name {cause}"))?;
         }
-        for column in COLUMNS {
-            if let Access::Number(range, get, _) = column.access
-                && let Some(number) = get(&round)
+        for column in &*COLUMNS {
+            if let Access::Number(figure, arm) = column.access
+                && let Some(number) = figure.of(&round, arm)
             {
-                range.check(number).map_err(|cause| format!("{}: {number:?} {cause}", column.name))?;
+                figure.check(number).map_err(|cause| format!("{}: {number:?} {cause}", column.name))?;
             }
         }
         self.add_round(&round).map_err(|error| self.failure.insert(error).to_string())

@@ -6,14 +6,29 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::Error;
-use super::columns::{Access, COLUMNS, complete_overhead};
+use super::columns::{Access, COLUMNS, Column, complete_overhead};
 use crate::model::{Event, Round, Series};
 
 pub const SERIES_COLUMNS: &str = "target, replica, probe, workload, kind";
 
-/// The names of [`COLUMNS`], for a statement.
-pub static FIGURES: LazyLock<String> =
-    LazyLock::new(|| COLUMNS.iter().map(|column| column.name).collect::<Vec<_>>().join(", "));
+/// The names of [`COLUMNS`], for a statement. A store that is only read may lack the newer ones, which are then null.
+pub fn figures(db: &Connection) -> Result<String, Error> {
+    let missing = missing_columns(db)?;
+    let name = |column: &'static Column| if missing.contains(&&*column.name) { "NULL" } else { &column.name };
+    Ok(COLUMNS.iter().map(name).collect::<Vec<_>>().join(", "))
+}
+
+/// Adds a column for each figure that is newer than the store.
+pub fn add_missing_columns(db: &Connection) -> Result<(), Error> {
+    let add = |name| Ok(db.execute_batch(&format!("ALTER TABLE rounds ADD COLUMN {name} REAL"))?);
+    missing_columns(db)?.into_iter().try_for_each(add)
+}
+
+fn missing_columns(db: &Connection) -> Result<Vec<&'static str>, Error> {
+    let all = db.prepare("SELECT * FROM rounds")?;
+    let numbers = COLUMNS.iter().filter(|column| matches!(column.access, Access::Number(..)));
+    Ok(numbers.map(|column| &*column.name).filter(|name| all.column_index(name).is_err()).collect())
+}
 
 pub fn nanos(time: DateTime<Utc>) -> i64 {
     time.timestamp_nanos_opt().unwrap_or(if time.timestamp() < 0 { i64::MIN } else { i64::MAX })
@@ -58,16 +73,16 @@ pub fn insert_round(db: &Connection, mut place: i64, series: i64, round: &Round)
     static INSERT: LazyLock<String> = LazyLock::new(|| {
         format!(
             "INSERT OR IGNORE INTO rounds (id, series, time, {}) VALUES (?, ?, ?{})",
-            *FIGURES,
+            COLUMNS.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
             ", ?".repeat(COLUMNS.len())
         )
     });
     let mut insert = db.prepare_cached(&INSERT)?;
     insert.raw_bind_parameter(2, series)?;
     insert.raw_bind_parameter(3, nanos(round.time))?;
-    for (index, column) in (4_usize..).zip(COLUMNS) {
+    for (index, column) in (4_usize..).zip(&*COLUMNS) {
         match column.access {
-            Access::Number(_, get, _) => insert.raw_bind_parameter(index, get(round))?,
+            Access::Number(figure, arm) => insert.raw_bind_parameter(index, figure.of(round, arm))?,
             Access::Count(get, _) => insert.raw_bind_parameter(index, get(round))?,
             Access::Flag(get, _) => insert.raw_bind_parameter(index, get(round))?,
             Access::Text(get, _) => insert.raw_bind_parameter(index, get(round))?,
@@ -82,15 +97,15 @@ pub fn insert_round(db: &Connection, mut place: i64, series: i64, round: &Round)
     }
 }
 
-/// From a row of [`SERIES_COLUMNS`], the time and [`FIGURES`].
+/// From a row of [`SERIES_COLUMNS`], the time and [`figures`].
 pub fn read_round(row: &Row) -> Result<Round, Error> {
     let mut round = Round::new(DateTime::from_timestamp_nanos(row.get(5)?), read_series(row)?);
-    for (index, column) in (6..).zip(COLUMNS) {
+    for (index, column) in (6..).zip(&*COLUMNS) {
         if row.get_ref(index)? == rusqlite::types::ValueRef::Null {
             continue;
         }
         match column.access {
-            Access::Number(_, _, set) => set(&mut round, row.get(index)?),
+            Access::Number(figure, arm) => figure.set(&mut round, arm, row.get(index)?),
             Access::Count(_, set) => set(&mut round, row.get(index)?),
             Access::Flag(_, set) => set(&mut round, row.get(index)?),
             Access::Text(_, set) => set(&mut round, &row.get::<_, String>(index)?).map_err(Error::Damaged)?,

@@ -87,8 +87,24 @@ fn copy(from: &Path, to: &Path, names: &[&str]) {
     }
 }
 
-fn assert_holds_the_first_entry(dir: &Path) {
-    let (store, want) = (Store::open(dir, FOR_EVER).unwrap(), entry(minute(0), "chat"));
+/// As a release with no step times stored it.
+fn entry_without_steps() -> Entry {
+    let mut entry = entry(minute(0), "chat");
+    let round = entry.round.as_mut().unwrap();
+    for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
+        (arm.step, arm.step_error_ratio, arm.stall_ratio) = (None, None, None);
+    }
+    entry
+}
+
+fn fixture(folder: &str, file: &str) -> tempfile::TempDir {
+    let dir = tempdir().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(folder), dir.path(), &[file]);
+    dir
+}
+
+fn assert_holds(dir: &Path, want: Entry) {
+    let store = Store::open(dir, FOR_EVER).unwrap();
     let (notes, evidence) = (want.notes.into_iter().collect(), Vec::from_iter(want.evidence));
     assert_eq!(store.restore(), Restored { baselines: want.baselines, notes, evidence });
     assert_eq!(rounds(dir, &Query::default()), Vec::from_iter(want.round));
@@ -102,14 +118,23 @@ async fn a_finished_write_is_whole_in_the_files_of_a_store_that_was_never_closed
     let store = Store::open(dir.path(), FOR_EVER).unwrap();
     store.write(entry(minute(0), "chat")).await;
     copy(dir.path(), after_kill.path(), &[FILE, "history.sqlite-wal"]);
-    assert_holds_the_first_entry(after_kill.path());
+    assert_holds(after_kill.path(), entry(minute(0), "chat"));
 }
 
 #[test]
 fn a_folder_of_format_1_opens_whole() {
-    let dir = tempdir().unwrap();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-v1"), dir.path(), &[FILE]);
-    assert_holds_the_first_entry(dir.path());
+    assert_holds(fixture("state-v1", FILE).path(), entry_without_steps());
+}
+
+#[tokio::test]
+async fn a_folder_without_a_figure_is_read_as_it_is_and_gains_the_figure_when_written() {
+    let dir = fixture("state-v1", FILE);
+    let (old, new) = (entry_without_steps().round.unwrap(), entry(minute(1), "chat").round.unwrap());
+    assert_eq!(rounds(dir.path(), &Query::default()), std::slice::from_ref(&old));
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    store.write(entry(minute(1), "chat")).await;
+    store.close();
+    assert_eq!(rounds(dir.path(), &Query::default()), [old, new]);
 }
 
 #[tokio::test]
@@ -158,7 +183,7 @@ async fn what_could_not_be_written_is_written_once_the_folder_works() {
     store.write(Entry::default()).await;
     eventually(|| store.health().up);
     store.close();
-    assert_holds_the_first_entry(&dir);
+    assert_holds(&dir, entry(minute(0), "chat"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,9 +198,9 @@ async fn a_stuck_store_is_not_waited_for_and_loses_nothing() {
     eventually(|| times(dir.path(), &Query::default()) == [minute(0)] && store.health().up);
 }
 
-/// The first entry, less the evidence that the reserve does not keep.
-fn assert_recovers_the_first_entry(dir: &Path) {
-    let (store, want) = (Store::open(dir, FOR_EVER).unwrap(), entry(minute(0), "chat"));
+/// All but the evidence, which the reserve does not keep.
+fn assert_recovers(dir: &Path, want: Entry) {
+    let store = Store::open(dir, FOR_EVER).unwrap();
     assert_eq!(
         store.restore(),
         Restored { baselines: want.baselines, notes: want.notes.into_iter().collect(), evidence: vec![] }
@@ -214,14 +239,12 @@ async fn what_the_database_could_not_take_survives_a_kill_and_is_stored_once() {
     // As if it had been killed between the commit and the clearing.
     copy(dir.path(), after_kill.path(), &[reserve::FILE]);
     eventually(|| Store::open(after_kill.path(), FOR_EVER).map(|store| store.close()).is_ok());
-    assert_recovers_the_first_entry(after_kill.path());
+    assert_recovers(after_kill.path(), entry(minute(0), "chat"));
 }
 
 #[test]
 fn a_reserve_of_format_1_is_recovered() {
-    let dir = tempdir().unwrap();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/reserve-v1"), dir.path(), &[reserve::FILE]);
-    assert_recovers_the_first_entry(dir.path());
+    assert_recovers(fixture("reserve-v1", reserve::FILE).path(), entry_without_steps());
 }
 
 #[tokio::test]

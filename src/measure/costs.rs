@@ -1,6 +1,5 @@
 //! What a constraint costs besides its own decoding.
 
-use super::summary::pace;
 use super::turns::Turns;
 use super::{Rounds, watch_lag};
 use crate::model::{Arm, Ask, Conformance, Costs, Purpose, Sample, Seconds, TextAsk};
@@ -22,19 +21,21 @@ impl Rounds {
         if count.is_multiple_of(ROUNDS_AN_EXPANSION) {
             self.token_expansion = token_expansion(turns, &answer).await;
         }
-        let (timed, lag) = watch_lag(async {
-            let mut costs = Costs::default();
+        let (mut compile, mut beside) = (None, None);
+        let ((), lag) = watch_lag(async {
             if self.method.compile_time {
-                costs.compile = compile_time(turns, ask).await;
+                compile = compile_time(turns, ask).await;
             }
             if self.method.interference {
-                costs.interference_ratio = interference(turns, ask, &answer, self.method.neighbours()).await;
+                beside = beside_each_arm(turns, ask, &answer, self.method.neighbours()).await;
             }
-            costs
         })
         .await;
-        let timed = if turns.are_spoiled_by(lag) { Costs::default() } else { timed };
-        Costs { token_expansion_ratio: self.token_expansion, ..timed }
+        if turns.are_spoiled_by(lag) {
+            (compile, beside) = (None, None);
+        }
+        let interference_ratio = beside.and_then(|beside| self.interference_between(&beside, ask));
+        Costs { compile, interference_ratio, token_expansion_ratio: self.token_expansion }
     }
 }
 
@@ -52,20 +53,21 @@ async fn compile_time(turns: &mut Turns<'_>, ask: &Ask) -> Option<Seconds> {
     Some(Seconds(cold.ttft?.0 - warm.ttft?.0))
 }
 
-async fn interference(turns: &mut Turns<'_>, ask: &Ask, answer: &Sample, neighbours: u32) -> Option<f64> {
+/// A free request's record beside neighbours of each [`Arm`].
+async fn beside_each_arm(turns: &mut Turns<'_>, ask: &Ask, answer: &Sample, neighbours: u32) -> Option<[Sample; 2]> {
     // All are cut to the constrained answer's length, so the free request has company to its end.
     let ask = ask.clone().with_max_tokens(answer.output_tokens?);
     let mut order = [Arm::Control, Arm::Constrained];
     if rand::random() {
         order.reverse();
     }
-    let mut tpot = [0.0; 2];
+    let mut free = [None, None];
     for beside in order {
         let arms = [Arm::Control].into_iter().chain((0..neighbours).map(|_| beside));
-        tpot[beside as usize] =
-            pace(&first(turns, arms.map(|arm| (ask.clone(), arm)).collect(), Purpose::Interference).await?)?;
+        let batch = arms.map(|arm| (ask.clone(), arm)).collect();
+        free[beside as usize] = Some(first(turns, batch, Purpose::Interference).await?);
     }
-    Some(1.0 - tpot[Arm::Control as usize] / tpot[Arm::Constrained as usize])
+    Some([free[0].take()?, free[1].take()?])
 }
 
 /// The server's own tokenizer counts the plain words: they are sent as a prompt, and a prompt without them is taken off.

@@ -55,19 +55,26 @@ impl Endpoint {
 impl LoadReading {
     /// The load from this reading to a later one.
     pub(super) fn until(self, later: Self) -> Load {
-        let both =
-            |field: fn(&Load) -> Option<f64>| mean([field(&self.load), field(&later.load)].into_iter().flatten());
         let span = later.at - self.at;
         let cpu = later.cpu_seconds.zip(self.cpu_seconds).map(|(after, before)| after - before);
         Load {
-            running_requests: both(|load| load.running_requests),
-            waiting_requests: both(|load| load.waiting_requests),
-            kv_cache_ratio: both(|load| load.kv_cache_ratio),
-            gpu_ratio: both(|load| load.gpu_ratio),
             // A counter that fell belongs to a server that restarted.
             cpu_cores: cpu
                 .filter(|&used| used >= 0.0 && span >= SHORTEST_CPU_SPAN)
                 .map(|used| used / span.as_secs_f64()),
+            ..both_ends(&self.load, &later.load)
         }
+    }
+}
+
+/// The mean of the gauges at a round's start and end.
+pub(super) fn both_ends(start: &Load, end: &Load) -> Load {
+    let both = |field: fn(&Load) -> Option<f64>| mean([field(start), field(end)].into_iter().flatten());
+    Load {
+        running_requests: both(|load| load.running_requests),
+        waiting_requests: both(|load| load.waiting_requests),
+        kv_cache_ratio: both(|load| load.kv_cache_ratio),
+        gpu_ratio: both(|load| load.gpu_ratio),
+        cpu_cores: None,
     }
 }

@@ -13,6 +13,7 @@ use crate::model::{
     Arm, Ask, Conformance, Evidence, Method, ProbeName, Purpose, Round, Sample, Series, Target, Variation, Workload,
     stable_hash,
 };
+use crate::step::{Profile, Replies, Steps};
 use crate::workload;
 
 pub(super) const WARM_UP_TOKENS: u32 = 2;
@@ -35,12 +36,18 @@ pub struct Rounds {
     judge: Judge,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
+    pub(super) steps: Steps,
+    /// Its arms are free text beside free text, and free text beside constrained requests.
+    pub(super) interference_steps: Steps,
 }
 
 pub struct Measured {
     pub round: Round,
     /// Every request that was sent, whatever for.
     pub samples: Vec<Sample>,
+    /// The measured ones as gaps, for [`crate::step::in_hindsight`].
+    pub replies: Replies,
+    pub profile: Option<Profile>,
     pub evidence: Option<Evidence>,
     /// The round ended early, because the server is down, in trouble or refuses the key.
     pub halted: bool,
@@ -64,6 +71,8 @@ impl Rounds {
             turn: 0,
             has_passed_over: false,
             token_expansion: None,
+            steps: Steps::default(),
+            interference_steps: Steps::default(),
         }
     }
 
@@ -108,7 +117,7 @@ impl Rounds {
         let samples = vec![fault.sample()];
         let mut round = Round::new(Utc::now(), self.series.clone());
         summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
-        Measured { round, samples, evidence: None, halted: true }
+        Measured { round, samples, replies: Replies::default(), profile: None, evidence: None, halted: true }
     }
 
     /// `before` is the server's load just now.
@@ -147,6 +156,7 @@ impl Rounds {
         round.enforced = verdicts.of(kind).filter(|_| verifies);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), turns.are_spoiled_by(lag));
         summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
+        let (replies, profile) = self.time_steps(&mut round, &turns.samples, &ask).await;
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
             round.costs = self.costs(&mut turns, &ask, self.count).await;
         }
@@ -158,7 +168,7 @@ impl Rounds {
             let answer = sample.text.map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
             Some(Evidence { time: round.time, series: round.series.clone(), failure: failure?, answer, curl })
         });
-        Ok(Measured { round, samples: turns.samples, evidence, halted: turns.halted })
+        Ok(Measured { round, samples: turns.samples, replies, profile, evidence, halted: turns.halted })
     }
 
     /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.

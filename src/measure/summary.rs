@@ -78,6 +78,9 @@ fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmS
         timeouts_during_output: count(&|sample| sample.outcome == Outcome::Timeout && sample.began),
         ttft: mean(timed().filter_map(|sample| Some(sample.ttft?.0))).map(Seconds),
         tokens_per_second: mean(timed().filter_map(tpot)).and_then(|tpot| Seconds(tpot).per_token_speed()),
+        step: None,
+        step_error_ratio: None,
+        stall_ratio: None,
         goodput_requests_per_second: (!running.is_zero() && !round.discarded)
             .then(|| f64::from(good) / running.as_secs_f64()),
         slowing_ratio: mean(timed().filter_map(|sample| sample.slowing_ratio)),

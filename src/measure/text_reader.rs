@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::exchange::Reader;
-use super::timeline::{Mark, Timeline};
+use super::timeline::Timeline;
 use super::transcript::{Transcript, ended_early};
 use super::{Fault, Prepared};
 use crate::backend::error_words;
-use crate::model::{Finish, Outcome, Sample, Seconds, TextAsk};
+use crate::model::{Chunk, Finish, Outcome, Sample, Seconds, TextAsk};
 use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
@@ -50,13 +50,13 @@ impl TextReader {
     /// `inline_thinking` takes a leading `<think>` block for reasoning.
     pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
         let unstreamed = self.is_unstreamed();
-        let Transcript { mut marks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
+        let Transcript { mut chunks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
         if inline_thinking && call.is_none() {
-            split_off_thinking(&mut answer, &mut marks);
+            split_off_thinking(&mut answer, &mut chunks);
         }
-        let timeline = Timeline { marks: &marks, usage, unstreamed };
+        let timeline = Timeline { chunks: &chunks, usage, unstreamed };
         timeline.count(sample);
-        sample.began = !marks.is_empty();
+        sample.began = !chunks.is_empty();
         sample.request_id = sample.request_id.take().or(id);
         let at_limit = sample.output_tokens.is_some_and(|tokens| tokens >= self.max_tokens);
         sample.finish = finish.map(|(finish, _)| finish).or(at_limit.then_some(Finish::Length));
@@ -65,7 +65,10 @@ impl TextReader {
         if sample.is_ok() {
             timeline.time(sample);
             sample.server_tpot = server_tpot;
-            sample.duration = finish.map(|(_, at)| at).max(marks.last().map(|mark| mark.at)).map(Seconds::from);
+            sample.duration = finish.map(|(_, at)| at).max(chunks.last().map(|chunk| chunk.at)).map(Seconds::from);
+            if !sample.buffered {
+                sample.chunks = chunks;
+            }
         }
         name
     }
@@ -80,7 +83,7 @@ impl TextReader {
         let thought_unseen = self.heard.usage.reasoning.is_some_and(|tokens| tokens > 0);
         let message =
             if thought_unseen { "the model only reasoned; raise max_tokens" } else { "the reply holds no output" };
-        self.heard.marks.is_empty().then(|| Fault::new(Outcome::Empty, message))
+        self.heard.chunks.is_empty().then(|| Fault::new(Outcome::Empty, message))
     }
 }
 
@@ -95,7 +98,7 @@ impl Reader for TextReader {
         };
         self.bytes_left = left;
         let framed = self.framer.feed(read, &mut |frame| self.heard.take(&frame, at));
-        if !self.heard.marks.is_empty() {
+        if !self.heard.chunks.is_empty() {
             self.opening = None;
         } else if let Some(opening) = &mut self.opening {
             opening.extend_from_slice(&read[..read.len().min(OPENING_BYTES - opening.len())]);
@@ -118,8 +121,8 @@ impl Reader for TextReader {
             Some(Err(fault)) if fault.outcome == Outcome::Malformed && !whole => Err(ended_early()),
             Some(ending) => ending,
             None if self.heard.finish.is_some() => Ok(()),
-            None if !self.heard.marks.is_empty() && self.says_finish => Err(ended_early()),
-            None if !self.heard.marks.is_empty() => Ok(()),
+            None if !self.heard.chunks.is_empty() && self.says_finish => Err(ended_early()),
+            None if !self.heard.chunks.is_empty() => Ok(()),
             None => match self.opening.as_deref().unwrap_or_default().trim_ascii() {
                 body if whole
                     || self.heard.frames == 0
@@ -137,7 +140,7 @@ impl Reader for TextReader {
     }
 
     fn last_output(&self) -> Option<Duration> {
-        self.heard.marks.last().map(|mark| mark.at)
+        self.heard.chunks.last().map(|chunk| chunk.at)
     }
 
     fn finished(&self) -> Option<Duration> {
@@ -146,13 +149,16 @@ impl Reader for TextReader {
 }
 
 /// A server without a reasoning parser leaves the model's thinking in the content.
-fn split_off_thinking(answer: &mut String, marks: &mut [Mark]) {
+fn split_off_thinking(answer: &mut String, chunks: &mut [Chunk]) {
     const CLOSE: &str = "</think>";
     if !answer.trim_start().starts_with("<think>") {
         return;
     }
     let rest = answer.find(CLOSE).map_or("", |at| answer[at + CLOSE.len()..].trim_start());
     let thought = answer.len() - rest.len();
-    marks.iter_mut().take_while(|mark| mark.answer_bytes as usize <= thought).for_each(|mark| mark.reasoning = true);
+    for chunk in chunks {
+        chunk.reasoning |= chunk.end_byte as usize <= thought;
+        chunk.end_byte = chunk.end_byte.saturating_sub(thought as u32);
+    }
     answer.drain(..thought);
 }

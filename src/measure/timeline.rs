@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::backend::Usage;
-use crate::model::{Sample, Seconds, TokenSource};
+use crate::model::{Chunk, Sample, Seconds, TokenSource};
 
 /// Chunks closer than this came together: the fastest servers take twice as long for a token.
 const TOGETHER: Duration = Duration::from_micros(200);
@@ -15,20 +15,8 @@ const TOKENS_A_CHUNK: u32 = 4;
 /// Thirds of a shorter answer are too noisy to compare.
 const CHUNKS_FOR_SLOWING: usize = 24;
 
-/// One chunk that held output.
-#[derive(Clone, Copy)]
-pub(super) struct Mark {
-    /// When its read returned.
-    pub at: Duration,
-    /// The server's running count of tokens, this chunk's included.
-    pub count: Option<NonZeroU32>,
-    /// The length of the answer so far.
-    pub answer_bytes: u32,
-    pub reasoning: bool,
-}
-
 pub(super) struct Timeline<'a> {
-    pub marks: &'a [Mark],
+    pub chunks: &'a [Chunk],
     pub usage: Usage,
     pub unstreamed: bool,
 }
@@ -39,77 +27,77 @@ impl Timeline<'_> {
         sample.input_tokens = self.usage.input;
         (sample.output_tokens, sample.token_source) = match self.usage.output {
             Some(tokens) => (Some(tokens), Some(TokenSource::Usage)),
-            None if self.marks.is_empty() || self.unstreamed => (None, None),
-            None => (Some(chunks(self.marks)), Some(TokenSource::Chunks)),
+            None if self.chunks.is_empty() || self.unstreamed => (None, None),
+            None => (Some(count(self.chunks)), Some(TokenSource::Chunks)),
         };
         let (thinking, answer) = self.phases();
-        let counted = thinking.last().and_then(|mark| mark.count).map(NonZeroU32::get);
-        sample.reasoning_tokens = self.usage.reasoning.or(counted).or((!thinking.is_empty()).then(|| chunks(thinking)));
+        let counted = thinking.last().and_then(|chunk| chunk.count).map(NonZeroU32::get);
+        sample.reasoning_tokens = self.usage.reasoning.or(counted).or((!thinking.is_empty()).then(|| count(thinking)));
         sample.answer_tokens = sample.output_tokens.and_then(|output| match self.usage.reasoning.or(counted) {
             _ if answer.is_empty() => Some(0),
             // Some servers leave the reasoning out of their count.
             Some(reasoning) if reasoning < output => Some(output - reasoning),
             _ if thinking.is_empty() => Some(output),
             // Without counts, the answer's share is known only if each chunk is a token.
-            _ => (output <= chunks(self.marks) * 21 / 20 + 4).then(|| chunks(answer)),
+            _ => (output <= count(self.chunks) * 21 / 20 + 4).then(|| count(answer)),
         });
     }
 
     /// Fills in the timings, after the counts.
     pub fn time(&self, sample: &mut Sample) {
-        sample.ttft = self.marks.first().map(|first| first.at.into());
+        sample.ttft = self.chunks.first().map(|first| first.at.into());
         let (thinking, answer) = self.phases();
         let streamed_tokens = if thinking.is_empty() { sample.answer_tokens } else { sample.output_tokens };
         sample.buffered = self.is_buffered(streamed_tokens);
-        if sample.buffered || self.marks.len() < 2 {
+        if sample.buffered || self.chunks.len() < 2 {
             return;
         }
-        let gaps: Vec<Duration> = self.marks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+        let gaps: Vec<Duration> = self.chunks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
         sample.longest_stall = gaps.iter().max().map(|&gap| gap.into());
         sample.itl = Some(gaps.into_iter().map(Seconds::from).collect());
         sample.answer_tpot = tpot(answer, sample.answer_tokens);
         // Chunks of reasoning that seem far fuller than the answer's are a summary: most of it was never streamed.
         let fullness =
-            |tokens: Option<u32>, marks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(chunks(marks))?.get()));
+            |tokens: Option<u32>, chunks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(count(chunks))?.get()));
         let both = fullness(sample.reasoning_tokens, thinking).zip(fullness(sample.answer_tokens, answer));
         let summarised = both.is_some_and(|(thinking, answer)| thinking > 4.0 * answer);
         sample.tpot = if summarised {
-            by_running_count(self.marks).or(sample.answer_tpot)
+            by_running_count(self.chunks).or(sample.answer_tpot)
         } else {
-            tpot(self.marks, streamed_tokens)
+            tpot(self.chunks, streamed_tokens)
         };
         sample.slowing_ratio = slowing(answer);
     }
 
     /// The chunks up to the last one of reasoning, and those after it.
-    fn phases(&self) -> (&[Mark], &[Mark]) {
-        self.marks.split_at(self.marks.iter().rposition(|mark| mark.reasoning).map_or(0, |last| last + 1))
+    fn phases(&self) -> (&[Chunk], &[Chunk]) {
+        self.chunks.split_at(self.chunks.iter().rposition(|chunk| chunk.reasoning).map_or(0, |last| last + 1))
     }
 
     fn is_buffered(&self, tokens: Option<u32>) -> bool {
-        match self.marks {
+        match self.chunks {
             [] => false,
             [_] => self.unstreamed || tokens.is_some_and(|tokens| tokens > TOKENS_A_CHUNK),
             [first, .., last] => {
-                let bursts = 1 + self.marks.windows(2).filter(|pair| pair[1].at - pair[0].at >= TOGETHER).count();
-                last.at - first.at < TOGETHER * chunks(self.marks) || self.marks.len() >= bursts * CHUNKS_A_BUFFER
+                let bursts = 1 + self.chunks.windows(2).filter(|pair| pair[1].at - pair[0].at >= TOGETHER).count();
+                last.at - first.at < TOGETHER * count(self.chunks) || self.chunks.len() >= bursts * CHUNKS_A_BUFFER
             }
         }
     }
 }
 
-fn chunks(marks: &[Mark]) -> u32 {
-    marks.len().try_into().unwrap_or(u32::MAX)
+fn count(chunks: &[Chunk]) -> u32 {
+    chunks.len().try_into().unwrap_or(u32::MAX)
 }
 
 /// The time from the first output to the last, over the tokens made in between.
-fn tpot(marks: &[Mark], tokens: Option<u32>) -> Option<Seconds> {
-    by_running_count(marks).or_else(|| per_token(marks.last()?.at - marks.first()?.at, tokens?.checked_sub(1)?))
+fn tpot(chunks: &[Chunk], tokens: Option<u32>) -> Option<Seconds> {
+    by_running_count(chunks).or_else(|| per_token(chunks.last()?.at - chunks.first()?.at, tokens?.checked_sub(1)?))
 }
 
-fn by_running_count(marks: &[Mark]) -> Option<Seconds> {
-    let counted = || marks.iter().filter_map(|mark| Some((mark.at, mark.count?.get())));
-    if counted().count() * 2 <= marks.len() {
+fn by_running_count(chunks: &[Chunk]) -> Option<Seconds> {
+    let counted = || chunks.iter().filter_map(|chunk| Some((chunk.at, chunk.count?.get())));
+    if counted().count() * 2 <= chunks.len() {
         return None;
     }
     // All that the first read held was made before it.
@@ -123,12 +111,12 @@ fn per_token(span: Duration, tokens: u32) -> Option<Seconds> {
     (tokens > 0 && !span.is_zero()).then(|| Seconds(span.as_secs_f64() / f64::from(tokens)))
 }
 
-fn slowing(answer: &[Mark]) -> Option<f64> {
+fn slowing(answer: &[Chunk]) -> Option<f64> {
     if answer.len() < CHUNKS_FOR_SLOWING {
         return None;
     }
     let third = answer.len() / 3;
-    let pace = |part: &[Mark]| tpot(part, Some(chunks(part)));
+    let pace = |part: &[Chunk]| tpot(part, Some(count(part)));
     Some(pace(&answer[answer.len() - third..])?.0 / pace(&answer[..third])?.0)
 }
 
@@ -137,20 +125,20 @@ mod tests {
     use super::*;
     use crate::model::{Arm, Outcome};
 
-    /// Marks as (milliseconds, running count or 0, reasoning).
+    /// Chunks as (milliseconds, running count or 0, reasoning).
     fn sample(
-        marks: impl IntoIterator<Item = (u64, u32, bool)>,
+        chunks: impl IntoIterator<Item = (u64, u32, bool)>,
         output: Option<u32>,
         reasoning: Option<u32>,
     ) -> Sample {
-        let mark = |(at, count, reasoning)| Mark {
+        let chunk = |(at, count, reasoning)| Chunk {
             at: Duration::from_millis(at),
             count: NonZeroU32::new(count),
-            answer_bytes: 0,
+            end_byte: 0,
             reasoning,
         };
-        let marks: Vec<Mark> = marks.into_iter().map(mark).collect();
-        let timeline = Timeline { marks: &marks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
+        let chunks: Vec<Chunk> = chunks.into_iter().map(chunk).collect();
+        let timeline = Timeline { chunks: &chunks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
         let mut sample = Sample::new(Arm::Control, Outcome::Ok);
         timeline.count(&mut sample);
         timeline.time(&mut sample);
@@ -173,9 +161,9 @@ mod tests {
             ([0, 0, 0], Some(103), Some(100), 40),
             ([0, 0, 0], Some(3), Some(100), 40),
         ] {
-            let marks = at.into_iter().zip(counts).map(|(at, count)| (at, count, false));
+            let chunks = at.into_iter().zip(counts).map(|(at, count)| (at, count, false));
             assert_eq!(
-                millis(sample(marks, output, reasoning).tpot),
+                millis(sample(chunks, output, reasoning).tpot),
                 Some(want),
                 "{counts:?} {output:?} {reasoning:?}"
             );
@@ -184,12 +172,12 @@ mod tests {
 
     #[test]
     fn the_answer_is_timed_apart_from_the_reasoning() {
-        let marks = [(100, 0, true), (110, 0, true), (120, 0, false), (150, 0, false), (180, 0, false)];
-        let alike = sample(marks, Some(5), None);
+        let chunks = [(100, 0, true), (110, 0, true), (120, 0, false), (150, 0, false), (180, 0, false)];
+        let alike = sample(chunks, Some(5), None);
         assert_eq!((millis(alike.tpot), millis(alike.answer_tpot), alike.answer_tokens), (Some(20), Some(30), Some(3)));
-        assert_eq!(sample(marks, Some(41), None).answer_tpot, None);
-        assert_eq!(millis(sample(marks, Some(103), Some(100)).tpot), Some(30));
-        assert_eq!(millis(sample(marks, Some(41), Some(34)).answer_tpot), Some(10));
+        assert_eq!(sample(chunks, Some(41), None).answer_tpot, None);
+        assert_eq!(millis(sample(chunks, Some(103), Some(100)).tpot), Some(30));
+        assert_eq!(millis(sample(chunks, Some(41), Some(34)).answer_tpot), Some(10));
     }
 
     #[test]

@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use super::Fault;
-use super::timeline::Mark;
 use crate::backend::{Decoder, Event, Malformed, Usage, error_words};
-use crate::model::{Finish, Outcome, Seconds};
+use crate::model::{Chunk, Finish, Outcome, Seconds};
 use crate::wire::{Frame, Surrogates};
 
 pub(super) struct Transcript {
     decoder: Decoder,
     surrogates: Surrogates,
     pub frames: u32,
-    pub marks: Vec<Mark>,
+    pub chunks: Vec<Chunk>,
     pub answer: String,
     pub call: Option<ToolCall>,
     pub usage: Usage,
@@ -39,9 +38,9 @@ pub(super) fn ended_early() -> Fault {
 
 impl Transcript {
     pub fn new(decoder: Decoder, max_tokens: u32) -> Self {
-        let marks = Vec::with_capacity(max_tokens.min(256) as usize);
+        let chunks = Vec::with_capacity(max_tokens.min(256) as usize);
         let (surrogates, frames, answer, call, usage, server_tpot, finish, id, ending) = Default::default();
-        Self { decoder, surrogates, frames, marks, answer, call, usage, server_tpot, finish, id, ending }
+        Self { decoder, surrogates, frames, chunks, answer, call, usage, server_tpot, finish, id, ending }
     }
 
     pub fn take(&mut self, frame: &Frame<'_>, at: Duration) {
@@ -77,11 +76,12 @@ impl Transcript {
             decode(self, &mended)
         });
         if output {
-            let answer_bytes = self.answer.len().try_into().unwrap_or(u32::MAX);
-            self.marks.push(Mark {
+            let answer = self.call.as_ref().map_or(&self.answer, |call| &call.arguments);
+            let end_byte = answer.len().try_into().unwrap_or(u32::MAX);
+            self.chunks.push(Chunk {
                 at,
                 count: count.and_then(std::num::NonZero::new),
-                answer_bytes,
+                end_byte,
                 reasoning: !answered,
             });
         }
@@ -127,7 +127,7 @@ impl Transcript {
             Event::Finished(finish) => self.finish = self.finish.or(Some((finish, at))),
             Event::Failed(words) => self.ending = Some(Err(Fault::new(Outcome::ServerError, words))),
             Event::End if self.ending.is_some() => {}
-            Event::End if self.finish.is_none() && !self.marks.is_empty() => self.ending = Some(Err(ended_early())),
+            Event::End if self.finish.is_none() && !self.chunks.is_empty() => self.ending = Some(Err(ended_early())),
             Event::End => self.ending = Some(Ok(())),
         }
     }
@@ -135,8 +135,8 @@ impl Transcript {
 
 fn chunk_id(data: &[u8]) -> Option<String> {
     #[derive(serde::Deserialize)]
-    struct Chunk {
+    struct Event {
         id: String,
     }
-    serde_json::from_slice::<Chunk>(data).ok().map(|chunk| chunk.id).filter(|id| !id.is_empty())
+    serde_json::from_slice::<Event>(data).ok().map(|event| event.id).filter(|id| !id.is_empty())
 }

@@ -3,48 +3,14 @@
 use std::io;
 
 use super::page::{Labels, Page};
-use crate::model::{ArmSummary, Finding, Round, SeriesStatus, SignalStatus, Status, TargetStatus, epoch_seconds};
+use crate::model::{Figure, Finding, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, epoch_seconds};
 
 type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
-const OF_ARM: [Gauge<ArmSummary>; 4] = [
-    ("decode_tokens_per_second", "Decode speed of one stream in the last round.", |arm| Some(arm.tokens_per_second?.0)),
-    ("goodput_requests_per_second", "Good requests over the arm's running time in the last round.", |arm| {
-        arm.goodput_requests_per_second
+const OF_SERIES: [Gauge<SeriesStatus>; 4] = [
+    ("last_round_timestamp_seconds", "When the last round ended.", |series| {
+        Some(epoch_seconds(series.last_round.as_ref()?.time))
     }),
-    ("slowing_ratio", "Time a token in the last third of an answer over that in the first.", |arm| arm.slowing_ratio),
-    ("longest_stall_seconds", "The longest gap between chunks in the last round.", |arm| Some(arm.longest_stall?.0)),
-];
-
-const OF_ROUND: [Gauge<Round>; 9] = [
-    ("overhead_ratio", "1 - constrained / control speed in the last round.", |round| Some(round.overhead?.ratio)),
-    ("overhead_seconds_per_token", "Constrained - control TPOT in the last round.", |round| {
-        Some(round.overhead?.per_token.0)
-    }),
-    ("compile_seconds", "TTFT with an unseen constraint less that with the same one again.", |round| {
-        Some(round.costs.compile?.0)
-    }),
-    ("interference_ratio", "Speed that free text loses beside constrained requests.", |round| {
-        round.costs.interference_ratio
-    }),
-    ("token_expansion_ratio", "Tokens of a JSON answer over those of its content in plain words.", |round| {
-        round.costs.token_expansion_ratio
-    }),
-    ("audio_silence_ratio", "The share of the last round's audio that was silent.", |round| {
-        round.speech?.silence_ratio
-    }),
-    (
-        "audio_seconds_per_character",
-        "Audio over the length of its text; it rises when a model repeats itself.",
-        |round| Some(round.speech?.audio_per_character?.0),
-    ),
-    ("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.", |round| {
-        Some(round.prober_lag?.0)
-    }),
-    ("last_round_timestamp_seconds", "When the last round ended.", |round| Some(epoch_seconds(round.time))),
-];
-
-const OF_SERIES: [Gauge<SeriesStatus>; 3] = [
     ("round_interval_seconds", "The longest usual wait from one round to the next.", |series| {
         Some(series.interval.filter(|_| series.unsupported.is_none())?.0)
     }),
@@ -67,19 +33,12 @@ const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
     ("signal_change_ratio", "How much worse than normal the signal is; negative is better.", |signal| signal.change),
 ];
 
-const OF_TARGET: [Gauge<TargetStatus>; 8] = [
+const OF_TARGET: [Gauge<TargetStatus>; 3] = [
     ("target_up", "1 if the last request was answered.", |target| target.up.map(flag)),
     ("target_paused", "1 while probing is paused.", |target| Some(flag(target.pause.is_some()))),
     ("server_version_change_timestamp_seconds", "When the server's version last changed.", |target| {
         target.version_changed.map(epoch_seconds)
     }),
-    ("server_running_requests", "Requests that the server is running, the probes aside.", |target| {
-        target.load.running_requests
-    }),
-    ("server_waiting_requests", "Requests in the server's queue.", |target| target.load.waiting_requests),
-    ("server_kv_cache_ratio", "The share of the server's KV cache in use.", |target| target.load.kv_cache_ratio),
-    ("server_cpu_cores", "CPU seconds a second of the server's process.", |target| target.load.cpu_cores),
-    ("server_gpu_ratio", "Mean SM activity of the server's GPUs.", |target| target.load.gpu_ratio),
 ];
 
 const OF_FINDING: [Gauge<Finding>; 3] = [
@@ -112,12 +71,18 @@ fn write_series(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     let series =
         || status.targets.iter().flat_map(|target| &target.series).map(|series| (Labels::of(&series.series), series));
     let rounds = || series().filter_map(|(labels, series)| Some((labels, series.last_round.as_ref()?)));
-    gauges(page, &OF_ARM, || {
+    let arms = || {
         rounds().flat_map(|(labels, round)| {
             round.arms().map(move |(arm, summary)| (labels.clone().and("arm", arm.as_str()), summary))
         })
-    })?;
-    gauges(page, &OF_ROUND, rounds)?;
+    };
+    for ((name, help), scope) in exported() {
+        match scope {
+            Scope::Arm(field) => gauges(page, &[(name, help, field.get)], arms)?,
+            Scope::Round(field) => gauges(page, &[(name, help, field.get)], rounds)?,
+            Scope::Load(_) => {}
+        }
+    }
     gauges(page, &OF_SERIES, series)?;
     gauges(page, &OF_SIGNAL, || {
         series().flat_map(|(labels, series)| {
@@ -133,6 +98,15 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         status.targets.iter().map(|of| (Labels::default().and("target", &of.target).and("replica", &of.replica), &**of))
     };
     gauges(page, &OF_TARGET, targets)?;
+    for ((name, help), scope) in exported() {
+        if let Scope::Load(field) = scope {
+            page.gauge(
+                name,
+                help,
+                targets().filter_map(|(labels, target)| Some((labels, (field.get)(&target.load)?))),
+            )?;
+        }
+    }
     gauges(page, &OF_FINDING, || {
         targets().flat_map(|(labels, target)| {
             target.findings.iter().map(move |finding| {
@@ -189,6 +163,11 @@ fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         .and("version", env!("CARGO_PKG_VERSION"))
         .and("simulated", if status.simulated { "true" } else { "false" });
     page.gauge("build_info", "The version of decodewatch, and whether its figures are simulated.", [(build, 1.0)])
+}
+
+/// The figures of rounds that have a gauge, each with its name and help.
+fn exported() -> impl Iterator<Item = ((&'static str, &'static str), &'static Scope)> {
+    Figure::ALL.iter().filter_map(|figure| Some((figure.metric?, &figure.scope)))
 }
 
 fn gauges<'a, Of: 'a, Rows>(page: &mut Page<'_>, families: &[Gauge<Of>], rows: impl Fn() -> Rows) -> io::Result<()>

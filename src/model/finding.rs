@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeName, ReplicaName, Seconds, TargetName, TokensPerSecond, WorkloadName, spelled_enum};
+use super::{Figure, ProbeName, ReplicaName, TargetName, WorkloadName, spelled_enum};
 
 spelled_enum! {
     /// A figure of a series that is watched for regressions.
@@ -19,13 +19,13 @@ spelled_enum! {
 }
 
 impl Signal {
-    /// A baseline or level with its unit. `percent` writes a share, since a table has more digits than a sentence.
-    pub fn in_unit(self, value: f64, percent: fn(f64) -> String) -> String {
+    /// The figure whose unit its baseline and level are in.
+    pub fn figure(self) -> &'static Figure {
         match self {
-            Self::Overhead => percent(value),
-            Self::Decode => TokensPerSecond(value).to_string(),
-            Self::Ttft => Seconds(value).to_string(),
-            Self::Rtf => format!("{value:.3}"),
+            Self::Overhead => Figure::OVERHEAD,
+            Self::Decode => Figure::SPEED,
+            Self::Ttft => Figure::TTFT,
+            Self::Rtf => Figure::RTF,
         }
     }
 }
@@ -158,6 +158,9 @@ pub struct SignalStatus {
     /// It has too few rounds to alarm.
     pub learning: bool,
     pub regressed: bool,
+    /// It is judged on step times, and not on means that include other requests' stalls.
+    #[serde(default)]
+    pub on_step: bool,
     /// What is normal at the present load.
     pub baseline: Option<f64>,
     /// The last few rounds, smoothed.

@@ -17,6 +17,8 @@ pub struct Probe {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
+    /// Sparse at rest, and quick on suspicion.
+    Adaptive,
     Every(Duration),
     /// In UTC. It fires when any of its six-field `lines` does.
     Cron {
@@ -28,6 +30,7 @@ pub enum Schedule {
 impl std::fmt::Display for Schedule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::Adaptive => f.write_str("auto"),
             Self::Every(interval) => write!(f, "every {}", humantime::format_duration(*interval)),
             Self::Cron { written, .. } => write!(f, "at cron \"{written}\" (UTC)"),
         }

@@ -56,10 +56,32 @@ impl Round {
         }
     }
 
+    pub fn arm(&self, arm: Arm) -> Option<&ArmSummary> {
+        match arm {
+            Arm::Control => Some(&self.control),
+            Arm::Constrained => self.constrained.as_ref(),
+        }
+    }
+
+    /// Adds the constrained arm if it is missing.
+    pub fn arm_mut(&mut self, arm: Arm) -> &mut ArmSummary {
+        match arm {
+            Arm::Control => &mut self.control,
+            Arm::Constrained => self.constrained.get_or_insert_default(),
+        }
+    }
+
     pub fn arms(&self) -> impl Iterator<Item = (Arm, &ArmSummary)> {
-        [(Arm::Control, Some(&self.control)), (Arm::Constrained, self.constrained.as_ref())]
-            .into_iter()
-            .filter_map(|(arm, summary)| Some((arm, summary?)))
+        Arm::ALL.iter().filter_map(|&arm| Some((arm, self.arm(arm)?)))
+    }
+
+    /// From the arms' step times, or from their mean speeds where an arm has no step time.
+    pub fn overhead_of_arms(&self) -> Option<Overhead> {
+        let (control, constrained) = (&self.control, self.constrained.as_ref()?);
+        let undisturbed = |arm: &ArmSummary| arm.step?.per_token_speed();
+        let speeds = undisturbed(control).zip(undisturbed(constrained));
+        let (control, constrained) = speeds.or(control.tokens_per_second.zip(constrained.tokens_per_second))?;
+        Some(Overhead::between(control, constrained))
     }
 }
 
@@ -78,6 +100,13 @@ pub struct ArmSummary {
     /// Of one stream, over the answer alone. Present only where it can be trusted: with both
     /// arms' speeds there is an overhead.
     pub tokens_per_second: Option<TokensPerSecond>,
+    /// The time a token without the stalls that other requests caused.
+    #[serde(rename = "step_seconds")]
+    pub step: Option<Seconds>,
+    /// The standard error of `step`, as a share of it.
+    pub step_error_ratio: Option<f64>,
+    /// The share of the decode time that those stalls took.
+    pub stall_ratio: Option<f64>,
     pub goodput_requests_per_second: Option<f64>,
     /// Time a token late in an answer over that early in it.
     pub slowing_ratio: Option<f64>,
@@ -85,11 +114,12 @@ pub struct ArmSummary {
     pub longest_stall: Option<Seconds>,
 }
 
+/// What a constraint costs. Other requests' stalls are left out where the round has step times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overhead {
     /// 1 − constrained / control speed. It may be negative.
     pub ratio: f64,
-    /// Constrained − control TPOT.
+    /// Constrained − control time a token.
     #[serde(rename = "seconds_per_token")]
     pub per_token: Seconds,
 }

@@ -1,5 +1,6 @@
 //! The record of one request.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -64,6 +65,18 @@ spelled_enum! {
     }
 }
 
+/// One chunk of a text reply that held output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Chunk {
+    /// When its read returned, from the sending of the request.
+    pub at: Duration,
+    /// The server's running count of tokens, this chunk's included.
+    pub count: Option<NonZeroU32>,
+    /// The length so far of the answer, or of the tool call's arguments.
+    pub end_byte: u32,
+    pub reasoning: bool,
+}
+
 /// What was not measured is `None`. A failed request has no timings.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sample {
@@ -107,6 +120,9 @@ pub struct Sample {
     /// The gaps between chunks that hold output.
     #[serde(rename = "itl_seconds")]
     pub itl: Option<Vec<Seconds>>,
+    /// Empty unless the reply succeeded and was streamed.
+    #[serde(skip)]
+    pub chunks: Vec<Chunk>,
     #[serde(rename = "longest_stall_seconds")]
     pub longest_stall: Option<Seconds>,
     /// Time a token in the answer's last third over that in its first.
@@ -155,6 +171,7 @@ impl Sample {
             server_tpot: None,
             duration: None,
             itl: None,
+            chunks: Vec::new(),
             longest_stall: None,
             slowing_ratio: None,
             input_tokens: None,

@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Evidence, Finding, Kind, Load, ReplicaName, Round, Seconds, Series, SignalStatus, TargetName, spelled_enum,
+    Evidence, FieldCosts, Finding, Kind, Load, ReplicaName, Round, Seconds, Series, SignalStatus, TargetName,
+    spelled_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +71,9 @@ pub struct SeriesStatus {
     /// Why the latest round that was due did not run.
     pub skipped: Option<Skip>,
     pub signals: Vec<SignalStatus>,
+    /// Where the overhead lies, or while `overhead` is regressed, where the added time does.
+    #[serde(default)]
+    pub fields: Option<FieldCosts>,
     pub last_round: Option<Round>,
     pub last_failure: Option<Arc<Evidence>>,
 }

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::{figure, percent, table};
-use crate::model::{Evidence, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
+use crate::model::{Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
 
 pub fn explanation(status: &Status) -> String {
     let mut parts = Vec::new();
@@ -23,6 +23,8 @@ pub fn explanation(status: &Status) -> String {
     let rows =
         status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
     parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
+    let fields: Vec<String> = status.targets.iter().flat_map(|target| &target.series).flat_map(fields).collect();
+    parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
     let last_failure = |target: &TargetStatus| {
         target.series.iter().filter_map(|series| series.last_failure.clone()).max_by_key(|evidence| evidence.time)
     };
@@ -60,7 +62,8 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
             (_, true) => "learning",
             _ => "normal",
         };
-        let value = |value: Option<f64>| figure(value.map(|value| status.signal.in_unit(value, percent)));
+        let value =
+            |value: Option<f64>| figure(value.map(|value| status.signal.figure().quantity.show(value, percent)));
         row([
             status.signal.to_string(),
             format!("{state}{skipped}"),
@@ -70,6 +73,10 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
         ])
     };
     series.signals.iter().map(of_signal).collect()
+}
+
+fn fields(status: &SeriesStatus) -> impl Iterator<Item = String> {
+    status.fields.iter().flat_map(FieldCosts::sentences).map(|sentence| format!("  {}: {sentence}.", status.series))
 }
 
 fn failure(evidence: &Evidence) -> String {

@@ -1,40 +1,40 @@
 //! One series over time, thinned to a bounded number of points.
 
+use std::sync::LazyLock;
+
 use super::chart::Point;
-use crate::model::{Arm, Round};
+use crate::model::{Arm, Figure, Round};
 
 const MOST_POINTS: usize = 160;
 /// A wait this many times the usual one is drawn as a gap.
 const GAP: f64 = 4.0;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Figure {
-    Speed(Arm),
-    Ttft(Arm),
-    Overhead,
-    Rtf,
-}
+/// One line of a chart: a figure, and the arm that it is of or takes its colour from.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Plotted(pub &'static Figure, pub Arm);
 
-impl Figure {
-    const ALL: [Self; 6] = [
-        Self::Speed(Arm::Control),
-        Self::Speed(Arm::Constrained),
-        Self::Ttft(Arm::Control),
-        Self::Ttft(Arm::Constrained),
-        Self::Overhead,
-        Self::Rtf,
-    ];
+/// The lines of every figure that has a chart.
+static PLOTTED: LazyLock<Vec<Plotted>> = LazyLock::new(|| {
+    Figure::ALL.iter().filter(|figure| figure.chart.is_some()).flat_map(|figure| Plotted::lines(figure)).collect()
+});
+
+impl Plotted {
+    pub const OVERHEAD: Self = Self(Figure::OVERHEAD, Arm::Constrained);
+    pub const RTF: Self = Self(Figure::RTF, Arm::Control);
+
+    /// One for each arm, or the only one.
+    pub fn lines(figure: &'static Figure) -> impl Iterator<Item = Self> + Clone {
+        let only = if figure == Figure::OVERHEAD { Arm::Constrained } else { Arm::Control };
+        Arm::ALL.iter().filter(move |&&arm| figure.is_of_each_arm() || arm == only).map(move |&arm| Self(figure, arm))
+    }
 
     /// A discarded round has no figures.
     pub fn of(self, round: &Round) -> Option<f64> {
-        let summary = |arm| round.arms().find(|(found, _)| *found == arm).map(|(_, summary)| summary);
-        let value = match self {
-            Self::Speed(arm) => summary(arm)?.tokens_per_second?.0,
-            Self::Ttft(arm) => summary(arm)?.ttft?.0,
-            Self::Overhead => round.overhead?.ratio,
-            Self::Rtf => round.speech?.rtf?,
-        };
-        (!round.discarded && (value as f32).is_finite()).then_some(value)
+        self.0.of(round, self.1).filter(|&value| !round.discarded && (value as f32).is_finite())
+    }
+
+    pub fn show(self, value: f64) -> String {
+        self.0.quantity.show(value, super::percent)
     }
 }
 
@@ -50,7 +50,8 @@ struct Bucket {
     /// In milliseconds since 1970.
     first: i64,
     last: i64,
-    figures: [Spread; Figure::ALL.len()],
+    /// One for each of [`PLOTTED`].
+    figures: Box<[Spread]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,11 +77,11 @@ impl Spread {
 impl Bucket {
     fn merge(&mut self, other: &Self) {
         (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
-        self.figures.iter_mut().zip(other.figures).for_each(|(spread, other)| spread.merge(other));
+        self.figures.iter_mut().zip(&other.figures).for_each(|(spread, other)| spread.merge(*other));
     }
 
-    fn spread(&self, figure: Figure) -> Option<Spread> {
-        let mut spreads = Figure::ALL.into_iter().zip(self.figures);
+    fn spread(&self, figure: Plotted) -> Option<Spread> {
+        let mut spreads = PLOTTED.iter().copied().zip(self.figures.iter().copied());
         spreads.find(|(found, spread)| *found == figure && spread.count > 0).map(|(_, spread)| spread)
     }
 
@@ -92,7 +93,7 @@ impl Bucket {
 impl Trend {
     pub fn add(&mut self, round: &Round) {
         let one = |value: f64| Spread { count: 1, mean: value as f32, low: value as f32, high: value as f32 };
-        let figures = Figure::ALL.map(|figure| figure.of(round).map(one).unwrap_or_default());
+        let figures = PLOTTED.iter().map(|figure| figure.of(round).map(one).unwrap_or_default()).collect();
         let time = round.time.timestamp_millis();
         let bucket = Bucket { first: time, last: time, figures };
         match self.buckets.binary_search_by_key(&(time >> self.doublings), |old| old.first >> self.doublings) {
@@ -112,7 +113,7 @@ impl Trend {
     }
 
     /// Means, each with the range of its rounds as a band so that thinning hides no spike.
-    pub fn points(&self, figure: Figure) -> Vec<Point> {
+    pub fn points(&self, figure: Plotted) -> Vec<Point> {
         let waits: Vec<f64> = self.buckets.windows(2).map(|pair| pair[1].x() - pair[0].x()).collect();
         let thinned = self.buckets.iter().any(|bucket| bucket.last > bucket.first);
         let mut points = Vec::new();
@@ -128,7 +129,7 @@ impl Trend {
     }
 
     /// Over the buckets that ended before `until`, in milliseconds since 1970.
-    pub fn mean(&self, figure: Figure, until: i64) -> Option<f64> {
+    pub fn mean(&self, figure: Plotted, until: i64) -> Option<f64> {
         let mut all = Spread::default();
         let before = self.buckets.iter().filter(|bucket| bucket.last < until);
         before.filter_map(|bucket| bucket.spread(figure)).for_each(|spread| all.merge(spread));
@@ -166,19 +167,19 @@ mod tests {
     #[test]
     fn a_month_is_thinned_and_keeps_its_one_spike() {
         let trend = trend((0..43_200).map(|minute| round(minute, if minute == 777 { 9.0 } else { 0.5 })));
-        let points = trend.points(Figure::Rtf);
+        let points = trend.points(Plotted::RTF);
         assert!((MOST_POINTS / 2..=MOST_POINTS).contains(&points.len()), "{}", points.len());
         assert_eq!(points.iter().filter(|point| point.band != Some((0.5, 0.5))).count(), 1);
         assert!(points.iter().any(|point| point.band == Some((0.5, 9.0))));
-        assert!((trend.mean(Figure::Rtf, i64::MAX).unwrap() - (0.5 + 8.5 / 43_200.0)).abs() < 1e-5);
-        assert_eq!(trend.mean(Figure::Overhead, i64::MAX), None);
+        assert!((trend.mean(Plotted::RTF, i64::MAX).unwrap() - (0.5 + 8.5 / 43_200.0)).abs() < 1e-5);
+        assert_eq!(trend.mean(Plotted::OVERHEAD, i64::MAX), None);
     }
 
     #[test]
     fn an_outage_and_a_discarded_round_are_gaps_but_a_slower_schedule_is_not() {
         let minutes = (0..20).chain(60..80).chain((1..20).map(|hour| 80 + 60 * hour));
         let trend = trend(minutes.map(|minute| Round { discarded: minute == 5, ..round(minute, 0.5) }));
-        let gaps = trend.points(Figure::Rtf).into_iter().filter(|point| point.y.is_none());
+        let gaps = trend.points(Plotted::RTF).into_iter().filter(|point| point.y.is_none());
         assert_eq!(gaps.map(|point| point.x / 60.0).collect::<Vec<_>>(), [5.0, 60.0]);
     }
 }

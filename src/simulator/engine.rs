@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::answer::Answers;
+use super::timing::{Luck, Token};
+use super::users::{FULL_BATCH, Users};
 use super::{Fault, Settings};
 
 const CPU_SECONDS_PER_TOKEN: f64 = 1e-4;
 const GPU_ACTIVITY: f64 = 0.7;
-/// The running requests that fill the KV cache.
-const FULL_BATCH: f64 = 256.0;
 
 pub struct Engine {
     settings: Mutex<Arc<Settings>>,
@@ -26,6 +26,9 @@ pub struct Engine {
     running_constrained: AtomicU32,
     tokens: AtomicU64,
     truth: Mutex<Truth>,
+    users: Mutex<Users>,
+    /// Other users' time is counted from this.
+    started: Instant,
 }
 
 /// What has happened since it was last asked for.
@@ -64,6 +67,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Engine {
     pub fn new(settings: Settings) -> Self {
         Self {
+            users: Mutex::new(Users::new(settings.seed)),
+            started: Instant::now(),
             settings: Mutex::new(Arc::new(settings)),
             answers: Answers::default(),
             arrivals: 0.into(),
@@ -104,12 +109,13 @@ impl Engine {
         let settings = self.settings();
         let model = settings.model.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let labels = format!("{{engine=\"0\",model_name=\"{model}\"}}");
-        let running = f64::from(self.running.load(Relaxed)) + f64::from(settings.busy);
+        let users = lock(&self.users).batch(self.started.elapsed().as_secs_f64(), &settings);
+        let own = f64::from(self.running.load(Relaxed)) + f64::from(settings.busy);
         let tokens = self.tokens.load(Relaxed) as f64;
         [
-            ("vllm:num_requests_running", "gauge", &labels[..], running),
-            ("vllm:num_requests_waiting", "gauge", &labels, settings.waiting.into()),
-            ("vllm:kv_cache_usage_perc", "gauge", &labels, (running / FULL_BATCH).min(1.0)),
+            ("vllm:num_requests_running", "gauge", &labels[..], own + f64::from(users.running)),
+            ("vllm:num_requests_waiting", "gauge", &labels, f64::from(settings.waiting) + f64::from(users.waiting)),
+            ("vllm:kv_cache_usage_perc", "gauge", &labels, (own / FULL_BATCH as f64 + users.kv_cache).min(1.0)),
             ("vllm:generation_tokens_total", "counter", &labels, tokens),
             ("process_cpu_seconds_total", "counter", "", tokens * CPU_SECONDS_PER_TOKEN),
             // A DCGM exporter's. The GPU waits for as long as masks are being built.
@@ -129,9 +135,7 @@ pub struct Job {
     pub number: u64,
     pub arrived: Instant,
     pub fault: Fault,
-    /// This request's noise, as factors of its times.
-    pub start_noise: f64,
-    pub speed_noise: f64,
+    pub luck: Luck,
     constrained: bool,
     tokens: u32,
     /// When the first and the latest token left.
@@ -143,10 +147,7 @@ impl Job {
         let number = engine.arrivals.fetch_add(1, Relaxed);
         let mut random = StdRng::seed_from_u64(settings.seed.rotate_left(32) ^ number);
         let fault = if random.random::<f64>() < settings.fault_rate { settings.fault } else { Fault::None };
-        // Log-normal with a mean of 1, so that noise moves no average.
-        let spread = settings.noise;
-        let mut noise = || (spread * random.sample::<f64, _>(rand_distr::StandardNormal) - spread * spread / 2.0).exp();
-        let (start_noise, speed_noise) = (noise(), noise());
+        let luck = Luck::new(&mut random, &settings);
         let running = engine.running.fetch_add(1, Relaxed) + 1;
         engine.running_constrained.fetch_add(constrained.into(), Relaxed);
         let mut truth = lock(&engine.truth);
@@ -154,18 +155,25 @@ impl Job {
         truth.constrained += u64::from(constrained);
         truth.peak_running = truth.peak_running.max(running);
         drop(truth);
-        Self { engine, settings, number, arrived, fault, start_noise, speed_noise, constrained, tokens: 0, span: None }
+        Self { engine, settings, number, arrived, fault, luck, constrained, tokens: 0, span: None }
     }
 
-    /// The time that the next token takes in the batch as it now is. Thinking is never masked.
-    pub fn token_time(&self, thinking: bool) -> Duration {
-        let others = f64::from(self.engine.running.load(Relaxed)) - 1.0 + f64::from(self.settings.busy);
-        let loss = match self.constrained {
-            true if !thinking => self.settings.overhead,
-            false if self.engine.running_constrained.load(Relaxed) > 0 => self.settings.interference,
-            _ => 0.0,
+    /// The wait for other users' prefills, before this request's own.
+    pub fn queue_time(&self) -> Duration {
+        let now = (self.arrived - self.engine.started).as_secs_f64();
+        millis(1e3 * lock(&self.engine.users).queue(now, &self.settings))
+    }
+
+    /// The time that a token takes whose step starts at `start`, in the batch as it now is. Thinking is never masked.
+    pub fn token_time(&mut self, start: Instant, thinking: bool, is_in_slow_field: bool) -> Duration {
+        let token = Token {
+            neighbours: f64::from(self.engine.running.load(Relaxed)) - 1.0,
+            is_masked: self.constrained && !thinking,
+            is_beside_mask: !self.constrained && self.engine.running_constrained.load(Relaxed) > 0,
+            is_in_slow_field,
         };
-        millis(self.settings.itl_ms * self.speed_noise * (1.0 + self.settings.batch_slowdown * others) / (1.0 - loss))
+        let now = (start - self.engine.started).as_secs_f64();
+        millis(1e3 * self.luck.token_seconds(token, now, &mut lock(&self.engine.users), &self.settings))
     }
 
     pub fn count_token(&mut self) {

@@ -4,10 +4,13 @@ mod answer;
 mod engine;
 mod pace;
 mod refusal;
+mod rehearsal;
 mod routes;
 mod settings;
 mod speech;
 mod text;
+mod timing;
+mod users;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,6 +21,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 
 use engine::Engine;
+pub use rehearsal::{Answer, Rehearsal};
 pub use settings::{Fault, Mode, Settings};
 
 /// The model's name, unless the settings give another.

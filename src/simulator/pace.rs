@@ -23,8 +23,8 @@ pub trait Script: Send + 'static {
     /// Whether pieces leave as they are made.
     fn streams(&self) -> bool;
     fn pieces(&self) -> usize;
-    /// The time from the previous piece, or for the first, from the request.
-    fn gap(&self, piece: usize, job: &Job) -> Duration;
+    /// The time from the previous piece, or for the first, from the request. `start` is when that was due.
+    fn gap(&self, piece: usize, start: Instant, job: &mut Job) -> Duration;
     /// What is sent at once, and holds no output.
     fn opening(&self) -> Vec<u8>;
     fn write_piece(&self, piece: usize, job: &mut Job, out: &mut Vec<u8>);
@@ -65,8 +65,8 @@ struct Playing<S> {
 }
 
 impl<S: Script> Playing<S> {
-    fn new(script: S, job: Job) -> Self {
-        let due = job.arrived + script.gap(0, &job);
+    fn new(script: S, mut job: Job) -> Self {
+        let due = job.arrived + script.gap(0, job.arrived, &mut job);
         Self { unsent: script.opening(), script, job, piece: 0, due, ended: false }
     }
 
@@ -99,7 +99,7 @@ impl<S: Script> Playing<S> {
         if self.ended {
             self.script.write_closing(&mut self.unsent);
         } else {
-            self.due += self.script.gap(self.piece, &self.job);
+            self.due += self.script.gap(self.piece, self.due, &mut self.job);
         }
     }
 

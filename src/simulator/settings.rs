@@ -79,15 +79,37 @@ settings! {
     itl_ms: f64 = 10.0, "MS", millis;
     /// Share of speed that a constraint costs; negative makes it faster
     overhead: f64 = 0.2, "SHARE", loss;
+    /// Time that the mask adds to each constrained token, besides the overhead
+    mask_ms: f64 = 0.0, "MS", millis;
+    /// Name of a JSON field whose masks cost more
+    slow_field: String = String::new(), "NAME", parsed;
+    /// Time added to each token of that field
+    slow_field_ms: f64 = 10.0, "MS", millis;
     /// Time added to the first token when a constraint is new
     compile_ms: f64 = 0.0, "MS", millis;
     /// Share of speed that free requests lose while constrained ones run
     interference: f64 = 0.0, "SHARE", loss;
     /// Share of the time between tokens that each other running request adds
     batch_slowdown: f64 = 0.0, "SHARE", factor;
+    /// Share of the time between tokens that other users add when they fill the KV cache
+    context_slowdown: f64 = 0.0, "SHARE", factor;
+    /// Other users' requests a second; each joins the batch, and its prefill stalls every stream
+    arrivals: f64 = 0.0, "RATE", factor;
+    /// Relative spread of that rate, in bursts of a few minutes
+    bursts: f64 = 0.0, "SHARE", share;
+    /// Mean length of other users' prompts
+    prompt_tokens: u32 = 1100, "N", parsed;
+    /// Time to prefill 1,000 tokens of their prompts
+    prefill_ms: f64 = 70.0, "MS", millis;
+    /// Share of tokens before which the engine itself pauses
+    pause_rate: f64 = 0.0, "SHARE", share;
+    /// Length of such a pause
+    pause_ms: f64 = 100.0, "MS", millis;
     /// Relative spread of speed from one request to the next
     noise: f64 = 0.0, "SHARE", share;
-    /// Seed of the noise, and of which requests get the fault
+    /// Relative spread of speed from one token to the next
+    jitter: f64 = 0.0, "SHARE", share;
+    /// Seed of the noise, of other users, and of which requests get the fault
     seed: u64 = 1, "N", parsed;
     /// Running requests of other clients, shown in the metrics and counted in the batch
     busy: u32 = 0, "N", parsed;

@@ -47,11 +47,11 @@ pub async fn reply(engine: Arc<Engine>, request: Value) -> Result<Response, Refu
 
 /// From the request to each sentence. The last one gives the real-time factor exactly.
 fn due_times(sentences: &[usize], job: &Job) -> Vec<Duration> {
-    let character_ms = f64::from(CHARACTER_MS) * job.settings.rtf * job.speed_noise;
+    let character_ms = f64::from(CHARACTER_MS) * job.settings.rtf * job.luck.speed;
     let mut said = 0;
     let due = |characters: &usize| {
         said += characters;
-        millis((said as f64 * character_ms).max(job.settings.ttft_ms * job.start_noise))
+        millis((said as f64 * character_ms).max(job.settings.ttft_ms * job.luck.start))
     };
     sentences.iter().map(due).collect()
 }
@@ -90,7 +90,7 @@ impl Script for Speech {
         self.sentences.len()
     }
 
-    fn gap(&self, piece: usize, _: &Job) -> Duration {
+    fn gap(&self, piece: usize, _: Instant, _: &mut Job) -> Duration {
         self.due[piece].saturating_sub(self.due[..piece].last().copied().unwrap_or_default())
     }
 

@@ -15,7 +15,7 @@ use super::refusal::Refusal;
 use crate::model::Api;
 
 pub const MAX_TOKENS: usize = 32_768;
-const FREE_TOKENS: usize = 96;
+pub const FREE_TOKENS: usize = 96;
 /// What a chat template adds to each message.
 const TEMPLATE_TOKENS: usize = 4;
 
@@ -55,6 +55,7 @@ pub async fn reply(engine: Arc<Engine>, api: Api, request: Value) -> Result<Resp
         tokens: thinking + wanted.min(limit - thinking),
         finish: if wanted > limit - thinking { "length" } else { call.as_ref().map_or("stop", |call| call.finish) },
         tool: call.map(|call| call.name.to_string()),
+        slow: job.settings.slow_tokens(&answer),
         answer,
     };
     drop(request);
@@ -131,6 +132,8 @@ struct Text {
     tokens: usize,
     /// Repeated if it is shorter than the reply.
     answer: Tokens,
+    /// The tokens of the answer that are of the slow field.
+    slow: std::ops::Range<usize>,
     /// The function's name, as JSON.
     tool: Option<String>,
     finish: &'static str,
@@ -196,10 +199,10 @@ impl Script for Text {
         self.tokens
     }
 
-    fn gap(&self, piece: usize, job: &Job) -> Duration {
+    fn gap(&self, piece: usize, start: Instant, job: &mut Job) -> Duration {
         match piece {
-            0 => millis(job.settings.ttft_ms * job.start_noise + self.compile_ms),
-            _ => job.token_time(piece < self.thinking),
+            0 => millis(job.settings.ttft_ms * job.luck.start + self.compile_ms) + job.queue_time(),
+            _ => job.token_time(start, piece < self.thinking, self.slow.contains(&piece.wrapping_sub(self.thinking))),
         }
     }
 

@@ -1,8 +1,9 @@
 //! Compares two running servers, in interleaved rounds.
 
+use super::steps::StepRounds;
 use super::{Comparison, Faults, Figure, JUDGED};
 use crate::bench::paired::Paired;
-use crate::bench::{Dataset, Error, Load, Session, Watcher};
+use crate::bench::{Dataset, Error, Finished, Load, Session, Watcher};
 use crate::model::{Shard, Slo};
 use crate::stats::Change;
 
@@ -28,14 +29,25 @@ impl Comparison {
                 .warm_up(&requests[side], load, load.concurrency.unwrap_or(1).into())
                 .map_err(|error| error.of(SIDES[side]))?;
         }
+        let (mut steps, mut mixes) = ([StepRounds::default(), StepRounds::default()], Vec::new());
         let paired = Paired::take(rounds, load, |side, load| {
-            sessions[side].run(&requests[side], &load, Shard::WHOLE, &Slo::default(), watch)
+            steps[side].start_round();
+            let mut watch = |finished: &Finished<'_>| {
+                steps[side].record(finished);
+                watch(finished);
+            };
+            let measured = sessions[side].run(&requests[side], &load, Shard::WHOLE, &Slo::default(), &mut watch);
+            mixes.extend((side == 0).then(|| [measured.free.completed(), measured.constrained.completed()]));
+            measured
         });
+        let step_pair = |(round, &mix)| steps[0].step(round, mix).zip(steps[1].step(round, mix));
+        let step_pairs: Vec<_> = mixes.iter().take(paired.rounds()).enumerate().filter_map(step_pair).collect();
         let timing =
             |timing| Some((Figure::Mean(timing), Change::of_pairs(&paired.pairs(|turn| turn.all().mean(timing)))?));
         let throughput = Change::of_pairs(&paired.pairs(|turn| turn.output_throughput(&turn.all())));
-        let changes =
-            JUDGED.into_iter().filter_map(timing).chain(throughput.map(|change| (Figure::Throughput, change)));
+        let others = [(Figure::Step, Change::of_pairs(&step_pairs)), (Figure::Throughput, throughput)];
+        let others = others.into_iter().filter_map(|(figure, change)| Some((figure, change?)));
+        let changes = JUDGED.into_iter().filter_map(timing).chain(others);
         let pooled = paired.pooled();
         let names = sessions.each_ref().map(|session| session.server().to_string());
         let mut comparison =

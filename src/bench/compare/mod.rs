@@ -3,6 +3,7 @@
 mod files;
 mod live;
 mod show;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -40,6 +41,8 @@ pub struct Comparison {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Figure {
     Mean(Timing),
+    /// TPOT without the stalls that other requests caused.
+    Step,
     Throughput,
     Failed,
     Incorrect,
@@ -50,6 +53,7 @@ impl Serialize for Figure {
         match self {
             Self::Mean(Timing::Rtf) => serializer.serialize_str("mean_rtf"),
             Self::Mean(timing) => serializer.collect_str(&format_args!("mean_{timing}_seconds")),
+            Self::Step => serializer.serialize_str("step_seconds"),
             Self::Throughput => serializer.serialize_str("output_throughput"),
             Self::Failed => serializer.serialize_str("failed_share"),
             Self::Incorrect => serializer.serialize_str("incorrect_share"),
@@ -97,6 +101,7 @@ fn judge(figure: Figure, change: &Change, margin: f64) -> Option<Verdict> {
         Figure::Throughput => return None,
         Figure::Failed if change.old == 0.0 && change.new == 1.0 => return Some(Verdict::Worse),
         Figure::Failed | Figure::Incorrect => (margin, 0.0),
+        Figure::Step => (margin, margin / 2.0),
         Figure::Mean(timing) => {
             let margin = if timing == Timing::Ttft { margin.max(TTFT_MARGIN_SECONDS / change.old) } else { margin };
             (margin, margin / 2.0)

@@ -63,6 +63,7 @@ impl Figure {
     fn label(self) -> String {
         match self {
             Self::Mean(timing) => format!("mean {}", timing.as_str().to_uppercase()),
+            Self::Step => "step time".into(),
             Self::Throughput => "output throughput".into(),
             Self::Failed => "failed requests".into(),
             Self::Incorrect => "incorrect answers".into(),
@@ -72,7 +73,7 @@ impl Figure {
     fn value(self, value: f64) -> String {
         match self {
             Self::Mean(Timing::Rtf) => format!("{value:.3}"),
-            Self::Mean(_) => format!("{:.2} ms", value * 1e3),
+            Self::Mean(_) | Self::Step => format!("{:.2} ms", value * 1e3),
             Self::Throughput => format!("{value:.1} tok/s"),
             Self::Failed | Self::Incorrect => percent(value),
         }

@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use crate::config::{Cadence, Plan};
 use crate::measure::Rounds;
-use crate::model::TargetName;
+use crate::model::{Schedule, TargetName};
 use crate::report::table;
 use crate::workload::default_text;
 
@@ -40,6 +40,13 @@ pub fn spending(plan: &Plan) -> String {
         "About {} tokens a day, in and out, if every answer runs to its limit; most stop well before.",
         grouped(total)
     ));
+    if plan.probes.iter().any(|probe| probe.schedule == Schedule::Adaptive) {
+        lines.push(
+            "The schedule auto is counted at its most, for a very fast server. It keeps probes in flight under 10% of \
+             the time, so a server that makes 50 tokens a second writes about 350,000 tokens a day for them."
+                .into(),
+        );
+    }
     if plan.probes.iter().any(|probe| probe.workloads.is_none()) {
         lines.push("A probe that names no workloads sends those of the above that each server offers, or tts to a speech server.".into());
     }

@@ -13,7 +13,19 @@ impl Worker {
     pub(super) async fn conclude(&mut self, series: &Series, turn: Turn) {
         let Some(index) = self.slots.iter().position(|slot| slot.rounds.series == *series) else { return self.post() };
         match turn {
-            Turn::Ran(measured) => self.record(index, *measured).await,
+            Turn::Ran(measured, in_flight) => {
+                let (urgency, slot) = (self.urgency(&self.slots[index]), &mut self.slots[index]);
+                if slot.is_adaptive() {
+                    self.pacer.rest_after(in_flight, urgency, Instant::now().into_std());
+                }
+                slot.halted = measured.halted;
+                // An outage says nothing of a schedule that the user gave, but a timeout does space the default one.
+                if !measured.halted || (slot.is_adaptive() && Some(in_flight) > slot.turns.length) {
+                    slot.turns.note_length(in_flight);
+                }
+                self.record(index, *measured).await;
+                self.check_rest();
+            }
             Turn::Skipped(reason) => {
                 let is_news = self.slots.iter().all(|slot| slot.skipped != Some(reason));
                 if is_news && matches!(reason, Skip::Budget | Skip::Queue | Skip::Backoff) {
@@ -26,14 +38,15 @@ impl Worker {
             Turn::Void => {}
         }
         let slot = &mut self.slots[index];
+        slot.turns.last = Some(Instant::now().into_std());
         let overlapped = slot.timetable.advance(&self.firings.borrow(), Instant::now());
         slot.skip(Skip::Overlap, overlapped);
         self.post();
     }
 
-    async fn record(&mut self, index: usize, Measured { round, mut samples, evidence, .. }: Measured) {
+    async fn record(&mut self, index: usize, Measured { round, mut samples, profile, evidence, .. }: Measured) {
         let notes = self.shared.budgets.borrow().notes(&round.series.target);
-        self.shared.memory.record(round.clone(), evidence.clone(), notes).await;
+        self.shared.memory.record(round.clone(), profile, evidence.clone(), notes).await;
         let slot = &mut self.slots[index];
         if let Some(tally) = &slot.tally {
             tally.round(&round);

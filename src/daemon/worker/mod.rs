@@ -2,6 +2,7 @@
 
 mod arrange;
 mod conclude;
+mod pace;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use super::slot::Slot;
 use crate::config::Cadence;
 use crate::measure::{Endpoint, Measured};
 use crate::model::{Kind, Probe, Series, Skip, Target, TargetStatus};
+use crate::schedule::Pacer;
 use crate::web::Selection;
 
 /// What a worker is to do.
@@ -37,6 +39,8 @@ pub struct Worker {
     probes: Vec<(Arc<Probe>, Cadence)>,
     replica: Replica,
     slots: Vec<Slot>,
+    /// Spaces the rounds of the series that are on the default schedule.
+    pacer: Pacer,
     firings: watch::Receiver<Firings>,
     /// This replica's place among all, from 0 to 1.
     phase: f64,
@@ -44,7 +48,8 @@ pub struct Worker {
 
 /// What came of a series' turn.
 enum Turn {
-    Ran(Box<Measured>),
+    /// With the time for which it had requests in flight.
+    Ran(Box<Measured>, Duration),
     Skipped(Skip),
     /// The series is gone or unsupported.
     Void,
@@ -52,8 +57,8 @@ enum Turn {
 
 impl Worker {
     pub fn new(shared: Rc<Shared>, spec: Spec, firings: watch::Receiver<Firings>, phase: f64) -> Self {
-        let mut worker =
-            Self { shared, probes: spec.probes, replica: Replica::new(spec.target), slots: Vec::new(), firings, phase };
+        let (replica, pacer) = (Replica::new(spec.target), Pacer::new(Instant::now().into_std(), phase));
+        let mut worker = Self { shared, probes: spec.probes, replica, slots: Vec::new(), pacer, firings, phase };
         worker.arrange();
         worker.post();
         worker
@@ -113,12 +118,7 @@ impl Worker {
             let skipped = slot.timetable.notice(&self.firings.borrow_and_update(), Instant::now());
             slot.skip(Skip::Overlap, skipped);
         }
-        let next = self
-            .slots
-            .iter()
-            .filter_map(|slot| Some((slot.timetable.due()?, &slot.rounds.series)))
-            .min_by_key(|(due, _)| *due);
-        let next = next.map(|(due, series)| (due, series.clone()));
+        let next = self.next_turn();
         let series = tokio::select! {
             Some(series) = async { let (due, series) = next?; sleep_until(due).await; Some(series) } => series,
             Ok(()) = self.firings.changed() => return None,
@@ -148,7 +148,7 @@ impl Worker {
         };
         let endpoint = match connected {
             Ok(endpoint) => endpoint,
-            Err(NotReady::Refused(fault)) => return Ok(Turn::Ran(slot.rounds.refused(fault).into())),
+            Err(NotReady::Refused(fault)) => return Ok(Turn::Ran(slot.rounds.refused(fault).into(), Duration::ZERO)),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
         let before = endpoint.read_load().await;
@@ -163,10 +163,11 @@ impl Worker {
         }
         shared.allows(&series.target, estimate)?;
         shared.budgets.borrow_mut().book(&series.target, 0, estimate);
+        let started = Instant::now();
         let measured = slot.rounds.next(&endpoint, &mut self.replica.verdicts, before).await;
         let spent = measured.as_ref().map_or(0, |measured| slot.rounds.tokens_spent(&measured.samples));
         shared.budgets.borrow_mut().book(&series.target, estimate, spent);
-        Ok(measured.map_or(Turn::Void, |measured| Turn::Ran(measured.into())))
+        Ok(measured.map_or(Turn::Void, |measured| Turn::Ran(measured.into(), started.elapsed())))
     }
 
     /// Finds out what the server is, and which workloads follow from that.
@@ -198,9 +199,10 @@ impl Worker {
     fn post(&self) {
         let kinds =
             self.slots.iter().filter(|slot| slot.rounds.method.verify_enforcement).map(|slot| slot.rounds.series.kind);
+        let interval = self.adaptive_interval();
         let status = TargetStatus {
             enforced: kinds.filter_map(|kind: Kind| Some((kind, self.replica.verdicts.of(kind)?))).collect(),
-            series: self.slots.iter().map(Slot::status).collect(),
+            series: self.slots.iter().map(|slot| slot.status(interval)).collect(),
             ..self.replica.status.clone()
         };
         self.shared.post(status);

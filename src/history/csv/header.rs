@@ -51,12 +51,12 @@ impl Header {
     }
 
     fn new(line: u64, separator: u8, names: Vec<String>) -> Result<Self, String> {
-        let known = || KEYS.into_iter().chain(COLUMNS.iter().map(|column| column.name));
+        let known = || KEYS.into_iter().chain(COLUMNS.iter().map(|column| &*column.name));
         if let Some(twice) = known().find(|known| names.iter().filter(|name| name == known).count() > 1) {
             return Err(format!("the header has {twice} twice"));
         }
         let place = |wanted: &str| names.iter().position(|name| name == wanted);
-        let figures: Vec<_> = COLUMNS.iter().filter_map(|column| Some((place(column.name)?, column))).collect();
+        let figures: Vec<_> = COLUMNS.iter().filter_map(|column| Some((place(&column.name)?, column))).collect();
         if figures.is_empty() {
             return Err("the header names no figure, such as control_tokens_per_second".into());
         }
@@ -86,7 +86,7 @@ fn split(line: &[u8], separator: u8) -> Vec<String> {
 /// The column that a heading means, whatever its case, spacing and punctuation.
 pub fn plain_name(heading: &str) -> String {
     let letters: String = heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-    let mut known = KEYS.into_iter().chain(COLUMNS.iter().map(|column| column.name));
+    let mut known = KEYS.into_iter().chain(COLUMNS.iter().map(|column| &*column.name));
     let found = known.find(|name| name.chars().filter(|&c| c != '_').eq(letters.chars()));
     found.unwrap_or(heading.trim()).to_owned()
 }

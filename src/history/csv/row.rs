@@ -126,7 +126,9 @@ impl Parser {
                 continue;
             }
             let done = match column.access {
-                Access::Number(range, _, set) => numbers.read(text).and_then(|n| range.check(n)).map(|n| set(round, n)),
+                Access::Number(figure, arm) => {
+                    numbers.read(text).and_then(|n| figure.check(n)).map(|n| figure.set(round, arm, n))
+                }
                 Access::Count(_, set) => numbers.read(text).and_then(whole).map(|count| set(round, count)),
                 Access::Flag(_, set) => cells::flag(text).map(|flag| set(round, flag)),
                 Access::Text(_, set) => {

@@ -27,7 +27,7 @@ impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
         let mut writer = Self(csv::Writer::from_writer(out));
         writer.row(["time", "target", "workload", "probe", "replica", "kind"].map(String::from), |column| {
-            column.name.into()
+            column.name.clone()
         })?;
         Ok(writer)
     }
@@ -37,7 +37,9 @@ impl<W: Write> Writer<W> {
         let keys = [&time, &*series.target, &*series.workload, &*series.probe, &*series.replica, series.kind.as_str()];
         self.row(keys.map(guard), |column| {
             let cell = match column.access {
-                Access::Number(_, get, _) => get(round).filter(|n| n.is_finite()).map(|number| number.to_string()),
+                Access::Number(figure, arm) => {
+                    figure.of(round, arm).filter(|n| n.is_finite()).map(|number| number.to_string())
+                }
                 Access::Count(get, _) => get(round).map(|count| count.to_string()),
                 Access::Flag(get, _) => get(round).map(|flag| flag.to_string()),
                 Access::Text(get, _) => get(round).map(guard),

@@ -3,19 +3,24 @@
 use maud::{Markup, html};
 
 use super::view::{Onset, SeriesView};
-use crate::model::{Arm, Kind, Series, Signal, epoch_seconds};
+use crate::model::{Arm, Figure, Kind, Quantity, Series, Signal, SignalStatus, epoch_seconds};
 use crate::report::digest::Past;
-use crate::report::trend::Figure;
-use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis, percent};
+use crate::report::trend::Plotted;
+use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis};
 
-/// The figure that a signal's baseline is in.
-pub fn watched(signal: Signal) -> Figure {
+/// The line that a signal's baseline belongs to.
+pub fn watched(signal: Signal, on_step: bool) -> Plotted {
     match signal {
-        Signal::Overhead => Figure::Overhead,
-        Signal::Decode => Figure::Speed(Arm::Control),
-        Signal::Ttft => Figure::Ttft(Arm::Control),
-        Signal::Rtf => Figure::Rtf,
+        Signal::Overhead => Plotted::OVERHEAD,
+        Signal::Decode if on_step => Plotted(Figure::STEP, Arm::Control),
+        _ => Plotted(signal.figure(), Arm::Control),
     }
+}
+
+/// A signal's baseline, in the unit of its line.
+pub fn baseline(status: &SignalStatus) -> Option<(Plotted, f64)> {
+    let (line, baseline) = (watched(status.signal, status.on_step), status.baseline?);
+    Some((line, if line.0 == Figure::STEP { baseline.recip() } else { baseline }))
 }
 
 fn past<'a>(digest: &'a Digest, series: &Series) -> Option<&'a Past> {
@@ -29,79 +34,66 @@ pub fn onsets(digest: &Digest, series: &Series) -> impl Iterator<Item = Onset> {
         .filter_map(|found| Some(Onset { signal: found.event.signal?, since: found.since, ended: found.ended }))
 }
 
-pub fn show(figure: Figure, value: f64) -> String {
-    let like = match figure {
-        Figure::Speed(_) => Signal::Decode,
-        Figure::Ttft(_) => Signal::Ttft,
-        Figure::Overhead => Signal::Overhead,
-        Figure::Rtf => Signal::Rtf,
-    };
-    like.in_unit(value, percent)
-}
-
 /// Those that were measured, each with its name.
-pub fn figures(series: &Series, value: impl Fn(Figure) -> Option<f64>) -> Vec<String> {
+pub fn figures(series: &Series, value: impl Fn(Plotted) -> Option<f64>) -> Vec<String> {
     let named = [
-        ("overhead", Figure::Overhead),
-        ("control", Figure::Speed(Arm::Control)),
-        ("constrained", Figure::Speed(Arm::Constrained)),
-        ("RTF", Figure::Rtf),
-        (if series.kind == Kind::Tts { "first audio" } else { "TTFT" }, Figure::Ttft(Arm::Control)),
+        ("overhead", Plotted::OVERHEAD),
+        ("control", Plotted(Figure::SPEED, Arm::Control)),
+        ("constrained", Plotted(Figure::SPEED, Arm::Constrained)),
+        ("RTF", Plotted::RTF),
+        (if series.kind == Kind::Tts { "first audio" } else { "TTFT" }, Plotted(Figure::TTFT, Arm::Control)),
     ];
-    named.into_iter().filter_map(|(name, figure)| Some(format!("{name} {}", show(figure, value(figure)?)))).collect()
+    named.into_iter().filter_map(|(name, line)| Some(format!("{name} {}", line.show(value(line)?)))).collect()
 }
 
 /// Nothing for a series with no figure at all. `baseline` names the dashed lines.
 pub fn charts(view: &SeriesView<'_>, digest: &Digest, baseline: &str) -> Option<Markup> {
-    let trend = &digest.series.get(view.series)?.trend;
-    let paired = view.series.kind.is_constrained();
-    let chart = |title, unit, figures: &[Figure], signals: &[Signal]| {
-        let figures = figures.iter().filter(|&&figure| paired || arm(figure) == Arm::Control);
-        let (mut chart, named) = (Chart::new(title, XAxis::Time, unit), figures.clone().count() > 1);
-        for &figure in figures {
-            let colour = Colour::Arm(arm(figure));
-            let name = if named { arm(figure).to_string() } else { String::new() };
-            chart.lines.push(Line { name, colour, points: trend.points(figure), dots: false });
-            chart.rules.extend(normal(view, figure).map(|y| Rule { name: baseline.into(), colour, y }));
+    let (trend, kind) = (&digest.series.get(view.series)?.trend, view.series.kind);
+    let chart = |&figure: &&'static Figure| {
+        let title = if figure == Figure::TTFT && kind == Kind::Tts { "Time to first audio" } else { figure.chart? };
+        let lines = Plotted::lines(figure).filter(|line| kind.is_constrained() || line.1 == Arm::Control);
+        let (mut chart, named) = (Chart::new(title, XAxis::Time, unit(figure)), lines.clone().count() > 1);
+        for line in lines {
+            let colour = Colour::Arm(line.1);
+            let name = if named { line.1.to_string() } else { String::new() };
+            chart.lines.push(Line { name, colour, points: trend.points(line), dots: false });
+            chart.rules.extend(normal(view, line).map(|y| Rule { name: baseline.into(), colour, y }));
         }
-        chart.marks = marks(view, digest, signals);
-        chart
+        chart.marks = marks(view, digest, figure);
+        chart.from_zero |= figure == Figure::TTFT && kind != Kind::Tts;
+        (!chart.is_empty()).then_some(chart)
     };
-    let both = |figure: fn(Arm) -> Figure| [figure(Arm::Control), figure(Arm::Constrained)];
-    let charts = if view.series.kind == Kind::Tts {
-        vec![
-            chart("Real-time factor", Unit::Named("(lower is better)"), &[Figure::Rtf], &[Signal::Rtf]),
-            chart("Time to first audio", Unit::Seconds, &both(Figure::Ttft), &[Signal::Ttft]),
-        ]
-    } else {
-        let speed = chart("Speed", Unit::Named("tok/s"), &both(Figure::Speed), &[Signal::Overhead, Signal::Decode]);
-        let overhead = paired.then(|| chart("Overhead", Unit::Share, &[Figure::Overhead], &[Signal::Overhead]));
-        let ttft = Chart { from_zero: true, ..chart("TTFT", Unit::Seconds, &both(Figure::Ttft), &[Signal::Ttft]) };
-        [Some(speed), overhead, Some(ttft)].into_iter().flatten().collect()
-    };
-    (!charts.iter().all(Chart::is_empty)).then(|| html! { div.charts { @for chart in charts { (chart) } } })
+    let charts: Vec<Chart> = Figure::ALL.iter().filter_map(chart).collect();
+    (!charts.is_empty()).then(|| html! { div.charts { @for chart in charts { (chart) } } })
 }
 
-/// Whose colour a figure takes.
-fn arm(figure: Figure) -> Arm {
-    match figure {
-        Figure::Speed(arm) | Figure::Ttft(arm) => arm,
-        Figure::Overhead => Arm::Constrained,
-        Figure::Rtf => Arm::Control,
+fn unit(figure: &Figure) -> Unit {
+    match figure.quantity {
+        Quantity::Time => Unit::Seconds,
+        Quantity::Speed => Unit::Named("tok/s"),
+        Quantity::Share => Unit::Share,
+        Quantity::Number => Unit::Named("(lower is better)"),
     }
 }
 
-fn normal(view: &SeriesView<'_>, figure: Figure) -> Option<f64> {
-    if figure == Figure::Speed(Arm::Constrained) {
-        return Some(normal(view, Figure::Speed(Arm::Control))? * (1.0 - normal(view, Figure::Overhead)?));
+fn normal(view: &SeriesView<'_>, line: Plotted) -> Option<f64> {
+    if line.1 == Arm::Constrained && [Figure::SPEED, Figure::STEP].contains(&line.0) {
+        let (control, kept) = (normal(view, Plotted(line.0, Arm::Control))?, 1.0 - normal(view, Plotted::OVERHEAD)?);
+        return Some(if line.0 == Figure::STEP { control / kept } else { control * kept });
     }
-    view.baselines.iter().find(|(signal, _)| watched(*signal) == figure).map(|(_, baseline)| *baseline)
+    view.baselines.iter().find(|(watched, _)| *watched == line).map(|(_, baseline)| *baseline)
 }
 
-fn marks(view: &SeriesView<'_>, digest: &Digest, signals: &[Signal]) -> Vec<Mark> {
+/// Whether a regression of this signal shows in this figure.
+fn shows(figure: &Figure, signal: Signal) -> bool {
+    let is_pace = [Figure::SPEED, Figure::STEP].contains(&figure);
+    signal.figure() == figure || (is_pace && matches!(signal, Signal::Overhead | Signal::Decode))
+}
+
+fn marks(view: &SeriesView<'_>, digest: &Digest, figure: &Figure) -> Vec<Mark> {
     let of_one_day = digest.series.get(view.series).is_some_and(|found| (found.last.time - found.first).num_days() < 1);
     let form = if of_one_day { "%H:%M:%S" } else { "%-d %b %H:%M" };
-    let onsets = view.onsets.iter().filter(|onset| signals.contains(&onset.signal)).map(|onset| Mark {
+    let onsets = view.onsets.iter().filter(|onset| shows(figure, onset.signal)).map(|onset| Mark {
         name: format!("onset {}", onset.since.format(form)),
         x: epoch_seconds(onset.since),
         until: Some(onset.ended.map_or(f64::INFINITY, epoch_seconds)),

@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 
 use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State, Tone, View};
 use super::{charts, words};
-use crate::model::{Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus};
+use crate::model::{FieldCosts, Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus};
 use crate::report::Digest;
-use crate::report::trend::Figure;
+use crate::report::trend::Plotted;
 
 /// A series is overdue after three of its intervals and this long, which a slow round may take.
 const GRACE_SECONDS: f64 = 300.0;
@@ -170,6 +170,8 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     if status.skipped == Some(Skip::Overlap) {
         notes.push(Note::new(Tone::Idle, skipped(Skip::Overlap)));
     }
+    let fields = status.fields.iter().flat_map(FieldCosts::sentences);
+    notes.extend(fields.map(|sentence| Note::new(Tone::Idle, words::clip(&format!("Extra time: {sentence}.")))));
     // What stands is the detector's to say: the digest may lack the event that began or ended it.
     let ended = charts::onsets(digest, &status.series).filter(|onset| onset.ended.is_some());
     let standing = status.signals.iter().filter(|signal| signal.regressed);
@@ -181,10 +183,10 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     SeriesView {
         series: &status.series,
         state,
-        overhead: last.filter(|_| hindrance(target).is_none()).and_then(|round| Figure::Overhead.of(round)),
+        overhead: last.filter(|_| hindrance(target).is_none()).and_then(|round| Plotted::OVERHEAD.of(round)),
         facts,
         notes,
-        baselines: status.signals.iter().filter_map(|signal| Some((signal.signal, signal.baseline?))).collect(),
+        baselines: status.signals.iter().filter_map(charts::baseline).collect(),
         onsets: standing.chain(ended).collect(),
         evidence: status.last_failure.as_deref(),
     }

@@ -8,7 +8,7 @@ use crate::detect::advice;
 use crate::model::{Cause, EventState, Series, Signal};
 use crate::report::Digest;
 use crate::report::digest::{Episode, SeriesDigest};
-use crate::report::trend::Figure;
+use crate::report::trend::Plotted;
 
 pub fn view(digest: &Digest) -> View<'_> {
     let mut grouped: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -84,7 +84,7 @@ fn finding(Episode { event, since, ended }: &Episode, lost_enforcement: bool) ->
 fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> SeriesView<'a> {
     let onsets: Vec<_> = charts::onsets(digest, series).collect();
     let mean = |figure| found.trend.mean(figure, i64::MAX);
-    let unmeasured = found.last.no_overhead.filter(|_| mean(Figure::Overhead).is_none());
+    let unmeasured = found.last.no_overhead.filter(|_| mean(Plotted::OVERHEAD).is_none());
     let states = onsets.iter().map(|onset| if onset.ended.is_some() { State::Recovered } else { State::Regressed });
     let states =
         states.chain(found.last.failure.as_ref().map(|_| State::Failing)).chain(unmeasured.map(|_| State::Blind));
@@ -101,7 +101,8 @@ fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> Seri
 
     // The detector's baselines are not in the history, so the level before the first onset stands for them.
     let first = onsets.iter().map(|onset| onset.since.timestamp_millis()).min();
-    let before = |&signal| Some((signal, found.trend.mean(charts::watched(signal), first?)?));
-    let baselines = Signal::ALL.iter().filter_map(before).collect();
-    SeriesView { series, state, overhead: mean(Figure::Overhead), facts, notes, baselines, onsets, evidence: None }
+    let before = |line| Some((line, found.trend.mean(line, first?)?));
+    let watched = Signal::ALL.iter().flat_map(|&signal| [true, false].map(|on_step| charts::watched(signal, on_step)));
+    let baselines = watched.filter_map(before).collect();
+    SeriesView { series, state, overhead: mean(Plotted::OVERHEAD), facts, notes, baselines, onsets, evidence: None }
 }

@@ -5,19 +5,20 @@ use maud::{Markup, html};
 
 use super::parts::folded;
 use super::view::Tone;
-use super::{charts, words};
-use crate::model::{Arm, Event, EventState, NoOverhead, Round};
+use super::words;
+use crate::model::{Arm, Event, EventState, Figure, NoOverhead, Round};
 use crate::report::Digest;
-use crate::report::trend::Figure;
+use crate::report::trend::Plotted;
 
 /// Any more are folded away.
 const MOST_EVENTS: usize = 6;
-const COLUMNS: [(&str, Figure); 5] = [
-    ("Control", Figure::Speed(Arm::Control)),
-    ("Constrained", Figure::Speed(Arm::Constrained)),
-    ("Overhead", Figure::Overhead),
-    ("First output", Figure::Ttft(Arm::Control)),
-    ("RTF", Figure::Rtf),
+const COLUMNS: [(&str, Plotted); 6] = [
+    ("Control", Plotted(Figure::SPEED, Arm::Control)),
+    ("Constrained", Plotted(Figure::SPEED, Arm::Constrained)),
+    ("Overhead", Plotted::OVERHEAD),
+    ("Stalls", Plotted(Figure::STALLS, Arm::Control)),
+    ("First output", Plotted(Figure::TTFT, Arm::Control)),
+    ("RTF", Plotted::RTF),
 ];
 
 pub fn events(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
@@ -59,7 +60,7 @@ pub fn rounds(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
 
 /// A column that no round has a figure for is left out.
 fn round_table(rounds: &[&Round], now: Option<DateTime<Utc>>) -> Markup {
-    let measured = |(_, figure): &(&str, Figure)| rounds.iter().any(|round| figure.of(round).is_some());
+    let measured = |(_, figure): &(&str, Plotted)| rounds.iter().any(|round| figure.of(round).is_some());
     let columns: Vec<_> = COLUMNS.into_iter().filter(measured).collect();
     html! {
         table.stack.rounds {
@@ -70,7 +71,7 @@ fn round_table(rounds: &[&Round], now: Option<DateTime<Utc>>) -> Markup {
                         td.time { (words::clock(round.time, now)) }
                         td.what { (round.series) }
                         @for &(name, figure) in &columns {
-                            td.num data-label=(name) { @if let Some(value) = figure.of(round) { (charts::show(figure, value)) } }
+                            td.num data-label=(name) { @if let Some(value) = figure.of(round) { (figure.show(value)) } }
                         }
                         (result(round))
                     }

@@ -42,6 +42,7 @@ impl Fleet {
             last_round = Some(round);
         }
         let series = SeriesStatus {
+            fields: None,
             signals: self.detector.status(&series),
             series,
             interval: Some(Seconds(60.0)),

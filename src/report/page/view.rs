@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::words;
 use crate::model::{Cause, Evidence, ReplicaName, Series, Signal, TargetName};
+use crate::report::trend::Plotted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {
@@ -132,7 +133,7 @@ pub struct SeriesView<'a> {
     pub overhead: Option<f64>,
     pub facts: Vec<String>,
     pub notes: Vec<Note>,
-    pub baselines: Vec<(Signal, f64)>,
+    pub baselines: Vec<(Plotted, f64)>,
     pub onsets: Vec<Onset>,
     pub evidence: Option<&'a Evidence>,
 }

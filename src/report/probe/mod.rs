@@ -5,10 +5,11 @@ mod text;
 use serde::Serialize;
 
 use crate::model::{
-    ArmSummary, Conformance, NoOverhead, Purpose, ReplicaName, Round, Sample, Series, Target, TargetName,
+    ArmSummary, Conformance, FieldCosts, NoOverhead, Purpose, ReplicaName, Round, Sample, Series, Target, TargetName,
     TokensPerSecond,
 };
 use crate::stats::{Interval, mean};
+use crate::step::{self, HISTORY_REPLIES, Profile, Replies};
 
 #[derive(Default)]
 pub struct ProbeReport {
@@ -34,8 +35,11 @@ pub struct ProbedServer {
 pub struct ProbedWorkload {
     series: Series,
     pub unsupported: Option<String>,
-    pub rounds: Vec<Round>,
+    rounds: Vec<Round>,
     pub samples: Vec<Sample>,
+    /// Of the first rounds, whose step times are estimated again as later ones come.
+    first_replies: Vec<Replies>,
+    fields: Option<FieldCosts>,
 }
 
 /// Means over a workload's rounds.
@@ -50,10 +54,12 @@ struct Summary<'a> {
     overhead_ratio: Option<f64>,
     overhead_interval: Option<Interval>,
     overhead_seconds_per_token: Option<f64>,
+    fields: Option<&'a FieldCosts>,
     no_overhead: Option<NoOverhead>,
     enforced: Option<bool>,
     compile_seconds: Option<f64>,
     interference_ratio: Option<f64>,
+    interference_interval: Option<Interval>,
     token_expansion_ratio: Option<f64>,
     rtf: Option<f64>,
     underrun_seconds: Option<f64>,
@@ -65,6 +71,8 @@ struct Summary<'a> {
 struct Speeds {
     ttft_seconds: Option<f64>,
     tokens_per_second: Option<f64>,
+    step_seconds: Option<f64>,
+    stall_ratio: Option<f64>,
     slowing_ratio: Option<f64>,
     longest_stall_seconds: Option<f64>,
 }
@@ -137,7 +145,21 @@ impl ProbedServer {
 
 impl ProbedWorkload {
     pub fn new(series: Series, unsupported: Option<String>) -> Self {
-        Self { series, unsupported, rounds: Vec::new(), samples: Vec::new() }
+        Self { series, unsupported, rounds: Vec::new(), samples: Vec::new(), first_replies: Vec::new(), fields: None }
+    }
+
+    pub fn add(&mut self, round: Round, samples: Vec<Sample>, replies: Replies, profile: Option<Profile>) {
+        self.rounds.push(round);
+        self.samples.extend(samples);
+        if let Some(profile) = profile {
+            self.fields = profile.costs();
+        }
+        if self.first_replies.len() < HISTORY_REPLIES {
+            self.first_replies.push(replies);
+            for (index, round) in self.rounds.iter_mut().enumerate() {
+                step::fill(round, step::in_hindsight(&self.first_replies, index).unwrap_or_default());
+            }
+        }
     }
 
     fn measured(&self) -> impl Iterator<Item = &Sample> {
@@ -146,7 +168,13 @@ impl ProbedWorkload {
 
     fn summary(&self) -> Summary<'_> {
         let over = |figure: fn(&Round) -> Option<f64>| mean(self.rounds.iter().filter_map(figure));
-        let overheads: Vec<f64> = self.rounds.iter().filter_map(|round| Some(round.overhead?.ratio)).collect();
+        // A round whose stalls hid every step has only means, which would drown what the others show.
+        let has_steps = |round: &&Round| round.arms().all(|(_, arm)| arm.step.is_some());
+        let means_serve = 2 * self.rounds.iter().filter(has_steps).count() < self.rounds.len();
+        let paired =
+            || self.rounds.iter().filter(|round| means_serve || has_steps(round)).filter_map(|round| round.overhead);
+        let overheads: Vec<f64> = paired().map(|overhead| overhead.ratio).collect();
+        let interferences: Vec<f64> = self.rounds.iter().filter_map(|round| round.costs.interference_ratio).collect();
         Summary {
             series: &self.series,
             unsupported: self.unsupported.as_deref(),
@@ -155,7 +183,8 @@ impl ProbedWorkload {
             constrained: Speeds::of(self.rounds.iter().filter_map(|round| round.constrained.as_ref())),
             overhead_ratio: mean(overheads.iter().copied()),
             overhead_interval: Interval::of_mean(&overheads),
-            overhead_seconds_per_token: over(|round| Some(round.overhead?.per_token.0)),
+            overhead_seconds_per_token: mean(paired().map(|overhead| overhead.per_token.0)),
+            fields: self.fields.as_ref(),
             no_overhead: self
                 .rounds
                 .iter()
@@ -164,7 +193,8 @@ impl ProbedWorkload {
                 .filter(|_| overheads.is_empty()),
             enforced: self.rounds.iter().filter_map(|round| round.enforced).min(),
             compile_seconds: over(|round| Some(round.costs.compile?.0)),
-            interference_ratio: over(|round| round.costs.interference_ratio),
+            interference_ratio: mean(interferences.iter().copied()),
+            interference_interval: Interval::of_mean(&interferences),
             token_expansion_ratio: over(|round| round.costs.token_expansion_ratio),
             rtf: over(|round| round.speech?.rtf),
             underrun_seconds: over(|round| Some(round.speech?.underrun?.0)),
@@ -180,6 +210,8 @@ impl Speeds {
         Self {
             ttft_seconds: mean(all(|arm| Some(arm.ttft?.0))),
             tokens_per_second: mean(all(|arm| arm.tokens_per_second.map(|TokensPerSecond(speed)| speed))),
+            step_seconds: mean(all(|arm| Some(arm.step?.0))),
+            stall_ratio: mean(all(|arm| arm.stall_ratio)),
             slowing_ratio: mean(all(|arm| arm.slowing_ratio)),
             longest_stall_seconds: all(|arm| Some(arm.longest_stall?.0)).reduce(f64::max),
         }

@@ -1,7 +1,7 @@
 //! `probe`'s result for a terminal.
 
 use super::{ProbeReport, ProbedServer, ProbedWorkload, Speeds, Summary};
-use crate::model::{Arm, Conformance, Kind, NoOverhead, Sample, Seconds};
+use crate::model::{Arm, Conformance, FieldCosts, Kind, NoOverhead, Sample, Seconds};
 use crate::report::{figure, percent, table};
 use crate::stats::Interval;
 
@@ -25,21 +25,16 @@ impl ProbedServer {
                 .filter(move |workload| !workload.rounds.is_empty() && (workload.series.kind == Kind::Tts) == speech)
         };
         if ran(false).next().is_some() {
-            let header = [
-                "workload",
-                "conformance",
-                "free\nTTFT",
-                "constrained\nTTFT",
-                "free\ntok/s",
-                "constrained\ntok/s",
-                "overhead",
-                "95% interval",
-            ];
+            let header =
+                ["workload", "conformance", "free\nTTFT", "constrained\nTTFT", "free\ntok/s", "constrained\ntok/s"];
             parts.push(table(&header, 2, ran(false).map(ProbedWorkload::speed_row)));
+            let header =
+                ["workload", "time lost\nto stalls", "free\nstep", "constrained\nstep", "overhead", "95% interval"];
+            parts.push(table(&header, 1, ran(false).map(ProbedWorkload::step_row)));
             let header = [
                 "workload",
                 "enforced",
-                "added\na token",
+                "extra time\nper token",
                 "compile\ntime",
                 "inter-\nference",
                 "token\nexpansion",
@@ -51,6 +46,8 @@ impl ProbedServer {
                 .map(ProbedWorkload::cost_row)
                 .collect();
             parts.extend((!constrained.is_empty()).then(|| table(&header, 2, constrained)));
+            let fields: Vec<String> = ran(false).flat_map(ProbedWorkload::field_lines).collect();
+            parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
         }
         if ran(true).next().is_some() {
             let header = ["workload", "conformance", "first audio", "RTF", "underrun", "silence", "audio a character"];
@@ -90,20 +87,33 @@ impl ProbedWorkload {
     }
 
     fn speed_row(&self) -> Vec<String> {
-        let Summary { control, constrained, overhead_ratio, overhead_interval, .. } = self.summary();
+        let Summary { control, constrained, .. } = self.summary();
         let speed = |speeds: &Speeds| figure(speeds.tokens_per_second.map(|speed| format!("{speed:.1}")));
-        let interval = overhead_interval.map(|Interval { low, high }| format!("{} to {}", percent(low), percent(high)));
-        let (name, overhead) = (self.series.workload.to_string(), figure(overhead_ratio.map(percent)));
         vec![
-            name,
+            self.series.workload.to_string(),
             self.conformance(),
             time(control.ttft_seconds),
             time(constrained.ttft_seconds),
             speed(&control),
             speed(&constrained),
-            overhead,
-            figure(interval),
         ]
+    }
+
+    fn step_row(&self) -> Vec<String> {
+        let Summary { control, constrained, overhead_ratio, overhead_interval, .. } = self.summary();
+        vec![
+            self.series.workload.to_string(),
+            figure(control.stall_ratio.map(percent)),
+            time(control.step_seconds),
+            time(constrained.step_seconds),
+            figure(overhead_ratio.map(percent)),
+            figure(overhead_interval.map(interval)),
+        ]
+    }
+
+    fn field_lines(&self) -> impl Iterator<Item = String> {
+        let sentences = self.fields.iter().flat_map(FieldCosts::sentences);
+        sentences.map(|sentence| format!("  {}: {sentence}.", self.series.workload))
     }
 
     fn cost_row(&self) -> Vec<String> {
@@ -114,7 +124,10 @@ impl ProbedWorkload {
             figure(summary.enforced.map(|enforced| if enforced { "yes" } else { "NO" })),
             time(summary.overhead_seconds_per_token),
             time(summary.compile_seconds),
-            figure(summary.interference_ratio.map(percent)),
+            figure(summary.interference_ratio.map(|ratio| match summary.interference_interval {
+                Some(within) => format!("{} ({})", percent(ratio), interval(within)),
+                None => percent(ratio),
+            })),
             times(summary.token_expansion_ratio),
             times(summary.constrained.slowing_ratio),
             time(summary.constrained.longest_stall_seconds),
@@ -153,6 +166,10 @@ impl ProbedWorkload {
         };
         Some(format!("{}: {words}", self.series.workload))
     }
+}
+
+fn interval(Interval { low, high }: Interval) -> String {
+    format!("{} to {}", percent(low), percent(high))
 }
 
 fn time(seconds: Option<f64>) -> String {

@@ -61,7 +61,7 @@ impl Rule {
     }
 
     /// The same rule and limit always give the same answer. It is within the limit if any attempt was.
-    fn answer(&self, max_tokens: usize) -> Result<String, String> {
+    pub fn answer(&self, max_tokens: usize) -> Result<String, String> {
         let from_grammar = |grammar: Grammar| best(max_tokens, |size| grammar.write(size, &mut Dice::new(size)));
         match self {
             Self::Schema(text) | Self::Regex(text) | Self::Grammar(text) if text.len() > RULE_LIMIT_BYTES => {
@@ -116,7 +116,7 @@ pub fn split(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn tokens(text: &str) -> Tokens {
+pub fn tokens(text: &str) -> Tokens {
     let escaped = |token| {
         let quoted = Value::from(token).to_string();
         quoted[1..quoted.len() - 1].into()

@@ -1,4 +1,4 @@
-//! Small estimates that one bad round cannot move.
+//! Small estimates that one bad value cannot move.
 
 pub fn clip(value: f64, limit: f64) -> f64 {
     value.max(-limit).min(limit)
@@ -12,6 +12,12 @@ pub fn combined(a: f64, b: f64) -> f64 {
 pub fn median(values: &mut [f64]) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);
     Some(values.get(values.len().checked_sub(1)? / 2)?.midpoint(*values.get(values.len() / 2)?))
+}
+
+/// The value that has this share of the others below it. It is always one of the values.
+pub fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    let rank = (values.len().checked_sub(1)? as f64 * share.clamp(0.0, 1.0)).round() as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
 /// The standard deviation, from the median distance to the median.

@@ -1,0 +1,37 @@
+"""The time of a token, split into the engine's step and the stalls that other requests cause."""
+
+from collections.abc import Callable
+
+from .board import Band
+from .panels import CONSTRAINED, CONTROL, SECONDS, SHARE, Query, colour, lines
+from .queries import average, mean
+
+ARMS = {"control": CONTROL, "constrained": CONSTRAINED}
+NO_STEPS = "Replies come in too few pieces"
+
+
+def step_and_stalls(matchers: str) -> Band:
+    def by_arm(expr: Callable[..., str], name: str) -> list[Query]:
+        return [Query(arm, expr("", name, matchers, f'arm="{arm}"'), colour(tint)) for arm, tint in ARMS.items()]
+
+    tpot = lines(
+        "Mean TPOT",
+        "A token's time as a reader feels it: the step time and the stalls together.",
+        SECONDS,
+        *by_arm(average, "tpot_seconds"),
+    )
+    step = lines(
+        "Step time",
+        "A token's time without stalls. Regressions are judged on it; it also grows a little with the batch.",
+        SECONDS,
+        *by_arm(mean, "step_seconds"),
+        empty=NO_STEPS,
+    )
+    stalls = lines(
+        "Time lost to stalls",
+        "The share of the decode time spent waiting for other requests' prefills. A rise here alone is load.",
+        SHARE,
+        *by_arm(mean, "stall_ratio"),
+        empty=NO_STEPS,
+    )
+    return (7, tpot, step, stalls)

@@ -1,0 +1,55 @@
+//! Gives a round's replies to the estimator of step times, off the thread that times streams.
+
+use super::Rounds;
+use super::summary::{is_timed, pace};
+use crate::model::{Arm, Ask, Kind, Purpose, Round, Sample, Variation};
+use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
+
+impl Rounds {
+    /// Adds the step times to a round that has been summed up.
+    pub(super) async fn time_steps(
+        &mut self,
+        round: &mut Round,
+        samples: &[Sample],
+        ask: &Ask,
+    ) -> (Replies, Option<Profile>) {
+        let measured: Vec<&Sample> = samples.iter().filter(|sample| sample.purpose == Purpose::Measure).collect();
+        let is_usable =
+            |sample: &&&Sample| is_timed(sample, round) && (round.series.kind == Kind::Text || pace(sample).is_some());
+        let turn = |turn: &[&Sample]| {
+            turn.iter().filter(is_usable).take(MOST_REPLIES_A_TURN).map(|&sample| sample.clone()).collect()
+        };
+        let turns: Vec<Vec<Sample>> = measured.chunks(self.method.concurrency as usize).map(turn).collect();
+        if turns.iter().flatten().all(|sample| sample.chunks.is_empty()) {
+            return Default::default();
+        }
+        let (mut steps, mut timed, ask, digest) = (self.steps.clone(), round.clone(), ask.clone(), self.digest(ask));
+        let work = tokio::task::spawn_blocking(move || {
+            let replies = step::replies(&turns, timed.series.kind, digest);
+            step::fill(&mut timed, steps.estimate(&replies));
+            let profile = timed.overhead.and_then(|_| steps.profile(&replies, ask.constraint()));
+            (steps, timed, replies, profile)
+        });
+        // It fails only while the runtime shuts down.
+        let Ok((steps, timed, replies, profile)) = work.await else { return Default::default() };
+        (self.steps, *round) = (steps, timed);
+        (replies, profile)
+    }
+
+    /// 1 − the speed of free text beside constrained requests / its speed beside free text. `beside` is by [`Arm`].
+    pub(super) fn interference_between(&mut self, beside: &[Sample; 2], ask: &Ask) -> Option<f64> {
+        let reply = |sample| Reply::new(sample, self.series.kind, self.digest(ask));
+        let replies = beside.each_ref().map(|sample| vec![Vec::from_iter(reply(sample))]);
+        let steps = self.interference_steps.estimate(&replies);
+        // The neighbours' masks stall the free request too, so where nothing else does, all of its time counts.
+        let steps = steps[0].zip(steps[1]).filter(|(free, _)| !(self.steps.is_quiet() && free.is_quiet()));
+        let means = pace(&beside[Arm::Control as usize]).zip(pace(&beside[Arm::Constrained as usize]))?;
+        let (free, masked) = steps.map_or(means, |(free, masked)| (free.time.0, masked.time.0));
+        Some(1.0 - free / masked)
+    }
+
+    /// Tells apart the constraints of a traffic file, whose places do not compare.
+    fn digest(&self, ask: &Ask) -> u64 {
+        if matches!(self.workload.variation, Variation::Traffic(_)) { step::digest(ask.constraint()) } else { 0 }
+    }
+}

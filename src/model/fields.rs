@@ -1,0 +1,66 @@
+//! Where in an answer a constraint's extra time goes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Seconds;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldCosts {
+    /// The time is what a standing regression added, not the whole overhead.
+    pub of_regression: bool,
+    /// Of one answer.
+    #[serde(rename = "seconds")]
+    pub total: Seconds,
+    /// The places that stand out, the costliest first. With none, the time is spread evenly.
+    pub places: Vec<FieldCost>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldCost {
+    /// Such as `$.items[*].name`. `None` in an answer that is not JSON.
+    pub path: Option<String>,
+    /// What the schema asks of the field, such as `maxLength 20`.
+    pub keywords: Option<String>,
+    /// The first and last token, from 1, where the place is not a whole field.
+    pub tokens: Option<[u32; 2]>,
+    /// What an answer that is not JSON has there.
+    pub excerpt: Option<String>,
+    /// In one answer.
+    #[serde(rename = "seconds")]
+    pub time: Seconds,
+    /// Of the total.
+    pub share: f64,
+}
+
+impl FieldCosts {
+    /// One for each place, or one that says that none stands out.
+    pub fn sentences(&self) -> Vec<String> {
+        let (whole, more) = if self.of_regression { ("slowdown", " more") } else { ("overhead", "") };
+        if self.places.is_empty() {
+            return vec![format!("the {whole} of {} an answer is spread evenly over the answer", self.total)];
+        }
+        let sentence = |cost: &FieldCost| {
+            format!("{cost} takes {}{more} an answer, {:.0}% of the {whole}", cost.time, 100.0 * cost.share)
+        };
+        self.places.iter().map(sentence).collect()
+    }
+}
+
+/// Such as `$.email (maxLength 20)`.
+impl fmt::Display for FieldCost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, &self.excerpt) {
+            (Some(path), _) => f.write_str(path)?,
+            // Quoted, so that no answer can steer the terminal.
+            (None, excerpt) => write!(f, "{:?}", excerpt.as_deref().unwrap_or_default())?,
+        }
+        let tokens = self.tokens.map(|[first, last]| match first == last {
+            true => format!("token {first}"),
+            false => format!("tokens {first} to {last}"),
+        });
+        let details: Vec<&str> = self.keywords.iter().chain(&tokens).map(String::as_str).collect();
+        if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(", ")) }
+    }
+}

@@ -1,0 +1,198 @@
+//! Every figure of a round, declared once. The metrics, the store's columns, CSV and the charts all follow this table.
+
+use super::{Arm, ArmSummary, Load, Overhead, Round, Seconds, TokensPerSecond};
+
+pub struct Figure {
+    /// Its column in the store and in CSV. An arm's has `control_` or `constrained_` before it.
+    pub column: &'static str,
+    /// The name and the help of its gauge.
+    pub metric: Option<(&'static str, &'static str)>,
+    /// The title of its chart.
+    pub chart: Option<&'static str>,
+    pub quantity: Quantity,
+    pub range: Range,
+    pub scope: Scope,
+}
+
+/// Where a figure is kept, and so which labels it has.
+pub enum Scope {
+    Arm(Field<ArmSummary>),
+    Round(Field<Round>),
+    /// Of the replica.
+    Load(Field<Load>),
+}
+
+pub struct Field<Of> {
+    pub get: fn(&Of) -> Option<f64>,
+    set: fn(&mut Of, f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quantity {
+    Time,
+    /// Tokens a second.
+    Speed,
+    /// 1 is the whole.
+    Share,
+    Number,
+}
+
+impl Quantity {
+    /// A value with its unit. `percent` writes a share, since a table has more digits than a sentence.
+    pub fn show(self, value: f64, percent: fn(f64) -> String) -> String {
+        match self {
+            Self::Time => Seconds(value).to_string(),
+            Self::Speed => TokensPerSecond(value).to_string(),
+            Self::Share => percent(value),
+            Self::Number => format!("{value:.3}"),
+        }
+    }
+}
+
+/// The values that a file of rounds may give.
+#[derive(Clone, Copy)]
+pub enum Range {
+    Any,
+    NotNegative,
+    Positive,
+}
+
+impl Figure {
+    /// `arm` matters only to a figure of an arm.
+    pub fn of(&self, round: &Round, arm: Arm) -> Option<f64> {
+        match &self.scope {
+            Scope::Arm(field) => (field.get)(round.arm(arm)?),
+            Scope::Round(field) => (field.get)(round),
+            Scope::Load(field) => (field.get)(&round.load),
+        }
+    }
+
+    pub fn set(&self, round: &mut Round, arm: Arm, value: f64) {
+        match &self.scope {
+            Scope::Arm(field) => (field.set)(round.arm_mut(arm), value),
+            Scope::Round(field) => (field.set)(round, value),
+            Scope::Load(field) => (field.set)(&mut round.load, value),
+        }
+    }
+
+    pub fn is_of_each_arm(&self) -> bool {
+        matches!(self.scope, Scope::Arm(_))
+    }
+
+    /// Checks a value from a file. The error follows the value in a sentence.
+    pub fn check(&self, value: f64) -> Result<f64, &'static str> {
+        match (self.range, self.quantity) {
+            _ if !value.is_finite() || value.abs() > 1e15 => Err("is too large to be a measurement"),
+            (Range::NotNegative, _) if value < 0.0 => Err("is negative; leave out what was not measured"),
+            (Range::Positive, Quantity::Speed) if value < 1e-9 => {
+                Err("is not a speed above zero; leave out what was not measured")
+            }
+            (Range::Positive, _) if value < 1e-9 => Err("is not above zero; leave out what was not measured"),
+            _ => Ok(value),
+        }
+    }
+}
+
+impl PartialEq for Figure {
+    fn eq(&self, other: &Self) -> bool {
+        self.column == other.column
+    }
+}
+
+/// An optional number at a path, which may lie in an optional `part` and may have a `unit`.
+macro_rules! field {
+    ($part:ident ? $field:ident $(, $unit:ident)?) => {
+        Field {
+            get: |of| of.$part.as_ref()?.$field $(.map(|$unit(value)| value))?,
+            set: |of, value| of.$part.get_or_insert_default().$field = Some(value) $(.map($unit))?,
+        }
+    };
+    ($($path:ident).+ $(, $unit:ident)?) => {
+        Field {
+            get: |of| of.$($path).+ $(.map(|$unit(value)| value))?,
+            set: |of, value| of.$($path).+ = Some(value) $(.map($unit))?,
+        }
+    };
+}
+
+macro_rules! figures {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident: $column:literal, $quantity:ident, $range:ident, $scope:ident($field:expr)
+        $(, metric($metric:literal, $help:literal))? $(, chart($title:literal))?;
+    )+) => {
+        impl Figure {
+            $($(#[$doc])* pub const $name: &Self = &Self {
+                column: $column,
+                metric: figures!(@option $(($metric, $help))?),
+                chart: figures!(@option $($title)?),
+                quantity: Quantity::$quantity,
+                range: Range::$range,
+                scope: Scope::$scope($field),
+            };)+
+            /// In the order of their charts.
+            pub const ALL: &[&Self] = &[$(Self::$name),+];
+        }
+    };
+    (@option) => { None };
+    (@option $value:expr) => { Some($value) };
+}
+
+figures! {
+    STEP: "step_seconds", Time, Positive, Arm(field!(step, Seconds)),
+        metric("step_seconds", "A token's time in the last round, without the stalls that other requests caused."),
+        chart("Step time");
+    OVERHEAD: "overhead_ratio", Share, Any,
+        Round(Field { get: |round| Some(round.overhead?.ratio), set: |round, ratio| overhead(round).ratio = ratio }),
+        metric("overhead_ratio", "1 - constrained / control speed in the last round, without stalls."),
+        chart("Overhead");
+    SPEED: "tokens_per_second", Speed, Positive, Arm(field!(tokens_per_second, TokensPerSecond)),
+        metric("decode_tokens_per_second", "Decode speed of one stream in the last round, stalls included."),
+        chart("Speed");
+    RTF: "rtf", Number, NotNegative, Round(field!(speech ? rtf)), chart("Real-time factor");
+    TTFT: "ttft_seconds", Time, NotNegative, Arm(field!(ttft, Seconds)), chart("TTFT");
+    STALLS: "stall_ratio", Share, NotNegative, Arm(field!(stall_ratio)),
+        metric("stall_ratio", "The share of the last round's decode time that other requests' stalls took."),
+        chart("Time lost to stalls");
+    STEP_ERROR: "step_error_ratio", Share, NotNegative, Arm(field!(step_error_ratio));
+    OVERHEAD_TIME: "overhead_seconds_per_token", Time, Any,
+        Round(Field {
+            get: |round| Some(round.overhead?.per_token.0),
+            set: |round, seconds| overhead(round).per_token = Seconds(seconds),
+        }),
+        metric("overhead_seconds_per_token", "Constrained - control time a token in the last round, without stalls.");
+    GOODPUT: "goodput_requests_per_second", Number, Any, Arm(field!(goodput_requests_per_second)),
+        metric("goodput_requests_per_second", "Good requests over the arm's running time in the last round.");
+    SLOWING: "slowing_ratio", Number, Any, Arm(field!(slowing_ratio)),
+        metric("slowing_ratio", "Time a token in the last third of an answer over that in the first.");
+    LONGEST_STALL: "longest_stall_seconds", Time, Any, Arm(field!(longest_stall, Seconds)),
+        metric("longest_stall_seconds", "The longest gap between chunks in the last round.");
+    COMPILE: "compile_seconds", Time, Any, Round(field!(costs.compile, Seconds)),
+        metric("compile_seconds", "TTFT with an unseen constraint less that with the same one again.");
+    INTERFERENCE: "interference_ratio", Share, Any, Round(field!(costs.interference_ratio)),
+        metric("interference_ratio", "Speed that free text loses beside constrained requests.");
+    TOKEN_EXPANSION: "token_expansion_ratio", Number, Any, Round(field!(costs.token_expansion_ratio)),
+        metric("token_expansion_ratio", "Tokens of a JSON answer over those of its content in plain words.");
+    UNDERRUN: "underrun_seconds", Time, Any, Round(field!(speech ? underrun, Seconds));
+    SILENCE: "silence_ratio", Share, Any, Round(field!(speech ? silence_ratio)),
+        metric("audio_silence_ratio", "The share of the last round's audio that was silent.");
+    AUDIO_LENGTH: "audio_seconds_per_character", Time, Any, Round(field!(speech ? audio_per_character, Seconds)),
+        metric("audio_seconds_per_character", "Audio over the length of its text; it rises when a model repeats itself.");
+    PROBER_LAG: "prober_lag_seconds", Time, Any, Round(field!(prober_lag, Seconds)),
+        metric("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.");
+    RUNNING: "running_requests", Number, NotNegative, Load(field!(running_requests)),
+        metric("server_running_requests", "Requests that the server is running, the probes aside.");
+    WAITING: "waiting_requests", Number, Any, Load(field!(waiting_requests)),
+        metric("server_waiting_requests", "Requests in the server's queue.");
+    KV_CACHE: "kv_cache_ratio", Share, Any, Load(field!(kv_cache_ratio)),
+        metric("server_kv_cache_ratio", "The share of the server's KV cache in use.");
+    CPU: "cpu_cores", Number, Any, Load(field!(cpu_cores)),
+        metric("server_cpu_cores", "CPU seconds a second of the server's process.");
+    GPU: "gpu_ratio", Share, Any, Load(field!(gpu_ratio)),
+        metric("server_gpu_ratio", "Mean SM activity of the server's GPUs.");
+}
+
+/// A row gives its two parts one at a time; the other is NaN meanwhile.
+fn overhead(round: &mut Round) -> &mut Overhead {
+    round.overhead.get_or_insert(Overhead { ratio: f64::NAN, per_token: Seconds(f64::NAN) })
+}

@@ -1,0 +1,178 @@
+//! One simulated replica with the default probe, and the traffic of its days, weekends and surges.
+
+use std::f64::consts::TAU;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+
+use crate::detect::Detector;
+use crate::measure::RehearsedRounds;
+use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Series};
+use crate::schedule::{Pacer, Turns, Urgency};
+use crate::simulator::{Rehearsal, Settings};
+use crate::workload::default_text;
+
+pub const HOUR: f64 = 3600.0;
+pub const DAY: f64 = 24.0 * HOUR;
+/// Of the engine's speed, unseen by its metrics, and the seconds that it takes to fade.
+const DRIFT: (f64, f64) = (0.005, HOUR);
+
+#[derive(Clone, Copy)]
+pub struct Server {
+    /// Other users' requests a second, over a weekday.
+    pub arrivals: f64,
+    pub load_known: bool,
+}
+
+impl Server {
+    pub const BUSY: Self = Self { arrivals: 3.0, load_known: true };
+    pub const GATEWAY: Self = Self { load_known: false, ..Self::BUSY };
+    pub const QUIET: Self = Self { arrivals: 0.0, ..Self::BUSY };
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Page {
+    pub seconds: f64,
+    pub cause: Cause,
+    pub summary: String,
+}
+
+pub struct Replica {
+    /// Before the day's traffic and the drift are applied.
+    pub settings: Settings,
+    pub in_flight: f64,
+    pub output_tokens: f64,
+    pub said: Vec<String>,
+    server: Server,
+    engine: Rehearsal,
+    detector: Detector,
+    pacer: Pacer,
+    series: Vec<(RehearsedRounds, Turns)>,
+    origin: Instant,
+    /// How far it has been run.
+    until: f64,
+    random: SmallRng,
+    /// The time of day at the start, in seconds.
+    phase: f64,
+    drift: f64,
+    /// The start and the end of the next surge.
+    surge: (f64, f64),
+}
+
+fn start() -> DateTime<Utc> {
+    DateTime::from_timestamp(1_800_000_000, 0).unwrap()
+}
+
+impl Replica {
+    /// A large model that makes about 47 tokens a second, and whose constraints cost 11%.
+    pub fn new(server: Server, seed: u64) -> Self {
+        let settings = Settings {
+            ttft_ms: 30.0,
+            itl_ms: 14.0,
+            overhead: 0.03,
+            mask_ms: 1.5,
+            batch_slowdown: 0.003,
+            context_slowdown: 1.25,
+            bursts: 0.25,
+            jitter: 0.02,
+            noise: 0.003,
+            seed,
+            ..Settings::default()
+        };
+        let rounds = default_text().into_iter().map(|workload| {
+            let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
+            let series = Series { target, replica, probe, workload: workload.name.clone(), kind: workload.ask.kind() };
+            (RehearsedRounds::new(series, &workload.ask, 2).unwrap(), Turns::default())
+        });
+        let (origin, mut random) = (Instant::now(), SmallRng::seed_from_u64(seed ^ 0xdecade));
+        Self {
+            engine: Rehearsal::new(settings.clone()),
+            settings,
+            in_flight: 0.0,
+            output_tokens: 0.0,
+            said: Vec::new(),
+            server,
+            detector: Detector::new(DetectorOptions::default()),
+            pacer: Pacer::new(origin, 0.0),
+            series: rounds.collect(),
+            origin,
+            until: 0.0,
+            phase: random.random_range(0.0..DAY),
+            random,
+            drift: 0.0,
+            surge: (0.0, 0.0),
+        }
+    }
+
+    /// Of `json-flat`.
+    pub fn fields(&self) -> Option<FieldCosts> {
+        self.detector.fields(&self.series[0].0.series)
+    }
+
+    pub fn accept(&mut self) {
+        let now = start() + TimeDelta::seconds(self.engine.now as i64);
+        self.series.iter().for_each(|(rounds, _)| drop(self.detector.accept(&rounds.series, now)));
+    }
+
+    pub fn run(&mut self, seconds: f64) -> Vec<Page> {
+        self.until += seconds;
+        let mut pages = Vec::new();
+        loop {
+            let turn = |(index, (rounds, turns)): (usize, &(RehearsedRounds, Turns))| {
+                let urgency = if self.detector.wants_round(&rounds.series) { Urgency::Quick } else { Urgency::Rest };
+                (self.pacer.due(*turns, urgency), turns.last, index, urgency)
+            };
+            let (due, _, index, urgency) = self.series.iter().enumerate().map(turn).min_by_key(|t| (t.0, t.1)).unwrap();
+            let due = (due - self.origin).as_secs_f64();
+            if due >= self.until {
+                return pages;
+            }
+            self.move_to(due);
+            pages.extend(self.round(index, urgency));
+        }
+    }
+
+    /// Traffic swings by half over a day, and is 40% at weekends. About once a day it doubles for up to an hour.
+    fn move_to(&mut self, now: f64) {
+        let kept = (-(now - self.engine.now) / DRIFT.1).exp();
+        self.drift =
+            kept * self.drift + DRIFT.0 * (1.0 - kept * kept).sqrt() * self.random.sample::<f64, _>(StandardNormal);
+        if now > self.surge.1 {
+            let start = now + self.random.random_range(0.0..2.0 * DAY);
+            self.surge = (start, start + self.random.random_range(0.2 * HOUR..HOUR));
+        }
+        let day = (self.phase + now) / DAY;
+        let weekend = if day % 7.0 >= 5.0 { 0.4 } else { 1.0 };
+        let surge = if now >= self.surge.0 { 2.0 } else { 1.0 };
+        let arrivals = self.server.arrivals * (1.0 - 0.5 * (TAU * day).cos()) * weekend * surge;
+        self.engine.settings =
+            Settings { arrivals, itl_ms: self.settings.itl_ms * self.drift.exp(), ..self.settings.clone() };
+        self.engine.now = now;
+    }
+
+    fn round(&mut self, index: usize, urgency: Urgency) -> Vec<Page> {
+        let ((rounds, turns), began) = (&mut self.series[index], self.engine.now);
+        let (mut round, profile) = rounds.next(&mut self.engine, start());
+        // The warm-up takes about as long as a first token.
+        self.engine.now += round.control.ttft.unwrap().0;
+        let (length, now) = (self.engine.now - began, self.origin + Duration::from_secs_f64(self.engine.now));
+        self.pacer.rest_after(Duration::from_secs_f64(length), urgency, now);
+        turns.last = Some(now);
+        self.in_flight += length;
+        self.output_tokens += rounds.output_tokens() as f64;
+        if !self.server.load_known {
+            round.load = Load::default();
+        }
+        let (events, series) = (self.detector.observe(&round), &round.series);
+        self.detector.observe_profile(series, profile.as_ref());
+        self.said.extend(events.iter().map(|event| event.message.clone()));
+        let opened = events.iter().filter(|event| event.state == EventState::Finding);
+        let finding =
+            |cause| self.detector.findings(&series.target, &series.replica).into_iter().find(|f| f.cause == cause);
+        let paging = opened.filter_map(|event| finding(event.cause?)).filter(|finding| finding.pages);
+        paging.map(|found| Page { seconds: self.engine.now, cause: found.cause, summary: found.summary }).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! One arm's step time in one round, and how sure it is.
+
+use super::Turn;
+use super::history::History;
+use super::reply::Reply;
+use super::tuning::{
+    ERROR_SMOOTHING, FEWEST_UNDISTURBED, LEVEL_VARIANCE_SHARE, MOST_REPLIES_A_TURN, STALLED_REPLY, TWIN_VARIANCE_SHARE,
+    UNCONFIRMED_VARIANCE_SHARE,
+};
+use super::undisturbed::{Level, Undisturbed, undisturbed};
+use crate::model::Seconds;
+use crate::stats::mean;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// A token's time without the stalls.
+    pub time: Seconds,
+    /// The standard error of `time`, as a share of it.
+    pub error_ratio: f64,
+    /// The share of the decode time that the stalls took.
+    pub stall_ratio: f64,
+}
+
+impl Step {
+    /// Whether the arm hardly met a stall.
+    pub fn is_quiet(self) -> bool {
+        self.stall_ratio <= STALLED_REPLY
+    }
+
+    /// In seconds.
+    pub(super) fn error(self) -> f64 {
+        self.time.0 * self.error_ratio
+    }
+
+    /// For an arm whose pauses are its own, and so belong to its time.
+    pub(super) fn with_stalls(turns: &[Turn]) -> Option<Self> {
+        let paces: Vec<f64> = turns.iter().filter_map(|turn| mean(turn.iter().map(|reply| reply.pace.0))).collect();
+        let time = mean(paces.iter().copied())?;
+        Some(Self { time: Seconds(time), error_ratio: variance_of_mean(&paces).sqrt(), stall_ratio: 0.0 })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct ArmSteps {
+    pub history: History,
+    /// A round has only a few figures to show its error, so part of the earlier rounds' is kept.
+    usual_variance: Option<f64>,
+}
+
+impl ArmSteps {
+    /// `stall_chance` is that of one gap, if another arm has shown it.
+    pub fn estimate(&mut self, turns: &[Turn], stall_chance: Option<f64>) -> Option<Step> {
+        let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
+        let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
+        let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
+        let chance = stall_chance.or_else(|| self.own_chance(&replies)).filter(|_| !replies.is_empty())?;
+        turns.iter().for_each(|turn| self.history.push(&turn[0]));
+        let cleaned = undisturbed(&replies, &self.history, chance)?;
+
+        let mut rest = &cleaned[..];
+        let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
+        self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
+        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < FEWEST_UNDISTURBED {
+            return None;
+        }
+        let time = mean(cleaned.iter().map(|reply| reply.step))?;
+        let pace = mean(replies.iter().map(|reply| reply.pace.0))?;
+        let own = variance(&by_turn)?;
+        let usual = self.usual_variance.get_or_insert(own);
+        let error_ratio = own.midpoint(*usual).sqrt();
+        *usual += ERROR_SMOOTHING * (own - *usual);
+        Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
+    }
+
+    /// The chance that a gap holds a stall, if every slow gap of these replies is one.
+    fn own_chance(&self, replies: &[&Reply]) -> Option<f64> {
+        let level = Level::of_replies(replies)?;
+        let gaps = replies.iter().flat_map(|reply| &reply.gaps);
+        let now = mean(gaps.map(|gap| f64::from(u8::from(!level.explains(gap.seconds, gap.steps, 0.0)))))?;
+        Some(self.history.stall_chance().map_or(now, |past| past.midpoint(now)))
+    }
+}
+
+/// Of the arm's step, as a share. The batch changes during a round, and that moves the step more than jitter does.
+fn variance(turns: &[&[Undisturbed]]) -> Option<f64> {
+    let replies = || turns.iter().copied().flatten();
+    let count = turns.len() as f64;
+    let jitter = mean(replies().map(|reply| reply.jitter_variance))? / count;
+    let within = |reply: &Undisturbed| Some((reply.half_levels.first()? / reply.half_levels.get(1)?).ln().powi(2));
+    let level = mean(replies().filter_map(within)).unwrap_or_default() / count;
+    let steps: Vec<f64> = turns.iter().filter_map(|turn| mean(turn.iter().map(|reply| reply.step))).collect();
+    let unconfirmed = mean(replies().map(|reply| reply.unconfirmed.iter().map(|share| share * share).sum()))?;
+    Some(
+        jitter
+            + LEVEL_VARIANCE_SHARE * level
+            + TWIN_VARIANCE_SHARE * variance_of_mean(&steps)
+            + UNCONFIRMED_VARIANCE_SHARE * unconfirmed,
+    )
+}
+
+/// As a share of the mean. One value shows none.
+fn variance_of_mean(values: &[f64]) -> f64 {
+    let centre = mean(values.iter().copied()).unwrap_or(1.0);
+    let squares = mean(values.iter().map(|value| (value / centre - 1.0).powi(2))).unwrap_or_default();
+    squares / (values.len() as f64 - 1.0).max(1.0)
+}

@@ -1,0 +1,156 @@
+//! Names the fields, or stretches of an answer, that cost more than the rest.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::profile::Profile;
+use super::reply::Key;
+use super::tuning::{
+    LEAST_NAMED_SECONDS, LEAST_NAMED_SHARE, LONG_FIELD_GAPS, MOST_NAMED, MOST_PLACES, NAMING_ERRORS, NORMAL_ROUNDS,
+};
+use crate::model::{FieldCost, FieldCosts, Seconds};
+use crate::stats::{mean, median};
+
+const EXCERPT_CHARACTERS: usize = 40;
+/// A sum of times is known to be above zero once it is this many standard errors.
+const SURE_ERRORS: f64 = 3.0;
+/// "Spread evenly" is said only if a quarter of the answer would have been named, had it held this share of the time.
+const VISIBLE_SHARE: f64 = 0.75;
+/// A stretch stands for its field if it is at most half of it, and holds this share of its time beyond the usual.
+const STRETCH_SHARE: f64 = 0.7;
+
+/// What each place costs while nothing is wrong. It is part of the detector's saved state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NormalProfile {
+    rounds: f32,
+    /// In microseconds.
+    places: Vec<(Key, i32)>,
+}
+
+impl NormalProfile {
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
+    pub fn learn(&mut self, profile: &Profile) {
+        self.rounds = (self.rounds + 1.0).min(NORMAL_ROUNDS);
+        let mut old: HashMap<Key, i32> = self.places.iter().copied().collect();
+        let learned = profile.places.iter().map(|place| {
+            let now = place.seconds * 1e6;
+            let was = old.remove(&place.key).map_or(now, f64::from);
+            (place.key, (was + (now - was) / f64::from(self.rounds)).round() as i32)
+        });
+        let mut places: Vec<(Key, i32)> = learned.collect();
+        // Answers vary, so a place that this one lacks may come back.
+        let room = places.len().min(MOST_PLACES.saturating_sub(places.len()));
+        places.extend(self.places.iter().filter(|(key, _)| old.contains_key(key)).take(room));
+        self.places = places;
+    }
+}
+
+/// Indexes of places.
+type Group = Vec<usize>;
+
+impl Profile {
+    /// Where the overhead lies. `None` if the data cannot tell.
+    pub fn costs(&self) -> Option<FieldCosts> {
+        self.locate(&self.places.iter().map(|place| place.seconds).collect::<Vec<_>>(), false)
+    }
+
+    /// Where the time lies that was added since `normal`.
+    pub fn slower_than(&self, normal: &NormalProfile) -> Option<FieldCosts> {
+        let normal: HashMap<Key, i32> = normal.places.iter().copied().collect();
+        let added = self.places.iter().map(|place| Some(place.seconds - f64::from(*normal.get(&place.key)?) / 1e6));
+        let mut known: Vec<f64> = added.clone().flatten().collect();
+        let usual = median(&mut known).filter(|_| 2 * known.len() >= self.places.len())?;
+        self.locate(&added.map(|added| added.unwrap_or(usual)).collect::<Vec<_>>(), true)
+    }
+
+    /// `times` has the seconds of each place.
+    fn locate(&self, times: &[f64], of_regression: bool) -> Option<FieldCosts> {
+        let total: f64 = times.iter().sum();
+        let usual = median(&mut times.to_vec())?;
+        let groups = if self.fields.is_empty() { stretches(times, usual) } else { self.by_field(times, usual) };
+        let sum = |group: &Group| group.iter().map(|&index| times[index]).sum::<f64>();
+        let stands_out = |(group, _): &(Group, bool)| {
+            let (count, others) = (group.len() as f64, (times.len() - group.len()) as f64);
+            let above = sum(group) - count * (total - sum(group)) / others;
+            let error = self.place_error * (count + count * count / others).sqrt();
+            others > 0.0 && above > (NAMING_ERRORS * error).max(LEAST_NAMED_SHARE * total).max(LEAST_NAMED_SECONDS)
+        };
+        let mut named: Vec<(Group, bool)> = groups.into_iter().filter(stands_out).collect();
+        named.sort_by(|a, b| sum(&b.0).total_cmp(&sum(&a.0)));
+        named.truncate(MOST_NAMED);
+        // The places are measured against each other, and so more surely than their sum is against the control.
+        let is_sure = total > SURE_ERRORS * self.total_error;
+        let is_visible = VISIBLE_SHARE * total > NAMING_ERRORS * self.place_error * (times.len() as f64 / 3.0).sqrt();
+        let is_known = if named.is_empty() { is_sure && is_visible } else { total > self.total_error };
+        let total = total.max(named.iter().map(|(group, _)| sum(group)).sum());
+        let places =
+            named.iter().filter_map(|(group, is_stretch)| self.describe(group, *is_stretch, sum(group), total));
+        is_known.then(|| FieldCosts { of_regression, total: Seconds(total), places: places.collect() })
+    }
+
+    /// Each field's places, and whether they were narrowed to a stretch of it.
+    fn by_field(&self, times: &[f64], usual: f64) -> Vec<(Group, bool)> {
+        let mut groups = vec![Group::new(); self.fields.len()];
+        for (index, field) in self.places.iter().enumerate().filter_map(|(index, place)| Some((index, place.field?))) {
+            groups[field].push(index);
+        }
+        let narrowed = |field: &Group| {
+            let is_one_piece = field.last()? - field.first()? + 1 == field.len();
+            let stretch =
+                costliest_stretch(times, field, usual).filter(|_| is_one_piece && field.len() >= LONG_FIELD_GAPS)?;
+            let above = |group: &Group| group.iter().map(|&index| times[index] - usual).sum::<f64>();
+            (2 * stretch.len() <= field.len() && above(&stretch) >= STRETCH_SHARE * above(field)).then_some(stretch)
+        };
+        groups.into_iter().map(|field| narrowed(&field).map_or((field, false), |stretch| (stretch, true))).collect()
+    }
+
+    fn describe(&self, group: &Group, is_stretch: bool, seconds: f64, total: f64) -> Option<FieldCost> {
+        let (first, last) = (&self.places[*group.first()?], &self.places[*group.last()?]);
+        let field = first.field.map(|field| &self.fields[field]);
+        let text = self.text.get(first.bytes.start..last.bytes.end).filter(|_| field.is_none());
+        Some(FieldCost {
+            path: field.map(|field| field.path.clone()),
+            keywords: field.and_then(|field| field.keywords.clone()),
+            tokens: is_stretch.then(|| [first.tokens.start + 1.0, last.tokens.end].map(|token| token.round() as u32)),
+            excerpt: text.map(|text| match text.char_indices().nth(EXCERPT_CHARACTERS) {
+                Some((end, _)) => format!("{}…", &text[..end]),
+                None => text.to_owned(),
+            }),
+            time: Seconds(seconds),
+            share: seconds / total,
+        })
+    }
+}
+
+/// The costliest stretches of an answer that has no fields. None is over half of it.
+fn stretches(times: &[f64], usual: f64) -> Vec<(Group, bool)> {
+    let (mut left, all): (Vec<f64>, Group) = (times.to_vec(), (0..times.len()).collect());
+    let next = || {
+        let stretch = costliest_stretch(&left, &all, usual)?;
+        stretch.iter().for_each(|&index| left[index] = f64::NEG_INFINITY);
+        Some(stretch)
+    };
+    let found = std::iter::from_fn(next).take(MOST_NAMED);
+    found.filter(|stretch| 2 * stretch.len() <= times.len()).map(|stretch| (stretch, true)).collect()
+}
+
+/// The run of `among` that lies furthest above a level between the usual time and the high ones (Kadane's algorithm).
+fn costliest_stretch(times: &[f64], among: &[usize], usual: f64) -> Option<Group> {
+    let values = || among.iter().map(|&index| times[index]).filter(|time| time.is_finite());
+    let average = mean(values())?;
+    let level = usual.midpoint(mean(values().filter(|time| *time > average))?);
+    let (mut best, mut best_sum, mut start, mut sum) = (0..0, 0.0, 0, 0.0);
+    for (position, &index) in among.iter().enumerate() {
+        sum += times[index] - level;
+        if sum <= 0.0 {
+            (start, sum) = (position + 1, 0.0);
+        } else if sum > best_sum {
+            (best, best_sum) = (start..position + 1, sum);
+        }
+    }
+    (!best.is_empty()).then(|| among[best].to_vec())
+}

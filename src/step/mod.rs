@@ -1,0 +1,115 @@
+//! Separates the time of an undisturbed step from the stalls that other requests cause, and finds the places in an
+//! answer that cost the most. It does no I/O and reads no clock. docs/method.md explains the method.
+
+mod arm;
+mod fields;
+mod history;
+mod keywords;
+mod layout;
+mod profile;
+mod reply;
+#[cfg(test)]
+mod tests;
+mod tuning;
+mod undisturbed;
+
+use std::collections::VecDeque;
+
+use self::arm::ArmSteps;
+pub use self::arm::Step;
+pub use self::fields::NormalProfile;
+pub use self::profile::Profile;
+pub use self::reply::Reply;
+pub use self::tuning::{HISTORY_REPLIES, MOST_REPLIES_A_TURN};
+use self::tuning::{MOSTLY_STALLED, PROFILE_REPLIES, SELDOM_STALLED};
+use crate::model::{Arm, Constraint, Kind, Round, Sample, stable_hash};
+use crate::stats::combined;
+
+/// Replies that ran together.
+pub type Turn = Vec<Reply>;
+/// A round's turns, by [`Arm`].
+pub type Replies = [Vec<Turn>; 2];
+
+/// From the requests of each turn. Those with too few chunks are left out.
+pub fn replies(turns: &[Vec<Sample>], kind: Kind, constraint_digest: u64) -> Replies {
+    let of_arm = |arm| {
+        let own = turns.iter().filter(|turn| turn.first().is_some_and(|sample| sample.arm == arm));
+        let read =
+            own.map(|turn| turn.iter().filter_map(|sample| Reply::new(sample, kind, constraint_digest)).collect());
+        read.filter(|turn: &Turn| !turn.is_empty()).collect()
+    };
+    [Arm::Control, Arm::Constrained].map(of_arm)
+}
+
+pub fn digest(constraint: Option<&Constraint>) -> u64 {
+    stable_hash(&[&serde_json::json!(constraint).to_string()])
+}
+
+/// Adds the step times to a round that has its mean speeds, and takes its overhead from them.
+pub fn fill(round: &mut Round, steps: [Option<Step>; 2]) {
+    for (&arm, step) in Arm::ALL.iter().zip(steps) {
+        if round.arm(arm).is_some_and(|summary| summary.tokens_per_second.is_some()) {
+            let summary = round.arm_mut(arm);
+            summary.step = step.map(|step| step.time);
+            summary.step_error_ratio = step.map(|step| step.error_ratio);
+            summary.stall_ratio = step.map(|step| step.stall_ratio);
+        }
+    }
+    round.overhead = round.overhead.and(round.overhead_of_arms());
+}
+
+/// The step times of one of these rounds, with those around it as its history. A run's first rounds have no other.
+pub fn in_hindsight(rounds: &[Replies], index: usize) -> Option<[Option<Step>; 2]> {
+    let (mut steps, last) = (Steps::default(), index.max(HISTORY_REPLIES - 1));
+    let others = rounds.iter().enumerate().take(last + 1).skip(last + 1 - HISTORY_REPLIES);
+    others.filter(|(other, _)| *other != index).for_each(|(_, replies)| _ = steps.estimate(replies));
+    Some(steps.estimate(rounds.get(index)?))
+}
+
+/// The estimator of one series. Earlier rounds only show which gaps are stalls: the times are the round's own.
+#[derive(Clone, Default)]
+pub struct Steps {
+    /// By [`Arm`].
+    arms: [ArmSteps; 2],
+    /// The last rounds' constrained less control step, and its standard error, in seconds. The newest is first.
+    differences: VecDeque<(f64, f64)>,
+}
+
+impl Steps {
+    /// An arm has no step time if stalls hid nearly all of its steps.
+    pub fn estimate(&mut self, turns: &Replies) -> [Option<Step>; 2] {
+        let [control, constrained] = &mut self.arms;
+        // The control has no costs of its own, so it shows best how often other requests stall a step.
+        let free = control.estimate(&turns[0], None);
+        let mut masked = constrained.estimate(&turns[1], control.history.stall_chance());
+        // Other requests stall both arms alike, so pauses in one arm alone are the constraint's own. One reply cannot
+        // show which costs return, so there too they count, and the error says how much of the time they are.
+        let seen = control.history.replies().min(constrained.history.replies());
+        if (seen >= PROFILE_REPLIES || seen == 1)
+            && constrained.history.stalled_share() >= MOSTLY_STALLED
+            && control.history.stalled_share() <= SELDOM_STALLED
+            && free.is_some_and(Step::is_quiet)
+        {
+            let doubted = masked.filter(|_| seen == 1).map_or(0.0, |masked| masked.stall_ratio);
+            masked =
+                Step::with_stalls(&turns[1]).map(|step| Step { error_ratio: step.error_ratio.max(doubted), ..step });
+        }
+        if let (Some(free), Some(masked)) = (free, masked) {
+            self.differences.truncate(HISTORY_REPLIES / 2 - 1);
+            let error = combined(free.error(), masked.error());
+            self.differences.push_front((masked.time.0 - free.time.0, error));
+        }
+        [free, masked]
+    }
+
+    /// Whether the control has hardly met a stall lately.
+    pub fn is_quiet(&self) -> bool {
+        self.arms[0].history.stalled_share() <= SELDOM_STALLED
+    }
+
+    /// Where the constraint's time goes in the answers of the round that was estimated last.
+    pub fn profile(&self, turns: &Replies, constraint: Option<&Constraint>) -> Option<Profile> {
+        let [control, constrained] = [0, 1].map(|arm| Some((turns[arm].last()?.first()?, &self.arms[arm].history)));
+        Profile::new(control?, constrained?, &self.differences, constraint)
+    }
+}

@@ -1,0 +1,54 @@
+//! The estimator's constants.
+
+/// Replies that are kept of each arm. They rule out chance while up to 42% of the gaps hold a stall.
+pub const HISTORY_REPLIES: usize = 8;
+/// Replies of a turn that are looked at. More only cost time.
+pub const MOST_REPLIES_A_TURN: usize = 8;
+/// The quantile of a reply's steps that stands for a cheap, undisturbed one. It holds while a quarter of them are.
+pub const LEVEL_QUANTILE: f64 = 0.25;
+/// A shorter delay, in seconds, is a timer's or the network's.
+pub const LEAST_STALL_SECONDS: f64 = 0.0015;
+/// The batch itself moves a step by up to this share within a round.
+pub const LEAST_STALL_SHARE: f64 = 0.2;
+/// A step is disturbed when it is this many standard deviations of the steps' jitter off.
+pub const JITTERS: f64 = 4.0;
+/// The cost of a place differs by up to this share from one reply to the next.
+pub const COST_SCATTER: f64 = 0.5;
+/// In steps. Masks seldom cost more and prefills seldom less, so a larger delay counts as a cost only once confirmed.
+pub const LARGE_COST: f64 = 2.0;
+/// The most that may be left to chance when a place is taken to be slow. One large mistake moves a round by 10%.
+pub const COINCIDENCE: f64 = 1e-3;
+pub const LARGE_COINCIDENCE: f64 = 1e-5;
+/// A reply was stalled if it lost over this share of its time.
+pub const STALLED_REPLY: f64 = 0.02;
+/// With a smaller share of undisturbed steps, the cheapest ones may hold stalls too, so the arm gets no step time.
+pub const FEWEST_UNDISTURBED: f64 = 0.2;
+/// An arm's pauses are its own if this share of its replies had them, and at most the second share of the control's.
+pub const MOSTLY_STALLED: f64 = 0.75;
+pub const SELDOM_STALLED: f64 = 0.125;
+
+/// How much of each sign of unrest counts toward a step's variance: the level's change within a reply, the
+/// difference between an arm's turns, and costs that may be stalls. With these, errors match the scatter of rounds.
+pub const LEVEL_VARIANCE_SHARE: f64 = 0.3;
+pub const TWIN_VARIANCE_SHARE: f64 = 0.4;
+pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
+/// The weight of a round in an arm's usual variance.
+pub const ERROR_SMOOTHING: f64 = 0.25;
+
+/// A place's cost is known once this many replies have had it.
+pub const PROFILE_REPLIES: usize = 4;
+/// The quantile of a place's times that is taken as its cost. It lies under the median, since stalls only add.
+pub const COST_QUANTILE: f64 = 0.35;
+/// A place is named only if it is this many standard errors above the rest of the answer.
+pub const NAMING_ERRORS: f64 = 4.0;
+/// It must also hold this share of the extra time beyond its even part, and this many seconds.
+pub const LEAST_NAMED_SHARE: f64 = 0.08;
+pub const LEAST_NAMED_SECONDS: f64 = 0.003;
+/// The most places that are named.
+pub const MOST_NAMED: usize = 3;
+/// A field of this many chunks is narrowed to the stretch that holds its cost.
+pub const LONG_FIELD_GAPS: usize = 16;
+/// Only so many chunks of an answer are profiled, which bounds the saved state.
+pub const MOST_PLACES: usize = 512;
+/// Rounds over which the normal cost of a place is averaged.
+pub const NORMAL_ROUNDS: f32 = 32.0;

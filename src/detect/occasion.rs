@@ -5,7 +5,7 @@ use super::gauge::{Gauge, Scale};
 use super::pool::Pool;
 use super::track::Track;
 use super::tuning::*;
-use super::watch::Occasion;
+use super::watch::{Occasion, Watch};
 use crate::model::{DetectorOptions, Round, Signal};
 
 impl Track {
@@ -17,8 +17,8 @@ impl Track {
         options: DetectorOptions,
     ) -> Occasion<'a> {
         let error = match gauge {
-            Gauge::Overhead => Some(self.stalls.error(SPEED_ERROR_PER_STALLS)),
-            Gauge::TtftGap | Gauge::Compile => Some(self.stalls.error(TTFT_ERROR_PER_STALLS)),
+            Gauge::Overhead => Some(SPEED_ERROR_PER_STALLS * self.stall_shift(round)),
+            Gauge::TtftGap | Gauge::Compile => Some(TTFT_ERROR_PER_STALLS * self.stall_shift(round)),
             _ => gauge.own_error(round),
         };
         let excuses = [self.gain_of_control(gauge), self.own_delay(gauge, round), self.others_stalls(gauge, round)];
@@ -36,6 +36,15 @@ impl Track {
             flattered: gauge.control().is_some_and(|control| self.alarm_since(control).is_some()),
             options,
         }
+    }
+
+    /// The most that other requests' stalls added to an arm's mean time. On a quiet server the constrained arm's
+    /// pauses are its own.
+    fn stall_shift(&self, round: &Round) -> f64 {
+        let of_arms = round.arms().map(|(_, arm)| arm.stall_ratio.unwrap_or(HIDING_STALLS));
+        let is_busy =
+            self.stalls.are_from_load(&self.traffic) && self.watch(Gauge::Step).is_some_and(Watch::is_judging);
+        self.stalls.shift(of_arms.filter(|_| is_busy).fold(0.0, f64::max))
     }
 
     fn least_shift(&self, gauge: Gauge) -> f64 {
@@ -65,12 +74,16 @@ impl Track {
     }
 
     /// Where other users cause the stalls, the mean speed is theirs to move, and only the step time can regress.
+    /// More stalls also mean a longer queue and a larger batch.
     fn others_stalls(&self, gauge: Gauge, round: &Round) -> Option<f64> {
         let has_steps = round.control.step.is_some() || self.watch(Gauge::Step).is_some();
         let excuse = match gauge {
             // Finite, so that a timeout, which is infinitely slow, still counts.
             Gauge::Decode if has_steps => f64::MAX,
-            Gauge::Ttft => self.stalls.delay(),
+            Gauge::Step if !self.watch(gauge)?.baseline.knows_load(self.context(gauge)) => {
+                STEP_PER_STALL_ODDS * self.stalls.rise()
+            }
+            Gauge::Ttft => TTFT_PER_STALL_ODDS * self.stalls.rise(),
             _ => return None,
         };
         self.stalls.are_from_load(&self.traffic).then_some(excuse)

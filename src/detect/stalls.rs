@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::load::Traffic;
-use super::tuning::{BUSY_STALLS, FELT_STALLS, STALL_SMOOTHING, TTFT_PER_STALL_ODDS, USUAL_ROUNDS};
+use super::tuning::{BUSY_STALLS, FELT_STALLS, STALL_SMOOTHING, USUAL_ROUNDS};
 
 /// Keeps the odds of a stall finite.
 const MOST_STALLS: f64 = 0.98;
@@ -46,14 +46,14 @@ impl Stalls {
         self.last.max(self.recent)
     }
 
-    /// The standard error that they give to a figure which includes them.
-    pub fn error(&self, per_shift: f64) -> f64 {
-        -per_shift * (-self.present()).ln_1p()
+    /// What they add to a mean time, if they take this share of it or the control's, whichever is more.
+    pub fn shift(&self, share: f64) -> f64 {
+        -(-self.present().max(share).min(MOST_STALLS)).ln_1p()
     }
 
-    /// The shift in TTFT that their rise explains.
-    pub fn delay(&self) -> f64 {
+    /// The shift by which their odds are above the usual ones.
+    pub fn rise(&self) -> f64 {
         let odds = |share: f64| (share + BUSY_STALLS) / (1.0 - share.min(MOST_STALLS));
-        TTFT_PER_STALL_ODDS * (odds(self.present()) / odds(self.usual)).ln().max(0.0)
+        (odds(self.present()) / odds(self.usual)).ln().max(0.0)
     }
 }

@@ -160,11 +160,15 @@ pub const IDLE_REQUESTS: f64 = 0.02;
 pub const BUSY_STALLS: f64 = 0.04;
 /// Stalls that take this much more of the decode time than usual make a `busy` finding.
 pub const FELT_STALLS: f64 = 0.2;
+/// Stalls that hid an arm's steps took at least this share of its time.
+pub const HIDING_STALLS: f64 = 0.8;
 /// The weight of a round in the recent stalls.
 pub const STALL_SMOOTHING: f64 = 0.3;
-/// The standard errors of a ratio of mean speeds and of two TTFTs, for each unit of shift that stalls add to the
-/// control. A TTFT is a single wait, so one prefill ahead of it moves it far more.
+/// The standard errors of a ratio of mean speeds and of two TTFTs, for each unit of shift that stalls add to an
+/// arm. A TTFT is a single wait, so one prefill ahead of it moves it far more.
 pub const SPEED_ERROR_PER_STALLS: f64 = 0.8;
 pub const TTFT_ERROR_PER_STALLS: f64 = 2.0;
 /// A new request waits behind the prefills that stall the others, so TTFT grows about as this power of their odds.
 pub const TTFT_PER_STALL_ODDS: f64 = 1.0;
+/// The batch grows with them too. Where the load is unknown, this power of their odds is allowed for in the step time.
+pub const STEP_PER_STALL_ODDS: f64 = 0.5;

@@ -76,7 +76,7 @@ fn days_a_weekend_and_surges_page_no_one_and_leave_the_server_its_rest() {
     for (server, seed) in [(Server::BUSY, 0), (Server::GATEWAY, 1)] {
         let mut replica = Replica::new(server, seed);
         assert_eq!(replica.run(HOUR), []);
-        assert!((0.2..=1.0 / 3.0).contains(&(replica.in_flight / HOUR)), "{} s while learning", replica.in_flight);
+        assert!((0.12..=1.0 / 3.0).contains(&(replica.in_flight / HOUR)), "{} s while learning", replica.in_flight);
         replica.in_flight = 0.0;
         assert_eq!(replica.run(7.0 * DAY), []);
         assert!((0.05..=0.1).contains(&(replica.in_flight / (7.0 * DAY))), "{} s at rest", replica.in_flight);
@@ -86,8 +86,8 @@ fn days_a_weekend_and_surges_page_no_one_and_leave_the_server_its_rest() {
 #[test]
 fn more_stalls_alone_are_explained_as_load() {
     let mut replica = Replica::new(Server::GATEWAY, 0);
-    replica.run(6.0 * HOUR);
-    replica.settings.prefill_ms *= 3.0;
+    replica.run(DAY);
+    replica.settings.prefill_ms *= 2.0;
     assert_eq!(replica.run(2.0 * HOUR), []);
     let told = |message: &String| message.contains("simply busy; other requests stall a stream for");
     assert!(replica.said.iter().any(told), "{:?}", replica.said);

@@ -53,9 +53,10 @@ impl ArmSteps {
         let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
         let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
         let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
-        let chance = stall_chance.or_else(|| self.own_chance(&replies)).filter(|_| !replies.is_empty())?;
-        turns.iter().for_each(|turn| self.history.push(&turn[0]));
-        let cleaned = undisturbed(&replies, &self.history, chance)?;
+        let rough = Level::of_replies(&replies).filter(|&level| !self.history.are_saturated(&replies, level))?;
+        let chance = stall_chance.or_else(|| self.own_chance(&replies, rough))?;
+        turns.iter().for_each(|turn| self.history.push(&turn[0], rough));
+        let cleaned = undisturbed(&replies, rough, &self.history, chance)?;
 
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
@@ -73,8 +74,7 @@ impl ArmSteps {
     }
 
     /// The chance that a gap holds a stall, if every slow gap of these replies is one.
-    fn own_chance(&self, replies: &[&Reply]) -> Option<f64> {
-        let level = Level::of_replies(replies)?;
+    fn own_chance(&self, replies: &[&Reply], level: Level) -> Option<f64> {
         let gaps = replies.iter().flat_map(|reply| &reply.gaps);
         let now = mean(gaps.map(|gap| f64::from(u8::from(!level.explains(gap.seconds, gap.steps, 0.0)))))?;
         Some(self.history.stall_chance().map_or(now, |past| past.midpoint(now)))

@@ -4,9 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::reply::{Gap, Key, Reply};
-use super::tuning::{
-    COINCIDENCE, COST_SCATTER, HISTORY_REPLIES, LARGE_COINCIDENCE, LARGE_COST, LEVEL_QUANTILE, STALLED_REPLY,
-};
+use super::tuning::*;
 use super::undisturbed::Level;
 use crate::stats::quantile;
 
@@ -21,6 +19,9 @@ struct Past {
     /// For each key, the least of the seconds by which its gaps were longer than the reply's cheap steps.
     excess: Box<[f32]>,
     disturbance: Disturbance,
+    /// In seconds: its cheap steps, and its TTFT.
+    cheap: f64,
+    wait: f64,
 }
 
 /// What stalls did to a reply.
@@ -41,9 +42,11 @@ pub struct RecurringCost {
 }
 
 impl History {
-    pub fn push(&mut self, reply: &Reply) {
+    /// `level` is that of the reply's round.
+    pub fn push(&mut self, reply: &Reply, level: Level) {
         let mut steps: Vec<f64> = reply.gaps.iter().map(|gap| gap.seconds / gap.steps).collect();
-        let cheap = quantile(&mut steps, LEVEL_QUANTILE).unwrap_or_default();
+        let cheap = quantile(&mut steps, LEVEL_QUANTILE).filter(|cheap| *cheap < SATURATED_STEPS * level.step);
+        let cheap = cheap.unwrap_or(level.step);
         let entries =
             reply.gaps.iter().flat_map(|gap| gap.keys.map(|key| (key, (gap.seconds - cheap * gap.steps) as f32)));
         let mut entries: Vec<(Key, f32)> = entries.collect();
@@ -53,7 +56,20 @@ impl History {
         let shared = self.0.iter().find(|past| *past.keys == *keys).map(|past| past.keys.clone());
         let keys = shared.unwrap_or_else(|| keys.into());
         self.0.truncate(HISTORY_REPLIES - 1);
-        self.0.push_front(Past { keys, excess: excess.into(), disturbance: Disturbance::default() });
+        let (disturbance, wait) = (Disturbance::default(), reply.wait.0);
+        self.0.push_front(Past { keys, excess: excess.into(), disturbance, cheap, wait });
+    }
+
+    /// Whether every step of these replies held a prefill, as when prompts queue up. Such steps are all alike, so only
+    /// the queue tells them from those of a slower engine.
+    pub fn are_saturated(&self, replies: &[&Reply], level: Level) -> bool {
+        let least = |figure: fn(&Past) -> f64| self.0.iter().map(figure).fold(f64::INFINITY, f64::min);
+        let is_level = |reply: &&Reply| {
+            reply.seconds() <= SATURATED_SLACK * level.step * reply.gaps.iter().map(|gap| gap.steps).sum::<f64>()
+        };
+        level.step > SATURATED_STEPS * least(|past| past.cheap)
+            && replies.iter().all(is_level)
+            && replies.iter().any(|reply| reply.wait.0 > least(|past| past.wait) + QUEUED_STEPS * level.step)
     }
 
     /// Of the newest replies, the oldest first.
@@ -81,32 +97,43 @@ impl History {
         self.0.iter().filter_map(move |past| Some(f64::from(*past.excess.get(past.keys.binary_search(&key).ok()?)?)))
     }
 
-    /// `stall_chance` is that of one gap.
-    pub fn recurring_cost(&self, gap: &Gap, stall_chance: f64, level: Level) -> RecurringCost {
-        let [by_place, by_text] = gap.keys.map(|key| recurring_cost(self.excesses(key), stall_chance, level));
+    pub fn recurring_cost(&self, gap: &Gap, needed: RepliesNeeded, level: Level) -> RecurringCost {
+        let [by_place, by_text] = gap.keys.map(|key| {
+            let mut excesses = [0.0; HISTORY_REPLIES];
+            let count = excesses.iter_mut().zip(self.excesses(key)).map(|(slot, excess)| *slot = excess).count();
+            recurring_cost(&excesses[..count], needed, level)
+        });
         if by_text.is_unconfirmed || by_text.seconds.abs() <= by_place.seconds.abs() { by_place } else { by_text }
     }
 }
 
-/// How many replies in a row must be slow at a place before stalls leave no more than `coincidence` to chance.
-fn replies_needed(stall_chance: f64, coincidence: f64) -> usize {
-    ((coincidence.ln() / stall_chance.min(0.9).ln()).ceil() as usize).clamp(2, HISTORY_REPLIES)
+/// How many replies in a row must be slow at a place to rule out that each was stalled there.
+#[derive(Clone, Copy)]
+pub struct RepliesNeeded {
+    for_small_cost: usize,
+    for_large_cost: usize,
 }
 
-/// The excess nearest to zero, if all lie on its side and another is of much the same size.
-fn recurring_cost(excesses: impl Iterator<Item = f64> + Clone, stall_chance: f64, level: Level) -> RecurringCost {
-    let least_of = |count| excesses.clone().take(count).min_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or_default();
-    let is_large = |excess: f64| excess >= LARGE_COST * level.step;
-    let mut needed = replies_needed(stall_chance, COINCIDENCE);
-    if is_large(least_of(needed)) {
-        needed = replies_needed(stall_chance, LARGE_COINCIDENCE);
+impl RepliesNeeded {
+    /// `stall_chance` is that of one gap.
+    pub fn new(stall_chance: f64) -> Self {
+        let needed = |coincidence: f64| {
+            ((coincidence.ln() / stall_chance.min(0.9).ln()).ceil() as usize).clamp(2, HISTORY_REPLIES)
+        };
+        Self { for_small_cost: needed(COINCIDENCE), for_large_cost: needed(LARGE_COINCIDENCE) }
     }
-    let (least, excesses) = (least_of(needed), excesses.clone().take(needed));
-    let alike =
-        excesses.clone().filter(|excess| (excess - least).abs() <= level.tolerance + COST_SCATTER * least.abs());
-    let is_unconfirmed = excesses.clone().count() < needed;
-    let recurs = excesses.clone().all(|excess| excess * least > 0.0)
-        && alike.count() >= 2
-        && !(is_unconfirmed && is_large(least));
+}
+
+/// The excess nearest to zero, if all lie on its side. A large one needs another of much the same size.
+fn recurring_cost(excesses: &[f64], needed: RepliesNeeded, level: Level) -> RecurringCost {
+    let newest = |count| excesses.iter().copied().take(count);
+    let least_of = |count| newest(count).min_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or_default();
+    let is_large = |excess: f64| excess >= LARGE_COST * level.step;
+    let needed = if is_large(least_of(needed.for_small_cost)) { needed.for_large_cost } else { needed.for_small_cost };
+    let (least, is_unconfirmed) = (least_of(needed), excesses.len() < needed);
+    let alike = newest(needed).filter(|excess| (excess - least).abs() <= level.tolerance + COST_SCATTER * least.abs());
+    let recurs = excesses.len() >= 2
+        && newest(needed).all(|excess| excess * least > 0.0)
+        && (!is_large(least) || (!is_unconfirmed && alike.count() >= 2));
     if recurs { RecurringCost { seconds: least, is_unconfirmed } } else { RecurringCost::default() }
 }

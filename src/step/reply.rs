@@ -12,6 +12,8 @@ const FEWEST_GAPS: usize = 4;
 const TOGETHER: f64 = 0.12;
 /// So did those that are closer than this share of the mean gap, as when a proxy sends a reply in a few pieces.
 const TOGETHER_OF_MEAN: f64 = 0.02;
+/// A longer gap, in seconds, may be a step however many stalls surround it.
+const LONGEST_TOGETHER_SECONDS: f64 = 0.003;
 /// With no running count, chunks that hold more tokens than this on average have theirs estimated from their bytes.
 const MOST_TOKENS_A_PLAIN_CHUNK: f64 = 1.25;
 
@@ -35,6 +37,8 @@ pub struct Reply {
     pub gaps: Vec<Gap>,
     /// The time a token with the stalls, as TPOT has it.
     pub pace: Seconds,
+    /// Its TTFT, or zero if that is unknown.
+    pub wait: Seconds,
     pub text: String,
     pub parts: Vec<Part>,
     /// The tokens that came before the first gap.
@@ -65,7 +69,7 @@ impl Reply {
             let written = stable_hash(&[text.get(gap.bytes.clone()).unwrap_or_default()]);
             gap.keys = [parts.get(gap.part)?.id.wrapping_add(offset), written].map(|key| (key ^ constraint) as Key);
         }
-        Some(Self { gaps, pace, text, parts, leading_tokens })
+        Some(Self { gaps, pace, wait: sample.ttft.unwrap_or(Seconds(0.0)), text, parts, leading_tokens })
     }
 
     pub fn seconds(&self) -> f64 {
@@ -79,6 +83,7 @@ fn gaps(chunks: &[Chunk], tokens: u32) -> Vec<Gap> {
     let long = quantile(&mut waits.clone(), 0.9).unwrap_or_default();
     let usual = waits.iter().map(|wait| wait.min(long)).sum::<f64>() / waits.len() as f64;
     let together = (TOGETHER * usual).max(TOGETHER_OF_MEAN * mean(waits.iter().copied()).unwrap_or_default());
+    let together = together.min(LONGEST_TOGETHER_SECONDS);
     let bytes = f64::from(chunks.last().map_or(0, |chunk| chunk.end_byte));
     let is_plain = f64::from(tokens) <= MOST_TOKENS_A_PLAIN_CHUNK * chunks.len() as f64 || bytes == 0.0;
 

@@ -54,7 +54,8 @@ impl Engine {
             chunks.push(Chunk { at, count, end_byte: text.len() as u32, reasoning: false });
         }
         let answer_tpot = Some(Seconds((millis / 1e3 - chunks[0].at.as_secs_f64()) / f64::from(tokens - pieces[0].1)));
-        Sample { text: Some(text), answer_tpot, answer_tokens: Some(tokens), chunks, ..Sample::new(arm, Outcome::Ok) }
+        let (ttft, answer_tokens) = (Some(chunks[0].at.into()), Some(tokens));
+        Sample { text: Some(text), ttft, answer_tpot, answer_tokens, chunks, ..Sample::new(arm, Outcome::Ok) }
     }
 
     fn round(&mut self, arms: [&[Piece]; 2], digest: u64) -> [Option<Step>; 2] {
@@ -143,7 +144,8 @@ fn a_cost_is_found_again_when_the_answer_or_the_request_changes() {
     };
     Engine::new(0.08).assert_steps("answers vary", 0.04, |round| ([free(), varying(round)], 0));
     let line = |round: u64| answer(move |index| if (index + round as usize) % 7 == 0 { 14.0 } else { 0.0 });
-    Engine::new(0.08).assert_steps("traffic", 0.05, |round| ([free(), line(round)], round));
+    Engine::new(0.08)
+        .assert_steps("traffic", 0.05, |round| ([free(), line(round)], stable_hash(&[&round.to_string()])));
 }
 
 #[test]
@@ -164,6 +166,16 @@ fn an_arm_with_too_few_undisturbed_steps_or_chunks_has_no_step_time() {
     let buffered: Vec<Piece> =
         free().into_iter().zip(0..).map(|((text, ..), n)| (text, 1, if n % 30 == 0 { 480.0 } else { 0.01 })).collect();
     assert!(Engine::new(0.0).round([&buffered, &buffered], 0).iter().all(Option::is_none));
+}
+
+#[test]
+fn steps_that_all_hold_a_prefill_are_no_step_time_but_those_of_a_slower_engine_are() {
+    let mut engine = Engine::new(0.0);
+    engine.round([&free(), &free()], 0);
+    let queued = answer(|index| if index == 0 { 2000.0 } else { 150.0 });
+    assert!((0..20).all(|_| engine.round([&queued, &queued], 0).iter().all(Option::is_none)));
+    let slower = answer(|_| 150.0);
+    assert!(engine.round([&slower, &slower], 0).iter().all(|step| step.unwrap().time.millis() > 160.0));
 }
 
 #[test]

@@ -23,6 +23,11 @@ pub const LARGE_COINCIDENCE: f64 = 1e-5;
 pub const STALLED_REPLY: f64 = 0.02;
 /// With a smaller share of undisturbed steps, the cheapest ones may hold stalls too, so the arm gets no step time.
 pub const FEWEST_UNDISTURBED: f64 = 0.2;
+/// Every step is taken to hold a prefill if the cheapest are this many times those of earlier replies, the reply took
+/// no more than the second factor over them, and its first token waited for the third number of them.
+pub const SATURATED_STEPS: f64 = 2.5;
+pub const SATURATED_SLACK: f64 = 1.15;
+pub const QUEUED_STEPS: f64 = 3.0;
 /// An arm's pauses are its own if this share of its replies had them, and at most the second share of the control's.
 pub const MOSTLY_STALLED: f64 = 0.75;
 pub const SELDOM_STALLED: f64 = 0.125;

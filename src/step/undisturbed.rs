@@ -1,6 +1,6 @@
 //! Takes the stalls out of one arm's replies in one round.
 
-use super::history::{Disturbance, History, RecurringCost};
+use super::history::{Disturbance, History, RecurringCost, RepliesNeeded};
 use super::reply::{Gap, Reply};
 use super::tuning::{COST_SCATTER, JITTERS, LEAST_STALL_SECONDS, LEAST_STALL_SHARE, LEVEL_QUANTILE};
 use crate::stats::{mean, median, quantile};
@@ -51,11 +51,10 @@ impl Level {
     }
 }
 
-/// One for each reply. `history` holds these replies already.
-pub fn undisturbed(replies: &[&Reply], history: &History, stall_chance: f64) -> Option<Vec<Undisturbed>> {
-    let rough = Level::of_replies(replies)?;
-    let costs_of =
-        |reply: &&Reply| reply.gaps.iter().map(|gap| history.recurring_cost(gap, stall_chance, rough)).collect();
+/// One for each reply. `history` holds these replies already, and `rough` is their level before any cost is known.
+pub fn undisturbed(replies: &[&Reply], rough: Level, history: &History, stall_chance: f64) -> Option<Vec<Undisturbed>> {
+    let needed = RepliesNeeded::new(stall_chance);
+    let costs_of = |reply: &&Reply| reply.gaps.iter().map(|gap| history.recurring_cost(gap, needed, rough)).collect();
     let costs: Vec<Vec<RecurringCost>> = replies.iter().map(costs_of).collect();
     let gaps = replies.iter().flat_map(|reply| &reply.gaps).zip(costs.iter().flatten());
     let level = Level::of(&gaps.map(|(gap, cost)| bare_step(gap, cost)).collect::<Vec<_>>())?;

@@ -16,21 +16,23 @@ impl Track {
         pool: &'a Pool<'a>,
         options: DetectorOptions,
     ) -> Occasion<'a> {
-        let error = match gauge {
-            Gauge::Overhead => Some(SPEED_ERROR_PER_STALLS * self.stall_shift(round)),
-            Gauge::TtftGap | Gauge::Compile => Some(TTFT_ERROR_PER_STALLS * self.stall_shift(round)),
-            _ => gauge.own_error(round),
+        let error = gauge.own_error(round).unwrap_or_default();
+        let least_noise = match gauge {
+            Gauge::Overhead => SPEED_ERROR_PER_STALLS * self.stall_shift(round),
+            Gauge::TtftGap | Gauge::Compile => TTFT_ERROR_PER_STALLS * self.stall_shift(round),
+            _ => error,
         };
         let excuses = [self.gain_of_control(gauge), self.own_delay(gauge, round), self.others_stalls(gauge, round)];
         Occasion {
             time: round.time,
             lesson: Lesson {
                 context: self.context(gauge),
-                error: error.unwrap_or_default(),
+                error,
                 pace_seconds: self.pace_seconds,
                 pool: pool.noise(gauge),
             },
             pool,
+            least_noise,
             least_shift: self.least_shift(gauge),
             excuse: excuses.into_iter().flatten().sum(),
             flattered: gauge.control().is_some_and(|control| self.alarm_since(control).is_some()),

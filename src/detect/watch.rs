@@ -18,6 +18,8 @@ pub struct Occasion<'a> {
     pub time: DateTime<Utc>,
     pub lesson: Lesson,
     pub pool: &'a Pool<'a>,
+    /// What this round's noise is known to reach, whatever the baseline has met.
+    pub least_noise: f64,
     /// A shift that does not matter here, whatever the options say.
     pub least_shift: f64,
     /// A shift that something else explains.
@@ -85,7 +87,7 @@ impl Watch {
         let trial = self.baseline.expect(at.lesson.context, traits, at.lesson.pool).map(|expected| Trial {
             residual: value - expected.estimate.value,
             previous,
-            expected: Expectation { noise: expected.noise.max(at.lesson.error), ..expected },
+            expected: Expectation { noise: expected.noise.max(at.least_noise), ..expected },
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
             least_shift: gauge.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
         });

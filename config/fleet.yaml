@@ -18,4 +18,3 @@ targets:
 probes:
   fleet:
     workloads: [json-flat, json-union]
-    schedule: 1m

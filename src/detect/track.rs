@@ -141,7 +141,15 @@ impl Track {
             self.watches.push((gauge, Watch::default()));
             self.watches.len() - 1
         });
-        self.watches.get_mut(place)?.1.observe(gauge, reading, &occasion)
+        let watch = &mut self.watches.get_mut(place)?.1;
+        let was_alarmed = watch.alarm_since().is_some();
+        let improvement = watch.observe(gauge, reading, &occasion);
+        // Other users' stalls would keep the means from showing the recovery for many more rounds.
+        if was_alarmed && watch.alarm_since().is_none() && self.stalls.are_from_load(&self.traffic) {
+            let means = self.watches.iter_mut().filter(|(kept, _)| Some(*kept) == gauge.traits().mean);
+            means.for_each(|(_, watch)| watch.end_alarm());
+        }
+        improvement
     }
 
     /// The load that bears on a gauge now.

@@ -179,6 +179,10 @@ impl Watch {
         self.state = State::default();
     }
 
+    pub fn end_alarm(&mut self) {
+        self.state = State::default();
+    }
+
     /// Follows its control to a new normal, unless it is alarming.
     pub fn follow_control(&mut self) {
         if let (State::Calm { gain: None, .. }, Some(shift)) = (&self.state, self.shift()) {

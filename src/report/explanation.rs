@@ -3,14 +3,14 @@
 use chrono::{DateTime, Utc};
 
 use super::{figure, percent, table};
-use crate::model::{Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
+use crate::model::{Cause, Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
 
 pub fn explanation(status: &Status) -> String {
     let mut parts = Vec::new();
     if status.simulated {
         parts.push("Every figure here is simulated.".to_owned());
     }
-    parts.extend(status.findings().map(finding));
+    parts.extend(status.findings().map(|found| finding(found, status)));
     parts.extend(
         status
             .targets
@@ -23,7 +23,7 @@ pub fn explanation(status: &Status) -> String {
     let rows =
         status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
     parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
-    let fields: Vec<String> = status.targets.iter().flat_map(|target| &target.series).flat_map(fields).collect();
+    let fields: Vec<String> = all_series(status).flat_map(usual_fields).collect();
     parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
     let last_failure = |target: &TargetStatus| {
         target.series.iter().filter_map(|series| series.last_failure.clone()).max_by_key(|evidence| evidence.time)
@@ -40,10 +40,17 @@ fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
     time.format("%Y-%m-%d %H:%M:%S UTC")
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding(finding: &Finding, status: &Status) -> String {
     let mut lines = vec![finding.summary.clone(), format!("  Since:    {}", moment(finding.since))];
     if let Some(change) = &finding.version_change {
         lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));
+    }
+    let is_its_own = |of: &&SeriesStatus| {
+        finding.cause == Cause::ConstraintsSlower
+            && (&of.series.target, &of.series.replica) == (&finding.target, &finding.replica)
+    };
+    for of in all_series(status).filter(is_its_own) {
+        lines.extend(sentences(of, true).map(|sentence| format!("  Where:    {}: {sentence}.", of.series.workload)));
     }
     lines.push(format!("  Try:      {}", finding.advice));
     lines.join("\n")
@@ -75,8 +82,16 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
     series.signals.iter().map(of_signal).collect()
 }
 
-fn fields(status: &SeriesStatus) -> impl Iterator<Item = String> {
-    status.fields.iter().flat_map(FieldCosts::sentences).map(|sentence| format!("  {}: {sentence}.", status.series))
+fn all_series(status: &Status) -> impl Iterator<Item = &SeriesStatus> {
+    status.targets.iter().flat_map(|target| &target.series)
+}
+
+fn sentences(status: &SeriesStatus, of_regression: bool) -> impl Iterator<Item = String> {
+    status.fields.iter().filter(move |fields| fields.of_regression == of_regression).flat_map(FieldCosts::sentences)
+}
+
+fn usual_fields(status: &SeriesStatus) -> impl Iterator<Item = String> {
+    sentences(status, false).map(|sentence| format!("  {}: {sentence}.", status.series))
 }
 
 fn failure(evidence: &Evidence) -> String {

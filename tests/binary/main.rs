@@ -2,6 +2,7 @@
 
 mod backtest;
 mod bench;
+mod busy;
 mod completions;
 mod daemon;
 mod decisions;

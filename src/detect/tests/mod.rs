@@ -4,6 +4,7 @@ mod alarms;
 mod causes;
 mod fleet;
 mod scenarios;
+mod steps;
 mod stored;
 mod world;
 

@@ -1,0 +1,111 @@
+//! Rounds that have step times, and their meeting with baselines that were learned from means.
+
+use super::world::{Change, Setting};
+use super::{Rig, assert_near, said};
+use crate::model::{Arm, Cause, Round, Seconds, Signal, TokensPerSecond};
+
+/// Takes the world's speeds as those of undisturbed steps, and adds stalls that take this share of the time.
+pub fn with_steps(stall_ratio: f64) -> impl Fn(&mut Round) + Copy {
+    move |round| {
+        for &arm in Arm::ALL {
+            let arm = round.arm_mut(arm);
+            let speed = arm.tokens_per_second.unwrap().0;
+            arm.tokens_per_second = Some(TokensPerSecond(speed * (1.0 - stall_ratio)));
+            (arm.step, arm.stall_ratio) = (Some(Seconds(speed.recip())), Some(stall_ratio));
+        }
+        round.overhead = round.overhead_of_arms();
+    }
+}
+
+/// The same rounds as a release without step times saw them.
+fn means_only(stall_ratio: f64) -> impl Fn(&mut Round) + Copy {
+    move |round| {
+        with_steps(stall_ratio)(round);
+        for &arm in Arm::ALL {
+            (round.arm_mut(arm).step, round.arm_mut(arm).stall_ratio) = (None, None);
+        }
+    }
+}
+
+#[test]
+fn step_times_take_over_from_a_baseline_of_means_in_silence() {
+    let mut rig = Rig::new(Setting::BUSY, &[("", "flat")]);
+    rig.run_edited(200, means_only(0.3));
+    assert_eq!(rig.run_edited(5, with_steps(0.3)), []);
+    assert!(!rig.status(Signal::Decode).learning && !rig.status(Signal::Decode).on_step);
+    assert_eq!(rig.run_edited(200, with_steps(0.3)), []);
+    assert!(rig.status(Signal::Decode).on_step && rig.status(Signal::Overhead).on_step);
+}
+
+#[test]
+fn an_alarm_of_means_stands_when_step_times_come_and_its_level_is_not_learned() {
+    let (mut rig, slower) = (Rig::new(Setting::BUSY, &[("", "flat")]), |_: &_| Change::constrained(0.7));
+    rig.run_edited(200, means_only(0.3));
+    rig.run_with(10, slower, means_only(0.3));
+    assert_eq!(rig.causes(), [Cause::ConstraintsSlower]);
+    assert_eq!(rig.run_with(300, slower, with_steps(0.3)), []);
+    assert_eq!(said(&rig.run_edited(200, with_steps(0.3))), ["recovered overhead", "resolved constraints_slower"]);
+    assert_eq!(said(&rig.run_with(6, slower, with_steps(0.3))), ["regressed overhead", "finding constraints_slower"]);
+}
+
+#[test]
+fn an_alarm_that_stood_for_long_on_a_busy_server_ends_as_soon_as_the_steps_recover() {
+    let mut rig = Rig::new(Setting::BUSY, &[("", "flat")]);
+    rig.run_edited(200, with_steps(0.3));
+    rig.run_with(300, |_| Change::constrained(0.7), with_steps(0.3));
+    assert_eq!(said(&rig.run_edited(7, with_steps(0.3))), ["recovered overhead", "resolved constraints_slower"]);
+}
+
+#[test]
+fn a_round_that_doubts_itself_proves_less() {
+    let alarms = |error| {
+        let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+        rig.run_edited(60, with_steps(0.3));
+        let unsure = |round: &mut Round| {
+            with_steps(0.3)(round);
+            round.control.step_error_ratio = Some(error);
+            round.arm_mut(Arm::Constrained).step_error_ratio = Some(error);
+        };
+        !rig.run_with(8, |_| Change::constrained(0.9), unsure).is_empty()
+    };
+    assert_eq!([alarms(0.01), alarms(0.2)], [true, false]);
+}
+
+#[test]
+fn a_fuller_kv_cache_explains_a_longer_step_and_the_same_cache_does_not() {
+    let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+    let mut run = |rounds, kv_cache: f64, speed: f64| {
+        let load = |round: &mut Round| {
+            with_steps(0.2)(round);
+            (round.load.running_requests, round.load.kv_cache_ratio) = (Some(20.0), Some(kv_cache));
+        };
+        said(&rig.run_with(rounds, |_| Change::speed(speed), load))
+    };
+    assert!([run(100, 0.1, 1.0), run(100, 0.6, 0.75), run(20, 0.1, 1.0)].concat().is_empty());
+    assert!(run(8, 0.1, 0.75).contains(&"regressed decode".into()));
+}
+
+#[test]
+fn workloads_of_one_replica_learn_and_prove_together() {
+    let rounds_until = |names: &[(&str, &str)]| {
+        let mut rig = Rig::new(Setting::PACED, names);
+        let learning = (1..40).find(|_| {
+            rig.run_edited(1, with_steps(0.1));
+            !rig.status(Signal::Overhead).learning
+        });
+        let slower = |rig: &mut Rig| rig.run_with(1, |_| Change::constrained(0.85), with_steps(0.1));
+        let proving = (1..10).find(|_| !slower(&mut rig).is_empty());
+        slower(&mut rig);
+        assert_near(rig.findings()[0].change, 0.15);
+        (learning, proving)
+    };
+    assert_eq!(rounds_until(&[("", "a")]), (Some(30), Some(4)));
+    assert_eq!(rounds_until(&[("", "a"), ("", "b"), ("", "c"), ("", "d")]), (Some(12), Some(2)));
+}
+
+#[test]
+fn overhead_of_means_is_as_sharp_with_the_load_unknown() {
+    let mut rig = Rig::new(Setting::GATEWAY, &[("", "flat")]);
+    assert_eq!(rig.run(45, Change::NONE), []);
+    assert_eq!(said(&rig.run(8, Change::constrained(0.85))), ["regressed overhead", "finding constraints_slower"]);
+}

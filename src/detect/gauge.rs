@@ -42,6 +42,8 @@ pub struct Traits {
     pub early_wander: f64,
     /// The same where nothing stands for the load, so that the day's traffic is part of the drift.
     pub early_blind_wander: f64,
+    /// The same on a server whose step has jumped as a CPU's does.
+    pub early_cpu_wander: f64,
     /// With the load known, no more drift than this is excused, so that half the speed is never normal.
     pub most_wander: f64,
     /// The noise that it may have on a machine of its own.
@@ -84,6 +86,7 @@ const DECODE: Traits = Traits {
     shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
     early_wander: 0.025,
     early_blind_wander: 0.11,
+    early_cpu_wander: 0.0,
     most_wander: 0.105,
     steady_noise: 0.022,
     least_change: 0.0,
@@ -96,6 +99,7 @@ const STEP: Traits = Traits {
     // The running requests and the KV cache each have this slope.
     shape: Shape { slope: 0.15, slope_doubt: 0.2, bend: 0.08 },
     early_wander: 0.018,
+    early_cpu_wander: 0.05,
     ..DECODE
 };
 
@@ -132,6 +136,7 @@ const TTFT: Traits = Traits {
     shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
     early_wander: 0.05,
     early_blind_wander: 0.14,
+    early_cpu_wander: 0.0,
     most_wander: f64::INFINITY,
     steady_noise: 0.15,
     least_change: 0.1,

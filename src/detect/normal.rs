@@ -33,6 +33,8 @@ pub struct Normal {
     quick_level: f64,
     rounds: f64,
     seconds: f64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_jumped: bool,
 }
 
 /// What a round is judged against.
@@ -55,23 +57,39 @@ pub struct Observation {
     pub error: f64,
 }
 
+impl Observation {
+    fn jumps_from(&self, usual: f64) -> bool {
+        self.value - usual > CPU_JUMP && self.position[0] < CPU_JUMP_LOAD
+    }
+}
+
 impl Normal {
     /// From the first rounds.
-    pub fn fit(sight: Sight, rounds: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
-        let mut values: Vec<f64> = rounds.iter().map(|round| round.value).collect();
+    pub fn fit(sight: Sight, all: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
+        let usual_error = median(&mut all.iter().map(|round| round.error).collect::<Vec<_>>())?.max(LEAST_NOISE);
+        let rounds = all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error);
+        let mut values: Vec<f64> = rounds.clone().map(|round| round.value).collect();
         let mut steps: Vec<f64> = values.iter().zip(values.iter().skip(1)).map(|(a, b)| b - a).collect();
         let noise = (spread(&mut steps)? / 2f64.sqrt()).max(LEAST_NOISE);
         let (middle, scatter) = (median(&mut values)?, spread(&mut values)?.max(noise));
         let tamed =
             |round: &Observation| clip((round.value - middle) * trust(scatter, round.error), FIRST_CLIP * scatter);
-        let rounds = rounds.iter().map(|round| (round.position, middle + tamed(round)));
+        let rounds = rounds.map(|round| (round.position, middle + tamed(round)));
 
         let mut curve = Curve::default();
         rounds.clone().for_each(|(position, value)| curve.add(position, value, false));
         let (count, none) = (values.len() as f64, Moments::default());
-        let seconds = count * pace_seconds;
-        let mut normal =
-            Self { sight, curve, moments: none, swing: none, level: 0.0, quick_level: 0.0, rounds: count, seconds };
+        let mut normal = Self {
+            sight,
+            curve,
+            moments: none,
+            swing: none,
+            level: 0.0,
+            quick_level: 0.0,
+            rounds: count,
+            seconds: count * pace_seconds,
+            has_jumped: all.iter().any(|round| round.jumps_from(middle)),
+        };
         for (position, value) in rounds {
             normal.note(value - normal.curve.at(position, normal.shape(traits), noise * noise, 0.0).value);
         }
@@ -140,16 +158,20 @@ impl Normal {
             return traits.early_blind_wander * youth.clamp(0.0, 1.0);
         }
         let spells = (SPELLS_PER_NOISE * (noise - traits.steady_noise - NOISE_PER_LOAD * load)).min(MOST_UNSEEN_DRIFT);
-        traits.early_wander.max(spells) * (1.0 - days).max(0.0)
+        let on_cpu = if self.has_jumped { traits.early_cpu_wander } else { 0.0 };
+        traits.early_wander.max(spells).max(on_cpu) * (1.0 - days).max(0.0)
     }
 
-    pub fn learn(&mut self, Observation { position, value, error }: Observation, pace_seconds: f64, traits: &Traits) {
+    pub fn learn(&mut self, round: Observation, pace_seconds: f64, traits: &Traits) {
+        let Observation { position, value, error } = round;
         let Expectation { estimate, noise, wander, is_blind } = self.expect(position, traits, PooledNoise::default());
-        if estimate.doubt > noise && value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander {
+        self.has_jumped |= round.jumps_from(estimate.value);
+        let scatter = combined(noise, estimate.doubt);
+        let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander;
+        if (estimate.doubt > noise && is_oddly_slow) || error > UNSURE_NOISES * scatter {
             return;
         }
         // One bad round is cut down to size, but a level that has moved is followed.
-        let scatter = combined(noise, estimate.doubt);
         let off = (value - estimate.value - self.level) * trust(scatter, error);
         let residual = self.level + clip(off, LATER_CLIP * scatter);
         self.rounds += 1.0;

@@ -3,7 +3,6 @@
 use super::gauge::Gauge;
 use super::tuning::COMPILE_OFFSET_SECONDS;
 use crate::model::{ArmSummary, Kind, Round};
-use crate::stats::combined;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
@@ -47,10 +46,9 @@ impl Gauge {
 
     /// The standard error that the round itself gives for its reading.
     pub fn own_error(self, round: &Round) -> Option<f64> {
-        let control = round.control.step_error_ratio;
         let error = match self {
-            Self::Step => control?,
-            Self::StepOverhead => combined(control?, round.constrained.as_ref()?.step_error_ratio?),
+            Self::Step => round.control.step_error_ratio?,
+            Self::StepOverhead => round.step_ratio_error()?,
             _ => return None,
         };
         Some(error).filter(|error| error.is_finite())

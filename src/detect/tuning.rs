@@ -18,6 +18,9 @@ pub const DELAY_ROUNDS: usize = 12;
 /// The first rounds are cut to this many standard deviations, and later ones to the second.
 pub const FIRST_CLIP: f64 = 3.5;
 pub const LATER_CLIP: f64 = 3.0;
+/// A round whose own error is over this many times the usual noise is not learned, and is judged only if it is off by
+/// as many errors.
+pub const UNSURE_NOISES: f64 = 3.0;
 /// A round at a new load is not learned if it is this many standard errors slow: slow decoding piles up requests.
 pub const ODDLY_SLOW_ERRORS: f64 = 1.5;
 /// Days until a well-filled bin stops learning: one daily cycle, or a weekly one where nothing stands for the load.
@@ -51,6 +54,9 @@ pub const BLIND_YOUTH_DAYS: std::ops::Range<f64> = 1.5..2.75;
 /// times the excess, up to a shift that leaves half the speed plain to see.
 pub const SPELLS_PER_NOISE: f64 = 3.0;
 pub const MOST_UNSEEN_DRIFT: f64 = 0.09;
+/// A step that jumps by this shift at so small a logarithm of load is a CPU's, which other programs slow as well.
+pub const CPU_JUMP: f64 = 0.35;
+pub const CPU_JUMP_LOAD: f64 = 1.1;
 /// The noise that each unit of the logarithm of load explains.
 pub const NOISE_PER_LOAD: f64 = 0.007;
 /// A count of n requests is off by about this part of its square root, which matters where the curve is steep.

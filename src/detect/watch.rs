@@ -84,7 +84,9 @@ impl Watch {
         let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
-        let trial = self.baseline.expect(at.lesson.context, traits, at.lesson.pool).map(|expected| Trial {
+        let expected = self.baseline.expect(at.lesson.context, traits, at.lesson.pool);
+        let is_unsure = expected.is_some_and(|expected| at.lesson.error > UNSURE_NOISES * expected.noise);
+        let trial = expected.map(|expected| Trial {
             residual: value - expected.estimate.value,
             previous,
             expected: Expectation { noise: expected.noise.max(at.least_noise), ..expected },
@@ -95,7 +97,8 @@ impl Watch {
             let residual = trial.as_ref().map_or(0.0, |trial| trial.residual);
             self.baseline.record(value, residual, &at.lesson, traits);
         }
-        let trial = trial?;
+        // Such a round fits a regression as well as none, so it must not undo what better rounds have shown.
+        let trial = trial.filter(|trial| !is_unsure || trial.residual.abs() > UNSURE_NOISES * at.lesson.error)?;
         if self.alarm_since().is_some() {
             self.look_for_recovery(&trial, at);
             return None;

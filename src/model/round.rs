@@ -83,6 +83,11 @@ impl Round {
         let (control, constrained) = speeds.or(control.tokens_per_second.zip(constrained.tokens_per_second))?;
         Some(Overhead::between(control, constrained))
     }
+
+    /// The standard error of the ratio of the arms' step times, as a share of it.
+    pub fn step_ratio_error(&self) -> Option<f64> {
+        Some(self.control.step_error_ratio?.hypot(self.constrained.as_ref()?.step_error_ratio?))
+    }
 }
 
 /// One arm's measured requests. Timings are means over those that succeeded.

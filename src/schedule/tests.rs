@@ -125,9 +125,9 @@ fn a_series_that_wants_quick_rounds_crowds_out_no_other() {
 }
 
 #[test]
-#[ignore = "takes ten minutes in a release build; prints the tables of docs/detection.md"]
+#[ignore = "takes twenty minutes in a release build; prints the tables of docs/detection.md"]
 fn figures() {
-    const REPLICAS: u64 = 40;
+    const REPLICAS: u64 = 20;
     for regression in regressions() {
         let [young, old] = [HOUR, 3.0 * DAY].map(|onset| delays(&regression, onset, 1000..1000 + REPLICAS));
         let cells = |(delays, _): &(Vec<f64>, usize)| {
@@ -138,7 +138,7 @@ fn figures() {
         assert!(old.0[old.0.len() / 2] <= regression.limit, "{old:?}");
     }
     for (name, server) in [("Load known", Server::BUSY), ("Load unknown", Server::GATEWAY)] {
-        let (replicas, days) = (16, 91.0);
+        let (replicas, days) = (8, 91.25);
         let (mut pages, mut in_flight, mut tokens) = (Vec::new(), 0.0, 0.0);
         for seed in 1000..1000 + replicas {
             let mut replica = Replica::new(server, seed);

@@ -3,10 +3,7 @@
 use super::Turn;
 use super::history::History;
 use super::reply::Reply;
-use super::tuning::{
-    ERROR_SMOOTHING, FEWEST_UNDISTURBED, LEVEL_VARIANCE_SHARE, MOST_REPLIES_A_TURN, STALLED_REPLY, TWIN_VARIANCE_SHARE,
-    UNCONFIRMED_VARIANCE_SHARE,
-};
+use super::tuning::*;
 use super::undisturbed::{Level, Undisturbed, undisturbed};
 use crate::model::Seconds;
 use crate::stats::mean;
@@ -45,6 +42,8 @@ pub struct ArmSteps {
     pub history: History,
     /// A round has only a few figures to show its error, so part of the earlier rounds' is kept.
     usual_variance: Option<f64>,
+    /// For how many more rounds a jump of the step is expected to pass, because an earlier one did.
+    jumpy_rounds: u32,
 }
 
 impl ArmSteps {
@@ -70,6 +69,9 @@ impl ArmSteps {
         let usual = self.usual_variance.get_or_insert(own);
         let error_ratio = own.midpoint(*usual).sqrt();
         *usual += ERROR_SMOOTHING * (own - *usual);
+        self.jumpy_rounds = if self.history.has_fallen() { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
+        let jump = self.history.jump(rough).filter(|_| self.jumpy_rounds > 0);
+        let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
     }
 

@@ -45,10 +45,10 @@ impl History {
     /// `level` is that of the reply's round.
     pub fn push(&mut self, reply: &Reply, level: Level) {
         let mut steps: Vec<f64> = reply.gaps.iter().map(|gap| gap.seconds / gap.steps).collect();
-        let cheap = quantile(&mut steps, LEVEL_QUANTILE).filter(|cheap| *cheap < SATURATED_STEPS * level.step);
-        let cheap = cheap.unwrap_or(level.step);
+        let cheap = quantile(&mut steps, LEVEL_QUANTILE).unwrap_or(level.step);
+        let bare = if cheap < SATURATED_STEPS * level.step { cheap } else { level.step };
         let entries =
-            reply.gaps.iter().flat_map(|gap| gap.keys.map(|key| (key, (gap.seconds - cheap * gap.steps) as f32)));
+            reply.gaps.iter().flat_map(|gap| gap.keys.map(|key| (key, (gap.seconds - bare * gap.steps) as f32)));
         let mut entries: Vec<(Key, f32)> = entries.collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         entries.dedup_by_key(|entry| entry.0);
@@ -58,6 +58,17 @@ impl History {
         self.0.truncate(HISTORY_REPLIES - 1);
         let (disturbance, wait) = (Disturbance::default(), reply.wait.0);
         self.0.push_front(Past { keys, excess: excess.into(), disturbance, cheap, wait });
+    }
+
+    /// The logarithm of a level over the cheapest steps of these replies, if it is a jump.
+    pub fn jump(&self, level: Level) -> Option<f64> {
+        let least = self.0.iter().map(|past| past.cheap).reduce(f64::min)?;
+        Some((level.step / least).ln()).filter(|shift| *shift > LEAST_JUMP)
+    }
+
+    /// Whether the cheap steps fell by a jump from one of these replies to the next, which no regression does.
+    pub fn has_fallen(&self) -> bool {
+        self.0.iter().zip(self.0.iter().skip(1)).any(|(newer, older)| (older.cheap / newer.cheap).ln() > LEAST_JUMP)
     }
 
     /// Whether every step of these replies held a prefill, as when prompts queue up. Such steps are all alike, so only

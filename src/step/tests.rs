@@ -179,6 +179,16 @@ fn steps_that_all_hold_a_prefill_are_no_step_time_but_those_of_a_slower_engine_a
 }
 
 #[test]
+fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted() {
+    let (mut engine, shared) = (Engine::new(0.0), answer(|_| 0.6 * STEP_MS));
+    let mut error = |pieces: &[Piece]| engine.round([pieces, pieces], 0)[0].unwrap().error_ratio;
+    assert!([free(), free(), shared.clone(), free()].iter().all(|pieces| error(pieces) < 0.01));
+    assert!(error(&shared) > 0.2);
+    let lasting: Vec<f64> = (0..HISTORY_REPLIES).map(|_| error(&shared)).collect();
+    assert!(lasting[HISTORY_REPLIES - 1] < 0.01, "{lasting:?}");
+}
+
+#[test]
 fn the_first_round_of_a_run_is_known_in_hindsight() {
     let (mut engine, spikes) = (Engine::new(0.15), answer(|index| if index % 8 == 3 { 90.0 } else { 0.0 }));
     let rounds: Vec<Replies> =

@@ -37,6 +37,12 @@ pub const SELDOM_STALLED: f64 = 0.125;
 pub const LEVEL_VARIANCE_SHARE: f64 = 0.3;
 pub const TWIN_VARIANCE_SHARE: f64 = 0.4;
 pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
+/// On a CPU one more request in the batch adds half a step or more, and may stay for a whole round. A change of the
+/// step by more than this logarithm is such a jump.
+pub const LEAST_JUMP: f64 = 0.25;
+/// For so many rounds after a jump has passed, the second share of a new one counts as the round's error.
+pub const JUMPY_ROUNDS: u32 = 50;
+pub const JUMP_ERROR_SHARE: f64 = 0.5;
 /// The weight of a round in an arm's usual variance.
 pub const ERROR_SMOOTHING: f64 = 0.25;
 

@@ -71,6 +71,37 @@ fn a_round_that_doubts_itself_proves_less() {
     assert_eq!([alarms(0.01), alarms(0.2)], [true, false]);
 }
 
+/// A round in which another request shared the CPU with the control.
+fn jumped(round: &mut Round) {
+    with_steps(0.1)(round);
+    round.control.step = round.control.step.map(|step| Seconds(1.9 * step.0));
+    round.control.step_error_ratio = Some(0.32);
+    round.arm_mut(Arm::Constrained).step_error_ratio = Some(0.01);
+}
+
+#[test]
+fn rounds_whose_step_jumped_do_not_undo_the_proof_of_the_others() {
+    let (mut rig, slower) = (Rig::new(Setting::PACED, &[("", "flat")]), |_: &_| Change::constrained(0.9));
+    rig.run_edited(60, with_steps(0.3));
+    for _ in 0..4 {
+        rig.run_with(1, slower, jumped);
+        rig.run_with(1, slower, with_steps(0.3));
+    }
+    assert_eq!(rig.causes(), [Cause::ConstraintsSlower]);
+}
+
+#[test]
+fn a_young_baseline_allows_for_slow_spells_where_the_step_has_jumped() {
+    let alarms = |jumps, speed| {
+        let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+        rig.run_edited(40, with_steps(0.1));
+        rig.run_edited(jumps, jumped);
+        rig.run_edited(20, with_steps(0.1));
+        !rig.run_with(10, |_| Change::speed(speed), with_steps(0.1)).is_empty()
+    };
+    assert_eq!([alarms(0, 0.86), alarms(1, 0.86), alarms(1, 0.7)], [true, false, true]);
+}
+
 #[test]
 fn a_fuller_kv_cache_explains_a_longer_step_and_the_same_cache_does_not() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);

@@ -5,11 +5,15 @@ mod text;
 use serde::Serialize;
 
 use crate::model::{
-    ArmSummary, Conformance, FieldCosts, NoOverhead, Purpose, ReplicaName, Round, Sample, Series, Target, TargetName,
-    TokensPerSecond,
+    ArmSummary, Conformance, FieldCosts, NoOverhead, Overhead, Purpose, ReplicaName, Round, Sample, Series, Target,
+    TargetName, TokensPerSecond,
 };
-use crate::stats::{Interval, mean};
+use crate::stats::{Interval, mean, median};
 use crate::step::{self, HISTORY_REPLIES, Profile, Replies};
+
+/// A round is left out of the overhead if its error is over this many times the usual one, and over the second share.
+const UNSURE_ERRORS: f64 = 3.0;
+const UNSURE_ERROR_RATIO: f64 = 0.1;
 
 #[derive(Default)]
 pub struct ProbeReport {
@@ -168,12 +172,8 @@ impl ProbedWorkload {
 
     fn summary(&self) -> Summary<'_> {
         let over = |figure: fn(&Round) -> Option<f64>| mean(self.rounds.iter().filter_map(figure));
-        // A round whose stalls hid every step has only means, which would drown what the others show.
-        let has_steps = |round: &&Round| round.arms().all(|(_, arm)| arm.step.is_some());
-        let means_serve = 2 * self.rounds.iter().filter(has_steps).count() < self.rounds.len();
-        let paired =
-            || self.rounds.iter().filter(|round| means_serve || has_steps(round)).filter_map(|round| round.overhead);
-        let overheads: Vec<f64> = paired().map(|overhead| overhead.ratio).collect();
+        let paired = telling_overheads(&self.rounds);
+        let overheads: Vec<f64> = paired.iter().map(|overhead| overhead.ratio).collect();
         let interferences: Vec<f64> = self.rounds.iter().filter_map(|round| round.costs.interference_ratio).collect();
         Summary {
             series: &self.series,
@@ -183,7 +183,7 @@ impl ProbedWorkload {
             constrained: Speeds::of(self.rounds.iter().filter_map(|round| round.constrained.as_ref())),
             overhead_ratio: mean(overheads.iter().copied()),
             overhead_interval: Interval::of_mean(&overheads),
-            overhead_seconds_per_token: mean(paired().map(|overhead| overhead.per_token.0)),
+            overhead_seconds_per_token: mean(paired.iter().map(|overhead| overhead.per_token.0)),
             fields: self.fields.as_ref(),
             no_overhead: self
                 .rounds
@@ -204,6 +204,15 @@ impl ProbedWorkload {
     }
 }
 
+/// A round whose steps were hidden by stalls, or jumped, would drown what the others show.
+fn telling_overheads(rounds: &[Round]) -> Vec<Overhead> {
+    let mut errors: Vec<f64> = rounds.iter().filter_map(Round::step_ratio_error).collect();
+    let means_serve = 2 * errors.len() < rounds.len();
+    let most_error = (UNSURE_ERRORS * median(&mut errors).unwrap_or_default()).max(UNSURE_ERROR_RATIO);
+    let tells = |round: &&Round| means_serve || round.step_ratio_error().is_some_and(|error| error <= most_error);
+    rounds.iter().filter(tells).filter_map(|round| round.overhead).collect()
+}
+
 impl Speeds {
     fn of<'a>(arms: impl Iterator<Item = &'a ArmSummary> + Clone) -> Self {
         let all = |figure: fn(&ArmSummary) -> Option<f64>| arms.clone().filter_map(figure);
@@ -215,5 +224,29 @@ impl Speeds {
             slowing_ratio: mean(all(|arm| arm.slowing_ratio)),
             longest_stall_seconds: all(|arm| Some(arm.longest_stall?.0)).reduce(f64::max),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Arm, Kind, Seconds};
+
+    fn count_telling(errors: &[Option<f64>]) -> usize {
+        let round = |&error| {
+            let (target, replica, probe, workload) = ("t".into(), "".into(), "p".into(), "w".into());
+            let mut round =
+                Round::new(Default::default(), Series { target, replica, probe, workload, kind: Kind::Json });
+            Arm::ALL.iter().for_each(|&arm| round.arm_mut(arm).step_error_ratio = error);
+            Round { overhead: Some(Overhead { ratio: 0.1, per_token: Seconds(0.001) }), ..round }
+        };
+        telling_overheads(&errors.iter().map(round).collect::<Vec<_>>()).len()
+    }
+
+    #[test]
+    fn unsure_rounds_are_left_out_unless_most_are_like_them() {
+        assert_eq!(count_telling(&[Some(0.001), Some(0.001), Some(0.02), Some(0.3), None]), 3);
+        assert_eq!(count_telling(&[Some(0.2), Some(0.3), Some(0.01)]), 3);
+        assert_eq!(count_telling(&[None, None, Some(0.01)]), 3);
     }
 }

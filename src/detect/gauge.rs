@@ -48,6 +48,10 @@ pub struct Traits {
     pub most_wander: f64,
     /// The noise that it may have on a machine of its own.
     pub steady_noise: f64,
+    /// The further noise that each unit of the logarithm of load explains.
+    pub noise_per_load: f64,
+    /// Whether a regression is about as large in each round, so that a far worse round must have been a wild one.
+    pub keeps_size: bool,
     /// No smaller change matters, whatever the options say.
     pub least_change: f64,
     /// No fewer rounds raise or end an alarm. Unpaired gauges need more, as a passing stall reaches them.
@@ -89,6 +93,8 @@ const DECODE: Traits = Traits {
     early_cpu_wander: 0.0,
     most_wander: 0.105,
     steady_noise: 0.022,
+    noise_per_load: 0.007,
+    keeps_size: true,
     least_change: 0.0,
     least_rounds: 5.0,
 };
@@ -100,6 +106,9 @@ const STEP: Traits = Traits {
     shape: Shape { slope: 0.15, slope_doubt: 0.2, bend: 0.08 },
     early_wander: 0.018,
     early_cpu_wander: 0.05,
+    // The masks of the other requests in the batch are part of the step, and come and go with them.
+    noise_per_load: 0.016,
+    keeps_size: false,
     ..DECODE
 };
 
@@ -139,6 +148,8 @@ const TTFT: Traits = Traits {
     early_cpu_wander: 0.0,
     most_wander: f64::INFINITY,
     steady_noise: 0.15,
+    noise_per_load: 0.007,
+    keeps_size: true,
     least_change: 0.1,
     least_rounds: 6.0,
 };

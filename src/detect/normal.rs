@@ -137,9 +137,18 @@ impl Normal {
         let load = if self.sight == Sight::ByLoad { position[0] } else { 0.0 };
         let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
         let estimate = self.curve.at(position, self.shape(traits), noise, seen_wander);
+        let misplaced = self.position_error(load, noise.sqrt(), traits) * estimate.slope.abs();
+        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(misplaced), is_blind: self.is_blind(traits) }
+    }
+
+    /// The load is known only roughly, which matters where the curve is steep.
+    fn position_error(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
         let sparseness = (-load).exp();
-        let miscount = MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt() * estimate.slope.abs();
-        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(miscount), is_blind: self.is_blind(traits) }
+        match self.sight {
+            Sight::ByLoad => MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt(),
+            Sight::Blind if self.is_blind(traits) => 0.0,
+            Sight::Blind => CONTROL_STRETCH * noise,
+        }
     }
 
     fn widened(&self, wander: f64, traits: &Traits) -> f64 {
@@ -157,7 +166,8 @@ impl Normal {
             let youth = (BLIND_YOUTH_DAYS.end - days) / (BLIND_YOUTH_DAYS.end - BLIND_YOUTH_DAYS.start);
             return traits.early_blind_wander * youth.clamp(0.0, 1.0);
         }
-        let spells = (SPELLS_PER_NOISE * (noise - traits.steady_noise - NOISE_PER_LOAD * load)).min(MOST_UNSEEN_DRIFT);
+        let spells =
+            (SPELLS_PER_NOISE * (noise - traits.steady_noise - traits.noise_per_load * load)).min(MOST_UNSEEN_DRIFT);
         let on_cpu = if self.has_jumped { traits.early_cpu_wander } else { 0.0 };
         traits.early_wander.max(spells).max(on_cpu) * (1.0 - days).max(0.0)
     }
@@ -165,7 +175,7 @@ impl Normal {
     pub fn learn(&mut self, round: Observation, pace_seconds: f64, traits: &Traits) {
         let Observation { position, value, error } = round;
         let Expectation { estimate, noise, wander, is_blind } = self.expect(position, traits, PooledNoise::default());
-        self.has_jumped |= round.jumps_from(estimate.value);
+        self.has_jumped |= round.jumps_from(self.curve.mean());
         let scatter = combined(noise, estimate.doubt);
         let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander;
         if (estimate.doubt > noise && is_oddly_slow) || error > UNSURE_NOISES * scatter {

@@ -57,9 +57,7 @@ pub const MOST_UNSEEN_DRIFT: f64 = 0.09;
 /// A step that jumps by this shift at so small a logarithm of load is a CPU's, which other programs slow as well.
 pub const CPU_JUMP: f64 = 0.35;
 pub const CPU_JUMP_LOAD: f64 = 1.1;
-/// The noise that each unit of the logarithm of load explains.
-pub const NOISE_PER_LOAD: f64 = 0.007;
-/// A count of n requests is off by about this part of its square root, which matters where the curve is steep.
+/// A count of n requests is off by about this part of its square root.
 pub const MISCOUNT: f64 = 0.23;
 
 // The curve over load
@@ -74,11 +72,11 @@ pub const SWING_ROUNDS: f64 = 30.0;
 pub const MOVED_BIN_ROUNDS: f64 = 5.0;
 /// The KV cache is counted in units of this share, which is about what one unit of running requests is worth.
 pub const KV_UNIT: f64 = 0.05;
-/// The control's shift is stretched by this, so that a bin of overhead spans about 9% of the control's speed.
-pub const CONTROL_STRETCH: f64 = 4.0;
+/// The control's shift is stretched by this, so that a bin of overhead spans about 3.5% of the control's speed.
+pub const CONTROL_STRETCH: f64 = 10.0;
 /// How overhead follows the control's shift, for each unit of overhead. A mask of fixed cost has a slope of -1, and
-/// one that grows with the step has none.
-pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_doubt: 0.6, bend: 0.6 };
+/// one that grows with the step has none. One that the first other requests hide is far steeper near an idle server.
+pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_doubt: 1.5, bend: 4.0 };
 /// Even a smaller overhead is taken to follow the control as this one does.
 pub const LEAST_OVERHEAD: f64 = 0.03;
 

@@ -81,7 +81,7 @@ impl Watch {
             Reading::Value(value) => value,
             Reading::TimedOut => f64::INFINITY,
         };
-        let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0);
+        let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0 && traits.keeps_size);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
         let expected = self.baseline.expect(at.lesson.context, traits, at.lesson.pool);

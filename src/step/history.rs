@@ -62,13 +62,21 @@ impl History {
 
     /// The logarithm of a level over the cheapest steps of these replies, if it is a jump.
     pub fn jump(&self, level: Level) -> Option<f64> {
-        let least = self.0.iter().map(|past| past.cheap).reduce(f64::min)?;
-        Some((level.step / least).ln()).filter(|shift| *shift > LEAST_JUMP)
+        Some((level.step / self.floor()).ln()).filter(|shift| *shift > LEAST_JUMP)
     }
 
-    /// Whether the cheap steps fell by a jump from one of these replies to the next, which no regression does.
+    /// Whether the cheap steps came back from a jump to a floor on which most of these replies lie, as on a CPU. A
+    /// regression does not come back, and a GPU's batch has no such floor.
     pub fn has_fallen(&self) -> bool {
-        self.0.iter().zip(self.0.iter().skip(1)).any(|(newer, older)| (older.cheap / newer.cheap).ln() > LEAST_JUMP)
+        let floor = self.floor();
+        let is_on_floor = |past: &Past| (past.cheap / floor).ln() < FLOOR_WIDTH;
+        let fell = |(newer, older): (&Past, &Past)| is_on_floor(newer) && (older.cheap / floor).ln() > LEAST_JUMP;
+        2 * self.0.iter().filter(|past| is_on_floor(past)).count() > self.0.len()
+            && self.0.iter().zip(self.0.iter().skip(1)).any(fell)
+    }
+
+    fn floor(&self) -> f64 {
+        self.0.iter().map(|past| past.cheap).fold(f64::INFINITY, f64::min)
     }
 
     /// Whether every step of these replies held a prefill, as when prompts queue up. Such steps are all alike, so only

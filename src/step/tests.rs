@@ -189,6 +189,15 @@ fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted
 }
 
 #[test]
+fn a_step_that_moves_with_a_large_batch_is_not_doubted() {
+    let mut engine = Engine::new(0.0);
+    for added in [0.0, 0.15, 0.3, 0.7, 0.0, 0.2, 0.7] {
+        let pieces = answer(|_| added * STEP_MS);
+        assert!(engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio < 0.01, "{added}");
+    }
+}
+
+#[test]
 fn the_first_round_of_a_run_is_known_in_hindsight() {
     let (mut engine, spikes) = (Engine::new(0.15), answer(|index| if index % 8 == 3 { 90.0 } else { 0.0 }));
     let rounds: Vec<Replies> =

@@ -39,7 +39,9 @@ pub const TWIN_VARIANCE_SHARE: f64 = 0.4;
 pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
 /// On a CPU one more request in the batch adds half a step or more, and may stay for a whole round. A change of the
 /// step by more than this logarithm is such a jump.
-pub const LEAST_JUMP: f64 = 0.25;
+pub const LEAST_JUMP: f64 = 0.38;
+/// Replies whose cheap steps are within this logarithm of the cheapest had the CPU to themselves.
+pub const FLOOR_WIDTH: f64 = 0.08;
 /// For so many rounds after a jump has passed, the second share of a new one counts as the round's error.
 pub const JUMPY_ROUNDS: u32 = 50;
 pub const JUMP_ERROR_SHARE: f64 = 0.5;

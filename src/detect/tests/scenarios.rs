@@ -31,6 +31,7 @@ fn scenarios() -> Vec<Scenario> {
     let creep = |n| Change::constrained(1.0 - 0.05 * f64::from(n) / f64::from(DAY));
     let slow_creep = |n| Change::constrained(1.0 - 0.005 * f64::from(n) / f64::from(DAY));
     let noisy = Setting { noise: 0.04, ..BUSY };
+    let steep = Setting { hidden_mask: 0.007, ..Setting::GATEWAY };
     vec![
         quiet("Nothing changes", BUSY, month, |_| Change::NONE),
         quiet("Nothing changes, double noise", noisy, month, |_| Change::NONE),
@@ -40,6 +41,7 @@ fn scenarios() -> Vec<Scenario> {
         quiet("Shared cores", Setting::SHARED, month, |_| Change::NONE),
         quiet("Quiet weekend", BUSY, (2 * DAY, 3 * DAY), weekend),
         quiet("Quiet weekend, load unknown", Setting::GATEWAY, (2 * DAY, 3 * DAY), weekend),
+        quiet("The same, and masks cost far more when idle", steep, (2 * DAY, 3 * DAY), weekend),
         quiet("Traffic triples for 3 hours", BUSY, (2 * DAY, 360), |n| {
             Change::traffic(if n < 180 { 3.0 } else { 1.0 })
         }),
@@ -48,10 +50,10 @@ fn scenarios() -> Vec<Scenario> {
         slow("Constraints 5% slower, double noise", noisy, (2 * DAY, 360), |_| Change::constrained(0.95), Overhead, 60),
         slow("Constraints 15% slower, double noise", noisy, later, |_| Change::constrained(0.85), Overhead, 8),
         slow(
-            "Constraints 30% slower, load unknown",
+            "Constraints 15% slower, load unknown",
             Setting::GATEWAY,
             later,
-            |_| Change::constrained(0.7),
+            |_| Change::constrained(0.85),
             Overhead,
             6,
         ),

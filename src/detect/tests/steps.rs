@@ -93,13 +93,23 @@ fn rounds_whose_step_jumped_do_not_undo_the_proof_of_the_others() {
 #[test]
 fn a_young_baseline_allows_for_slow_spells_where_the_step_has_jumped() {
     let alarms = |jumps, speed| {
-        let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+        let mut rig = Rig::new(Setting { peak: 1.0, ..Setting::PACED }, &[("", "flat")]);
         rig.run_edited(40, with_steps(0.1));
         rig.run_edited(jumps, jumped);
         rig.run_edited(20, with_steps(0.1));
         !rig.run_with(10, |_| Change::speed(speed), with_steps(0.1)).is_empty()
     };
     assert_eq!([alarms(0, 0.86), alarms(1, 0.86), alarms(1, 0.7)], [true, false, true]);
+}
+
+#[test]
+fn a_slower_step_is_proven_though_its_size_changes_with_the_batch() {
+    let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+    rig.run_edited(60, with_steps(0.3));
+    for speed in [0.6, 0.85, 0.6, 0.85, 0.6, 0.85] {
+        rig.run_with(1, |_| Change::speed(speed), with_steps(0.3));
+    }
+    assert_eq!(rig.causes(), [Cause::DecodingSlower]);
 }
 
 #[test]

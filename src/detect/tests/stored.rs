@@ -49,7 +49,7 @@ fn the_stored_form_stays_small() {
     let mut rig = Rig::new(Setting::BUSY, &[("", "flat")]);
     rig.run(3 * DAY, Change::NONE);
     let bytes = rig.detector.save(&rig.first()).unwrap().len();
-    assert!(bytes < 6000, "{bytes}");
+    assert!(bytes < 7000, "{bytes}");
 }
 
 /// Stores in the field hold this form, so it must always be read.

@@ -26,6 +26,8 @@ pub struct Setting {
     /// Running requests at the day's peak.
     pub peak: f64,
     pub load_known: bool,
+    /// The seconds of a mask that the first few other requests hide.
+    pub hidden_mask: f64,
     /// Of each arm's speed, from round to round.
     pub noise: f64,
     /// Of both arms' speed, and the rounds that it takes to fade.
@@ -35,7 +37,8 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub const BUSY: Self = Self { peak: 32.0, load_known: true, noise: 0.02, wander: (0.0, 1.0), spells: 0.0 };
+    pub const BUSY: Self =
+        Self { peak: 32.0, load_known: true, hidden_mask: 0.0, noise: 0.02, wander: (0.0, 1.0), spells: 0.0 };
     pub const GATEWAY: Self = Self { load_known: false, ..Self::BUSY };
     pub const WANDERING: Self = Self { wander: (0.02, 60.0), ..Self::BUSY };
     /// A CPU server on cores that it shares.
@@ -101,7 +104,8 @@ impl World {
         // A step costs a fixed time and more for each request; a mask costs mostly a fixed time.
         let slowness = self.wander.exp() / (self.spell * change.speed);
         let step = (0.014 + 0.00035 * running.powf(0.85)) * slowness;
-        let masked = (step + (0.005 + 0.00002 * running) * slowness) / change.constrained_speed;
+        let mask = 0.005 + 0.00002 * running + self.setting.hidden_mask / (1.0 + running / 3.0);
+        let masked = (step + mask * slowness) / change.constrained_speed;
         let ttft = (0.05 + 0.004 * running.powf(0.7)) * change.ttft / self.spell;
         let mut arm = |token_seconds: f64| ArmSummary {
             requests: 2,

@@ -49,7 +49,7 @@ impl Track {
     }
 
     pub fn regressed_since(&self, signal: Signal) -> Option<DateTime<Utc>> {
-        Gauge::of(signal).find_map(|gauge| self.alarm_since(gauge))
+        Gauge::of(signal).filter_map(|gauge| self.alarm_since(gauge)).min()
     }
 
     /// Whether a few more rounds may raise or end an alarm.
@@ -235,7 +235,7 @@ impl Track {
 
     pub fn status(&self, signal: Signal) -> Option<SignalStatus> {
         let (gauge, watch) = self.speaker(signal)?;
-        let ((baseline, level), since) = (self.figures(gauge), watch.alarm_since());
+        let ((baseline, level), since) = (self.figures(gauge), self.regressed_since(signal));
         let change = watch.shift().map(|shift| gauge.share(shift));
         let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
         let on_step = gauge.traits().mean.is_some();

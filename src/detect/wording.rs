@@ -16,7 +16,8 @@ const NEAR_PACES: f64 = 10.0;
 const LATE_SHIFT: f64 = 0.25;
 
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
+    // Adding zero drops the sign of a negative zero.
+    format!("{:.0}%", (100.0 * share).round() + 0.0)
 }
 
 /// Such as "decoding is 15% slower (42.5 tok/s, normally 50.0 tok/s)".

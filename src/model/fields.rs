@@ -13,8 +13,17 @@ pub struct FieldCosts {
     /// Of one answer.
     #[serde(rename = "seconds")]
     pub total: Seconds,
-    /// The places that stand out, the costliest first. With none, the time is spread evenly.
+    /// The places that stand out, the costliest first. With none and no `peaks`, the time is spread evenly.
     pub places: Vec<FieldCost>,
+    pub peaks: Option<Peaks>,
+}
+
+/// Slow chunks that lie in no one place.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peaks {
+    pub chunks: usize,
+    /// Of the total.
+    pub share: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +47,12 @@ impl FieldCosts {
     /// One for each place, or one that says that none stands out.
     pub fn sentences(&self) -> Vec<String> {
         let (whole, more) = if self.of_regression { ("slowdown", " more") } else { ("overhead", "") };
+        if let Some(Peaks { chunks, share }) = self.peaks {
+            let (share, total) = (100.0 * share, self.total);
+            return vec![format!(
+                "{share:.0}% of the {whole} of {total} an answer falls on {chunks} of its tokens, in no one place"
+            )];
+        }
         if self.places.is_empty() {
             return vec![format!("the {whole} of {} an answer is spread evenly over the answer", self.total)];
         }

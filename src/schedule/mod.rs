@@ -79,11 +79,17 @@ impl Pacer {
             self.resting_until = after(RESTING_SHARE);
         }
     }
+
+    /// Takes note of a round that found the replica down. However long it hung, the next is tried within a minute.
+    pub fn retry_after(&mut self, in_flight: Duration, now: Instant) {
+        self.rest_after(in_flight, Urgency::Retry, now);
+        self.quiet_until = self.quiet_until.min(now + RESTING_INTERVAL);
+    }
 }
 
-/// The usual time between two rounds of each of a replica's series, if all have this urgency.
-pub fn interval(all: &[Turns], urgency: Urgency) -> Duration {
+/// The usual time between two rounds of each of a replica's series at rest.
+pub fn resting_interval(all: &[Turns]) -> Duration {
     let known = || all.iter().filter_map(|turns| turns.length);
     let cycle = known().sum::<Duration>().mul_f64(all.len() as f64 / known().count().max(1) as f64);
-    cycle.div_f64(if urgency == Urgency::Rest { RESTING_SHARE } else { QUICK_SHARE }).max(RESTING_INTERVAL)
+    cycle.div_f64(RESTING_SHARE).max(RESTING_INTERVAL)
 }

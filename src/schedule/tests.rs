@@ -125,6 +125,14 @@ fn a_series_that_wants_quick_rounds_crowds_out_no_other() {
 }
 
 #[test]
+fn a_replica_that_hangs_is_tried_each_minute() {
+    let now = Instant::now();
+    let mut pacer = Pacer::new(now, 0.0);
+    pacer.retry_after(Duration::from_secs(120), now);
+    assert_eq!(pacer.due(Turns { last: Some(now), length: None }, Urgency::Retry), now + RESTING_INTERVAL);
+}
+
+#[test]
 #[ignore = "takes twenty minutes in a release build; prints the tables of docs/detection.md"]
 fn figures() {
     const REPLICAS: u64 = 20;

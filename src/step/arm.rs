@@ -29,11 +29,13 @@ impl Step {
         self.time.0 * self.error_ratio
     }
 
-    /// For an arm whose pauses are its own, and so belong to its time.
-    pub(super) fn with_stalls(turns: &[Turn]) -> Option<Self> {
+    /// For an arm whose pauses beyond the control's `stall_ratio` are its own, and so belong to its time.
+    pub(super) fn with_own_pauses(self, turns: &[Turn], stall_ratio: f64, is_unconfirmed: bool) -> Self {
         let paces: Vec<f64> = turns.iter().filter_map(|turn| mean(turn.iter().map(|reply| reply.pace.0))).collect();
-        let time = mean(paces.iter().copied())?;
-        Some(Self { time: Seconds(time), error_ratio: variance_of_mean(&paces).sqrt(), stall_ratio: 0.0 })
+        let time = self.time.0 * (1.0 - stall_ratio) / (1.0 - self.stall_ratio);
+        let doubted = if is_unconfirmed { self.stall_ratio } else { stall_ratio };
+        let error_ratio = variance_of_mean(&paces).sqrt().max(self.error_ratio).max(doubted);
+        Self { time: Seconds(time), error_ratio, stall_ratio }
     }
 }
 

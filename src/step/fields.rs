@@ -8,8 +8,9 @@ use super::profile::Profile;
 use super::reply::Key;
 use super::tuning::{
     LEAST_NAMED_SECONDS, LEAST_NAMED_SHARE, LONG_FIELD_GAPS, MOST_NAMED, MOST_PLACES, NAMING_ERRORS, NORMAL_ROUNDS,
+    PEAKS_SHARE,
 };
-use crate::model::{FieldCost, FieldCosts, Seconds};
+use crate::model::{FieldCost, FieldCosts, Peaks, Seconds};
 use crate::stats::{mean, median};
 
 const EXCERPT_CHARACTERS: usize = 40;
@@ -89,7 +90,17 @@ impl Profile {
         let total = total.max(named.iter().map(|(group, _)| sum(group)).sum());
         let places =
             named.iter().filter_map(|(group, is_stretch)| self.describe(group, *is_stretch, sum(group), total));
-        is_known.then(|| FieldCosts { of_regression, total: Seconds(total), places: places.collect() })
+        let peaks = self.peaks(times, usual, total).filter(|_| named.is_empty());
+        is_known.then(|| FieldCosts { of_regression, total: Seconds(total), places: places.collect(), peaks })
+    }
+
+    /// The single places that take twice their even part, if they hold much of the time.
+    fn peaks(&self, times: &[f64], usual: f64, total: f64) -> Option<Peaks> {
+        let least = usual + (NAMING_ERRORS * self.place_error).max(total / times.len() as f64);
+        let peaks = times.iter().filter(|time| **time > least);
+        let (chunks, seconds) = (peaks.clone().count(), peaks.sum::<f64>());
+        (seconds - usual * chunks as f64 > PEAKS_SHARE * total)
+            .then(|| Peaks { chunks, share: (seconds / total).min(1.0) })
     }
 
     /// Each field's places, and whether they were narrowed to a stretch of it.

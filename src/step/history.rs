@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::reply::{Gap, Key, Reply};
 use super::tuning::*;
 use super::undisturbed::Level;
-use crate::stats::quantile;
+use crate::stats::{mean, quantile};
 
 /// The newest first. Replies that ran together met the same stalls, so only one of each turn is kept.
 #[derive(Clone, Default)]
@@ -106,9 +106,14 @@ impl History {
             / self.0.len() as f64
     }
 
+    /// The share of their time that stalls took.
+    pub fn usual_stall_ratio(&self) -> f64 {
+        mean(self.0.iter().map(|past| past.disturbance.time.into())).unwrap_or_default()
+    }
+
     /// The chance that a gap holds a stall.
     pub fn stall_chance(&self) -> Option<f64> {
-        crate::stats::mean(self.0.iter().map(|past| past.disturbance.gaps.into()))
+        mean(self.0.iter().map(|past| past.disturbance.gaps.into()))
     }
 
     /// What the replies that had this key took there beyond a cheap step, the newest first.

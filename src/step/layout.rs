@@ -7,6 +7,8 @@ use crate::model::{Kind, stable_hash};
 /// Deeper values count as part of their ancestor, and longer keys are cut, so that paths stay short.
 const DEEPEST_PATH: usize = 12;
 const LONGEST_KEY_BYTES: usize = 64;
+/// After so many parts, or brackets that are still open, the rest of an answer is one part.
+const MOST_PARTS: usize = 1024;
 
 /// It lasts until the next one starts.
 #[derive(Debug, PartialEq)]
@@ -49,7 +51,7 @@ fn between_punctuation(text: &str) -> Vec<Part> {
     let starts = std::iter::once(0).chain(marks.map(|(at, _)| at + 1));
     let part =
         |(number, start_byte): (usize, _)| Part { start_byte, id: stable_hash(&[&number.to_string()]), path: None };
-    starts.enumerate().map(part).collect()
+    starts.take(MOST_PARTS).enumerate().map(part).collect()
 }
 
 /// No JSON crate gives the places of values in a text that may be cut short, or be no JSON at all.
@@ -63,6 +65,10 @@ fn json_fields(text: &str) -> Vec<Part> {
     let (mut open, mut wants_key) = (Vec::new(), false);
     let (mut parts, mut at) = (vec![part(0, &open)], 0);
     while let Some(&byte) = text.as_bytes().get(at) {
+        if parts.len().max(open.len()) >= MOST_PARTS {
+            parts.push(part(at, &[]));
+            break;
+        }
         match (byte, open.last_mut()) {
             (b'"', innermost) => {
                 let end = string_end(text, at + 1);
@@ -129,6 +135,15 @@ mod tests {
         let (short, long) = (r#"{"a": [1], "b": "x"}"#, r#"{"a": [1, 2, 3], "b": "other words"}"#);
         assert_eq!(ids(Kind::Json, short).last(), ids(Kind::Json, long).last());
         assert_eq!(ids(Kind::Regex, "12:30 login; 13:45 pay"), ids(Kind::Regex, "01:02 a long search; 03:04 x"));
+    }
+
+    #[test]
+    fn a_huge_answer_has_few_parts() {
+        for (kind, unit) in [(Kind::Json, "1,"), (Kind::Json, "{"), (Kind::Regex, ",")] {
+            let parts = parts(kind, &format!("[{}", unit.repeat(100_000)));
+            assert!(parts.len() <= MOST_PARTS + 1, "{unit}: {}", parts.len());
+        }
+        assert_eq!(paths(&format!("[{}", "1,".repeat(100_000))).last().unwrap(), "$");
     }
 
     proptest! {

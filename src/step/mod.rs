@@ -6,6 +6,7 @@ mod fields;
 mod history;
 mod keywords;
 mod layout;
+mod pauses;
 mod profile;
 mod reply;
 #[cfg(test)]
@@ -18,10 +19,11 @@ use std::collections::VecDeque;
 use self::arm::ArmSteps;
 pub use self::arm::Step;
 pub use self::fields::NormalProfile;
+use self::pauses::Pauses;
 pub use self::profile::Profile;
 pub use self::reply::Reply;
+use self::tuning::SELDOM_STALLED;
 pub use self::tuning::{HISTORY_REPLIES, MOST_REPLIES_A_TURN};
-use self::tuning::{MOSTLY_STALLED, PROFILE_REPLIES, SELDOM_STALLED};
 use crate::model::{Arm, Constraint, Kind, Round, Sample, stable_hash};
 use crate::stats::combined;
 
@@ -71,6 +73,7 @@ pub fn in_hindsight(rounds: &[Replies], index: usize) -> Option<[Option<Step>; 2
 pub struct Steps {
     /// By [`Arm`].
     arms: [ArmSteps; 2],
+    pauses: Pauses,
     /// The last rounds' constrained less control step, and its standard error, in seconds. The newest is first.
     differences: VecDeque<(f64, f64)>,
 }
@@ -82,17 +85,11 @@ impl Steps {
         // The control has no costs of its own, so it shows best how often other requests stall a step.
         let free = control.estimate(&turns[0], None);
         let mut masked = constrained.estimate(&turns[1], control.history.stall_chance());
-        // Other requests stall both arms alike, so pauses in one arm alone are the constraint's own. One reply cannot
-        // show which costs return, so there too they count, and the error says how much of the time they are.
-        let seen = control.history.replies().min(constrained.history.replies());
-        if (seen >= PROFILE_REPLIES || seen == 1)
-            && constrained.history.stalled_share() >= MOSTLY_STALLED
-            && control.history.stalled_share() <= SELDOM_STALLED
-            && free.is_some_and(Step::is_quiet)
-        {
-            let doubted = masked.filter(|_| seen == 1).map_or(0.0, |masked| masked.stall_ratio);
-            masked =
-                Step::with_stalls(&turns[1]).map(|step| Step { error_ratio: step.error_ratio.max(doubted), ..step });
+        if let (Some(free), Some(bare)) = (free, masked) {
+            let stalls = control.history.usual_stall_ratio().max(free.stall_ratio);
+            if self.pauses.are_own(stalls, bare.stall_ratio) {
+                masked = Some(bare.with_own_pauses(&turns[1], free.stall_ratio, self.pauses.are_unconfirmed()));
+            }
         }
         if let (Some(free), Some(masked)) = (free, masked) {
             self.differences.truncate(HISTORY_REPLIES / 2 - 1);

@@ -9,7 +9,7 @@ use super::tuning::{COST_QUANTILE, MOST_PLACES, PROFILE_REPLIES};
 use super::undisturbed::Level;
 use super::{keywords, layout};
 use crate::model::Constraint;
-use crate::stats::{combined, mean, quantile, spread};
+use crate::stats::{combined, mean, median, quantile, spread};
 
 pub struct Profile {
     pub(super) places: Vec<Place>,
@@ -61,7 +61,8 @@ impl Profile {
         let excesses: Vec<f64> = known.iter().enumerate().map(excess).collect();
 
         let tokens: f64 = gaps.iter().map(|gap| gap.tokens).sum();
-        let total = tokens * mean(differences.iter().map(|difference| difference.0))?;
+        // A median follows a change in the same round as the places' times do.
+        let total = tokens * median(&mut differences.iter().map(|difference| difference.0).collect::<Vec<_>>())?;
         let even = (total - excesses.iter().sum::<f64>()) / gaps.iter().map(|gap| gap.steps).sum::<f64>();
         let (fields, field_of_part) = fields(reply, gaps, constraint);
         let mut made = reply.leading_tokens;

@@ -152,7 +152,20 @@ fn a_cost_is_found_again_when_the_answer_or_the_request_changes() {
 fn pauses_in_the_constrained_arm_alone_are_its_own_time() {
     let mut engine = Engine { stalls: [0.0, 0.1], ..Engine::new(0.0) };
     let masked = (0..4).map(|_| engine.round([&free(), &free()], 0)[1].unwrap()).last().unwrap();
-    assert!(masked.time.millis() > 1.3 * STEP_MS && masked.stall_ratio == 0.0, "{masked:?}");
+    assert!(masked.time.millis() > 1.3 * STEP_MS && masked.stall_ratio < 0.01, "{masked:?}");
+
+    let mut engine = Engine { stalls: [0.01, 0.2], ..Engine::new(0.0) };
+    let masked = (0..20).map(|_| engine.round([&free(), &free()], 0)[1].unwrap().time.millis());
+    assert!(masked.filter(|millis| *millis > 1.5 * STEP_MS).count() >= 16);
+
+    let mut engine = Engine::new(0.0);
+    for round in 0..8 {
+        let paused = answer(|index| if index == 5 + 7 * round { 400.0 } else { 0.0 });
+        let turns = [(Arm::Control, free()), (Arm::Constrained, paused), (Arm::Constrained, free())];
+        let turns = turns.map(|(arm, pieces)| vec![engine.sample(arm, &pieces)]);
+        let masked = engine.steps.estimate(&replies(&turns, Kind::Json, 0))[1].unwrap();
+        assert!((masked.time.millis() - (STEP_MS + 200.0 / 63.0)).abs() < 0.3, "{masked:?}");
+    }
 }
 
 #[test]
@@ -222,6 +235,9 @@ fn the_slow_quarter_of_a_long_field_is_named() {
 fn an_even_cost_is_said_to_be_even_and_an_unknown_one_is_not_spoken_of() {
     let even = Engine::new(0.1).costs(&free(), &answer(|_| 2.0)).unwrap();
     assert!(even.sentences()[0].ends_with("is spread evenly over the answer"), "{even:?}");
+    let spikes = Engine::new(0.1).costs(&free(), &answer(|index| if index % 8 == 3 { 25.5 } else { 1.5 })).unwrap();
+    assert!(spikes.peaks.is_some_and(|peaks| peaks.chunks == 8 && (peaks.share - 0.71).abs() < 0.05), "{spikes:?}");
+    assert!(spikes.sentences()[0].ends_with("falls on 8 of its tokens, in no one place"));
     assert_eq!(Engine::new(0.1).costs(&free(), &free()), None);
     assert!(Engine::new(0.1).profile(&free(), &uneven(), 1).is_none());
 

@@ -28,9 +28,14 @@ pub const FEWEST_UNDISTURBED: f64 = 0.2;
 pub const SATURATED_STEPS: f64 = 2.5;
 pub const SATURATED_SLACK: f64 = 1.15;
 pub const QUEUED_STEPS: f64 = 3.0;
-/// An arm's pauses are its own if this share of its replies had them, and at most the second share of the control's.
-pub const MOSTLY_STALLED: f64 = 0.75;
+/// A server is quiet if at most this share of the control's replies were stalled.
 pub const SELDOM_STALLED: f64 = 0.125;
+/// A round is lopsided if the odds of the constrained arm's stalls are this many times the control's.
+pub const LOPSIDED_FACTOR: f64 = 4.0;
+/// Its pauses are its own after so many such rounds in a row, or the second number among the recent ones.
+pub const LOPSIDED_IN_A_ROW: usize = 3;
+pub const LOPSIDED_OF_RECENT: usize = 4;
+pub const RECENT_ROUNDS: usize = 8;
 
 /// How much of each sign of unrest counts toward a step's variance: the level's change within a reply, the
 /// difference between an arm's turns, and costs that may be stalls. With these, errors match the scatter of rounds.
@@ -57,6 +62,8 @@ pub const NAMING_ERRORS: f64 = 4.0;
 /// It must also hold this share of the extra time beyond its even part, and this many seconds.
 pub const LEAST_NAMED_SHARE: f64 = 0.08;
 pub const LEAST_NAMED_SECONDS: f64 = 0.003;
+/// The time is not even if single chunks that stand out hold this share of it beyond their even part.
+pub const PEAKS_SHARE: f64 = 0.3;
 /// The most places that are named.
 pub const MOST_NAMED: usize = 3;
 /// A field of this many chunks is narrowed to the stretch that holds its cost.

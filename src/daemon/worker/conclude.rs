@@ -14,16 +14,19 @@ impl Worker {
         let Some(index) = self.slots.iter().position(|slot| slot.rounds.series == *series) else { return self.post() };
         match turn {
             Turn::Ran(measured, in_flight) => {
-                let (urgency, slot) = (self.urgency(&self.slots[index]), &mut self.slots[index]);
-                if slot.is_adaptive() {
-                    self.pacer.rest_after(in_flight, urgency, Instant::now().into_std());
+                let urgency = self.urgency(&self.slots[index]);
+                self.slots[index].halted = measured.halted;
+                self.record(index, *measured).await;
+                let (is_down, slot, now) = (self.is_down(), &mut self.slots[index], Instant::now().into_std());
+                match (slot.is_adaptive(), is_down && slot.halted) {
+                    (true, true) => self.pacer.retry_after(in_flight, now),
+                    (true, false) => self.pacer.rest_after(in_flight, urgency, now),
+                    (false, _) => {}
                 }
-                slot.halted = measured.halted;
-                // An outage says nothing of a schedule that the user gave, but a timeout does space the default one.
-                if !measured.halted || (slot.is_adaptive() && Some(in_flight) > slot.turns.length) {
+                // An outage says nothing of a schedule, but one workload's timeouts do space the default one.
+                if !slot.halted || (slot.is_adaptive() && !is_down && Some(in_flight) > slot.turns.length) {
                     slot.turns.note_length(in_flight);
                 }
-                self.record(index, *measured).await;
                 self.check_rest();
             }
             Turn::Skipped(reason) => {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Worker;
 use crate::daemon::slot::Slot;
 use crate::model::{Schedule, Series};
-use crate::schedule::{self, RESTLESS_SHARE, Turns, Urgency};
+use crate::schedule::{self, RESTING_INTERVAL, RESTLESS_SHARE, Turns, Urgency};
 
 const DAY_SECONDS: f64 = 86_400.0;
 
@@ -38,8 +38,12 @@ impl Worker {
         let adaptive = self.slots.iter().filter(|slot| slot.is_adaptive() && slot.unsupported.is_none());
         let turns: Vec<Turns> = adaptive.clone().map(|slot| slot.turns).collect();
         // An outage is judged by this interval, and must not wait for one of rest.
-        let is_down = self.replica.status.up == Some(false) && adaptive.clone().any(|slot| slot.halted);
-        schedule::interval(&turns, if is_down { Urgency::Retry } else { Urgency::Rest })
+        let is_retrying = self.is_down() && adaptive.clone().any(|slot| slot.halted);
+        if is_retrying { RESTING_INTERVAL } else { schedule::resting_interval(&turns) }
+    }
+
+    pub(super) fn is_down(&self) -> bool {
+        self.replica.status.up == Some(false)
     }
 
     /// Warns once for each target whose own schedules keep probes in flight for most of the time.

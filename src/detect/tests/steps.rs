@@ -113,6 +113,20 @@ fn a_slower_step_is_proven_though_its_size_changes_with_the_batch() {
 }
 
 #[test]
+fn the_onset_stays_when_step_times_join_an_alarm_of_means() {
+    let (mut rig, slower) = (Rig::new(Setting::PACED, &[("", "flat")]), |_: &_| Change::constrained(0.7));
+    rig.run_edited(60, with_steps(0.0));
+    rig.run_with(6, slower, |round| {
+        with_steps(0.0)(round);
+        round.arm_mut(Arm::Constrained).step = None;
+    });
+    let first = rig.status(Signal::Overhead);
+    rig.run_with(6, slower, with_steps(0.0));
+    let later = rig.status(Signal::Overhead);
+    assert!(first.regressed && !first.on_step && later.on_step && later.since == first.since, "{first:?} {later:?}");
+}
+
+#[test]
 fn a_fuller_kv_cache_explains_a_longer_step_and_the_same_cache_does_not() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     let mut run = |rounds, kv_cache: f64, speed: f64| {

@@ -75,7 +75,16 @@ impl Curve {
 
     /// Over all rounds.
     pub fn mean(&self) -> f64 {
-        self.0.iter().map(|bin| bin.0 * bin.2).sum::<f64>() / self.0.iter().map(|bin| bin.0).sum::<f64>()
+        self.mean_of(|bin| bin.2)
+    }
+
+    /// Of the first measure of load.
+    pub fn mean_load(&self) -> f64 {
+        self.mean_of(|bin| bin.1)
+    }
+
+    fn mean_of(&self, figure: fn(&Bin) -> f64) -> f64 {
+        self.0.iter().map(|bin| bin.0 * figure(bin)).sum::<f64>() / self.0.iter().map(|bin| bin.0).sum::<f64>()
     }
 
     /// Moves the whole curve, and lets new rounds soon correct it.

@@ -91,7 +91,7 @@ impl Normal {
             has_jumped: all.iter().any(|round| round.jumps_from(middle)),
         };
         for (position, value) in rounds {
-            normal.note(value - normal.curve.at(position, normal.shape(traits), noise * noise, 0.0).value);
+            normal.note(value - normal.curve.at(position, normal.shape(position, traits), noise * noise, 0.0).value);
         }
         normal.end_swing(f64::INFINITY);
         Some(normal)
@@ -106,13 +106,14 @@ impl Normal {
         self.sight == Sight::Blind && traits.scale != Scale::Overhead
     }
 
-    fn shape(&self, traits: &Traits) -> Shape {
+    fn shape(&self, position: Position, traits: &Traits) -> Shape {
         if self.sight == Sight::ByLoad || self.is_blind(traits) {
             return traits.shape;
         }
         let overhead = 1.0 - (-self.curve.mean()).exp();
-        let (Shape { slope, slope_doubt, bend }, size) =
-            (OVERHEAD_BY_CONTROL, overhead.abs().clamp(LEAST_OVERHEAD, 1.0));
+        let size = overhead.abs().clamp(LEAST_OVERHEAD, 1.0);
+        let Shape { slope, slope_doubt, bend } =
+            if position[0] < self.curve.mean_load() { OVERHEAD_BY_FAST_CONTROL } else { OVERHEAD_BY_CONTROL };
         Shape {
             slope: slope * overhead.max(0.0) / CONTROL_STRETCH,
             slope_doubt: slope_doubt * size / CONTROL_STRETCH,
@@ -136,7 +137,7 @@ impl Normal {
         let wander = (seen_wander * (1.0 + YOUNG_DRIFT_EXCESS / (1.0 + count / YOUNG_DRIFT_ROUNDS))).sqrt();
         let load = if self.sight == Sight::ByLoad { position[0] } else { 0.0 };
         let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
-        let estimate = self.curve.at(position, self.shape(traits), noise, seen_wander);
+        let estimate = self.curve.at(position, self.shape(position, traits), noise, seen_wander);
         let misplaced = self.position_error(load, noise.sqrt(), traits) * estimate.slope.abs();
         Expectation { estimate, noise: noise.sqrt(), wander: wander.max(misplaced), is_blind: self.is_blind(traits) }
     }

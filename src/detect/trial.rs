@@ -39,12 +39,14 @@ impl Trial {
     }
 
     /// The evidence that a regression of size `shift` has ended. The boundary is nearer than the one that
-    /// raised it, so an alarm does not flap, and an unfamiliar load counts against it.
+    /// raised it, so an alarm does not flap, and an unfamiliar load counts against it if it could hide the regression.
     pub fn weigh_return(&self, shift: f64) -> f64 {
         let Expectation { noise, estimate, .. } = self.expected;
-        let raised_at = self.least_shift.max(combined(self.allowance(0.0), REACHES[0] * noise));
+        let could_hide = self.proof.wanders * estimate.doubt > (1.0 - RETURN_SHARE) * shift;
+        let (hiding_doubt, harmless_doubt) = if could_hide { (estimate.doubt, 0.0) } else { (0.0, estimate.doubt) };
+        let raised_at = self.least_shift.max(combined(self.allowance(harmless_doubt), REACHES[0] * noise));
         let boundary = (RETURN_SHARE * shift).min(raised_at).max(LEAST_RETURN_SHARE * raised_at);
-        let unfamiliar = (estimate.doubt - FAMILIAR_SHARE * raised_at).max(0.0);
+        let unfamiliar = (hiding_doubt - FAMILIAR_SHARE * raised_at).max(0.0);
         let reach = shift.max(raised_at) - boundary;
         self.proof.weigh(boundary - self.residual - unfamiliar, reach, combined(noise, estimate.doubt))
     }

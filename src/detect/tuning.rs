@@ -75,8 +75,10 @@ pub const KV_UNIT: f64 = 0.05;
 /// The control's shift is stretched by this, so that a bin of overhead spans about 3.5% of the control's speed.
 pub const CONTROL_STRETCH: f64 = 10.0;
 /// How overhead follows the control's shift, for each unit of overhead. A mask of fixed cost has a slope of -1, and
-/// one that grows with the step has none. One that the first other requests hide is far steeper near an idle server.
-pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_doubt: 1.5, bend: 4.0 };
+/// one that grows with the step has none.
+pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_doubt: 0.6, bend: 0.6 };
+/// The same where the control is faster than usual: the first other requests may hide much of a mask's cost.
+pub const OVERHEAD_BY_FAST_CONTROL: Shape = Shape { slope_doubt: 1.5, bend: 4.0, ..OVERHEAD_BY_CONTROL };
 /// Even a smaller overhead is taken to follow the control as this one does.
 pub const LEAST_OVERHEAD: f64 = 0.03;
 

@@ -23,7 +23,8 @@ pub fn figure(value: Option<impl Display>) -> String {
 }
 
 pub fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
+    // Adding zero drops the sign of a negative zero.
+    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
 }
 
 /// Such as `1 round` or `2 rounds`.

@@ -143,7 +143,7 @@ fn a_cost_is_found_again_when_the_answer_or_the_request_changes() {
         [("{".into(), 1, STEP_MS)].into_iter().chain(fields).collect()
     };
     Engine::new(0.08).assert_steps("answers vary", 0.04, |round| ([free(), varying(round)], 0));
-    let line = |round: u64| answer(move |index| if (index + round as usize) % 7 == 0 { 14.0 } else { 0.0 });
+    let line = |round: u64| answer(move |index| if (index + round as usize).is_multiple_of(7) { 14.0 } else { 0.0 });
     Engine::new(0.08)
         .assert_steps("traffic", 0.05, |round| ([free(), line(round)], stable_hash(&[&round.to_string()])));
 }

@@ -127,6 +127,18 @@ fn the_onset_stays_when_step_times_join_an_alarm_of_means() {
 }
 
 #[test]
+fn a_large_regression_ends_even_if_the_control_has_a_new_speed() {
+    for speed in [0.85, 1.15] {
+        let mut rig = Rig::new(Setting { load_known: false, ..Setting::PACED }, &[("", "flat")]);
+        rig.run_edited(40, with_steps(0.0));
+        rig.run_with(10, |_| Change::constrained(0.4), with_steps(0.0));
+        assert!(rig.status(Signal::Overhead).regressed);
+        rig.run_with(12, |_| Change::speed(speed), with_steps(0.0));
+        assert!(!rig.status(Signal::Overhead).regressed, "{speed}");
+    }
+}
+
+#[test]
 fn a_fuller_kv_cache_explains_a_longer_step_and_the_same_cache_does_not() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     let mut run = |rounds, kv_cache: f64, speed: f64| {

@@ -35,6 +35,9 @@ pub struct Normal {
     seconds: f64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_jumped: bool,
+    /// Of the rounds' own errors.
+    #[serde(default)]
+    usual_error: f64,
 }
 
 /// What a round is judged against.
@@ -46,6 +49,19 @@ pub struct Expectation {
     pub wander: f64,
     /// As [`Normal::is_blind`].
     pub is_blind: bool,
+    usual_error: f64,
+}
+
+impl Expectation {
+    /// Whether a round with this error of its own was measured far worse than most.
+    pub fn finds_unsure(&self, error: f64) -> bool {
+        error > UNSURE_NOISES * self.noise.max(self.usual_error)
+    }
+
+    /// For a round whose noise is known to reach `least`.
+    pub fn with_least_noise(self, least: f64) -> Self {
+        Self { noise: self.noise.max(least), ..self }
+    }
 }
 
 /// One round, as a baseline learns it.
@@ -89,6 +105,7 @@ impl Normal {
             rounds: count,
             seconds: count * pace_seconds,
             has_jumped: all.iter().any(|round| round.jumps_from(middle)),
+            usual_error,
         };
         for (position, value) in rounds {
             normal.note(value - normal.curve.at(position, normal.shape(position, traits), noise * noise, 0.0).value);
@@ -139,7 +156,8 @@ impl Normal {
         let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
         let estimate = self.curve.at(position, self.shape(position, traits), noise, seen_wander);
         let misplaced = self.position_error(load, noise.sqrt(), traits) * estimate.slope.abs();
-        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(misplaced), is_blind: self.is_blind(traits) }
+        let (is_blind, usual_error) = (self.is_blind(traits), self.usual_error);
+        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(misplaced), is_blind, usual_error }
     }
 
     /// The load is known only roughly, which matters where the curve is steep.
@@ -175,11 +193,13 @@ impl Normal {
 
     pub fn learn(&mut self, round: Observation, pace_seconds: f64, traits: &Traits) {
         let Observation { position, value, error } = round;
-        let Expectation { estimate, noise, wander, is_blind } = self.expect(position, traits, PooledNoise::default());
+        let expected = self.expect(position, traits, PooledNoise::default());
+        let Expectation { estimate, noise, wander, is_blind, usual_error } = expected;
+        self.usual_error += SMOOTHING * (error.min(UNSURE_NOISES * usual_error.max(noise)) - usual_error);
         self.has_jumped |= round.jumps_from(self.curve.mean());
         let scatter = combined(noise, estimate.doubt);
         let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander;
-        if (estimate.doubt > noise && is_oddly_slow) || error > UNSURE_NOISES * scatter {
+        if (estimate.doubt > noise && is_oddly_slow) || expected.with_least_noise(scatter).finds_unsure(error) {
             return;
         }
         // One bad round is cut down to size, but a level that has moved is followed.

@@ -18,8 +18,8 @@ pub const DELAY_ROUNDS: usize = 12;
 /// The first rounds are cut to this many standard deviations, and later ones to the second.
 pub const FIRST_CLIP: f64 = 3.5;
 pub const LATER_CLIP: f64 = 3.0;
-/// A round whose own error is over this many times the usual noise is not learned, and is judged only if it is off by
-/// as many errors.
+/// A round whose own error is over this many times the usual one, and the noise, is not learned. It counts toward an
+/// alarm only if it is off by as many errors.
 pub const UNSURE_NOISES: f64 = 3.0;
 /// A round at a new load is not learned if it is this many standard errors slow: slow decoding piles up requests.
 pub const ODDLY_SLOW_ERRORS: f64 = 1.5;

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::baseline::{Baseline, Lesson};
 use super::cusum::{Cusum, Proof};
 use super::gauge::Gauge;
-use super::normal::Expectation;
 use super::pool::Pool;
 use super::reading::Reading;
 use super::trial::Trial;
@@ -85,11 +84,11 @@ impl Watch {
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
         let expected = self.baseline.expect(at.lesson.context, traits, at.lesson.pool);
-        let is_unsure = expected.is_some_and(|expected| at.lesson.error > UNSURE_NOISES * expected.noise);
+        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.lesson.error));
         let trial = expected.map(|expected| Trial {
             residual: value - expected.estimate.value,
             previous,
-            expected: Expectation { noise: expected.noise.max(at.least_noise), ..expected },
+            expected: expected.with_least_noise(at.least_noise),
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
             least_shift: gauge.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
         });
@@ -97,10 +96,13 @@ impl Watch {
             let residual = trial.as_ref().map_or(0.0, |trial| trial.residual);
             self.baseline.record(value, residual, &at.lesson, traits);
         }
-        // Such a round fits a regression as well as none, so it must not undo what better rounds have shown.
-        let trial = trial.filter(|trial| !is_unsure || trial.residual.abs() > UNSURE_NOISES * at.lesson.error)?;
+        let trial = trial?;
         if self.alarm_since().is_some() {
             self.look_for_recovery(&trial, at);
+            return None;
+        }
+        // Such a round fits a regression as well as none, so it must not undo what better rounds have shown.
+        if is_unsure && trial.residual.abs() <= UNSURE_NOISES * at.lesson.error {
             return None;
         }
         self.look_for_regression(gauge, &trial, at);

@@ -139,6 +139,20 @@ fn a_large_regression_ends_even_if_the_control_has_a_new_speed() {
 }
 
 #[test]
+fn rounds_that_all_overstate_their_error_still_raise_and_end_an_alarm() {
+    let doubting = |round: &mut Round| {
+        with_steps(0.3)(round);
+        Arm::ALL.iter().for_each(|&arm| round.arm_mut(arm).step_error_ratio = Some(0.08));
+    };
+    let mut rig = Rig::new(Setting { peak: 1.0, ..Setting::PACED }, &[("", "flat")]);
+    rig.run_edited(60, doubting);
+    rig.run_with(12, |_| Change::constrained(0.75), doubting);
+    assert!(rig.status(Signal::Overhead).regressed);
+    rig.run_edited(40, doubting);
+    assert!(!rig.status(Signal::Overhead).regressed);
+}
+
+#[test]
 fn a_fuller_kv_cache_explains_a_longer_step_and_the_same_cache_does_not() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     let mut run = |rounds, kv_cache: f64, speed: f64| {

@@ -1,33 +1,10 @@
 //! What each step of the measuring path costs: `cargo bench`.
-//!
-//! The library offers nothing but `main`, so the folders under test are compiled in.
-
-#![expect(dead_code, unused_imports, reason = "only a part of each folder is timed")]
-
-#[path = "../src/backend/mod.rs"]
-mod backend;
-#[path = "../src/conformance/mod.rs"]
-mod conformance;
-#[path = "../src/detect/mod.rs"]
-mod detect;
-#[path = "../src/metrics/mod.rs"]
-mod metrics;
-#[path = "../src/model/mod.rs"]
-mod model;
-#[path = "../src/stats/mod.rs"]
-mod stats;
-#[path = "../src/step/mod.rs"]
-mod step;
-#[path = "../src/wire/mod.rs"]
-mod wire;
-#[path = "../src/workload/mod.rs"]
-mod workload;
 
 use std::hint::black_box;
 
 use chrono::{DateTime, TimeDelta};
+use decodewatch::internals::*;
 use divan::Bencher;
-use model::{Arm, Ask, Finish, Kind, Overhead, Round, Seconds, Series, Status, Target, TextAsk, TokensPerSecond};
 
 const CHUNK: &str = r#"{"id":"chatcmpl-5f1c0a9e7b3d4e62","object":"chat.completion.chunk","created":1798190000,"model":"m","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}],"usage":{"prompt_tokens":37,"total_tokens":61,"completion_tokens":24}}"#;
 
@@ -48,7 +25,7 @@ fn series(target: usize) -> Series {
 /// One event, as it comes in a read.
 #[divan::bench]
 fn framing(bencher: Bencher) {
-    let (mut framer, read) = (wire::Framer::new(1 << 20), format!("data: {CHUNK}\n\n"));
+    let (mut framer, read) = (Framer::new(1 << 20), format!("data: {CHUNK}\n\n"));
     bencher.bench_local(|| framer.feed(black_box(read.as_bytes()), &mut |frame| _ = black_box(frame.data)));
 }
 
@@ -56,8 +33,8 @@ fn framing(bencher: Bencher) {
 #[divan::bench]
 fn event_decoding(bencher: Bencher) {
     let target = Target::new("t".into(), "localhost".parse().unwrap());
-    let call = backend::Call { target: &target, model: "m", version: None, arm: Arm::Control };
-    let decode = backend::request(backend::GENERIC, &call, &Ask::Text(TextAsk::new("p", None, 1))).unwrap().decoder;
+    let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
+    let decode = request(GENERIC, &call, &Ask::Text(TextAsk::new("p", None, 1))).unwrap().decoder;
     bencher.bench(|| decode(black_box(CHUNK.as_bytes()), &mut |event| _ = black_box(event)).unwrap());
 }
 
@@ -69,37 +46,31 @@ fn conformance(bencher: Bencher, kind: &str) {
     let properties =
         serde_json::json!({ "name": { "type": "string", "maxLength": 30 }, "count": { "type": "integer" } });
     let constraint = match kind {
-        "regex" => model::Constraint::Regex(r#"\[(\{"name":"[a-z ]+","count":[0-9]+\},?)+\]"#.into()),
+        "regex" => Constraint::Regex(r#"\[(\{"name":"[a-z ]+","count":[0-9]+\},?)+\]"#.into()),
         "grammar" => {
             let rules = [
                 r#"root ::= "[" item ("," item)* "]""#,
                 r#"item ::= "{\"name\":\"" [a-z ]+ "\",\"count\":" [0-9]+ "}""#,
             ];
-            model::Constraint::Grammar(rules.join("\n").into())
+            Constraint::Grammar(rules.join("\n").into())
         }
-        _ => model::Constraint::Schema(
-            serde_json::json!({ "type": "array", "items": { "properties": properties } }).into(),
-        ),
+        _ => Constraint::Schema(serde_json::json!({ "type": "array", "items": { "properties": properties } }).into()),
     };
     let (answer, finish) =
         if kind == "cut schema" { (&answer[..answer.len() - 9], Finish::Length) } else { (&*answer, Finish::Stop) };
-    let checker = conformance::Checker::new(&constraint).unwrap();
-    assert!(matches!(
-        checker.check(answer, finish).conformance,
-        model::Conformance::Valid | model::Conformance::Truncated
-    ));
+    let checker = Checker::new(&constraint).unwrap();
+    assert!(matches!(checker.check(answer, finish).conformance, Conformance::Valid | Conformance::Truncated));
     bencher.bench(|| checker.check(black_box(answer), finish));
 }
 
 /// One round of a series that has been learned.
 #[divan::bench]
 fn detector(bencher: Bencher) {
-    let (mut detector, mut round) =
-        (detect::Detector::new(Default::default()), Round::new(DateTime::UNIX_EPOCH, series(0)));
+    let (mut detector, mut round) = (Detector::new(Default::default()), Round::new(DateTime::UNIX_EPOCH, series(0)));
     let mut observe = || {
         let noisy = |value: f64| value * rand::random_range(0.98..1.02);
         let (free, constrained) = (TokensPerSecond(noisy(80.0)), TokensPerSecond(noisy(60.0)));
-        let arm = |speed| model::ArmSummary {
+        let arm = |speed| ArmSummary {
             tokens_per_second: Some(speed),
             ttft: Some(Seconds(noisy(0.1))),
             ..Default::default()
@@ -116,7 +87,7 @@ fn detector(bencher: Bencher) {
 /// The counters and histograms of so many series.
 #[divan::bench(args = [100, 1000], sample_count = 5)]
 fn scrape(bencher: Bencher, count: usize) {
-    let metrics = metrics::Metrics::default();
+    let metrics = Metrics::default();
     let _held: Vec<_> = (0..count).map(|target| metrics.series(&series(target))).collect();
     bencher.bench(|| metrics.render(&Status::default(), &mut std::io::sink()).unwrap());
 }

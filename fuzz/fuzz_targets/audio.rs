@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use decodewatch_fuzz::model::AudioFormat;
+use decodewatch::internals::{AudioFormat, Meter};
 use decodewatch_fuzz::read_size;
-use decodewatch_fuzz::wire::audio::Meter;
 
 // libFuzzer's own hook would end the run at a codec's panic, which the program catches. Others still end it.
 libfuzzer_sys::fuzz_target!(init: drop(std::panic::take_hook()), |reply: &[u8]| {

@@ -3,16 +3,16 @@
 
 use std::sync::LazyLock;
 
-use decodewatch_fuzz::backend::{ALL, Call, Decoder, Listing, error_words, speech};
-use decodewatch_fuzz::model::{Api, Arm, Target, TextAsk};
-use decodewatch_fuzz::wire::Surrogates;
+use decodewatch::internals::{
+    Api, Arm, Call, Decoder, Listing, SERVERS, Surrogates, Target, TextAsk, decode_speech, error_words,
+};
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     let mut decoders = Vec::new();
     for &api in Api::ALL {
         let target = Target { api, ..Target::new("t".into(), "localhost:1".parse().unwrap()) };
         let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
-        let requests = ALL.iter().filter_map(|backend| backend.text(&call, &TextAsk::new("p", None, 9)).ok());
+        let requests = SERVERS.iter().filter_map(|backend| backend.text(&call, &TextAsk::new("p", None, 9)).ok());
         decoders.extend(requests.map(|request| request.decoder));
     }
     decoders.sort_by_key(|&decoder| decoder as usize);
@@ -27,9 +27,9 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     }
     let mut surrogates = Surrogates::default();
     let _ = [surrogates.mend(frame), surrogates.mend(frame)];
-    let _ = (speech::decode(b"", frame), error_words(frame));
+    let _ = (decode_speech(b"", frame), error_words(frame));
     let listing = Listing { headers: Vec::new(), body: serde_json::from_slice(frame).unwrap_or_default() };
-    for backend in ALL {
+    for backend in SERVERS {
         let _ = (backend.owns_listing(&listing), backend.hangs_up(&listing));
         let _ = backend.hallmark().map(|hallmark| (hallmark.is_shown_by)(&listing.body));
     }

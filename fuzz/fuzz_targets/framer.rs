@@ -1,8 +1,8 @@
 //! SSE and NDJSON. Where the reads are cut must not change the frames.
 #![no_main]
 
+use decodewatch::internals::{Frame, Framer, TooLarge};
 use decodewatch_fuzz::read_size;
-use decodewatch_fuzz::wire::{Frame, Framer, TooLarge};
 
 fn frames(body: &[u8], read_size: usize) -> Result<Vec<[Vec<u8>; 2]>, TooLarge> {
     let (mut framer, mut frames) = (Framer::new(512), Vec::new());

@@ -1,8 +1,7 @@
 //! GBNF or Lark, and an answer.
 #![no_main]
 
-use decodewatch_fuzz::model::Constraint;
-use decodewatch_fuzz::translate::gbnf_for_llama;
+use decodewatch::internals::{Constraint, gbnf_for_llama};
 use decodewatch_fuzz::{judge, rule_and_answer};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

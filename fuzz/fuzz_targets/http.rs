@@ -1,8 +1,8 @@
 //! An HTTP response. Where the reads are cut must not change its body.
 #![no_main]
 
+use decodewatch::internals::Head;
 use decodewatch_fuzz::read_size;
-use decodewatch_fuzz::wire::http::Head;
 
 fn body(reply: &[u8], read_size: usize) -> Option<(Vec<u8>, bool)> {
     let (mut head, length) = Head::parse(reply).ok()??;

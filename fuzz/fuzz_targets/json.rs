@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use decodewatch_fuzz::model::{Conformance, Constraint};
+use decodewatch::internals::{Conformance, Constraint};
 use decodewatch_fuzz::{judge, rule_and_answer};
 use serde_json::Value;
 

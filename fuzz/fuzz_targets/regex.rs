@@ -1,8 +1,7 @@
 //! A regex and an answer. What the regex's translation to GBNF allows, the regex must allow too.
 #![no_main]
 
-use decodewatch_fuzz::model::{Conformance, Constraint};
-use decodewatch_fuzz::translate::regex_to_gbnf;
+use decodewatch::internals::{Conformance, Constraint, regex_to_gbnf};
 use decodewatch_fuzz::{judge, rule_and_answer};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -4,7 +4,7 @@
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
-use decodewatch_fuzz::workload::traffic::for_probe;
+use decodewatch::internals::for_probe;
 use tempfile::NamedTempFile;
 
 static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());

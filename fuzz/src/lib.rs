@@ -1,49 +1,6 @@
-//! The program's parsers, taken by path because its library offers only `main`.
+//! What the fuzz targets share.
 
-// `model` wants only `axum::http`, which is not worth building axum for.
-extern crate self as axum;
-use reqwest as http;
-
-#[path = "../../src/backend/mod.rs"]
-pub mod backend;
-#[path = "../../src/conformance/mod.rs"]
-pub mod conformance;
-#[path = "../../src/model/mod.rs"]
-pub mod model;
-#[path = "../../src/backend/translate.rs"]
-#[expect(clippy::duplicate_mod, reason = "it is private in `backend`")]
-pub mod translate;
-#[path = "../../src/wire/mod.rs"]
-pub mod wire;
-#[path = "../../src/workload/mod.rs"]
-pub mod workload;
-
-/// The CSV reader, without the SQLite that the rest of its folder needs.
-#[path = "../../src/history"]
-#[expect(dead_code, reason = "the writing half is left out")]
-pub mod history {
-    mod columns;
-    mod text;
-
-    pub mod csv {
-        mod cells;
-        mod header;
-        mod lookalikes;
-        mod reader;
-        mod row;
-        mod times;
-
-        pub use reader::Reader;
-        pub use times::Times;
-    }
-
-    pub fn read_csv(bytes: &[u8]) -> Option<csv::Reader> {
-        csv::Reader::new(text::Text::new(std::io::Cursor::new(bytes.to_vec())).ok()?, "fuzz.csv".as_ref()).ok()
-    }
-}
-
-use conformance::Checker;
-use model::{Conformance, Constraint, Finish};
+use decodewatch::internals::{Checker, Conformance, Constraint, Finish};
 
 /// A size for the reads, which changes as the input does.
 pub fn read_size(bytes: &[u8]) -> usize {

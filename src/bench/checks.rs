@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::Hurried;
 use super::requests::address;
-use crate::measure::{Hurried, Judge, Reply};
+use crate::client::{Judge, Reply};
 use crate::model::{Arm, Ask, Sample};
 
 /// A check that reaches its limit of work adds this to its constraint's debt, and any other takes one off.

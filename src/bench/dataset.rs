@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 
 use crate::conformance::validate;
 use crate::model::{
-    Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, read_text_file,
-    stable_hash,
+    Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, stable_hash,
 };
+use crate::os::read_text_file;
 use crate::workload::traffic::{self, Entry};
 use crate::workload::{BUILTIN, builtin, default_prompt, read_schema};
 

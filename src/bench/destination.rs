@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::model::{FileError, is_special_file, replace_file};
+use crate::os::{FileError, is_special_file, replace_file};
 
 pub struct Destination {
     pub(super) path: PathBuf,

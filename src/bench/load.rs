@@ -6,8 +6,7 @@ use rand::distr::weighted::WeightedIndex;
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
-use crate::measure::arrivals;
+use super::{Dataset, arrivals};
 use crate::model::{Arm, Shard};
 
 const TURN_BATCHES: f64 = 2.0;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{ResultFile, ResultWriter, Run};
-use crate::model::FileError;
+use crate::os::FileError;
 
 /// Shards whose starts differ by more than this share of the whole did not load the server together.
 const START_SPREAD: f64 = 0.05;

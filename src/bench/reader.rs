@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Run;
 use super::run::FORMAT_VERSION;
 use super::scan::{OnItem, scan};
-use crate::model::{FileError, read_text_file};
+use crate::os::{FileError, read_text_file};
 
 /// For a file that must be mended in memory before it is JSON.
 const MENDING_LIMIT: u64 = 1 << 30;

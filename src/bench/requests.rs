@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Dataset;
 use super::load::Planned;
-use crate::measure::{Endpoint, Judge, Prepared};
+use crate::client::{Endpoint, Judge, Prepared};
 use crate::model::{Arm, Constraint};
 use crate::workload::made_unique;
 

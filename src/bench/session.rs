@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Checks;
-use super::{Dataset, Error, Load, Measured, Requests};
-use crate::measure::{Answered, Due, Endpoint, Link, NotIdentified, Pattern, Senders};
+use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
+use crate::client::{Endpoint, Link, NotIdentified};
 use crate::model::{Api, Ask, Deadlines, Method, Sample, Shard, Slo, Target};
 
 /// Set once the user has asked to stop.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::pace;
 use crate::model::{Conformance, Outcome, Sample, Seconds, Slo, TokenSource, spelled_enum};
+use crate::probe::pace;
 use crate::stats::Distribution;
 
 spelled_enum! {

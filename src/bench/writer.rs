@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{Destination, Finished, Run};
-use crate::model::{Arm, Conformance, FileError, Outcome, spelled_enum};
+use crate::model::{Arm, Conformance, Outcome, spelled_enum};
+use crate::os::FileError;
 
 spelled_enum! {
     /// The lists of a result file. Each has one item a request, in the order in which they ended.

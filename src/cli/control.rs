@@ -10,11 +10,12 @@ use serde_json::Value;
 
 use super::output::{self, Format};
 use super::{Exit, block_on};
+use crate::client::Link;
 use crate::config::{Plan, duration};
-use crate::measure::{Fault, Link};
+use crate::control::Selection;
 use crate::model::{BaseUrl, Status, Target, Tls};
 use crate::report::explanation;
-use crate::web::Selection;
+use crate::transport;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Daemon")]
@@ -160,7 +161,7 @@ impl Daemon {
             let unanswered = |error| {
                 anyhow!(
                     "no daemon answers at {base}; start one, or give its address with --daemon: {}",
-                    Fault::from_transport(&error)
+                    transport::fault::from_reqwest(&error)
                 )
             };
             let reply =

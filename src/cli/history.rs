@@ -8,7 +8,8 @@ use anyhow::{Context, anyhow};
 use super::history_flags::{Period, StateDir};
 use super::{Exit, output};
 use crate::history::{self, Archive, Query, csv, json};
-use crate::model::{Retention, replace_file};
+use crate::model::Retention;
+use crate::os::replace_file;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

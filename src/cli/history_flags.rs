@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::history::{Archive, Query, csv};
-use crate::model::default_state_dir;
+use crate::os::default_state_dir;
 
 #[derive(clap::Args)]
 pub struct StateDir {

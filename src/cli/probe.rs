@@ -9,10 +9,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::output::{self, Format};
 use super::target_flags::TargetFlags;
 use super::{Exit, block_on, stop_signal};
+use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan, RawWorkload};
-use crate::daemon::discovery;
-use crate::measure::{Endpoint, Fault, Link, NotIdentified, Rounds, Verdicts, default_workloads};
-use crate::model::{Probe, Target, Workload};
+use crate::discovery;
+use crate::model::{Fault, Probe, Target, Workload};
+use crate::probe::{Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::history_flags::{Period, StateDir};
 use super::{Exit, output};
 use crate::history::{self, Archive, Query};
-use crate::model::replace_file;
+use crate::os::replace_file;
 use crate::report::{Digest, history_page};
 
 #[derive(clap::Args)]

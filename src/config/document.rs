@@ -13,7 +13,7 @@ use crate::model::SyntaxFault;
 const DEEPEST: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
+pub enum Syntax {
     Toml,
     /// JSON is YAML too.
     Yaml,
@@ -35,7 +35,7 @@ fn content(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A file of comments alone gives the default.
-pub(super) fn parse<T: DeserializeOwned + Default>(file: &Path, text: &str, syntax: Syntax) -> Result<T, ConfigError> {
+pub fn parse<T: DeserializeOwned + Default>(file: &Path, text: &str, syntax: Syntax) -> Result<T, ConfigError> {
     let parsed = match syntax {
         _ if content(text).next().is_none() => Ok(T::default()),
         Syntax::Toml => Toml::from_str(text).map_err(|error| error.to_string()),

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use figment::error::{Actual, Kind};
 
 use super::values::Text;
-use crate::model::read_text_file;
+use crate::os::read_text_file;
 
 /// It never quotes a value that may be a secret.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(pub(super) String);
+pub struct ConfigError(pub String);
 
 /// Where the settings came from.
 #[derive(Default)]

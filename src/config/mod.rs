@@ -2,7 +2,6 @@
 
 mod document;
 mod error;
-mod file_sd;
 mod overrides;
 mod plan;
 mod probe;
@@ -16,12 +15,13 @@ mod values;
 mod web;
 mod workload;
 
+pub use document::{Syntax, parse};
 pub use error::ConfigError;
-pub use file_sd::{Listed, read_file_sd};
 pub use overrides::Overrides;
 pub use plan::Plan;
 pub use raw::{RawTarget, RawWorkload};
 pub use schedule::Cadence;
 pub use source::Source;
-pub use values::duration;
+pub use target::label_name;
+pub use values::{Text, duration};
 pub use web::read_web_config;

@@ -10,7 +10,8 @@ use super::probe::Known;
 use super::raw::{RawConfig, RawProbe};
 use super::values::{self, duration};
 use super::{ConfigError, read_web_config, target, workload};
-use crate::model::{Budget, Control, DetectorOptions, Probe, Retention, Shard, Target, TargetName, default_state_dir};
+use crate::model::{Budget, Control, DetectorOptions, Probe, Retention, Shard, Target, TargetName};
+use crate::os::default_state_dir;
 use crate::workload::default_text;
 
 const MOST_TARGETS: usize = 10_000;

@@ -7,8 +7,7 @@ use croner::Cron;
 use croner::parser::{CronParser, Seconds};
 
 use super::values::duration;
-use crate::model::Schedule;
-use crate::schedule::RESTING_INTERVAL;
+use crate::model::{RESTING_INTERVAL, Schedule};
 
 const SHORTEST: Duration = Duration::from_millis(100);
 const DAY: f64 = 86_400.0;

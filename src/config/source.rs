@@ -10,7 +10,7 @@ use super::document::{parse, syntax, with_layout_fault};
 use super::error::Origin;
 use super::raw::RawConfig;
 use super::{ConfigError, Overrides, Plan};
-use crate::model::read_text_file;
+use crate::os::read_text_file;
 
 const FILE_LIMIT: u64 = 4 << 20;
 const PREFIX: &str = "DECODEWATCH_";

@@ -10,8 +10,8 @@ use super::ConfigError;
 use super::error::{Key, suggest};
 use super::raw::{RawBudget, RawTarget};
 use super::values::within;
-use crate::backend;
 use crate::model::{Api, Budget, Dcgm, Discovery, KeySource, Secret, Target, Tls};
+use crate::server;
 
 /// `GPU_UTIL` is near 100 whenever any kernel runs, so it says little.
 const DCGM_METRIC: &str = "DCGM_FI_PROF_SM_ACTIVE";
@@ -62,8 +62,8 @@ fn dialect(name: &str) -> Result<Option<&'static str>, String> {
     if name.eq_ignore_ascii_case("auto") {
         return Ok(None);
     }
-    let known = || backend::ALL.iter().map(|backend| backend.name()).chain(["auto"]);
-    backend::named(name)
+    let known = || server::ALL.iter().map(|backend| backend.name()).chain(["auto"]);
+    server::named(name)
         .map(|backend| Some(backend.name()))
         .ok_or_else(|| format!("there is no backend {name:?}; {}", suggest(name, known())))
 }
@@ -75,7 +75,7 @@ fn key(raw: &RawTarget, at: &Key<'_>) -> Result<Option<KeySource>, ConfigError> 
         (None, Some(file)) => ("api_key_file", KeySource::File(credential(at, "api_key_file", file))),
         (None, None) => return Ok(None),
     };
-    let key = source.read().map_err(|cause| at.field(field).invalid(cause))?;
+    let key = crate::os::read_key(&source).map_err(|cause| at.field(field).invalid(cause))?;
     if let Some(doubt) = doubt_about(key.expose()) {
         tracing::warn!("{}", at.field(field).invalid(format!("the key {doubt}, and is sent as it is")));
     }
@@ -135,7 +135,7 @@ fn labels(raw: &RawTarget, at: &Key<'_>) -> Result<BTreeMap<String, String>, Con
     Ok(raw.labels.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect())
 }
 
-pub(super) fn label_name(name: &str) -> Result<(), &'static str> {
+pub fn label_name(name: &str) -> Result<(), &'static str> {
     if OWN_LABELS.contains(&name) {
         Err("decodewatch sets this label itself; choose another name")
     } else if name.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -20,7 +20,8 @@ use super::ConfigError;
 use super::document::{Syntax, parse};
 use super::error::{Key, Origin};
 use super::values::Text;
-use crate::model::{Access, Secret, crypto_provider, read_text_file};
+use crate::model::{Access, Secret};
+use crate::os::{crypto_provider, read_text_file};
 
 const FILE_LIMIT: u64 = 1 << 20;
 

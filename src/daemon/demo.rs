@@ -10,8 +10,8 @@ use rand::{Rng, SeedableRng};
 use tokio::time::sleep;
 
 use crate::config::Plan;
-use crate::measure::RehearsedRounds;
 use crate::model::{ArmSummary, Round, Seconds, Series, SpeechSummary};
+use crate::probe::RehearsedRounds;
 use crate::simulator::{Mode, Rehearsal, Settings, Simulator};
 use crate::step::Profile;
 

@@ -9,12 +9,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
 use tokio::time::Instant;
 
+use super::Shared;
 use super::cron::Firings;
 use super::worker::{Message, Spec, Worker};
-use super::{Shared, discovery};
 use crate::config::{Cadence, Plan};
+use crate::control::Selection;
+use crate::discovery;
 use crate::model::{DiscoveryStatus, ProbeName, ReplicaName, Schedule, Target, TargetName};
-use crate::web::Selection;
 
 /// Multiples of it fall evenly between 0 and 1, however many are taken.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;

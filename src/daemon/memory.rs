@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
+use crate::control::Board;
 use crate::detect::Detector;
 use crate::history::{Entry, Restored, Store};
 use crate::model::{DetectorOptions, Event, EventState, Evidence, Round, Series, StoreStatus};
 use crate::step::Profile;
-use crate::web::Board;
 
 pub struct Memory {
     pub detector: RefCell<Detector>,

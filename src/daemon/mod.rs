@@ -5,7 +5,6 @@
 mod budget;
 mod cron;
 pub mod demo;
-pub mod discovery;
 mod fleet;
 mod memory;
 mod orders;
@@ -23,9 +22,9 @@ use std::collections::HashMap;
 
 pub use supervisor::{Launch, run};
 
+use crate::control::Board;
 use crate::metrics::Metrics;
 use crate::model::{Schedule, Skip, TargetName, TargetStatus};
-use crate::web::Board;
 
 /// What the supervisor and the workers have in common.
 struct Shared {

@@ -3,8 +3,8 @@
 use chrono::Utc;
 
 use super::supervisor::Supervisor;
+use crate::control::{Answer, Command, Selection};
 use crate::model::{Pause, Series, TargetName};
-use crate::web::{Answer, Command, Selection};
 
 impl Supervisor {
     pub(super) async fn obey(&mut self, command: Command) -> Answer {

@@ -6,7 +6,8 @@ use chrono::Utc;
 use tokio::task::spawn_blocking;
 
 use crate::config::{Plan, Source};
-use crate::model::{ConfigStatus, FileStamps};
+use crate::model::ConfigStatus;
+use crate::os::FileStamps;
 
 pub struct Reloader {
     source: Source,

@@ -6,8 +6,9 @@ use std::time::Duration;
 use chrono::Utc;
 use tokio::time::Instant;
 
-use crate::measure::{Endpoint, Fault, Identity, Link, NotIdentified, Verdicts, default_workloads};
-use crate::model::{Deadlines, Outcome, Sample, Target, TargetStatus, Workload};
+use crate::client::{Endpoint, Identity, Link, NotIdentified};
+use crate::model::{Deadlines, Fault, Outcome, Sample, Target, TargetStatus, Workload};
+use crate::probe::{Verdicts, default_workloads};
 
 /// The key, the certificates and the server's version are read again before a round, but no more often than this.
 const FRESH: Duration = Duration::from_secs(2);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::timetable::Timetable;
-use crate::measure::Rounds;
 use crate::metrics::Tally;
 use crate::model::{Evidence, NoOverhead, Outcome, Round, Schedule, SeriesStatus, Skip};
+use crate::probe::Rounds;
 use crate::schedule::Turns;
 
 /// How a round went, as far as the log tells of it.

@@ -19,11 +19,12 @@ use super::pauses::Pauses;
 use super::reload::Reloader;
 use super::{Shared, systemd};
 use crate::config::{Plan, Source, read_web_config};
+use crate::control::{Answer, Board, Order};
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
 use crate::model::{Round, Status, SteadyClock, Trust};
 use crate::step::Profile;
-use crate::web::{self, Answer, Board, Order, Site};
+use crate::web::{self, Site};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long after the start a stored series may still turn up.

@@ -11,7 +11,8 @@ use super::columns::{Access, COLUMNS, check_name};
 use super::csv::{Reader, Times};
 use super::text::Text;
 use super::{Error, database, json, rows};
-use crate::model::{Event, FileError, Retention, Round, Series};
+use crate::model::{Event, Retention, Round, Series};
+use crate::os::FileError;
 
 #[derive(Debug, Default)]
 pub struct Imported {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use crate::model::FileError;
+use crate::os::FileError;
 
 const CHUNK: usize = 32 << 10;
 

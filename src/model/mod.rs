@@ -1,19 +1,16 @@
-//! The words that every other folder shares.
+//! The words that every other folder shares. Nothing here does I/O.
 
 mod access;
 mod address;
 mod ask;
 mod constraint;
-mod crypto;
+mod fault;
 mod fields;
 mod figure;
-mod file_stamps;
 mod finding;
-mod key;
 mod names;
 mod pattern;
 mod probe;
-mod replace;
 mod retention;
 mod round;
 mod sample;
@@ -23,23 +20,19 @@ mod status;
 mod steady_clock;
 mod syntax;
 mod target;
-mod text_file;
 mod units;
 
 pub use access::*;
 pub use address::*;
 pub use ask::*;
 pub use constraint::*;
-pub use crypto::*;
+pub use fault::*;
 pub use fields::*;
 pub use figure::*;
-pub use file_stamps::*;
 pub use finding::*;
-pub use key::*;
 pub use names::*;
 pub use pattern::*;
 pub use probe::*;
-pub use replace::*;
 pub use retention::*;
 pub use round::*;
 pub use sample::*;
@@ -49,7 +42,6 @@ pub use status::*;
 pub use steady_clock::*;
 pub use syntax::*;
 pub use target::*;
-pub use text_file::*;
 pub use units::*;
 
 /// Declares an enum whose variants each have one spelling in flags, files, labels and JSON.

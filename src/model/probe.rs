@@ -15,6 +15,10 @@ pub struct Probe {
     pub method: Method,
 }
 
+/// The least time between two rounds of a series on the default schedule, so that a fast server is not sent more
+/// tokens than it needs.
+pub const RESTING_INTERVAL: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
     /// Sparse at rest, and quick on suspicion.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::{BaseUrl, KeySource, ReplicaName, Secret, SecretUrl, TargetName, spelled_enum};
+use super::{BaseUrl, ReplicaName, Secret, SecretUrl, TargetName, spelled_enum};
 
 spelled_enum! {
     /// Which of a server's generation routes is used.
@@ -70,6 +70,12 @@ impl Target {
             max_waiting: None,
         }
     }
+
+    /// Every URL that is asked for its sake.
+    pub fn urls(&self) -> impl Iterator<Item = &url::Url> {
+        let others = [self.proxy.as_ref(), self.metrics_url.as_ref(), self.dcgm.as_ref().map(|dcgm| &dcgm.url)];
+        others.into_iter().flatten().map(SecretUrl::expose).chain([self.url.root()])
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,6 +83,13 @@ pub struct Tls {
     pub ca_file: Option<PathBuf>,
     /// A client certificate and its key.
     pub identity_files: Option<(PathBuf, PathBuf)>,
+}
+
+/// Where a key is found. It is read before each round, so that it can rotate.
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeySource {
+    Variable(String),
+    File(PathBuf),
 }
 
 /// A DCGM exporter that reports on the target's GPUs.

@@ -8,12 +8,12 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
+use crate::model::RESTING_INTERVAL;
+
 /// The share of the time for which probes are in flight at rest. False suspicions add a little, and must fit in 10%.
 const RESTING_SHARE: f64 = 0.08;
 /// The same while learning or confirming.
 const QUICK_SHARE: f64 = 0.3;
-/// The least time between two rounds of a series, so that a fast server is not sent more tokens than it needs.
-pub const RESTING_INTERVAL: Duration = Duration::from_secs(60);
 const QUICK_INTERVAL: Duration = Duration::from_secs(10);
 /// A schedule that keeps probes in flight for more of the time than this leaves the server no rest.
 pub const RESTLESS_SHARE: f64 = 0.5;

@@ -14,7 +14,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::server::ReadAccess;
-use crate::model::{Access, Control, FileStamps, Secret};
+use crate::model::{Access, Control, Secret};
+use crate::os::FileStamps;
 
 /// Requests a second, and the size of a burst.
 const RATE: f64 = 200.0;

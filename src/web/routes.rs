@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::doorman::{Peer, may_control};
 use super::pages::page;
 use super::past::Filter;
-use super::{Board, Command, Order, Selection};
+use crate::control::{Board, Command, Order, Selection};
 use crate::metrics::Metrics;
 use crate::model::{ReplicaName, TargetName};
 use crate::report;

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Comparison, Faults, Figure, JUDGED};
 use crate::bench::writer::List;
 use crate::bench::{ResultFile, Run, Timing};
-use crate::model::FileError;
+use crate::os::FileError;
 use crate::stats::{Blocks, Change, Estimate};
 
 /// The error of a mean is taken from this many stretches of a run: as many as it had batches, within these bounds.

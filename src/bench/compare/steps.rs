@@ -1,8 +1,8 @@
 //! Each side's step time, round by round, from a few of its replies.
 
 use crate::bench::Finished;
-use crate::measure::pace;
 use crate::model::{Conformance, Kind};
+use crate::probe::pace;
 use crate::stats::mean;
 use crate::step::{self, MOST_REPLIES_A_TURN, Replies, Reply};
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cell::Cell;
 pub use self::search::{Goal, Search};
 use super::{Limits, Measured, ResultFile, Server, Timing};
-use crate::model::FileError;
+use crate::os::FileError;
 
 const FORMAT_VERSION: u64 = 1;
 

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cli::output;
+use crate::client::Endpoint;
 use crate::config::Plan;
-use crate::daemon::discovery;
-use crate::measure::{Endpoint, Rounds};
+use crate::discovery;
 use crate::model::{Kind, Probe, Target};
+use crate::probe::Rounds;
 use crate::workload::builtin;
 
 /// Says whether all is as the probes need it.

@@ -9,8 +9,8 @@ use self::connect::ask_replicas;
 use self::spending::spending;
 use super::target_flags::TargetFlags;
 use super::{Exit, block_on, output};
+use crate::client::Link;
 use crate::config::Overrides;
-use crate::measure::Link;
 
 #[derive(clap::Args)]
 pub struct Flags {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use chrono::Utc;
 
 use crate::config::{Cadence, Plan};
-use crate::measure::Rounds;
 use crate::model::{Schedule, TargetName};
+use crate::probe::Rounds;
 use crate::report::table;
 use crate::workload::default_text;
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::anyhow;
 
 use super::values;
-use crate::backend;
 use crate::bench::{Error, Session, Stop};
 use crate::config::{Overrides, Source};
 use crate::model::{Api, KeySource, Target};
+use crate::server;
 
 const USUAL_KEY: &str = "OPENAI_API_KEY";
 /// The routes that each dialect has its own form of.
@@ -118,8 +118,8 @@ impl AccessFlags {
             ("auto" | "openai" | "openai-chat" | "openai-audio", _) | ("tensorrt-llm", None) => Ok(None),
             // In the script, this name means TensorRT-LLM behind Triton.
             ("tensorrt-llm", Some(route)) if route.ends_with("generate_stream") => Ok(Some("triton")),
-            _ => backend::named(name).map(|backend| Some(backend.name())).ok_or_else(|| {
-                let names: Vec<&str> = backend::ALL.iter().map(|backend| backend.name()).collect();
+            _ => server::named(name).map(|backend| Some(backend.name())).ok_or_else(|| {
+                let names: Vec<&str> = server::ALL.iter().map(|backend| backend.name()).collect();
                 anyhow!("--backend {name:?} is not one of: auto, openai-chat, {}", names.join(", "))
             }),
         }

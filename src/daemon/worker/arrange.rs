@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::Worker;
 use crate::daemon::slot::Slot;
 use crate::daemon::timetable::Timetable;
-use crate::measure::Rounds;
+use crate::probe::Rounds;
 use crate::workload::default_text;
 
 impl Worker {

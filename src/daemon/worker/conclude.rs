@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::{Turn, Worker};
 use crate::daemon::slot::Course;
-use crate::measure::{Measured, is_timed};
 use crate::model::{Kind, Outcome, Round, Sample, Series, Skip};
+use crate::probe::{Measured, is_timed};
 
 impl Worker {
     pub(super) async fn conclude(&mut self, series: &Series, turn: Turn) {

@@ -15,11 +15,12 @@ use super::Shared;
 use super::cron::Firings;
 use super::replica::{NotReady, Replica};
 use super::slot::Slot;
+use crate::client::Endpoint;
 use crate::config::Cadence;
-use crate::measure::{Endpoint, Measured};
+use crate::control::Selection;
 use crate::model::{Kind, Probe, Series, Skip, Target, TargetStatus};
+use crate::probe::Measured;
 use crate::schedule::Pacer;
-use crate::web::Selection;
 
 /// What a worker is to do.
 #[derive(Clone, PartialEq)]

@@ -6,8 +6,9 @@ use tokio::time::Instant;
 
 use super::Worker;
 use crate::daemon::slot::Slot;
+use crate::model::RESTING_INTERVAL;
 use crate::model::{Schedule, Series};
-use crate::schedule::{self, RESTING_INTERVAL, RESTLESS_SHARE, Turns, Urgency};
+use crate::schedule::{self, RESTLESS_SHARE, Turns, Urgency};
 
 const DAY_SECONDS: f64 = 86_400.0;
 

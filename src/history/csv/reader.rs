@@ -9,7 +9,8 @@ use super::header::{Header, unreadable};
 use super::lookalikes::Lookalikes;
 use super::row::Parser;
 use crate::history::text::Text;
-use crate::model::{FileError, Kind, Round};
+use crate::model::{Kind, Round};
+use crate::os::FileError;
 
 const LONGEST_ROW: usize = 1 << 20;
 /// How many rows are read ahead to learn a series' kind.
@@ -33,6 +34,12 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let (text, name) = Text::open(path)?;
         Self::new(text, name)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, FileError> {
+        let path = Path::new("r.csv");
+        let text = Text::new(std::io::Cursor::new(bytes));
+        Self::new(text.map_err(|error| FileError { path: path.into(), cause: error.to_string() })?, path)
     }
 
     pub(in crate::history) fn new(mut text: Text, path: &Path) -> Result<Self, FileError> {

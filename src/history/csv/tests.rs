@@ -1,17 +1,13 @@
-use std::io::Cursor;
-use std::path::Path;
-
 use super::Reader;
 use super::writer::Writer;
 use crate::history::columns::full_round;
-use crate::history::text::Text;
 use crate::model::{Kind, Round};
 
 const HEADER: &str = "time,target,workload,control_tokens_per_second,constrained_tokens_per_second,\
                       control_ttft_seconds,constrained_ttft_seconds,running_requests";
 
 fn read(bytes: impl Into<Vec<u8>>) -> Result<Vec<Round>, String> {
-    let reader = Reader::new(Text::new(Cursor::new(bytes.into())).unwrap(), Path::new("r.csv"));
+    let reader = Reader::from_bytes(bytes.into());
     reader.and_then(Iterator::collect).map_err(|error| error.to_string())
 }
 

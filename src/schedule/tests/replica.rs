@@ -9,8 +9,8 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
 use crate::detect::Detector;
-use crate::measure::RehearsedRounds;
 use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Series};
+use crate::probe::RehearsedRounds;
 use crate::schedule::{Pacer, Turns, Urgency};
 use crate::simulator::{Rehearsal, Settings};
 use crate::workload::default_text;

@@ -10,7 +10,8 @@ use std::path::Path;
 use serde_json::value::RawValue;
 
 use super::schema::{SAYS_NOTHING, says_nothing};
-use crate::model::{Ask, Constraint, FileError, Kind, LENGTH_PINS, read_text_file};
+use crate::model::{Ask, Constraint, Kind, LENGTH_PINS};
+use crate::os::{FileError, read_text_file};
 
 /// The file is held in memory.
 const FILE_LIMIT: u64 = 256 << 20;

@@ -1,0 +1,123 @@
+//! What a frame of a reply says, in no server's dialect.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use crate::model::{Finish, Seconds};
+
+/// Reads one frame.
+pub type Decoder = fn(&[u8], &mut dyn FnMut(Event<'_>)) -> Result<(), Malformed>;
+
+#[derive(Debug, PartialEq)]
+pub enum Event<'a> {
+    Answer(&'a str),
+    Reasoning(&'a str),
+    /// A piece of the call with this number.
+    ToolCall {
+        index: u32,
+        id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    /// The counts so far. In a frame that holds output, they include it.
+    Usage(Usage),
+    ServerTpot(Seconds),
+    Finished(Finish),
+    Failed(&'a str),
+    /// Nothing follows.
+    End,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub input: Option<u32>,
+    pub output: Option<u32>,
+    pub reasoning: Option<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub String);
+
+/// A string that is borrowed from the frame unless it has escapes. Some servers give content as a list of parts, and
+/// a tool's arguments as an object.
+pub struct Text<'a>(Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyText).map(Text)
+    }
+}
+
+struct AnyText;
+
+impl<'de> Visitor<'de> for AnyText {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("text")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(text.to_owned().into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, parts: A) -> Result<Self::Value, A::Error> {
+        let parts = Vec::<Value>::deserialize(SeqAccessDeserializer::new(parts))?;
+        Ok(parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Self::Value, A::Error> {
+        Ok(Value::deserialize(MapAccessDeserializer::new(object))?.to_string().into())
+    }
+}
+
+/// A count of tokens. One that is negative or absurd was not made.
+pub fn count(number: Option<f64>) -> Option<u32> {
+    number.filter(|number| (0.0..=f64::from(u32::MAX)).contains(number)).map(|number| number as u32)
+}
+
+/// The text of a field that may be absent, null or empty.
+pub fn filled<'a>(text: &'a Option<Text<'_>>) -> Option<&'a str> {
+    text.as_ref().map(|text| &*text.0).filter(|text| !text.is_empty())
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Malformed> {
+    // Checking the frame once is quicker than having each of its strings checked.
+    let text = std::str::from_utf8(frame).map_err(|_| Malformed("it is not UTF-8".into()))?;
+    if !text.trim_ascii_start().starts_with('{') {
+        return Err(Malformed("it is not a JSON object".into()));
+    }
+    serde_json::from_str(text).map_err(|error| Malformed(error.to_string()))
+}
+
+/// Emits what a finish reason means.
+pub fn finish(reason: &str, emit: &mut dyn FnMut(Event<'_>)) {
+    match reason {
+        "length" | "max_tokens" | "model_length" => emit(Event::Finished(Finish::Length)),
+        "abort" | "aborted" | "cancelled" | "error" | "parse_error" | "timeout" | "repetition"
+        | "server_interrupted" | "content_filter" | "load" | "unload" => {
+            emit(Event::Failed(&format!("the server ended the reply with the reason \"{reason}\"")))
+        }
+        _ => emit(Event::Finished(Finish::Stop)),
+    }
+}
+
+/// The message in any of the shapes that servers give their errors, or else the body itself.
+pub fn error_words(body: &[u8]) -> String {
+    let value: Value = serde_json::from_slice(body).unwrap_or_default();
+    ["/error/message", "/error", "/message", "/detail/message", "/detail/0/msg", "/detail"]
+        .iter()
+        .find_map(|pointer| value.pointer(pointer)?.as_str())
+        .map(str::to_owned)
+        // Written anew, so that a secret in it has the one spelling that is looked for.
+        .unwrap_or_else(|| if value.is_null() { String::from_utf8_lossy(body).into_owned() } else { value.to_string() })
+}

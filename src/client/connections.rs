@@ -1,0 +1,60 @@
+//! Opens connections, and hands a request to its transport.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use reqwest::header::{CONNECTION, HeaderMap};
+use tokio::time::{sleep, timeout};
+
+use super::{Endpoint, Prepared};
+use crate::model::Fault;
+use crate::transport;
+use crate::transport::Response;
+
+/// Under the time for which a connection is kept idle, or the first would be gone before the last was open.
+const OPENING: Duration = Duration::from_secs(2);
+/// A connection is open before the server has taken it up, which takes about this long for each.
+const TAKING_UP: Duration = Duration::from_micros(250);
+
+impl Endpoint {
+    /// Whether generation requests go beneath reqwest.
+    pub fn is_direct(&self) -> bool {
+        self.link.direct.is_some()
+    }
+
+    /// Opens connections before any clock starts, so that the time to open them does not pass for the server's.
+    /// One that fails is left for a request to find.
+    pub async fn open_connections(&self, count: usize) {
+        match &self.link.direct {
+            Some(pool) => {
+                let opened = timeout(OPENING, pool.fill(count)).await.unwrap_or(0);
+                if opened > 0 {
+                    sleep((TAKING_UP * u32::try_from(opened).unwrap_or(0)).min(OPENING / 4)).await;
+                }
+            }
+            // reqwest opens one only for a request. Asking what the server is has left the first open.
+            None if count > 1 => {
+                let url = self.link.target.url.join("/v1/models");
+                join_all((0..count).map(|_| self.link.get(self.identity.backend, &url, OPENING))).await;
+            }
+            None => {}
+        }
+    }
+
+    pub(super) async fn post(&self, request: &Prepared) -> Result<(u16, HeaderMap, Response), Fault> {
+        if let Some(pool) = &self.link.direct {
+            let (status, headers, response) =
+                pool.send(&request.wire, !request.headers.contains_key(CONNECTION)).await?;
+            return Ok((status, headers, Response::Direct(response)));
+        }
+        let post = self
+            .link
+            .client
+            .post(request.url.expose().clone())
+            .headers(request.headers.clone())
+            .body(request.body.clone());
+        let mut response = Box::pin(post.send()).await.map_err(|error| transport::fault::from_reqwest(&error))?;
+        // Dropping the headers later also frees the read buffer that they point into.
+        Ok((response.status().as_u16(), std::mem::take(response.headers_mut()), Response::Library(response.into())))
+    }
+}

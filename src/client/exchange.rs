@@ -1,0 +1,192 @@
+//! Sends one request and stamps each read of its reply.
+
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+
+use super::{Endpoint, Link, Prepared};
+use crate::model::{Ask, Deadlines, Fault, Outcome, Sample};
+use crate::reply;
+use crate::reply::{Reader, SpeechReader, TextReader};
+use crate::transport::Response;
+
+const ERROR_BODY_LIMIT: usize = 1 << 20;
+const ERROR_BODY_TIME: Duration = Duration::from_secs(1);
+/// How long to wait for the token counts and the terminator, once the server has said why it stopped.
+const AFTER_FINISH: Duration = Duration::from_secs(5);
+/// How long to wait, after the terminator, for the end of the body, which frees the connection.
+const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
+const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
+
+/// A reply that has been timed but not yet worked out. [`super::Judge`] makes a sample of it.
+pub struct Reply {
+    /// From sending until the reply was over, however it ended.
+    pub elapsed: Duration,
+    pub(super) link: Link,
+    pub(super) sample: Sample,
+    pub(super) fault: Option<Fault>,
+    pub(super) body: Body,
+}
+
+pub(super) enum Body {
+    None,
+    Text(Box<TextReader>),
+    Speech(Box<SpeechReader>),
+}
+
+impl Endpoint {
+    /// Sends the request once. It is never retried, since a retry hides the failure.
+    pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
+        let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
+        let clock = Clock { sent: Instant::now(), deadlines };
+        let exchange = async {
+            let (status, content_type, response) = {
+                let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
+                let (status, headers, response) = posted.map_err(|_| clock.late(None))??;
+                sample.status = Some(status);
+                (status, note_headers(&mut sample, &headers)?, response)
+            };
+            if !(200..300).contains(&status) {
+                return Err(self.refusal(status, response, &clock).await);
+            }
+            let (read, reader) = match &request.ask {
+                Ask::Text(ask) => {
+                    let mut reader =
+                        Box::new(TextReader::new(request.decoder, request.says_finish, ask, content_type.as_deref()));
+                    (clock.read(response, &mut *reader).await, Body::Text(reader))
+                }
+                Ask::Speech(ask) => {
+                    let mut reader = Box::new(SpeechReader::new(ask, content_type.as_deref()));
+                    (clock.read(response, &mut *reader).await, Body::Speech(reader))
+                }
+            };
+            body = reader;
+            read
+        };
+        let fault = exchange.await.err();
+        Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
+    }
+
+    async fn refusal(&self, status: u16, response: Response, clock: &Clock) -> Fault {
+        // Whatever came is worth showing, however the body ends.
+        let (mut body, due) = (Vec::new(), (clock.sent + clock.deadlines.total).min(Instant::now() + ERROR_BODY_TIME));
+        let _ = timeout_at(due, response.read_rest(&mut body, ERROR_BODY_LIMIT)).await;
+        let mut fault = reply::refusal(status, &body);
+        if let Some(advice) = self.identity.unlisted_model().filter(|_| fault.outcome == Outcome::Rejected) {
+            fault.message = format!("{} ({advice})", fault.message);
+        }
+        fault
+    }
+}
+
+/// Returns the content type.
+fn note_headers(sample: &mut Sample, headers: &HeaderMap) -> Result<Option<String>, Fault> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    sample.request_id = REQUEST_ID_HEADERS.into_iter().find_map(text).map(str::to_owned);
+    sample.retry_after = retry_after(headers, chrono::Utc::now());
+    match text("content-encoding")
+        .filter(|coding| ["gzip", "br", "zstd", "deflate"].contains(coding) && sample.status < Some(300))
+    {
+        Some(coding) => Err(Fault::new(
+            Outcome::Malformed,
+            format!("the reply is compressed ({coding}), unasked; turn that off in any proxy"),
+        )),
+        None => Ok(text("content-type").map(str::to_ascii_lowercase)),
+    }
+}
+
+/// Seconds, or a date.
+pub(super) fn retry_after(headers: &HeaderMap, now: chrono::DateTime<chrono::Utc>) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    match value.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - now).to_std().ok(),
+    }
+}
+
+struct Clock {
+    sent: Instant,
+    deadlines: Deadlines,
+}
+
+impl Clock {
+    async fn read(&self, mut response: Response, reader: &mut impl Reader) -> Result<(), Fault> {
+        // The timer is moved only when it fires too early, not for each token.
+        let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
+        loop {
+            let (mut at, mut flow) = (None, ControlFlow::Continue(()));
+            let mut feed = |bytes: &[u8], read_at: Instant| {
+                if flow.is_continue() {
+                    flow = reader.feed(bytes, *at.insert(read_at - self.sent));
+                }
+            };
+            let more = tokio::select! {
+                biased;
+                more = response.read(&mut feed) => more,
+                () = &mut timer => Ok(true),
+            };
+            let at = at.unwrap_or_else(|| self.sent.elapsed());
+            match (flow, more) {
+                (ControlFlow::Break(Ok(())), Ok(true)) => {
+                    let _ = timeout(AFTER_TERMINATOR, response.read_rest(&mut Vec::new(), ERROR_BODY_LIMIT)).await;
+                    return Ok(());
+                }
+                (ControlFlow::Break(ending), _) => return ending,
+                (_, Ok(true)) => {}
+                (_, Ok(false)) => return reader.end(at),
+                (_, Err(_)) if reader.finished().is_some() => return Ok(()),
+                (_, Err(fault)) => return Err(fault),
+            }
+            let due = self.due(reader);
+            if at >= due {
+                return if reader.finished().is_some() { Ok(()) } else { Err(self.late(reader.last_output())) };
+            }
+            if timer.is_elapsed() || self.sent + due < timer.deadline() {
+                timer.as_mut().reset(self.sent + due);
+            }
+        }
+    }
+
+    /// Only output moves this, so keep-alives cannot hold a request open.
+    fn due(&self, reader: &impl Reader) -> Duration {
+        let stalled = reader.last_output().map(|at| at + self.deadlines.stall);
+        let over = reader.finished().map(|at| at + AFTER_FINISH);
+        [stalled, over].into_iter().flatten().fold(self.deadlines.total, Duration::min)
+    }
+
+    fn late(&self, last_output: Option<Duration>) -> Fault {
+        let Deadlines { total, stall } = self.deadlines;
+        let (what, limit) = match last_output {
+            None => ("no output within", total),
+            Some(at) if at + stall < total => ("the output stalled for", stall),
+            Some(_) => ("the reply was not over within", total),
+        };
+        Fault::new(Outcome::Timeout, format!("{what} {}", humantime::format_duration(limit)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "2026-01-05T10:00:00Z".parse().unwrap();
+        for (value, seconds) in [
+            ("30", Some(30)),
+            ("Mon, 05 Jan 2026 10:02:00 GMT", Some(120)),
+            ("-1", None),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            assert_eq!(
+                retry_after(&HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]), now),
+                seconds.map(Duration::from_secs),
+                "{value}"
+            );
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The way to one server: its connections, TLS, proxy and credentials.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use reqwest::Client;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::model::{Fault, Outcome, Redactor, Secret, SecretUrl, Target, one_line};
+use crate::os::read_key;
+use crate::server::Backend;
+use crate::transport::direct::Pool;
+use crate::transport::{self, Response, library};
+
+/// For lists of models and pages of metrics.
+const PAGE_LIMIT: usize = 8 << 20;
+
+/// A new link reads the target's key and certificates again. Clones share their connections.
+#[derive(Clone)]
+pub struct Link {
+    pub target: Arc<Target>,
+    pub(super) client: Client,
+    /// For generation requests, unless they need TLS or a proxy.
+    pub(super) direct: Option<Arc<Pool>>,
+    key: Option<Secret>,
+    redactor: Arc<Redactor>,
+}
+
+/// The reply to a GET.
+pub(super) struct Page {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Link {
+    /// The error says which of the target's settings to change.
+    pub fn new(target: Arc<Target>) -> Result<Self, String> {
+        let key = target.api_key.as_ref().map(read_key).transpose()?;
+        let client = library::client(&target)?;
+        Ok(Self { redactor: Arc::new(redactor(&target, key.as_ref())), direct: Pool::of(&target), target, client, key })
+    }
+
+    /// For requests that are not timed.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// A server's words, fit to show and to store.
+    pub(super) fn tidy(&self, words: String) -> String {
+        one_line(&self.redact(words))
+    }
+
+    pub(super) fn redact(&self, text: String) -> String {
+        self.redactor.clean(text)
+    }
+
+    /// The headers that carry secrets.
+    pub(super) fn credentials(&self, backend: &dyn Backend) -> HeaderMap {
+        let key = self.key.as_ref().map(|key| {
+            let (name, scheme) = backend.key_header(key.expose());
+            (name, format!("{scheme}{}", key.expose()))
+        });
+        let own = self.target.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
+        let mut headers = HeaderMap::new();
+        for (name, value) in key.into_iter().chain(own) {
+            // Keys and the configuration's headers were checked when they were read.
+            if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+                value.set_sensitive(true);
+                headers.insert(name, value);
+            }
+        }
+        headers
+    }
+
+    /// The name of the header that carries the key, and what stands before the key in it.
+    pub(super) fn key_header(&self, backend: &dyn Backend) -> Option<(&'static str, &'static str)> {
+        self.key.as_ref().map(|key| backend.key_header(key.expose()))
+    }
+
+    /// Asks a read-only route. Credentials go only to the target's own origin.
+    pub(super) async fn get(&self, backend: &dyn Backend, url: &SecretUrl, patience: Duration) -> Result<Page, Fault> {
+        let own = url.expose().origin() == self.target.url.root().origin();
+        let request = self.client.get(url.expose().clone()).headers(if own {
+            self.credentials(backend)
+        } else {
+            HeaderMap::new()
+        });
+        let page = async {
+            let mut response = request.send().await.map_err(|error| transport::fault::from_reqwest(&error))?;
+            let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+            let mut body = Vec::new();
+            Response::Library(response.into()).read_rest(&mut body, PAGE_LIMIT).await?;
+            Ok(Page { status, headers, body })
+        };
+        let late = || Fault::new(Outcome::Timeout, format!("no reply within {}", humantime::format_duration(patience)));
+        tokio::time::timeout(patience, page).await.unwrap_or_else(|_| Err(late()))
+    }
+}
+
+fn redactor(target: &Target, key: Option<&Secret>) -> Redactor {
+    let mut redactor = Redactor::default();
+    for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
+        redactor.add(secret.expose());
+    }
+    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    for url in target.urls() {
+        if !url.username().is_empty() || url.password().is_some() {
+            let (user, password) = (decoded(url.username()), url.password().map(decoded));
+            redactor.add(&BASE64_STANDARD.encode(format!("{user}:{}", password.as_deref().unwrap_or(""))));
+            redactor.add(password.as_deref().unwrap_or(&user));
+        }
+    }
+    let own_query = target.endpoint.as_deref().and_then(|route| Some(route.split_once('?')?.1));
+    let pairs = target.urls().filter_map(Url::query).chain(own_query).flat_map(|query| query.split('&'));
+    for (_, value) in pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "api-version") {
+        redactor.add(value);
+        redactor.add(&decoded(value));
+    }
+    redactor
+}

@@ -1,0 +1,80 @@
+//! Reads how busy a server is from its own metrics. Their absence is no error.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Endpoint;
+use crate::model::{Load, SecretUrl};
+use crate::stats::mean;
+use crate::wire::exposition::values;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// CPU time is counted in ticks of 10 ms, so over a shorter span its rate is mostly noise.
+const SHORTEST_CPU_SPAN: Duration = Duration::from_millis(500);
+
+/// The load at one moment, taken while none of this target's probes is in flight.
+#[derive(Clone, Copy)]
+pub struct LoadReading {
+    pub load: Load,
+    cpu_seconds: Option<f64>,
+    at: Instant,
+}
+
+impl Endpoint {
+    pub async fn read_load(&self) -> LoadReading {
+        let target = &self.link.target;
+        let names = self.identity.backend.load_metrics();
+        let own_url = target.metrics_url.clone().or_else(|| names.map(|names| target.url.join(names.route)));
+        let (own, gpu) =
+            tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
+        let sum = |name| values(&own, name).reduce(|a, b| a + b).filter(|total| total.is_finite() && *total >= 0.0);
+        let mut load = Load {
+            gpu_ratio: target.dcgm.as_ref().and_then(|dcgm| mean(values(&gpu, &dcgm.metric))),
+            ..Load::default()
+        };
+        // Behind a gateway, `metrics_url` may lead to any server.
+        for names in crate::server::ALL.iter().filter_map(|backend| backend.load_metrics()) {
+            if let Some(running) = sum(names.running) {
+                load.running_requests = Some(running);
+                load.waiting_requests = names.waiting.iter().filter_map(|name| sum(name)).reduce(|a, b| a + b);
+                load.kv_cache_ratio = names.kv_cache.iter().find_map(|name| mean(values(&own, name)));
+                break;
+            }
+        }
+        LoadReading { load, cpu_seconds: sum("process_cpu_seconds_total"), at: Instant::now() }
+    }
+
+    async fn page(&self, url: Option<&SecretUrl>) -> String {
+        let Some(url) = url else { return String::new() };
+        let page = self.link.get(self.identity.backend, url, PATIENCE).await.ok().filter(|page| page.status == 200);
+        page.map(|page| String::from_utf8_lossy(&page.body).into_owned()).unwrap_or_default()
+    }
+}
+
+impl LoadReading {
+    /// The load from this reading to a later one.
+    pub fn until(self, later: Self) -> Load {
+        let span = later.at - self.at;
+        let cpu = later.cpu_seconds.zip(self.cpu_seconds).map(|(after, before)| after - before);
+        Load {
+            // A counter that fell belongs to a server that restarted.
+            cpu_cores: cpu
+                .filter(|&used| used >= 0.0 && span >= SHORTEST_CPU_SPAN)
+                .map(|used| used / span.as_secs_f64()),
+            ..both_ends(&self.load, &later.load)
+        }
+    }
+}
+
+/// The mean of the gauges at a round's start and end.
+pub fn both_ends(start: &Load, end: &Load) -> Load {
+    let both = |field: fn(&Load) -> Option<f64>| mean([field(start), field(end)].into_iter().flatten());
+    Load {
+        running_requests: both(|load| load.running_requests),
+        waiting_requests: both(|load| load.waiting_requests),
+        kv_cache_ratio: both(|load| load.kv_cache_ratio),
+        gpu_ratio: both(|load| load.gpu_ratio),
+        cpu_cores: None,
+    }
+}

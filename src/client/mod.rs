@@ -1,0 +1,18 @@
+//! The one place that sends and times a request. It also recognises a server, and reads its load.
+
+mod connections;
+mod curl;
+mod endpoint;
+mod exchange;
+mod identify;
+mod judge;
+mod link;
+mod load;
+mod profiler;
+
+pub use endpoint::{Endpoint, Prepared};
+pub use exchange::Reply;
+pub use identify::{Identity, NotIdentified};
+pub use judge::Judge;
+pub use link::Link;
+pub use load::{LoadReading, both_ends};

@@ -1,0 +1,71 @@
+//! Where the daemon posts how things stand. Readers copy pointers, so none can hold the daemon up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::model::{Control, Event, ReplicaName, Round, Status, TargetName, TargetStatus};
+
+/// How many rounds and events are kept to show while the history cannot be read.
+const RECENT: usize = 500;
+
+#[derive(Clone, Default)]
+pub struct Board(Arc<Mutex<Posts>>);
+
+#[derive(Default)]
+struct Posts {
+    /// All but the targets.
+    daemon: Status,
+    targets: BTreeMap<(TargetName, ReplicaName), Arc<TargetStatus>>,
+    rounds: VecDeque<Round>,
+    events: VecDeque<Event>,
+    control: Option<Control>,
+}
+
+impl Board {
+    fn posts(&self) -> MutexGuard<'_, Posts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn status(&self) -> Status {
+        let posts = self.posts();
+        Status { targets: posts.targets.values().cloned().collect(), ..posts.daemon.clone() }
+    }
+
+    /// Posts all but the targets.
+    pub fn post_daemon(&self, daemon: Status, control: Control) {
+        let mut posts = self.posts();
+        (posts.daemon, posts.control) = (daemon, Some(control));
+    }
+
+    pub fn post_target(&self, status: TargetStatus) {
+        self.posts().targets.insert((status.target.clone(), status.replica.clone()), Arc::new(status));
+    }
+
+    pub fn remove_target(&self, key: &(TargetName, ReplicaName)) {
+        self.posts().targets.remove(key);
+    }
+
+    pub fn post_history(&self, round: Option<Round>, events: Vec<Event>) {
+        fn keep<T>(recent: &mut VecDeque<T>, new: impl IntoIterator<Item = T>) {
+            recent.extend(new);
+            recent.drain(..recent.len().saturating_sub(RECENT));
+        }
+        let mut posts = self.posts();
+        keep(&mut posts.rounds, round);
+        keep(&mut posts.events, events);
+    }
+
+    pub fn recent(&self) -> (VecDeque<Round>, VecDeque<Event>) {
+        let posts = self.posts();
+        (posts.rounds.clone(), posts.events.clone())
+    }
+
+    /// `None` until the daemon has started.
+    pub fn control(&self) -> Option<Control> {
+        self.posts().control
+    }
+
+    pub fn is_store_up(&self) -> bool {
+        self.posts().daemon.store.as_ref().is_some_and(|store| store.up)
+    }
+}

@@ -1,0 +1,69 @@
+//! Prometheus's file_sd format, in JSON or YAML.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde::Deserialize;
+
+use crate::config::{ConfigError, Syntax, Text, label_name, parse};
+use crate::os::read_text_file;
+
+const FILE_LIMIT: u64 = 4 << 20;
+
+/// One replica.
+pub struct Listed {
+    /// `host:port`.
+    pub address: String,
+    /// Shared by its group.
+    pub labels: Rc<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    targets: Option<Vec<Text>>,
+    labels: Option<BTreeMap<String, Text>>,
+}
+
+/// The file's name may hold one `*`.
+pub fn read_file_sd(pattern: &Path) -> Result<Vec<Listed>, ConfigError> {
+    let mut listed = Vec::new();
+    for path in matches(pattern)? {
+        let text = read_text_file(&path, FILE_LIMIT).map_err(|error| ConfigError(error.to_string()))?;
+        // A file that is being rewritten is empty for a moment.
+        let groups: Option<Vec<Group>> = parse(&path, &text, Syntax::Yaml)?;
+        for group in
+            groups.ok_or_else(|| ConfigError(format!("{}: it is empty; write [] for no replicas", path.display())))?
+        {
+            // Labels such as `__meta_*` are for relabelling in Prometheus.
+            let labels = group.labels.into_iter().flatten().filter(|(name, _)| label_name(name).is_ok());
+            let labels: Rc<BTreeMap<_, _>> = Rc::new(labels.map(|(name, value)| (name, value.0)).collect());
+            listed.extend(
+                group
+                    .targets
+                    .into_iter()
+                    .flatten()
+                    .map(|address| Listed { address: address.0.trim().into(), labels: labels.clone() }),
+            );
+        }
+    }
+    Ok(listed)
+}
+
+fn matches(pattern: &Path) -> Result<Vec<PathBuf>, ConfigError> {
+    let Some((start, end)) = pattern.file_name().and_then(|name| name.to_str()?.split_once('*')) else {
+        return Ok(vec![pattern.into()]);
+    };
+    let folder = pattern.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let entries = std::fs::read_dir(folder)
+        .map_err(|error| ConfigError(format!("{}: cannot be read: {error}", folder.display())))?;
+    let fits = |name: &str| !name.starts_with('.') && name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    let mut paths: Vec<PathBuf> = entries
+        .flatten()
+        .filter(|entry| entry.file_name().to_str().is_some_and(fits))
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,15 @@
+//! Files, and the rest of what the operating system gives.
+
+mod crypto;
+mod file_stamps;
+mod key;
+mod replace;
+mod state_dir;
+mod text_file;
+
+pub use crypto::*;
+pub use file_stamps::*;
+pub use key::*;
+pub use replace::*;
+pub use state_dir::*;
+pub use text_file::*;

@@ -1,0 +1,103 @@
+//! Asks whether a server really enforces a kind of constraint, by demanding a constant that the
+//! prompt never mentions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::api::Unsupported;
+use crate::client::{Endpoint, Judge};
+use crate::model::{Arm, Ask, Conformance, Kind, Method, Purpose, Sample, Target};
+use crate::workload;
+
+const AGAIN_AFTER_ROUNDS: u32 = 20;
+const AGAIN_AFTER: Duration = Duration::from_secs(15 * 60);
+
+/// One enforcement request.
+pub struct Enforcement {
+    /// `None` if the reply settles nothing, as when it failed or the model only reasoned.
+    pub enforced: Option<bool>,
+    pub sample: Sample,
+}
+
+impl Endpoint {
+    pub async fn enforces(&self, kind: Kind, method: &Method) -> Result<Enforcement, Unsupported> {
+        let Some(Ask::Text(mut ask)) = workload::enforcement(kind) else {
+            return Err(Unsupported(format!("{kind} has no constraint")));
+        };
+        // A raised limit leaves a model room to think first.
+        ask.max_tokens = ask.max_tokens.max(method.max_tokens.unwrap_or(0));
+        let request = self.prepare(Ask::Text(ask), Arm::Constrained)?;
+        let sample = Judge::new(&request.ask).sample(self.send(&request, method.deadlines).await).await;
+        let answered = sample.answer_tokens != Some(0);
+        let enforced = match sample.conformance {
+            Conformance::Valid => Some(true),
+            // Only a constraint makes a model that was asked for prose begin an object or a call.
+            Conformance::Truncated if matches!(kind, Kind::JsonObject | Kind::ToolCall) => {
+                sample.text.as_deref().is_some_and(|text| !text.trim().is_empty()).then_some(true)
+            }
+            Conformance::Violated if answered => Some(false),
+            _ => None,
+        };
+        Ok(Enforcement { enforced, sample: Sample { purpose: Purpose::Enforcement, ..sample } })
+    }
+}
+
+/// What is known of one replica's enforcement, and when to ask again.
+#[derive(Default)]
+pub struct Verdicts {
+    /// The dialect, model, version and settings that the verdicts are of.
+    server: Option<(&'static str, String, Option<String>, Arc<Target>)>,
+    kinds: BTreeMap<Kind, Verdict>,
+}
+
+#[derive(Default)]
+struct Verdict {
+    enforced: Option<bool>,
+    /// When the last request was answered, unless it has been called into doubt since.
+    asked: Option<Instant>,
+    rounds_since: u32,
+}
+
+impl Verdicts {
+    pub fn of(&self, kind: Kind) -> Option<bool> {
+        self.kinds.get(&kind)?.enforced
+    }
+
+    /// Has the next round of this kind ask again.
+    pub(super) fn doubt(&mut self, kind: Kind) {
+        self.kinds.entry(kind).or_default().asked = None;
+    }
+
+    /// Sends an enforcement request if one is due before this round, and returns its record.
+    pub(super) async fn refresh(&mut self, endpoint: &Endpoint, kind: Kind, method: &Method) -> Option<Sample> {
+        let identity = &endpoint.identity;
+        let server = Some((
+            identity.backend.name(),
+            identity.model.clone(),
+            identity.version.clone(),
+            endpoint.link.target.clone(),
+        ));
+        if self.server != server {
+            self.server = server;
+            self.kinds.values_mut().for_each(|verdict| verdict.asked = None);
+        }
+        let verdict = self.kinds.entry(kind).or_default();
+        verdict.rounds_since = verdict.rounds_since.saturating_add(1);
+        let fresh = verdict.asked.is_some_and(|asked| asked.elapsed() < AGAIN_AFTER)
+            && verdict.rounds_since < AGAIN_AFTER_ROUNDS;
+        // A lost enforcement is an alarm, which should end as soon as it can.
+        if fresh && verdict.enforced != Some(false) {
+            return None;
+        }
+        let Enforcement { enforced, sample } = endpoint.enforces(kind, method).await.ok()?;
+        *verdict = Verdict {
+            enforced: enforced.or(verdict.enforced),
+            asked: sample.is_ok().then(Instant::now),
+            rounds_since: 0,
+        };
+        Some(sample)
+    }
+}

@@ -1,0 +1,87 @@
+//! Sends a round's requests a batch at a time, and stops when the server is in trouble.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::lag::Lag;
+use super::summary::failure;
+use crate::api::Unsupported;
+use crate::client::{Endpoint, Judge, Prepared};
+use crate::model::{Arm, Ask, Deadlines, Outcome, Purpose, Sample};
+
+/// The requests of a round so far.
+pub(super) struct Turns<'a> {
+    endpoint: &'a Endpoint,
+    deadlines: Deadlines,
+    judge: Judge,
+    pub samples: Vec<Sample>,
+    /// For how long each arm had measured requests in flight.
+    pub running: [Duration; 2],
+    /// The server is in trouble, and is asked nothing more in this round.
+    pub halted: bool,
+    /// The first failing request, and the command that repeats it.
+    pub evidence: Option<(Sample, String)>,
+}
+
+impl<'a> Turns<'a> {
+    pub fn new(endpoint: &'a Endpoint, deadlines: Deadlines, judge: Judge) -> Self {
+        Self {
+            endpoint,
+            deadlines,
+            judge,
+            samples: Vec::new(),
+            running: [Duration::ZERO; 2],
+            halted: false,
+            evidence: None,
+        }
+    }
+
+    pub fn are_spoiled_by(&self, lag: Lag) -> bool {
+        lag.spoils(&self.samples, self.endpoint.is_direct())
+    }
+
+    /// Sends requests together, and returns their records in the same order; none after a halt.
+    pub async fn take(&mut self, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
+        let first = self.samples.len();
+        if self.halted {
+            return Ok(&[]);
+        }
+        let requests: Vec<Prepared> =
+            batch.into_iter().map(|(ask, arm)| self.endpoint.prepare(ask, arm)).collect::<Result<_, _>>()?;
+        // The warm-up finds out whether the server is there, and with reqwest leaves the connections open.
+        if purpose != Purpose::WarmUp && self.endpoint.is_direct() {
+            self.endpoint.open_connections(requests.len()).await;
+        }
+        let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
+        let mut longest = [Duration::ZERO; 2];
+        for (request, reply) in requests.iter().zip(replies) {
+            let judge = if self.judge.is_for(&request.ask) { self.judge.clone() } else { Judge::new(&request.ask) };
+            let elapsed = reply.elapsed;
+            let mut sample = Sample { purpose, ..judge.sample(reply).await };
+            if shows_trouble(&sample) {
+                self.halted = true;
+                // The round ends here, so this request stands for the measured one that would have met the same.
+                if purpose == Purpose::WarmUp {
+                    sample.purpose = Purpose::Measure;
+                }
+            }
+            if sample.purpose == Purpose::Measure {
+                let took = sample.duration.and_then(|took| Duration::try_from_secs_f64(took.0).ok()).unwrap_or(elapsed);
+                longest[sample.arm as usize] = longest[sample.arm as usize].max(took);
+                if self.evidence.is_none() && failure(&sample).is_some() {
+                    self.evidence = Some((sample.clone(), self.endpoint.curl(request)));
+                }
+            }
+            self.samples.push(sample);
+        }
+        self.running = std::array::from_fn(|arm| self.running[arm] + longest[arm]);
+        Ok(&self.samples[first..])
+    }
+}
+
+/// Whether more requests would only add to the server's trouble, or to the wait.
+fn shows_trouble(sample: &Sample) -> bool {
+    use Outcome::{Auth, Connect, RateLimited, Timeout, Tls};
+    matches!(sample.outcome, Connect | Tls | Timeout | Auth | RateLimited) || sample.status == Some(503)
+}

@@ -1,0 +1,163 @@
+//! Reads a stream of text: bytes and their times in, a record out.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use super::Reader;
+use super::timeline::Timeline;
+use super::transcript::{Transcript, ended_early};
+use crate::api::{Decoder, error_words};
+use crate::model::{Chunk, Fault, Finish, Outcome, Sample, Seconds, TextAsk};
+use crate::wire::Framer;
+
+/// How much of a body that is no reply at all is kept to show.
+const OPENING_BYTES: usize = 4 << 10;
+
+fn event_limit(max_tokens: u32) -> usize {
+    (max_tokens as usize).saturating_mul(1 << 10).saturating_add(2 << 20)
+}
+
+fn reply_limit(max_tokens: u32) -> usize {
+    (max_tokens as usize).saturating_mul(16 << 10).saturating_add(8 << 20)
+}
+
+pub struct TextReader {
+    framer: Framer,
+    bytes_left: usize,
+    /// The start of the body, until it has shown itself to be a reply.
+    opening: Option<Vec<u8>>,
+    labelled_as_events: bool,
+    says_finish: bool,
+    max_tokens: u32,
+    heard: Transcript,
+}
+
+impl TextReader {
+    pub fn new(decoder: Decoder, says_finish: bool, ask: &TextAsk, content_type: Option<&str>) -> Self {
+        Self {
+            framer: Framer::new(event_limit(ask.max_tokens)),
+            bytes_left: reply_limit(ask.max_tokens),
+            opening: Some(Vec::new()),
+            labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
+            says_finish,
+            max_tokens: ask.max_tokens,
+            heard: Transcript::new(decoder, ask.max_tokens),
+        }
+    }
+
+    /// Fills in what was measured, and returns the name of the tool that was called, if any.
+    /// `inline_thinking` takes a leading `<think>` block for reasoning.
+    pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
+        let unstreamed = self.is_unstreamed();
+        let Transcript { mut chunks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
+        if inline_thinking && call.is_none() {
+            split_off_thinking(&mut answer, &mut chunks);
+        }
+        let timeline = Timeline { chunks: &chunks, usage, unstreamed };
+        timeline.count(sample);
+        sample.began = !chunks.is_empty();
+        sample.request_id = sample.request_id.take().or(id);
+        let at_limit = sample.output_tokens.is_some_and(|tokens| tokens >= self.max_tokens);
+        sample.finish = finish.map(|(finish, _)| finish).or(at_limit.then_some(Finish::Length));
+        let (name, text) = call.map_or((None, answer), |call| (Some(call.name), call.arguments));
+        sample.text = sample.began.then_some(text);
+        if sample.is_ok() {
+            timeline.time(sample);
+            sample.server_tpot = server_tpot;
+            sample.duration = finish.map(|(_, at)| at).max(chunks.last().map(|chunk| chunk.at)).map(Seconds::from);
+            if !sample.buffered {
+                sample.chunks = chunks;
+            }
+        }
+        name
+    }
+
+    /// One JSON value was the whole reply.
+    fn is_unstreamed(&self) -> bool {
+        self.framer.is_json() && self.heard.frames == 1
+    }
+
+    /// Why a reply that ended without a fault of its own is no success.
+    pub fn shortfall(&self) -> Option<Fault> {
+        let thought_unseen = self.heard.usage.reasoning.is_some_and(|tokens| tokens > 0);
+        let message =
+            if thought_unseen { "the model only reasoned; raise max_tokens" } else { "the reply holds no output" };
+        self.heard.chunks.is_empty().then(|| Fault::new(Outcome::Empty, message))
+    }
+}
+
+impl Reader for TextReader {
+    fn feed(&mut self, read: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
+        let too_large = |what, limit: usize| {
+            let message = format!("{what} is over {} MiB, the limit for this max_tokens", limit >> 20);
+            ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, message)))
+        };
+        let Some(left) = self.bytes_left.checked_sub(read.len()) else {
+            return too_large("the reply", reply_limit(self.max_tokens));
+        };
+        self.bytes_left = left;
+        let framed = self.framer.feed(read, &mut |frame| self.heard.take(&frame, at));
+        if !self.heard.chunks.is_empty() {
+            self.opening = None;
+        } else if let Some(opening) = &mut self.opening {
+            opening.extend_from_slice(&read[..read.len().min(OPENING_BYTES - opening.len())]);
+        }
+        match self.heard.ending.take() {
+            Some(ending) => ControlFlow::Break(ending),
+            None if framed.is_err() => too_large("an event", event_limit(self.max_tokens)),
+            None => ControlFlow::Continue(()),
+        }
+    }
+
+    fn end(&mut self, at: Duration) -> Result<(), Fault> {
+        let finished = self.heard.finish.is_some();
+        // What is left is within the limit, as it was when it was fed.
+        let _ = self.framer.finish(&mut |frame| self.heard.take(&frame, at));
+        let whole = self.is_unstreamed();
+        match self.heard.ending.take() {
+            // A last frame that does not parse was cut short.
+            Some(Err(fault)) if fault.outcome == Outcome::Malformed && finished => Ok(()),
+            Some(Err(fault)) if fault.outcome == Outcome::Malformed && !whole => Err(ended_early()),
+            Some(ending) => ending,
+            None if self.heard.finish.is_some() => Ok(()),
+            None if !self.heard.chunks.is_empty() && self.says_finish => Err(ended_early()),
+            None if !self.heard.chunks.is_empty() => Ok(()),
+            None => match self.opening.as_deref().unwrap_or_default().trim_ascii() {
+                body if whole
+                    || self.heard.frames == 0
+                        && !body.is_empty()
+                        && (!self.labelled_as_events || body.starts_with(b"<")) =>
+                {
+                    Err(Fault::new(
+                        Outcome::Malformed,
+                        format!("the reply is not a completion (check the URL): {}", error_words(body)),
+                    ))
+                }
+                _ => Err(ended_early()),
+            },
+        }
+    }
+
+    fn last_output(&self) -> Option<Duration> {
+        self.heard.chunks.last().map(|chunk| chunk.at)
+    }
+
+    fn finished(&self) -> Option<Duration> {
+        self.heard.finish.map(|(_, at)| at)
+    }
+}
+
+/// A server without a reasoning parser leaves the model's thinking in the content.
+fn split_off_thinking(answer: &mut String, chunks: &mut [Chunk]) {
+    const CLOSE: &str = "</think>";
+    if !answer.trim_start().starts_with("<think>") {
+        return;
+    }
+    let rest = answer.find(CLOSE).map_or("", |at| answer[at + CLOSE.len()..].trim_start());
+    let thought = answer.len() - rest.len();
+    for chunk in chunks {
+        chunk.reasoning |= chunk.end_byte as usize <= thought;
+        chunk.end_byte = chunk.end_byte.saturating_sub(thought as u32);
+    }
+    answer.drain(..thought);
+}

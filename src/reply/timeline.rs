@@ -1,0 +1,203 @@
+//! The figures of a text reply, from the times of its chunks.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use crate::api::Usage;
+use crate::model::{Chunk, Sample, Seconds, TokenSource};
+
+/// Chunks closer than this came together: the fastest servers take twice as long for a token.
+const TOGETHER: Duration = Duration::from_micros(200);
+/// A proxy that forwards whole buffers sends bursts of a dozen chunks or more; a busy network, two or three.
+const CHUNKS_A_BUFFER: usize = 8;
+/// One chunk of a few tokens is a short answer, not a held-back one.
+const TOKENS_A_CHUNK: u32 = 4;
+/// Thirds of a shorter answer are too noisy to compare.
+const CHUNKS_FOR_SLOWING: usize = 24;
+
+pub struct Timeline<'a> {
+    pub chunks: &'a [Chunk],
+    pub usage: Usage,
+    pub unstreamed: bool,
+}
+
+impl Timeline<'_> {
+    /// Fills in the token counts.
+    pub fn count(&self, sample: &mut Sample) {
+        sample.input_tokens = self.usage.input;
+        (sample.output_tokens, sample.token_source) = match self.usage.output {
+            Some(tokens) => (Some(tokens), Some(TokenSource::Usage)),
+            None if self.chunks.is_empty() || self.unstreamed => (None, None),
+            None => (Some(count(self.chunks)), Some(TokenSource::Chunks)),
+        };
+        let (thinking, answer) = self.phases();
+        let counted = thinking.last().and_then(|chunk| chunk.count).map(NonZeroU32::get);
+        sample.reasoning_tokens = self.usage.reasoning.or(counted).or((!thinking.is_empty()).then(|| count(thinking)));
+        sample.answer_tokens = sample.output_tokens.and_then(|output| match self.usage.reasoning.or(counted) {
+            _ if answer.is_empty() => Some(0),
+            // Some servers leave the reasoning out of their count.
+            Some(reasoning) if reasoning < output => Some(output - reasoning),
+            _ if thinking.is_empty() => Some(output),
+            // Without counts, the answer's share is known only if each chunk is a token.
+            _ => (output <= count(self.chunks) * 21 / 20 + 4).then(|| count(answer)),
+        });
+    }
+
+    /// Fills in the timings, after the counts.
+    pub fn time(&self, sample: &mut Sample) {
+        sample.ttft = self.chunks.first().map(|first| first.at.into());
+        let (thinking, answer) = self.phases();
+        let streamed_tokens = if thinking.is_empty() { sample.answer_tokens } else { sample.output_tokens };
+        sample.buffered = self.is_buffered(streamed_tokens);
+        if sample.buffered || self.chunks.len() < 2 {
+            return;
+        }
+        let gaps: Vec<Duration> = self.chunks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
+        sample.longest_stall = gaps.iter().max().map(|&gap| gap.into());
+        sample.itl = Some(gaps.into_iter().map(Seconds::from).collect());
+        sample.answer_tpot = tpot(answer, sample.answer_tokens);
+        // Chunks of reasoning that seem far fuller than the answer's are a summary: most of it was never streamed.
+        let fullness =
+            |tokens: Option<u32>, chunks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(count(chunks))?.get()));
+        let both = fullness(sample.reasoning_tokens, thinking).zip(fullness(sample.answer_tokens, answer));
+        let summarised = both.is_some_and(|(thinking, answer)| thinking > 4.0 * answer);
+        sample.tpot = if summarised {
+            by_running_count(self.chunks).or(sample.answer_tpot)
+        } else {
+            tpot(self.chunks, streamed_tokens)
+        };
+        sample.slowing_ratio = slowing(answer);
+    }
+
+    /// The chunks up to the last one of reasoning, and those after it.
+    fn phases(&self) -> (&[Chunk], &[Chunk]) {
+        self.chunks.split_at(self.chunks.iter().rposition(|chunk| chunk.reasoning).map_or(0, |last| last + 1))
+    }
+
+    fn is_buffered(&self, tokens: Option<u32>) -> bool {
+        match self.chunks {
+            [] => false,
+            [_] => self.unstreamed || tokens.is_some_and(|tokens| tokens > TOKENS_A_CHUNK),
+            [first, .., last] => {
+                let bursts = 1 + self.chunks.windows(2).filter(|pair| pair[1].at - pair[0].at >= TOGETHER).count();
+                last.at - first.at < TOGETHER * count(self.chunks) || self.chunks.len() >= bursts * CHUNKS_A_BUFFER
+            }
+        }
+    }
+}
+
+fn count(chunks: &[Chunk]) -> u32 {
+    chunks.len().try_into().unwrap_or(u32::MAX)
+}
+
+/// The time from the first output to the last, over the tokens made in between.
+fn tpot(chunks: &[Chunk], tokens: Option<u32>) -> Option<Seconds> {
+    by_running_count(chunks).or_else(|| per_token(chunks.last()?.at - chunks.first()?.at, tokens?.checked_sub(1)?))
+}
+
+fn by_running_count(chunks: &[Chunk]) -> Option<Seconds> {
+    let counted = || chunks.iter().filter_map(|chunk| Some((chunk.at, chunk.count?.get())));
+    if counted().count() * 2 <= chunks.len() {
+        return None;
+    }
+    // All that the first read held was made before it.
+    let start = counted().next()?.0;
+    let (_, before) = counted().take_while(|&(at, _)| at == start).last()?;
+    let (end, after) = counted().next_back()?;
+    per_token(end - start, after.checked_sub(before)?)
+}
+
+fn per_token(span: Duration, tokens: u32) -> Option<Seconds> {
+    (tokens > 0 && !span.is_zero()).then(|| Seconds(span.as_secs_f64() / f64::from(tokens)))
+}
+
+fn slowing(answer: &[Chunk]) -> Option<f64> {
+    if answer.len() < CHUNKS_FOR_SLOWING {
+        return None;
+    }
+    let third = answer.len() / 3;
+    let pace = |part: &[Chunk]| tpot(part, Some(count(part)));
+    Some(pace(&answer[answer.len() - third..])?.0 / pace(&answer[..third])?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Arm, Outcome};
+
+    /// Chunks as (milliseconds, running count or 0, reasoning).
+    fn sample(
+        chunks: impl IntoIterator<Item = (u64, u32, bool)>,
+        output: Option<u32>,
+        reasoning: Option<u32>,
+    ) -> Sample {
+        let chunk = |(at, count, reasoning)| Chunk {
+            at: Duration::from_millis(at),
+            count: NonZeroU32::new(count),
+            end_byte: 0,
+            reasoning,
+        };
+        let chunks: Vec<Chunk> = chunks.into_iter().map(chunk).collect();
+        let timeline = Timeline { chunks: &chunks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
+        let mut sample = Sample::new(Arm::Control, Outcome::Ok);
+        timeline.count(&mut sample);
+        timeline.time(&mut sample);
+        sample
+    }
+
+    fn millis(time: Option<Seconds>) -> Option<i64> {
+        time.map(|time| time.millis().round() as i64)
+    }
+
+    #[test]
+    fn tpot_divides_by_the_tokens_made_in_between() {
+        let at = [100, 140, 180];
+        for (counts, output, reasoning, want) in [
+            ([0, 0, 0], None, None, 40),
+            ([0, 0, 0], Some(9), None, 10),
+            ([4, 5, 6], Some(7), None, 40),
+            ([0, 0, 5], Some(5), None, 20),
+            ([5, 5, 5], Some(5), None, 20),
+            ([0, 0, 0], Some(103), Some(100), 40),
+            ([0, 0, 0], Some(3), Some(100), 40),
+        ] {
+            let chunks = at.into_iter().zip(counts).map(|(at, count)| (at, count, false));
+            assert_eq!(
+                millis(sample(chunks, output, reasoning).tpot),
+                Some(want),
+                "{counts:?} {output:?} {reasoning:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_answer_is_timed_apart_from_the_reasoning() {
+        let chunks = [(100, 0, true), (110, 0, true), (120, 0, false), (150, 0, false), (180, 0, false)];
+        let alike = sample(chunks, Some(5), None);
+        assert_eq!((millis(alike.tpot), millis(alike.answer_tpot), alike.answer_tokens), (Some(20), Some(30), Some(3)));
+        assert_eq!(sample(chunks, Some(41), None).answer_tpot, None);
+        assert_eq!(millis(sample(chunks, Some(103), Some(100)).tpot), Some(30));
+        assert_eq!(millis(sample(chunks, Some(41), Some(34)).answer_tpot), Some(10));
+    }
+
+    #[test]
+    fn a_reply_in_one_piece_or_in_whole_buffers_has_no_pace() {
+        for (chunks_a_read, buffered) in [(1, false), (3, false), (16, true), (48, true)] {
+            let got = sample((0..48).map(|n| (100 + n / chunks_a_read * 50, 0, false)), Some(48), None);
+            assert_eq!(
+                (got.buffered, got.tpot.is_none(), got.itl.is_none()),
+                (buffered, buffered, buffered),
+                "{chunks_a_read}"
+            );
+        }
+        assert!(sample([(100, 0, false)], Some(48), None).buffered);
+        assert!(!sample([(100, 0, false)], Some(2), None).buffered);
+    }
+
+    #[test]
+    fn slowing_compares_the_last_third_with_the_first() {
+        let got = sample((0..30).map(|n| (if n < 15 { n * 10 } else { n * 30 }, 0, false)), None, None);
+        assert!((got.slowing_ratio.unwrap() - 3.0).abs() < 1e-9);
+        assert_eq!(millis(got.longest_stall), Some(310));
+    }
+}

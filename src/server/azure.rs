@@ -1,0 +1,56 @@
+//! Azure OpenAI: OpenAI's requests on other routes, with the key in another header.
+
+use super::{Backend, Listing, openai};
+use crate::api::{Call, Request, Unsupported, speech};
+use crate::model::{BaseUrl, SpeechAsk, TextAsk};
+
+/// For a deployment's URL that names none. It is the first stable one with structured outputs.
+const API_VERSION: &str = "2024-10-21";
+
+pub struct Azure;
+
+impl Backend for Azure {
+    fn name(&self) -> &'static str {
+        "azure"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        Ok(reroute(openai::request(self, call, ask)?, &call.target.url))
+    }
+
+    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
+        Ok(reroute(speech::request(call, ask, Some("alloy")), &call.target.url))
+    }
+
+    fn owns_url(&self, url: &BaseUrl) -> bool {
+        let host = url.root().host_str().unwrap_or("");
+        let hosts = [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
+        deployment(url).is_some() || hosts.iter().any(|suffix| host.ends_with(suffix))
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.header("apim-request-id").is_some()
+    }
+
+    fn usual_model(&self, url: &BaseUrl) -> Option<String> {
+        deployment(url).map(str::to_owned)
+    }
+
+    fn key_header(&self, key: &str) -> (&'static str, &'static str) {
+        let is_entra_token = key.starts_with("eyJ") && key.contains('.');
+        if is_entra_token { ("authorization", "Bearer ") } else { ("api-key", "") }
+    }
+}
+
+fn deployment(url: &BaseUrl) -> Option<&str> {
+    url.root().path().split_once("/openai/deployments/").map(|(_, name)| name)
+}
+
+fn reroute(mut request: Request, url: &BaseUrl) -> Request {
+    if deployment(url).is_some() {
+        request.route = format!("{}?api-version={API_VERSION}", request.route.trim_start_matches("/v1"));
+    } else if !url.root().path().ends_with("/openai") {
+        request.route.insert_str(0, "/openai");
+    }
+    request
+}

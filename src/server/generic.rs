@@ -1,0 +1,17 @@
+//! Any server that follows OpenAI's API, for text or speech.
+
+use super::Backend;
+use crate::api::{Call, Request, Unsupported, openai_request};
+use crate::model::TextAsk;
+
+pub struct Generic;
+
+impl Backend for Generic {
+    fn name(&self) -> &'static str {
+        "generic"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        openai_request::standard(self.name(), call, ask)
+    }
+}

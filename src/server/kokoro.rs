@@ -1,0 +1,29 @@
+//! Kokoro-FastAPI, which lists one model under several names.
+
+use super::{Backend, Listing};
+use crate::api::{Call, Request, Unsupported, speech};
+use crate::model::{BaseUrl, SpeechAsk, TextAsk};
+
+pub struct Kokoro;
+
+impl Backend for Kokoro {
+    fn name(&self) -> &'static str {
+        "kokoro"
+    }
+
+    fn text(&self, _call: &Call<'_>, _ask: &TextAsk) -> Result<Request, Unsupported> {
+        Err(Unsupported("kokoro only speaks; use the tts workload".into()))
+    }
+
+    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
+        Ok(speech::request(call, ask, Some("af_heart")))
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.is_owned_by("kokoro")
+    }
+
+    fn usual_model(&self, _url: &BaseUrl) -> Option<String> {
+        Some("kokoro".into())
+    }
+}

@@ -1,0 +1,75 @@
+//! llama.cpp's llama-server.
+
+use serde_json::{Value, json};
+
+use super::{Backend, Listing, LoadMetrics, translate};
+use crate::api::openai_request::{self as openai, Forcing};
+use crate::api::{Call, Request, Unsupported};
+use crate::model::{Constraint, TextAsk, is_lark};
+
+pub struct LlamaCpp;
+
+impl Backend for LlamaCpp {
+    fn name(&self) -> &'static str {
+        "llama.cpp"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        // It takes a named tool choice for "auto".
+        let mut request = openai::base(call, ask, Forcing::Required)?;
+        openai::turn_thinking_off(&mut request, call);
+        // Under a schema it swallows the first tokens, so without a running count TPOT reads 10-17% low.
+        request.body["timings_per_token"] = true.into();
+        let schema = |schema: &Value| {
+            if call.is_chat() {
+                ("response_format", openai::schema_format(schema))
+            } else {
+                ("json_schema", schema.clone())
+            }
+        };
+        let (field, value) = match call.constraint(ask) {
+            None | Some(Constraint::Tool(_)) => return Ok(request),
+            Some(Constraint::Schema(own)) => schema(own),
+            // It ignores json_object.
+            Some(Constraint::JsonObject) => schema(&json!({ "type": "object" })),
+            Some(Constraint::Regex(regex)) => {
+                let untranslatable =
+                    |cause| Unsupported(format!("llama.cpp takes a regex only as a grammar, and {cause}"));
+                ("grammar", translate::regex_to_gbnf(regex).map_err(untranslatable)?.into())
+            }
+            Some(Constraint::Choice(choices)) => ("grammar", translate::choice_to_gbnf(choices).into()),
+            Some(Constraint::Grammar(grammar)) if is_lark(grammar) => {
+                return Err(Unsupported("llama.cpp takes GBNF grammars, not Lark ones".into()));
+            }
+            Some(Constraint::Grammar(grammar)) => ("grammar", translate::gbnf_for_llama(grammar).into()),
+        };
+        request.body[field] = value;
+        Ok(request)
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.is_owned_by("llamacpp") || listing.header("server") == Some("llama.cpp")
+    }
+
+    fn version_routes(&self) -> &'static [(&'static str, &'static str)] {
+        &[("/props", "/build_info")]
+    }
+
+    fn load_metrics(&self) -> Option<&'static LoadMetrics> {
+        Some(&LoadMetrics {
+            route: "/metrics",
+            running: "llamacpp:requests_processing",
+            waiting: &["llamacpp:requests_deferred"],
+            kv_cache: &[],
+        })
+    }
+
+    /// A proxy in front puts its own name in the header, and keeps the connection.
+    fn hangs_up(&self, listing: &Listing) -> bool {
+        listing.header("server") == Some("llama.cpp")
+    }
+
+    fn crashes_on_pinned_length(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,45 @@
+//! Piper's own HTTP server, which answers with one whole WAV.
+
+use serde_json::json;
+
+use super::{Backend, Hallmark};
+use crate::api::{Call, Request, Unsupported, openai_reply};
+use crate::model::{AudioFormat, BaseUrl, SpeechAsk, TextAsk};
+
+pub struct Piper;
+
+impl Backend for Piper {
+    fn name(&self) -> &'static str {
+        "piper"
+    }
+
+    fn text(&self, _call: &Call<'_>, _ask: &TextAsk) -> Result<Request, Unsupported> {
+        Err(Unsupported("piper only speaks; use the tts workload".into()))
+    }
+
+    fn speech(&self, _call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
+        if ask.format != AudioFormat::Wav {
+            return Err(Unsupported(format!("piper makes wav, not {}", ask.format)));
+        }
+        let mut body = json!({ "text": ask.text });
+        if let Some(voice) = &ask.voice {
+            body["voice"] = json!(voice);
+        }
+        Ok(Request::new("/synthesize", body, openai_reply::decode))
+    }
+
+    fn hallmark(&self) -> Option<Hallmark> {
+        Some(Hallmark {
+            route: "/voices",
+            is_shown_by: |reply| {
+                reply
+                    .as_object()
+                    .is_some_and(|voices| voices.values().any(|voice| voice.get("phoneme_id_map").is_some()))
+            },
+        })
+    }
+
+    fn usual_model(&self, _url: &BaseUrl) -> Option<String> {
+        Some("piper".into())
+    }
+}

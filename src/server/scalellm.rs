@@ -1,0 +1,25 @@
+//! ScaleLLM, which has no constraints and ignores the fields for them.
+
+use super::{Backend, Listing};
+use crate::api::openai_request::{self as openai, Forcing};
+use crate::api::{Call, Request, Unsupported};
+use crate::model::TextAsk;
+
+pub struct ScaleLlm;
+
+impl Backend for ScaleLlm {
+    fn name(&self) -> &'static str {
+        "scalellm"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        match call.constraint(ask) {
+            Some(constraint) => Err(Unsupported::constraint(self.name(), constraint)),
+            None => openai::base(call, ask, Forcing::Named),
+        }
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.is_owned_by("scalellm")
+    }
+}

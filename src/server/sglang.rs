@@ -1,0 +1,49 @@
+//! SGLang, through its OpenAI-style routes.
+
+use serde_json::json;
+
+use super::{Backend, Listing, LoadMetrics, translate};
+use crate::api::openai_request::{self as openai, Forcing};
+use crate::api::{Call, Request, Unsupported};
+use crate::model::{Constraint, TextAsk};
+
+pub struct Sglang;
+
+impl Backend for Sglang {
+    fn name(&self) -> &'static str {
+        "sglang"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        let mut request = openai::base(call, ask, Forcing::Named)?;
+        openai::count_continuously(&mut request);
+        openai::turn_thinking_off(&mut request, call);
+        let (field, value) = match call.constraint(ask) {
+            None | Some(Constraint::Tool(_)) => return Ok(request),
+            Some(Constraint::Schema(schema)) => ("response_format", openai::schema_format(schema)),
+            Some(Constraint::JsonObject) => ("response_format", openai::object_format()),
+            Some(Constraint::Regex(regex)) => ("regex", json!(regex)),
+            Some(Constraint::Choice(choices)) => ("regex", json!(translate::choice_to_regex(choices))),
+            Some(Constraint::Grammar(grammar)) => ("ebnf", json!(grammar)),
+        };
+        request.body[field] = value;
+        Ok(request)
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.is_owned_by("sglang")
+    }
+
+    fn version_routes(&self) -> &'static [(&'static str, &'static str)] {
+        &[("/server_info", "/version"), ("/get_server_info", "/version")]
+    }
+
+    fn load_metrics(&self) -> Option<&'static LoadMetrics> {
+        Some(&LoadMetrics {
+            route: "/metrics",
+            running: "sglang:num_running_reqs",
+            waiting: &["sglang:num_queue_reqs", "sglang:num_grammar_queue_reqs"],
+            kv_cache: &["sglang:token_usage"],
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! vLLM, and vLLM-Omni's speech.
+
+use serde_json::{Value, json};
+
+use super::{Backend, Listing, LoadMetrics};
+use crate::api::openai_request::{self as openai, Forcing};
+use crate::api::{Call, Request, Unsupported, speech};
+use crate::model::{AudioFormat, Constraint, SpeechAsk, TextAsk};
+
+pub struct Vllm;
+
+impl Backend for Vllm {
+    fn name(&self) -> &'static str {
+        "vllm"
+    }
+
+    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+        let mut request = openai::base(call, ask, Forcing::Named)?;
+        openai::count_continuously(&mut request);
+        openai::turn_thinking_off(&mut request, call);
+        let body = &mut request.body;
+        match call.constraint(ask) {
+            None | Some(Constraint::Tool(_)) => {}
+            Some(Constraint::Schema(schema)) => body["response_format"] = openai::schema_format(schema),
+            Some(Constraint::JsonObject) => body["response_format"] = openai::object_format(),
+            Some(Constraint::Regex(regex)) => guide(body, call.version, "regex", json!(regex)),
+            Some(Constraint::Grammar(grammar)) => guide(body, call.version, "grammar", json!(grammar)),
+            Some(Constraint::Choice(choices)) => guide(body, call.version, "choice", json!(choices)),
+        }
+        Ok(request)
+    }
+
+    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
+        let mut request = speech::request(call, ask, None);
+        if matches!(ask.format, AudioFormat::Wav | AudioFormat::Pcm) {
+            request.body["stream"] = true.into();
+        } else if let Some(body) = request.body.as_object_mut() {
+            // It streams no other format, and refuses to be asked to.
+            body.shift_remove("stream_format");
+        }
+        Ok(request)
+    }
+
+    fn owns_listing(&self, listing: &Listing) -> bool {
+        listing.is_owned_by("vllm")
+    }
+
+    fn version_routes(&self) -> &'static [(&'static str, &'static str)] {
+        &[("/version", "/version")]
+    }
+
+    fn load_metrics(&self) -> Option<&'static LoadMetrics> {
+        Some(&LoadMetrics {
+            route: "/metrics",
+            running: "vllm:num_requests_running",
+            waiting: &["vllm:num_requests_waiting"],
+            kv_cache: &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"],
+        })
+    }
+}
+
+/// `structured_outputs` came in 0.11 and `guided_*` went in 0.12; each is ignored where it is unknown.
+/// So both are sent unless the version is surely new: builds from source call themselves 0.1.
+fn guide(body: &mut Value, version: Option<&str>, kind: &str, constraint: Value) {
+    let release = version.and_then(|version| {
+        let mut numbers = version.trim_start_matches('v').split('.').map(str::parse::<u32>);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    });
+    body["structured_outputs"] = json!({ kind: constraint });
+    if release.is_none_or(|release| release < (0, 11)) {
+        body[format!("guided_{kind}")] = constraint;
+    }
+}

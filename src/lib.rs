@@ -38,8 +38,8 @@ pub mod internals {
     pub use crate::history::csv::Reader as CsvReader;
     pub use crate::metrics::Metrics;
     pub use crate::model::{
-        Api, Arm, ArmSummary, Ask, AudioFormat, Conformance, Constraint, Finish, Kind, Overhead, Round, Seconds,
-        Series, Status, Target, TextAsk, TokensPerSecond,
+        Api, Arm, ArmSummary, AudioFormat, Conformance, Constraint, Finish, Generation, Kind, Overhead, Round, Seconds,
+        Series, Status, Target, TextGeneration, TokensPerSecond,
     };
     pub use crate::server::translate::{gbnf_for_llama, regex_to_gbnf};
     pub use crate::server::{ALL as SERVERS, GENERIC, Listing, request};

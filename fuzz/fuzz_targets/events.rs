@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use decodewatch::internals::{
-    Api, Arm, Call, Decoder, Listing, SERVERS, Surrogates, Target, TextAsk, decode_speech, error_words,
+    Api, Arm, Call, Decoder, Listing, SERVERS, Surrogates, Target, TextGeneration, decode_speech, error_words,
 };
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
@@ -12,7 +12,8 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     for &api in Api::ALL {
         let target = Target { api, ..Target::new("t".into(), "localhost:1".parse().unwrap()) };
         let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
-        let requests = SERVERS.iter().filter_map(|backend| backend.text(&call, &TextAsk::new("p", None, 9)).ok());
+        let requests =
+            SERVERS.iter().filter_map(|backend| backend.text(&call, &TextGeneration::new("p", None, 9)).ok());
         decoders.extend(requests.map(|request| request.decoder));
     }
     decoders.sort_by_key(|&decoder| decoder as usize);
@@ -31,6 +32,6 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     let listing = Listing { headers: Vec::new(), body: serde_json::from_slice(frame).unwrap_or_default() };
     for backend in SERVERS {
         let _ = (backend.owns_listing(&listing), backend.hangs_up(&listing));
-        let _ = backend.hallmark().map(|hallmark| (hallmark.is_shown_by)(&listing.body));
+        let _ = backend.fingerprint().map(|fingerprint| (fingerprint.is_shown_by)(&listing.body));
     }
 });

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::request::{messages, plain_prompt};
 use super::{Call, Request, Unsupported, openai_reply};
-use crate::model::{Arm, Constraint, TextAsk};
+use crate::model::{Arm, Constraint, TextGeneration};
 
 /// How a server is made to call the one tool that it is given.
 #[derive(Clone, Copy)]
@@ -14,18 +14,18 @@ pub enum Forcing {
 }
 
 /// A streamed chat or plain completion, with any tool but no other constraint.
-pub fn base(call: &Call<'_>, ask: &TextAsk, forcing: Forcing) -> Result<Request, Unsupported> {
+pub fn base(call: &Call<'_>, generation: &TextGeneration, forcing: Forcing) -> Result<Request, Unsupported> {
     let mut body = json!({ "model": call.model });
     if call.is_chat() {
-        body["messages"] = messages(&ask.prompt);
+        body["messages"] = messages(&generation.prompt);
     } else {
-        body["prompt"] = plain_prompt(&ask.prompt)?.into();
+        body["prompt"] = plain_prompt(&generation.prompt)?.into();
     }
-    body["max_tokens"] = ask.max_tokens.into();
+    body["max_tokens"] = generation.max_tokens.into();
     body["temperature"] = 0.into();
     body["stream"] = true.into();
     body["stream_options"] = json!({ "include_usage": true });
-    match &ask.constraint {
+    match &generation.constraint {
         // The control gets the tool too, because the tool is part of the prompt.
         Some(Constraint::Tool(tool)) if call.is_chat() => {
             let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": true });
@@ -44,9 +44,9 @@ pub fn base(call: &Call<'_>, ask: &TextAsk, forcing: Forcing) -> Result<Request,
 }
 
 /// A request with the constraints that OpenAI itself defines, and no others.
-pub fn standard(server: &str, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-    let mut request = base(call, ask, Forcing::Named)?;
-    match call.constraint(ask) {
+pub fn standard(server: &str, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+    let mut request = base(call, generation, Forcing::Named)?;
+    match call.constraint(generation) {
         None | Some(Constraint::Tool(_)) => {}
         Some(json @ (Constraint::Schema(_) | Constraint::JsonObject)) if !call.is_chat() => {
             return Err(Unsupported::outside_chat(server, json));

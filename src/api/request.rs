@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Decoder;
-use crate::model::{Api, Arm, Constraint, Prompt, Target, TextAsk};
+use crate::model::{Api, Arm, Constraint, Prompt, Target, TextGeneration};
 
 /// To whom a request goes, and in which arm.
 pub struct Call<'a> {
@@ -15,8 +15,8 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// The constraint to send: none in the control arm.
-    pub fn constraint<'a>(&self, ask: &'a TextAsk) -> Option<&'a Constraint> {
-        ask.constraint.as_ref().filter(|_| self.arm == Arm::Constrained)
+    pub fn constraint<'a>(&self, generation: &'a TextGeneration) -> Option<&'a Constraint> {
+        generation.constraint.as_ref().filter(|_| self.arm == Arm::Constrained)
     }
 
     pub fn is_chat(&self) -> bool {

@@ -8,12 +8,11 @@ use serde_json::json;
 
 use super::event::{Text, filled, parse};
 use super::{Call, Malformed, Request, error_words, openai_reply};
-use crate::model::SpeechAsk;
+use crate::model::SpeechGeneration;
 
-pub fn request(call: &Call<'_>, ask: &SpeechAsk, usual_voice: Option<&str>) -> Request {
-    let mut body =
-        json!({ "model": call.model, "input": ask.text, "response_format": ask.format, "stream_format": "audio" });
-    if let Some(voice) = ask.voice.as_deref().or(usual_voice) {
+pub fn request(call: &Call<'_>, generation: &SpeechGeneration, usual_voice: Option<&str>) -> Request {
+    let mut body = json!({ "model": call.model, "input": generation.text, "response_format": generation.format, "stream_format": "audio" });
+    if let Some(voice) = generation.voice.as_deref().or(usual_voice) {
         body["voice"] = voice.into();
     }
     Request::new("/v1/audio/speech", body, openai_reply::decode)

@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::conformance::validate;
 use crate::model::{
-    Ask, AudioFormat, Constraint, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextAsk, Variation, stable_hash,
+    AudioFormat, Constraint, Generation, Kind, LENGTH_PINS, MAX_TEXT_BYTES, Prompt, TextGeneration, Variation,
+    stable_hash,
 };
 use crate::os::read_text_file;
 use crate::workload::traffic::{self, Entry};
@@ -69,7 +70,7 @@ impl Dataset {
         }
         let output_len = shaping.output_len.or(SCRIPT_DATASETS.contains(&name).then_some(SCRIPT_OUTPUT_LEN));
         let prefix = prefix(shaping.prefix_words, shaping.seed);
-        dataset.entries.iter_mut().for_each(|entry| shaping.apply(&mut entry.ask, output_len, &prefix));
+        dataset.entries.iter_mut().for_each(|entry| shaping.apply(&mut entry.generation, output_len, &prefix));
         Ok(dataset)
     }
 
@@ -77,14 +78,14 @@ impl Dataset {
         let workload = builtin(if name == "json" { "json-flat" } else { name }).ok_or_else(|| {
             format!("there is no dataset {name:?}; choose from json, {}, xgrammar_bench, traffic", BUILTIN.join(", "))
         })?;
-        let ask = match schema_path.filter(|_| matches!(name, "json" | "json-unique")) {
+        let generation = match schema_path.filter(|_| matches!(name, "json" | "json-unique")) {
             Some(path) => {
                 let schema = schema_in(path)?;
-                Ask::Text(TextAsk::new(&default_prompt(&schema), Some(schema), SCRIPT_OUTPUT_LEN))
+                Generation::Text(TextGeneration::new(&default_prompt(&schema), Some(schema), SCRIPT_OUTPUT_LEN))
             }
-            None => workload.ask,
+            None => workload.generation,
         };
-        let entries = vec![Entry { ask, line: 0, weight: None, timestamp: None, expected: None }];
+        let entries = vec![Entry { generation, line: 0, weight: None, timestamp: None, expected: None }];
         Ok(Self { name: name.into(), entries, unique: workload.variation == Variation::UniqueConstraint, file: None })
     }
 
@@ -97,18 +98,18 @@ impl Dataset {
     }
 
     pub(super) fn kinds(&self) -> BTreeSet<Kind> {
-        self.entries.iter().map(|entry| entry.ask.kind()).collect()
+        self.entries.iter().map(|entry| entry.generation.kind()).collect()
     }
 
     pub fn has_constraints(&self) -> bool {
-        self.entries.iter().any(|entry| entry.ask.constraint().is_some())
+        self.entries.iter().any(|entry| entry.generation.constraint().is_some())
     }
 
     pub(super) fn pins_a_constraint(&self) -> bool {
-        let pinned = |text: &TextAsk| LENGTH_PINS.iter().any(|pin| text.extra.contains_key(*pin));
-        self.entries
-            .iter()
-            .any(|entry| matches!(&entry.ask, Ask::Text(text) if text.constraint.is_some() && pinned(text)))
+        let pinned = |text: &TextGeneration| LENGTH_PINS.iter().any(|pin| text.extra.contains_key(*pin));
+        self.entries.iter().any(
+            |entry| matches!(&entry.generation, Generation::Text(text) if text.constraint.is_some() && pinned(text)),
+        )
     }
 
     pub fn has_timestamps(&self) -> bool {
@@ -117,14 +118,15 @@ impl Dataset {
 
     /// The highest token limit of any request; speech has none.
     pub fn output_len(&self) -> Option<u32> {
-        let limit = |entry: &Entry| if let Ask::Text(text) = &entry.ask { Some(text.max_tokens) } else { None };
+        let limit =
+            |entry: &Entry| if let Generation::Text(text) = &entry.generation { Some(text.max_tokens) } else { None };
         self.entries.iter().filter_map(limit).max()
     }
 
     /// Of all that is sent, and how often or when; not of the file's name or layout.
     pub fn digest(&self) -> String {
-        self.entries.iter().fold(String::new(), |digest, Entry { ask, weight, timestamp, .. }| {
-            let entry = serde_json::to_string(&(ask, weight, timestamp)).unwrap_or_default();
+        self.entries.iter().fold(String::new(), |digest, Entry { generation, weight, timestamp, .. }| {
+            let entry = serde_json::to_string(&(generation, weight, timestamp)).unwrap_or_default();
             format!("{:016x}", stable_hash(&[&digest, &entry]))
         })
     }
@@ -139,13 +141,13 @@ impl Dataset {
 }
 
 impl Shaping {
-    fn apply(&self, ask: &mut Ask, output_len: Option<u32>, prefix: &str) {
-        match ask {
-            Ask::Speech(speech) => {
+    fn apply(&self, generation: &mut Generation, output_len: Option<u32>, prefix: &str) {
+        match generation {
+            Generation::Speech(speech) => {
                 speech.voice = self.voice.clone().or(speech.voice.take());
                 speech.format = self.audio_format.unwrap_or(speech.format);
             }
-            Ask::Text(text) => {
+            Generation::Text(text) => {
                 text.max_tokens = output_len.unwrap_or(text.max_tokens);
                 text.extra.extend(self.extra.clone());
                 if self.any_object && matches!(text.constraint, Some(Constraint::Schema(_))) {

@@ -25,8 +25,8 @@ impl LiveMetrics {
         Self { tallies: dataset.kinds().into_iter().map(|kind| (kind, metrics.series(&series(kind)))).collect(), slo }
     }
 
-    pub fn record(&self, Finished { ask, sample, .. }: &Finished<'_>) {
-        if let Some(tally) = self.tallies.get(&ask.kind()) {
+    pub fn record(&self, Finished { generation, sample, .. }: &Finished<'_>) {
+        if let Some(tally) = self.tallies.get(&generation.kind()) {
             tally.record(
                 sample,
                 self.slo.is_met_by(sample),

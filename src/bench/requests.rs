@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Dataset;
 use super::load::Planned;
-use crate::client::{Endpoint, Judge, Prepared};
+use crate::client::{Endpoint, Prepared, Validator};
 use crate::model::{Arm, Constraint};
 use crate::workload::made_unique;
 
@@ -15,7 +15,7 @@ const MOST_KEPT: usize = 4096;
 pub struct Requests<'a> {
     pub dataset: &'a Dataset,
     endpoint: Endpoint,
-    judges: Vec<Judge>,
+    validators: Vec<Validator>,
     /// By entry, then by arm.
     kept: Vec<[Option<Arc<Prepared>>; 2]>,
 }
@@ -23,10 +23,10 @@ pub struct Requests<'a> {
 impl<'a> Requests<'a> {
     /// Builds every request once, so that one which the server cannot take is found before any is sent.
     pub(super) fn new(dataset: &'a Dataset, endpoint: &Endpoint, constrained: bool) -> Result<Self, String> {
-        let mut requests = Self { dataset, endpoint: endpoint.clone(), judges: Vec::new(), kept: Vec::new() };
-        let mut judges = HashMap::new();
+        let mut requests = Self { dataset, endpoint: endpoint.clone(), validators: Vec::new(), kept: Vec::new() };
+        let mut validators = HashMap::new();
         for entry in &dataset.entries {
-            let prepare = |arm| match endpoint.prepare(entry.ask.clone(), arm) {
+            let prepare = |arm| match endpoint.prepare(entry.generation.clone(), arm) {
                 Ok(request) => Ok(Arc::new(request)),
                 Err(unsupported) => Err(format!("{}: {}", dataset.place(entry), unsupported.0)),
             };
@@ -34,25 +34,31 @@ impl<'a> Requests<'a> {
             if requests.kept.len() < MOST_KEPT {
                 requests.kept.push(arms);
             }
-            if dataset.unique && made_unique(&entry.ask, 0).is_none() {
+            if dataset.unique && made_unique(&entry.generation, 0).is_none() {
                 return Err(format!("{}: the schema cannot be varied; give it `properties`", dataset.place(entry)));
             }
-            let judge = judges.entry(entry.ask.constraint().map(address)).or_insert_with(|| Judge::new(&entry.ask));
-            requests.judges.push(judge.clone());
+            let validator = validators
+                .entry(entry.generation.constraint().map(address))
+                .or_insert_with(|| Validator::new(&entry.generation));
+            requests.validators.push(validator.clone());
         }
         Ok(requests)
     }
 
-    pub(super) fn build(&self, planned: &Planned) -> Option<(Arc<Prepared>, Judge)> {
-        let (ask, judge) = (&self.dataset.entries.get(planned.entry)?.ask, self.judges.get(planned.entry)?);
+    pub(super) fn build(&self, planned: &Planned) -> Option<(Arc<Prepared>, Validator)> {
+        let (generation, validator) =
+            (&self.dataset.entries.get(planned.entry)?.generation, self.validators.get(planned.entry)?);
         if self.dataset.unique && planned.arm == Arm::Constrained {
             // Not from the seed: the server's cache outlives a run.
-            let request = self.endpoint.prepare(made_unique(ask, rand::random())?, planned.arm).ok()?;
-            let judge = Judge::new(&request.ask);
-            return Some((Arc::new(request), judge));
+            let request = self.endpoint.prepare(made_unique(generation, rand::random())?, planned.arm).ok()?;
+            let validator = Validator::new(&request.generation);
+            return Some((Arc::new(request), validator));
         }
         let kept = self.kept.get(planned.entry).and_then(|arms| arms[planned.arm as usize].clone());
-        Some((kept.or_else(|| self.endpoint.prepare(ask.clone(), planned.arm).ok().map(Arc::new))?, judge.clone()))
+        Some((
+            kept.or_else(|| self.endpoint.prepare(generation.clone(), planned.arm).ok().map(Arc::new))?,
+            validator.clone(),
+        ))
     }
 }
 

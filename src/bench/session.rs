@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Checks;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
 use crate::client::{Endpoint, Link, NotIdentified};
-use crate::model::{Api, Ask, Deadlines, Method, Sample, Shard, Slo, Target};
+use crate::model::{Api, Deadlines, Generation, Method, Sample, Shard, Slo, Target};
 
 /// Set once the user has asked to stop.
 pub type Stop = Arc<AtomicBool>;
@@ -45,7 +45,7 @@ pub struct Finished<'a> {
     pub number: u64,
     /// When it left, after the start.
     pub left: Duration,
-    pub ask: &'a Ask,
+    pub generation: &'a Generation,
     pub expected: Option<&'a str>,
     pub sample: Sample,
 }
@@ -160,8 +160,8 @@ impl Session {
     ) -> Measured {
         let dataset = requests.dataset;
         let due = load.plan(dataset, shard).map_while(|planned| {
-            let (request, judge) = requests.build(&planned)?;
-            Some(Due { at: planned.at, request, tag: (planned, judge) })
+            let (request, validator) = requests.build(&planned)?;
+            Some(Due { at: planned.at, request, tag: (planned, validator) })
         });
         let concurrency = load.concurrency.map(|cap| shard.part_of(cap.into()) as u32);
         let pattern = Pattern { concurrency, duration: load.duration, deadlines: self.deadlines };
@@ -172,7 +172,7 @@ impl Session {
         }
         let mut measured = Measured { started: chrono::Utc::now(), ..Measured::default() };
         let driven = self.senders.drive(due, pattern, &self.stop, |answered, hurried| {
-            let Answered { tag: (planned, judge), reply, left, queued, late } = answered;
+            let Answered { tag: (planned, validator), reply, left, queued, late } = answered;
             measured.seconds = measured.seconds.max((left + reply.elapsed).as_secs_f64());
             if scheduled {
                 measured.lateness.record([late.as_secs_f64()]);
@@ -182,9 +182,9 @@ impl Session {
             let finished = Finished {
                 number: planned.number,
                 left,
-                ask: &entry.ask,
+                generation: &entry.generation,
                 expected: entry.expected.as_deref(),
-                sample: self.checks.sample(&entry.ask, &judge, reply, hurried),
+                sample: self.checks.sample(&entry.generation, &validator, reply, hurried),
             };
             measured.record(&finished, slo);
             watch(&finished);

@@ -11,7 +11,7 @@ use super::Exit;
 use super::output::Format;
 use crate::detect::Detector;
 use crate::history::csv::Reader;
-use crate::model::{DetectorOptions, Event, EventState, Finding, Kind, Sensitivity, Series, Signal};
+use crate::model::{DetectorOptions, Event, EventState, Finding, Kind, Sensitivity, Series, SignalGroup};
 use crate::report::counted;
 
 #[derive(clap::Args)]
@@ -106,7 +106,7 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
     if !report.events.is_empty() {
         writeln!(out, "{:20}  {:9}  {:8}  {:20}  WHAT", "TIME", "STATE", "SIGNAL", "SINCE")?;
         for Event { time, state, signal, since, message, .. } in &report.events {
-            let (signal, since) = (signal.map_or("", Signal::as_str), since.map(moment).unwrap_or_default());
+            let (signal, since) = (signal.map_or("", SignalGroup::as_str), since.map(moment).unwrap_or_default());
             writeln!(out, "{:20}  {state:9}  {signal:8}  {since:20}  {}", moment(*time), printable(message))?;
         }
         writeln!(out)?;

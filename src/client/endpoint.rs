@@ -7,7 +7,7 @@ use reqwest::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
 
 use super::{Identity, Link, NotIdentified};
 use crate::api::{Call, Decoder, Unsupported};
-use crate::model::{Arm, Ask, SecretUrl};
+use crate::model::{Arm, Generation, SecretUrl};
 use crate::server;
 use crate::transport::direct;
 use crate::transport::library::usual_headers;
@@ -20,7 +20,7 @@ pub struct Endpoint {
 
 /// A request that is ready to go, any number of times.
 pub struct Prepared {
-    pub ask: Ask,
+    pub generation: Generation,
     pub arm: Arm,
     pub(super) url: SecretUrl,
     pub(super) headers: HeaderMap,
@@ -45,11 +45,11 @@ impl Endpoint {
         Ok(Self { link, identity })
     }
 
-    pub fn prepare(&self, ask: Ask, arm: Arm) -> Result<Prepared, Unsupported> {
+    pub fn prepare(&self, generation: Generation, arm: Arm) -> Result<Prepared, Unsupported> {
         let Identity { backend, model, version, .. } = &self.identity;
-        let arm = if ask.constraint().is_some() { arm } else { Arm::Control };
+        let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
         let call = Call { target: &self.link.target, model, version: version.as_deref(), arm };
-        let request = server::request(*backend, &call, &ask)?;
+        let request = server::request(*backend, &call, &generation)?;
         let mut headers = usual_headers();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if self.identity.hangs_up {
@@ -70,7 +70,7 @@ impl Endpoint {
             decoder: request.decoder,
             says_finish: request.says_finish,
             headers,
-            ask,
+            generation,
             arm,
         })
     }

@@ -8,7 +8,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{Endpoint, Link, Prepared};
-use crate::model::{Ask, Deadlines, Fault, Outcome, Sample};
+use crate::model::{Deadlines, Fault, Generation, Outcome, Sample};
 use crate::reply;
 use crate::reply::{Reader, SpeechReader, TextReader};
 use crate::transport::Response;
@@ -21,7 +21,7 @@ const AFTER_FINISH: Duration = Duration::from_secs(5);
 const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
 
-/// A reply that has been timed but not yet worked out. [`super::Judge`] makes a sample of it.
+/// A reply that has been timed but not yet worked out. [`super::Validator`] makes a sample of it.
 pub struct Reply {
     /// From sending until the reply was over, however it ended.
     pub elapsed: Duration,
@@ -52,14 +52,18 @@ impl Endpoint {
             if !(200..300).contains(&status) {
                 return Err(self.refusal(status, response, &clock).await);
             }
-            let (read, reader) = match &request.ask {
-                Ask::Text(ask) => {
-                    let mut reader =
-                        Box::new(TextReader::new(request.decoder, request.says_finish, ask, content_type.as_deref()));
+            let (read, reader) = match &request.generation {
+                Generation::Text(generation) => {
+                    let mut reader = Box::new(TextReader::new(
+                        request.decoder,
+                        request.says_finish,
+                        generation,
+                        content_type.as_deref(),
+                    ));
                     (clock.read(response, &mut *reader).await, Body::Text(reader))
                 }
-                Ask::Speech(ask) => {
-                    let mut reader = Box::new(SpeechReader::new(ask, content_type.as_deref()));
+                Generation::Speech(generation) => {
+                    let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref()));
                     (clock.read(response, &mut *reader).await, Body::Speech(reader))
                 }
             };

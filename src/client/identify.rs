@@ -45,15 +45,15 @@ impl Identity {
 
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
     pub async fn ask(link: &Link, previous: Option<&Self>, patience: Duration) -> Result<Self, NotIdentified> {
-        let asker = Asker { link, patience };
+        let reader = RouteReader { link, patience };
         let url = link.target.url.join("/v1/models");
         let known = known_backend(link);
-        let listing = asker.listing(known.unwrap_or(server::GENERIC), &url).await;
+        let listing = reader.listing(known.unwrap_or(server::GENERIC), &url).await;
         let listing = listing.map_err(|fault| NotIdentified::Failed { url: url.clone(), fault })?;
         let by_listing = || server::ALL.iter().copied().find(|backend| backend.owns_listing(&listing));
         let backend = match known.or_else(by_listing).or(previous.map(|previous| previous.backend)) {
             Some(backend) => backend,
-            None => asker.by_hallmark().await,
+            None => reader.by_fingerprint().await,
         };
         let served: Vec<&str> = listing.models().iter().filter_map(|model| model["id"].as_str()).collect();
         let names = || link.tidy(name_list(&served));
@@ -71,7 +71,7 @@ impl Identity {
         let instead = (!listed && !served.is_empty() && link.target.model.is_some()).then(names);
         // It holds whatever dialect the user has forced.
         let hangs_up = server::ALL.iter().any(|backend| backend.hangs_up(&listing));
-        Ok(Self { backend, model, version: asker.version(backend).await, instead, hangs_up })
+        Ok(Self { backend, model, version: reader.version(backend).await, instead, hangs_up })
     }
 
     /// Advice for a model that the server does not list. It is no error: gateways list only some.
@@ -91,12 +91,12 @@ fn name_list(names: &[&str]) -> String {
     if names.len() > MODELS_SHOWN { format!("{shown} and {} more", names.len() - MODELS_SHOWN) } else { shown }
 }
 
-struct Asker<'a> {
+struct RouteReader<'a> {
     link: &'a Link,
     patience: Duration,
 }
 
-impl Asker<'_> {
+impl RouteReader<'_> {
     async fn listing(&self, backend: &dyn Backend, url: &SecretUrl) -> Result<Listing, Fault> {
         let page = self.link.get(backend, url, self.patience).await?;
         if !(200..300).contains(&page.status) {
@@ -119,10 +119,10 @@ impl Asker<'_> {
         serde_json::from_slice(&page.body).ok().filter(|_| page.status == 200)
     }
 
-    async fn by_hallmark(&self) -> &'static dyn Backend {
+    async fn by_fingerprint(&self) -> &'static dyn Backend {
         for &backend in server::ALL {
-            if let Some(hallmark) = backend.hallmark()
-                && self.json(backend, hallmark.route).await.is_some_and(|reply| (hallmark.is_shown_by)(&reply))
+            if let Some(fingerprint) = backend.fingerprint()
+                && self.json(backend, fingerprint.route).await.is_some_and(|reply| (fingerprint.is_shown_by)(&reply))
             {
                 return backend;
             }

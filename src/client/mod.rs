@@ -5,14 +5,14 @@ mod curl;
 mod endpoint;
 mod exchange;
 mod identify;
-mod judge;
 mod link;
 mod load;
 mod profiler;
+mod validator;
 
 pub use endpoint::{Endpoint, Prepared};
 pub use exchange::Reply;
 pub use identify::{Identity, NotIdentified};
-pub use judge::Judge;
 pub use link::Link;
 pub use load::{LoadReading, both_ends};
+pub use validator::Validator;

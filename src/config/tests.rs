@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{Ask, Constraint, Schedule};
+use crate::model::{Constraint, Generation, Schedule};
 
 const TARGET: &str = "[targets.my-chat]\nurl = \"h:1\"\n";
 
@@ -53,8 +53,8 @@ fn variables_beat_the_file_and_flags_beat_variables() {
 fn a_schema_is_unwrapped_and_keeps_its_order() {
     let plan = plan(&format!("{TARGET}[workloads.w]\nschema_file = \"wrapped.json\"\n[probes.p]\nworkloads = [\"w\"]"))
         .unwrap();
-    let Ask::Text(ask) = &plan.probes[0].workloads.as_ref().unwrap()[0].ask else { panic!() };
-    let Some(Constraint::Schema(schema)) = &ask.constraint else { panic!() };
+    let Generation::Text(generation) = &plan.probes[0].workloads.as_ref().unwrap()[0].generation else { panic!() };
+    let Some(Constraint::Schema(schema)) = &generation.constraint else { panic!() };
     assert_eq!(schema.to_string(), r#"{"properties":{"z":{},"a":{}}}"#);
 }
 

@@ -9,8 +9,8 @@ use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::validate;
 use crate::model::{
-    Ask, Constraint, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechAsk, TextAsk, Tool, Variation, Workload, check_text_size,
-    parse_json,
+    Constraint, Generation, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechGeneration, TextGeneration, Tool, Variation,
+    Workload, check_text_size, parse_json,
 };
 use crate::workload::{builtin, default_prompt, read_schema, traffic};
 
@@ -27,11 +27,11 @@ pub(super) fn check(name: &str, raw: &RawWorkload, at: &Key<'_>) -> Result<Workl
     if let Some(file) = &raw.requests_file {
         return own_traffic(name, file, raw, at);
     }
-    let ask = match kind(raw, at)? {
-        Kind::Tts => Ask::Speech(speech(raw, at)?),
-        kind => Ask::Text(text(kind, raw, at)?),
+    let generation = match kind(raw, at)? {
+        Kind::Tts => Generation::Speech(speech(raw, at)?),
+        kind => Generation::Text(text(kind, raw, at)?),
     };
-    Ok(Workload { name: name.into(), ask, variation: Variation::None })
+    Ok(Workload { name: name.into(), generation, variation: Variation::None })
 }
 
 fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Result<Workload, ConfigError> {
@@ -41,11 +41,15 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
     }
     let (kind, limit) =
         (at.parse("kind", &raw.kind, str::parse)?, at.check("max_tokens", raw.max_tokens, token_limit)?);
-    let asks = traffic::for_probe(&at.watched("requests_file", file), kind, &validate);
-    let asks = asks.map_err(|error| at.field("requests_file").invalid(error))?;
-    let asks: Arc<[Ask]> = asks.into_iter().map(|ask| limit.into_iter().fold(ask, Ask::with_max_tokens)).collect();
-    let ask = asks.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
-    Ok(Workload { name: name.into(), ask, variation: Variation::Traffic(asks) })
+    let generations = traffic::for_probe(&at.watched("requests_file", file), kind, &validate);
+    let generations = generations.map_err(|error| at.field("requests_file").invalid(error))?;
+    let generations: Arc<[Generation]> = generations
+        .into_iter()
+        .map(|generation| limit.into_iter().fold(generation, Generation::with_max_tokens))
+        .collect();
+    let generation =
+        generations.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
+    Ok(Workload { name: name.into(), generation, variation: Variation::Traffic(generations) })
 }
 
 /// The kind that is written, or else the one that the keys imply. They must agree.
@@ -68,8 +72,8 @@ fn kind(raw: &RawWorkload, at: &Key<'_>) -> Result<Kind, ConfigError> {
     }
 }
 
-fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechAsk, ConfigError> {
-    let Some(Workload { ask: Ask::Speech(usual), .. }) = builtin("tts") else {
+fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechGeneration, ConfigError> {
+    let Some(Workload { generation: Generation::Speech(usual), .. }) = builtin("tts") else {
         return Err(at.invalid("speech is not built in"));
     };
     let said = if raw.text.is_some() {
@@ -77,7 +81,7 @@ fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechAsk, ConfigError> {
     } else {
         Given::read(at, "prompt", &raw.prompt, &raw.prompt_file)?
     };
-    Ok(SpeechAsk {
+    Ok(SpeechGeneration {
         text: said.map_or(usual.text, |said| said.text.trim().into()),
         voice: raw.voice.as_ref().map(|voice| voice.0.clone()),
         format: at.parse("audio_format", &raw.audio_format, str::parse)?.unwrap_or(usual.format),
@@ -85,14 +89,18 @@ fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechAsk, ConfigError> {
     })
 }
 
-fn text(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<TextAsk, ConfigError> {
+fn text(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<TextGeneration, ConfigError> {
     let constraint = constraint(kind, raw, at)?;
     let prompt = match (Given::read(at, "prompt", &raw.prompt, &raw.prompt_file)?, &constraint) {
         (Some(given), _) => given.text,
         (None, Some(constraint)) => default_prompt(constraint),
         (None, None) => return Err(at.invalid("a text workload needs prompt or prompt_file")),
     };
-    Ok(TextAsk::new(&prompt, constraint, at.check("max_tokens", raw.max_tokens, token_limit)?.unwrap_or(USUAL_TOKENS)))
+    Ok(TextGeneration::new(
+        &prompt,
+        constraint,
+        at.check("max_tokens", raw.max_tokens, token_limit)?.unwrap_or(USUAL_TOKENS),
+    ))
 }
 
 fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Constraint>, ConfigError> {

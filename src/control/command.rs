@@ -44,7 +44,7 @@ impl Selection {
 /// A sentence on what was done, or on why not.
 pub type Answer = Result<String, String>;
 
-pub struct Order {
+pub struct CommandRequest {
     pub command: Command,
     pub answer: oneshot::Sender<Answer>,
 }

@@ -1,7 +1,7 @@
 //! What the daemon shows to its routes, and the commands that it takes from them.
 
-mod board;
 mod command;
+mod status_cache;
 
-pub use board::Board;
-pub use command::{Answer, Command, Order, Selection};
+pub use command::{Answer, Command, CommandRequest, Selection};
+pub use status_cache::StatusCache;

@@ -11,8 +11,8 @@ use tokio::time::sleep;
 
 use crate::config::Plan;
 use crate::model::{ArmSummary, Round, Seconds, Series, SpeechSummary};
-use crate::probe::RehearsedRounds;
-use crate::simulator::{Mode, Rehearsal, Settings, Simulator};
+use crate::probe::SimulatedRounds;
+use crate::simulator::{Mode, OfflineEngine, Settings, Simulator};
 use crate::step::Profile;
 
 const NAMES: [&str; 3] = ["chat-east", "chat-west", "speech"];
@@ -82,12 +82,13 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<(Round, Option<Profile>)>
     let (mut all, mut random) = (Vec::new(), StdRng::seed_from_u64(1));
     for (probe, target) in plan.probes.iter().flat_map(|probe| probe.targets.iter().map(move |name| (probe, name))) {
         for workload in probe.workloads.iter().flatten() {
-            let (name, kind) = (workload.name.clone(), workload.ask.kind());
+            let (name, kind) = (workload.name.clone(), workload.generation.kind());
             let series =
                 Series { target: target.clone(), replica: "".into(), probe: probe.name.clone(), workload: name, kind };
             let settings = Settings { seed: random.random(), ..settings(target) };
-            let mut engine = Rehearsal::new(Settings { ttft_ms: settings.ttft_ms + NETWORK_MS, ..settings });
-            let mut text = RehearsedRounds::new(series.clone(), &workload.ask, probe.method.requests as usize).ok();
+            let mut engine = OfflineEngine::new(Settings { ttft_ms: settings.ttft_ms + NETWORK_MS, ..settings });
+            let mut text =
+                SimulatedRounds::new(series.clone(), &workload.generation, probe.method.requests as usize).ok();
             for ago in (1..=ROUNDS_OF_HISTORY).rev() {
                 let (mut round, profile) = match &mut text {
                     Some(rounds) => rounds.next(&mut engine, now),

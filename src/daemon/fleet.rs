@@ -43,16 +43,16 @@ struct Group {
     error: Option<String>,
     /// `None` while a look-up is under way.
     next_look_up: Option<Instant>,
-    workers: BTreeMap<ReplicaName, Post>,
+    workers: BTreeMap<ReplicaName, WorkerHandle>,
 }
 
-struct Post {
+struct WorkerHandle {
     spec: Spec,
     inbox: mpsc::UnboundedSender<Message>,
     task: JoinHandle<()>,
 }
 
-impl Post {
+impl WorkerHandle {
     /// Ends the worker, and waits until its series are gone, so that none can be taken from a successor.
     async fn close(self) {
         self.task.abort();
@@ -77,8 +77,8 @@ impl Fleet {
         let gone: Vec<(TargetName, Group)> =
             self.groups.extract_if(.., |name, _| !plan.targets.contains_key(name)).collect();
         for (name, group) in gone {
-            futures_util::future::join_all(group.workers.into_values().map(Post::close)).await;
-            self.shared.memory.detector.borrow_mut().forget_target(&name);
+            futures_util::future::join_all(group.workers.into_values().map(WorkerHandle::close)).await;
+            self.shared.recorder.detector.borrow_mut().forget_target(&name);
         }
         for (name, target) in &plan.targets {
             let new = || Group {
@@ -101,7 +101,7 @@ impl Fleet {
             if target.discovery.is_none() {
                 (group.replicas, group.error) = (vec![target.clone()], None);
             }
-            self.staff(name, plan).await;
+            self.reconcile(name, plan).await;
         }
         self.look_up();
     }
@@ -127,12 +127,12 @@ impl Fleet {
         if let Some(replicas) = replicas.ok().filter(|replicas| *replicas != group.replicas) {
             tracing::info!(target = &*target.name, "found {} replicas", replicas.len());
             group.replicas = replicas;
-            self.staff(&target.name, plan).await;
+            self.reconcile(&target.name, plan).await;
         }
     }
 
     /// Starts, changes and ends one target's workers.
-    async fn staff(&mut self, name: &TargetName, plan: &Plan) {
+    async fn reconcile(&mut self, name: &TargetName, plan: &Plan) {
         let Some(group) = self.groups.get_mut(name) else { return };
         let probes: Vec<_> =
             plan.probes_of(name).filter_map(|probe| Some((probe.clone(), self.cadences.get(&probe.name)?.1))).collect();
@@ -145,18 +145,18 @@ impl Fleet {
                 Some(post) if post.spec == spec => post,
                 Some(post) => {
                     let _ = post.inbox.send(Message::Respec(spec.clone()));
-                    Post { spec, ..post }
+                    WorkerHandle { spec, ..post }
                 }
                 None => {
                     let (inbox, messages) = mpsc::unbounded_channel();
                     let worker = Worker::new(self.shared.clone(), spec.clone(), self.firings.clone(), self.next_phase);
                     self.next_phase = (self.next_phase + GOLDEN_RATIO).fract();
-                    Post { spec, inbox, task: spawn_local(worker.run(messages)) }
+                    WorkerHandle { spec, inbox, task: spawn_local(worker.run(messages)) }
                 }
             };
             group.workers.insert(target.replica.clone(), post);
         }
-        futures_util::future::join_all(old.into_values().map(Post::close)).await;
+        futures_util::future::join_all(old.into_values().map(WorkerHandle::close)).await;
     }
 
     pub fn run_now(&self, selection: &Selection) {

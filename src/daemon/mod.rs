@@ -6,9 +6,9 @@ mod budget;
 mod cron;
 pub mod demo;
 mod fleet;
-mod memory;
 mod orders;
 mod pauses;
+mod recorder;
 mod reload;
 mod replica;
 mod slot;
@@ -22,15 +22,15 @@ use std::collections::HashMap;
 
 pub use supervisor::{Launch, run};
 
-use crate::control::Board;
+use crate::control::StatusCache;
 use crate::metrics::Metrics;
 use crate::model::{Schedule, Skip, TargetName, TargetStatus};
 
 /// What the supervisor and the workers have in common.
 struct Shared {
-    board: Board,
+    status_cache: StatusCache,
     metrics: Metrics,
-    memory: memory::Memory,
+    recorder: recorder::Recorder,
     budgets: RefCell<budget::Budgets>,
     pauses: RefCell<pauses::Pauses>,
     /// The schedules that each target has been warned of, for leaving it no rest. The demo's need none.
@@ -48,12 +48,12 @@ impl Shared {
 
     /// Posts a replica's status, with what the detector and the operator now say of it.
     fn post(&self, mut status: TargetStatus) {
-        let detector = self.memory.detector.borrow();
+        let detector = self.recorder.detector.borrow();
         for series in &mut status.series {
             (series.signals, series.fields) = (detector.status(&series.series), detector.fields(&series.series));
         }
         status.findings = detector.findings(&status.target, &status.replica);
         status.pause = self.pauses.borrow().of(&status.target);
-        self.board.post_target(status);
+        self.status_cache.post_target(status);
     }
 }

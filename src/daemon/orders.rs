@@ -7,7 +7,7 @@ use crate::control::{Answer, Command, Selection};
 use crate::model::{Pause, Series, TargetName};
 
 impl Supervisor {
-    pub(super) async fn obey(&mut self, command: Command) -> Answer {
+    pub(super) async fn execute(&mut self, command: Command) -> Answer {
         match command {
             Command::Reload => self.reload().await,
             Command::Pause { target, lasting } => {
@@ -22,7 +22,7 @@ impl Supervisor {
             }
             Command::Resume { target } => Ok(logged(format!("Resumed {}.", self.set_pause(target, None).await?))),
             Command::Accept(selection) => {
-                let accepted = self.shared.memory.accept(&self.series(&selection)?).await;
+                let accepted = self.shared.recorder.accept(&self.series(&selection)?).await;
                 self.repost_targets();
                 Ok(match accepted {
                     0 => "Nothing there is regressed, so nothing changed.".into(),
@@ -49,7 +49,7 @@ impl Supervisor {
 
     pub(super) async fn publish_pauses(&self) {
         let notes = self.shared.pauses.borrow().notes();
-        self.shared.memory.note(notes).await;
+        self.shared.recorder.note(notes).await;
         self.repost_targets();
     }
 
@@ -61,7 +61,7 @@ impl Supervisor {
 
     fn series(&self, selection: &Selection) -> Result<Vec<Series>, String> {
         self.check_target(selection.target.as_ref())?;
-        let status = self.shared.board.status();
+        let status = self.shared.status_cache.status();
         let all = status.targets.iter().flat_map(|target| &target.series).map(|series| &series.series);
         let chosen: Vec<Series> = all.filter(|series| selection.has(series)).cloned().collect();
         if chosen.is_empty() {

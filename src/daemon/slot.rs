@@ -11,12 +11,12 @@ use crate::schedule::Turns;
 
 /// How a round went, as far as the log tells of it.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Course {
+pub struct LoggedState {
     pub failure: Option<Outcome>,
     pub no_overhead: Option<NoOverhead>,
 }
 
-pub struct Slot {
+pub struct SeriesState {
     pub rounds: Rounds,
     pub timetable: Timetable,
     pub turns: Turns,
@@ -28,13 +28,13 @@ pub struct Slot {
     pub skipped: Option<Skip>,
     pub last_round: Option<Round>,
     /// Of the last round that was neither discarded nor unanswered.
-    pub logged: Course,
+    pub logged: LoggedState,
     /// A warm-up or other side request failed in the last round.
     pub side_failed: bool,
     pub last_failure: Option<Arc<Evidence>>,
 }
 
-impl Slot {
+impl SeriesState {
     pub fn new(rounds: Rounds, timetable: Timetable, last_failure: Option<Arc<Evidence>>) -> Self {
         let (tally, unsupported, skipped, last_round, logged, side_failed) = Default::default();
         let (turns, halted) = Default::default();

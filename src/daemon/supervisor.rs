@@ -14,12 +14,12 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::budget::Budgets;
 use super::cron::Cron;
 use super::fleet::Fleet;
-use super::memory::Memory;
 use super::pauses::Pauses;
+use super::recorder::Recorder;
 use super::reload::Reloader;
 use super::{Shared, systemd};
 use crate::config::{Plan, Source, read_web_config};
-use crate::control::{Answer, Board, Order};
+use crate::control::{Answer, CommandRequest, StatusCache};
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
 use crate::model::{Round, Status, SteadyClock, Trust};
@@ -70,7 +70,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
         tracing::warn!("there is no home folder, so nothing is stored; give --state-dir");
     }
     let shared = Rc::new(share(&plan, store, simulated_history.is_some()));
-    let (orders, mut ordered) = mpsc::channel::<Order>(16);
+    let (orders, mut ordered) = mpsc::channel::<CommandRequest>(16);
     let (found, mut look_ups) = mpsc::unbounded_channel();
     let cron = Cron::default();
     let fleet = Fleet::new(shared.clone(), cron.firings.subscribe(), found);
@@ -79,7 +79,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     let mut supervisor = Supervisor { shared: shared.clone(), plan, fleet, cron, clock, reloader, simulated };
 
     let work = async {
-        shared.memory.preload(simulated_history.unwrap_or_default()).await;
+        shared.recorder.preload(simulated_history.unwrap_or_default()).await;
         supervisor.follow_plan().await;
         let url = supervisor.listen(orders)?;
         tracing::info!("listening on {url}");
@@ -91,8 +91,8 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
                 _ = tick.tick() => supervisor.tick(started).await?,
                 _ = hangup.recv() => drop(supervisor.reload().await),
                 Some(found) = look_ups.recv() => supervisor.fleet.take(found, &supervisor.plan).await,
-                Some(Order { command, answer }) = ordered.recv() => {
-                    let said = supervisor.obey(command).await;
+                Some(CommandRequest { command, answer }) = ordered.recv() => {
+                    let said = supervisor.execute(command).await;
                     supervisor.post();
                     let _ = answer.send(said);
                 }
@@ -108,26 +108,26 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
         })
         .await;
     systemd::stopping();
-    shared.memory.store.iter().for_each(Store::close);
+    shared.recorder.store.iter().for_each(Store::close);
     ended
 }
 
 fn share(plan: &Plan, store: Option<Store>, is_demo: bool) -> Shared {
-    let (restored, board) = (store.as_ref().map(Store::restore).unwrap_or_default(), Board::default());
+    let (restored, status_cache) = (store.as_ref().map(Store::restore).unwrap_or_default(), StatusCache::default());
     Shared {
         budgets: Budgets::restored(&restored.notes, Utc::now().date_naive()).into(),
         pauses: Pauses::restored(&restored.notes, Utc::now()).into(),
-        memory: Memory::new(plan.detector, store, restored, board.clone()),
+        recorder: Recorder::new(plan.detector, store, restored, status_cache.clone()),
         restless: (!is_demo).then(Default::default),
         metrics: Metrics::default(),
-        board,
+        status_cache,
     }
 }
 
 impl Supervisor {
-    fn listen(&self, orders: mpsc::Sender<Order>) -> Result<String, DaemonError> {
+    fn listen(&self, orders: mpsc::Sender<CommandRequest>) -> Result<String, DaemonError> {
         let site = Site {
-            board: self.shared.board.clone(),
+            status_cache: self.shared.status_cache.clone(),
             metrics: self.shared.metrics.clone(),
             state_dir: self.plan.state_dir.clone(),
             orders,
@@ -147,8 +147,8 @@ impl Supervisor {
             .budgets
             .borrow_mut()
             .set(plan.budget, plan.targets.values().map(|target| (target.name.clone(), target.budget)));
-        shared.memory.detector.borrow_mut().set_options(plan.detector);
-        shared.memory.store.iter().for_each(|store| store.set_retention(plan.retention));
+        shared.recorder.detector.borrow_mut().set_options(plan.detector);
+        shared.recorder.store.iter().for_each(|store| store.set_retention(plan.retention));
         for name in plan.targets.keys().filter(|name| plan.probes_of(name).next().is_none()) {
             tracing::warn!(target = &**name, "no probe names this target, so it is not probed");
         }
@@ -173,10 +173,10 @@ impl Supervisor {
         let now = self.clock.read(Utc::now(), Instant::now().into_std(), TRUST);
         let outdated = self.shared.budgets.borrow_mut().turn_to(now.date_naive());
         if !outdated.is_empty() {
-            self.shared.memory.note(outdated).await;
+            self.shared.recorder.note(outdated).await;
         }
         if started.elapsed() > DORMANCY {
-            self.shared.memory.drop_dormant();
+            self.shared.recorder.drop_dormant();
         }
         self.cron.mind_the_clock(Utc::now()).await;
         self.fleet.look_up();
@@ -213,7 +213,7 @@ impl Supervisor {
     /// Shows at once a change that the workers did not make.
     pub fn repost_targets(&self) {
         self.shared
-            .board
+            .status_cache
             .status()
             .targets
             .into_iter()
@@ -227,11 +227,11 @@ impl Supervisor {
             targets: Vec::new(),
             budgets: self.shared.budgets.borrow().status(),
             discovery: self.fleet.discovery(),
-            store: Some(self.shared.memory.health()),
+            store: Some(self.shared.recorder.health()),
             config: Some(self.reloader.status.clone()),
             // The runtime does not count the workers, which are local tasks.
             tasks: Some(tokio::runtime::Handle::current().metrics().num_alive_tasks() + self.fleet.workers()),
         };
-        self.shared.board.post_daemon(status, self.plan.control);
+        self.shared.status_cache.post_daemon(status, self.plan.control);
     }
 }

@@ -1,12 +1,12 @@
-//! Learns what is normal for one gauge, a few rounds late, so that the start of a change is never learned.
+//! Learns what is normal for one signal, a few rounds late, so that the start of a change is never learned.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::gauge::{Scale, Traits};
-use super::normal::{Expectation, Normal, Observation, Sight};
+use super::normal::{Expectation, LoadModel, Normal, Observation};
 use super::pool::PooledNoise;
+use super::signal::{Scale, Traits};
 use super::tuning::{DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD};
 use crate::stats::median;
 
@@ -28,11 +28,11 @@ struct Point(Option<f32>, f32, f32, #[serde(default)] f32, #[serde(default)] f32
 struct LoadedPoint(f32, f32, #[serde(default)] f32, #[serde(default)] f32);
 
 impl Context {
-    fn position(self, sight: Sight, traits: &Traits) -> Option<[f64; 2]> {
+    fn position(self, load_model: LoadModel, traits: &Traits) -> Option<[f64; 2]> {
         let (control, kv_cache) = if traits.scale == Scale::Overhead { (self.second, 0.0) } else { (0.0, self.second) };
-        match sight {
-            Sight::ByLoad => Some([self.requests?, kv_cache]),
-            Sight::Blind => Some([control, 0.0]),
+        match load_model {
+            LoadModel::ByLoad => Some([self.requests?, kv_cache]),
+            LoadModel::Blind => Some([control, 0.0]),
         }
     }
 }
@@ -46,9 +46,9 @@ impl Point {
         Some(LoadedPoint(self.0?, self.1, self.3, self.4))
     }
 
-    fn observation(self, sight: Sight, traits: &Traits) -> Option<Observation> {
+    fn observation(self, load_model: LoadModel, traits: &Traits) -> Option<Observation> {
         Some(Observation {
-            position: self.context().position(sight, traits)?,
+            position: self.context().position(load_model, traits)?,
             value: self.1.into(),
             error: self.4.into(),
         })
@@ -56,7 +56,7 @@ impl Point {
 }
 
 /// What a baseline needs to know to take in a round.
-pub struct Lesson {
+pub struct RoundInfo {
     pub context: Context,
     pub error: f64,
     /// The usual time between rounds.
@@ -79,8 +79,8 @@ pub struct Baseline {
 impl Baseline {
     /// `None` while it is learning.
     pub fn expect(&self, context: Context, traits: &Traits, pool: PooledNoise) -> Option<Expectation> {
-        let by_load = self.by_load.as_ref().zip(context.position(Sight::ByLoad, traits));
-        let (normal, position) = by_load.or(self.blind.as_ref().zip(context.position(Sight::Blind, traits)))?;
+        let by_load = self.by_load.as_ref().zip(context.position(LoadModel::ByLoad, traits));
+        let (normal, position) = by_load.or(self.blind.as_ref().zip(context.position(LoadModel::Blind, traits)))?;
         Some(normal.expect(position, traits, pool))
     }
 
@@ -103,36 +103,37 @@ impl Baseline {
         Some(self.by_load.as_ref().or(self.blind.as_ref())?.variances().0)
     }
 
-    pub fn record(&mut self, value: f64, residual: f64, lesson: &Lesson, traits: &Traits) {
-        let Context { requests, second } = lesson.context;
-        let [value, residual, second, error] = [value, residual, second, lesson.error].map(|number| number as f32);
+    pub fn record(&mut self, value: f64, residual: f64, info: &RoundInfo, traits: &Traits) {
+        let Context { requests, second } = info.context;
+        let [value, residual, second, error] = [value, residual, second, info.error].map(|number| number as f32);
         self.recent.push_back(Point(requests.map(|requests| requests as f32), value, residual, second, error));
         if self.blind.is_none() {
-            self.fit_when_ready(lesson, traits);
+            self.fit_when_ready(info, traits);
         } else if self.recent.len() > DELAY_ROUNDS
             && let Some(point) = self.recent.pop_front()
         {
             match self.barred.checked_sub(1) {
                 Some(left) => self.barred = left,
-                None => self.learn(point, lesson.pace_seconds, traits),
+                None => self.learn(point, info.pace_seconds, traits),
             }
         }
     }
 
-    fn fit_when_ready(&mut self, lesson: &Lesson, traits: &Traits) {
+    fn fit_when_ready(&mut self, info: &RoundInfo, traits: &Traits) {
         let count = self.recent.len();
-        let is_pooled = count >= FEWEST_LEARNING_ROUNDS && count as f64 + lesson.pool.rounds >= POOLED_ROUNDS;
+        let is_pooled = count >= FEWEST_LEARNING_ROUNDS && count as f64 + info.pool.rounds >= POOLED_ROUNDS;
         if count < LEARNING_ROUNDS && !is_pooled {
             return;
         }
-        let rounds: Vec<_> = self.recent.iter().filter_map(|point| point.observation(Sight::Blind, traits)).collect();
-        self.blind = Normal::fit(Sight::Blind, &rounds, lesson.pace_seconds, traits);
+        let rounds: Vec<_> =
+            self.recent.iter().filter_map(|point| point.observation(LoadModel::Blind, traits)).collect();
+        self.blind = Normal::fit(LoadModel::Blind, &rounds, info.pace_seconds, traits);
         self.first_loaded = self.recent.iter().filter_map(|point| point.loaded()).collect();
-        self.fit_by_load_when_ready(count, lesson.pace_seconds, traits);
+        self.fit_by_load_when_ready(count, info.pace_seconds, traits);
 
         self.recent.drain(..count.saturating_sub(DELAY_ROUNDS));
         let judged = self.recent.iter().map(|&point| {
-            let expected = self.expect(point.context(), traits, lesson.pool);
+            let expected = self.expect(point.context(), traits, info.pool);
             let residual = expected.map_or(0.0, |expected| point.1 - expected.estimate.value as f32);
             Point(point.0, point.1, residual, point.3, point.4)
         });
@@ -143,16 +144,16 @@ impl Baseline {
     fn fit_by_load_when_ready(&mut self, wanted: usize, pace_seconds: f64, traits: &Traits) {
         if self.first_loaded.len() >= wanted - wanted * ROUNDS_WITHOUT_LOAD / LEARNING_ROUNDS {
             let observation = |LoadedPoint(requests, value, second, error)| {
-                Point(Some(requests), value, 0.0, second, error).observation(Sight::ByLoad, traits)
+                Point(Some(requests), value, 0.0, second, error).observation(LoadModel::ByLoad, traits)
             };
             let rounds: Vec<_> = std::mem::take(&mut self.first_loaded).into_iter().filter_map(observation).collect();
-            self.by_load = Normal::fit(Sight::ByLoad, &rounds, pace_seconds, traits);
+            self.by_load = Normal::fit(LoadModel::ByLoad, &rounds, pace_seconds, traits);
         }
     }
 
     fn learn(&mut self, point: Point, pace_seconds: f64, traits: &Traits) {
-        for (normal, sight) in [(&mut self.blind, Sight::Blind), (&mut self.by_load, Sight::ByLoad)] {
-            if let Some((normal, observation)) = normal.as_mut().zip(point.observation(sight, traits)) {
+        for (normal, load_model) in [(&mut self.blind, LoadModel::Blind), (&mut self.by_load, LoadModel::ByLoad)] {
+            if let Some((normal, observation)) = normal.as_mut().zip(point.observation(load_model, traits)) {
                 normal.learn(observation, pace_seconds, traits);
             }
         }
@@ -198,7 +199,7 @@ impl Baseline {
     }
 
     /// What another replica can start from.
-    pub fn bequest(&self) -> Option<Self> {
+    pub fn inherited(&self) -> Option<Self> {
         let mut copy = Self { blind: Some(self.blind.clone()?), by_load: self.by_load.clone(), ..Self::default() };
         copy.bar_recent();
         Some(copy)

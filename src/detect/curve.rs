@@ -1,4 +1,4 @@
-//! A gauge's normal value as a function of load, with no formula assumed.
+//! A signal's normal value as a function of load, with no formula assumed.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ pub type Position = [f64; 2];
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub slope: f64,
-    pub slope_doubt: f64,
+    pub slope_std_error: f64,
     /// How far it may leave a straight line, one unit of load away.
     pub bend: f64,
 }
@@ -21,7 +21,7 @@ pub struct Estimate {
     pub value: f64,
     pub slope: f64,
     /// Its standard error, which grows quickly away from the loads that were seen.
-    pub doubt: f64,
+    pub std_error: f64,
 }
 
 /// The count, mean load, mean value and mean second load of the rounds at similar loads.
@@ -48,16 +48,16 @@ impl Curve {
     }
 
     /// Fits a plane around `position`. A bin counts for less the fewer its rounds, and the more that the curve
-    /// could have bent on the way to it. `noise` and `wander` are variances.
-    pub fn at(&self, position: Position, shape: Shape, noise: f64, wander: f64) -> Estimate {
+    /// could have bent on the way to it. `noise` and `drift` are variances.
+    pub fn at(&self, position: Position, shape: Shape, noise: f64, drift: f64) -> Estimate {
         // Weighted least squares for the value and the two slopes, which start from what is assumed of them.
-        let prior = shape.slope_doubt.powi(-2);
+        let prior = shape.slope_std_error.powi(-2);
         let (mut w, mut wx, mut wv, mut wxx, mut wxv, mut wvv) = (0.0, 0.0, 0.0, prior, 0.0, prior);
         let (mut wy, mut wxy, mut wvy) = (0.0, prior * shape.slope, prior * shape.slope);
         for &Bin(count, first, mean, second) in &self.0 {
             let (x, v) = (first - position[0], second - position[1]);
             let bend = shape.bend * (x * x + v * v);
-            let weight = count / (noise + wander * count.min(SWING_ROUNDS) + bend * bend * count);
+            let weight = count / (noise + drift * count.min(SWING_ROUNDS) + bend * bend * count);
             (w, wx, wv) = (w + weight, wx + weight * x, wv + weight * v);
             (wxx, wxv, wvv) = (wxx + weight * x * x, wxv + weight * x * v, wvv + weight * v * v);
             (wy, wxy, wvy) = (wy + weight * mean, wxy + weight * x * mean, wvy + weight * v * mean);
@@ -69,7 +69,7 @@ impl Curve {
         Estimate {
             value: (wxx * wy - wx * wxy) / determinant,
             slope: (w * wxy - wx * wy) / determinant,
-            doubt: (wxx / determinant).sqrt(),
+            std_error: (wxx / determinant).sqrt(),
         }
     }
 
@@ -104,7 +104,7 @@ impl Curve {
 mod tests {
     use super::*;
 
-    const SHAPE: Shape = Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 };
+    const SHAPE: Shape = Shape { slope: 0.3, slope_std_error: 0.25, bend: 0.12 };
 
     fn parabola() -> Curve {
         let mut curve = Curve::default();
@@ -118,8 +118,8 @@ mod tests {
     #[test]
     fn it_is_close_at_seen_loads_and_unsure_at_others() {
         let (seen, unseen) = (parabola().at([2.0, 0.0], SHAPE, 1e-4, 0.0), parabola().at([5.0, 0.0], SHAPE, 1e-4, 0.0));
-        assert!((seen.value - 0.4).abs() < 0.005 && seen.doubt < 0.005, "{seen:?}");
-        assert!((unseen.value - 2.5).abs() < 2.0 * unseen.doubt, "{unseen:?}");
+        assert!((seen.value - 0.4).abs() < 0.005 && seen.std_error < 0.005, "{seen:?}");
+        assert!((unseen.value - 2.5).abs() < 2.0 * unseen.std_error, "{unseen:?}");
     }
 
     #[test]

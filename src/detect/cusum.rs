@@ -12,22 +12,22 @@ use crate::stats::clip;
 pub struct Proof {
     /// The log-likelihood ratio that settles it.
     pub evidence: f64,
-    /// How many standard deviations of wander are normal.
-    pub wanders: f64,
+    /// How many standard deviations of drift are normal.
+    pub drifts: f64,
     /// No round gives more than this share of the evidence, which is what makes heavy tails harmless.
     pub most_per_round: f64,
 }
 
 impl Proof {
     pub fn new(sensitivity: Sensitivity, least_rounds: f64) -> Self {
-        let wanders = NORMAL_DRIFTS[sensitivity as usize];
+        let drifts = NORMAL_DRIFTS[sensitivity as usize];
         let rounds = match sensitivity {
             Sensitivity::Low => least_rounds * 2.0,
             Sensitivity::Normal => least_rounds,
             Sensitivity::High => least_rounds - 1.0,
         };
         // A little more than an equal share, so that rounding cannot cost a round.
-        Self { evidence: EVIDENCE_PER_ROUND * rounds, wanders, most_per_round: 1.0 / (rounds - 0.1) }
+        Self { evidence: EVIDENCE_PER_ROUND * rounds, drifts, most_per_round: 1.0 / (rounds - 0.1) }
     }
 
     /// One round's share of the proof: the Gaussian log-likelihood ratio of two levels that lie `reach`

@@ -2,10 +2,10 @@
 
 use chrono::{DateTime, Utc};
 
+use super::change::ChangeDetector;
 use super::conditions::{Conditions, Latch};
-use super::gauge::Gauge;
-use super::track::Track;
-use super::watch::Watch;
+use super::series::SeriesDetector;
+use super::signal::Signal;
 use crate::model::{Cause, WorkloadName};
 
 /// A series this many times slower-paced than one that is alarming cannot have noticed yet, so it has no vote.
@@ -13,50 +13,54 @@ const LAGGING_PACE: f64 = 3.0;
 
 /// A series that shows a cause.
 #[derive(Clone, Copy)]
-pub struct Witness<'a> {
+pub struct AffectedSeries<'a> {
     pub workload: &'a WorkloadName,
-    pub track: &'a Track,
+    pub detector: &'a SeriesDetector,
     pub since: DateTime<Utc>,
 }
 
-pub struct Case<'a> {
+pub struct Diagnosis<'a> {
     pub cause: Cause,
     /// Never empty.
-    pub witnesses: Vec<Witness<'a>>,
+    pub affected: Vec<AffectedSeries<'a>>,
 }
 
 /// All that [`diagnose`] reads of a series, but for its pace. While this stands, so does the diagnosis.
-pub fn symptoms(track: &Track) -> impl PartialEq + use<> {
-    let Conditions { starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers, .. } = &track.conditions;
+pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
+    let Conditions { starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers, .. } = &detector.conditions;
     (
-        Gauge::ALL.map(|gauge| track.watch(gauge).map(|watch| (watch.is_judging(), watch.alarm_since().is_some()))),
+        Signal::ALL
+            .map(|signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()))),
         [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].map(|latch| latch.since().is_some()),
-        track.conditions.unenforced_since.is_some(),
+        detector.conditions.unenforced_since.is_some(),
     )
 }
 
 /// It has no memory of its own, so restored series give the same causes again.
-pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a Track)]) -> Vec<Case<'a>> {
-    let showing = |since: &dyn Fn(&Track) -> Option<DateTime<Utc>>| -> Vec<Witness<'a>> {
-        series.iter().filter_map(|&(workload, track)| Some(Witness { workload, track, since: since(track)? })).collect()
+pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Diagnosis<'a>> {
+    let showing = |since: &dyn Fn(&SeriesDetector) -> Option<DateTime<Utc>>| -> Vec<AffectedSeries<'a>> {
+        series
+            .iter()
+            .filter_map(|&(workload, detector)| Some(AffectedSeries { workload, detector, since: since(detector)? }))
+            .collect()
     };
-    let alarmed = |cause| showing(&|track| Gauge::showing(cause).find_map(|gauge| track.alarm_since(gauge)));
-    let latched = |latch: fn(&Conditions) -> &Latch| showing(&|track| latch(&track.conditions).since());
-    let agreed = |witnesses, gauges: &[Gauge]| agreed(witnesses, series, gauges);
-    let widely_alarmed = |cause| agreed(alarmed(cause), &Gauge::showing(cause).collect::<Vec<_>>());
+    let alarmed = |cause| showing(&|detector| Signal::showing(cause).find_map(|signal| detector.alarm_since(signal)));
+    let latched = |latch: fn(&Conditions) -> &Latch| showing(&|detector| latch(&detector.conditions).since());
+    let agreed = |affected, signals: &[Signal]| agreed(affected, series, signals);
+    let widely_alarmed = |cause| agreed(alarmed(cause), &Signal::showing(cause).collect::<Vec<_>>());
 
-    let behind = agreed(latched(|c| &c.behind_peers), &[Gauge::Decode, Gauge::Rtf]);
+    let behind = agreed(latched(|c| &c.behind_peers), &[Signal::Decode, Signal::Rtf]);
     let decode = widely_alarmed(Cause::DecodingSlower);
     let speech = widely_alarmed(Cause::SpeechSlower);
     let late = widely_alarmed(Cause::FirstTokenLater);
-    let busy = agreed(latched(|c| &c.busy), &[Gauge::Ttft, Gauge::Decode]);
+    let busy = agreed(latched(|c| &c.busy), &[Signal::Ttft, Signal::Decode]);
     // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
     let (singled_out, slower) = (!behind.is_empty(), !(behind.is_empty() && decode.is_empty() && speech.is_empty()));
-    let queued = !busy.is_empty() && late.iter().any(|witness| witness.track.conditions.queueing.since().is_some());
-    let unless = |explained: bool, witnesses| if explained { Vec::new() } else { witnesses };
+    let queued = !busy.is_empty() && late.iter().any(|one| one.detector.conditions.queueing.since().is_some());
+    let unless = |explained: bool, affected| if explained { Vec::new() } else { affected };
 
     [
-        (Cause::NotEnforced, showing(&|track| track.conditions.unenforced_since)),
+        (Cause::NotEnforced, showing(&|detector| detector.conditions.unenforced_since)),
         (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
         (Cause::SlowReplica, behind),
         (Cause::DecodingSlower, unless(singled_out, decode)),
@@ -69,21 +73,25 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a Track)]) -> Vec<Case<'a>> {
         (Cause::ProberStarved, latched(|c| &c.starved)),
     ]
     .into_iter()
-    .filter(|(_, witnesses)| !witnesses.is_empty())
-    .map(|(cause, witnesses)| Case { cause, witnesses })
+    .filter(|(_, affected)| !affected.is_empty())
+    .map(|(cause, affected)| Diagnosis { cause, affected })
     .collect()
 }
 
-/// Keeps the witnesses only if they are most of the series that could have seen the same on these gauges.
-fn agreed<'a>(witnesses: Vec<Witness<'a>>, series: &[(&WorkloadName, &Track)], gauges: &[Gauge]) -> Vec<Witness<'a>> {
-    let Some(pace) = witnesses.iter().map(|witness| witness.track.pace_seconds).reduce(f64::max) else {
-        return witnesses;
+/// Keeps the affected series only if they are most of the series that could have seen the same on these signals.
+fn agreed<'a>(
+    affected: Vec<AffectedSeries<'a>>,
+    series: &[(&WorkloadName, &SeriesDetector)],
+    signals: &[Signal],
+) -> Vec<AffectedSeries<'a>> {
+    let Some(pace) = affected.iter().map(|one| one.detector.pace_seconds).reduce(f64::max) else {
+        return affected;
     };
-    let votes = |track: &Track| {
-        track.pace_seconds <= LAGGING_PACE * pace
-            && gauges.iter().any(|&gauge| track.watch(gauge).is_some_and(Watch::is_judging))
+    let votes = |detector: &SeriesDetector| {
+        detector.pace_seconds <= LAGGING_PACE * pace
+            && signals.iter().any(|&signal| detector.signal(signal).is_some_and(ChangeDetector::is_judging))
     };
-    let voters = series.iter().filter(|(_, track)| votes(track)).count();
-    let against = voters - witnesses.iter().filter(|witness| votes(witness.track)).count();
-    if witnesses.len() > against { witnesses } else { Vec::new() }
+    let voters = series.iter().filter(|(_, detector)| votes(detector)).count();
+    let against = voters - affected.iter().filter(|one| votes(one.detector)).count();
+    if affected.len() > against { affected } else { Vec::new() }
 }

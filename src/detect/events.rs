@@ -2,11 +2,11 @@
 
 use chrono::{DateTime, Utc};
 
-use super::gauge::Gauge;
-use super::track::Track;
-use super::watch::Improvement;
+use super::change::Improvement;
+use super::series::SeriesDetector;
+use super::signal::Signal;
 use super::wording::{figures, percent, regression};
-use crate::model::{Cause, Event, EventState, Finding, Series, Signal, VersionChange};
+use crate::model::{Cause, Event, EventState, Finding, Series, SignalGroup, VersionChange};
 
 fn of_replica(series: &Series, time: DateTime<Utc>, state: EventState, message: String) -> Event {
     Event {
@@ -34,42 +34,42 @@ fn of_signal(
     time: DateTime<Utc>,
     state: EventState,
     what: &str,
-    track: &Track,
-    signal: Signal,
+    detector: &SeriesDetector,
+    group: SignalGroup,
 ) -> Event {
-    let status = track.status(signal);
+    let status = detector.status(group);
     let (change, since) = (status.and_then(|status| status.change), status.and_then(|status| status.since));
-    Event { signal: Some(signal), change, since, ..of_series(series, time, state, what) }
+    Event { signal: Some(group), change, since, ..of_series(series, time, state, what) }
 }
 
-pub fn regressed(series: &Series, time: DateTime<Utc>, track: &Track, signal: Signal) -> Option<Event> {
-    let what = regression(track, track.speaker(signal)?.0);
-    Some(of_signal(series, time, EventState::Regressed, &what, track, signal))
+pub fn regressed(series: &Series, time: DateTime<Utc>, detector: &SeriesDetector, group: SignalGroup) -> Option<Event> {
+    let what = regression(detector, detector.leading_signal(group)?.0);
+    Some(of_signal(series, time, EventState::Regressed, &what, detector, group))
 }
 
 /// `since` is the onset of the regression that ended.
 pub fn recovered(
     series: &Series,
     time: DateTime<Utc>,
-    track: &Track,
-    signal: Signal,
+    detector: &SeriesDetector,
+    group: SignalGroup,
     since: DateTime<Utc>,
 ) -> Option<Event> {
-    let (gauge, _) = track.speaker(signal)?;
-    let what = format!("{} is back to normal{}", gauge.traits().subject, figures(track, gauge));
-    Some(Event { since: Some(since), ..of_signal(series, time, EventState::Recovered, &what, track, signal) })
+    let (signal, _) = detector.leading_signal(group)?;
+    let what = format!("{} is back to normal{}", signal.traits().subject, figures(detector, signal));
+    Some(Event { since: Some(since), ..of_signal(series, time, EventState::Recovered, &what, detector, group) })
 }
 
-pub fn accepted(series: &Series, time: DateTime<Utc>, track: &Track, signal: Signal) -> Option<Event> {
-    let what = format!("accepted as normal: {}", regression(track, track.speaker(signal)?.0));
-    Some(of_signal(series, time, EventState::Accepted, &what, track, signal))
+pub fn accepted(series: &Series, time: DateTime<Utc>, detector: &SeriesDetector, group: SignalGroup) -> Option<Event> {
+    let what = format!("accepted as normal: {}", regression(detector, detector.leading_signal(group)?.0));
+    Some(of_signal(series, time, EventState::Accepted, &what, detector, group))
 }
 
-pub fn improved(series: &Series, time: DateTime<Utc>, gauge: Gauge, improvement: &Improvement) -> Option<Event> {
-    let change = gauge.share(improvement.shift);
-    let what = format!("{} has improved by {}, which is now normal", gauge.traits().subject, percent(-change));
+pub fn improved(series: &Series, time: DateTime<Utc>, signal: Signal, improvement: &Improvement) -> Option<Event> {
+    let change = signal.share(improvement.shift);
+    let what = format!("{} has improved by {}, which is now normal", signal.traits().subject, percent(-change));
     let event = of_series(series, time, EventState::Improved, &what);
-    Some(Event { signal: Some(gauge.traits().signal?), change: Some(change), since: Some(improvement.since), ..event })
+    Some(Event { signal: Some(signal.traits().group?), change: Some(change), since: Some(improvement.since), ..event })
 }
 
 pub fn new_baseline(series: &Series, time: DateTime<Utc>) -> Event {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gauge::LoadKind;
+use super::signal::LoadKind;
 use super::tuning::*;
 use crate::model::Load;
 
@@ -73,7 +73,7 @@ impl Traffic {
     }
 
     /// What a new replica can start from.
-    pub fn bequest(&self) -> Self {
+    pub fn inherited(&self) -> Self {
         Self { usual: self.usual, ..Self::default() }
     }
 

@@ -1,31 +1,31 @@
 //! Rounds in, events and findings out. It does no I/O and reads no clock, so `backtest` and the daemon agree.
 //!
-//! A target has replicas, a replica has a track for each series, and a track has a watch for each gauge.
+//! A target has replicas, a replica has a series detector for each series, and a series detector has a change detector for each signal.
 //! docs/detection.md explains the method.
 
 mod baseline;
+mod change;
+mod circumstances;
+mod comparison;
 mod conditions;
 mod curve;
 mod cusum;
 mod diagnosis;
 mod events;
-mod gauge;
 mod load;
 mod normal;
-mod occasion;
 mod peers;
 mod pool;
 mod reading;
 mod replica;
 mod saved;
+mod series;
+mod signal;
 mod stalls;
 mod target;
 #[cfg(test)]
 mod tests;
-mod track;
-mod trial;
 mod tuning;
-mod watch;
 mod wording;
 
 use std::collections::HashMap;
@@ -37,7 +37,7 @@ pub use self::saved::RestoreError;
 use self::target::Target;
 pub use self::wording::advice;
 use crate::model::{
-    DetectorOptions, Event, FieldCosts, Finding, ReplicaName, Round, Series, Signal, SignalStatus, TargetName,
+    DetectorOptions, Event, FieldCosts, Finding, ReplicaName, Round, Series, SignalGroup, SignalStatus, TargetName,
 };
 use crate::step::Profile;
 
@@ -64,32 +64,33 @@ impl Detector {
     /// Takes where the time went in the round that was just observed. It changes no alarm.
     pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
         let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
-        if let Some(track) = replica.and_then(|replica| replica.tracks.get_mut(&key(series))) {
-            track.observe_profile(profile);
+        if let Some(detector) = replica.and_then(|replica| replica.detectors.get_mut(&key(series))) {
+            detector.observe_profile(profile);
         }
     }
 
     /// Where the overhead lies, or while it is regressed, where the added time does.
     pub fn fields(&self, series: &Series) -> Option<FieldCosts> {
-        self.targets.get(&series.target)?.track(series)?.fields.clone()
+        self.targets.get(&series.target)?.detector(series)?.fields.clone()
     }
 
     /// Whether the series is learning, or its next round could raise or end an alarm.
     pub fn wants_round(&self, series: &Series) -> bool {
         let (key, replica) =
             (key(series), self.targets.get(&series.target).and_then(|of| of.replicas.get(&series.replica)));
-        let Some((replica, track)) = replica.and_then(|replica| Some((replica, replica.tracks.get(&key)?))) else {
+        let Some((replica, detector)) = replica.and_then(|replica| Some((replica, replica.detectors.get(&key)?)))
+        else {
             return true;
         };
         // More rounds would only be discarded too.
-        let is_starved = track.conditions.starved.since().is_some();
-        !is_starved && (track.is_learning() || track.is_undecided() || replica.pool(&key).has_news_for(track))
+        let is_starved = detector.conditions.starved.since().is_some();
+        !is_starved && (detector.is_learning() || detector.is_undecided() || replica.pool(&key).has_news_for(detector))
     }
 
     /// One for each signal that the series has given a figure for.
     pub fn status(&self, series: &Series) -> Vec<SignalStatus> {
-        let track = self.targets.get(&series.target).and_then(|target| target.track(series));
-        Signal::ALL.iter().filter_map(|&signal| track?.status(signal)).collect()
+        let detector = self.targets.get(&series.target).and_then(|target| target.detector(series));
+        SignalGroup::ALL.iter().filter_map(|&group| detector?.status(group)).collect()
     }
 
     /// The open findings, the gravest first.
@@ -103,10 +104,11 @@ impl Detector {
         let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
         let Some(replica) = replica else { return Vec::new() };
         replica.catch_up(series);
-        let Some(track) = replica.tracks.get_mut(&key(series)) else { return Vec::new() };
-        let regressed = Signal::ALL.iter().filter(|&&signal| track.regressed_since(signal).is_some());
-        let mut events: Vec<_> = regressed.filter_map(|&signal| events::accepted(series, now, track, signal)).collect();
-        track.accept(now);
+        let Some(detector) = replica.detectors.get_mut(&key(series)) else { return Vec::new() };
+        let regressed = SignalGroup::ALL.iter().filter(|&&group| detector.regressed_since(group).is_some());
+        let mut events: Vec<_> =
+            regressed.filter_map(|&group| events::accepted(series, now, detector, group)).collect();
+        detector.accept(now);
         events.extend(replica.announce(series, now));
         events
     }
@@ -114,15 +116,15 @@ impl Detector {
     /// All that is known of a series, as versioned JSON. Only its own rounds and `accept` change it.
     pub fn save(&self, series: &Series) -> Option<String> {
         let replica = self.targets.get(&series.target)?.replicas.get(&series.replica)?;
-        saved::write(replica.tracks.get(&key(series))?, &replica.version)
+        saved::write(replica.detectors.get(&key(series))?, &replica.version)
     }
 
     /// Takes back what `save` gave. What stood then stands again, and is not announced again.
     pub fn restore(&mut self, series: &Series, text: &str) -> Result<(), RestoreError> {
-        let (track, version) = saved::read(text)?;
+        let (detector, version) = saved::read(text)?;
         let target = self.targets.entry(series.target.clone()).or_default();
         let replica = target.replicas.entry(series.replica.clone()).or_default();
-        replica.tracks.insert(key(series), Box::new(track));
+        replica.detectors.insert(key(series), Box::new(detector));
         if version.revision >= replica.version.revision {
             replica.version = version;
         }

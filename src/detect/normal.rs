@@ -1,32 +1,33 @@
-//! What is normal for one gauge: its curve over load, its noise from round to round, and its slow wander.
+//! What is normal for one signal: its curve over load, its noise from round to round, and its slow drift.
 
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Curve, Estimate, Position, Shape};
-use super::gauge::{Scale, Traits};
 use super::pool::PooledNoise;
+use super::signal::{Scale, Traits};
 use super::tuning::*;
 use crate::stats::{clip, combined, median, spread};
 
 /// Whether a baseline knows the server's load.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sight {
+pub enum LoadModel {
     ByLoad,
     Blind,
 }
 
 /// Over some rounds: their count, the sum of their squared residuals, and the sum of each residual times
-/// the level before it. Noise cancels in the last, which leaves the wander.
+/// the level before it. Noise cancels in the last, which leaves the drift.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Moments(f64, f64, f64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Normal {
-    sight: Sight,
+    #[serde(rename = "sight")]
+    load_model: LoadModel,
     curve: Curve,
     moments: Moments,
-    /// The rounds since the level last crossed the baseline. They count as wander only once it comes back,
+    /// The rounds since the level last crossed the baseline. They count as drift only once it comes back,
     /// or else a creep would widen the margin as fast as it grew.
     swing: Moments,
     level: f64,
@@ -46,7 +47,7 @@ pub struct Expectation {
     pub estimate: Estimate,
     /// Standard deviations.
     pub noise: f64,
-    pub wander: f64,
+    pub drift: f64,
     /// As [`Normal::is_blind`].
     pub is_blind: bool,
     usual_error: f64,
@@ -81,7 +82,7 @@ impl Observation {
 
 impl Normal {
     /// From the first rounds.
-    pub fn fit(sight: Sight, all: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
+    pub fn fit(load_model: LoadModel, all: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
         let usual_error = median(&mut all.iter().map(|round| round.error).collect::<Vec<_>>())?.max(LEAST_NOISE);
         let rounds = all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error);
         let mut values: Vec<f64> = rounds.clone().map(|round| round.value).collect();
@@ -96,7 +97,7 @@ impl Normal {
         rounds.clone().for_each(|(position, value)| curve.add(position, value, false));
         let (count, none) = (values.len() as f64, Moments::default());
         let mut normal = Self {
-            sight,
+            load_model,
             curve,
             moments: none,
             swing: none,
@@ -120,20 +121,20 @@ impl Normal {
 
     /// Whether nothing stands for the load, so that the day's traffic is part of the drift.
     pub fn is_blind(&self, traits: &Traits) -> bool {
-        self.sight == Sight::Blind && traits.scale != Scale::Overhead
+        self.load_model == LoadModel::Blind && traits.scale != Scale::Overhead
     }
 
     fn shape(&self, position: Position, traits: &Traits) -> Shape {
-        if self.sight == Sight::ByLoad || self.is_blind(traits) {
+        if self.load_model == LoadModel::ByLoad || self.is_blind(traits) {
             return traits.shape;
         }
         let overhead = 1.0 - (-self.curve.mean()).exp();
         let size = overhead.abs().clamp(LEAST_OVERHEAD, 1.0);
-        let Shape { slope, slope_doubt, bend } =
+        let Shape { slope, slope_std_error, bend } =
             if position[0] < self.curve.mean_load() { OVERHEAD_BY_FAST_CONTROL } else { OVERHEAD_BY_CONTROL };
         Shape {
             slope: slope * overhead.max(0.0) / CONTROL_STRETCH,
-            slope_doubt: slope_doubt * size / CONTROL_STRETCH,
+            slope_std_error: slope_std_error * size / CONTROL_STRETCH,
             bend: bend * size / CONTROL_STRETCH.powi(2),
         }
     }
@@ -141,65 +142,65 @@ impl Normal {
     /// The variances of the noise and the drift that it has met.
     pub fn variances(&self) -> (f64, f64) {
         let Moments(count, squares, products) = self.moments;
-        let wander = (products / count).max(0.0);
-        ((squares / count - wander).max(LEAST_NOISE * LEAST_NOISE), wander)
+        let drift = (products / count).max(0.0);
+        ((squares / count - drift).max(LEAST_NOISE * LEAST_NOISE), drift)
     }
 
     pub fn expect(&self, position: Position, traits: &Traits, pool: PooledNoise) -> Expectation {
-        let (count, (own_noise, seen_wander)) = (self.moments.0, self.variances());
+        let (count, (own_noise, seen_drift)) = (self.moments.0, self.variances());
         // The other workloads count as one more baseline's rounds. They can only raise the noise: theirs may be longer.
         let borrowed = pool.variance.map_or(0.0, |_| pool.rounds.min(LEARNING_ROUNDS as f64));
         let pooled = (count * own_noise + borrowed * pool.variance.unwrap_or_default()) / (count + borrowed);
         let noise = own_noise.max(pooled) * (1.0 + NOISE_DOUBLED_ROUNDS / (count + borrowed));
-        let wander = (seen_wander * (1.0 + YOUNG_DRIFT_EXCESS / (1.0 + count / YOUNG_DRIFT_ROUNDS))).sqrt();
-        let load = if self.sight == Sight::ByLoad { position[0] } else { 0.0 };
-        let wander = self.widened(wander, traits).max(self.unseen_wander(load, noise.sqrt(), traits));
-        let estimate = self.curve.at(position, self.shape(position, traits), noise, seen_wander);
+        let drift = (seen_drift * (1.0 + YOUNG_DRIFT_EXCESS / (1.0 + count / YOUNG_DRIFT_ROUNDS))).sqrt();
+        let load = if self.load_model == LoadModel::ByLoad { position[0] } else { 0.0 };
+        let drift = self.widened(drift, traits).max(self.unseen_drift(load, noise.sqrt(), traits));
+        let estimate = self.curve.at(position, self.shape(position, traits), noise, seen_drift);
         let misplaced = self.position_error(load, noise.sqrt(), traits) * estimate.slope.abs();
         let (is_blind, usual_error) = (self.is_blind(traits), self.usual_error);
-        Expectation { estimate, noise: noise.sqrt(), wander: wander.max(misplaced), is_blind, usual_error }
+        Expectation { estimate, noise: noise.sqrt(), drift: drift.max(misplaced), is_blind, usual_error }
     }
 
     /// The load is known only roughly, which matters where the curve is steep.
     fn position_error(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
         let sparseness = (-load).exp();
-        match self.sight {
-            Sight::ByLoad => MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt(),
-            Sight::Blind if self.is_blind(traits) => 0.0,
-            Sight::Blind => CONTROL_STRETCH * noise,
+        match self.load_model {
+            LoadModel::ByLoad => MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt(),
+            LoadModel::Blind if self.is_blind(traits) => 0.0,
+            LoadModel::Blind => CONTROL_STRETCH * noise,
         }
     }
 
-    fn widened(&self, wander: f64, traits: &Traits) -> f64 {
+    fn widened(&self, drift: f64, traits: &Traits) -> f64 {
         if self.is_blind(traits) {
-            return BLIND_DRIFT_FACTOR * wander;
+            return BLIND_DRIFT_FACTOR * drift;
         }
-        let lopsided = wander.clamp(LOPSIDED_DRIFT.start, LOPSIDED_DRIFT.end) - LOPSIDED_DRIFT.start;
-        (wander + LOPSIDED_EXTRA * lopsided).min(traits.most_wander)
+        let lopsided = drift.clamp(LOPSIDED_DRIFT.start, LOPSIDED_DRIFT.end) - LOPSIDED_DRIFT.start;
+        (drift + LOPSIDED_EXTRA * lopsided).min(traits.most_drift)
     }
 
     /// The drift that a young baseline allows for, though it has not met it.
-    fn unseen_wander(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
+    fn unseen_drift(&self, load: f64, noise: f64, traits: &Traits) -> f64 {
         let days = (self.seconds / DAY_SECONDS).min(self.rounds / YOUNG_DRIFT_ROUNDS);
         if self.is_blind(traits) {
             let youth = (BLIND_YOUTH_DAYS.end - days) / (BLIND_YOUTH_DAYS.end - BLIND_YOUTH_DAYS.start);
-            return traits.early_blind_wander * youth.clamp(0.0, 1.0);
+            return traits.early_blind_drift * youth.clamp(0.0, 1.0);
         }
         let spells =
             (SPELLS_PER_NOISE * (noise - traits.steady_noise - traits.noise_per_load * load)).min(MOST_UNSEEN_DRIFT);
-        let on_cpu = if self.has_jumped { traits.early_cpu_wander } else { 0.0 };
-        traits.early_wander.max(spells).max(on_cpu) * (1.0 - days).max(0.0)
+        let on_cpu = if self.has_jumped { traits.early_cpu_drift } else { 0.0 };
+        traits.early_drift.max(spells).max(on_cpu) * (1.0 - days).max(0.0)
     }
 
     pub fn learn(&mut self, round: Observation, pace_seconds: f64, traits: &Traits) {
         let Observation { position, value, error } = round;
         let expected = self.expect(position, traits, PooledNoise::default());
-        let Expectation { estimate, noise, wander, is_blind, usual_error } = expected;
+        let Expectation { estimate, noise, drift, is_blind, usual_error } = expected;
         self.usual_error += SMOOTHING * (error.min(UNSURE_NOISES * usual_error.max(noise)) - usual_error);
         self.has_jumped |= round.jumps_from(self.curve.mean());
-        let scatter = combined(noise, estimate.doubt);
-        let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.doubt + noise + wander;
-        if (estimate.doubt > noise && is_oddly_slow) || expected.with_least_noise(scatter).finds_unsure(error) {
+        let scatter = combined(noise, estimate.std_error);
+        let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.std_error + noise + drift;
+        if (estimate.std_error > noise && is_oddly_slow) || expected.with_least_noise(scatter).finds_unsure(error) {
             return;
         }
         // One bad round is cut down to size, but a level that has moved is followed.
@@ -212,7 +213,7 @@ impl Normal {
         self.curve.add(position, estimate.value + residual, settled);
 
         // At a new load the residual is the curve's error, not the server's noise.
-        if estimate.doubt < noise.max(wander) {
+        if estimate.std_error < noise.max(drift) {
             let crossed = self.note(residual);
             // Without the load, the first day's climb in traffic must count before it has come back.
             if crossed || (is_blind && days < 1.0) {
@@ -236,7 +237,7 @@ impl Normal {
         self.moments = Moments(kept * (old.0 + new.0), kept * (old.1 + new.1), kept * (old.2 + new.2));
     }
 
-    /// The present swing was a real change, so it says nothing about wander.
+    /// The present swing was a real change, so it says nothing about drift.
     pub fn drop_swing(&mut self) {
         (self.swing, self.level, self.quick_level) = (Moments::default(), 0.0, 0.0);
     }

@@ -1,6 +1,6 @@
-//! What a round says of each gauge.
+//! What a round says of each signal.
 
-use super::gauge::Gauge;
+use super::signal::Signal;
 use super::tuning::COMPILE_OFFSET_SECONDS;
 use crate::model::{ArmSummary, Kind, Round};
 
@@ -11,7 +11,7 @@ pub enum Reading {
     TimedOut,
 }
 
-impl Gauge {
+impl Signal {
     pub fn read(self, round: &Round) -> Option<Reading> {
         let (control, speech) = (&round.control, round.series.kind == Kind::Tts);
         let constrained = round.constrained.as_ref().filter(|_| round.enforced != Some(false));

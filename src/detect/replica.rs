@@ -6,9 +6,9 @@ use std::ops::Bound::{Excluded, Unbounded};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::diagnosis::{Case, diagnose};
+use super::diagnosis::{Diagnosis, diagnose};
 use super::pool::Pool;
-use super::track::Track;
+use super::series::SeriesDetector;
 use super::tuning::MOST_SIBLINGS;
 use super::{events, wording};
 use crate::model::{
@@ -51,7 +51,7 @@ impl Version {
 
 #[derive(Default)]
 pub struct Replica {
-    pub tracks: BTreeMap<Key, Box<Track>>,
+    pub detectors: BTreeMap<Key, Box<SeriesDetector>>,
     pub version: Version,
     announced: Vec<(Cause, DateTime<Utc>)>,
     /// Series have been restored, and what stands in them was announced before the restart.
@@ -62,18 +62,21 @@ pub struct Replica {
 }
 
 impl Replica {
-    fn cases(&self) -> Vec<Case<'_>> {
-        diagnose(&self.tracks.iter().map(|((_, workload), track)| (workload, &**track)).collect::<Vec<_>>())
+    fn diagnoses(&self) -> Vec<Diagnosis<'_>> {
+        diagnose(&self.detectors.iter().map(|((_, workload), detector)| (workload, &**detector)).collect::<Vec<_>>())
     }
 
     /// The other series, from this one's next on.
     pub fn pool(&self, key: &Key) -> Pool<'_> {
-        let others = self.tracks.range((Excluded(key), Unbounded)).chain(self.tracks.range(..key));
-        Pool(others.take(MOST_SIBLINGS).map(|(_, track)| &**track).collect())
+        let others = self.detectors.range((Excluded(key), Unbounded)).chain(self.detectors.range(..key));
+        Pool(others.take(MOST_SIBLINGS).map(|(_, detector)| &**detector).collect())
     }
 
     pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
-        self.cases().iter().filter_map(|case| wording::finding(case, target, replica, &self.version)).collect()
+        self.diagnoses()
+            .iter()
+            .filter_map(|diagnosis| wording::finding(diagnosis, target, replica, &self.version))
+            .collect()
     }
 
     /// To be called before anything changes a series. It is not done at each restore, which would take quadratic time.
@@ -86,7 +89,7 @@ impl Replica {
     /// Counts a round, and says whether to announce after it.
     pub fn is_due(&mut self) -> bool {
         self.rounds_unannounced += 1;
-        self.unsettled && self.rounds_unannounced > self.tracks.len() / SERIES_A_ROUND
+        self.unsettled && self.rounds_unannounced > self.detectors.len() / SERIES_A_ROUND
     }
 
     /// The findings that closed or opened since the last call.

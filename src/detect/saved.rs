@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::ser::{CompactFormatter, Formatter};
 
 use super::replica::Version;
-use super::track::Track;
+use super::series::SeriesDetector;
 
-/// Format 2 added fields and gauges to format 1, so one reader takes both.
+/// Format 2 added fields and signals to format 1, so one reader takes both.
 const FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +24,7 @@ pub enum RestoreError {
 struct Saved<'a> {
     format: u32,
     server: Cow<'a, Version>,
-    series: Cow<'a, Track>,
+    series: Cow<'a, SeriesDetector>,
 }
 
 /// Four or five digits are more than any measurement has, in a third of the space.
@@ -41,14 +41,14 @@ impl Formatter for ShortNumbers {
     }
 }
 
-pub fn write(track: &Track, version: &Version) -> Option<String> {
-    let saved = Saved { format: FORMAT, server: Cow::Borrowed(version), series: Cow::Borrowed(track) };
+pub fn write(detector: &SeriesDetector, version: &Version) -> Option<String> {
+    let saved = Saved { format: FORMAT, server: Cow::Borrowed(version), series: Cow::Borrowed(detector) };
     let mut text = Vec::new();
     saved.serialize(&mut serde_json::Serializer::with_formatter(&mut text, ShortNumbers)).ok()?;
     String::from_utf8(text).ok()
 }
 
-pub fn read(text: &str) -> Result<(Track, Version), RestoreError> {
+pub fn read(text: &str) -> Result<(SeriesDetector, Version), RestoreError> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,

@@ -76,9 +76,9 @@ pub const KV_UNIT: f64 = 0.05;
 pub const CONTROL_STRETCH: f64 = 10.0;
 /// How overhead follows the control's shift, for each unit of overhead. A mask of fixed cost has a slope of -1, and
 /// one that grows with the step has none.
-pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_doubt: 0.6, bend: 0.6 };
+pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_std_error: 0.6, bend: 0.6 };
 /// The same where the control is faster than usual: the first other requests may hide much of a mask's cost.
-pub const OVERHEAD_BY_FAST_CONTROL: Shape = Shape { slope_doubt: 1.5, bend: 4.0, ..OVERHEAD_BY_CONTROL };
+pub const OVERHEAD_BY_FAST_CONTROL: Shape = Shape { slope_std_error: 1.5, bend: 4.0, ..OVERHEAD_BY_CONTROL };
 /// Even a smaller overhead is taken to follow the control as this one does.
 pub const LEAST_OVERHEAD: f64 = 0.03;
 

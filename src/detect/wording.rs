@@ -1,13 +1,13 @@
 //! Puts changes and causes into words.
 
-use super::diagnosis::{Case, Witness};
-use super::gauge::Gauge;
+use super::change::ChangeDetector;
+use super::diagnosis::{AffectedSeries, Diagnosis};
 use super::load::Requests;
 use super::replica::Version;
-use super::track::Track;
+use super::series::SeriesDetector;
+use super::signal::Signal;
 use super::tuning::BUSY_STALLS;
-use super::watch::Watch;
-use crate::model::{Cause, Finding, ReplicaName, Seconds, Signal, TargetName, VersionChange, WorkloadName, place};
+use crate::model::{Cause, Finding, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place};
 
 /// A version change this near the onset, or within so many rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
@@ -21,52 +21,59 @@ pub fn percent(share: f64) -> String {
 }
 
 /// Such as "decoding is 15% slower (42.5 tok/s, normally 50.0 tok/s)".
-pub fn regression(track: &Track, gauge: Gauge) -> String {
-    let state = match change(track, gauge) {
-        Some(share) if matches!(gauge, Gauge::Ttft | Gauge::TtftGap) => format!("comes {} later", percent(share)),
-        Some(share) if matches!(gauge, Gauge::Rtf | Gauge::Compile) => format!("takes {} longer", percent(share)),
+pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
+    let state = match change(detector, signal) {
+        Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap) => format!("comes {} later", percent(share)),
+        Some(share) if matches!(signal, Signal::Rtf | Signal::Compile) => format!("takes {} longer", percent(share)),
         Some(share) => format!("is {} slower", percent(share)),
-        None if track.watch(gauge).is_some_and(Watch::is_timing_out) => "is so slow that requests time out".into(),
+        None if detector.signal(signal).is_some_and(ChangeDetector::is_timing_out) => {
+            "is so slow that requests time out".into()
+        }
         None => "was slower when last measured".into(),
     };
-    format!("{} {state}{}", gauge.traits().subject, figures(track, gauge))
+    format!("{} {state}{}", signal.traits().subject, figures(detector, signal))
 }
 
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.
-pub fn figures(track: &Track, gauge: Gauge) -> String {
-    let signal = gauge.traits().signal.unwrap_or(Signal::Ttft);
-    let name = match signal {
-        Signal::Overhead => "overhead ",
-        Signal::Rtf => "RTF ",
-        Signal::Decode if gauge == Gauge::Step => "without stalls ",
-        Signal::Decode | Signal::Ttft => "",
+pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
+    let group = signal.traits().group.unwrap_or(SignalGroup::Ttft);
+    let name = match group {
+        SignalGroup::Overhead => "overhead ",
+        SignalGroup::Rtf => "RTF ",
+        SignalGroup::Decode if signal == Signal::Step => "without stalls ",
+        SignalGroup::Decode | SignalGroup::Ttft => "",
     };
-    let show = |value| signal.figure().quantity.show(value, percent);
-    match track.figures(gauge) {
+    let show = |value| group.figure().quantity.show(value, percent);
+    match detector.figures(signal) {
         (Some(baseline), Some(level)) => format!(" ({name}{}, normally {})", show(level), show(baseline)),
         _ => String::new(),
     }
 }
 
-fn change(track: &Track, gauge: Gauge) -> Option<f64> {
-    match (gauge, track.figures(gauge)) {
+fn change(detector: &SeriesDetector, signal: Signal) -> Option<f64> {
+    match (signal, detector.figures(signal)) {
         // Its value is offset, so its shift understates the change.
-        (Gauge::Compile, (Some(baseline), Some(level))) if baseline >= 0.001 => Some(level / baseline - 1.0),
-        (Gauge::Compile, _) => None,
-        _ => Some(gauge.share(track.watch(gauge)?.shift()?)),
+        (Signal::Compile, (Some(baseline), Some(level))) if baseline >= 0.001 => Some(level / baseline - 1.0),
+        (Signal::Compile, _) => None,
+        _ => Some(signal.share(detector.signal(signal)?.shift()?)),
     }
 }
 
-pub fn finding(case: &Case<'_>, target: &TargetName, replica: &ReplicaName, version: &Version) -> Option<Finding> {
-    let cause = case.cause;
-    let size = |witness: &&Witness<'_>| size(cause, witness.track).unwrap_or(f64::INFINITY);
-    let worst = case.witnesses.iter().max_by(|a, b| size(a).total_cmp(&size(b)))?;
-    let since = case.witnesses.iter().map(|witness| witness.since).min()?;
-    let mut workloads: Vec<WorkloadName> = case.witnesses.iter().map(|witness| witness.workload.clone()).collect();
+pub fn finding(
+    diagnosis: &Diagnosis<'_>,
+    target: &TargetName,
+    replica: &ReplicaName,
+    version: &Version,
+) -> Option<Finding> {
+    let cause = diagnosis.cause;
+    let size = |one: &&AffectedSeries<'_>| size(cause, one.detector).unwrap_or(f64::INFINITY);
+    let worst = diagnosis.affected.iter().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+    let since = diagnosis.affected.iter().map(|one| one.since).min()?;
+    let mut workloads: Vec<WorkloadName> = diagnosis.affected.iter().map(|one| one.workload.clone()).collect();
     workloads.sort();
     workloads.dedup();
 
-    let near = NEAR_SECONDS.max(NEAR_PACES * worst.track.pace_seconds);
+    let near = NEAR_SECONDS.max(NEAR_PACES * worst.detector.pace_seconds);
     let version_change = version
         .change_nearest(since)
         .filter(|change| (change.time - since).as_seconds_f64().abs() <= near)
@@ -87,55 +94,55 @@ pub fn finding(case: &Case<'_>, target: &TargetName, replica: &ReplicaName, vers
         cause,
         workloads,
         since,
-        change: self::size(cause, worst.track),
-        pages: case.witnesses.iter().any(|witness| pages(cause, witness.track)),
+        change: self::size(cause, worst.detector),
+        pages: diagnosis.affected.iter().any(|one| pages(cause, one.detector)),
         summary: summary + ".",
         advice,
         version_change: version_change.cloned(),
     })
 }
 
-/// The gauge whose alarm is the evidence for a cause.
-fn gauge_of(cause: Cause, track: &Track) -> Option<Gauge> {
-    Gauge::showing(cause).find(|&gauge| track.alarm_since(gauge).is_some())
+/// The signal whose alarm is the evidence for a cause.
+fn signal_of(cause: Cause, detector: &SeriesDetector) -> Option<Signal> {
+    Signal::showing(cause).find(|&signal| detector.alarm_since(signal).is_some())
 }
 
-fn size(cause: Cause, track: &Track) -> Option<f64> {
+fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
     match cause {
-        Cause::Busy => track.raw_shift(Gauge::Decode).map(|shift| Gauge::Decode.share(shift)),
-        Cause::CpuSaturated | Cause::GpuInefficient => track.conditions.shortfall,
-        Cause::SlowReplica => track.conditions.peer_shift.map(|shift| Gauge::Decode.share(shift)),
-        _ => change(track, gauge_of(cause, track)?),
+        Cause::Busy => detector.raw_shift(Signal::Decode).map(|shift| Signal::Decode.share(shift)),
+        Cause::CpuSaturated | Cause::GpuInefficient => detector.conditions.shortfall,
+        Cause::SlowReplica => detector.conditions.peer_shift.map(|shift| Signal::Decode.share(shift)),
+        _ => change(detector, signal_of(cause, detector)?),
     }
 }
 
 /// What has always been so is worth knowing, but not worth waking anyone.
-fn pages(cause: Cause, track: &Track) -> bool {
+fn pages(cause: Cause, detector: &SeriesDetector) -> bool {
     match cause {
         Cause::Busy | Cause::ProberStarved => false,
-        Cause::NotEnforced => track.conditions.was_enforced,
+        Cause::NotEnforced => detector.conditions.was_enforced,
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => {
-            [Signal::Decode, Signal::Overhead, Signal::Rtf]
+            [SignalGroup::Decode, SignalGroup::Overhead, SignalGroup::Rtf]
                 .iter()
-                .any(|&signal| track.regressed_since(signal).is_some())
+                .any(|&group| detector.regressed_since(group).is_some())
         }
         _ => true,
     }
 }
 
-fn evidence(cause: Cause, &Witness { workload, track, .. }: &Witness<'_>) -> String {
-    let conditions = &track.conditions;
+fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedSeries<'_>) -> String {
+    let conditions = &detector.conditions;
     let share = |share: Option<f64>| share.map_or("an unknown share".into(), percent);
-    let (gpu, size) = (share(conditions.gpu_ratio), share(size(cause, track)));
-    let regression = gauge_of(cause, track).map(|gauge| regression(track, gauge)).unwrap_or_default();
+    let (gpu, size) = (share(conditions.gpu_ratio), share(size(cause, detector)));
+    let regression = signal_of(cause, detector).map(|signal| regression(detector, signal)).unwrap_or_default();
     match cause {
         Cause::ConstraintsSlower | Cause::CompileSlower => format!("{regression} for {workload}"),
-        Cause::DecodingSlower => format!("all {regression}, {}", company(track)),
-        Cause::FirstTokenLater | Cause::SpeechSlower if track.traffic.now.is_none() => {
+        Cause::DecodingSlower => format!("all {regression}, {}", side_effects(detector)),
+        Cause::FirstTokenLater | Cause::SpeechSlower if detector.traffic.now.is_none() => {
             format!("{regression}, though the server's load is unknown")
         }
         Cause::FirstTokenLater | Cause::SpeechSlower => format!("{regression}, more than the load explains"),
-        Cause::Busy => format!("the server is simply busy{}{}", crowd(track), stalls(track)),
+        Cause::Busy => format!("the server is simply busy{}{}", crowd(detector), stalls(detector)),
         Cause::CpuSaturated => format!(
             "the server's CPU is saturated ({:.1} cores in use) while its GPU waits ({gpu} busy)",
             conditions.cpu_cores.unwrap_or_default()
@@ -154,11 +161,11 @@ fn evidence(cause: Cause, &Witness { workload, track, .. }: &Witness<'_>) -> Str
 }
 
 /// What TTFT and the queue did while decoding got slower.
-fn company(track: &Track) -> &'static str {
-    let late = track.alarm_since(Gauge::Ttft).is_some()
-        || track.watch(Gauge::Ttft).is_some_and(|watch| watch.is_timing_out() || watch.shift() > Some(LATE_SHIFT));
-    let piling = track.conditions.queueing.since().or(track.conditions.busy.since()).is_some();
-    match (track.traffic.now.is_some(), piling, late) {
+fn side_effects(detector: &SeriesDetector) -> &'static str {
+    let late = detector.alarm_since(Signal::Ttft).is_some()
+        || detector.signal(Signal::Ttft).is_some_and(|state| state.is_timing_out() || state.shift() > Some(LATE_SHIFT));
+    let piling = detector.conditions.queueing.since().or(detector.conditions.busy.since()).is_some();
+    match (detector.traffic.now.is_some(), piling, late) {
         (false, _, true) => "and first tokens are later too; the server's load is unknown",
         (false, _, false) => "while TTFT held; the server's load is unknown",
         (true, true, _) => "more than the load explains, and requests are piling up",
@@ -167,17 +174,17 @@ fn company(track: &Track) -> &'static str {
     }
 }
 
-fn crowd(track: &Track) -> String {
-    let usual = track.traffic.usual_running();
+fn crowd(detector: &SeriesDetector) -> String {
+    let usual = detector.traffic.usual_running();
     let words = |Requests { running, waiting, .. }| {
         format!(", with {running:.0} requests running (usually {usual:.0}) and {waiting:.0} waiting")
     };
-    track.traffic.now.map(words).unwrap_or_default()
+    detector.traffic.now.map(words).unwrap_or_default()
 }
 
-fn stalls(track: &Track) -> String {
-    let [recent, usual] = [track.stalls.recent, track.stalls.usual].map(percent);
-    match track.stalls.recent > track.stalls.usual + BUSY_STALLS {
+fn stalls(detector: &SeriesDetector) -> String {
+    let [recent, usual] = [detector.stalls.recent, detector.stalls.usual].map(percent);
+    match detector.stalls.recent > detector.stalls.usual + BUSY_STALLS {
         true => format!("; other requests stall a stream for {recent} of its time (usually {usual})"),
         false => String::new(),
     }

@@ -11,7 +11,7 @@ use tempfile::tempdir;
 use super::columns::full_round;
 use super::database::FILE;
 use super::*;
-use crate::model::{Event, EventState, Evidence, Retention, Round, Signal};
+use crate::model::{Event, EventState, Evidence, Retention, Round, SignalGroup};
 
 const FOR_EVER: Retention = Retention { age: Duration::MAX, bytes: u64::MAX };
 
@@ -29,7 +29,7 @@ fn entry(time: DateTime<Utc>, target: &str) -> Entry {
             replica: series.replica.clone(),
             probe: series.probe.clone(),
             workload: series.workload.clone(),
-            signal: Some(Signal::Overhead),
+            signal: Some(SignalGroup::Overhead),
             state: EventState::Regressed,
             change: Some(0.15),
             since: Some(time),

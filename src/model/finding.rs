@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Figure, ProbeName, ReplicaName, TargetName, WorkloadName, spelled_enum};
 
 spelled_enum! {
-    /// A figure of a series that is watched for regressions.
-    pub enum Signal {
+    /// What users know as a signal. The detector judges one or more figures for each.
+    pub enum SignalGroup {
         /// Constrained decoding against its control.
         Overhead = "overhead",
         /// The control's own speed.
@@ -18,7 +18,7 @@ spelled_enum! {
     }
 }
 
-impl Signal {
+impl SignalGroup {
     /// The figure whose unit its baseline and level are in.
     pub fn figure(self) -> &'static Figure {
         match self {
@@ -92,7 +92,7 @@ pub struct Event {
     pub probe: ProbeName,
     /// Empty for an event of a whole target or replica.
     pub workload: WorkloadName,
-    pub signal: Option<Signal>,
+    pub signal: Option<SignalGroup>,
     pub state: EventState,
     /// As in [`SignalStatus::change`].
     pub change: Option<f64>,
@@ -154,7 +154,7 @@ pub struct VersionChange {
 /// seconds, or the real-time factor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SignalStatus {
-    pub signal: Signal,
+    pub signal: SignalGroup,
     /// It has too few rounds to alarm.
     pub learning: bool,
     pub regressed: bool,

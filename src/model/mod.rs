@@ -2,15 +2,15 @@
 
 mod access;
 mod address;
-mod ask;
 mod constraint;
 mod fault;
 mod fields;
 mod figure;
 mod finding;
+mod generation;
 mod names;
-mod pattern;
 mod probe;
+mod regex;
 mod retention;
 mod round;
 mod sample;
@@ -24,15 +24,15 @@ mod units;
 
 pub use access::*;
 pub use address::*;
-pub use ask::*;
 pub use constraint::*;
 pub use fault::*;
 pub use fields::*;
 pub use figure::*;
 pub use finding::*;
+pub use generation::*;
 pub use names::*;
-pub use pattern::*;
 pub use probe::*;
+pub use regex::*;
 pub use retention::*;
 pub use round::*;
 pub use sample::*;

@@ -41,7 +41,7 @@ pub struct Target {
     pub labels: BTreeMap<String, String>,
     pub discovery: Option<Discovery>,
     pub budget: Budget,
-    /// Rounds give way while more requests than this wait in the server's queue.
+    /// Probing is skipped while the server's queue is longer than this.
     pub max_waiting: Option<u32>,
 }
 

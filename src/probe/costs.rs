@@ -1,8 +1,8 @@
 //! What a constraint costs besides its own decoding.
 
-use super::turns::Turns;
+use super::batches::BatchRunner;
 use super::{Rounds, watch_lag};
-use crate::model::{Arm, Ask, Conformance, Costs, Purpose, Sample, Seconds, TextAsk};
+use crate::model::{Arm, Conformance, Costs, Generation, Purpose, Sample, Seconds, TextGeneration};
 use crate::workload;
 
 /// Enough for some output, even from a server that holds its first tokens back.
@@ -10,53 +10,58 @@ pub(super) const COMPILE_TOKENS: u32 = 8;
 const ROUNDS_AN_EXPANSION: u64 = 60;
 
 impl Rounds {
-    /// Runs after the paired turns, whose answers `turns` holds. `count` is the number of earlier rounds.
-    pub(super) async fn costs(&mut self, turns: &mut Turns<'_>, ask: &Ask, count: u64) -> Costs {
-        let answer = turns
+    /// Runs after the paired turns, whose answers `batches` holds. `count` is the number of earlier rounds.
+    pub(super) async fn costs(&mut self, batches: &mut BatchRunner<'_>, generation: &Generation, count: u64) -> Costs {
+        let answer = batches
             .samples
             .iter()
             .rfind(|sample| sample.purpose == Purpose::Measure && sample.arm == Arm::Constrained)
             .cloned();
         let Some(answer) = answer else { return Costs::default() };
         if count.is_multiple_of(ROUNDS_AN_EXPANSION) {
-            self.token_expansion = token_expansion(turns, &answer).await;
+            self.token_expansion = token_expansion(batches, &answer).await;
         }
         let (mut compile, mut beside) = (None, None);
         let ((), lag) = watch_lag(async {
             if self.method.compile_time {
-                compile = compile_time(turns, ask).await;
+                compile = compile_time(batches, generation).await;
             }
             if self.method.interference {
-                beside = beside_each_arm(turns, ask, &answer, self.method.neighbours()).await;
+                beside = beside_each_arm(batches, generation, &answer, self.method.neighbours()).await;
             }
         })
         .await;
-        if turns.are_spoiled_by(lag) {
+        if batches.are_spoiled_by(lag) {
             (compile, beside) = (None, None);
         }
-        let interference_ratio = beside.and_then(|beside| self.interference_between(&beside, ask));
+        let interference_ratio = beside.and_then(|beside| self.interference_between(&beside, generation));
         Costs { compile, interference_ratio, token_expansion_ratio: self.token_expansion }
     }
 }
 
 /// The record of the batch's first request, if all of them went well.
-async fn first(turns: &mut Turns<'_>, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Option<Sample> {
-    let samples = turns.take(batch, purpose).await.ok()?;
+async fn first(batches: &mut BatchRunner<'_>, batch: Vec<(Generation, Arm)>, purpose: Purpose) -> Option<Sample> {
+    let samples = batches.take(batch, purpose).await.ok()?;
     let well = samples.iter().all(|sample| sample.is_ok() && sample.conformance != Conformance::Violated);
     samples.first().filter(|_| well).cloned()
 }
 
-async fn compile_time(turns: &mut Turns<'_>, ask: &Ask) -> Option<Seconds> {
-    let unseen = workload::made_unique(ask, rand::random())?.with_max_tokens(COMPILE_TOKENS);
-    let cold = first(turns, vec![(unseen.clone(), Arm::Constrained)], Purpose::ColdCompile).await?;
-    let warm = first(turns, vec![(unseen, Arm::Constrained)], Purpose::ColdCompile).await?;
+async fn compile_time(batches: &mut BatchRunner<'_>, generation: &Generation) -> Option<Seconds> {
+    let unseen = workload::made_unique(generation, rand::random())?.with_max_tokens(COMPILE_TOKENS);
+    let cold = first(batches, vec![(unseen.clone(), Arm::Constrained)], Purpose::ColdCompile).await?;
+    let warm = first(batches, vec![(unseen, Arm::Constrained)], Purpose::ColdCompile).await?;
     Some(Seconds(cold.ttft?.0 - warm.ttft?.0))
 }
 
 /// A free request's record beside neighbours of each [`Arm`].
-async fn beside_each_arm(turns: &mut Turns<'_>, ask: &Ask, answer: &Sample, neighbours: u32) -> Option<[Sample; 2]> {
+async fn beside_each_arm(
+    batches: &mut BatchRunner<'_>,
+    generation: &Generation,
+    answer: &Sample,
+    neighbours: u32,
+) -> Option<[Sample; 2]> {
     // All are cut to the constrained answer's length, so the free request has company to its end.
-    let ask = ask.clone().with_max_tokens(answer.output_tokens?);
+    let generation = generation.clone().with_max_tokens(answer.output_tokens?);
     let mut order = [Arm::Control, Arm::Constrained];
     if rand::random() {
         order.reverse();
@@ -64,20 +69,20 @@ async fn beside_each_arm(turns: &mut Turns<'_>, ask: &Ask, answer: &Sample, neig
     let mut free = [None, None];
     for beside in order {
         let arms = [Arm::Control].into_iter().chain((0..neighbours).map(|_| beside));
-        let batch = arms.map(|arm| (ask.clone(), arm)).collect();
-        free[beside as usize] = Some(first(turns, batch, Purpose::Interference).await?);
+        let batch = arms.map(|arm| (generation.clone(), arm)).collect();
+        free[beside as usize] = Some(first(batches, batch, Purpose::Interference).await?);
     }
     Some([free[0].take()?, free[1].take()?])
 }
 
 /// The server's own tokenizer counts the plain words: they are sent as a prompt, and a prompt without them is taken off.
-async fn token_expansion(turns: &mut Turns<'_>, answer: &Sample) -> Option<f64> {
+async fn token_expansion(batches: &mut BatchRunner<'_>, answer: &Sample) -> Option<f64> {
     let words = workload::plain_words(answer.text.as_deref().filter(|_| answer.conformance == Conformance::Valid)?)?;
     let mut counts = [0; 2];
     // They differ from the first token, for servers that count only what their cache lacks.
     for (count, prompt) in counts.iter_mut().zip(["A".to_owned(), format!("B {words}")]) {
-        let batch = vec![(Ask::Text(TextAsk::new(&prompt, None, 1)), Arm::Control)];
-        *count = turns.take(batch, Purpose::Expansion).await.ok()?.first()?.input_tokens?;
+        let batch = vec![(Generation::Text(TextGeneration::new(&prompt, None, 1)), Arm::Control)];
+        *count = batches.take(batch, Purpose::Expansion).await.ok()?.first()?.input_tokens?;
     }
     let plain = counts[1].checked_sub(counts[0]).filter(|&tokens| tokens > 0)?;
     Some(f64::from(answer.answer_tokens?) / f64::from(plain))

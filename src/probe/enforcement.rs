@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::api::Unsupported;
-use crate::client::{Endpoint, Judge};
-use crate::model::{Arm, Ask, Conformance, Kind, Method, Purpose, Sample, Target};
+use crate::client::{Endpoint, Validator};
+use crate::model::{Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
 const AGAIN_AFTER_ROUNDS: u32 = 20;
@@ -24,13 +24,13 @@ pub struct Enforcement {
 
 impl Endpoint {
     pub async fn enforces(&self, kind: Kind, method: &Method) -> Result<Enforcement, Unsupported> {
-        let Some(Ask::Text(mut ask)) = workload::enforcement(kind) else {
+        let Some(Generation::Text(mut generation)) = workload::enforcement(kind) else {
             return Err(Unsupported(format!("{kind} has no constraint")));
         };
         // A raised limit leaves a model room to think first.
-        ask.max_tokens = ask.max_tokens.max(method.max_tokens.unwrap_or(0));
-        let request = self.prepare(Ask::Text(ask), Arm::Constrained)?;
-        let sample = Judge::new(&request.ask).sample(self.send(&request, method.deadlines).await).await;
+        generation.max_tokens = generation.max_tokens.max(method.max_tokens.unwrap_or(0));
+        let request = self.prepare(Generation::Text(generation), Arm::Constrained)?;
+        let sample = Validator::new(&request.generation).sample(self.send(&request, method.deadlines).await).await;
         let answered = sample.answer_tokens != Some(0);
         let enforced = match sample.conformance {
             Conformance::Valid => Some(true),
@@ -56,7 +56,7 @@ pub struct Verdicts {
 #[derive(Default)]
 struct Verdict {
     enforced: Option<bool>,
-    /// When the last request was answered, unless it has been called into doubt since.
+    /// When the last request was answered, unless it has been invalidated since.
     asked: Option<Instant>,
     rounds_since: u32,
 }
@@ -67,7 +67,7 @@ impl Verdicts {
     }
 
     /// Has the next round of this kind ask again.
-    pub(super) fn doubt(&mut self, kind: Kind) {
+    pub(super) fn invalidate(&mut self, kind: Kind) {
         self.kinds.entry(kind).or_default().asked = None;
     }
 

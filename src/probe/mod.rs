@@ -1,19 +1,19 @@
 //! A paired round, the test of enforcement, and a constraint's other costs.
 
+mod batches;
 mod costs;
+mod default_workloads;
 mod enforcement;
 mod lag;
-mod offer;
-mod rehearsed;
 mod round;
+mod simulated;
 mod spend;
 mod steps;
 mod summary;
-mod turns;
 
+pub use default_workloads::default_workloads;
 pub use enforcement::Verdicts;
 pub use lag::watch_lag;
-pub use offer::default_workloads;
-pub use rehearsed::RehearsedRounds;
 pub use round::{Measured, Rounds};
+pub use simulated::SimulatedRounds;
 pub use summary::{is_timed, pace};

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use chrono::Utc;
 
+use super::batches::BatchRunner;
 use super::summary::{failure, summarise};
-use super::turns::Turns;
 use super::{Verdicts, watch_lag};
 use crate::api::Unsupported;
-use crate::client::{Endpoint, Judge, LoadReading};
+use crate::client::{Endpoint, LoadReading, Validator};
 use crate::model::{
-    Arm, Ask, Conformance, Evidence, Fault, Method, ProbeName, Purpose, Round, Sample, Series, Target, Variation,
-    Workload, stable_hash,
+    Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Round, Sample, Series, Target,
+    Variation, Workload, stable_hash,
 };
 use crate::step::{Profile, Replies, Steps};
 use crate::workload;
@@ -21,7 +21,7 @@ pub(super) const WARM_UP_TOKENS: u32 = 2;
 /// How much of a failing answer is kept.
 const EVIDENCE_CHARACTERS: usize = 2000;
 /// How far into a workload's traffic a request that the server can take is looked for, at a time.
-const MOST_PASSED_OVER: u64 = 200;
+const MOST_SKIPPED: u64 = 200;
 /// A server's gauges count a request until shortly after its last byte.
 const SETTLE: Duration = Duration::from_millis(5);
 
@@ -33,8 +33,8 @@ pub struct Rounds {
     count: u64,
     /// The place in the workload's traffic.
     turn: u64,
-    has_passed_over: bool,
-    judge: Judge,
+    has_skipped: bool,
+    validator: Validator,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
     pub(super) steps: Steps,
@@ -61,16 +61,16 @@ impl Rounds {
             replica: target.replica.clone(),
             probe: probe.clone(),
             workload: workload.name.clone(),
-            kind: workload.ask.kind(),
+            kind: workload.generation.kind(),
         };
         Self {
             series,
-            judge: Judge::new(&workload.ask),
+            validator: Validator::new(&workload.generation),
             workload,
             method,
             count: 0,
             turn: 0,
-            has_passed_over: false,
+            has_skipped: false,
             token_expansion: None,
             steps: Steps::default(),
             interference_steps: Steps::default(),
@@ -84,21 +84,22 @@ impl Rounds {
 
     /// The first turn from `start` on whose request the server can take.
     fn supported_turn(&self, endpoint: &Endpoint, start: u64) -> Result<u64, Unsupported> {
-        let Variation::Traffic(asks) = &self.workload.variation else {
-            return endpoint.prepare(self.workload.ask.clone(), Arm::Constrained).map(|_| start);
+        let Variation::Traffic(generations) = &self.workload.variation else {
+            return endpoint.prepare(self.workload.generation.clone(), Arm::Constrained).map(|_| start);
         };
-        let take = |turn| endpoint.prepare(workload::ask(&self.workload, turn, 0), Arm::Constrained).map(|_| turn);
-        let later = start + 1..start + MOST_PASSED_OVER.min(asks.len() as u64);
+        let take =
+            |turn| endpoint.prepare(workload::generation(&self.workload, turn, 0), Arm::Constrained).map(|_| turn);
+        let later = start + 1..start + MOST_SKIPPED.min(generations.len() as u64);
         later.fold(take(start), |found, turn| found.or_else(|_| take(turn)))
     }
 
-    fn pass_over_unsupported(&mut self, endpoint: &Endpoint) -> Result<(), Unsupported> {
+    fn skip_unsupported(&mut self, endpoint: &Endpoint) -> Result<(), Unsupported> {
         let found = self.supported_turn(endpoint, self.turn);
         if found != Ok(self.turn)
-            && !std::mem::replace(&mut self.has_passed_over, true)
-            && let Err(cause) = endpoint.prepare(self.ask(), Arm::Constrained)
+            && !std::mem::replace(&mut self.has_skipped, true)
+            && let Err(cause) = endpoint.prepare(self.generation(), Arm::Constrained)
         {
-            tracing::warn!("{}: some of its requests are passed over: {}", self.series, cause.0);
+            tracing::warn!("{}: skipping requests that this server does not support: {}", self.series, cause.0);
         }
         // Past a long stretch of them, the traffic starts over.
         self.turn = found.or_else(|_| self.supported_turn(endpoint, 0))?;
@@ -107,10 +108,10 @@ impl Rounds {
 
     /// One request with the constraint: no control, warm-up or retry.
     pub async fn once(&mut self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
-        self.pass_over_unsupported(endpoint)?;
-        let request = endpoint.prepare(self.ask(), Arm::Constrained)?;
+        self.skip_unsupported(endpoint)?;
+        let request = endpoint.prepare(self.generation(), Arm::Constrained)?;
         endpoint.open_connections(1).await;
-        Ok(Judge::new(&request.ask).sample(endpoint.send(&request, self.method.deadlines).await).await)
+        Ok(Validator::new(&request.generation).sample(endpoint.send(&request, self.method.deadlines).await).await)
     }
 
     /// The round of a server that refused even to say what it is.
@@ -128,26 +129,26 @@ impl Rounds {
         verdicts: &mut Verdicts,
         before: LoadReading,
     ) -> Result<Measured, Unsupported> {
-        self.pass_over_unsupported(endpoint)?;
-        let ask = self.ask();
-        if !self.judge.is_for(&ask) {
-            self.judge = Judge::new(&ask);
+        self.skip_unsupported(endpoint)?;
+        let generation = self.generation();
+        if !self.validator.is_for(&generation) {
+            self.validator = Validator::new(&generation);
         }
-        let mut turns = Turns::new(endpoint, self.method.deadlines, self.judge.clone());
+        let mut batches = BatchRunner::new(endpoint, self.method.deadlines, self.validator.clone());
         let mut round = Round::new(Utc::now(), self.series.clone());
         let kind = self.series.kind;
         let verifies = self.method.verify_enforcement && kind.is_constrained();
 
-        let (paired, lag) = watch_lag(self.take_turns(&mut turns)).await;
+        let (paired, lag) = watch_lag(self.run_arms(&mut batches)).await;
         paired?;
-        if turns.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
-            verdicts.doubt(kind);
+        if batches.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
+            verdicts.invalidate(kind);
         }
-        if !turns.halted {
+        if !batches.halted {
             tokio::time::sleep(SETTLE).await;
             round.load = before.until(endpoint.read_load().await);
             if verifies {
-                turns.samples.extend(verdicts.refresh(endpoint, kind, &self.method).await);
+                batches.samples.extend(verdicts.refresh(endpoint, kind, &self.method).await);
             }
         } else {
             round.load = before.load;
@@ -155,34 +156,35 @@ impl Rounds {
         round.setup = self.setup(endpoint);
         round.server_version = endpoint.identity.version.clone();
         round.enforced = verdicts.of(kind).filter(|_| verifies);
-        (round.prober_lag, round.discarded) = (Some(lag.worst.into()), turns.are_spoiled_by(lag));
-        summarise(&mut round, &turns.samples, &self.method.slo, |arm| turns.running[arm as usize]);
-        let (replies, profile) = self.time_steps(&mut round, &turns.samples, &ask).await;
+        (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
+        summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
+        let (replies, profile) = self.time_steps(&mut round, &batches.samples, &generation).await;
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
-            round.costs = self.costs(&mut turns, &ask, self.count).await;
+            round.costs = self.costs(&mut batches, &generation, self.count).await;
         }
         round.time = Utc::now();
         (self.count, self.turn) = (self.count + 1, self.turn + 1);
         let evidence =
-            turns.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
+            batches.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
         let evidence = evidence.and_then(|(failure, sample, curl)| {
             let answer = sample.text.map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
             Some(Evidence { time: round.time, series: round.series.clone(), failure: failure?, answer, curl })
         });
-        Ok(Measured { round, samples: turns.samples, replies, profile, evidence, halted: turns.halted })
+        Ok(Measured { round, samples: batches.samples, replies, profile, evidence, halted: batches.halted })
     }
 
     /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.
-    async fn take_turns(&self, turns: &mut Turns<'_>) -> Result<(), Unsupported> {
-        let batch = |arm, limit: Option<u32>| -> Vec<(Ask, Arm)> {
-            let ask = || limit.map_or_else(|| self.ask(), |limit| self.ask().with_max_tokens(limit));
-            (0..self.method.concurrency).map(|_| (ask(), arm)).collect()
+    async fn run_arms(&self, batches: &mut BatchRunner<'_>) -> Result<(), Unsupported> {
+        let batch = |arm, limit: Option<u32>| -> Vec<(Generation, Arm)> {
+            let generation =
+                || limit.map_or_else(|| self.generation(), |limit| self.generation().with_max_tokens(limit));
+            (0..self.method.concurrency).map(|_| (generation(), arm)).collect()
         };
         // It opens the connections and fills the prefix and grammar caches, so both arms find them alike.
-        if matches!(self.workload.ask, Ask::Text(_)) {
+        if matches!(self.workload.generation, Generation::Text(_)) {
             let unique = self.workload.variation == Variation::UniqueConstraint;
             let arm = if unique { Arm::Control } else { Arm::Constrained };
-            turns.take(batch(arm, Some(WARM_UP_TOKENS)), Purpose::WarmUp).await?;
+            batches.take(batch(arm, Some(WARM_UP_TOKENS)), Purpose::WarmUp).await?;
         }
         let mut arms =
             if self.series.kind.is_constrained() { vec![Arm::Control, Arm::Constrained] } else { vec![Arm::Control] };
@@ -191,18 +193,18 @@ impl Rounds {
         }
         for _ in 0..self.method.requests {
             for &arm in &arms {
-                turns.take(batch(arm, None), Purpose::Measure).await?;
+                batches.take(batch(arm, None), Purpose::Measure).await?;
             }
             arms.reverse();
         }
         Ok(())
     }
 
-    pub(super) fn ask(&self) -> Ask {
-        let ask = workload::ask(&self.workload, self.turn, rand::random());
+    pub(super) fn generation(&self) -> Generation {
+        let generation = workload::generation(&self.workload, self.turn, rand::random());
         match self.method.max_tokens {
-            Some(limit) => ask.with_max_tokens(limit),
-            None => ask,
+            Some(limit) => generation.with_max_tokens(limit),
+            None => generation,
         }
     }
 
@@ -212,10 +214,10 @@ impl Rounds {
         let varied = match &self.workload.variation {
             Variation::None => 0,
             Variation::UniqueConstraint => 1,
-            Variation::Traffic(asks) => 1 + asks.len(),
+            Variation::Traffic(generations) => 1 + generations.len(),
         };
         let settings = serde_json::json!([
-            self.workload.ask,
+            self.workload.generation,
             varied,
             concurrency,
             requests,

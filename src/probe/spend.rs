@@ -3,7 +3,7 @@
 use super::Rounds;
 use super::costs::COMPILE_TOKENS;
 use super::round::WARM_UP_TOKENS;
-use crate::model::{Ask, Constraint, Outcome, Prompt, Sample};
+use crate::model::{Constraint, Generation, Outcome, Prompt, Sample};
 
 /// Few tokenizers make more of English or JSON.
 const BYTES_A_TOKEN: u64 = 3;
@@ -13,9 +13,9 @@ const TEMPLATE_TOKENS: u64 = 40;
 impl Rounds {
     /// An estimate, on the high side, of the next round's input and output tokens.
     pub fn most_tokens(&self) -> u64 {
-        let (ask, method) = (self.ask(), &self.method);
-        let (input, batch) = (input_tokens(&ask), u64::from(method.concurrency));
-        let Ask::Text(text) = &ask else { return input * batch * u64::from(method.requests) };
+        let (generation, method) = (self.generation(), &self.method);
+        let (input, batch) = (input_tokens(&generation), u64::from(method.concurrency));
+        let Generation::Text(text) = &generation else { return input * batch * u64::from(method.requests) };
         let whole = input + u64::from(text.max_tokens);
         let warm_up = batch * (input + u64::from(WARM_UP_TOKENS));
         let arm = batch * u64::from(method.requests) * whole;
@@ -29,7 +29,7 @@ impl Rounds {
 
     /// The tokens that these requests cost, with an estimate for any that the server took but did not count.
     pub fn tokens_spent(&self, samples: &[Sample]) -> u64 {
-        let guess = input_tokens(&self.ask());
+        let guess = input_tokens(&self.generation());
         let taken = samples
             .iter()
             .filter(|sample| sample.status.is_some_and(|status| status < 300) || sample.outcome == Outcome::Timeout);
@@ -39,10 +39,10 @@ impl Rounds {
     }
 }
 
-fn input_tokens(ask: &Ask) -> u64 {
-    let text = match ask {
-        Ask::Speech(speech) => return speech.text.len() as u64 / BYTES_A_TOKEN,
-        Ask::Text(text) => text,
+fn input_tokens(generation: &Generation) -> u64 {
+    let text = match generation {
+        Generation::Speech(speech) => return speech.text.len() as u64 / BYTES_A_TOKEN,
+        Generation::Text(text) => text,
     };
     let prompt = match &text.prompt {
         Prompt::Text(prompt) => prompt.len(),

@@ -2,7 +2,7 @@
 
 use super::Rounds;
 use super::summary::{is_timed, pace};
-use crate::model::{Arm, Ask, Kind, Purpose, Round, Sample, Variation};
+use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Variation};
 use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
 
 impl Rounds {
@@ -11,7 +11,7 @@ impl Rounds {
         &mut self,
         round: &mut Round,
         samples: &[Sample],
-        ask: &Ask,
+        generation: &Generation,
     ) -> (Replies, Option<Profile>) {
         let measured: Vec<&Sample> = samples.iter().filter(|sample| sample.purpose == Purpose::Measure).collect();
         let is_usable =
@@ -23,11 +23,12 @@ impl Rounds {
         if turns.iter().flatten().all(|sample| sample.chunks.is_empty()) {
             return Default::default();
         }
-        let (mut steps, mut timed, ask, digest) = (self.steps.clone(), round.clone(), ask.clone(), self.digest(ask));
+        let (mut steps, mut timed, generation, digest) =
+            (self.steps.clone(), round.clone(), generation.clone(), self.digest(generation));
         let work = tokio::task::spawn_blocking(move || {
             let replies = step::replies(&turns, timed.series.kind, digest);
             step::fill(&mut timed, steps.estimate(&replies));
-            let profile = timed.overhead.and_then(|_| steps.profile(&replies, ask.constraint()));
+            let profile = timed.overhead.and_then(|_| steps.profile(&replies, generation.constraint()));
             (steps, timed, replies, profile)
         });
         // It fails only while the runtime shuts down.
@@ -37,8 +38,8 @@ impl Rounds {
     }
 
     /// 1 − the speed of free text beside constrained requests / its speed beside free text. `beside` is by [`Arm`].
-    pub(super) fn interference_between(&mut self, beside: &[Sample; 2], ask: &Ask) -> Option<f64> {
-        let reply = |sample| Reply::new(sample, self.series.kind, self.digest(ask));
+    pub(super) fn interference_between(&mut self, beside: &[Sample; 2], generation: &Generation) -> Option<f64> {
+        let reply = |sample| Reply::new(sample, self.series.kind, self.digest(generation));
         let replies = beside.each_ref().map(|sample| vec![Vec::from_iter(reply(sample))]);
         let steps = self.interference_steps.estimate(&replies);
         // The neighbours' masks stall the free request too, so where nothing else does, all of its time counts.
@@ -49,7 +50,7 @@ impl Rounds {
     }
 
     /// Tells apart the constraints of a traffic file, whose places do not compare.
-    fn digest(&self, ask: &Ask) -> u64 {
-        if matches!(self.workload.variation, Variation::Traffic(_)) { step::digest(ask.constraint()) } else { 0 }
+    fn digest(&self, generation: &Generation) -> u64 {
+        if matches!(self.workload.variation, Variation::Traffic(_)) { step::digest(generation.constraint()) } else { 0 }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Reader;
 use crate::api::speech::{self, SpeechEvent};
 use crate::api::{Malformed, error_words};
-use crate::model::{Conformance, Fault, Outcome, Sample, Seconds, SpeechAsk};
+use crate::model::{Conformance, Fault, Outcome, Sample, Seconds, SpeechGeneration};
 use crate::wire::audio::{AudioError, Meter};
 use crate::wire::{Frame, Framer};
 
@@ -31,11 +31,11 @@ struct Heard {
 }
 
 impl SpeechReader {
-    pub fn new(ask: &SpeechAsk, content_type: Option<&str>) -> Self {
-        let characters = ask.text.chars().count();
+    pub fn new(generation: &SpeechGeneration, content_type: Option<&str>) -> Self {
+        let characters = generation.text.chars().count();
         let limit = REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(characters));
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
-        let meter = Meter::new(ask.format, content_type.filter(|_| !events), ask.sample_rate);
+        let meter = Meter::new(generation.format, content_type.filter(|_| !events), generation.sample_rate);
         let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
         Self { framer: events.then(|| Framer::new(limit)), begun: false, bytes_left: limit, characters, heard }
     }

@@ -7,7 +7,7 @@ use super::Reader;
 use super::timeline::Timeline;
 use super::transcript::{Transcript, ended_early};
 use crate::api::{Decoder, error_words};
-use crate::model::{Chunk, Fault, Finish, Outcome, Sample, Seconds, TextAsk};
+use crate::model::{Chunk, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
 use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
@@ -33,15 +33,15 @@ pub struct TextReader {
 }
 
 impl TextReader {
-    pub fn new(decoder: Decoder, says_finish: bool, ask: &TextAsk, content_type: Option<&str>) -> Self {
+    pub fn new(decoder: Decoder, says_finish: bool, generation: &TextGeneration, content_type: Option<&str>) -> Self {
         Self {
-            framer: Framer::new(event_limit(ask.max_tokens)),
-            bytes_left: reply_limit(ask.max_tokens),
+            framer: Framer::new(event_limit(generation.max_tokens)),
+            bytes_left: reply_limit(generation.max_tokens),
             opening: Some(Vec::new()),
             labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
             says_finish,
-            max_tokens: ask.max_tokens,
-            heard: Transcript::new(decoder, ask.max_tokens),
+            max_tokens: generation.max_tokens,
+            heard: Transcript::new(decoder, generation.max_tokens),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Backend, Listing, openai};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechAsk, TextAsk};
+use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
 
 /// For a deployment's URL that names none. It is the first stable one with structured outputs.
 const API_VERSION: &str = "2024-10-21";
@@ -14,12 +14,12 @@ impl Backend for Azure {
         "azure"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        Ok(reroute(openai::request(self, call, ask)?, &call.target.url))
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        Ok(reroute(openai::request(self, call, generation)?, &call.target.url))
     }
 
-    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
-        Ok(reroute(speech::request(call, ask, Some("alloy")), &call.target.url))
+    fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        Ok(reroute(speech::request(call, generation, Some("alloy")), &call.target.url))
     }
 
     fn owns_url(&self, url: &BaseUrl) -> bool {

@@ -4,18 +4,18 @@ use serde_json::{Map, Value};
 
 use super::Backend;
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Ask, LENGTH_PINS};
+use crate::model::{Generation, LENGTH_PINS};
 
 /// The request in the server's dialect, with the user's own route and fields.
-pub fn request(backend: &dyn Backend, call: &Call<'_>, ask: &Ask) -> Result<Request, Unsupported> {
-    let mut request = match ask {
-        Ask::Text(text) => backend.text(call, text)?,
-        Ask::Speech(speech) => backend.speech(call, speech)?,
+pub fn request(backend: &dyn Backend, call: &Call<'_>, generation: &Generation) -> Result<Request, Unsupported> {
+    let mut request = match generation {
+        Generation::Text(text) => backend.text(call, text)?,
+        Generation::Speech(speech) => backend.speech(call, speech)?,
     };
     // The control of a constrained workload goes without the pins too, to stay like the other arm.
-    let allowed = |key: &str| ask.constraint().is_none() || !LENGTH_PINS.contains(&key);
+    let allowed = |key: &str| generation.constraint().is_none() || !LENGTH_PINS.contains(&key);
     merge(&mut request.body, call.target.extra_body.iter().filter(|(key, _)| allowed(key)));
-    if let Ask::Text(text) = ask {
+    if let Generation::Text(text) = generation {
         let pinned = LENGTH_PINS.iter().any(|pin| text.extra.contains_key(*pin));
         if pinned && call.constraint(text).is_some() && backend.crashes_on_pinned_length() {
             return Err(Unsupported(format!(

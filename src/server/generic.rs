@@ -2,7 +2,7 @@
 
 use super::Backend;
 use crate::api::{Call, Request, Unsupported, openai_request};
-use crate::model::TextAsk;
+use crate::model::TextGeneration;
 
 pub struct Generic;
 
@@ -11,7 +11,7 @@ impl Backend for Generic {
         "generic"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        openai_request::standard(self.name(), call, ask)
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        openai_request::standard(self.name(), call, generation)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Backend, Listing};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechAsk, TextAsk};
+use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
 
 pub struct Kokoro;
 
@@ -11,12 +11,12 @@ impl Backend for Kokoro {
         "kokoro"
     }
 
-    fn text(&self, _call: &Call<'_>, _ask: &TextAsk) -> Result<Request, Unsupported> {
+    fn text(&self, _call: &Call<'_>, _generation: &TextGeneration) -> Result<Request, Unsupported> {
         Err(Unsupported("kokoro only speaks; use the tts workload".into()))
     }
 
-    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
-        Ok(speech::request(call, ask, Some("af_heart")))
+    fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        Ok(speech::request(call, generation, Some("af_heart")))
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {

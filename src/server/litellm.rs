@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Backend, Hallmark, Listing};
+use super::{Backend, Fingerprint, Listing};
 use crate::api::{Call, Request, Unsupported, openai_request};
-use crate::model::TextAsk;
+use crate::model::TextGeneration;
 
 pub struct LiteLlm;
 
@@ -13,8 +13,8 @@ impl Backend for LiteLlm {
         "litellm"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let mut request = openai_request::standard(self.name(), call, ask)?;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = openai_request::standard(self.name(), call, generation)?;
         // A probe repeats itself, and would time the gateway's cache of replies.
         request.body["cache"] = json!({ "no-cache": true });
         Ok(request)
@@ -25,8 +25,8 @@ impl Backend for LiteLlm {
     }
 
     /// Not `/health`, which calls every model.
-    fn hallmark(&self) -> Option<Hallmark> {
-        Some(Hallmark { route: "/health/liveliness", is_shown_by: |reply| reply == "I'm alive!" })
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint { route: "/health/liveliness", is_shown_by: |reply| reply == "I'm alive!" })
     }
 
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {

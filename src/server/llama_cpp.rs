@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Constraint, TextAsk, is_lark};
+use crate::model::{Constraint, TextGeneration, is_lark};
 
 pub struct LlamaCpp;
 
@@ -14,9 +14,9 @@ impl Backend for LlamaCpp {
         "llama.cpp"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         // It takes a named tool choice for "auto".
-        let mut request = openai::base(call, ask, Forcing::Required)?;
+        let mut request = openai::base(call, generation, Forcing::Required)?;
         openai::turn_thinking_off(&mut request, call);
         // Under a schema it swallows the first tokens, so without a running count TPOT reads 10-17% low.
         request.body["timings_per_token"] = true.into();
@@ -27,7 +27,7 @@ impl Backend for LlamaCpp {
                 ("json_schema", schema.clone())
             }
         };
-        let (field, value) = match call.constraint(ask) {
+        let (field, value) = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),
             Some(Constraint::Schema(own)) => schema(own),
             // It ignores json_object.

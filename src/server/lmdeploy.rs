@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Constraint, TextAsk};
+use crate::model::{Constraint, TextGeneration};
 
 pub struct LmDeploy;
 
@@ -14,12 +14,12 @@ impl Backend for LmDeploy {
         "lmdeploy"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         // A named tool choice only filters its list of tools.
-        let mut request = openai::base(call, ask, Forcing::Required)?;
+        let mut request = openai::base(call, generation, Forcing::Required)?;
         openai::turn_thinking_off(&mut request, call);
         let regex = |regex: &str| json!({ "type": "regex_schema", "regex_schema": regex });
-        request.body["response_format"] = match call.constraint(ask) {
+        request.body["response_format"] = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),
             Some(grammar @ Constraint::Grammar(_)) => return Err(Unsupported::constraint(self.name(), grammar)),
             Some(constraint) if !call.is_chat() => return Err(Unsupported::outside_chat(self.name(), constraint)),

@@ -7,7 +7,7 @@ use super::Backend;
 use crate::api::event::parse;
 use crate::api::request::plain_prompt;
 use crate::api::{Call, Event, Malformed, Request, Unsupported, openai_reply};
-use crate::model::TextAsk;
+use crate::model::TextGeneration;
 
 pub struct Mii;
 
@@ -16,12 +16,12 @@ impl Backend for Mii {
         "deepspeed-mii"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        if let Some(constraint) = call.constraint(ask) {
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        if let Some(constraint) = call.constraint(generation) {
             return Err(Unsupported::constraint(self.name(), constraint));
         }
         // It refuses a temperature of 0.
-        let body = json!({ "model": call.model, "prompt": plain_prompt(&ask.prompt)?, "max_tokens": ask.max_tokens, "temperature": 0.01 });
+        let body = json!({ "model": call.model, "prompt": plain_prompt(&generation.prompt)?, "max_tokens": generation.max_tokens, "temperature": 0.01 });
         Ok(Request { says_finish: false, ..Request::new("/v1/completions", body, decode) })
     }
 }

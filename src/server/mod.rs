@@ -25,7 +25,7 @@ use serde_json::Value;
 
 pub use self::dialect::request;
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechAsk, TextAsk};
+use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
 
 /// Every dialect, in the order in which they are tried on an unknown server.
 pub static ALL: &[&dyn Backend] = &[
@@ -60,10 +60,10 @@ pub fn named(name: &str) -> Option<&'static dyn Backend> {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &'static str;
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported>;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported>;
 
-    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
-        Ok(speech::request(call, ask, Some("alloy")))
+    fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        Ok(speech::request(call, generation, Some("alloy")))
     }
 
     /// Whether the URL alone gives the server away, so that the key can go in the right header at once.
@@ -77,7 +77,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// A read-only route that gives the server away, where its listing does not.
-    fn hallmark(&self) -> Option<Hallmark> {
+    fn fingerprint(&self) -> Option<Fingerprint> {
         None
     }
 
@@ -134,7 +134,7 @@ impl Listing {
     }
 }
 
-pub struct Hallmark {
+pub struct Fingerprint {
     pub route: &'static str,
     pub is_shown_by: fn(&Value) -> bool,
 }

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Backend, Hallmark};
+use super::{Backend, Fingerprint};
 use crate::api::event::{Text, filled, finish, parse};
 use crate::api::request::{messages, plain_prompt};
 use crate::api::{Call, Event, Malformed, Request, Unsupported, Usage};
-use crate::model::{Constraint, Seconds, TextAsk};
+use crate::model::{Constraint, Seconds, TextGeneration};
 
 pub struct Ollama;
 
@@ -16,26 +16,26 @@ impl Backend for Ollama {
         "ollama"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let options = json!({ "num_predict": ask.max_tokens, "temperature": 0 });
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let options = json!({ "num_predict": generation.max_tokens, "temperature": 0 });
         let mut body = json!({ "model": call.model, "stream": true, "think": false, "options": options });
-        match call.constraint(ask) {
+        match call.constraint(generation) {
             None => {}
             Some(Constraint::Schema(schema)) => body["format"] = Value::clone(schema),
             Some(Constraint::JsonObject) => body["format"] = "json".into(),
             Some(other) => return Err(Unsupported::constraint(self.name(), other)),
         }
         if call.is_chat() {
-            body["messages"] = messages(&ask.prompt);
+            body["messages"] = messages(&generation.prompt);
             return Ok(Request::new("/api/chat", body, decode));
         }
-        body["prompt"] = plain_prompt(&ask.prompt)?.into();
+        body["prompt"] = plain_prompt(&generation.prompt)?.into();
         body["raw"] = true.into();
         Ok(Request::new("/api/generate", body, decode))
     }
 
-    fn hallmark(&self) -> Option<Hallmark> {
-        Some(Hallmark { route: "/api/version", is_shown_by: |reply| reply["version"].is_string() })
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint { route: "/api/version", is_shown_by: |reply| reply["version"].is_string() })
     }
 
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {

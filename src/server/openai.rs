@@ -2,7 +2,7 @@
 
 use super::{Backend, Listing};
 use crate::api::{Call, Request, Unsupported, openai_request};
-use crate::model::{BaseUrl, TextAsk};
+use crate::model::{BaseUrl, TextGeneration};
 
 pub struct OpenAi;
 
@@ -11,8 +11,8 @@ impl Backend for OpenAi {
         "openai"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        request(self, call, ask)
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        request(self, call, generation)
     }
 
     fn owns_url(&self, url: &BaseUrl) -> bool {
@@ -25,12 +25,16 @@ impl Backend for OpenAi {
 }
 
 /// Reasoning models refuse `max_tokens`, and often any temperature.
-pub(super) fn request(backend: &dyn Backend, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-    let mut request = openai_request::standard(backend.name(), call, ask)?;
+pub(super) fn request(
+    backend: &dyn Backend,
+    call: &Call<'_>,
+    generation: &TextGeneration,
+) -> Result<Request, Unsupported> {
+    let mut request = openai_request::standard(backend.name(), call, generation)?;
     if let Some(body) = request.body.as_object_mut().filter(|_| call.is_chat()) {
         body.shift_remove("temperature");
         body.shift_remove("max_tokens");
-        body.insert("max_completion_tokens".into(), ask.max_tokens.into());
+        body.insert("max_completion_tokens".into(), generation.max_tokens.into());
     }
     Ok(request)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Backend, Hallmark};
+use super::{Backend, Fingerprint};
 use crate::api::{Call, Request, Unsupported, openai_reply};
-use crate::model::{AudioFormat, BaseUrl, SpeechAsk, TextAsk};
+use crate::model::{AudioFormat, BaseUrl, SpeechGeneration, TextGeneration};
 
 pub struct Piper;
 
@@ -13,23 +13,23 @@ impl Backend for Piper {
         "piper"
     }
 
-    fn text(&self, _call: &Call<'_>, _ask: &TextAsk) -> Result<Request, Unsupported> {
+    fn text(&self, _call: &Call<'_>, _generation: &TextGeneration) -> Result<Request, Unsupported> {
         Err(Unsupported("piper only speaks; use the tts workload".into()))
     }
 
-    fn speech(&self, _call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
-        if ask.format != AudioFormat::Wav {
-            return Err(Unsupported(format!("piper makes wav, not {}", ask.format)));
+    fn speech(&self, _call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        if generation.format != AudioFormat::Wav {
+            return Err(Unsupported(format!("piper makes wav, not {}", generation.format)));
         }
-        let mut body = json!({ "text": ask.text });
-        if let Some(voice) = &ask.voice {
+        let mut body = json!({ "text": generation.text });
+        if let Some(voice) = &generation.voice {
             body["voice"] = json!(voice);
         }
         Ok(Request::new("/synthesize", body, openai_reply::decode))
     }
 
-    fn hallmark(&self) -> Option<Hallmark> {
-        Some(Hallmark {
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint {
             route: "/voices",
             is_shown_by: |reply| {
                 reply

@@ -3,7 +3,7 @@
 use super::{Backend, Listing};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::TextAsk;
+use crate::model::TextGeneration;
 
 pub struct ScaleLlm;
 
@@ -12,10 +12,10 @@ impl Backend for ScaleLlm {
         "scalellm"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        match call.constraint(ask) {
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        match call.constraint(generation) {
             Some(constraint) => Err(Unsupported::constraint(self.name(), constraint)),
-            None => openai::base(call, ask, Forcing::Named),
+            None => openai::base(call, generation, Forcing::Named),
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Constraint, TextAsk};
+use crate::model::{Constraint, TextGeneration};
 
 pub struct Sglang;
 
@@ -14,11 +14,11 @@ impl Backend for Sglang {
         "sglang"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let mut request = openai::base(call, ask, Forcing::Named)?;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
         openai::turn_thinking_off(&mut request, call);
-        let (field, value) = match call.constraint(ask) {
+        let (field, value) = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),
             Some(Constraint::Schema(schema)) => ("response_format", openai::schema_format(schema)),
             Some(Constraint::JsonObject) => ("response_format", openai::object_format()),

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Constraint, TextAsk};
+use crate::model::{Constraint, TextGeneration};
 
 pub struct TensorRtLlm;
 
@@ -14,14 +14,14 @@ impl Backend for TensorRtLlm {
         "tensorrt-llm"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let mut request = openai::base(call, ask, Forcing::Named)?;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
         // Only newer versions know `strict`.
         if let Some(function) = request.body.pointer_mut("/tools/0/function").and_then(|f| f.as_object_mut()) {
             function.shift_remove("strict");
         }
-        request.body["response_format"] = match call.constraint(ask) {
+        request.body["response_format"] = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),
             // Version 1.2 takes the standard wrapper for the schema, and so allows any JSON.
             Some(Constraint::Schema(schema)) => json!({ "type": "json", "schema": schema }),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::{Event, Usage};
-use crate::model::{Api, Arm, Ask, Constraint, Finish, Target, Tool};
+use crate::model::{Api, Arm, Constraint, Finish, Generation, Target, Tool};
 
 fn target(url: &str) -> Target {
     Target::new("t".into(), url.parse().unwrap())
@@ -15,13 +15,13 @@ fn built(
     target: &Target,
     version: Option<&str>,
     arm: Arm,
-    ask: TextAsk,
+    generation: TextGeneration,
 ) -> Result<Request, Unsupported> {
-    request(named(backend).unwrap(), &Call { target, model: "m", version, arm }, &Ask::Text(ask))
+    request(named(backend).unwrap(), &Call { target, model: "m", version, arm }, &Generation::Text(generation))
 }
 
-fn ask(constraint: &Constraint) -> TextAsk {
-    TextAsk::new("p", Some(constraint.clone()), 9)
+fn generation(constraint: &Constraint) -> TextGeneration {
+    TextGeneration::new("p", Some(constraint.clone()), 9)
 }
 
 fn constraints() -> [Constraint; 6] {
@@ -81,7 +81,8 @@ fn each_constraint_goes_in_the_field_that_the_server_reads() {
         ("deepspeed-mii", [no; 6]),
     ] {
         for (constraint, place) in constraints().iter().zip(places) {
-            let body = |arm| built(backend, &target("h"), None, arm, ask(constraint)).map(|request| request.body);
+            let body =
+                |arm| built(backend, &target("h"), None, arm, generation(constraint)).map(|request| request.body);
             let Ok(constrained) = body(Arm::Constrained) else {
                 assert_eq!(place, no, "{backend}, {constraint:?}");
                 continue;
@@ -103,7 +104,7 @@ fn old_and_unknown_vllm_versions_get_the_old_field_too() {
         (Some("0.11.0"), false),
         (Some("1.0.0rc1"), false),
     ] {
-        let body = built("vllm", &target("h"), version, Arm::Constrained, ask(&constraints()[2])).unwrap().body;
+        let body = built("vllm", &target("h"), version, Arm::Constrained, generation(&constraints()[2])).unwrap().body;
         assert_eq!(body.get("guided_regex").is_some(), old, "{version:?}");
     }
 }
@@ -113,14 +114,14 @@ fn a_schema_keeps_its_order_and_never_travels_with_a_pinned_length() {
     let mut target = target("h");
     let extra = json!({ "ignore_eos": true, "min_tokens": 5, "temperature": null, "stream_options": { "x": 1 } });
     target.extra_body = extra.as_object().unwrap().clone();
-    let body = built("llama.cpp", &target, None, Arm::Constrained, ask(&constraints()[0])).unwrap().body;
+    let body = built("llama.cpp", &target, None, Arm::Constrained, generation(&constraints()[0])).unwrap().body;
     assert!(body.to_string().contains(r#"{"z":{},"a":{}}"#));
     assert!(["ignore_eos", "min_tokens", "temperature"].iter().all(|key| body.get(key).is_none()), "{body}");
     assert_eq!(body["stream_options"], json!({ "include_usage": true, "x": 1 }));
 
-    let free = built("llama.cpp", &target, None, Arm::Control, TextAsk::new("p", None, 9)).unwrap().body;
+    let free = built("llama.cpp", &target, None, Arm::Control, TextGeneration::new("p", None, 9)).unwrap().body;
     assert_eq!(free["ignore_eos"], true);
-    let pinned = TextAsk { extra: target.extra_body.clone(), ..ask(&constraints()[0]) };
+    let pinned = TextGeneration { extra: target.extra_body.clone(), ..generation(&constraints()[0]) };
     assert!(built("llama.cpp", &target, None, Arm::Constrained, pinned).is_err());
 }
 
@@ -137,7 +138,7 @@ fn azure_is_reached_from_each_form_of_its_url() {
     ] {
         let target = target(given);
         assert!(named("azure").unwrap().owns_url(&target.url));
-        let request = built("azure", &target, None, Arm::Control, TextAsk::new("p", None, 9)).unwrap();
+        let request = built("azure", &target, None, Arm::Control, TextGeneration::new("p", None, 9)).unwrap();
         assert_eq!(&target.url.join(&request.route).expose()[url::Position::BeforePath..], asked);
         assert_eq!((request.body.get("max_tokens"), &request.body["max_completion_tokens"]), (None, &json!(9)));
     }
@@ -145,7 +146,7 @@ fn azure_is_reached_from_each_form_of_its_url() {
 
 fn decoded(backend: &str, frame: Value) -> Vec<String> {
     let target = Target { api: Api::Completions, ..target("h") };
-    let decoder = built(backend, &target, None, Arm::Control, TextAsk::new("p", None, 9)).unwrap().decoder;
+    let decoder = built(backend, &target, None, Arm::Control, TextGeneration::new("p", None, 9)).unwrap().decoder;
     let mut events = Vec::new();
     decoder(frame.to_string().as_bytes(), &mut |event| events.push(format!("{event:?}"))).unwrap();
     events

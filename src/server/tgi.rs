@@ -3,18 +3,18 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Backend, Hallmark, LoadMetrics, translate};
+use super::{Backend, Fingerprint, LoadMetrics, translate};
 use crate::api::event::{Text, filled, finish, parse};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::request::plain_prompt;
 use crate::api::{Call, Event, Malformed, Request, Unsupported, Usage};
-use crate::model::{Constraint, TextAsk};
+use crate::model::{Constraint, TextGeneration};
 
 pub struct Tgi;
 
 impl Tgi {
-    fn grammar(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Option<Value>, Unsupported> {
-        Ok(Some(match call.constraint(ask) {
+    fn grammar(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Option<Value>, Unsupported> {
+        Ok(Some(match call.constraint(generation) {
             None => return Ok(None),
             Some(Constraint::Tool(_)) if call.is_chat() => return Ok(None),
             Some(Constraint::Schema(schema)) if schema.get("properties").is_some() => {
@@ -37,29 +37,29 @@ impl Backend for Tgi {
         "tgi"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let grammar = self.grammar(call, ask)?;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let grammar = self.grammar(call, generation)?;
         if call.is_chat() {
-            let mut request = openai::base(call, ask, Forcing::Named)?;
+            let mut request = openai::base(call, generation, Forcing::Named)?;
             if let Some(grammar) = grammar {
                 request.body["response_format"] = grammar;
             }
             return Ok(request);
         }
         // It refuses a temperature of 0 here, and is greedy without one.
-        let mut parameters = json!({ "max_new_tokens": ask.max_tokens, "details": true });
+        let mut parameters = json!({ "max_new_tokens": generation.max_tokens, "details": true });
         if let Some(grammar) = grammar {
             parameters["grammar"] = grammar;
         }
         Ok(Request::new(
             "/generate_stream",
-            json!({ "inputs": plain_prompt(&ask.prompt)?, "parameters": parameters }),
+            json!({ "inputs": plain_prompt(&generation.prompt)?, "parameters": parameters }),
             decode,
         ))
     }
 
-    fn hallmark(&self) -> Option<Hallmark> {
-        Some(Hallmark { route: "/info", is_shown_by: |reply| reply["model_id"].is_string() })
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint { route: "/info", is_shown_by: |reply| reply["model_id"].is_string() })
     }
 
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Backend, Hallmark, LoadMetrics, translate};
+use super::{Backend, Fingerprint, LoadMetrics, translate};
 use crate::api::event::{Text, filled, parse};
 use crate::api::request::plain_prompt;
 use crate::api::{Call, Event, Malformed, Request, Unsupported};
-use crate::model::{BaseUrl, Constraint, TextAsk};
+use crate::model::{BaseUrl, Constraint, TextGeneration};
 
 pub struct Triton;
 
@@ -16,10 +16,9 @@ impl Backend for Triton {
         "triton"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let mut body =
-            json!({ "text_input": plain_prompt(&ask.prompt)?, "max_tokens": ask.max_tokens, "stream": true });
-        if let Some(constraint) = call.constraint(ask) {
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut body = json!({ "text_input": plain_prompt(&generation.prompt)?, "max_tokens": generation.max_tokens, "stream": true });
+        if let Some(constraint) = call.constraint(generation) {
             let (kind, guide) = match constraint {
                 Constraint::Schema(schema) => ("json_schema", schema.to_string()),
                 // Its type "json" allows any value.
@@ -36,8 +35,8 @@ impl Backend for Triton {
         Ok(Request { says_finish: false, ..Request::new(&format!("/v2/models/{model}/generate_stream"), body, decode) })
     }
 
-    fn hallmark(&self) -> Option<Hallmark> {
-        Some(Hallmark { route: "/v2", is_shown_by: |reply| reply["name"] == "triton" })
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint { route: "/v2", is_shown_by: |reply| reply["name"] == "triton" })
     }
 
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {

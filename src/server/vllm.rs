@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Backend, Listing, LoadMetrics};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{AudioFormat, Constraint, SpeechAsk, TextAsk};
+use crate::model::{AudioFormat, Constraint, SpeechGeneration, TextGeneration};
 
 pub struct Vllm;
 
@@ -14,12 +14,12 @@ impl Backend for Vllm {
         "vllm"
     }
 
-    fn text(&self, call: &Call<'_>, ask: &TextAsk) -> Result<Request, Unsupported> {
-        let mut request = openai::base(call, ask, Forcing::Named)?;
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
         openai::turn_thinking_off(&mut request, call);
         let body = &mut request.body;
-        match call.constraint(ask) {
+        match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => {}
             Some(Constraint::Schema(schema)) => body["response_format"] = openai::schema_format(schema),
             Some(Constraint::JsonObject) => body["response_format"] = openai::object_format(),
@@ -30,9 +30,9 @@ impl Backend for Vllm {
         Ok(request)
     }
 
-    fn speech(&self, call: &Call<'_>, ask: &SpeechAsk) -> Result<Request, Unsupported> {
-        let mut request = speech::request(call, ask, None);
-        if matches!(ask.format, AudioFormat::Wav | AudioFormat::Pcm) {
+    fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        let mut request = speech::request(call, generation, None);
+        if matches!(generation.format, AudioFormat::Wav | AudioFormat::Pcm) {
             request.body["stream"] = true.into();
         } else if let Some(body) = request.body.as_object_mut() {
             // It streams no other format, and refuses to be asked to.

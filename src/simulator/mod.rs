@@ -2,9 +2,9 @@
 
 mod answer;
 mod engine;
+mod offline;
 mod pace;
 mod refusal;
-mod rehearsal;
 mod routes;
 mod settings;
 mod speech;
@@ -21,7 +21,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 
 use engine::Engine;
-pub use rehearsal::{Answer, Rehearsal};
+pub use offline::{Answer, OfflineEngine};
 pub use settings::{Fault, Mode, Settings};
 
 /// The model's name, unless the settings give another.

@@ -1,6 +1,6 @@
 //! HTTP routes.
 
-mod doorman;
+mod access_control;
 mod pages;
 mod past;
 mod routes;

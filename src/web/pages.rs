@@ -15,7 +15,7 @@ const UNREAD_BYTES: u32 = 96 << 20;
 
 static UNREAD: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(UNREAD_BYTES as usize)));
 /// One page is made at a time. A request that is given up while it waits costs nothing.
-static PRESS: Semaphore = Semaphore::const_new(1);
+static RENDERING: Semaphore = Semaphore::const_new(1);
 
 struct Unread {
     bytes: Vec<u8>,
@@ -35,7 +35,7 @@ pub async fn page(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
 ) -> Response {
     let gzip = accepts_gzip(request);
-    let turn = PRESS.acquire().await;
+    let turn = RENDERING.acquire().await;
     let made = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         let mut bytes = Vec::new();

@@ -1,4 +1,4 @@
-//! The rounds and events that routes show: from the history, or from the board while that is failing.
+//! The rounds and events that routes show: from the history, or from the status cache while that is failing.
 
 use std::io;
 
@@ -18,7 +18,7 @@ const CHARTED_ROUNDS: usize = 3000;
 impl Site {
     /// The history on disk, unless it lacks the latest rounds.
     fn archive(&self) -> Option<Archive> {
-        self.state_dir.as_ref().filter(|_| self.board.is_store_up()).and_then(|dir| Archive::open(dir).ok())
+        self.state_dir.as_ref().filter(|_| self.status_cache.is_store_up()).and_then(|dir| Archive::open(dir).ok())
     }
 
     /// What cannot be read is left out: the page is worth showing even without its charts.
@@ -50,7 +50,7 @@ impl Site {
                 [&round.series.target, &round.series.replica, &round.series.probe, &round.series.workload],
             )
         };
-        filter.newest(self.board.recent().0.into_iter().filter(wanted).collect()).for_each(each);
+        filter.newest(self.status_cache.recent().0.into_iter().filter(wanted).collect()).for_each(each);
         Ok(())
     }
 
@@ -60,7 +60,7 @@ impl Site {
         }
         let wanted =
             |event: &Event| filter.has(event.time, [&event.target, &event.replica, &event.probe, &event.workload]);
-        filter.newest(self.board.recent().1.into_iter().filter(wanted).collect()).for_each(each);
+        filter.newest(self.status_cache.recent().1.into_iter().filter(wanted).collect()).for_each(each);
         Ok(())
     }
 }

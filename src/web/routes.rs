@@ -14,10 +14,10 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::doorman::{Peer, may_control};
+use super::access_control::{Peer, may_control};
 use super::pages::page;
 use super::past::Filter;
-use crate::control::{Board, Command, Order, Selection};
+use crate::control::{Command, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
 use crate::model::{ReplicaName, TargetName};
 use crate::report;
@@ -30,21 +30,23 @@ const OTHER_ROWS_ON_PAGE: usize = 500;
 /// All that the daemon's routes show and reach.
 #[derive(Clone)]
 pub struct Site {
-    pub board: Board,
+    pub status_cache: StatusCache,
     pub metrics: Metrics,
     pub state_dir: Option<PathBuf>,
-    pub orders: mpsc::Sender<Order>,
+    pub orders: mpsc::Sender<CommandRequest>,
 }
 
 /// `/metrics` alone, for a command that is no daemon.
 pub fn metrics_only(metrics: Metrics) -> Router {
-    metrics_route(metrics, Board::default())
+    metrics_route(metrics, StatusCache::default())
 }
 
-fn metrics_route(metrics: Metrics, board: Board) -> Router {
+fn metrics_route(metrics: Metrics, status_cache: StatusCache) -> Router {
     let scrape = async move |headers: HeaderMap| {
-        page(&headers, "text/plain; version=0.0.4; charset=utf-8", move |out| metrics.render(&board.status(), out))
-            .await
+        page(&headers, "text/plain; version=0.0.4; charset=utf-8", move |out| {
+            metrics.render(&status_cache.status(), out)
+        })
+        .await
     };
     Router::new().route("/metrics", get(scrape))
 }
@@ -76,12 +78,12 @@ impl Site {
             .route("/api/v1/events", get(events))
             .merge(changing)
             .with_state(self.clone())
-            .merge(metrics_route(self.metrics, self.board))
+            .merge(metrics_route(self.metrics, self.status_cache))
     }
 
     async fn order(&self, command: Command) -> Response {
         let (answer, answered) = oneshot::channel();
-        let _ = self.orders.send(Order { command, answer }).await;
+        let _ = self.orders.send(CommandRequest { command, answer }).await;
         match answered.await {
             Ok(Ok(message)) => Json(json!({ "message": message })).into_response(),
             Ok(Err(cause)) => refusal(StatusCode::BAD_REQUEST, &cause),
@@ -95,7 +97,7 @@ fn refusal(status: StatusCode, cause: &str) -> Response {
 }
 
 async fn control(State(site): State<Site>, Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
-    match site.board.control().map(|control| may_control(control, peer, request.headers())) {
+    match site.status_cache.control().map(|control| may_control(control, peer, request.headers())) {
         Some(Ok(())) => next.run(request).await,
         Some(Err(cause)) => refusal(StatusCode::FORBIDDEN, cause),
         None => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting"),
@@ -104,7 +106,7 @@ async fn control(State(site): State<Site>, Extension(peer): Extension<Peer>, req
 
 /// Ready does not depend on any target: a sidecar must never make its pod unready.
 async fn ready(State(site): State<Site>) -> (StatusCode, &'static str) {
-    if site.board.control().is_some() {
+    if site.status_cache.control().is_some() {
         (StatusCode::OK, "ready\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
@@ -112,7 +114,7 @@ async fn ready(State(site): State<Site>) -> (StatusCode, &'static str) {
 }
 
 async fn status(State(site): State<Site>, headers: HeaderMap) -> Response {
-    page(&headers, JSON, move |out| Ok(serde_json::to_writer(out, &site.board.status())?)).await
+    page(&headers, JSON, move |out| Ok(serde_json::to_writer(out, &site.status_cache.status())?)).await
 }
 
 async fn rounds(State(site): State<Site>, Query(filter): Query<Filter>, headers: HeaderMap) -> Response {
@@ -149,7 +151,7 @@ async fn status_page(
     headers: HeaderMap,
 ) -> Response {
     let page = page(&headers, "text/html; charset=utf-8", move |out| {
-        let mut status = site.board.status();
+        let mut status = site.status_cache.status();
         status.targets.retain(|shown| target.as_ref().is_none_or(|target| shown.target == *target));
         status.targets.retain(|shown| replica.as_ref().is_none_or(|replica| shown.replica == *replica));
         let filter = Filter { target, replica, limit: Some(OTHER_ROWS_ON_PAGE), ..Filter::default() };

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::doorman::{Doorman, Peer};
+use super::access_control::{AccessControl, Peer};
 use crate::model::Access;
 
 /// Past this, the oldest connection makes room, so that idle ones cannot lock Prometheus out.
@@ -29,11 +29,11 @@ pub type ReadAccess = Box<dyn Fn() -> Result<Access, String> + Send + Sync>;
 
 /// Serves until the process ends, and returns the URL.
 pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) -> io::Result<String> {
-    let doorman = Arc::new(Doorman::new(access).map_err(io::Error::other)?);
+    let access_control = Arc::new(AccessControl::new(access).map_err(io::Error::other)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
     let listener = std::net::TcpListener::bind(address)?;
     listener.set_nonblocking(true)?;
-    let scheme = if doorman.access().tls.is_some() { "https" } else { "http" };
+    let scheme = if access_control.access().tls.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{}", listener.local_addr()?);
     let listener = {
         let _inside = runtime.enter();
@@ -44,12 +44,12 @@ pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) ->
         if cfg!(target_os = "linux") {
             let _ = rustix::process::nice(NICENESS);
         }
-        runtime.block_on(accept(listener, doorman.clone().guard(routes), doorman));
+        runtime.block_on(accept(listener, access_control.clone().guard(routes), access_control));
     })?;
     Ok(url)
 }
 
-async fn accept(listener: TcpListener, routes: Router, doorman: Arc<Doorman>) {
+async fn accept(listener: TcpListener, routes: Router, access_control: Arc<AccessControl>) {
     let mut open: Vec<AbortHandle> = Vec::new();
     loop {
         let Ok((stream, address)) = listener.accept().await else {
@@ -62,19 +62,19 @@ async fn accept(listener: TcpListener, routes: Router, doorman: Arc<Doorman>) {
             open.remove(0).abort();
         }
         let routes = routes.clone().layer(Extension(Peer(address)));
-        open.push(tokio::spawn(timeout(2 * OLDEST, greet(stream, routes, doorman.access()))).abort_handle());
+        open.push(tokio::spawn(timeout(2 * OLDEST, handshake(stream, routes, access_control.access()))).abort_handle());
     }
 }
 
-async fn greet(stream: TcpStream, routes: Router, access: Arc<Access>) {
+async fn handshake(stream: TcpStream, routes: Router, access: Arc<Access>) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = access.tls.clone() else { return converse(stream, routes).await };
+    let Some(tls) = access.tls.clone() else { return serve_connection_on(stream, routes).await };
     if let Ok(Ok(stream)) = timeout(SLOWEST_START, tokio_rustls::TlsAcceptor::from(tls).accept(stream)).await {
-        converse(stream, routes).await;
+        serve_connection_on(stream, routes).await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+async fn serve_connection_on(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(SLOWEST_START).max_buf_size(64 << 10);
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::model::{Ask, AudioFormat, Constraint, SpeechAsk, TextAsk, Tool, Variation, Workload};
+use crate::model::{AudioFormat, Constraint, Generation, SpeechGeneration, TextGeneration, Tool, Variation, Workload};
 
 pub const BUILTIN: &[&str] = &[
     "text",
@@ -41,9 +41,10 @@ macro_rules! data {
 
 pub fn builtin(name: &str) -> Option<Workload> {
     let schema = |text| serde_json::from_str(text).ok().map(|schema| Constraint::Schema(Arc::new(schema)));
-    let bound = |prompt, constraint, max_tokens| Ask::Text(TextAsk::new(prompt, Some(constraint), max_tokens));
-    let ask = match name {
-        "text" => Ask::Text(TextAsk::new(data!("text.txt"), None, 192)),
+    let bound =
+        |prompt, constraint, max_tokens| Generation::Text(TextGeneration::new(prompt, Some(constraint), max_tokens));
+    let generation = match name {
+        "text" => Generation::Text(TextGeneration::new(data!("text.txt"), None, 192)),
         "json-flat" | "json-unique" => bound(data!("json-flat.txt"), schema(data!("json-flat.schema.json"))?, 256),
         "json-nested" => bound(data!("json-nested.txt"), schema(data!("json-nested.schema.json"))?, 256),
         "json-union" => bound(data!("json-union.txt"), schema(data!("json-union.schema.json"))?, 256),
@@ -62,7 +63,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
             };
             bound(data!("tool-call.txt"), Constraint::Tool(Arc::new(tool)), 256)
         }
-        "tts" => Ask::Speech(SpeechAsk {
+        "tts" => Generation::Speech(SpeechGeneration {
             text: data!("tts.txt").into(),
             voice: None,
             format: AudioFormat::Wav,
@@ -71,5 +72,5 @@ pub fn builtin(name: &str) -> Option<Workload> {
         _ => return None,
     };
     let variation = if name == "json-unique" { Variation::UniqueConstraint } else { Variation::None };
-    Some(Workload { name: name.into(), ask, variation })
+    Some(Workload { name: name.into(), generation, variation })
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::model::{Ask, Constraint, Kind, TextAsk, Tool};
+use crate::model::{Constraint, Generation, Kind, TextGeneration, Tool};
 
 /// No prompt mentions it. It never changes, so it takes one place in the server's grammar cache.
 const CONSTANT: &str = "zq7";
 const PROSE: &str = "Say hello in one short sentence.";
 
-pub fn enforcement(kind: Kind) -> Option<Ask> {
+pub fn enforcement(kind: Kind) -> Option<Generation> {
     let schema = json!({
         "type": "object",
         "properties": { "word": { "type": "string", "enum": [CONSTANT] } },
@@ -31,5 +31,5 @@ pub fn enforcement(kind: Kind) -> Option<Ask> {
             (PROSE, Constraint::Tool(Arc::new(tool)), 128)
         }
     };
-    Some(Ask::Text(TextAsk::new(prompt, Some(constraint), max_tokens)))
+    Some(Generation::Text(TextGeneration::new(prompt, Some(constraint), max_tokens)))
 }

@@ -13,16 +13,18 @@ pub use schema::read_schema;
 pub use unique::made_unique;
 pub use words::{default_prompt, plain_words};
 
-use crate::model::{Ask, Variation, Workload};
+use crate::model::{Generation, Variation, Workload};
 
 /// The request of a workload's `turn`. `nonce` must be new to the server if the constraint is to be.
-pub fn ask(workload: &Workload, turn: u64, nonce: u64) -> Ask {
+pub fn generation(workload: &Workload, turn: u64, nonce: u64) -> Generation {
     let varied = match &workload.variation {
         Variation::None => None,
-        Variation::UniqueConstraint => made_unique(&workload.ask, nonce),
-        Variation::Traffic(asks) => turn.checked_rem(asks.len() as u64).and_then(|at| asks.get(at as usize)).cloned(),
+        Variation::UniqueConstraint => made_unique(&workload.generation, nonce),
+        Variation::Traffic(generations) => {
+            turn.checked_rem(generations.len() as u64).and_then(|at| generations.get(at as usize)).cloned()
+        }
     };
-    varied.unwrap_or_else(|| workload.ask.clone())
+    varied.unwrap_or_else(|| workload.generation.clone())
 }
 
 #[cfg(test)]

@@ -4,19 +4,21 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::conformance::Checker;
-use crate::model::{Conformance, Constraint, Finish, Kind, Prompt, TextAsk};
+use crate::model::{Conformance, Constraint, Finish, Kind, Prompt, TextGeneration};
 
-fn prompt(ask: &Ask) -> &str {
-    let Ask::Text(TextAsk { prompt: Prompt::Text(prompt), .. }) = ask else { panic!("{ask:?} has no prompt") };
+fn prompt(generation: &Generation) -> &str {
+    let Generation::Text(TextGeneration { prompt: Prompt::Text(prompt), .. }) = generation else {
+        panic!("{generation:?} has no prompt")
+    };
     prompt
 }
 
-fn judge(ask: &Ask, answer: &str) -> Conformance {
-    Checker::new(ask.constraint().unwrap()).unwrap().check(answer, Finish::Stop).conformance
+fn judge(generation: &Generation, answer: &str) -> Conformance {
+    Checker::new(generation.constraint().unwrap()).unwrap().check(answer, Finish::Stop).conformance
 }
 
-fn constrained_builtins() -> impl Iterator<Item = Ask> {
-    BUILTIN.iter().map(|name| builtin(name).unwrap().ask).filter(|ask| ask.kind().is_constrained())
+fn constrained_builtins() -> impl Iterator<Item = Generation> {
+    BUILTIN.iter().map(|name| builtin(name).unwrap().generation).filter(|generation| generation.kind().is_constrained())
 }
 
 fn assert_strict(schema: &Value) {
@@ -37,21 +39,24 @@ fn assert_strict(schema: &Value) {
 
 #[test]
 fn each_prompt_spells_out_an_answer_that_fits_even_when_made_unique() {
-    for ask in constrained_builtins() {
-        let answer = if ask.kind() == Kind::Choice { "Positive" } else { prompt(&ask).lines().last().unwrap() };
-        assert_eq!(judge(&ask, answer), Conformance::Valid, "{answer}");
-        if ask.kind() != Kind::JsonObject {
-            let unique = made_unique(&ask, 1).unwrap();
-            assert_eq!((judge(&unique, answer), prompt(&unique)), (Conformance::Valid, prompt(&ask)));
-            assert_ne!(unique, made_unique(&ask, 2).unwrap());
+    for generation in constrained_builtins() {
+        let answer =
+            if generation.kind() == Kind::Choice { "Positive" } else { prompt(&generation).lines().last().unwrap() };
+        assert_eq!(judge(&generation, answer), Conformance::Valid, "{answer}");
+        if generation.kind() != Kind::JsonObject {
+            let unique = made_unique(&generation, 1).unwrap();
+            assert_eq!((judge(&unique, answer), prompt(&unique)), (Conformance::Valid, prompt(&generation)));
+            assert_ne!(unique, made_unique(&generation, 2).unwrap());
         }
     }
 }
 
 #[test]
 fn built_in_schemas_are_strict_and_bounded() {
-    for ask in constrained_builtins().flat_map(|ask| [made_unique(&ask, 1), Some(ask)]).flatten() {
-        match ask.constraint() {
+    for generation in
+        constrained_builtins().flat_map(|generation| [made_unique(&generation, 1), Some(generation)]).flatten()
+    {
+        match generation.constraint() {
             Some(Constraint::Schema(schema)) => assert_strict(schema),
             Some(Constraint::Tool(tool)) => assert_strict(&tool.parameters),
             _ => {}
@@ -72,7 +77,7 @@ fn a_users_constraint_made_unique_keeps_its_answers() {
         (Constraint::Grammar("# root ::= x\nrooted ::= \"a\"\nroot ::=\n rooted+".into()), "aa", "b"),
         (Constraint::Grammar("?start: \"a\"+".into()), "aa", "b"),
     ] {
-        let unique = made_unique(&Ask::Text(TextAsk::new("", Some(constraint), 9)), 0xbeef).unwrap();
+        let unique = made_unique(&Generation::Text(TextGeneration::new("", Some(constraint), 9)), 0xbeef).unwrap();
         assert!(format!("{unique:?}").contains("~beef"));
         assert_eq!([judge(&unique, good), judge(&unique, bad)], [Conformance::Valid, Conformance::Violated]);
     }
@@ -81,22 +86,22 @@ fn a_users_constraint_made_unique_keeps_its_answers() {
 #[test]
 fn variations_follow_the_turn_and_the_nonce() {
     let (flat, unique) = (builtin("json-flat").unwrap(), builtin("json-unique").unwrap());
-    assert_eq!(ask(&flat, 0, 1), ask(&flat, 1, 2));
-    assert_ne!(ask(&unique, 0, 1), ask(&unique, 0, 2));
-    let asks = [flat.ask.clone(), builtin("json-union").unwrap().ask];
-    let traffic = Workload { variation: Variation::Traffic(asks.clone().into()), ..flat };
-    assert_eq!([ask(&traffic, 2, 0), ask(&traffic, 3, 0)], asks);
+    assert_eq!(generation(&flat, 0, 1), generation(&flat, 1, 2));
+    assert_ne!(generation(&unique, 0, 1), generation(&unique, 0, 2));
+    let generations = [flat.generation.clone(), builtin("json-union").unwrap().generation];
+    let traffic = Workload { variation: Variation::Traffic(generations.clone().into()), ..flat };
+    assert_eq!([generation(&traffic, 2, 0), generation(&traffic, 3, 0)], generations);
 }
 
 #[test]
 fn obeying_an_enforcement_prompt_is_a_violation() {
     for &kind in Kind::ALL {
-        let Some(ask) = enforcement(kind) else {
+        let Some(generation) = enforcement(kind) else {
             assert!(!kind.is_constrained());
             continue;
         };
-        assert_eq!(ask.kind(), kind);
-        assert_eq!(judge(&ask, "Hello!"), Conformance::Violated);
+        assert_eq!(generation.kind(), kind);
+        assert_eq!(judge(&generation, "Hello!"), Conformance::Violated);
     }
     assert_eq!(judge(&enforcement(Kind::Json).unwrap(), r#"{"word": "hello"}"#), Conformance::Violated);
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{Ask, Constraint, TextAsk, Tool, is_lark};
+use crate::model::{Constraint, Generation, TextGeneration, Tool, is_lark};
 
 /// Keywords that must stay at a schema's root.
 const ROOT_KEYWORDS: [&str; 5] = ["$schema", "$id", "id", "$defs", "definitions"];
 
 /// The same request with a new constraint; `None` if it has none that can be varied.
-pub fn made_unique(ask: &Ask, nonce: u64) -> Option<Ask> {
-    let Ask::Text(text) = ask else { return None };
+pub fn made_unique(generation: &Generation, nonce: u64) -> Option<Generation> {
+    let Generation::Text(text) = generation else { return None };
     let mark = format!("~{nonce:x}");
     let constraint = match text.constraint.as_ref()? {
         Constraint::JsonObject => return None,
@@ -29,7 +29,7 @@ pub fn made_unique(ask: &Ask, nonce: u64) -> Option<Ask> {
         Constraint::Grammar(grammar) => Constraint::Grammar(marked_grammar(grammar, &mark)?.into()),
         Constraint::Choice(choices) => Constraint::Choice(choices.iter().cloned().chain([mark]).collect()),
     };
-    Some(Ask::Text(TextAsk { constraint: Some(constraint), ..text.clone() }))
+    Some(Generation::Text(TextGeneration { constraint: Some(constraint), ..text.clone() }))
 }
 
 /// Lets one property be the mark. No property is added, since strict mode would require it in the answer.

@@ -269,5 +269,5 @@ fn a_constraint_that_keeps_reaching_its_limit_is_checked_no_more() {
         format!("bench --base-url {} {SCRIPTED_LOAD} --json-schema-path s --num-prompts 12 --format json", server.url);
     let ended = run_in(folder.path(), &line).exits(0);
     assert_eq!(ended.json()["conformance"], json!({ "valid": 1, "unchecked": 11 }));
-    assert_eq!(ended.stderr.matches("too costly to check").count(), 1);
+    assert_eq!(ended.stderr.matches("is too slow").count(), 1);
 }

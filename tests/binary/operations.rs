@@ -215,11 +215,11 @@ fn a_line_of_traffic_that_the_server_cannot_take_is_passed_over() {
     folder.write("c.toml", &format!("{probe}[workloads.own]\nrequests_file = 'own.jsonl'"));
     let daemon = folder.daemon(&[]);
     daemon.reaches("rounds_total", &[], 3.0);
-    assert_eq!(daemon.log().matches("are passed over").count(), 1, "{}", daemon.log());
+    assert_eq!(daemon.log().matches("skipping requests").count(), 1, "{}", daemon.log());
 
     let probed = run(&["probe", "--config", &folder.path("c.toml"), "--rounds", "3", "--format", "json"]).exits(0);
     assert_eq!(probed.json()["rounds"].as_array().unwrap().len(), 3);
-    assert!(probed.stderr.contains("are passed over"), "{}", probed.stderr);
+    assert!(probed.stderr.contains("skipping requests"), "{}", probed.stderr);
 }
 
 #[test]

@@ -15,12 +15,12 @@ impl StepRounds {
         self.0.push([vec![Vec::new()], vec![Vec::new()]]);
     }
 
-    pub fn record(&mut self, Finished { sample, ask, .. }: &Finished<'_>) {
+    pub fn record(&mut self, Finished { sample, generation, .. }: &Finished<'_>) {
         let Some(turn) = self.0.last_mut().and_then(|round| round[sample.arm as usize].first_mut()) else { return };
         let is_timed =
-            sample.conformance != Conformance::Violated && (ask.kind() == Kind::Text || pace(sample).is_some());
+            sample.conformance != Conformance::Violated && (generation.kind() == Kind::Text || pace(sample).is_some());
         if is_timed && turn.len() < MOST_REPLIES_A_TURN {
-            turn.extend(Reply::new(sample, ask.kind(), step::digest(ask.constraint())));
+            turn.extend(Reply::new(sample, generation.kind(), step::digest(generation.constraint())));
         }
     }
 

@@ -25,7 +25,7 @@ pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<b
         for probe in &probes {
             match crate::cli::probe::open(replica, probe).await? {
                 Ok((endpoint, workloads)) => {
-                    needed.extend(workloads.iter().map(|workload| workload.ask.kind()));
+                    needed.extend(workloads.iter().map(|workload| workload.generation.kind()));
                     opened = Some((endpoint, probe));
                 }
                 Err(fault) => {
@@ -85,7 +85,7 @@ async fn enforcement(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, S
 
 /// A kind without a constraint is tried with the built-in workload of its name.
 async fn trial(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, String) {
-    let own = probe.workloads.iter().flatten().find(|workload| workload.ask.kind() == kind).cloned();
+    let own = probe.workloads.iter().flatten().find(|workload| workload.generation.kind() == kind).cloned();
     let Some(workload) = own.or_else(|| builtin(kind.as_str()).map(Arc::new)) else {
         return (true, "not tried".into());
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tokio::time::Instant;
 
 use super::Worker;
-use crate::daemon::slot::Slot;
+use crate::daemon::slot::SeriesState;
 use crate::daemon::timetable::Timetable;
 use crate::probe::Rounds;
 use crate::workload::default_text;
@@ -29,16 +29,16 @@ impl Worker {
             let slot = match old.remove(&rounds.series) {
                 Some(slot) => slot.updated(rounds, timetable),
                 None => {
-                    let last_failure = self.shared.memory.wake(&rounds.series);
-                    Slot::new(rounds, timetable, last_failure)
+                    let last_failure = self.shared.recorder.wake(&rounds.series);
+                    SeriesState::new(rounds, timetable, last_failure)
                 }
             };
             self.slots.push(self.with_support(slot));
         }
-        old.keys().for_each(|gone| self.shared.memory.detector.borrow_mut().forget(gone));
+        old.keys().for_each(|gone| self.shared.recorder.detector.borrow_mut().forget(gone));
     }
 
-    fn with_support(&self, mut slot: Slot) -> Slot {
+    fn with_support(&self, mut slot: SeriesState) -> SeriesState {
         let unsupported = self
             .replica
             .endpoint
@@ -49,6 +49,6 @@ impl Worker {
             tracing::warn!("{} is unsupported, and is not sent: {cause}", slot.rounds.series);
         }
         slot.tally = unsupported.is_none().then(|| self.shared.metrics.series(&slot.rounds.series));
-        Slot { unsupported, ..slot }
+        SeriesState { unsupported, ..slot }
     }
 }

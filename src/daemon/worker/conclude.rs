@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Turn, Worker};
-use crate::daemon::slot::Course;
+use crate::daemon::slot::LoggedState;
 use crate::model::{Kind, Outcome, Round, Sample, Series, Skip};
 use crate::probe::{Measured, is_timed};
 
@@ -49,7 +49,7 @@ impl Worker {
 
     async fn record(&mut self, index: usize, Measured { round, mut samples, profile, evidence, .. }: Measured) {
         let notes = self.shared.budgets.borrow().notes(&round.series.target);
-        self.shared.memory.record(round.clone(), profile, evidence.clone(), notes).await;
+        self.shared.recorder.record(round.clone(), profile, evidence.clone(), notes).await;
         let slot = &mut self.slots[index];
         if let Some(tally) = &slot.tally {
             tally.round(&round);
@@ -81,9 +81,9 @@ impl Worker {
 }
 
 /// The log is quiet while rounds go as the last one did.
-fn log_change(was: Course, round: &Round) -> Course {
+fn log_change(was: LoggedState, round: &Round) -> LoggedState {
     let course =
-        Course { failure: round.failure.as_ref().map(|failure| failure.outcome), no_overhead: round.no_overhead };
+        LoggedState { failure: round.failure.as_ref().map(|failure| failure.outcome), no_overhead: round.no_overhead };
     let series = &round.series;
     match (&round.failure, round.no_overhead) {
         _ if was == course => {}

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Shared;
 use super::cron::Firings;
 use super::replica::{NotReady, Replica};
-use super::slot::Slot;
+use super::slot::SeriesState;
 use crate::client::Endpoint;
 use crate::config::Cadence;
 use crate::control::Selection;
@@ -39,7 +39,7 @@ pub struct Worker {
     shared: Rc<Shared>,
     probes: Vec<(Arc<Probe>, Cadence)>,
     replica: Replica,
-    slots: Vec<Slot>,
+    slots: Vec<SeriesState>,
     /// Spaces the rounds of the series that are on the default schedule.
     pacer: Pacer,
     firings: watch::Receiver<Firings>,
@@ -212,7 +212,9 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.slots.iter().for_each(|slot| self.shared.memory.detector.borrow_mut().forget(&slot.rounds.series));
-        self.shared.board.remove_target(&(self.replica.target.name.clone(), self.replica.target.replica.clone()));
+        self.slots.iter().for_each(|slot| self.shared.recorder.detector.borrow_mut().forget(&slot.rounds.series));
+        self.shared
+            .status_cache
+            .remove_target(&(self.replica.target.name.clone(), self.replica.target.replica.clone()));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Worker;
-use crate::daemon::slot::Slot;
+use crate::daemon::slot::SeriesState;
 use crate::model::RESTING_INTERVAL;
 use crate::model::{Schedule, Series};
 use crate::schedule::{self, RESTLESS_SHARE, Turns, Urgency};
@@ -13,10 +13,10 @@ use crate::schedule::{self, RESTLESS_SHARE, Turns, Urgency};
 const DAY_SECONDS: f64 = 86_400.0;
 
 impl Worker {
-    pub(super) fn urgency(&self, slot: &Slot) -> Urgency {
+    pub(super) fn urgency(&self, slot: &SeriesState) -> Urgency {
         if slot.halted || slot.skipped.is_some() || slot.unsupported.is_some() {
             Urgency::Retry
-        } else if self.shared.memory.detector.borrow().wants_round(&slot.rounds.series) {
+        } else if self.shared.recorder.detector.borrow().wants_round(&slot.rounds.series) {
             Urgency::Quick
         } else {
             Urgency::Rest
@@ -25,7 +25,7 @@ impl Worker {
 
     /// The series whose turn comes first, and when.
     pub(super) fn next_turn(&self) -> Option<(Instant, Series)> {
-        let due = |slot: &Slot| {
+        let due = |slot: &SeriesState| {
             let paced = slot.is_adaptive().then(|| self.pacer.due(slot.turns, self.urgency(slot)).into());
             slot.timetable.due().into_iter().chain(paced).min()
         };
@@ -50,7 +50,8 @@ impl Worker {
     /// Warns once for each target whose own schedules keep probes in flight for most of the time.
     pub(super) fn check_rest(&self) {
         let given = || self.slots.iter().filter(|slot| !slot.is_adaptive());
-        let share = |slot: &Slot| Some(slot.turns.length?.as_secs_f64() * slot.timetable.cadence.a_day / DAY_SECONDS);
+        let share =
+            |slot: &SeriesState| Some(slot.turns.length?.as_secs_f64() * slot.timetable.cadence.a_day / DAY_SECONDS);
         let share: f64 = given().filter_map(share).sum();
         let Some(warned) = self.shared.restless.as_ref().filter(|_| share > RESTLESS_SHARE) else { return };
         let (target, schedules) = (&self.replica.target.name, given().map(|slot| slot.timetable.schedule.clone()));

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 
 use super::world::{Change, DAY, Setting, minute};
 use super::{Rig, assert_near, said, time_out_mid_answer};
-use crate::model::{ArmSummary, Overhead, Seconds, Signal, TokensPerSecond};
+use crate::model::{ArmSummary, Overhead, Seconds, SignalGroup, TokensPerSecond};
 
 const OVERHEAD_ALARM: [&str; 2] = ["regressed overhead", "finding constraints_slower"];
 const OVERHEAD_RECOVERY: [&str; 2] = ["recovered overhead", "resolved constraints_slower"];
@@ -13,12 +13,14 @@ const OVERHEAD_RECOVERY: [&str; 2] = ["recovered overhead", "resolved constraint
 fn it_learns_for_thirty_rounds_and_then_gives_figures_in_natural_units() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     rig.run(29, Change::NONE);
-    let status = rig.status(Signal::Decode);
+    let status = rig.status(SignalGroup::Decode);
     assert!(status.learning && status.baseline.is_none() && status.change.is_none(), "{status:?}");
     assert_near(status.level, 1.0 / 0.014);
 
     rig.run(1, Change::NONE);
-    for (signal, want) in [(Signal::Decode, 1.0 / 0.014), (Signal::Overhead, 5.0 / 19.0), (Signal::Ttft, 0.05)] {
+    for (signal, want) in
+        [(SignalGroup::Decode, 1.0 / 0.014), (SignalGroup::Overhead, 5.0 / 19.0), (SignalGroup::Ttft, 0.05)]
+    {
         assert!(!rig.status(signal).learning);
         assert_near(rig.status(signal).baseline, want);
     }
@@ -34,8 +36,8 @@ fn an_alarm_has_its_size_and_onset_and_stands_until_recovery() {
     assert_near(events[0].change, 0.25);
 
     assert_eq!(rig.run(2 * DAY, Change::constrained(0.75)), []);
-    assert_near(rig.status(Signal::Overhead).baseline, 5.0 / 19.0);
-    assert_near(rig.status(Signal::Overhead).level, 1.0 - 0.75 * 14.0 / 19.0);
+    assert_near(rig.status(SignalGroup::Overhead).baseline, 5.0 / 19.0);
+    assert_near(rig.status(SignalGroup::Overhead).level, 1.0 - 0.75 * 14.0 / 19.0);
     assert_eq!(rig.run(50, Change::constrained(0.88)), [], "half way back is not back");
 
     assert_eq!(said(&rig.run(5, Change::NONE)), OVERHEAD_RECOVERY);
@@ -117,10 +119,10 @@ fn a_mask_that_costs_the_same_is_no_regression_when_its_control_moves() {
 
 #[test]
 fn half_the_speed_is_never_normal_however_much_it_wanders() {
-    let mut rig = Rig::new(Setting { wander: (0.2, 10.0), ..Setting::SHARED }, &[("", "flat")]);
+    let mut rig = Rig::new(Setting { drift: (0.2, 10.0), ..Setting::SHARED }, &[("", "flat")]);
     rig.run(300, Change::NONE);
     rig.run(60, Change::speed(0.5));
-    assert!(rig.status(Signal::Decode).regressed);
+    assert!(rig.status(SignalGroup::Decode).regressed);
 }
 
 #[test]
@@ -128,7 +130,7 @@ fn timeouts_count_as_slow_but_have_no_size() {
     let mut rig = Rig::paced();
     let events = rig.run_edited(5, time_out_mid_answer);
     assert_eq!(said(&events), ["regressed decode", "finding decoding_slower"]);
-    assert_eq!((events[0].change, rig.status(Signal::Decode).level), (None, None));
+    assert_eq!((events[0].change, rig.status(SignalGroup::Decode).level), (None, None));
     assert_eq!(events[0].message, "flat on chat: decoding is so slow that requests time out");
     assert_eq!(said(&rig.run(6, Change::NONE)), ["recovered decode", "resolved decoding_slower"]);
 
@@ -145,7 +147,7 @@ fn an_outage_ends_no_alarm_and_leaves_no_stale_level() {
     let mut rig = Rig::paced();
     rig.run(5, Change::constrained(0.7));
     assert_eq!(rig.run_edited(50, |round| *round = crate::model::Round::new(round.time, round.series.clone())), []);
-    let status = rig.status(Signal::Overhead);
+    let status = rig.status(SignalGroup::Overhead);
     assert!(status.regressed && status.level.is_none() && status.change.is_none(), "{status:?}");
 }
 
@@ -156,7 +158,7 @@ fn a_new_setup_starts_a_new_baseline_and_an_unknown_one_does_not() {
     assert_eq!(said(&rig.run(5, Change::constrained(0.7))), OVERHEAD_ALARM);
     let events = rig.run_with(1, |_| Change::constrained(0.7), |round| round.setup = "b".into());
     assert_eq!(said(&events), ["new_baseline", "resolved constraints_slower"]);
-    assert!(rig.status(Signal::Overhead).learning);
+    assert!(rig.status(SignalGroup::Overhead).learning);
 }
 
 #[test]

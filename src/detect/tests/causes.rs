@@ -2,7 +2,7 @@
 
 use super::world::{Change, Setting, minute};
 use super::{Rig, assert_near, said};
-use crate::model::{ArmSummary, Cause, Kind, Round, Seconds, Series, Signal, SpeechSummary};
+use crate::model::{ArmSummary, Cause, Kind, Round, Seconds, Series, SignalGroup, SpeechSummary};
 
 fn three_workloads() -> Rig {
     Rig::learned(Setting::PACED, &[("", "flat"), ("", "nested"), ("", "union")])
@@ -112,8 +112,8 @@ fn a_late_first_token_in_the_constrained_arm_alone_is_compiling() {
     let mut rig = Rig::paced();
     let events = rig.run_edited(6, |round| round.constrained.as_mut().unwrap().ttft = Some(Seconds(0.2)));
     assert_eq!(said(&events), ["regressed ttft", "finding compile_slower"]);
-    assert_near(rig.status(Signal::Ttft).level, 0.2);
-    assert_near(rig.status(Signal::Ttft).baseline, 0.05);
+    assert_near(rig.status(SignalGroup::Ttft).level, 0.2);
+    assert_near(rig.status(SignalGroup::Ttft).baseline, 0.05);
 }
 
 fn hardware(cpu_cores: f64, gpu_ratio: f64) -> impl Fn(&mut Round) {
@@ -192,5 +192,5 @@ fn speech_got_slower() {
     assert_eq!(said(&rig.run_edited(6, speak(0.15))), ["regressed rtf", "finding speech_slower"]);
     assert_near(rig.only_finding(Cause::SpeechSlower).change, 0.5);
     let signals: Vec<_> = rig.detector.status(&rig.first()).iter().map(|status| status.signal).collect();
-    assert_eq!(signals, [Signal::Ttft, Signal::Rtf]);
+    assert_eq!(signals, [SignalGroup::Ttft, SignalGroup::Rtf]);
 }

@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 
 use super::world::{Change, Setting, minute};
 use super::{Rig, assert_near, said};
-use crate::model::{Cause, Round, Series, Signal};
+use crate::model::{Cause, Round, Series, SignalGroup};
 
 const PODS: [(&str, &str); 3] = [("a", "flat"), ("b", "flat"), ("c", "flat")];
 
@@ -37,7 +37,7 @@ fn a_rollout_that_is_as_fast_is_quiet() {
     let mut rig = Rig::learned(Setting::BUSY, &PODS);
     roll_out(&mut rig);
     assert_eq!(rig.run(1, Change::NONE), []);
-    assert!(!rig.status(Signal::Decode).learning);
+    assert!(!rig.status(SignalGroup::Decode).learning);
     assert_eq!(rig.run(200, Change::speed(0.97)), []);
 }
 
@@ -51,7 +51,7 @@ fn what_is_inherited_is_the_baseline_last_accepted_and_never_a_regression() {
         }
         roll_out(&mut rig);
         rig.run(10, Change::speed(0.8));
-        assert_eq!(rig.status(Signal::Decode).regressed, !accepted);
+        assert_eq!(rig.status(SignalGroup::Decode).regressed, !accepted);
     }
 }
 
@@ -66,7 +66,7 @@ fn nothing_is_inherited_across_setups_or_from_a_forgotten_target() {
             rig.detector.forget_target(&rig.first().target);
         }
         rig.run_edited(1, setup(new_setup));
-        assert!(rig.status(Signal::Decode).learning);
+        assert!(rig.status(SignalGroup::Decode).learning);
     }
 }
 

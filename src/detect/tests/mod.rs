@@ -10,7 +10,7 @@ mod world;
 
 use self::world::{Change, Setting, World, series};
 use super::Detector;
-use crate::model::{ArmSummary, Cause, DetectorOptions, Event, Finding, Round, Series, Signal, SignalStatus};
+use crate::model::{ArmSummary, Cause, DetectorOptions, Event, Finding, Round, Series, SignalGroup, SignalStatus};
 
 /// A detector, and the series that feed it in turn.
 struct Rig {
@@ -69,7 +69,7 @@ impl Rig {
     }
 
     /// Of the first series.
-    fn status(&self, signal: Signal) -> SignalStatus {
+    fn status(&self, signal: SignalGroup) -> SignalStatus {
         self.detector.status(&self.first()).into_iter().find(|status| status.signal == signal).unwrap()
     }
 
@@ -91,7 +91,7 @@ impl Rig {
 
 /// Such as "regressed overhead" or "finding busy".
 fn said(events: &[Event]) -> Vec<String> {
-    let about = |event: &Event| event.signal.map(Signal::as_str).or(event.cause.map(Cause::as_str));
+    let about = |event: &Event| event.signal.map(SignalGroup::as_str).or(event.cause.map(Cause::as_str));
     events
         .iter()
         .map(|event| format!("{} {}", event.state, about(event).unwrap_or_default()).trim().to_owned())

@@ -2,7 +2,7 @@
 
 use super::world::{Change, DAY, Setting, World, minute, series};
 use crate::detect::Detector;
-use crate::model::{DetectorOptions, EventState, Sensitivity, Signal};
+use crate::model::{DetectorOptions, EventState, Sensitivity, SignalGroup};
 
 struct Scenario {
     name: &'static str,
@@ -12,11 +12,11 @@ struct Scenario {
     /// From the rounds since the onset.
     change: fn(u32) -> Change,
     /// The signal that must fire, and the most rounds that it may take in the median.
-    alarm: Option<(Signal, u32)>,
+    alarm: Option<(SignalGroup, u32)>,
 }
 
 fn scenarios() -> Vec<Scenario> {
-    use Signal::{Decode, Overhead, Ttft};
+    use SignalGroup::{Decode, Overhead, Ttft};
     const BUSY: Setting = Setting::BUSY;
     let (later, month, first_hour) = ((2 * DAY, 120), (0, 30 * DAY), (45, 120));
     let quiet = |name, setting, rounds, change| Scenario { name, setting, rounds, change, alarm: None };
@@ -124,7 +124,7 @@ fn the_first_days_without_the_load_are_quiet() {
 
 #[test]
 fn the_options_move_what_is_caught_and_how_soon() {
-    let (change, alarm) = (|_| Change::constrained(0.85), Some((Signal::Overhead, 0)));
+    let (change, alarm) = (|_| Change::constrained(0.85), Some((SignalGroup::Overhead, 0)));
     let scenario = Scenario { name: "", setting: Setting::BUSY, rounds: (200, 100), change, alarm };
     let delay =
         |min_change, sensitivity| score(&scenario, 0..1, DetectorOptions { min_change, sensitivity }).delays.pop();

@@ -2,7 +2,7 @@
 
 use super::world::{Change, Setting};
 use super::{Rig, assert_near, said};
-use crate::model::{Arm, Cause, Round, Seconds, Signal, TokensPerSecond};
+use crate::model::{Arm, Cause, Round, Seconds, SignalGroup, TokensPerSecond};
 
 /// Takes the world's speeds as those of undisturbed steps, and adds stalls that take this share of the time.
 pub fn with_steps(stall_ratio: f64) -> impl Fn(&mut Round) + Copy {
@@ -32,9 +32,9 @@ fn step_times_take_over_from_a_baseline_of_means_in_silence() {
     let mut rig = Rig::new(Setting::BUSY, &[("", "flat")]);
     rig.run_edited(200, means_only(0.3));
     assert_eq!(rig.run_edited(5, with_steps(0.3)), []);
-    assert!(!rig.status(Signal::Decode).learning && !rig.status(Signal::Decode).on_step);
+    assert!(!rig.status(SignalGroup::Decode).learning && !rig.status(SignalGroup::Decode).on_step);
     assert_eq!(rig.run_edited(200, with_steps(0.3)), []);
-    assert!(rig.status(Signal::Decode).on_step && rig.status(Signal::Overhead).on_step);
+    assert!(rig.status(SignalGroup::Decode).on_step && rig.status(SignalGroup::Overhead).on_step);
 }
 
 #[test]
@@ -120,9 +120,9 @@ fn the_onset_stays_when_step_times_join_an_alarm_of_means() {
         with_steps(0.0)(round);
         round.arm_mut(Arm::Constrained).step = None;
     });
-    let first = rig.status(Signal::Overhead);
+    let first = rig.status(SignalGroup::Overhead);
     rig.run_with(6, slower, with_steps(0.0));
-    let later = rig.status(Signal::Overhead);
+    let later = rig.status(SignalGroup::Overhead);
     assert!(first.regressed && !first.on_step && later.on_step && later.since == first.since, "{first:?} {later:?}");
 }
 
@@ -132,9 +132,9 @@ fn a_large_regression_ends_even_if_the_control_has_a_new_speed() {
         let mut rig = Rig::new(Setting { load_known: false, ..Setting::PACED }, &[("", "flat")]);
         rig.run_edited(40, with_steps(0.0));
         rig.run_with(10, |_| Change::constrained(0.4), with_steps(0.0));
-        assert!(rig.status(Signal::Overhead).regressed);
+        assert!(rig.status(SignalGroup::Overhead).regressed);
         rig.run_with(12, |_| Change::speed(speed), with_steps(0.0));
-        assert!(!rig.status(Signal::Overhead).regressed, "{speed}");
+        assert!(!rig.status(SignalGroup::Overhead).regressed, "{speed}");
     }
 }
 
@@ -147,9 +147,9 @@ fn rounds_that_all_overstate_their_error_still_raise_and_end_an_alarm() {
     let mut rig = Rig::new(Setting { peak: 1.0, ..Setting::PACED }, &[("", "flat")]);
     rig.run_edited(60, doubting);
     rig.run_with(12, |_| Change::constrained(0.75), doubting);
-    assert!(rig.status(Signal::Overhead).regressed);
+    assert!(rig.status(SignalGroup::Overhead).regressed);
     rig.run_edited(40, doubting);
-    assert!(!rig.status(Signal::Overhead).regressed);
+    assert!(!rig.status(SignalGroup::Overhead).regressed);
 }
 
 #[test]
@@ -172,7 +172,7 @@ fn workloads_of_one_replica_learn_and_prove_together() {
         let mut rig = Rig::new(Setting::PACED, names);
         let learning = (1..40).find(|_| {
             rig.run_edited(1, with_steps(0.1));
-            !rig.status(Signal::Overhead).learning
+            !rig.status(SignalGroup::Overhead).learning
         });
         let slower = |rig: &mut Rig| rig.run_with(1, |_| Change::constrained(0.85), with_steps(0.1));
         let proving = (1..10).find(|_| !slower(&mut rig).is_empty());

@@ -4,7 +4,7 @@ use super::steps::with_steps;
 use super::world::{Change, DAY, Setting, series};
 use super::{Rig, assert_near, said};
 use crate::detect::{Detector, RestoreError};
-use crate::model::{DetectorOptions, Round, Signal};
+use crate::model::{DetectorOptions, Round, SignalGroup};
 
 fn restart(rig: &mut Rig) {
     let mut detector = Detector::new(DetectorOptions::default());
@@ -57,7 +57,7 @@ fn the_stored_form_stays_small() {
 fn format_1_is_read() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     rig.detector.restore(&rig.first(), include_str!("format-1.json")).unwrap();
-    assert_near(rig.status(Signal::Overhead).change, 0.25);
+    assert_near(rig.status(SignalGroup::Overhead).change, 0.25);
     assert_eq!(said(&rig.run(6, Change::NONE)), ["recovered overhead", "resolved constraints_slower"]);
 }
 
@@ -65,7 +65,7 @@ fn format_1_is_read() {
 fn format_2_is_read() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
     rig.detector.restore(&rig.first(), include_str!("format-2.json")).unwrap();
-    let status = rig.status(Signal::Overhead);
+    let status = rig.status(SignalGroup::Overhead);
     assert!(status.regressed && status.on_step, "{status:?}");
     assert_eq!(said(&rig.run_edited(6, with_steps(0.0))), ["recovered overhead", "resolved constraints_slower"]);
 }

@@ -31,18 +31,18 @@ pub struct Setting {
     /// Of each arm's speed, from round to round.
     pub noise: f64,
     /// Of both arms' speed, and the rounds that it takes to fade.
-    pub wander: (f64, f64),
+    pub drift: (f64, f64),
     /// The chance in each round that a spell of about eight rounds begins, 10 to 25% slower.
     pub spells: f64,
 }
 
 impl Setting {
     pub const BUSY: Self =
-        Self { peak: 32.0, load_known: true, hidden_mask: 0.0, noise: 0.02, wander: (0.0, 1.0), spells: 0.0 };
+        Self { peak: 32.0, load_known: true, hidden_mask: 0.0, noise: 0.02, drift: (0.0, 1.0), spells: 0.0 };
     pub const GATEWAY: Self = Self { load_known: false, ..Self::BUSY };
-    pub const WANDERING: Self = Self { wander: (0.02, 60.0), ..Self::BUSY };
+    pub const WANDERING: Self = Self { drift: (0.02, 60.0), ..Self::BUSY };
     /// A CPU server on cores that it shares.
-    pub const SHARED: Self = Self { peak: 0.0, noise: 0.06, wander: (0.04, 10.0), spells: 0.02, ..Self::BUSY };
+    pub const SHARED: Self = Self { peak: 0.0, noise: 0.06, drift: (0.04, 10.0), spells: 0.02, ..Self::BUSY };
     pub const PACED: Self = Self { peak: 0.0, noise: 0.0003, ..Self::BUSY };
 }
 
@@ -82,7 +82,7 @@ pub struct World {
     rng: SmallRng,
     phase: f64,
     burst: f64,
-    wander: f64,
+    drift: f64,
     spell: f64,
 }
 
@@ -90,19 +90,19 @@ impl World {
     pub fn new(series: Series, setting: Setting, seed: u64) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
         let phase = rng.random_range(0.0..TAU);
-        Self { series, setting, minute: 0, rng, phase, burst: 0.0, wander: 0.0, spell: 1.0 }
+        Self { series, setting, minute: 0, rng, phase, burst: 0.0, drift: 0.0, spell: 1.0 }
     }
 
     pub fn round(&mut self, change: Change) -> Round {
-        let Setting { peak, noise, wander: (wander, fade), load_known, .. } = self.setting;
+        let Setting { peak, noise, drift: (drift, fade), load_known, .. } = self.setting;
         self.burst = self.drift(self.burst, 0.2, 15.0);
-        self.wander = self.drift(self.wander, wander, fade);
+        self.drift = self.drift(self.drift, drift, fade);
         self.pass_spell();
         let daylight = 0.5 + 0.5 * (self.phase + TAU * f64::from(self.minute) / f64::from(DAY)).cos();
         let running = peak * (0.25 + 0.75 * daylight.powf(1.5)) * self.burst.exp() * change.traffic;
 
         // A step costs a fixed time and more for each request; a mask costs mostly a fixed time.
-        let slowness = self.wander.exp() / (self.spell * change.speed);
+        let slowness = self.drift.exp() / (self.spell * change.speed);
         let step = (0.014 + 0.00035 * running.powf(0.85)) * slowness;
         let mask = 0.005 + 0.00002 * running + self.setting.hidden_mask / (1.0 + running / 3.0);
         let masked = (step + mask * slowness) / change.constrained_speed;

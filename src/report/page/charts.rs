@@ -3,16 +3,16 @@
 use maud::{Markup, html};
 
 use super::view::{Onset, SeriesView};
-use crate::model::{Arm, Figure, Kind, Quantity, Series, Signal, SignalStatus, epoch_seconds};
+use crate::model::{Arm, Figure, Kind, Quantity, Series, SignalGroup, SignalStatus, epoch_seconds};
 use crate::report::digest::Past;
 use crate::report::trend::Plotted;
 use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis};
 
 /// The line that a signal's baseline belongs to.
-pub fn watched(signal: Signal, on_step: bool) -> Plotted {
+pub fn watched(signal: SignalGroup, on_step: bool) -> Plotted {
     match signal {
-        Signal::Overhead => Plotted::OVERHEAD,
-        Signal::Decode if on_step => Plotted(Figure::STEP, Arm::Control),
+        SignalGroup::Overhead => Plotted::OVERHEAD,
+        SignalGroup::Decode if on_step => Plotted(Figure::STEP, Arm::Control),
         _ => Plotted(signal.figure(), Arm::Control),
     }
 }
@@ -85,9 +85,9 @@ fn normal(view: &SeriesView<'_>, line: Plotted) -> Option<f64> {
 }
 
 /// Whether a regression of this signal shows in this figure.
-fn shows(figure: &Figure, signal: Signal) -> bool {
+fn shows(figure: &Figure, signal: SignalGroup) -> bool {
     let is_pace = [Figure::SPEED, Figure::STEP].contains(&figure);
-    signal.figure() == figure || (is_pace && matches!(signal, Signal::Overhead | Signal::Decode))
+    signal.figure() == figure || (is_pace && matches!(signal, SignalGroup::Overhead | SignalGroup::Decode))
 }
 
 fn marks(view: &SeriesView<'_>, digest: &Digest, figure: &Figure) -> Vec<Mark> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::view::{self, FindingView, Note, ReplicaView, SeriesView, State, Tone, View};
 use super::{charts, words};
 use crate::detect::advice;
-use crate::model::{Cause, EventState, Series, Signal};
+use crate::model::{Cause, EventState, Series, SignalGroup};
 use crate::report::Digest;
 use crate::report::digest::{Episode, SeriesDigest};
 use crate::report::trend::Plotted;
@@ -102,7 +102,8 @@ fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> Seri
     // The detector's baselines are not in the history, so the level before the first onset stands for them.
     let first = onsets.iter().map(|onset| onset.since.timestamp_millis()).min();
     let before = |line| Some((line, found.trend.mean(line, first?)?));
-    let watched = Signal::ALL.iter().flat_map(|&signal| [true, false].map(|on_step| charts::watched(signal, on_step)));
+    let watched =
+        SignalGroup::ALL.iter().flat_map(|&signal| [true, false].map(|on_step| charts::watched(signal, on_step)));
     let baselines = watched.filter_map(before).collect();
     SeriesView { series, state, overhead: mean(Plotted::OVERHEAD), facts, notes, baselines, onsets, evidence: None }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::{DateTime, Utc};
 
 use super::words;
-use crate::model::{Cause, Evidence, ReplicaName, Series, Signal, TargetName};
+use crate::model::{Cause, Evidence, ReplicaName, Series, SignalGroup, TargetName};
 use crate::report::trend::Plotted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,7 +140,7 @@ pub struct SeriesView<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Onset {
-    pub signal: Signal,
+    pub signal: SignalGroup,
     pub since: DateTime<Utc>,
     pub ended: Option<DateTime<Utc>>,
 }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::model::{Cause, Failure, Outcome, Signal};
+use crate::model::{Cause, Failure, Outcome, SignalGroup};
 use crate::report::counted;
 
 /// Of a text that a server chose, a page shows at most this many characters.
@@ -75,12 +75,12 @@ pub fn gist(cause: Cause, change: Option<f64>) -> String {
     format!("{}{size}", title(cause))
 }
 
-pub fn signal(signal: Signal) -> &'static str {
+pub fn signal(signal: SignalGroup) -> &'static str {
     match signal {
-        Signal::Overhead => "overhead",
-        Signal::Decode => "decode speed",
-        Signal::Ttft => "time to first output",
-        Signal::Rtf => "real-time factor",
+        SignalGroup::Overhead => "overhead",
+        SignalGroup::Decode => "decode speed",
+        SignalGroup::Ttft => "time to first output",
+        SignalGroup::Rtf => "real-time factor",
     }
 }
 

@@ -10,9 +10,9 @@ use rand_distr::StandardNormal;
 
 use crate::detect::Detector;
 use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Series};
-use crate::probe::RehearsedRounds;
+use crate::probe::SimulatedRounds;
 use crate::schedule::{Pacer, Turns, Urgency};
-use crate::simulator::{Rehearsal, Settings};
+use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
 
 pub const HOUR: f64 = 3600.0;
@@ -47,10 +47,10 @@ pub struct Replica {
     pub output_tokens: f64,
     pub said: Vec<String>,
     server: Server,
-    engine: Rehearsal,
+    engine: OfflineEngine,
     detector: Detector,
     pacer: Pacer,
-    series: Vec<(RehearsedRounds, Turns)>,
+    series: Vec<(SimulatedRounds, Turns)>,
     origin: Instant,
     /// How far it has been run.
     until: f64,
@@ -84,12 +84,13 @@ impl Replica {
         };
         let rounds = default_text().into_iter().map(|workload| {
             let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
-            let series = Series { target, replica, probe, workload: workload.name.clone(), kind: workload.ask.kind() };
-            (RehearsedRounds::new(series, &workload.ask, 2).unwrap(), Turns::default())
+            let series =
+                Series { target, replica, probe, workload: workload.name.clone(), kind: workload.generation.kind() };
+            (SimulatedRounds::new(series, &workload.generation, 2).unwrap(), Turns::default())
         });
         let (origin, mut random) = (Instant::now(), SmallRng::seed_from_u64(seed ^ 0xdecade));
         Self {
-            engine: Rehearsal::new(settings.clone()),
+            engine: OfflineEngine::new(settings.clone()),
             settings,
             in_flight: 0.0,
             output_tokens: 0.0,
@@ -121,7 +122,7 @@ impl Replica {
         self.until += seconds;
         let mut pages = Vec::new();
         loop {
-            let turn = |(index, (rounds, turns)): (usize, &(RehearsedRounds, Turns))| {
+            let turn = |(index, (rounds, turns)): (usize, &(SimulatedRounds, Turns))| {
                 let urgency = if self.detector.wants_round(&rounds.series) { Urgency::Quick } else { Urgency::Rest };
                 (self.pacer.due(*turns, urgency), turns.last, index, urgency)
             };

@@ -90,13 +90,14 @@ fn old_constraints_are_forgotten() {
 #[test]
 fn every_built_in_and_enforcement_request_gets_a_valid_answer() {
     use crate::conformance::Checker;
-    use crate::model::{Ask, Conformance, Constraint, Finish, Kind};
+    use crate::model::{Conformance, Constraint, Finish, Generation, Kind};
     use crate::workload;
 
-    let built_in = workload::BUILTIN.iter().map(|&name| (name, workload::ask(&workload::builtin(name).unwrap(), 0, 7)));
+    let built_in =
+        workload::BUILTIN.iter().map(|&name| (name, workload::generation(&workload::builtin(name).unwrap(), 0, 7)));
     let enforcement = Kind::ALL.iter().filter_map(|&kind| Some(("enforcement", workload::enforcement(kind)?)));
     for (name, ask) in built_in.chain(enforcement).filter(|(_, ask)| ask.kind().is_constrained()) {
-        let Ask::Text(ask) = ask else { panic!("{name} is not text") };
+        let Generation::Text(ask) = ask else { panic!("{name} is not text") };
         let (constraint, limit) = (ask.constraint.unwrap(), ask.max_tokens as usize);
         let rule = match &constraint {
             Constraint::Schema(schema) => Rule::Schema(schema.to_string()),

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::Entry;
 use crate::model::{
-    Ask, AudioFormat, Constraint, MAX_NESTING, MAX_TOKENS, Prompt, SpeechAsk, SyntaxFault, TextAsk, Tool,
-    check_text_size,
+    AudioFormat, Constraint, Generation, MAX_NESTING, MAX_TOKENS, Prompt, SpeechGeneration, SyntaxFault,
+    TextGeneration, Tool, check_text_size,
 };
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
@@ -64,7 +64,13 @@ pub(super) fn entry(json: &str, line: usize) -> Result<Entry, String> {
     if let Some(body) = fields.take(&["body"]) {
         fields = Fields::of(body, "body")?;
     }
-    Ok(Entry { weight: weight.transpose()?, timestamp: timestamp.transpose()?, expected, line, ask: ask(fields)? })
+    Ok(Entry {
+        weight: weight.transpose()?,
+        timestamp: timestamp.transpose()?,
+        expected,
+        line,
+        generation: generation(fields)?,
+    })
 }
 
 /// The parser counts lines from the value's start, so its place would mislead.
@@ -96,7 +102,7 @@ fn seconds(value: &Value) -> Option<f64> {
     Some(time.timestamp_micros() as f64 / 1e6)
 }
 
-fn ask(mut fields: Fields) -> Result<Ask, String> {
+fn generation(mut fields: Fields) -> Result<Generation, String> {
     fields.take(&DROPPED);
     let prompt = fields.take(&["messages", "prompt"]);
     check_text_size("the prompt", prompt.as_ref().map_or(0, |prompt| text_of(prompt).len()))?;
@@ -125,17 +131,22 @@ fn ask(mut fields: Fields) -> Result<Ask, String> {
             return Err(format!("unknown key {key:?}; did you mean {meant:?}?"));
         }
     }
-    Ok(Ask::Text(TextAsk { prompt, constraint, max_tokens, extra: fields.0 }))
+    Ok(Generation::Text(TextGeneration { prompt, constraint, max_tokens, extra: fields.0 }))
 }
 
-fn speech(mut fields: Fields) -> Result<Ask, String> {
+fn speech(mut fields: Fields) -> Result<Generation, String> {
     let (Some(Value::String(text)), Some(voice)) = (fields.take(&["input"]), fields.take(&["voice"])) else {
         return Err("has no `prompt` or `messages` (nor `input` and `voice`, for speech)".into());
     };
     check_text_size("the input", text.len())?;
     let format = fields.take(&["response_format"]).map_or(Ok(AudioFormat::Wav), |format| text_of(&format).parse());
     let format = format.map_err(|cause| format!("response_format: {cause}"))?;
-    Ok(Ask::Speech(SpeechAsk { text: text.into(), voice: Some(text_of(&voice)), format, sample_rate: None }))
+    Ok(Generation::Speech(SpeechGeneration {
+        text: text.into(),
+        voice: Some(text_of(&voice)),
+        format,
+        sample_rate: None,
+    }))
 }
 
 fn constraint(fields: &mut Fields) -> Result<Option<Constraint>, String> {

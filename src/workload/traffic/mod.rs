@@ -10,7 +10,7 @@ use std::path::Path;
 use serde_json::value::RawValue;
 
 use super::schema::{SAYS_NOTHING, says_nothing};
-use crate::model::{Ask, Constraint, Kind, LENGTH_PINS};
+use crate::model::{Constraint, Generation, Kind, LENGTH_PINS};
 use crate::os::{FileError, read_text_file};
 
 /// The file is held in memory.
@@ -21,7 +21,7 @@ const SHORTEST_CYCLE: usize = 100;
 /// One request of a file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    pub ask: Ask,
+    pub generation: Generation,
     /// Where it stands in its file, from 1.
     pub line: usize,
     pub weight: Option<f64>,
@@ -39,7 +39,7 @@ pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
     let entries = parse(&read_text_file(path, FILE_LIMIT)?, check);
     let entries = entries.map_err(|cause| FileError { path: path.to_owned(), cause })?;
     // Not refused: real traffic has such schemas, and servers take them.
-    if let Some(entry) = entries.iter().find(|entry| entry.ask.constraint().is_some_and(says_nothing)) {
+    if let Some(entry) = entries.iter().find(|entry| entry.generation.constraint().is_some_and(says_nothing)) {
         tracing::warn!("{}: line {}: {SAYS_NOTHING}", path.display(), entry.line);
     }
     Ok(entries)
@@ -47,7 +47,7 @@ pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
 
 /// The requests for a probe to take in turn: those of one kind, each about as often as its weight says, and
 /// with no pinned length. Without a `kind`, the file must hold only one.
-pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<Ask>, FileError> {
+pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<Generation>, FileError> {
     cycle(load(path, check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
 }
 
@@ -56,7 +56,7 @@ fn parse(text: &str, check: Check<'_>) -> Result<Vec<Entry>, String> {
     let mut known = HashMap::new();
     for (line, json) in values(text)? {
         let entry = line::entry(json, line).and_then(|mut entry| {
-            share_constraint(&mut entry.ask, &mut known, check)?;
+            share_constraint(&mut entry.generation, &mut known, check)?;
             Ok(entry)
         });
         entries.push(entry.map_err(|cause| format!("line {line}: {cause}"))?);
@@ -111,8 +111,12 @@ fn not_json(line: usize, text: &str, error: &serde_json::Error) -> String {
 }
 
 /// Keeps one copy of each constraint, since real traffic repeats a few large schemas.
-fn share_constraint(ask: &mut Ask, known: &mut HashMap<String, Constraint>, check: Check<'_>) -> Result<(), String> {
-    let Ask::Text(text) = ask else { return Ok(()) };
+fn share_constraint(
+    generation: &mut Generation,
+    known: &mut HashMap<String, Constraint>,
+    check: Check<'_>,
+) -> Result<(), String> {
+    let Generation::Text(text) = generation else { return Ok(()) };
     let Some(constraint) = &mut text.constraint else { return Ok(()) };
     let key = serde_json::to_string(constraint).map_err(|error| error.to_string())?;
     if let Some(shared) = known.get(&key) {
@@ -124,16 +128,16 @@ fn share_constraint(ask: &mut Ask, known: &mut HashMap<String, Constraint>, chec
     Ok(())
 }
 
-fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Ask>, String> {
-    entries.retain(|entry| kind.is_none_or(|kind| entry.ask.kind() == kind));
+fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Generation>, String> {
+    entries.retain(|entry| kind.is_none_or(|kind| entry.generation.kind() == kind));
     let first = entries.first().ok_or_else(|| format!("holds no request of kind {}", kind.unwrap_or(Kind::Text)))?;
-    if let Some(other) = entries.iter().find(|entry| entry.ask.kind() != first.ask.kind()) {
+    if let Some(other) = entries.iter().find(|entry| entry.generation.kind() != first.generation.kind()) {
         return Err(format!(
             "line {}: is of kind {}, but line {} of kind {}; choose one with the workload's `kind`",
             other.line,
-            other.ask.kind(),
+            other.generation.kind(),
             first.line,
-            first.ask.kind()
+            first.generation.kind()
         ));
     }
     let weight = |entry: &Entry| entry.weight.unwrap_or(1.0);
@@ -148,12 +152,12 @@ fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Ask>, String
         turns.extend((0..times as u32).map(|turn| ((f64::from(turn) + phase) / times, entry)));
     }
     turns.sort_by(|a, b| a.0.total_cmp(&b.0));
-    Ok(turns.into_iter().map(|(_, entry)| unpinned(entry.ask.clone())).collect())
+    Ok(turns.into_iter().map(|(_, entry)| unpinned(entry.generation.clone())).collect())
 }
 
-fn unpinned(mut ask: Ask) -> Ask {
-    if let Ask::Text(text) = &mut ask {
+fn unpinned(mut generation: Generation) -> Generation {
+    if let Generation::Text(text) = &mut generation {
         text.extra.retain(|key, _| !LENGTH_PINS.contains(&key.as_str()));
     }
-    ask
+    generation
 }

@@ -8,7 +8,7 @@ fn parsed(text: &str) -> Result<Vec<Entry>, String> {
 
 #[test]
 fn every_way_to_write_a_request_gives_the_same_ask() {
-    let want = &parsed(r#"{"prompt":"p","schema":{"type":"array"},"max_tokens":9}"#).unwrap()[0].ask;
+    let want = &parsed(r#"{"prompt":"p","schema":{"type":"array"},"max_tokens":9}"#).unwrap()[0].generation;
     assert_eq!(want.kind(), Kind::Json);
     for text in [
         r#"{"Prompt":"p","Schema":"{\"type\":\"array\"}","max_tokens":"9","regex":null}"#,
@@ -20,7 +20,7 @@ fn every_way_to_write_a_request_gives_the_same_ask() {
         "# Monday\n{\"prompt\":\"p\",\"schema\":{\"type\":\"array\"},\"max_tokens\":9}\n// end",
         "\n[\n {\"prompt\":\"p\",\"schema\":{\"type\":\"array\"},\"max_tokens\":9}\n]",
     ] {
-        assert_eq!(&parsed(text).unwrap()[0].ask, want, "{text}");
+        assert_eq!(&parsed(text).unwrap()[0].generation, want, "{text}");
     }
 }
 
@@ -30,7 +30,7 @@ fn only_a_forced_tool_is_a_constraint() {
         [(r#""auto""#, Kind::Text), (r#""required""#, Kind::ToolCall), (r#"{"function":{"name":"f"}}"#, Kind::ToolCall)]
     {
         let text = format!(r#"{{"prompt":"p","tools":[{{"function":{{"name":"f"}}}}],"tool_choice":{choice}}}"#);
-        assert_eq!(parsed(&text).unwrap()[0].ask.kind(), kind, "{choice}");
+        assert_eq!(parsed(&text).unwrap()[0].generation.kind(), kind, "{choice}");
     }
 }
 
@@ -75,7 +75,7 @@ fn a_probe_takes_one_kind_by_weight_and_without_pins() {
     )
     .unwrap();
     assert!(cycle(entries.clone(), None).unwrap_err().starts_with("line 3: is of kind text, but line 1 of kind regex"));
-    let asks = cycle(entries.clone(), Some(Kind::Regex)).unwrap();
-    assert_eq!(asks[..8].iter().filter(|ask| **ask == entries[1].ask).count(), 2);
-    assert!(asks.iter().all(|ask| matches!(ask, Ask::Text(text) if text.extra.is_empty())));
+    let generations = cycle(entries.clone(), Some(Kind::Regex)).unwrap();
+    assert_eq!(generations[..8].iter().filter(|generation| **generation == entries[1].generation).count(), 2);
+    assert!(generations.iter().all(|generation| matches!(generation, Generation::Text(text) if text.extra.is_empty())));
 }

@@ -7,14 +7,14 @@ use futures_util::future::join_all;
 use super::lag::Lag;
 use super::summary::failure;
 use crate::api::Unsupported;
-use crate::client::{Endpoint, Judge, Prepared};
-use crate::model::{Arm, Ask, Deadlines, Outcome, Purpose, Sample};
+use crate::client::{Endpoint, Prepared, Validator};
+use crate::model::{Arm, Deadlines, Generation, Outcome, Purpose, Sample};
 
 /// The requests of a round so far.
-pub(super) struct Turns<'a> {
+pub(super) struct BatchRunner<'a> {
     endpoint: &'a Endpoint,
     deadlines: Deadlines,
-    judge: Judge,
+    validator: Validator,
     pub samples: Vec<Sample>,
     /// For how long each arm had measured requests in flight.
     pub running: [Duration; 2],
@@ -24,12 +24,12 @@ pub(super) struct Turns<'a> {
     pub evidence: Option<(Sample, String)>,
 }
 
-impl<'a> Turns<'a> {
-    pub fn new(endpoint: &'a Endpoint, deadlines: Deadlines, judge: Judge) -> Self {
+impl<'a> BatchRunner<'a> {
+    pub fn new(endpoint: &'a Endpoint, deadlines: Deadlines, validator: Validator) -> Self {
         Self {
             endpoint,
             deadlines,
-            judge,
+            validator,
             samples: Vec::new(),
             running: [Duration::ZERO; 2],
             halted: false,
@@ -42,13 +42,15 @@ impl<'a> Turns<'a> {
     }
 
     /// Sends requests together, and returns their records in the same order; none after a halt.
-    pub async fn take(&mut self, batch: Vec<(Ask, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
+    pub async fn take(&mut self, batch: Vec<(Generation, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
         let first = self.samples.len();
         if self.halted {
             return Ok(&[]);
         }
-        let requests: Vec<Prepared> =
-            batch.into_iter().map(|(ask, arm)| self.endpoint.prepare(ask, arm)).collect::<Result<_, _>>()?;
+        let requests: Vec<Prepared> = batch
+            .into_iter()
+            .map(|(generation, arm)| self.endpoint.prepare(generation, arm))
+            .collect::<Result<_, _>>()?;
         // The warm-up finds out whether the server is there, and with reqwest leaves the connections open.
         if purpose != Purpose::WarmUp && self.endpoint.is_direct() {
             self.endpoint.open_connections(requests.len()).await;
@@ -56,9 +58,13 @@ impl<'a> Turns<'a> {
         let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
         let mut longest = [Duration::ZERO; 2];
         for (request, reply) in requests.iter().zip(replies) {
-            let judge = if self.judge.is_for(&request.ask) { self.judge.clone() } else { Judge::new(&request.ask) };
+            let validator = if self.validator.is_for(&request.generation) {
+                self.validator.clone()
+            } else {
+                Validator::new(&request.generation)
+            };
             let elapsed = reply.elapsed;
-            let mut sample = Sample { purpose, ..judge.sample(reply).await };
+            let mut sample = Sample { purpose, ..validator.sample(reply).await };
             if shows_trouble(&sample) {
                 self.halted = true;
                 // The round ends here, so this request stands for the measured one that would have met the same.

@@ -47,12 +47,12 @@ spelled_enum! {
 
 /// One request's content.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub enum Ask {
-    Text(TextAsk),
-    Speech(SpeechAsk),
+pub enum Generation {
+    Text(TextGeneration),
+    Speech(SpeechGeneration),
 }
 
-impl Ask {
+impl Generation {
     pub fn constraint(&self) -> Option<&Constraint> {
         match self {
             Self::Text(text) => text.constraint.as_ref(),
@@ -77,7 +77,7 @@ impl Ask {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct TextAsk {
+pub struct TextGeneration {
     pub prompt: Prompt,
     /// Left out of the request in the control arm.
     pub constraint: Option<Constraint>,
@@ -86,7 +86,7 @@ pub struct TextAsk {
     pub extra: Map<String, Value>,
 }
 
-impl TextAsk {
+impl TextGeneration {
     pub fn new(prompt: &str, constraint: Option<Constraint>, max_tokens: u32) -> Self {
         Self { prompt: Prompt::Text(prompt.into()), constraint, max_tokens, extra: Map::new() }
     }
@@ -101,7 +101,7 @@ pub enum Prompt {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct SpeechAsk {
+pub struct SpeechGeneration {
     pub text: Arc<str>,
     /// Without one, the server's usual voice.
     pub voice: Option<String>,
@@ -114,7 +114,7 @@ pub struct SpeechAsk {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Workload {
     pub name: WorkloadName,
-    pub ask: Ask,
+    pub generation: Generation,
     pub variation: Variation,
 }
 
@@ -124,6 +124,6 @@ pub enum Variation {
     None,
     /// Each request has a constraint that the server has not compiled before.
     UniqueConstraint,
-    /// Rounds take these requests in turn. All are of the kind of [`Workload::ask`], the first.
-    Traffic(Arc<[Ask]>),
+    /// Rounds take these requests in turn. All are of the kind of [`Workload::generation`], the first.
+    Traffic(Arc<[Generation]>),
 }

@@ -2,27 +2,35 @@
 
 use std::sync::Arc;
 
-use crate::client::{Endpoint, Judge};
-use crate::model::{Arm, Ask, Deadlines, Fault, Outcome, Sample, SpeechAsk, TextAsk, Workload};
+use crate::client::{Endpoint, Validator};
+use crate::model::{Arm, Deadlines, Fault, Generation, Outcome, Sample, SpeechGeneration, TextGeneration, Workload};
 use crate::workload::{builtin, default_text};
 
 /// JSON, regex and grammar, as far as the server's dialect has them; plain text if it has none;
 /// and `tts` for a server that speaks. The fault is that of a server that cannot say yet.
 pub async fn default_workloads(endpoint: &Endpoint, deadlines: Deadlines) -> Result<Vec<Arc<Workload>>, Fault> {
     let offered = |mut workloads: Vec<Arc<Workload>>| {
-        workloads.retain(|workload| endpoint.prepare(workload.ask.clone(), Arm::Constrained).is_ok());
+        workloads.retain(|workload| endpoint.prepare(workload.generation.clone(), Arm::Constrained).is_ok());
         workloads
     };
     let only = |name| offered(builtin(name).map(Arc::new).into_iter().collect());
     let speech = only("tts");
     // No listing says whether a model writes or speaks, so the server is tried with a word.
-    let Some(written) = try_out(endpoint, Ask::Text(TextAsk::new("Say hello.", None, 2)), deadlines).await else {
+    let Some(written) =
+        try_out(endpoint, Generation::Text(TextGeneration::new("Say hello.", None, 2)), deadlines).await
+    else {
         return Ok(speech);
     };
     let refused = written.outcome == Outcome::Rejected || matches!(written.status, Some(500 | 501));
-    if let Some(Ask::Speech(tts)) = speech.first().map(|workload| &workload.ask).filter(|_| refused) {
+    if let Some(Generation::Speech(tts)) = speech.first().map(|workload| &workload.generation).filter(|_| refused) {
         let missing = |sample: &Sample| matches!(sample.status, Some(404 | 405 | 501));
-        match try_out(endpoint, Ask::Speech(SpeechAsk { text: "Hello.".into(), ..tts.clone() }), deadlines).await {
+        match try_out(
+            endpoint,
+            Generation::Speech(SpeechGeneration { text: "Hello.".into(), ..tts.clone() }),
+            deadlines,
+        )
+        .await
+        {
             Some(spoken) if spoken.is_ok() => return Ok(speech),
             Some(spoken) if missing(&written) && may_pass(&spoken) => return Err(Fault::of(spoken)),
             // A refused voice or format still shows that the route is there.
@@ -41,7 +49,7 @@ fn may_pass(sample: &Sample) -> bool {
     matches!(sample.status, None | Some(401 | 403 | 408 | 429 | 500 | 502..))
 }
 
-async fn try_out(endpoint: &Endpoint, ask: Ask, deadlines: Deadlines) -> Option<Sample> {
-    let request = endpoint.prepare(ask, Arm::Control).ok()?;
-    Some(Judge::new(&request.ask).sample(endpoint.send(&request, deadlines).await).await)
+async fn try_out(endpoint: &Endpoint, generation: Generation, deadlines: Deadlines) -> Option<Sample> {
+    let request = endpoint.prepare(generation, Arm::Control).ok()?;
+    Some(Validator::new(&request.generation).sample(endpoint.send(&request, deadlines).await).await)
 }

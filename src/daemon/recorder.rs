@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use crate::control::Board;
+use crate::control::StatusCache;
 use crate::detect::Detector;
 use crate::history::{Entry, Restored, Store};
 use crate::model::{DetectorOptions, Event, EventState, Evidence, Round, Series, StoreStatus};
 use crate::step::Profile;
 
-pub struct Memory {
+pub struct Recorder {
     pub detector: RefCell<Detector>,
     /// `None` if there is no folder for one.
     pub store: Option<Store>,
     /// What was stored of series that have not appeared since the start.
     dormant: RefCell<HashMap<Series, Dormant>>,
-    board: Board,
+    status_cache: StatusCache,
 }
 
 #[derive(Default)]
@@ -27,8 +27,8 @@ struct Dormant {
     evidence: Option<Evidence>,
 }
 
-impl Memory {
-    pub fn new(options: DetectorOptions, store: Option<Store>, restored: Restored, board: Board) -> Self {
+impl Recorder {
+    pub fn new(options: DetectorOptions, store: Option<Store>, restored: Restored, status_cache: StatusCache) -> Self {
         let (mut detector, mut dormant) = (Detector::new(options), HashMap::<Series, Dormant>::new());
         for (series, baseline) in restored.baselines {
             // Replicas that went while the daemon was down still hand their baseline on to new ones.
@@ -40,7 +40,7 @@ impl Memory {
         for evidence in restored.evidence {
             dormant.entry(evidence.series.clone()).or_default().evidence.replace(evidence);
         }
-        Self { detector: detector.into(), store, dormant: dormant.into(), board }
+        Self { detector: detector.into(), store, dormant: dormant.into(), status_cache }
     }
 
     /// Brings back a series' baseline and alarms, and returns its last failure.
@@ -116,7 +116,7 @@ impl Memory {
             store.write(entry).await;
         }
         events.iter().for_each(log);
-        self.board.post_history(round, events);
+        self.status_cache.post_history(round, events);
     }
 }
 

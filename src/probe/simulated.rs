@@ -6,11 +6,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::summary::summarise;
 use crate::client::both_ends;
-use crate::model::{Ask, Constraint, Round, Series, Slo};
-use crate::simulator::{Answer, Rehearsal};
+use crate::model::{Constraint, Generation, Round, Series, Slo};
+use crate::simulator::{Answer, OfflineEngine};
 use crate::step::{self, Profile, Steps};
 
-pub struct RehearsedRounds {
+pub struct SimulatedRounds {
     pub series: Series,
     constraint: Option<Constraint>,
     /// In the order of a round's turns.
@@ -18,14 +18,14 @@ pub struct RehearsedRounds {
     steps: Steps,
 }
 
-impl RehearsedRounds {
+impl SimulatedRounds {
     /// `requests` is the number of turns of each arm.
-    pub fn new(series: Series, ask: &Ask, requests: usize) -> Result<Self, String> {
-        let Ask::Text(text) = ask else { return Err("speech is not rehearsed".into()) };
+    pub fn new(series: Series, generation: &Generation, requests: usize) -> Result<Self, String> {
+        let Generation::Text(text) = generation else { return Err("speech is not rehearsed".into()) };
         let mut arms = vec![None];
         arms.extend(text.constraint.as_ref().map(Some));
-        let turns = arms.iter().chain(arms.iter().rev()).cycle().take(requests * arms.len());
-        let answers = turns.map(|&constraint| Answer::to(constraint, text.max_tokens as usize));
+        let batches = arms.iter().chain(arms.iter().rev()).cycle().take(requests * arms.len());
+        let answers = batches.map(|&constraint| Answer::to(constraint, text.max_tokens as usize));
         let answers = answers.collect::<Result<_, _>>()?;
         Ok(Self { series, constraint: text.constraint.clone(), answers, steps: Steps::default() })
     }
@@ -36,17 +36,17 @@ impl RehearsedRounds {
     }
 
     /// `start` is the time at which the engine's clock was zero.
-    pub fn next(&mut self, engine: &mut Rehearsal, start: DateTime<Utc>) -> (Round, Option<Profile>) {
+    pub fn next(&mut self, engine: &mut OfflineEngine, start: DateTime<Utc>) -> (Round, Option<Profile>) {
         let before = engine.load();
-        let turns: Vec<_> = self.answers.iter().map(|answer| vec![engine.reply(answer)]).collect();
+        let batches: Vec<_> = self.answers.iter().map(|answer| vec![engine.reply(answer)]).collect();
         // ABBA and BAAB alternate.
         let half = self.answers.len() / 2;
         self.answers.rotate_left(half);
 
         let mut round = Round::new(start + TimeDelta::milliseconds((engine.now * 1e3) as i64), self.series.clone());
         round.load = both_ends(&before, &engine.load());
-        let replies = step::replies(&turns, self.series.kind, 0);
-        let samples: Vec<_> = turns.into_iter().flatten().collect();
+        let replies = step::replies(&batches, self.series.kind, 0);
+        let samples: Vec<_> = batches.into_iter().flatten().collect();
         let running = |arm| {
             let own = samples.iter().filter(|sample| sample.arm == arm);
             Duration::from_secs_f64(own.filter_map(|sample| Some(sample.duration?.0)).sum())

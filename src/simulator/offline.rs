@@ -14,7 +14,7 @@ use super::timing::{Luck, Token};
 use super::users::{FULL_BATCH, Users};
 use crate::model::{Arm, Chunk, Constraint, Load, Outcome, Sample, Seconds};
 
-pub struct Rehearsal {
+pub struct OfflineEngine {
     pub settings: Settings,
     /// Seconds from the start.
     pub now: f64,
@@ -58,7 +58,7 @@ impl Answer {
     }
 }
 
-impl Rehearsal {
+impl OfflineEngine {
     pub fn new(settings: Settings) -> Self {
         let (users, random) = (Users::new(settings.seed), SmallRng::seed_from_u64(!settings.seed));
         Self { settings, now: 0.0, users, random }

@@ -26,7 +26,7 @@ const REMEMBERED: usize = 64;
 #[derive(Clone, Copy)]
 pub struct Peer(pub SocketAddr);
 
-pub struct Doorman {
+pub struct AccessControl {
     read: Option<ReadAccess>,
     rules: Mutex<Rules>,
     checks: Semaphore,
@@ -42,7 +42,7 @@ struct Rules {
     counted: Instant,
 }
 
-impl Doorman {
+impl AccessControl {
     pub fn new(read: Option<ReadAccess>) -> Result<Self, String> {
         let access = read.as_ref().map(|read| read()).transpose()?.unwrap_or_default();
         let stamps = FileStamps::of(&access.files);
@@ -108,13 +108,13 @@ impl Doorman {
     }
 }
 
-async fn admit(State(doorman): State<Arc<Doorman>>, request: Request, next: Next) -> Response {
-    let access = doorman.access();
+async fn admit(State(access_control): State<Arc<AccessControl>>, request: Request, next: Next) -> Response {
+    let access = access_control.access();
     // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
     let admitted = match request.uri().path() {
         "/-/healthy" | "/-/ready" => Ok(()),
-        _ if !doorman.is_within_rate() => Err(StatusCode::TOO_MANY_REQUESTS),
-        _ => doorman.check_password(&access, request.headers()).await,
+        _ if !access_control.is_within_rate() => Err(StatusCode::TOO_MANY_REQUESTS),
+        _ => access_control.check_password(&access, request.headers()).await,
     };
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
@@ -183,9 +183,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn requests_past_the_rate_are_refused_until_time_passes() {
-        let doorman = Doorman::new(None).unwrap();
-        assert_eq!((0..1000).filter(|_| doorman.is_within_rate()).count(), 200);
+        let access_control = AccessControl::new(None).unwrap();
+        assert_eq!((0..1000).filter(|_| access_control.is_within_rate()).count(), 200);
         tokio::time::advance(std::time::Duration::from_millis(100)).await;
-        assert_eq!((0..1000).filter(|_| doorman.is_within_rate()).count(), 20);
+        assert_eq!((0..1000).filter(|_| access_control.is_within_rate()).count(), 20);
     }
 }

@@ -1,21 +1,21 @@
-//! Judges one gauge of one series, round by round.
+//! Judges one signal of one series, round by round.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Baseline, Lesson};
+use super::baseline::{Baseline, RoundInfo};
+use super::comparison::Comparison;
 use super::cusum::{Cusum, Proof};
-use super::gauge::Gauge;
 use super::pool::Pool;
 use super::reading::Reading;
-use super::trial::Trial;
+use super::signal::Signal;
 use super::tuning::*;
 use crate::model::DetectorOptions;
 
-/// What a watch needs to know of a round, besides its reading.
-pub struct Occasion<'a> {
+/// What a change detector needs to know of a round, besides its reading.
+pub struct Circumstances<'a> {
     pub time: DateTime<Utc>,
-    pub lesson: Lesson,
+    pub info: RoundInfo,
     pub pool: &'a Pool<'a>,
     /// What this round's noise is known to reach, whatever the baseline has met.
     pub least_noise: f64,
@@ -24,7 +24,7 @@ pub struct Occasion<'a> {
     /// A shift that something else explains.
     pub excuse: f64,
     /// Its control has regressed, which makes a constraint's fixed cost look smaller for the time being.
-    pub flattered: bool,
+    pub control_regressed: bool,
     pub options: DetectorOptions,
 }
 
@@ -56,7 +56,7 @@ impl Default for State {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Watch {
+pub struct ChangeDetector {
     pub baseline: Baseline,
     state: State,
     /// Rounds in a row without a reading.
@@ -65,7 +65,7 @@ pub struct Watch {
     timeouts: u32,
 }
 
-impl Watch {
+impl ChangeDetector {
     pub fn starting_from(baseline: Baseline) -> Self {
         Self { baseline, ..Self::default() }
     }
@@ -74,8 +74,8 @@ impl Watch {
         self.missed = self.missed.saturating_add(1);
     }
 
-    pub fn observe(&mut self, gauge: Gauge, reading: Reading, at: &Occasion<'_>) -> Option<Improvement> {
-        let traits = gauge.traits();
+    pub fn observe(&mut self, signal: Signal, reading: Reading, at: &Circumstances<'_>) -> Option<Improvement> {
+        let traits = signal.traits();
         let value = match reading {
             Reading::Value(value) => value,
             Reading::TimedOut => f64::INFINITY,
@@ -83,44 +83,44 @@ impl Watch {
         let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0 && traits.keeps_size);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
-        let expected = self.baseline.expect(at.lesson.context, traits, at.lesson.pool);
-        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.lesson.error));
-        let trial = expected.map(|expected| Trial {
+        let expected = self.baseline.expect(at.info.context, traits, at.info.pool);
+        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.info.error));
+        let comparison = expected.map(|expected| Comparison {
             residual: value - expected.estimate.value,
             previous,
             expected: expected.with_least_noise(at.least_noise),
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
-            least_shift: gauge.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
+            least_shift: signal.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
         });
         if reading != Reading::TimedOut {
-            let residual = trial.as_ref().map_or(0.0, |trial| trial.residual);
-            self.baseline.record(value, residual, &at.lesson, traits);
+            let residual = comparison.as_ref().map_or(0.0, |comparison| comparison.residual);
+            self.baseline.record(value, residual, &at.info, traits);
         }
-        let trial = trial?;
+        let comparison = comparison?;
         if self.alarm_since().is_some() {
-            self.look_for_recovery(&trial, at);
+            self.look_for_recovery(&comparison, at);
             return None;
         }
         // Such a round fits a regression as well as none, so it must not undo what better rounds have shown.
-        if is_unsure && trial.residual.abs() <= UNSURE_NOISES * at.lesson.error {
+        if is_unsure && comparison.residual.abs() <= UNSURE_NOISES * at.info.error {
             return None;
         }
-        self.look_for_regression(gauge, &trial, at);
-        self.look_for_improvement(&trial, at)
+        self.look_for_regression(signal, &comparison, at);
+        self.look_for_improvement(&comparison, at)
     }
 
-    fn look_for_regression(&mut self, gauge: Gauge, trial: &Trial, at: &Occasion<'_>) {
+    fn look_for_regression(&mut self, signal: Signal, comparison: &Comparison, at: &Circumstances<'_>) {
         let State::Calm { worse, .. } = &mut self.state else { return };
         for (test, reach) in worse.iter_mut().zip(REACHES) {
-            test.add(trial.weigh(trial.residual - at.excuse, reach) - trial.retraction(), at.time);
+            test.add(comparison.weigh(comparison.residual - at.excuse, reach) - comparison.retraction(), at.time);
         }
         // Quick rounds, or those of other workloads, must not prove sooner than a passing burst of traffic ends.
-        let usual_seconds = (trial.proof.most_per_round.recip() - 1.5) * at.lesson.pace_seconds;
-        let least_seconds = if gauge.control().is_none() { usual_seconds.min(BURST_SECONDS) } else { 0.0 };
+        let usual_seconds = (comparison.proof.most_per_round.recip() - 1.5) * at.info.pace_seconds;
+        let least_seconds = if signal.control().is_none() { usual_seconds.min(BURST_SECONDS) } else { 0.0 };
         let proven = |test: &Cusum| {
             let since = test.since?;
             let has_lasted = (at.time - since).as_seconds_f64().abs() >= least_seconds;
-            (has_lasted && test.sum + at.pool.support(gauge, since) >= 1.0).then_some(test.sum)
+            (has_lasted && test.sum + at.pool.support(signal, since) >= 1.0).then_some(test.sum)
         };
         if let Some(own) =
             worse.iter().filter(|test| test.sum >= 1.0 - MOST_SUPPORT).filter_map(proven).reduce(f64::max)
@@ -133,20 +133,20 @@ impl Watch {
         }
     }
 
-    fn look_for_recovery(&mut self, trial: &Trial, at: &Occasion<'_>) {
+    fn look_for_recovery(&mut self, comparison: &Comparison, at: &Circumstances<'_>) {
         self.baseline.bar_recent();
         let State::Alarmed { rounds, size, back, .. } = &mut self.state else { return };
         *rounds = rounds.saturating_add(1);
-        back.add(trial.weigh_return(*size), at.time);
+        back.add(comparison.weigh_return(*size), at.time);
         *size += SIZE_SMOOTHING * (self.baseline.residual(*rounds as usize).unwrap_or_default() - *size);
         if back.is_proven() {
             self.state = State::default();
         }
     }
 
-    fn look_for_improvement(&mut self, trial: &Trial, at: &Occasion<'_>) -> Option<Improvement> {
+    fn look_for_improvement(&mut self, comparison: &Comparison, at: &Circumstances<'_>) -> Option<Improvement> {
         let State::Calm { better, gain, .. } = &mut self.state else { return None };
-        better.add(trial.weigh(-trial.residual, USUAL_REACH), at.time);
+        better.add(comparison.weigh(-comparison.residual, USUAL_REACH), at.time);
         if better.sum <= 0.0 || (gain.is_none() && !better.is_proven()) {
             *gain = None;
             return None;
@@ -154,10 +154,10 @@ impl Watch {
         self.baseline.bar_recent();
         let gain = gain.get_or_insert_default();
         gain.rounds += 1.0;
-        gain.seconds += at.lesson.pace_seconds;
+        gain.seconds += at.info.pace_seconds;
         gain.shift += (self.baseline.residual(LEVEL_ROUNDS)? - gain.shift) / gain.rounds;
-        let lasting_seconds = if trial.expected.is_blind { BLIND_LASTING_SECONDS } else { LASTING_SECONDS };
-        if at.flattered || gain.rounds < LASTING_ROUNDS || gain.seconds < lasting_seconds {
+        let lasting_seconds = if comparison.expected.is_blind { BLIND_LASTING_SECONDS } else { LASTING_SECONDS };
+        if at.control_regressed || gain.rounds < LASTING_ROUNDS || gain.seconds < lasting_seconds {
             return None;
         }
         let improvement = Improvement { shift: gain.shift, since: better.since.unwrap_or(at.time) };
@@ -175,7 +175,7 @@ impl Watch {
         self.state = State::default();
     }
 
-    /// Takes a level that is `shift` away as normal, because another gauge of its signal has.
+    /// Takes a level that is `shift` away as normal, because another signal of its signal has.
     pub fn move_by(&mut self, shift: f64) {
         match self.baseline.rounds() {
             Some(_) => self.baseline.shift(shift),
@@ -217,13 +217,13 @@ impl Watch {
     }
 
     /// Whether a few more rounds may raise or end an alarm.
-    pub fn is_undecided(&self, gauge: Gauge) -> bool {
+    pub fn is_undecided(&self, signal: Signal) -> bool {
         let tests = match &self.state {
             State::Calm { worse, .. } => &worse[..],
             State::Alarmed { back, .. } => std::slice::from_ref(back),
         };
         let is_open = |test: &Cusum| {
-            test.sum * gauge.traits().least_rounds >= SUSPICIOUS_ROUNDS && test.rounds <= LONGEST_SUSPICION_ROUNDS
+            test.sum * signal.traits().least_rounds >= SUSPICIOUS_ROUNDS && test.rounds <= LONGEST_SUSPICION_ROUNDS
         };
         self.missed == 0 && tests.iter().any(is_open)
     }

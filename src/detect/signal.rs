@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::Shape;
 use super::tuning::COMPILE_OFFSET_SECONDS;
-use crate::model::{Cause, Signal};
+use crate::model::{Cause, SignalGroup};
 
 /// Its name is part of the saved state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Gauge {
+pub enum Signal {
     /// The control's step time.
     Step,
     /// The control's mean speed, which shows pauses and serves where there are no step times.
@@ -25,27 +25,27 @@ pub enum Gauge {
     Compile,
 }
 
-/// What a gauge means, and what is assumed of it until its own history says more.
+/// What a signal means, and what is assumed of it until its own history says more.
 pub struct Traits {
-    pub signal: Option<Signal>,
+    pub group: Option<SignalGroup>,
     pub cause: Cause,
     /// What got slower, in a sentence.
     pub subject: &'static str,
     pub scale: Scale,
-    /// The gauge that this one is measured against, and the share of a gain there that excuses a loss here.
-    pub control: Option<(Gauge, f64)>,
-    /// The gauge of mean times that this one of step times improves on.
-    pub mean: Option<Gauge>,
+    /// The signal that this one is measured against, and the share of a gain there that excuses a loss here.
+    pub control: Option<(Signal, f64)>,
+    /// The signal of mean times that this one of step times improves on.
+    pub mean: Option<Signal>,
     pub load: LoadKind,
     pub shape: Shape,
     /// How far its level may drift unseen on the first day, with the load known.
-    pub early_wander: f64,
+    pub early_drift: f64,
     /// The same where nothing stands for the load, so that the day's traffic is part of the drift.
-    pub early_blind_wander: f64,
+    pub early_blind_drift: f64,
     /// The same on a server whose step has jumped as a CPU's does.
-    pub early_cpu_wander: f64,
+    pub early_cpu_drift: f64,
     /// With the load known, no more drift than this is excused, so that half the speed is never normal.
-    pub most_wander: f64,
+    pub most_drift: f64,
     /// The noise that it may have on a machine of its own.
     pub steady_noise: f64,
     /// The further noise that each unit of the logarithm of load explains.
@@ -54,11 +54,11 @@ pub struct Traits {
     pub keeps_size: bool,
     /// No smaller change matters, whatever the options say.
     pub least_change: f64,
-    /// No fewer rounds raise or end an alarm. Unpaired gauges need more, as a passing stall reaches them.
+    /// No fewer rounds raise or end an alarm. Unpaired signals need more, as a passing stall reaches them.
     pub least_rounds: f64,
 }
 
-/// How a gauge's values and changes are put to the user.
+/// How a signal's values and changes are put to the user.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
     /// Tokens a second, and the share of them lost.
@@ -69,7 +69,7 @@ pub enum Scale {
     Time,
 }
 
-/// What of the server's own metrics bears on a gauge.
+/// What of the server's own metrics bears on a signal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LoadKind {
     None,
@@ -80,18 +80,18 @@ pub enum LoadKind {
 }
 
 const DECODE: Traits = Traits {
-    signal: Some(Signal::Decode),
+    group: Some(SignalGroup::Decode),
     cause: Cause::DecodingSlower,
     subject: "decoding",
     scale: Scale::Speed,
     control: None,
     mean: None,
     load: LoadKind::Running,
-    shape: Shape { slope: 0.3, slope_doubt: 0.25, bend: 0.12 },
-    early_wander: 0.025,
-    early_blind_wander: 0.11,
-    early_cpu_wander: 0.0,
-    most_wander: 0.105,
+    shape: Shape { slope: 0.3, slope_std_error: 0.25, bend: 0.12 },
+    early_drift: 0.025,
+    early_blind_drift: 0.11,
+    early_cpu_drift: 0.0,
+    most_drift: 0.105,
     steady_noise: 0.022,
     noise_per_load: 0.007,
     keeps_size: true,
@@ -100,12 +100,12 @@ const DECODE: Traits = Traits {
 };
 
 const STEP: Traits = Traits {
-    mean: Some(Gauge::Decode),
+    mean: Some(Signal::Decode),
     load: LoadKind::RunningAndKvCache,
     // The running requests and the KV cache each have this slope.
-    shape: Shape { slope: 0.15, slope_doubt: 0.2, bend: 0.08 },
-    early_wander: 0.018,
-    early_cpu_wander: 0.05,
+    shape: Shape { slope: 0.15, slope_std_error: 0.2, bend: 0.08 },
+    early_drift: 0.018,
+    early_cpu_drift: 0.05,
     // The masks of the other requests in the batch are part of the step, and come and go with them.
     noise_per_load: 0.016,
     keeps_size: false,
@@ -113,13 +113,13 @@ const STEP: Traits = Traits {
 };
 
 const OVERHEAD: Traits = Traits {
-    signal: Some(Signal::Overhead),
+    group: Some(SignalGroup::Overhead),
     cause: Cause::ConstraintsSlower,
     subject: "constrained decoding",
     scale: Scale::Overhead,
-    control: Some((Gauge::Decode, 0.5)),
-    shape: Shape { slope: -0.03, slope_doubt: 0.06, bend: 0.03 },
-    early_wander: 0.008,
+    control: Some((Signal::Decode, 0.5)),
+    shape: Shape { slope: -0.03, slope_std_error: 0.06, bend: 0.03 },
+    early_drift: 0.008,
     steady_noise: 0.06,
     least_rounds: 4.0,
     ..DECODE
@@ -127,26 +127,26 @@ const OVERHEAD: Traits = Traits {
 
 /// The control's step says more of the batch that the round met than the server's metrics do.
 const STEP_OVERHEAD: Traits = Traits {
-    control: Some((Gauge::Step, 0.0)),
-    mean: Some(Gauge::Overhead),
+    control: Some((Signal::Step, 0.0)),
+    mean: Some(Signal::Overhead),
     load: LoadKind::None,
-    early_wander: 0.004,
+    early_drift: 0.004,
     ..OVERHEAD
 };
 
 const TTFT: Traits = Traits {
-    signal: Some(Signal::Ttft),
+    group: Some(SignalGroup::Ttft),
     cause: Cause::FirstTokenLater,
     subject: "the first output",
     scale: Scale::Time,
     control: None,
     mean: None,
     load: LoadKind::RunningAndWaiting,
-    shape: Shape { slope: 0.4, slope_doubt: 0.4, bend: 0.2 },
-    early_wander: 0.05,
-    early_blind_wander: 0.14,
-    early_cpu_wander: 0.0,
-    most_wander: f64::INFINITY,
+    shape: Shape { slope: 0.4, slope_std_error: 0.4, bend: 0.2 },
+    early_drift: 0.05,
+    early_blind_drift: 0.14,
+    early_cpu_drift: 0.0,
+    most_drift: f64::INFINITY,
     steady_noise: 0.15,
     noise_per_load: 0.007,
     keeps_size: true,
@@ -157,9 +157,9 @@ const TTFT: Traits = Traits {
 const TTFT_GAP: Traits = Traits {
     cause: Cause::CompileSlower,
     subject: "the first constrained token",
-    control: Some((Gauge::Ttft, 0.8)),
-    shape: Shape { slope: 0.0, slope_doubt: 0.25, bend: 0.1 },
-    early_blind_wander: 0.1,
+    control: Some((Signal::Ttft, 0.8)),
+    shape: Shape { slope: 0.0, slope_std_error: 0.25, bend: 0.1 },
+    early_blind_drift: 0.1,
     steady_noise: 0.2,
     least_change: 0.2,
     least_rounds: 5.0,
@@ -167,7 +167,7 @@ const TTFT_GAP: Traits = Traits {
 };
 
 const RTF: Traits = Traits {
-    signal: Some(Signal::Rtf),
+    group: Some(SignalGroup::Rtf),
     cause: Cause::SpeechSlower,
     subject: "speech",
     scale: Scale::Time,
@@ -176,10 +176,10 @@ const RTF: Traits = Traits {
 };
 
 const COMPILE: Traits =
-    Traits { signal: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
+    Traits { group: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
 
-impl Gauge {
-    /// A control comes before what is measured against it, and a signal's main gauge before its others.
+impl Signal {
+    /// A control comes before what is measured against it, and a signal's main signal before its others.
     pub const ALL: [Self; 8] = [
         Self::Step,
         Self::Decode,
@@ -204,22 +204,22 @@ impl Gauge {
         }
     }
 
-    /// The gauges behind a signal, its main one first.
-    pub fn of(signal: Signal) -> impl Iterator<Item = Self> + Clone {
-        Self::ALL.into_iter().filter(move |gauge| gauge.traits().signal == Some(signal))
+    /// The signals behind a signal, its main one first.
+    pub fn of(group: SignalGroup) -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter().filter(move |signal| signal.traits().group == Some(group))
     }
 
-    /// The gauges whose alarms are the evidence for a cause.
+    /// The signals whose alarms are the evidence for a cause.
     pub fn showing(cause: Cause) -> impl Iterator<Item = Self> + Clone {
-        Self::ALL.into_iter().filter(move |gauge| gauge.traits().cause == cause)
+        Self::ALL.into_iter().filter(move |signal| signal.traits().cause == cause)
     }
 
-    /// The gauge that this one is measured against.
+    /// The signal that this one is measured against.
     pub fn control(self) -> Option<Self> {
         Some(self.traits().control?.0)
     }
 
-    /// A value in the gauge's own unit.
+    /// A value in the signal's own unit.
     pub fn natural(self, value: f64) -> f64 {
         match self.traits().scale {
             Scale::Overhead => 1.0 - (-value).exp(),

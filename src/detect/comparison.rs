@@ -5,7 +5,7 @@ use super::normal::Expectation;
 use super::tuning::{FAMILIAR_SHARE, LEAST_RETURN_SHARE, REACHES, RETURN_SHARE, WILD_NOISES};
 use crate::stats::combined;
 
-pub struct Trial {
+pub struct Comparison {
     /// Infinite for a timeout.
     pub residual: f64,
     /// That of the round before.
@@ -16,15 +16,15 @@ pub struct Trial {
     pub least_shift: f64,
 }
 
-impl Trial {
+impl Comparison {
     /// How far the level may be off with nothing wrong.
-    fn allowance(&self, doubt: f64) -> f64 {
-        self.proof.wanders * combined(self.expected.wander, doubt)
+    fn allowance(&self, std_error: f64) -> f64 {
+        self.proof.drifts * combined(self.expected.drift, std_error)
     }
 
     /// The evidence that a round which is `off` its baseline lies beyond the allowance and matters.
     pub fn weigh(&self, off: f64, reach: f64) -> f64 {
-        let (allowance, noise) = (self.allowance(self.expected.estimate.doubt), self.expected.noise);
+        let (allowance, noise) = (self.allowance(self.expected.estimate.std_error), self.expected.noise);
         let boundary = self.least_shift.max(combined(allowance, reach * noise));
         self.proof.weigh(off - boundary, (boundary - allowance).max(reach * noise), noise)
     }
@@ -42,12 +42,13 @@ impl Trial {
     /// raised it, so an alarm does not flap, and an unfamiliar load counts against it if it could hide the regression.
     pub fn weigh_return(&self, shift: f64) -> f64 {
         let Expectation { noise, estimate, .. } = self.expected;
-        let could_hide = self.proof.wanders * estimate.doubt > (1.0 - RETURN_SHARE) * shift;
-        let (hiding_doubt, harmless_doubt) = if could_hide { (estimate.doubt, 0.0) } else { (0.0, estimate.doubt) };
-        let raised_at = self.least_shift.max(combined(self.allowance(harmless_doubt), REACHES[0] * noise));
+        let could_hide = self.proof.drifts * estimate.std_error > (1.0 - RETURN_SHARE) * shift;
+        let (hiding_std_error, harmless_std_error) =
+            if could_hide { (estimate.std_error, 0.0) } else { (0.0, estimate.std_error) };
+        let raised_at = self.least_shift.max(combined(self.allowance(harmless_std_error), REACHES[0] * noise));
         let boundary = (RETURN_SHARE * shift).min(raised_at).max(LEAST_RETURN_SHARE * raised_at);
-        let unfamiliar = (hiding_doubt - FAMILIAR_SHARE * raised_at).max(0.0);
+        let unfamiliar = (hiding_std_error - FAMILIAR_SHARE * raised_at).max(0.0);
         let reach = shift.max(raised_at) - boundary;
-        self.proof.weigh(boundary - self.residual - unfamiliar, reach, combined(noise, estimate.doubt))
+        self.proof.weigh(boundary - self.residual - unfamiliar, reach, combined(noise, estimate.std_error))
     }
 }

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 use super::Reply;
 use super::exchange::Body;
 use crate::conformance::Checker;
-use crate::model::{Arm, Ask, Conformance, Constraint, Fault, Finish, Outcome, Sample};
+use crate::model::{Arm, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample};
 
-/// Judges the replies to one ask. Clones share the compiled constraint.
+/// Checks the replies to one generation. Clones share the compiled constraint.
 #[derive(Clone)]
-pub struct Judge(Arc<Rule>);
+pub struct Validator(Arc<Rule>);
 
 struct Rule {
     constraint: Option<Constraint>,
@@ -17,24 +17,24 @@ struct Rule {
     checker: OnceLock<Result<Checker, String>>,
 }
 
-impl Judge {
-    pub fn new(ask: &Ask) -> Self {
-        Self(Arc::new(Rule { constraint: ask.constraint().cloned(), checker: OnceLock::new() }))
+impl Validator {
+    pub fn new(generation: &Generation) -> Self {
+        Self(Arc::new(Rule { constraint: generation.constraint().cloned(), checker: OnceLock::new() }))
     }
 
-    /// A judge of the same ask that calls its answers unchecked, for this reason, and so takes no time.
+    /// A validator of the same generation that calls its answers unchecked, for this reason, and so takes no time.
     pub fn excused(&self, reason: &str) -> Self {
         Self(Arc::new(Rule { constraint: self.0.constraint.clone(), checker: Err(reason.into()).into() }))
     }
 
-    pub fn is_for(&self, ask: &Ask) -> bool {
-        self.0.constraint.as_ref() == ask.constraint()
+    pub fn is_for(&self, generation: &Generation) -> bool {
+        self.0.constraint.as_ref() == generation.constraint()
     }
 
     /// [`Self::sample_blocking`], on a thread of its own.
     pub async fn sample(&self, reply: Reply) -> Sample {
-        let (judge, arm) = (self.clone(), reply.sample.arm);
-        tokio::task::spawn_blocking(move || judge.sample_blocking(reply)).await.unwrap_or_else(|error| Sample {
+        let (validator, arm) = (self.clone(), reply.sample.arm);
+        tokio::task::spawn_blocking(move || validator.sample_blocking(reply)).await.unwrap_or_else(|error| Sample {
             error: Some(format!("the reply could not be worked out: {error}")),
             ..Sample::new(arm, Outcome::Malformed)
         })

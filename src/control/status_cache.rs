@@ -9,7 +9,7 @@ use crate::model::{Control, Event, ReplicaName, Round, Status, TargetName, Targe
 const RECENT: usize = 500;
 
 #[derive(Clone, Default)]
-pub struct Board(Arc<Mutex<Posts>>);
+pub struct StatusCache(Arc<Mutex<Posts>>);
 
 #[derive(Default)]
 struct Posts {
@@ -21,7 +21,7 @@ struct Posts {
     control: Option<Control>,
 }
 
-impl Board {
+impl StatusCache {
     fn posts(&self) -> MutexGuard<'_, Posts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,0 +1,93 @@
+//! What bears on one reading besides its value: its load, its error, and what else could explain it.
+
+use super::baseline::RoundInfo;
+use super::change::{ChangeDetector, Circumstances};
+use super::pool::Pool;
+use super::series::SeriesDetector;
+use super::signal::{Scale, Signal};
+use super::tuning::*;
+use crate::model::{DetectorOptions, Round, SignalGroup};
+
+impl SeriesDetector {
+    pub fn circumstances<'a>(
+        &self,
+        signal: Signal,
+        round: &Round,
+        pool: &'a Pool<'a>,
+        options: DetectorOptions,
+    ) -> Circumstances<'a> {
+        let error = signal.own_error(round).unwrap_or_default();
+        let least_noise = match signal {
+            Signal::Overhead => SPEED_ERROR_PER_STALLS * self.stall_shift(round),
+            Signal::TtftGap | Signal::Compile => TTFT_ERROR_PER_STALLS * self.stall_shift(round),
+            _ => error,
+        };
+        let excuses = [self.gain_of_control(signal), self.own_delay(signal, round), self.others_stalls(signal, round)];
+        Circumstances {
+            time: round.time,
+            info: RoundInfo {
+                context: self.context(signal),
+                error,
+                pace_seconds: self.pace_seconds,
+                pool: pool.noise(signal),
+            },
+            pool,
+            least_noise,
+            least_shift: self.least_shift(signal),
+            excuse: excuses.into_iter().flatten().sum(),
+            control_regressed: signal.control().is_some_and(|control| self.alarm_since(control).is_some()),
+            options,
+        }
+    }
+
+    /// The most that other requests' stalls added to an arm's mean time. On a quiet server the constrained arm's
+    /// pauses are its own.
+    fn stall_shift(&self, round: &Round) -> f64 {
+        let of_arms = round.arms().map(|(_, arm)| arm.stall_ratio.unwrap_or(HIDING_STALLS));
+        let is_busy = self.stalls.are_from_load(&self.traffic)
+            && self.signal(Signal::Step).is_some_and(ChangeDetector::is_judging);
+        self.stalls.shift(of_arms.filter(|_| is_busy).fold(0.0, f64::max))
+    }
+
+    fn least_shift(&self, signal: Signal) -> f64 {
+        match signal.traits().group {
+            Some(SignalGroup::Ttft) => {
+                self.usual(Signal::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
+            }
+            Some(SignalGroup::Decode | SignalGroup::Rtf) if self.inherited => LEAST_INHERITED_SHIFT,
+            _ => 0.0,
+        }
+    }
+
+    /// A constraint's fixed cost is a larger share of a faster control, so a gain in the control excuses some
+    /// of that share. An overhead whose baseline follows the control has allowed for that already.
+    fn gain_of_control(&self, signal: Signal) -> Option<f64> {
+        let (control, part) = signal.traits().control?;
+        let knows_load = self.signal(signal)?.baseline.knows_load(self.context(signal));
+        let gain = -self.signal(control)?.shift()?;
+        let chance = if knows_load { CHANCE_GAIN } else { 0.0 };
+        (knows_load || signal.traits().scale != Scale::Overhead).then(|| part * (gain - chance).max(0.0))
+    }
+
+    /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.
+    fn own_delay(&self, signal: Signal, round: &Round) -> Option<f64> {
+        let lag = round.prober_lag.filter(|lag| signal.traits().group == Some(SignalGroup::Ttft) && lag.0 > 0.0)?;
+        Some((lag.0 / self.usual(Signal::Ttft)?.exp()).ln_1p()).filter(|shift| shift.is_finite())
+    }
+
+    /// Where other users cause the stalls, the mean speed is theirs to move, and only the step time can regress.
+    /// More stalls also mean a longer queue and a larger batch.
+    fn others_stalls(&self, signal: Signal, round: &Round) -> Option<f64> {
+        let has_steps = round.control.step.is_some() || self.signal(Signal::Step).is_some();
+        let excuse = match signal {
+            // Finite, so that a timeout, which is infinitely slow, still counts.
+            Signal::Decode if has_steps => f64::MAX,
+            Signal::Step if !self.signal(signal)?.baseline.knows_load(self.context(signal)) => {
+                STEP_PER_STALL_ODDS * self.stalls.rise()
+            }
+            Signal::Ttft => TTFT_PER_STALL_ODDS * self.stalls.rise(),
+            _ => return None,
+        };
+        self.stalls.are_from_load(&self.traffic).then_some(excuse)
+    }
+}

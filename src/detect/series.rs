@@ -1,0 +1,322 @@
+//! All that is known of one series.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::baseline::Context;
+use super::change::{ChangeDetector, Improvement};
+use super::conditions::Conditions;
+use super::load::Traffic;
+use super::normal::Expectation;
+use super::pool::{Pool, PooledNoise};
+use super::reading::Reading;
+use super::signal::{Scale, Signal};
+use super::stalls::Stalls;
+use super::tuning::*;
+use crate::model::{DetectorOptions, FieldCosts, Round, SignalGroup, SignalStatus};
+use crate::step::{NormalProfile, Profile};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SeriesDetector {
+    pub setup: String,
+    pub last_round: Option<DateTime<Utc>>,
+    /// The usual time between rounds.
+    pub pace_seconds: f64,
+    pub accepted: Option<DateTime<Utc>>,
+    pub inherited: bool,
+    pub traffic: Traffic,
+    #[serde(default)]
+    pub stalls: Stalls,
+    /// The control's pace, as a logarithm, from which overhead's load is counted.
+    #[serde(default)]
+    anchor: Option<f64>,
+    #[serde(default, skip_serializing_if = "NormalProfile::is_empty")]
+    normal_profile: NormalProfile,
+    /// Of the last round.
+    #[serde(skip)]
+    pub fields: Option<FieldCosts>,
+    pub conditions: Conditions,
+    #[serde(rename = "watches")]
+    signals: Vec<(Signal, ChangeDetector)>,
+}
+
+impl SeriesDetector {
+    pub fn signal(&self, signal: Signal) -> Option<&ChangeDetector> {
+        self.signals.iter().find(|(kept, _)| *kept == signal).map(|(_, state)| state)
+    }
+
+    pub fn alarm_since(&self, signal: Signal) -> Option<DateTime<Utc>> {
+        self.signal(signal)?.alarm_since()
+    }
+
+    pub fn regressed_since(&self, group: SignalGroup) -> Option<DateTime<Utc>> {
+        Signal::of(group).filter_map(|signal| self.alarm_since(signal)).min()
+    }
+
+    /// Whether a few more rounds may raise or end an alarm.
+    pub fn is_undecided(&self) -> bool {
+        self.signals.iter().any(|(signal, state)| state.is_undecided(*signal))
+    }
+
+    pub fn is_learning(&self) -> bool {
+        self.signals.iter().any(|(_, state)| state.is_learning())
+    }
+
+    /// Returns the improvements that this round made the new normal.
+    pub fn observe(&mut self, round: &Round, pool: &Pool<'_>, options: DetectorOptions) -> Vec<(Signal, Improvement)> {
+        if self.setup.is_empty() {
+            self.setup.clone_from(&round.setup);
+        }
+        let gap_seconds = self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
+        self.traffic.observe(&round.load, gap_seconds);
+        self.conditions.observe(round);
+        if round.discarded {
+            return Vec::new();
+        }
+        self.stalls.observe(round.control.stall_ratio);
+        let judge = |signal| Some((signal, self.judge(signal, round, pool, options)?));
+        let mut improvements: Vec<_> = Signal::ALL.into_iter().filter_map(judge).collect();
+        for (improved, _) in &improvements {
+            let followers = self.signals.iter_mut().filter(|(signal, _)| signal.control() == Some(*improved));
+            followers.for_each(|(_, state)| state.follow_control());
+        }
+        // Where step times are judged, theirs is the improvement that is told.
+        improvements.retain(|&(improved, _)| {
+            !self.signals.iter().any(|(signal, state)| signal.traits().mean == Some(improved) && state.is_judging())
+        });
+        self.observe_pressure(round);
+        let regressed =
+            [SignalGroup::Decode, SignalGroup::Overhead].iter().any(|&group| self.regressed_since(group).is_some());
+        let shortfall = round.load.gpu_ratio.and_then(|_| self.shortfall());
+        self.conditions.observe_hardware(round, shortfall, regressed);
+        improvements
+    }
+
+    /// Takes the profile of the round that it has just observed.
+    pub fn observe_profile(&mut self, profile: Option<&Profile>) {
+        let is_regressed = self.regressed_since(SignalGroup::Overhead).is_some();
+        let is_suspected = Signal::of(SignalGroup::Overhead)
+            .any(|signal| self.signal(signal).is_some_and(|of| of.is_undecided(signal)));
+        self.fields = profile.and_then(|profile| match is_regressed && !self.normal_profile.is_empty() {
+            true => profile.slower_than(&self.normal_profile),
+            false => profile.costs(),
+        });
+        if let Some(profile) = profile.filter(|_| !is_regressed && !is_suspected) {
+            self.normal_profile.learn(profile);
+        }
+    }
+
+    /// Returns the time since the last round. Ages are counted in paces, so a step of the clock hardly moves them.
+    /// A round that was brought forward does not shorten the pace.
+    fn keep_pace(&mut self, time: DateTime<Utc>, is_early: bool) -> f64 {
+        let gap = self.last_round.replace(time).map_or(0.0, |last| (time - last).as_seconds_f64());
+        if gap > 0.0 && !(is_early && gap < self.pace_seconds) {
+            let (gap, pace) = (gap.min(LONGEST_GAP_SECONDS), self.pace_seconds);
+            let step = PACE_SMOOTHING * (gap.min(LONGEST_GAP_PACES * pace) - pace);
+            self.pace_seconds = if pace > 0.0 { pace + step } else { gap };
+        }
+        gap
+    }
+
+    fn judge(
+        &mut self,
+        signal: Signal,
+        round: &Round,
+        pool: &Pool<'_>,
+        options: DetectorOptions,
+    ) -> Option<Improvement> {
+        let place = self.signals.iter().position(|(kept, _)| *kept == signal);
+        let has_baseline = self.signal(signal).is_some_and(|state| state.baseline.rounds().is_some());
+        let mean = signal.traits().mean.filter(|_| !has_baseline);
+        // A step time must not learn as normal what the means have already shown to be slow.
+        if mean.is_some_and(|mean| self.alarm_since(mean).is_some()) {
+            self.signals.retain(|(kept, _)| *kept != signal);
+            return None;
+        }
+        let Some(reading) = signal.read(round).filter(|&reading| mean.is_none() || reading != Reading::TimedOut) else {
+            // Compiling is measured only now and then.
+            if signal != Signal::Compile {
+                self.signals.get_mut(place?)?.1.miss();
+            }
+            return None;
+        };
+        if signal.traits().scale == Scale::Overhead && self.anchor.is_none() {
+            self.anchor = self.usual(Signal::Decode).or_else(|| self.signal(Signal::Decode)?.level());
+        }
+        let circumstances = self.circumstances(signal, round, pool, options);
+        let place = place.unwrap_or_else(|| {
+            self.signals.reserve_exact(1);
+            self.signals.push((signal, ChangeDetector::default()));
+            self.signals.len() - 1
+        });
+        let state = &mut self.signals.get_mut(place)?.1;
+        let was_alarmed = state.alarm_since().is_some();
+        let improvement = state.observe(signal, reading, &circumstances);
+        // Other users' stalls would keep the means from showing the recovery for many more rounds.
+        if was_alarmed && state.alarm_since().is_none() && self.stalls.are_from_load(&self.traffic) {
+            let means = self.signals.iter_mut().filter(|(kept, _)| Some(*kept) == signal.traits().mean);
+            means.for_each(|(_, state)| state.end_alarm());
+        }
+        improvement
+    }
+
+    /// The load that bears on a signal now.
+    pub fn context(&self, signal: Signal) -> Context {
+        let (requests, kv_cache) = self.traffic.on(signal.traits().load).unzip();
+        let second = if signal.traits().scale == Scale::Overhead { self.control_pace(signal) } else { kv_cache };
+        Context { requests, second: second.unwrap_or_default() }
+    }
+
+    /// The median of a few rounds, since the control's error in one round is also the overhead's.
+    fn control_pace(&self, signal: Signal) -> Option<f64> {
+        let control = self.signal(signal.control()?)?;
+        // A regression of the control is not load.
+        let regression = control.shift().filter(|_| control.proof() >= DATING_PROOF).unwrap_or_default().max(0.0);
+        Some(CONTROL_STRETCH * (control.baseline.value(LEVEL_ROUNDS)? - regression - self.anchor?))
+    }
+
+    /// What is normal for a signal at this load.
+    pub fn expect(&self, signal: Signal, context: Context) -> Option<Expectation> {
+        self.signal(signal)?.baseline.expect(context, signal.traits(), PooledNoise::default())
+    }
+
+    /// A signal's mean over all loads.
+    pub fn usual(&self, signal: Signal) -> Option<f64> {
+        Some(self.expect(signal, Context::default())?.estimate.value)
+    }
+
+    /// How far a signal's level is from its mean over all loads.
+    pub fn raw_shift(&self, signal: Signal) -> Option<f64> {
+        Some(self.signal(signal)?.level()? - self.usual(signal)?)
+    }
+
+    fn observe_pressure(&mut self, round: &Round) {
+        let felt = |(signal, least)| {
+            self.raw_shift(signal).is_some_and(|shift| shift > least) || self.alarm_since(signal).is_some()
+        };
+        let (queueing, from_load) = (self.traffic.is_queueing(), self.stalls.are_from_load(&self.traffic));
+        let pressed = queueing || self.traffic.is_crowded();
+        let signs = [(Signal::Decode, FELT_SLOWING), (Signal::Rtf, FELT_SLOWING), (Signal::Ttft, FELT_DELAY)];
+        let busy = (pressed && signs.into_iter().any(felt)) || (from_load && self.stalls.are_felt());
+        self.conditions.busy.set(busy, round.time);
+        self.conditions.queueing.set(queueing, round.time);
+        self.traffic.get_used(busy);
+        // An engine's own new pauses must not become the usual stalls, which would excuse them.
+        let is_pausing = !from_load && self.signal(Signal::Decode).is_some_and(|state| state.proof() > 0.0);
+        if round.control.stall_ratio.is_some() && !is_pausing {
+            self.stalls.get_used();
+        }
+    }
+
+    /// The share by which this workload's speed is under the normal speed of free text.
+    fn shortfall(&self) -> Option<f64> {
+        let control =
+            self.regressed_since(SignalGroup::Decode).and_then(|_| self.leading_signal(SignalGroup::Decode)?.1.shift());
+        let constraint = self.leading_signal(SignalGroup::Overhead).and_then(|(_, state)| state.level());
+        control.or(constraint)?;
+        Some(Signal::Decode.share(control.unwrap_or_default() + constraint.unwrap_or_default()))
+    }
+
+    /// A signal's baseline at the present load, and its level, in its own unit.
+    pub fn figures(&self, signal: Signal) -> (Option<f64>, Option<f64>) {
+        let Some(state) = self.signal(signal) else { return (None, None) };
+        let baseline = self.expect(signal, self.context(signal)).map(|expected| expected.estimate.value);
+        // Taken from the baseline, so that the two differ by the change even while the load moves.
+        let level = baseline.map_or(state.level(), |baseline| Some(baseline + state.shift()?));
+        // The gap is a ratio; people know the constrained arm's TTFT.
+        let scale = match signal {
+            Signal::TtftGap => self.signal(Signal::Ttft).and_then(ChangeDetector::level),
+            _ => Some(0.0),
+        };
+        let natural = |value: Option<f64>| Some(signal.natural(value? + scale?));
+        (natural(baseline), natural(level))
+    }
+
+    /// The signal that speaks for a signal: the first that is alarming, or else judging, or else learning.
+    pub fn leading_signal(&self, group: SignalGroup) -> Option<(Signal, &ChangeDetector)> {
+        let rank = |(signal, state): &(Signal, &ChangeDetector)| {
+            // The gap says nothing of the control's own first token, so it speaks only when it alarms.
+            let is_judging = state.is_judging() && *signal != Signal::TtftGap;
+            (
+                state.alarm_since().is_none(),
+                !is_judging,
+                state.baseline.rounds().is_none() || *signal == Signal::TtftGap,
+            )
+        };
+        Signal::of(group).filter_map(|signal| Some((signal, self.signal(signal)?))).min_by_key(rank)
+    }
+
+    pub fn status(&self, group: SignalGroup) -> Option<SignalStatus> {
+        let (signal, state) = self.leading_signal(group)?;
+        let ((baseline, level), since) = (self.figures(signal), self.regressed_since(group));
+        let change = state.shift().map(|shift| signal.share(shift));
+        let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
+        let on_step = signal.traits().mean.is_some();
+        Some(SignalStatus { signal: group, learning, regressed, on_step, baseline, level, change, since })
+    }
+
+    /// Takes whatever is wrong now as normal.
+    pub fn accept(&mut self, now: DateTime<Utc>) {
+        if self.regressed_since(SignalGroup::Overhead).is_some() {
+            (self.normal_profile, self.fields) = Default::default();
+        }
+        // Of a step time and its mean, one may not have alarmed yet. It moves too, or it would alarm next.
+        let followers = Signal::ALL.into_iter().filter_map(|step| {
+            let mean = step.traits().mean?;
+            let shift = self.signal(step)?.shift();
+            match (self.alarm_since(step), self.alarm_since(mean)) {
+                (Some(_), None) => Some((mean, shift?)),
+                (None, Some(_)) => Some((step, shift?)),
+                _ => None,
+            }
+        });
+        let followers: Vec<(Signal, f64)> = followers.collect();
+        for (signal, state) in &mut self.signals {
+            if state.alarm_since().is_some() {
+                state.accept();
+                self.accepted = Some(now);
+            } else if let Some(&(_, shift)) = followers.iter().find(|(follower, _)| follower == signal) {
+                state.move_by(shift);
+            }
+        }
+        let conditions = &mut self.conditions;
+        if std::mem::take(&mut conditions.behind_peers).since().is_some() {
+            conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
+        }
+        conditions.was_enforced &= conditions.unenforced_since.is_none();
+    }
+
+    /// Which baseline is best to inherit: the one accepted last, then the best founded. `None` while learning.
+    pub fn donor_rank(&self) -> Option<(Option<DateTime<Utc>>, u64)> {
+        let rounds = self.signals.iter().filter_map(|(_, state)| state.baseline.rounds());
+        Some((self.accepted, rounds.reduce(|a, b| a + b)? as u64))
+    }
+
+    /// What a new replica starts from: the baselines, without the alarms.
+    pub fn inherited(&self) -> Self {
+        let baselines = self.signals.iter().filter_map(|(signal, state)| Some((*signal, state.baseline.inherited()?)));
+        Self {
+            setup: self.setup.clone(),
+            last_round: None,
+            pace_seconds: self.pace_seconds,
+            accepted: self.accepted,
+            inherited: true,
+            traffic: self.traffic.inherited(),
+            stalls: self.stalls,
+            anchor: self.anchor,
+            normal_profile: self.normal_profile.clone(),
+            fields: None,
+            conditions: Conditions { was_enforced: self.conditions.was_enforced, ..Conditions::default() },
+            signals: baselines.map(|(signal, baseline)| (signal, ChangeDetector::starting_from(baseline))).collect(),
+        }
+    }
+
+    /// Whether a round of this set-up compares with those before. An unknown set-up does.
+    pub fn fits(&self, setup: &str) -> bool {
+        setup.is_empty() || self.setup.is_empty() || self.setup == setup
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.signals.iter().all(|(_, state)| state.baseline.is_sound())
+    }
+}

@@ -18,7 +18,7 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     }
     decoders.sort_by_key(|&decoder| decoder as usize);
     decoders.dedup_by_key(|decoder| *decoder as usize);
-    assert!(decoders.len() >= 5, "OpenAI, Ollama, TGI, Triton and MII each have one");
+    assert!(decoders.len() >= 4, "OpenAI, Ollama, TGI and Triton each have one");
     decoders
 });
 

@@ -1,7 +1,7 @@
 //! Reads a result file, ours or one of vLLM's, without holding its per-request lists.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
@@ -9,31 +9,24 @@ use serde_json::{Map, Value};
 use super::Run;
 use super::run::FORMAT_VERSION;
 use super::scan::{OnItem, scan};
-use crate::os::{FileError, read_text_file};
+use crate::os::{FileError, as_utf8};
 
-/// For a file that must be mended in memory before it is JSON.
-const MENDING_LIMIT: u64 = 1 << 30;
+const PIPE_LIMIT: u64 = 1 << 30;
 
 pub struct ResultFile {
     pub path: PathBuf,
     /// As [`scan`] gives them.
     pub keys: Map<String, Value>,
-    mended: Option<String>,
+    /// A pipe can be read only once.
+    copy_of_pipe: Option<File>,
 }
 
 impl ResultFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let mut file = Self { path: path.to_owned(), keys: Map::new(), mended: None };
-        // A pipe can be read only once.
-        if path.is_file() {
-            let mut source = file.source()?;
-            match scan(serde_json::de::IoRead::new(&mut source), None) {
-                Ok(keys) => return Ok(Self { keys, ..file }),
-                Err(_) if can_be_mended(&mut source).unwrap_or(false) => {}
-                Err(error) => return Err(file.foreign(&error)),
-            }
+        let mut file = Self { path: path.to_owned(), keys: Map::new(), copy_of_pipe: None };
+        if !path.is_file() {
+            file.copy_of_pipe = Some(copy(path).map_err(|error| file.unreadable(&error))?);
         }
-        file.mended = Some(without_python_numbers(&read_text_file(path, MENDING_LIMIT)?));
         file.keys = file.read(None)?;
         Ok(file)
     }
@@ -67,55 +60,64 @@ impl ResultFile {
     }
 
     fn read(&self, on_item: Option<OnItem<'_>>) -> Result<Map<String, Value>, FileError> {
-        let read = match &self.mended {
-            Some(text) => scan(serde_json::de::StrRead::new(text), on_item),
-            None => scan(serde_json::de::IoRead::new(self.source()?), on_item),
+        let file = match &self.copy_of_pipe {
+            Some(copy) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
+            None => File::open(&self.path),
         };
-        read.map_err(|error| self.foreign(&error))
+        let bytes = BufReader::new(as_utf8(file.map_err(|error| self.unreadable(&error))?)).bytes().peekable();
+        let json = WithoutPythonNumbers { bytes, queued: &[], in_string: false, escaped: false };
+        scan(serde_json::de::IoRead::new(json), on_item)
+            .map_err(|error| self.error(format!("is not a benchmark's result file: {error}")))
     }
 
-    fn source(&self) -> Result<BufReader<File>, FileError> {
-        File::open(&self.path).map(BufReader::new).map_err(|error| self.error(format!("cannot be read: {error}")))
-    }
-
-    fn foreign(&self, error: &serde_json::Error) -> FileError {
-        self.error(format!("is not a benchmark's result file: {error}"))
+    fn unreadable(&self, error: &io::Error) -> FileError {
+        self.error(format!("cannot be read: {error}"))
     }
 }
 
-/// Whether the parser stopped at one of Python's numbers, or the file is an object with a byte-order mark or in UTF-16.
-fn can_be_mended(source: &mut (impl Read + Seek)) -> io::Result<bool> {
-    let stop = source.stream_position()?;
-    let mut read = |from: u64, length: u64| {
-        let mut bytes = Vec::new();
-        source.seek(SeekFrom::Start(from))?;
-        source.by_ref().take(length).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let (start, near) = (read(0, 256)?, read(stop.saturating_sub(2), 10)?);
-    let is_object = start.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
-    let is_encoded = matches!(start[..], [0xef | 0xfe | 0xff | 0, ..] | [_, 0, ..]);
-    let at_number = ["NaN", "Infinity"].iter().any(|word| memchr::memmem::find(&near, word.as_bytes()).is_some());
-    Ok(is_object && (is_encoded || at_number))
+fn copy(pipe: &Path) -> io::Result<File> {
+    let (mut source, mut copy) = (File::open(pipe)?.take(PIPE_LIMIT), tempfile::tempfile()?);
+    let is_whole = io::copy(&mut source, &mut copy)? < PIPE_LIMIT;
+    if is_whole { Ok(copy) } else { Err(io::Error::other("it is over a pipe's limit of 1 GiB; save it as a file")) }
 }
 
 /// Python writes `NaN` and `Infinity`, which JSON does not have. They become null.
-fn without_python_numbers(text: &str) -> String {
-    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
-    let (mut in_string, mut escaped) = (false, false);
-    while let Some(next) = rest.chars().next() {
-        if !in_string
-            && let Some(after) = ["NaN", "Infinity", "-Infinity"].iter().find_map(|word| rest.strip_prefix(word))
-        {
-            mended.push_str("null");
-            rest = after;
-            continue;
-        }
-        in_string ^= next == '"' && !escaped;
-        escaped = in_string && next == '\\' && !escaped;
-        mended.push(next);
-        rest = &rest[next.len_utf8()..];
+struct WithoutPythonNumbers<R: Read> {
+    bytes: std::iter::Peekable<io::Bytes<R>>,
+    queued: &'static [u8],
+    in_string: bool,
+    escaped: bool,
+}
+
+impl<R: Read> WithoutPythonNumbers<R> {
+    fn skips(&mut self, rest: &[u8]) -> bool {
+        rest.iter().all(|wanted| self.bytes.next_if(|byte| byte.as_ref().ok() == Some(wanted)).is_some())
     }
-    mended
+}
+
+impl<R: Read> Read for WithoutPythonNumbers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !self.queued.is_empty() || buffer.is_empty() {
+            return self.queued.read(buffer);
+        }
+        let Some(byte) = self.bytes.next().transpose()? else { return Ok(0) };
+        let rest: &[u8] = match byte {
+            _ if self.in_string => b"",
+            b'N' => b"aN",
+            b'I' => b"nfinity",
+            b'-' if matches!(self.bytes.peek(), Some(Ok(b'I'))) => b"Infinity",
+            _ => b"",
+        };
+        self.in_string ^= byte == b'"' && !self.escaped;
+        self.escaped = self.in_string && byte == b'\\' && !self.escaped;
+        (buffer[0], self.queued) = match rest {
+            [] => (byte, &b""[..]),
+            _ if self.skips(rest) => (b'n', &b"ull"[..]),
+            // Another word is left for the parser to refuse.
+            _ => (b'?', &b""[..]),
+        };
+        Ok(1)
+    }
 }
 
 #[cfg(test)]
@@ -123,26 +125,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_file_that_mending_can_help_is_read_whole() {
-        let open = |bytes: &[u8], length: Option<u64>| {
+    fn pythons_numbers_become_null_but_not_inside_texts() {
+        let open = |bytes: &[u8]| {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, bytes).unwrap();
-            length.into_iter().for_each(|length| file.as_file().set_len(length).unwrap());
-            ResultFile::open(file.path()).map(|file| file.keys.len()).map_err(|error| error.cause)
+            ResultFile::open(file.path()).map(|file| Value::from(file.keys)).map_err(|error| error.cause)
         };
-        for text in ["\u{feff}{\"a\":1}", r#"{"a": NaN}"#, r#"{"a":[[-Infinity]]}"#, r#"{"a":1,"itls":[[-Infinity]]}"#]
-        {
-            assert_eq!(open(text.as_bytes(), None), Ok(1), "{text}");
-            assert_eq!(open(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)), None), Ok(1), "{text}");
+        let text = "\u{feff}".to_owned() + r#"{"a": "é NaN\" NaN\\", "b": NaN, "c": -Infinity, "d": -1}"#;
+        let want = serde_json::json!({ "a": "é NaN\" NaN\\", "b": null, "c": null, "d": -1 });
+        assert_eq!(open(text.as_bytes()), Ok(want.clone()));
+        assert_eq!(open(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))), Ok(want));
+        for text in ["{}\n{}\n", "\u{feff}time,target\n", r#"{"a": -Inf1}"#] {
+            assert!(open(text.as_bytes()).unwrap_err().starts_with("is not a benchmark's result file"), "{text}");
         }
-        for text in ["{}\n{}\n", "\u{feff}time,target\n"] {
-            let error = open(text.as_bytes(), Some(MENDING_LIMIT + 1)).unwrap_err();
-            assert!(error.starts_with("is not a benchmark's result file"), "{error}");
-        }
-    }
-
-    #[test]
-    fn pythons_numbers_are_mended_but_not_inside_texts() {
-        assert_eq!(without_python_numbers(r#"["é NaN\" NaN\\", NaN, -Infinity]"#), r#"["é NaN\" NaN\\", null, null]"#);
     }
 }

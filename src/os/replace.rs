@@ -1,7 +1,8 @@
 //! Replaces an output file whole, or not at all.
 
-use std::fs::{self, File};
+use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Writes beside the file and renames, so that a failure leaves an earlier one whole.
@@ -9,9 +10,12 @@ pub fn replace_file<T, E: From<io::Error>>(path: &Path, write: impl FnOnce(File)
     if is_special_file(path) {
         return write(File::create(path)?);
     }
-    let draft = path.with_file_name(format!(".decodewatch-{:016x}", rand::random::<u64>()));
-    let written = write(File::create_new(&draft)?).and_then(|done| Ok(fs::rename(&draft, path).map(|()| done)?));
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    let folder = path.parent().unwrap_or(path);
+    // The umask narrows it, as for any new file.
+    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let done = write(draft.as_file().try_clone()?)?;
+    draft.persist(path).map_err(io::Error::from)?;
+    Ok(done)
 }
 
 /// A link, pipe or device such as /dev/stdout, which must be written through and not replaced.

@@ -1,4 +1,4 @@
-//! Small text files, in the encodings that editors really save.
+//! Text files: UTF-8, or UTF-16 with a byte-order mark.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,16 @@ pub struct FileError {
     pub cause: String,
 }
 
-/// Reads UTF-8 or UTF-16, with or without a byte-order mark, and turns every line end into `\n`.
+/// Why bytes with a NUL among them are refused.
+pub const NOT_TEXT: &str = "it holds NUL bytes, as a workbook, a compressed file or UTF-16 without a byte-order mark \
+    does; save it as UTF-8 text";
+
+/// Honours a byte-order mark. Bytes without one pass as they are.
+pub fn as_utf8<R: Read>(source: R) -> impl Read + use<R> {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+}
+
+/// Reads a whole file, and turns every line end into `\n`.
 pub fn read_text_file(path: &Path, limit_bytes: u64) -> Result<String, FileError> {
     let fail = |cause: String| FileError { path: path.to_owned(), cause };
     let unreadable = |error| fail(format!("cannot be read: {error}"));
@@ -22,32 +31,17 @@ pub fn read_text_file(path: &Path, limit_bytes: u64) -> Result<String, FileError
     let file = std::fs::File::open(path).map_err(unreadable)?;
     within_limit(file.metadata().map_err(unreadable)?.len())?;
     // A pipe states no length.
-    let mut bytes = Vec::new();
-    (&file).take(limit_bytes).read_to_end(&mut bytes).map_err(unreadable)?;
-    within_limit((bytes.len() + (&file).read(&mut [0]).map_err(unreadable)?) as u64)?;
-    decode(bytes).map_err(fail)
-}
-
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| "is damaged UTF-16; save it as UTF-8".to_owned())
-    };
-    let mut text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let line = 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
-    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    for line_end in ["\r\n", "\r"] {
-        if text.contains(line_end) {
-            text = text.replace(line_end, "\n");
-        }
+    let (mut source, mut bytes) = (file.take(limit_bytes.saturating_add(1)), Vec::new());
+    as_utf8(&mut source).read_to_end(&mut bytes).map_err(unreadable)?;
+    within_limit(limit_bytes.saturating_add(1) - source.limit())?;
+    if bytes.contains(&0) {
+        return Err(fail(NOT_TEXT.into()));
     }
-    Ok(text)
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let line = 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count();
+        fail(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 #[cfg(test)]
@@ -63,11 +57,17 @@ mod tests {
 
     #[test]
     fn every_common_encoding_gives_the_same_text() {
-        let little: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = "é\r\nb".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let read = |bytes: &[u8]| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            read_text_file(file.path(), 99).map_err(|error| error.cause)
+        };
+        let utf16 = |order: fn(u16) -> [u8; 2]| Vec::from_iter("\u{feff}é\r\nb".encode_utf16().flat_map(order));
+        let (little, big) = (utf16(u16::to_le_bytes), utf16(u16::to_be_bytes));
         for bytes in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), "é\rb".as_bytes(), &little, &big] {
-            assert_eq!(decode(bytes.to_vec()).unwrap(), "é\nb");
+            assert_eq!(read(bytes).unwrap(), "é\nb");
         }
-        assert_eq!(decode(b"a\ncaf\xe9".to_vec()).unwrap_err(), "line 2 is not UTF-8; save the file as UTF-8");
+        assert_eq!(read(b"a\ncaf\xe9").unwrap_err(), "line 2 is not UTF-8; save the file as UTF-8");
+        assert_eq!(read(&little[2..]).unwrap_err(), NOT_TEXT);
     }
 }

@@ -210,7 +210,6 @@ fn each_dialect_reads_its_own_frames() {
             vec![counts(None, 3), Event::Finished(Finish::Stop), Event::End],
         ),
         ("triton", json!({ "text_output": "a" }), vec![Event::Answer("a")]),
-        ("deepspeed-mii", json!({ "text": ["a"] }), vec![Event::Answer("a")]),
     ] {
         assert_eq!(
             decoded(backend, frame),

@@ -3,8 +3,10 @@
 use std::io::IsTerminal;
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
+use super::log_queue::LogQueue;
 use super::output::Format;
 
 #[derive(clap::Args)]
@@ -19,11 +21,14 @@ pub struct Flags {
     log_format: Format,
 }
 
-pub fn start(flags: &Flags) {
+pub fn start(flags: &Flags, queue: Option<LogQueue>) {
+    let writer = match queue {
+        Some(queue) => BoxMakeWriter::new(move || queue.clone()),
+        None => BoxMakeWriter::new(std::io::stderr),
+    };
     // Libraries stay silent: their debug lines hold whole URLs and headers.
     let filter = Targets::new().with_target("decodewatch", flags.log_level);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     let registry = tracing_subscriber::registry().with(filter);
     match flags.log_format {
         Format::Text => registry.with(lines.with_ansi(std::io::stderr().is_terminal())).init(),

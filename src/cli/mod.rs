@@ -10,6 +10,7 @@ mod demo;
 mod history;
 mod history_flags;
 mod load;
+mod log_queue;
 mod logging;
 mod manual;
 mod merge;
@@ -92,9 +93,14 @@ enum Exit {
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(&cli.logging);
-    raise_descriptor_limit();
-    match dispatch(cli.command) {
+    let is_daemon = matches!(cli.command, Command::Run(_) | Command::Demo(_));
+    let queue = is_daemon.then(|| log_queue::LogQueue::start(std::io::stderr()).ok()).flatten();
+    logging::start(&cli.logging, queue.clone());
+    crate::os::raise_descriptor_limit();
+    crate::os::survive_file_size_limit();
+    let ended = dispatch(cli.command);
+    queue.inspect(log_queue::LogQueue::drain);
+    match ended {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -126,13 +132,6 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { dir } => manual::pages(&dir),
     }
-}
-
-/// Each stream takes a descriptor, and the usual soft limit is 1,024. Where this is refused, the old limit stands.
-fn raise_descriptor_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Runs a command's work on this thread, and does not wait for what it leaves behind.

@@ -1,11 +1,17 @@
 //! `run`: the daemon.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::target_flags::TargetFlags;
 use super::{Exit, block_on, stop_signal};
 use crate::config::Overrides;
 use crate::daemon::{self, Launch};
+
+/// Under the ten seconds after which Docker kills.
+const LONGEST_STOP: Duration = Duration::from_secs(6);
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -37,8 +43,20 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
 }
 
 pub fn serve(launch: Launch) -> anyhow::Result<Exit> {
+    exit_if_a_stop_hangs()?;
     block_on(async {
         daemon::run(launch, stop_signal()?).await?;
         Ok(Exit::Fine)
     })
+}
+
+/// A signal must end the daemon even while the thread that would heed it is stuck.
+fn exit_if_a_stop_hangs() -> std::io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let watchdog = move || {
+        signals.forever().next();
+        std::thread::sleep(LONGEST_STOP);
+        signal_hook::low_level::exit(2)
+    };
+    std::thread::Builder::new().name("watchdog".into()).spawn(watchdog).map(drop)
 }

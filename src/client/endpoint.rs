@@ -46,9 +46,9 @@ impl Endpoint {
     }
 
     pub fn prepare(&self, generation: Generation, arm: Arm) -> Result<Prepared, Unsupported> {
-        let Identity { backend, model, version, .. } = &self.identity;
+        let Identity { backend, model_id, version, .. } = &self.identity;
         let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
-        let call = Call { target: &self.link.target, model, version: version.as_deref(), arm };
+        let call = Call { target: &self.link.target, model: model_id.expose(), version: version.as_deref(), arm };
         let request = server::request(*backend, &call, &generation)?;
         let mut headers = usual_headers();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

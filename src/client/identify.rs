@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Link;
-use crate::model::{Fault, Outcome, SecretUrl, TargetName};
+use crate::model::{Fault, Outcome, Secret, SecretUrl, TargetName};
 use crate::reply;
 use crate::server;
 use crate::server::{Backend, Listing};
@@ -17,7 +17,10 @@ const MODELS_SHOWN: usize = 8;
 #[derive(Clone)]
 pub struct Identity {
     pub backend: &'static dyn Backend,
+    /// Fit to show. Like `version` and `instead`, it has had any secret masked.
     pub model: String,
+    /// As requests must spell it.
+    pub model_id: Secret,
     pub version: Option<String>,
     /// The models that the server lists, where it lists some and `model` is not among them.
     pub(super) instead: Option<String>,
@@ -40,7 +43,20 @@ impl Identity {
     pub fn configured(link: &Link) -> Option<Self> {
         let backend = known_backend(link)?;
         let model = link.target.model.clone().or_else(|| backend.usual_model(&link.target.url))?;
-        Some(Self { backend, model, version: None, instead: None, hangs_up: false })
+        Some(Self::new(link, backend, &model, None))
+    }
+
+    /// What a server says of itself comes in here, and may be a key that it echoes.
+    fn new(link: &Link, backend: &'static dyn Backend, model: &str, version: Option<String>) -> Self {
+        let is_users = link.target.model.is_some();
+        Self {
+            backend,
+            model: if is_users { model.into() } else { link.redact(model.into()) },
+            model_id: Secret::new(model),
+            version: version.map(|version| link.tidy(version)),
+            instead: None,
+            hangs_up: false,
+        }
     }
 
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
@@ -71,7 +87,7 @@ impl Identity {
         let instead = (!listed && !served.is_empty() && link.target.model.is_some()).then(names);
         // It holds whatever dialect the user has forced.
         let hangs_up = server::ALL.iter().any(|backend| backend.hangs_up(&listing));
-        Ok(Self { backend, model, version: reader.version(backend).await, instead, hangs_up })
+        Ok(Self { instead, hangs_up, ..Self::new(link, backend, &model, reader.version(backend).await) })
     }
 
     /// Advice for a model that the server does not list. It is no error: gateways list only some.
@@ -136,7 +152,7 @@ impl RouteReader<'_> {
             if let Some(version) =
                 reply.pointer(pointer).and_then(Value::as_str).filter(|text| text.len() <= LONGEST_NAME)
             {
-                return Some(self.link.tidy(version.to_owned()));
+                return Some(version.to_owned());
             }
         }
         None

@@ -13,6 +13,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// CPU time is counted in ticks of 10 ms, so over a shorter span its rate is mostly noise.
 const SHORTEST_CPU_SPAN: Duration = Duration::from_millis(500);
 
+/// A gauge beyond this is broken, as one that has wrapped round is.
+const PLAUSIBLE: std::ops::Range<f64> = 0.0..1e9;
+
 /// The load at one moment, taken while none of this target's probes is in flight.
 #[derive(Clone, Copy)]
 pub struct LoadReading {
@@ -28,17 +31,16 @@ impl Endpoint {
         let own_url = target.metrics_url.clone().or_else(|| names.map(|names| target.url.join(names.route)));
         let (own, gpu) =
             tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
-        let sum = |name| values(&own, name).reduce(|a, b| a + b).filter(|total| total.is_finite() && *total >= 0.0);
-        let mut load = Load {
-            gpu_ratio: target.dcgm.as_ref().and_then(|dcgm| mean(values(&gpu, &dcgm.metric))),
-            ..Load::default()
-        };
+        let sum = |name| values(&own, name).reduce(|a, b| a + b).filter(|total| PLAUSIBLE.contains(total));
+        let average = |page, name| mean(values(page, name)).filter(|mean| PLAUSIBLE.contains(mean));
+        let mut load =
+            Load { gpu_ratio: target.dcgm.as_ref().and_then(|dcgm| average(&gpu, &dcgm.metric)), ..Load::default() };
         // Behind a gateway, `metrics_url` may lead to any server.
         for names in crate::server::ALL.iter().filter_map(|backend| backend.load_metrics()) {
             if let Some(running) = sum(names.running) {
                 load.running_requests = Some(running);
                 load.waiting_requests = names.waiting.iter().filter_map(|name| sum(name)).reduce(|a, b| a + b);
-                load.kv_cache_ratio = names.kv_cache.iter().find_map(|name| mean(values(&own, name)));
+                load.kv_cache_ratio = names.kv_cache.iter().find_map(|name| average(&own, name));
                 break;
             }
         }

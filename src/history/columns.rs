@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::model::{Arm, ArmSummary, Failure, Figure, Outcome, Round};
+use crate::model::{Arm, ArmSummary, Failure, Figure, Outcome, Overhead, Round};
 
 /// A column besides the time and the series.
 pub struct Column {
@@ -167,14 +167,15 @@ pub fn check_name(name: &str) -> Result<(), String> {
 /// Works out the overhead from the two arms, where a row did not give the whole of it.
 pub fn complete_overhead(round: &mut Round) {
     if round.overhead.is_none_or(|given| given.ratio.is_nan() || given.per_token.0.is_nan()) {
-        round.overhead = round.overhead_of_arms().filter(|_| round.no_overhead.is_none());
+        let is_plausible = |overhead: &Overhead| Figure::OVERHEAD.check(overhead.ratio).is_ok();
+        round.overhead = round.overhead_of_arms().filter(is_plausible).filter(|_| round.no_overhead.is_none());
     }
 }
 
 /// A round with every field set, each to a value of its own.
 #[cfg(test)]
 pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
-    use crate::model::{Costs, Kind, Load, NoOverhead, Overhead, Seconds, Series, SpeechSummary, TokensPerSecond};
+    use crate::model::{Costs, Kind, Load, NoOverhead, Seconds, Series, SpeechSummary, TokensPerSecond};
     // No `..Default::default()`: a new field must fail to compile here until it has a column.
     let arm = |n: u32| ArmSummary {
         requests: n + 9,

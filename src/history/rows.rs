@@ -105,7 +105,10 @@ pub fn read_round(row: &Row) -> Result<Round, Error> {
             continue;
         }
         match column.access {
-            Access::Number(figure, arm) => figure.set(&mut round, arm, row.get(index)?),
+            // A value that no file of rounds may give was no measurement.
+            Access::Number(figure, arm) => {
+                figure.check(row.get(index)?).into_iter().for_each(|value| figure.set(&mut round, arm, value));
+            }
             Access::Count(_, set) => set(&mut round, row.get(index)?),
             Access::Flag(_, set) => set(&mut round, row.get(index)?),
             Access::Text(_, set) => set(&mut round, &row.get::<_, String>(index)?).map_err(Error::Damaged)?,

@@ -11,7 +11,7 @@ use tempfile::tempdir;
 use super::columns::full_round;
 use super::database::FILE;
 use super::*;
-use crate::model::{Event, EventState, Evidence, Retention, Round, SignalGroup};
+use crate::model::{Arm, Event, EventState, Evidence, Figure, Retention, Round, SignalGroup};
 
 const FOR_EVER: Retention = Retention { age: Duration::MAX, bytes: u64::MAX };
 
@@ -157,6 +157,24 @@ async fn queries_keep_the_order_of_happening_across_pages_and_a_step_back() {
     let period = Query { since: Some(minute(4)), until: Some(minute(6)), ..Query::default() };
     assert_eq!(times(dir.path(), &period), [4, 5, 5].map(minute));
     assert_eq!(store.restore().evidence.len(), 2 * 3);
+}
+
+#[tokio::test]
+async fn whatever_figure_is_stored_its_export_is_read_back() {
+    let dir = tempdir().unwrap();
+    let store = Store::open(dir.path(), FOR_EVER).unwrap();
+    let wild = [u64::MAX as f64, -1e300, -1.0, 0.0, 1e-300, f64::INFINITY, f64::NAN];
+    let cases = Figure::ALL.iter().flat_map(|figure| wild.map(|value| (figure, value)));
+    for ((figure, value), n) in cases.zip(0..) {
+        let mut round = full_round(minute(n), "chat");
+        figure.set(&mut round, Arm::Control, value);
+        store.write(Entry { round: Some(round), ..Entry::default() }).await;
+    }
+    store.close();
+    let mut file = Vec::new();
+    let written = csv::write(&Archive::open(dir.path()).unwrap(), &Query::default(), &mut file).unwrap();
+    let read = csv::Reader::from_bytes(file).unwrap().map(Result::unwrap);
+    assert_eq!([written as usize, read.count()], [Figure::ALL.len() * wild.len(); 2]);
 }
 
 #[test]

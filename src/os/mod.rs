@@ -3,6 +3,7 @@
 mod crypto;
 mod file_stamps;
 mod key;
+mod limits;
 mod replace;
 mod state_dir;
 mod text_file;
@@ -10,6 +11,7 @@ mod text_file;
 pub use crypto::*;
 pub use file_stamps::*;
 pub use key::*;
+pub use limits::*;
 pub use replace::*;
 pub use state_dir::*;
 pub use text_file::*;

@@ -225,6 +225,6 @@ impl Rounds {
             target.api,
             target.extra_body
         ]);
-        format!("{:016x}", stable_hash(&[&endpoint.identity.model, &settings.to_string()]))
+        format!("{:016x}", stable_hash(&[endpoint.identity.model_id.expose(), &settings.to_string()]))
     }
 }

@@ -1,24 +1,23 @@
 //! Decides who is let in: passwords, the rate of requests, and who may change things.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
+use super::rate_limit::{Credentials, RateLimit};
 use super::server::ReadAccess;
 use crate::model::{Access, Control, Secret};
 use crate::os::FileStamps;
 
-/// Requests a second, and the size of a burst.
-const RATE: f64 = 200.0;
 /// bcrypt is slow on purpose, so only this many unknown passwords wait to be checked.
 const CHECKS_WAITING: usize = 8;
 const REMEMBERED: usize = 64;
@@ -36,10 +35,9 @@ pub struct AccessControl {
 struct Rules {
     access: Arc<Access>,
     stamps: FileStamps,
-    /// Authorization headers that were right.
-    admitted: Vec<Secret>,
-    allowance: f64,
-    counted: Instant,
+    /// Authorization headers that were wrong, and those that were right.
+    checked: [VecDeque<Secret>; 2],
+    rate_limit: RateLimit,
 }
 
 impl AccessControl {
@@ -47,7 +45,7 @@ impl AccessControl {
         let access = read.as_ref().map(|read| read()).transpose()?.unwrap_or_default();
         let stamps = FileStamps::of(&access.files);
         let rules =
-            Rules { access: access.into(), stamps, admitted: Vec::new(), allowance: RATE, counted: Instant::now() };
+            Rules { access: access.into(), stamps, checked: Default::default(), rate_limit: RateLimit::default() };
         Ok(Self { read, rules: rules.into(), checks: Semaphore::new(CHECKS_WAITING), bcrypt: Semaphore::new(1) })
     }
 
@@ -62,7 +60,7 @@ impl AccessControl {
         if let Some(read) = self.read.as_ref().filter(|_| stamps != rules.stamps) {
             rules.stamps = stamps;
             match read() {
-                Ok(access) => (rules.access, rules.admitted) = (access.into(), Vec::new()),
+                Ok(access) => (rules.access, rules.checked) = (access.into(), Default::default()),
                 Err(error) => tracing::error!("the web configuration stays as it was: {error}"),
             }
         }
@@ -73,48 +71,55 @@ impl AccessControl {
         routes.layer(from_fn_with_state(self, admit))
     }
 
-    fn is_within_rate(&self) -> bool {
-        let mut rules = self.rules();
-        let now = Instant::now();
-        rules.allowance = RATE.min(rules.allowance + RATE * (now - rules.counted).as_secs_f64());
-        rules.counted = now;
-        let within = rules.allowance >= 1.0;
-        rules.allowance -= f64::from(u8::from(within));
-        within
+    async fn check(&self, access: &Access, peer: Peer, headers: &HeaderMap) -> Result<(), StatusCode> {
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let is_among = |known: &VecDeque<Secret>| known.iter().any(|known| is_same(known.expose(), given));
+        let [is_wrong, is_right] = self.rules().checked.each_ref().map(is_among);
+        let credentials = match basic_credentials(given) {
+            _ if is_right || access.users.is_empty() => Credentials::Right,
+            Some(_) if !is_wrong => Credentials::Unchecked,
+            _ => Credentials::Wrong,
+        };
+        if !self.rules().rate_limit.allows(peer.0.ip(), credentials, std::time::Instant::now()) {
+            return Err(StatusCode::TOO_MANY_REQUESTS);
+        }
+        match credentials {
+            Credentials::Right => Ok(()),
+            Credentials::Unchecked => self.check_password(access, given).await,
+            Credentials::Wrong => Err(StatusCode::UNAUTHORIZED),
+        }
     }
 
-    async fn check_password(&self, access: &Access, headers: &HeaderMap) -> Result<(), StatusCode> {
-        let Some(any_hash) = access.users.values().next() else { return Ok(()) };
-        let given =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).ok_or(StatusCode::UNAUTHORIZED)?;
-        if self.rules().admitted.iter().any(|known| is_same(known.expose(), given)) {
-            return Ok(());
-        }
-        let (user, password) = basic_credentials(given).ok_or(StatusCode::UNAUTHORIZED)?;
+    async fn check_password(&self, access: &Access, given: &str) -> Result<(), StatusCode> {
+        let ((user, password), any_hash) =
+            basic_credentials(given).zip(access.users.values().next()).ok_or(StatusCode::UNAUTHORIZED)?;
         let _place = self.checks.try_acquire().map_err(|_| StatusCode::TOO_MANY_REQUESTS)?;
         let _turn = self.bcrypt.acquire().await;
         // An unknown user takes as long as a known one.
         let hash = access.users.get(&user).unwrap_or(any_hash).clone();
         let verified = tokio::task::spawn_blocking(move || bcrypt::verify(password, hash.expose())).await;
-        if !matches!(verified, Ok(Ok(true))) || !access.users.contains_key(&user) {
-            return Err(StatusCode::UNAUTHORIZED);
-        }
+        let is_right = matches!(verified, Ok(Ok(true))) && access.users.contains_key(&user);
         let mut rules = self.rules();
         if std::ptr::eq(&*rules.access, access) {
-            rules.admitted.truncate(REMEMBERED - 1);
-            rules.admitted.push(Secret::new(given));
+            let alike = &mut rules.checked[usize::from(is_right)];
+            alike.truncate(REMEMBERED - 1);
+            alike.push_front(Secret::new(given));
         }
-        Ok(())
+        if is_right { Ok(()) } else { Err(StatusCode::UNAUTHORIZED) }
     }
 }
 
-async fn admit(State(access_control): State<Arc<AccessControl>>, request: Request, next: Next) -> Response {
+async fn admit(
+    State(access_control): State<Arc<AccessControl>>,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
     let access = access_control.access();
     // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
     let admitted = match request.uri().path() {
         "/-/healthy" | "/-/ready" => Ok(()),
-        _ if !access_control.is_within_rate() => Err(StatusCode::TOO_MANY_REQUESTS),
-        _ => access_control.check_password(&access, request.headers()).await,
+        _ => access_control.check(&access, peer, request.headers()).await,
     };
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
@@ -181,11 +186,18 @@ mod tests {
         }
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn requests_past_the_rate_are_refused_until_time_passes() {
-        let access_control = AccessControl::new(None).unwrap();
-        assert_eq!((0..1000).filter(|_| access_control.is_within_rate()).count(), 200);
-        tokio::time::advance(std::time::Duration::from_millis(100)).await;
-        assert_eq!((0..1000).filter(|_| access_control.is_within_rate()).count(), 20);
+    #[tokio::test]
+    async fn a_flood_without_the_password_refuses_no_scrape_from_the_same_address() {
+        let users = [("sre".to_owned(), Secret::new(&bcrypt::hash("right", 4).unwrap()))].into_iter().collect();
+        let (gate, peer) = (AccessControl::new(None).unwrap(), Peer("127.0.0.1:1".parse().unwrap()));
+        gate.rules().access = Access { users, ..Access::default() }.into();
+        let status = async |login: &str| {
+            let value = format!("Basic {}", BASE64_STANDARD.encode(login)).parse().unwrap();
+            gate.check(&gate.access(), peer, &HeaderMap::from_iter([(header::AUTHORIZATION, value)])).await
+        };
+        for flood in ["", "sre:wrong"] {
+            while status(flood).await == Err(StatusCode::UNAUTHORIZED) {}
+            assert_eq!(status("sre:right").await, Ok(()));
+        }
     }
 }

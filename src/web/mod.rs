@@ -3,6 +3,7 @@
 mod access_control;
 mod pages;
 mod past;
+mod rate_limit;
 mod routes;
 mod server;
 

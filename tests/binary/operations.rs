@@ -271,6 +271,24 @@ fn planted_keys_come_out_nowhere() {
 }
 
 #[test]
+fn a_key_that_comes_back_as_the_model_or_its_version_is_masked() {
+    let echo = |asked: &crate::scripted::Asked| {
+        let listing = json!({ "data": [{ "id": "m-PLANTED-key", "owned_by": "vllm" }], "version": "PLANTED-key" });
+        Some(Script::json(if asked.line.starts_with("GET") { 200 } else { 400 }, listing))
+    };
+    let (server, folder) = (Scripted::start(echo), Folder::new());
+    folder.write("key", "PLANTED-key");
+    let config = folder.write("c.toml", &quick_config(&server.url, "api_key_file = 'key'"));
+    let daemon = folder.daemon(&["--log-level", "debug"]);
+    daemon.reaches("requests_total", &["outcome=rejected"], 1.0);
+    let commands = [run(&["probe", "--config", &config]), run(&["check", "--config", &config, "--connect"])];
+    let pages = ["/", "/metrics", "/api/v1/status"].map(|route| daemon.get(route));
+    for text in pages.into_iter().chain(commands.map(|ended| ended.stdout + &ended.stderr)).chain([daemon.log()]) {
+        assert!(text.contains("m-[redacted]") && !text.contains("PLANTED"), "{text}");
+    }
+}
+
+#[test]
 fn routes_that_change_things_refuse_browsers_and_typos() {
     let (server, folder) = (simulator(&[]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url, ""));

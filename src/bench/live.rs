@@ -17,7 +17,7 @@ impl LiveMetrics {
     pub fn new(metrics: &Metrics, target: &Target, dataset: &Dataset, slo: Slo) -> Self {
         let series = |kind| Series {
             target: target.name.clone(),
-            replica: target.replica.clone(),
+            replica: Default::default(),
             probe: "bench".into(),
             workload: dataset.name.as_str().into(),
             kind,

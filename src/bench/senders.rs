@@ -110,7 +110,7 @@ impl Senders {
 
 impl Sender {
     fn start(endpoint: &Endpoint) -> io::Result<Self> {
-        let link = Link::new(endpoint.link.target.clone()).map_err(io::Error::other)?;
+        let link = Link::new(endpoint.link.replica.clone()).map_err(io::Error::other)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (keep_alive, dropped) = oneshot::channel();
         let sender = Self {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Checks;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
 use crate::client::{Endpoint, Link, NotIdentified};
-use crate::model::{Api, Deadlines, Generation, Method, Sample, Shard, Slo, Target};
+use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
 
 /// Set once the user has asked to stop.
 pub type Stop = Arc<AtomicBool>;
@@ -54,10 +54,11 @@ pub type Watcher<'a> = &'a mut dyn FnMut(&Finished<'_>);
 
 impl Session {
     pub async fn open(target: Target, timeout: Duration, stop: Stop) -> Result<Self, Error> {
-        let endpoint = Endpoint::open(Link::new(Arc::new(target))?, timeout).await.map_err(|error| match error {
-            NotIdentified::Failed { .. } => Error::Failed(error.to_string()),
-            _ => Error::Usage(error.to_string()),
-        })?;
+        let endpoint =
+            Endpoint::open(Link::new(Replica::only(target))?, timeout).await.map_err(|error| match error {
+                NotIdentified::Failed { .. } => Error::Failed(error.to_string()),
+                _ => Error::Usage(error.to_string()),
+            })?;
         let senders = Senders::new(&endpoint).map_err(|error| format!("cannot start sending: {error}"))?;
         // Under load a server may pause a stream for long, which is a result and not a failure.
         Ok(Self {
@@ -72,11 +73,11 @@ impl Session {
     pub fn server(&self) -> Server {
         let Endpoint { link, identity } = &self.endpoint;
         Server {
-            url: link.target.url.to_string(),
+            url: link.replica.url.to_string(),
             backend: identity.backend.name().into(),
             version: identity.version.clone(),
             model: identity.model.clone(),
-            api: link.target.api,
+            api: link.replica.target.api,
         }
     }
 
@@ -98,7 +99,7 @@ impl Session {
 
     /// Has the requests that are prepared from now on go to the chat route.
     pub fn turn_to_chat(&mut self) {
-        Arc::make_mut(&mut self.endpoint.link.target).api = Api::Chat;
+        Arc::make_mut(&mut Arc::make_mut(&mut self.endpoint.link.replica).target).api = Api::Chat;
     }
 
     /// Refuses a load that has no bound on its requests in flight, or more than the process can hold.

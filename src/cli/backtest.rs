@@ -78,7 +78,7 @@ fn replay(flags: &Flags) -> anyhow::Result<Report> {
             match event.state {
                 EventState::Regressed | EventState::Recovered | EventState::Improved => report.events.push(event),
                 EventState::Finding => {
-                    let mut findings = detector.findings(&event.target, &event.replica).into_iter();
+                    let mut findings = detector.findings(&round.series.replica_key()).into_iter();
                     if let Some(finding) = findings.find(|finding| Some(finding.cause) == event.cause) {
                         open.insert(key, report.findings.len());
                         report.findings.push(Spell { time: event.time, finding, resolved: None });
@@ -89,7 +89,7 @@ fn replay(flags: &Flags) -> anyhow::Result<Report> {
                         spell.resolved = Some(event.time);
                     }
                 }
-                EventState::Accepted | EventState::NewBaseline | EventState::VersionChanged => {}
+                _ => {}
             }
         }
         // The reader may learn a series' kind late, and that does not make it another series.

@@ -228,7 +228,7 @@ fn serve(
     settings: &Settings,
 ) -> anyhow::Result<LiveMetrics> {
     let metrics = Metrics::default();
-    let live = LiveMetrics::new(&metrics, &session.endpoint.link.target, dataset, settings.goodput.slo());
+    let live = LiveMetrics::new(&metrics, &session.endpoint.link.replica.target, dataset, settings.goodput.slo());
     let url = web::serve(address, web::metrics_only(metrics), None)
         .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;
     tracing::info!("listening on {url} for scrapes of /metrics");

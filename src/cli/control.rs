@@ -1,4 +1,4 @@
-//! `explain`, `baseline accept`, `pause` and `resume`: the commands that ask a running daemon.
+//! `explain`, `baseline`, `pause` and `resume`: the commands that ask a running daemon.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::{Exit, block_on};
 use crate::client::Link;
 use crate::config::{Plan, duration};
 use crate::control::Selection;
-use crate::model::{BaseUrl, Status, Target, Tls};
+use crate::model::{BaseUrl, Replica, Status, Target, Tls};
 use crate::report::explanation;
 use crate::transport;
 
@@ -61,12 +61,20 @@ pub struct Explain {
 #[derive(clap::Subcommand)]
 pub enum Baseline {
     /// Take the present level of what has regressed as normal, which ends its alarm
-    Accept {
-        #[command(flatten)]
-        chosen: Chosen,
-        #[command(flatten)]
-        daemon: Daemon,
-    },
+    Accept(BaselineChange),
+    /// Take back the latest acceptance
+    Undo(BaselineChange),
+}
+
+#[derive(clap::Args)]
+pub struct BaselineChange {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// Why, for the history and the log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    daemon: Daemon,
 }
 
 #[derive(clap::Args)]
@@ -107,8 +115,10 @@ pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Ex
         });
         !target.series.is_empty()
     });
+    status.discovery.retain(|found| selection.target.as_ref().is_none_or(|target| *target == found.target));
+    let is_blind = status.discovery.iter().any(|found| found.trouble().is_some());
     ensure!(
-        !any || !status.targets.is_empty(),
+        !any || is_blind || !status.targets.is_empty(),
         "no series of this daemon matches; without flags, `explain` lists them all"
     );
     match format {
@@ -121,30 +131,31 @@ pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Ex
         .flat_map(|target| &target.series)
         .flat_map(|series| &series.signals)
         .any(|signal| signal.regressed);
-    let down = status.targets.iter().any(|target| target.up == Some(false));
+    let down = is_blind || status.targets.iter().any(|target| target.up == Some(false));
     Ok(if regressed || down || status.findings().any(|finding| finding.pages) { Exit::Found } else { Exit::Fine })
 }
 
-pub fn baseline(Baseline::Accept { chosen, daemon }: Baseline) -> anyhow::Result<Exit> {
-    daemon.order(
-        "/api/v1/accept",
-        &[("target", chosen.target), ("replica", chosen.replica), ("workload", chosen.workload)],
-    )
+pub fn baseline(command: Baseline) -> anyhow::Result<Exit> {
+    let (route, BaselineChange { chosen: Chosen { target, replica, workload }, reason, daemon }) = match command {
+        Baseline::Accept(change) => ("/api/v1/accept", change),
+        Baseline::Undo(change) => ("/api/v1/undo", change),
+    };
+    daemon.post(route, &[("target", target), ("replica", replica), ("workload", workload), ("reason", reason)])
 }
 
 pub fn pause(Pause { lasting, of }: Pause) -> anyhow::Result<Exit> {
-    of.daemon.order(
+    of.daemon.post(
         "/api/v1/pause",
         &[("target", of.target), ("for", lasting.map(|lasting| humantime::format_duration(lasting).to_string()))],
     )
 }
 
 pub fn resume(Resume { target, daemon }: Resume) -> anyhow::Result<Exit> {
-    daemon.order("/api/v1/resume", &[("target", target)])
+    daemon.post("/api/v1/resume", &[("target", target)])
 }
 
 impl Daemon {
-    fn order(self, route: &str, query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
+    fn post(self, route: &str, query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
         output::print(self.ask(Method::POST, route, query)?["message"].as_str().unwrap_or("Done."))?;
         Ok(Exit::Fine)
     }
@@ -155,7 +166,7 @@ impl Daemon {
         let mut url = base.join(route).expose().clone();
         url.query_pairs_mut().extend_pairs(query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
         let tls = Tls { ca_file: self.ca_file, identity_files: self.cert_file.zip(self.key_file) };
-        let link = Link::new(Arc::new(Target { tls, ..Target::new("daemon".into(), base.clone()) }))
+        let link = Link::new(Replica::only(Target { tls, ..Target::new("daemon".into(), base.clone()) }))
             .map_err(|cause| anyhow!(cause))?;
         block_on(async {
             let unanswered = |error| {

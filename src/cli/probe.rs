@@ -12,7 +12,7 @@ use super::{Exit, block_on, stop_signal};
 use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan, RawWorkload};
 use crate::discovery;
-use crate::model::{Fault, Probe, Target, Workload};
+use crate::model::{Fault, Probe, Replica, Workload};
 use crate::probe::{Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
@@ -129,7 +129,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         workload,
         ..Overrides::default()
     };
-    let jobs = jobs(&flags.target.source(overrides)?.plan()?, flags.probe.as_deref())?;
+    let jobs = block_on(jobs(&flags.target.source(overrides)?.plan()?, flags.probe.as_deref()))?;
     let one_workload = |(_, probe): &Job| probe.workloads.as_ref().is_some_and(|workloads| workloads.len() == 1);
     ensure!(
         !flags.once || matches!(&jobs[..], [only] if one_workload(only)),
@@ -155,13 +155,14 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     Ok(if prober.report.is_fine() { Exit::Fine } else { Exit::Found })
 }
 
-type Job = (Arc<Target>, Arc<Probe>);
+type Job = (Arc<Replica>, Arc<Probe>);
 
-fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
+async fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for probe in plan.probes.iter().filter(|probe| chosen.is_none_or(|name| *probe.name == *name)) {
         for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
-            let replicas = discovery::at_least_one(target).map_err(|cause| anyhow!("{}: {cause}", target.name))?;
+            let replicas =
+                discovery::at_least_one(target).await.map_err(|cause| anyhow!("{}: {cause}", target.name))?;
             jobs.extend(replicas.into_iter().map(|replica| (replica, probe.clone())));
         }
     }
@@ -190,9 +191,9 @@ struct Prober {
 
 impl Prober {
     async fn probe_all(&mut self, jobs: &[Job]) -> anyhow::Result<()> {
-        for (target, probe) in jobs {
-            let mut server = ProbedServer::new(target);
-            match open(target, probe).await? {
+        for (replica, probe) in jobs {
+            let mut server = ProbedServer::new(replica);
+            match open(replica, probe).await? {
                 Ok((endpoint, workloads)) => {
                     server.identify(
                         endpoint.identity.backend.name(),
@@ -205,7 +206,7 @@ impl Prober {
                         &endpoint,
                         workloads
                             .into_iter()
-                            .map(|workload| Rounds::new(target, &probe.name, workload, probe.method.clone()))
+                            .map(|workload| Rounds::new(replica, &probe.name, workload, probe.method.clone()))
                             .collect(),
                     )
                     .await;
@@ -255,10 +256,10 @@ impl Prober {
 
 /// The error is a mistake in the settings; the fault, the server's.
 pub async fn open(
-    target: &Arc<Target>,
+    replica: &Arc<Replica>,
     probe: &Probe,
 ) -> anyhow::Result<Result<(Endpoint, Vec<Arc<Workload>>), Fault>> {
-    let link = Link::new(target.clone()).map_err(|cause| anyhow!("{}: {cause}", target.name))?;
+    let link = Link::open(replica.clone()).await.map_err(|cause| anyhow!("{}: {cause}", replica.target.name))?;
     let endpoint = match Endpoint::open(link, probe.method.deadlines.total).await {
         Ok(endpoint) => endpoint,
         Err(NotIdentified::Failed { fault, .. }) => return Ok(Err(fault)),

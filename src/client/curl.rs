@@ -7,7 +7,7 @@ use crate::model::KeySource;
 
 impl Endpoint {
     pub fn curl(&self, request: &Prepared) -> String {
-        let target = &self.link.target;
+        let target = &self.link.replica.target;
         let mut words =
             vec!["curl -N".to_owned(), quoted(&request.url.to_string()), "-H 'content-type: application/json'".into()];
         if let Some((_, version)) = request.url.expose().query_pairs().find(|(name, _)| name == "api-version") {
@@ -32,7 +32,9 @@ impl Endpoint {
             target.tls.identity_files.iter().flat_map(|(cert, key)| [file("--cert", cert), file("--key", key)]),
         );
         words.extend(target.proxy.iter().map(|proxy| format!("--proxy {}", quoted(&proxy.to_string()))));
-        words.extend(target.address.map(|address| format!("--connect-to {}", quoted(&format!("::{address}")))));
+        words.extend(
+            self.link.replica.address.map(|address| format!("--connect-to {}", quoted(&format!("::{address}")))),
+        );
         words.push(format!("--data-raw {}", quoted(&String::from_utf8_lossy(&request.body))));
         self.link.redact(words.join(" "))
     }

@@ -48,7 +48,8 @@ impl Endpoint {
     pub fn prepare(&self, generation: Generation, arm: Arm) -> Result<Prepared, Unsupported> {
         let Identity { backend, model_id, version, .. } = &self.identity;
         let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
-        let call = Call { target: &self.link.target, model: model_id.expose(), version: version.as_deref(), arm };
+        let call =
+            Call { target: &self.link.replica.target, model: model_id.expose(), version: version.as_deref(), arm };
         let request = server::request(*backend, &call, &generation)?;
         let mut headers = usual_headers();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -56,7 +57,7 @@ impl Endpoint {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         headers.extend(self.link.credentials(*backend));
-        let (url, body) = (self.link.target.url.join(&request.route), request.body.to_string());
+        let (url, body) = (self.link.replica.url.join(&request.route), request.body.to_string());
         // reqwest turns a password in the URL into a header.
         let built = self.link.client.post(url.expose().clone()).headers(headers.clone()).build();
         let mut wire =

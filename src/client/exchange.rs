@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tracing::Instrument;
 
 use super::{Endpoint, Link, Prepared};
 use crate::model::{Deadlines, Fault, Generation, Outcome, Sample};
@@ -45,7 +46,8 @@ impl Endpoint {
         let exchange = async {
             let (status, content_type, response) = {
                 let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
-                let (status, headers, response) = posted.map_err(|_| clock.late(None))??;
+                let (status, headers, response) =
+                    posted.map_err(|_| clock.late(None))?.map_err(|fault| self.link.note(fault))?;
                 sample.status = Some(status);
                 (status, note_headers(&mut sample, &headers)?, response)
             };
@@ -70,7 +72,10 @@ impl Endpoint {
             body = reader;
             read
         };
-        let fault = exchange.await.err();
+        let span = tracing::debug_span!("request", arm = %request.arm);
+        let fault = exchange.instrument(span.clone()).await.err();
+        let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
+        tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?clock.sent.elapsed(), "the reply ended");
         Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
     }
 

@@ -42,13 +42,13 @@ impl Identity {
     /// What the configuration alone says, if it names both the backend and the model.
     pub fn configured(link: &Link) -> Option<Self> {
         let backend = known_backend(link)?;
-        let model = link.target.model.clone().or_else(|| backend.usual_model(&link.target.url))?;
+        let model = link.replica.target.model.clone().or_else(|| backend.usual_model(&link.replica.url))?;
         Some(Self::new(link, backend, &model, None))
     }
 
     /// What a server says of itself comes in here, and may be a key that it echoes.
     fn new(link: &Link, backend: &'static dyn Backend, model: &str, version: Option<String>) -> Self {
-        let is_users = link.target.model.is_some();
+        let is_users = link.replica.target.model.is_some();
         Self {
             backend,
             model: if is_users { model.into() } else { link.redact(model.into()) },
@@ -62,7 +62,7 @@ impl Identity {
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
     pub async fn ask(link: &Link, previous: Option<&Self>, patience: Duration) -> Result<Self, NotIdentified> {
         let reader = RouteReader { link, patience };
-        let url = link.target.url.join("/v1/models");
+        let url = link.replica.url.join("/v1/models");
         let known = known_backend(link);
         let listing = reader.listing(known.unwrap_or(server::GENERIC), &url).await;
         let listing = listing.map_err(|fault| NotIdentified::Failed { url: url.clone(), fault })?;
@@ -73,8 +73,8 @@ impl Identity {
         };
         let served: Vec<&str> = listing.models().iter().filter_map(|model| model["id"].as_str()).collect();
         let names = || link.tidy(name_list(&served));
-        let target = link.target.name.clone();
-        let model = match (&link.target.model, backend.usual_model(&link.target.url), &served[..]) {
+        let target = link.replica.target.name.clone();
+        let model = match (&link.replica.target.model, backend.usual_model(&link.replica.url), &served[..]) {
             (Some(model), ..) => model.clone(),
             (None, Some(usual), _) => usual,
             (None, None, [only]) if only.len() <= LONGEST_NAME && !only.contains(char::is_control) => {
@@ -84,7 +84,7 @@ impl Identity {
             (None, None, _) => return Err(NotIdentified::SeveralModels { url, served: names(), target }),
         };
         let listed = served.iter().any(|name| name.strip_suffix(":latest").unwrap_or(name) == model || *name == model);
-        let instead = (!listed && !served.is_empty() && link.target.model.is_some()).then(names);
+        let instead = (!listed && !served.is_empty() && link.replica.target.model.is_some()).then(names);
         // It holds whatever dialect the user has forced.
         let hangs_up = server::ALL.iter().any(|backend| backend.hangs_up(&listing));
         Ok(Self { instead, hangs_up, ..Self::new(link, backend, &model, reader.version(backend).await) })
@@ -98,8 +98,8 @@ impl Identity {
 }
 
 fn known_backend(link: &Link) -> Option<&'static dyn Backend> {
-    let by_url = || server::ALL.iter().copied().find(|backend| backend.owns_url(&link.target.url));
-    link.target.backend.and_then(server::named).or_else(by_url)
+    let by_url = || server::ALL.iter().copied().find(|backend| backend.owns_url(&link.replica.url));
+    link.replica.target.backend.and_then(server::named).or_else(by_url)
 }
 
 fn name_list(names: &[&str]) -> String {
@@ -118,7 +118,7 @@ impl RouteReader<'_> {
         if !(200..300).contains(&page.status) {
             let fault = reply::refusal(page.status, &page.body);
             // Some servers have no such route, and a key may allow generation alone.
-            let needless = self.link.target.model.is_some() && page.status == 403;
+            let needless = self.link.replica.target.model.is_some() && page.status == 403;
             let absent = fault.outcome == Outcome::Rejected && page.status >= 400 || page.status == 501;
             if !absent && !needless {
                 let retry_after = super::exchange::retry_after(&page.headers, chrono::Utc::now());
@@ -131,7 +131,7 @@ impl RouteReader<'_> {
     }
 
     async fn json(&self, backend: &dyn Backend, route: &str) -> Option<Value> {
-        let page = self.link.get(backend, &self.link.target.url.join(route), self.patience).await.ok()?;
+        let page = self.link.get(backend, &self.link.replica.url.join(route), self.patience).await.ok()?;
         serde_json::from_slice(&page.body).ok().filter(|_| page.status == 200)
     }
 

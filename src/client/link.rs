@@ -1,6 +1,7 @@
 //! The way to one server: its connections, TLS, proxy and credentials.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use base64::Engine;
@@ -9,8 +10,8 @@ use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::model::{Fault, Outcome, Redactor, Secret, SecretUrl, Target, one_line};
-use crate::os::read_key;
+use crate::model::{Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, one_line};
+use crate::os::{bounded, read_key};
 use crate::server::Backend;
 use crate::transport::direct::Pool;
 use crate::transport::{self, Response, library};
@@ -21,12 +22,14 @@ const PAGE_LIMIT: usize = 8 << 20;
 /// A new link reads the target's key and certificates again. Clones share their connections.
 #[derive(Clone)]
 pub struct Link {
-    pub target: Arc<Target>,
+    pub replica: Arc<Replica>,
     pub(super) client: Client,
     /// For generation requests, unless they need TLS or a proxy.
     pub(super) direct: Option<Arc<Pool>>,
     key: Option<Secret>,
     redactor: Arc<Redactor>,
+    /// A request has failed for want of this machine's own descriptors or memory.
+    ran_short: Arc<AtomicBool>,
 }
 
 /// The reply to a GET.
@@ -38,10 +41,35 @@ pub(super) struct Page {
 
 impl Link {
     /// The error says which of the target's settings to change.
-    pub fn new(target: Arc<Target>) -> Result<Self, String> {
-        let key = target.api_key.as_ref().map(read_key).transpose()?;
-        let client = library::client(&target)?;
-        Ok(Self { redactor: Arc::new(redactor(&target, key.as_ref())), direct: Pool::of(&target), target, client, key })
+    pub fn new(replica: impl Into<Arc<Replica>>) -> Result<Self, String> {
+        let replica: Arc<Replica> = replica.into();
+        let key = replica.target.api_key.as_ref().map(read_key).transpose()?;
+        let (client, redactor) = (library::client(&replica)?, Arc::new(redactor(&replica, key.as_ref())));
+        Ok(Self { direct: Pool::of(&replica), replica, client, key, redactor, ran_short: Arc::default() })
+    }
+
+    /// [`Self::new`], but a file that hangs is an error, and blocks nothing.
+    pub async fn open(replica: Arc<Replica>) -> Result<Self, String> {
+        let (target, mut files) = (&replica.target, Vec::from_iter(replica.target.tls.ca_file.clone()));
+        files.extend(target.tls.identity_files.clone().into_iter().flat_map(<[_; 2]>::from));
+        if let Some(KeySource::File(file)) = &target.api_key {
+            files.push(file.clone());
+        }
+        if files.is_empty() {
+            return Self::new(replica);
+        }
+        bounded::reading(files, bounded::FILE_PATIENCE, || Self::new(replica)).await.map_err(|hung| hung.to_string())?
+    }
+
+    /// Whether a request has failed since the last call because this machine ran short. If so, what was found out
+    /// meanwhile says nothing of the server.
+    pub fn has_run_short(&self) -> bool {
+        self.ran_short.swap(false, Relaxed)
+    }
+
+    pub(super) fn note(&self, fault: Fault) -> Fault {
+        self.ran_short.fetch_or(fault.is_own, Relaxed);
+        fault
     }
 
     /// For requests that are not timed.
@@ -64,7 +92,7 @@ impl Link {
             let (name, scheme) = backend.key_header(key.expose());
             (name, format!("{scheme}{}", key.expose()))
         });
-        let own = self.target.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
+        let own = self.replica.target.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
         let mut headers = HeaderMap::new();
         for (name, value) in key.into_iter().chain(own) {
             // Keys and the configuration's headers were checked when they were read.
@@ -83,14 +111,15 @@ impl Link {
 
     /// Asks a read-only route. Credentials go only to the target's own origin.
     pub(super) async fn get(&self, backend: &dyn Backend, url: &SecretUrl, patience: Duration) -> Result<Page, Fault> {
-        let own = url.expose().origin() == self.target.url.root().origin();
+        let own = url.expose().origin() == self.replica.url.root().origin();
         let request = self.client.get(url.expose().clone()).headers(if own {
             self.credentials(backend)
         } else {
             HeaderMap::new()
         });
         let page = async {
-            let mut response = request.send().await.map_err(|error| transport::fault::from_reqwest(&error))?;
+            let mut response =
+                request.send().await.map_err(|error| self.note(transport::fault::from_reqwest(&error)))?;
             let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
             let mut body = Vec::new();
             Response::Library(response.into()).read_rest(&mut body, PAGE_LIMIT).await?;
@@ -101,13 +130,13 @@ impl Link {
     }
 }
 
-fn redactor(target: &Target, key: Option<&Secret>) -> Redactor {
-    let mut redactor = Redactor::default();
+fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
+    let (target, mut redactor) = (&replica.target, Redactor::default());
     for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
         redactor.add(secret.expose());
     }
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    for url in target.urls() {
+    for url in replica.urls() {
         if !url.username().is_empty() || url.password().is_some() {
             let (user, password) = (decoded(url.username()), url.password().map(decoded));
             redactor.add(&BASE64_STANDARD.encode(format!("{user}:{}", password.as_deref().unwrap_or(""))));
@@ -115,7 +144,7 @@ fn redactor(target: &Target, key: Option<&Secret>) -> Redactor {
         }
     }
     let own_query = target.endpoint.as_deref().and_then(|route| Some(route.split_once('?')?.1));
-    let pairs = target.urls().filter_map(Url::query).chain(own_query).flat_map(|query| query.split('&'));
+    let pairs = replica.urls().filter_map(Url::query).chain(own_query).flat_map(|query| query.split('&'));
     for (_, value) in pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "api-version") {
         redactor.add(value);
         redactor.add(&decoded(value));

@@ -26,7 +26,7 @@ pub struct LoadReading {
 
 impl Endpoint {
     pub async fn read_load(&self) -> LoadReading {
-        let target = &self.link.target;
+        let target = &self.link.replica.target;
         let names = self.identity.backend.load_metrics();
         let own_url = target.metrics_url.clone().or_else(|| names.map(|names| target.url.join(names.route)));
         let (own, gpu) =

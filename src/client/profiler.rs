@@ -11,7 +11,7 @@ const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 impl Endpoint {
     pub async fn switch_profiler(&self, on: bool) -> Result<(), String> {
-        let url = self.link.target.url.join(if on { "/start_profile" } else { "/stop_profile" });
+        let url = self.link.replica.url.join(if on { "/start_profile" } else { "/stop_profile" });
         let post = self.link.client.post(url.expose().clone()).headers(self.link.credentials(self.identity.backend));
         let fault = match post.timeout(PATIENCE).send().await {
             Ok(response) if response.status().is_success() => return Ok(()),

@@ -11,6 +11,7 @@ use super::error::{Key, suggest};
 use super::raw::{RawBudget, RawTarget};
 use super::values::within;
 use crate::model::{Api, Budget, Dcgm, Discovery, KeySource, Secret, Target, Tls};
+use crate::os::{bounded, read_key};
 use crate::server;
 
 /// `GPU_UTIL` is near 100 whenever any kernel runs, so it says little.
@@ -75,7 +76,13 @@ fn key(raw: &RawTarget, at: &Key<'_>) -> Result<Option<KeySource>, ConfigError> 
         (None, Some(file)) => ("api_key_file", KeySource::File(credential(at, "api_key_file", file))),
         (None, None) => return Ok(None),
     };
-    let key = crate::os::read_key(&source).map_err(|cause| at.field(field).invalid(cause))?;
+    let copy = source.clone();
+    // One target's hung file must not keep the others from being probed.
+    let Some(key) = bounded::blocking(bounded::FILE_PATIENCE, move || read_key(&copy)) else {
+        tracing::warn!("{}", at.field(field).invalid("the file does not answer, and is tried again at each round"));
+        return Ok(Some(source));
+    };
+    let key = key.map_err(|cause| at.field(field).invalid(cause))?;
     if let Some(doubt) = doubt_about(key.expose()) {
         tracing::warn!("{}", at.field(field).invalid(format!("the key {doubt}, and is sent as it is")));
     }

@@ -9,8 +9,8 @@ use super::raw::RawWorkload;
 use super::values::{Text, within};
 use crate::conformance::validate;
 use crate::model::{
-    Constraint, Generation, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechGeneration, TextGeneration, Tool, Variation,
-    Workload, check_text_size, parse_json,
+    Constraint, Generation, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechGeneration, TextGeneration, Tool, Traffic,
+    Variation, Workload, check_text_size, parse_json,
 };
 use crate::workload::{builtin, default_prompt, read_schema, traffic};
 
@@ -49,7 +49,7 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
         .collect();
     let generation =
         generations.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
-    Ok(Workload { name: name.into(), generation, variation: Variation::Traffic(generations) })
+    Ok(Workload { name: name.into(), generation, variation: Variation::Traffic(Traffic::new(generations)) })
 }
 
 /// The kind that is written, or else the one that the keys imply. They must agree.

@@ -8,6 +8,12 @@ use crate::model::{ReplicaName, Series, TargetName, WorkloadName};
 
 #[derive(Debug)]
 pub enum Command {
+    Reload,
+    Change(Change),
+}
+
+#[derive(Debug)]
+pub enum Change {
     /// One target, or all.
     Pause {
         target: Option<TargetName>,
@@ -16,9 +22,15 @@ pub enum Command {
     Resume {
         target: Option<TargetName>,
     },
-    Accept(Selection),
+    Accept {
+        chosen: Selection,
+        reason: Option<String>,
+    },
+    Undo {
+        chosen: Selection,
+        reason: Option<String>,
+    },
     RunNow(Selection),
-    Reload,
 }
 
 /// A part of the fleet. What is left out matches everything.
@@ -41,7 +53,7 @@ impl Selection {
     }
 }
 
-/// A sentence on what was done, or on why not.
+/// A few lines on what was done, or on why not.
 pub type Answer = Result<String, String>;
 
 pub struct CommandRequest {

@@ -3,5 +3,5 @@
 mod command;
 mod status_cache;
 
-pub use command::{Answer, Command, CommandRequest, Selection};
+pub use command::{Answer, Change, Command, CommandRequest, Selection};
 pub use status_cache::StatusCache;

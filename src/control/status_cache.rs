@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::model::{Control, Event, ReplicaName, Round, Status, TargetName, TargetStatus};
 
 /// How many rounds and events are kept to show while the history cannot be read.
 const RECENT: usize = 500;
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Default)]
 pub struct StatusCache(Arc<Mutex<Posts>>);
@@ -19,6 +21,8 @@ struct Posts {
     rounds: VecDeque<Round>,
     events: VecDeque<Event>,
     control: Option<Control>,
+    /// When the thread that probes last posted.
+    heartbeat: Option<Instant>,
 }
 
 impl StatusCache {
@@ -34,7 +38,7 @@ impl StatusCache {
     /// Posts all but the targets.
     pub fn post_daemon(&self, daemon: Status, control: Control) {
         let mut posts = self.posts();
-        (posts.daemon, posts.control) = (daemon, Some(control));
+        (posts.daemon, posts.control, posts.heartbeat) = (daemon, Some(control), Some(Instant::now()));
     }
 
     pub fn post_target(&self, status: TargetStatus) {
@@ -65,7 +69,24 @@ impl StatusCache {
         self.posts().control
     }
 
+    /// Whether the thread that probes has fallen silent. It posts every second.
+    pub fn is_stuck(&self, now: Instant) -> bool {
+        self.posts().heartbeat.is_some_and(|last| now - last > LONGEST_SILENCE)
+    }
+
     pub fn is_store_up(&self) -> bool {
         self.posts().daemon.store.as_ref().is_some_and(|store| store.up)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_daemon_that_stops_posting_is_stuck() {
+        let (cache, start) = (StatusCache::default(), Instant::now());
+        cache.post_daemon(Status::default(), Control::Loopback);
+        assert_eq!([start, Instant::now() + 2 * LONGEST_SILENCE].map(|now| cache.is_stuck(now)), [false, true]);
     }
 }

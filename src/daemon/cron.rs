@@ -7,15 +7,7 @@ use tokio::sync::watch;
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
 use crate::model::Schedule;
-
-/// For each schedule as it was written, how often it has fired.
-pub type Firings = BTreeMap<String, Fired>;
-
-#[derive(Clone, Copy, Default)]
-pub struct Fired {
-    pub count: u64,
-    second: i64,
-}
+use crate::schedule::{Fired, Firings};
 
 #[derive(Default)]
 pub struct Cron {

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use tokio::sync::{mpsc, watch};
-use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
-use super::Shared;
-use super::cron::Firings;
-use super::worker::{Message, Spec, Worker};
+use super::descriptors::Descriptors;
+use super::worker::{Message, Probes, Spec, Worker};
+use super::{Shared, now};
 use crate::config::{Cadence, Plan};
 use crate::control::Selection;
-use crate::discovery;
-use crate::model::{DiscoveryStatus, ProbeName, ReplicaName, Schedule, Target, TargetName};
+use crate::discovery::{self, Listing};
+use crate::model::{DiscoveryStatus, ProbeName, Replica, ReplicaName, Schedule, Target, TargetName};
+use crate::schedule::Firings;
 
 /// Multiples of it fall evenly between 0 and 1, however many are taken.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
@@ -32,15 +33,17 @@ pub struct Fleet {
 /// The result of one look-up.
 pub struct Found {
     target: Arc<Target>,
-    replicas: Result<Vec<Arc<Target>>, String>,
+    listing: Listing,
 }
 
 /// One target's replicas.
 struct Group {
     target: Arc<Target>,
+    probes: Probes,
+    /// `None` until the first look-up has ended.
+    listing: Option<Listing>,
     /// Those of all shards.
-    replicas: Vec<Arc<Target>>,
-    error: Option<String>,
+    replicas: usize,
     /// `None` while a look-up is under way.
     next_look_up: Option<Instant>,
     workers: BTreeMap<ReplicaName, WorkerHandle>,
@@ -50,14 +53,6 @@ struct WorkerHandle {
     spec: Spec,
     inbox: mpsc::UnboundedSender<Message>,
     task: JoinHandle<()>,
-}
-
-impl WorkerHandle {
-    /// Ends the worker, and waits until its series are gone, so that none can be taken from a successor.
-    async fn close(self) {
-        self.task.abort();
-        let _ = self.task.await;
-    }
 }
 
 impl Fleet {
@@ -74,78 +69,76 @@ impl Fleet {
                 same.unwrap_or_else(|| (probe.schedule.clone(), Cadence::of(&probe.schedule, Utc::now()))),
             );
         }
-        let gone: Vec<(TargetName, Group)> =
-            self.groups.extract_if(.., |name, _| !plan.targets.contains_key(name)).collect();
-        for (name, group) in gone {
-            futures_util::future::join_all(group.workers.into_values().map(WorkerHandle::close)).await;
-            self.shared.recorder.detector.borrow_mut().forget_target(&name);
-        }
+        let gone: Vec<_> = self.groups.extract_if(.., |name, _| !plan.targets.contains_key(name)).collect();
+        self.stop(gone.into_iter().flat_map(|(_, group)| group.workers.into_values()).collect()).await;
         for (name, target) in &plan.targets {
-            let new = || Group {
-                target: target.clone(),
-                replicas: Vec::new(),
-                error: None,
-                next_look_up: Some(Instant::now()),
-                workers: BTreeMap::new(),
+            let probes =
+                plan.probes_of(name).filter_map(|probe| Some((probe.clone(), self.cadences.get(&probe.name)?.1)));
+            let (target, probes, next_look_up) = (target.clone(), probes.collect(), Some(Instant::now()));
+            let group = match self.groups.remove(name) {
+                Some(group) => Group { target, probes, next_look_up: group.next_look_up.and(next_look_up), ..group },
+                None => Group { target, probes, listing: None, replicas: 0, next_look_up, workers: BTreeMap::new() },
             };
-            let group = self.groups.entry(name.clone()).or_insert_with(new);
-            if group.target != *target {
-                // The next look-up may fail, and the new settings must hold all the same.
-                group.replicas = group
-                    .replicas
-                    .iter()
-                    .filter_map(|replica| discovery::carry_over(replica, &group.target, target))
-                    .collect();
-                (group.target, group.next_look_up) = (target.clone(), Some(Instant::now()));
-            }
-            if target.discovery.is_none() {
-                (group.replicas, group.error) = (vec![target.clone()], None);
-            }
+            self.groups.insert(name.clone(), group);
             self.reconcile(name, plan).await;
         }
         self.look_up();
     }
 
-    /// Starts the look-ups that are due. One that hangs holds up only its own target.
+    /// Starts the look-ups that are due.
     pub fn look_up(&mut self) {
+        let demand = |group: &Group| {
+            let streams = group.probes.iter().map(|(probe, _)| probe.method.most_in_flight()).max().unwrap_or(0);
+            group.workers.len() as u64 * u64::from(Descriptors::of_round(streams))
+        };
+        self.shared.descriptors.demand.set(self.groups.values().map(demand).sum());
         for group in self.groups.values_mut().filter(|group| group.target.discovery.is_some()) {
             if group.next_look_up.take_if(|due| *due <= Instant::now()).is_some() {
-                let (target, found) = (group.target.clone(), self.found.clone());
-                spawn_blocking(move || found.send(Found { replicas: discovery::replicas(&target), target }).is_ok());
+                let (target, last, found) = (group.target.clone(), group.listing.clone(), self.found.clone());
+                spawn_local(async move {
+                    found.send(Found { listing: last.unwrap_or_default().look_up(&target).await, target }).is_ok()
+                });
             }
         }
     }
 
-    pub async fn take(&mut self, Found { target, replicas }: Found, plan: &Plan) {
-        let group = self.groups.get_mut(&target.name).filter(|group| group.target == target);
-        let Some((group, discovery)) = group.zip(target.discovery.as_ref()) else { return };
-        group.next_look_up = Some(Instant::now() + discovery::interval(discovery));
-        if let Some(cause) = replicas.as_ref().err().filter(|_| group.error.is_none()) {
-            tracing::warn!(target = &*target.name, "the list of replicas stays as it was: {cause}");
+    pub async fn take(&mut self, Found { target, listing }: Found, plan: &Plan) {
+        let Some(group) = self.groups.get_mut(&target.name) else { return };
+        let wait = target.discovery.as_ref().filter(|_| group.target == target).map(discovery::interval);
+        group.next_look_up = Some(Instant::now() + wait.unwrap_or_default());
+        if wait.is_none() || group.listing.as_ref() == Some(&listing) {
+            return;
         }
-        group.error = replicas.as_ref().err().cloned();
-        if let Some(replicas) = replicas.ok().filter(|replicas| *replicas != group.replicas) {
-            tracing::info!(target = &*target.name, "found {} replicas", replicas.len());
-            group.replicas = replicas;
-            self.reconcile(&target.name, plan).await;
+        if let Some(cause) =
+            listing.error.as_ref().filter(|_| group.listing.as_ref().is_none_or(|last| last.error.is_none()))
+        {
+            tracing::warn!(target = &*target.name, "replicas cannot be looked up: {cause}");
         }
+        group.listing = Some(listing);
+        self.reconcile(&target.name, plan).await;
     }
 
     /// Starts, changes and ends one target's workers.
     async fn reconcile(&mut self, name: &TargetName, plan: &Plan) {
         let Some(group) = self.groups.get_mut(name) else { return };
-        let probes: Vec<_> =
-            plan.probes_of(name).filter_map(|probe| Some((probe.clone(), self.cadences.get(&probe.name)?.1))).collect();
-        let mut old = std::mem::take(&mut group.workers);
-        for target in
-            group.replicas.iter().filter(|replica| !probes.is_empty() && plan.shard.owns(name, &replica.replica))
+        let replicas = group.listing.as_ref().unwrap_or(&Listing::default()).replicas(&group.target);
+        if std::mem::replace(&mut group.replicas, replicas.len()) != replicas.len() && group.target.discovery.is_some()
         {
-            let spec = Spec { target: target.clone(), probes: probes.clone() };
-            let post = match old.remove(&target.replica) {
-                Some(post) if post.spec == spec => post,
-                Some(post) => {
-                    let _ = post.inbox.send(Message::Respec(spec.clone()));
-                    WorkerHandle { spec, ..post }
+            tracing::info!(target = &**name, "found {} replicas", replicas.len());
+        }
+        let mut old = std::mem::take(&mut group.workers);
+        let is_own = |replica: &Arc<Replica>| !group.probes.is_empty() && plan.shard.owns(name, &replica.name);
+        for replica in replicas.into_iter().filter(is_own) {
+            let (name, spec) = (replica.name.clone(), Spec { replica, probes: group.probes.clone() });
+            let handle = match old.remove(&name) {
+                Some(handle)
+                    if handle.spec.replica == spec.replica && Rc::ptr_eq(&handle.spec.probes, &spec.probes) =>
+                {
+                    handle
+                }
+                Some(handle) => {
+                    let _ = handle.inbox.send(Message::Reconfigure(spec.clone()));
+                    WorkerHandle { spec, ..handle }
                 }
                 None => {
                     let (inbox, messages) = mpsc::unbounded_channel();
@@ -154,17 +147,34 @@ impl Fleet {
                     WorkerHandle { spec, inbox, task: spawn_local(worker.run(messages)) }
                 }
             };
-            group.workers.insert(target.replica.clone(), post);
+            group.workers.insert(name, handle);
         }
-        futures_util::future::join_all(old.into_values().map(WorkerHandle::close)).await;
+        self.stop(old.into_values().collect()).await;
+    }
+
+    /// Ends these workers. Their series become absent.
+    async fn stop(&self, workers: Vec<WorkerHandle>) {
+        workers.iter().for_each(|handle| handle.task.abort());
+        for WorkerHandle { spec, task, .. } in workers {
+            let _ = task.await;
+            let entry = self.shared.recorder.registry.borrow_mut().set_probed(&spec.replica.key(), &[], now());
+            self.shared.recorder.commit_soon(entry);
+            self.shared.status_cache.remove_target(&spec.replica.key());
+        }
+    }
+
+    /// Whether a target's replicas are unknown, because no look-up has found any or said that there are none.
+    pub fn is_awaited(&self, target: &TargetName) -> bool {
+        let group = self.groups.get(target).filter(|group| group.target.discovery.is_some() && group.replicas == 0);
+        group.is_some_and(|group| group.listing.as_ref().is_none_or(|listing| listing.error.is_some()))
     }
 
     pub fn run_now(&self, selection: &Selection) {
-        let posts = self
+        let handles = self
             .groups
             .iter()
             .flat_map(|(name, group)| group.workers.iter().filter(|(replica, _)| selection.has_replica(name, replica)));
-        posts.for_each(|(_, post)| drop(post.inbox.send(Message::RunNow(selection.clone()))));
+        handles.for_each(|(_, handle)| drop(handle.inbox.send(Message::RunNow(selection.clone()))));
     }
 
     pub fn workers(&self) -> usize {
@@ -173,7 +183,7 @@ impl Fleet {
 
     /// Whether a worker has ended by itself, which only a fault of the program can cause.
     pub fn has_lost_a_worker(&self) -> bool {
-        self.groups.values().flat_map(|group| group.workers.values()).any(|post| post.task.is_finished())
+        self.groups.values().flat_map(|group| group.workers.values()).any(|handle| handle.task.is_finished())
     }
 
     pub fn discovery(&self) -> Vec<DiscoveryStatus> {
@@ -181,8 +191,9 @@ impl Fleet {
         discovering
             .map(|(name, group)| DiscoveryStatus {
                 target: name.clone(),
-                replicas: group.replicas.len(),
-                error: group.error.clone(),
+                replicas: group.replicas,
+                error: group.listing.as_ref().and_then(|listing| listing.error.clone()),
+                pending: group.listing.is_none(),
             })
             .collect()
     }

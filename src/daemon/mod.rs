@@ -1,20 +1,16 @@
-//! Schedules rounds, follows the configuration and the replicas, and keeps within the budgets.
+//! The I/O that drives `schedule/`: it runs the rounds, and follows the configuration and the replicas.
 //!
 //! All of it runs on one thread, which also times the streams. Whatever blocks goes elsewhere.
 
-mod budget;
+mod commands;
 mod cron;
 pub mod demo;
+mod descriptors;
 mod fleet;
-mod orders;
-mod pauses;
 mod recorder;
 mod reload;
-mod replica;
-mod slot;
 mod supervisor;
 mod systemd;
-mod timetable;
 mod worker;
 
 use std::cell::RefCell;
@@ -24,36 +20,28 @@ pub use supervisor::{Launch, run};
 
 use crate::control::StatusCache;
 use crate::metrics::Metrics;
-use crate::model::{Schedule, Skip, TargetName, TargetStatus};
+use crate::model::{Schedule, TargetName, TargetStatus};
+use crate::schedule::Now;
 
 /// What the supervisor and the workers have in common.
 struct Shared {
     status_cache: StatusCache,
     metrics: Metrics,
     recorder: recorder::Recorder,
-    budgets: RefCell<budget::Budgets>,
-    pauses: RefCell<pauses::Pauses>,
+    descriptors: descriptors::Descriptors,
     /// The schedules that each target has been warned of, for leaving it no rest. The demo's need none.
     restless: Option<RefCell<HashMap<TargetName, Vec<Schedule>>>>,
 }
 
 impl Shared {
-    /// Whether a round of so many tokens may start.
-    fn allows(&self, target: &TargetName, tokens: u64) -> Result<(), Skip> {
-        if self.pauses.borrow().of(target).is_some() {
-            return Err(Skip::Paused);
-        }
-        self.budgets.borrow().allows(target, tokens).then_some(()).ok_or(Skip::Budget)
-    }
-
     /// Posts a replica's status, with what the detector and the operator now say of it.
     fn post(&self, mut status: TargetStatus) {
-        let detector = self.recorder.detector.borrow();
-        for series in &mut status.series {
-            (series.signals, series.fields) = (detector.status(&series.series), detector.fields(&series.series));
-        }
-        status.findings = detector.findings(&status.target, &status.replica);
-        status.pause = self.pauses.borrow().of(&status.target);
+        self.recorder.registry.borrow().describe(&mut status);
+        status.pause = self.recorder.admission.borrow().pauses.of(&status.target);
         self.status_cache.post_target(status);
     }
+}
+
+fn now() -> Now {
+    Now { wall: chrono::Utc::now(), instant: std::time::Instant::now() }
 }

@@ -1,131 +1,120 @@
-//! The detector and the store, kept in step: nothing is shown that a crash could take back.
+//! Keeps the daemon's state and its store in step.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::cell::{Cell, RefCell};
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 
+use super::now;
+use crate::config::Plan;
 use crate::control::StatusCache;
-use crate::detect::Detector;
-use crate::history::{Entry, Restored, Store};
-use crate::model::{DetectorOptions, Event, EventState, Evidence, Round, Series, StoreStatus};
+use crate::history::Store;
+use crate::model::{Entry, Event, EventState, Restored, Round, StorePart, StoreStatus};
+use crate::schedule::{Admission, Registry};
 use crate::step::Profile;
 
+/// Names the daemon that last wrote the store.
+const RUN_NOTE: &str = "run";
+
 pub struct Recorder {
-    pub detector: RefCell<Detector>,
+    pub registry: RefCell<Registry>,
+    pub admission: RefCell<Admission>,
     /// `None` if there is no folder for one.
     pub store: Option<Store>,
-    /// What was stored of series that have not appeared since the start.
-    dormant: RefCell<HashMap<Series, Dormant>>,
+    run: String,
+    /// When a stored baseline last proved unreadable.
+    lost_baseline: Cell<Option<DateTime<Utc>>>,
     status_cache: StatusCache,
 }
 
-#[derive(Default)]
-struct Dormant {
-    baseline: Option<String>,
-    evidence: Option<Evidence>,
-}
-
 impl Recorder {
-    pub fn new(options: DetectorOptions, store: Option<Store>, restored: Restored, status_cache: StatusCache) -> Self {
-        let (mut detector, mut dormant) = (Detector::new(options), HashMap::<Series, Dormant>::new());
-        for (series, baseline) in restored.baselines {
-            // Replicas that went while the daemon was down still hand their baseline on to new ones.
-            if !series.replica.is_empty() && detector.restore(&series, &baseline).is_ok() {
-                detector.forget(&series);
-            }
-            dormant.entry(series).or_default().baseline = Some(baseline);
-        }
-        for evidence in restored.evidence {
-            dormant.entry(evidence.series.clone()).or_default().evidence.replace(evidence);
-        }
-        Self { detector: detector.into(), store, dormant: dormant.into(), status_cache }
+    pub fn new(plan: &Plan, store: Option<Store>, status_cache: StatusCache) -> Self {
+        let restored = store.as_ref().and_then(Store::take_restored).unwrap_or_default();
+        let recorder = Self {
+            registry: Registry::new(plan.detector, plan.retention.age).into(),
+            admission: Admission::new(&restored.notes, now()).into(),
+            store,
+            run: format!("{:016x}", rand::random::<u64>()),
+            lost_baseline: Cell::default(),
+            status_cache,
+        };
+        recorder.commit_soon(recorder.restore(restored));
+        recorder
     }
 
-    /// Brings back a series' baseline and alarms, and returns its last failure.
-    pub fn wake(&self, series: &Series) -> Option<Arc<Evidence>> {
-        let Dormant { baseline, evidence } = self.dormant.borrow_mut().remove(series)?;
-        if let Some(Err(error)) = baseline.map(|baseline| self.detector.borrow_mut().restore(series, &baseline)) {
+    /// Merges a store that has become readable or been replaced since the start, and says whether there was one.
+    pub fn merge_store(&self) -> bool {
+        let Some(mut restored) = self.store.as_ref().and_then(Store::take_restored) else { return false };
+        if restored.notes.get(RUN_NOTE) == Some(&self.run) {
+            restored.baselines.clear();
+        } else if !(restored.baselines.is_empty() && restored.notes.is_empty()) {
+            tracing::info!("the stored baselines, pauses and spending have been read");
+            self.admission.borrow_mut().add_stored(&restored.notes);
+        }
+        let entry = self.restore(restored);
+        self.commit_soon(Entry { baselines: self.registry.borrow().all_baselines(), ..entry });
+        true
+    }
+
+    fn restore(&self, restored: Restored) -> Entry {
+        let (entry, damaged) = self.registry.borrow_mut().restore(restored, now());
+        for (series, error) in damaged {
             tracing::warn!("{series}: its stored baseline cannot be read, so it learns again: {error}");
+            self.lost_baseline.set(Some(Utc::now()));
         }
-        evidence.map(Arc::new)
-    }
-
-    /// Frees what is left of series that did not come back.
-    pub fn drop_dormant(&self) {
-        self.dormant.take();
+        let mut notes = self.admission.borrow().notes(None);
+        notes.push((RUN_NOTE.into(), self.run.clone()));
+        Entry { notes, ..entry }
     }
 
     pub fn health(&self) -> StoreStatus {
-        let homeless = || StoreStatus {
+        let without_folder = || StoreStatus {
             error: Some("there is no state folder; give --state-dir".into()),
             ..StoreStatus::default()
         };
-        self.store.as_ref().map_or_else(homeless, Store::health)
-    }
-
-    /// Shows a round to the detector, and stores it with all that followed from it.
-    pub async fn record(
-        &self,
-        round: Round,
-        profile: Option<Profile>,
-        evidence: Option<Evidence>,
-        notes: Vec<(String, String)>,
-    ) {
-        let events = self.detector.borrow_mut().observe(&round);
-        self.detector.borrow_mut().observe_profile(&round.series, profile.as_ref());
-        let baselines = self.baselines([&round.series]);
-        self.commit(Entry { round: Some(round), events, baselines, evidence, notes }).await;
-    }
-
-    /// Takes these series' present levels as normal, and returns how many signals that changed.
-    pub async fn accept(&self, all: &[Series]) -> usize {
-        let events: Vec<Event> =
-            all.iter().flat_map(|series| self.detector.borrow_mut().accept(series, Utc::now())).collect();
-        let accepted = events.iter().filter(|event| event.state == EventState::Accepted).count();
-        self.commit(Entry { events, baselines: self.baselines(all), ..Entry::default() }).await;
-        accepted
-    }
-
-    pub async fn note(&self, notes: Vec<(String, String)>) {
-        self.commit(Entry { notes, ..Entry::default() }).await;
+        let mut health = self.store.as_ref().map_or_else(without_folder, Store::health);
+        if let Some(time) = self.lost_baseline.get() {
+            health.lost.entry(StorePart::Baselines).or_insert(time);
+        }
+        health
     }
 
     /// Loads the demo's history without logging events.
     pub async fn preload(&self, rounds: Vec<(Round, Option<Profile>)>) {
         for some in rounds.chunks(1000) {
-            let entry = |(round, profile): &(Round, Option<Profile>)| {
-                let events = self.detector.borrow_mut().observe(round);
-                self.detector.borrow_mut().observe_profile(&round.series, profile.as_ref());
-                Entry { events, round: Some(round.clone()), ..Entry::default() }
+            let write = |(round, profile): &(Round, Option<Profile>)| {
+                let entry = self.registry.borrow_mut().record(round.clone(), profile.as_ref(), None, now());
+                Some(self.store.as_ref()?.write(entry))
             };
-            let writes: Vec<_> =
-                some.iter().map(entry).filter_map(|entry| Some(self.store.as_ref()?.write(entry))).collect();
-            futures_util::future::join_all(writes).await;
+            futures_util::future::join_all(some.iter().filter_map(write).collect::<Vec<_>>()).await;
         }
     }
 
-    fn baselines<'a>(&self, all: impl IntoIterator<Item = &'a Series>) -> Vec<(Series, String)> {
-        all.into_iter().filter_map(|series| Some((series.clone(), self.detector.borrow().save(series)?))).collect()
+    /// Queues the entry at once. Waiting for the future before showing anything means that a crash takes nothing back.
+    pub fn commit(&self, entry: Entry) -> impl Future<Output = ()> + use<> {
+        entry.events.iter().for_each(log);
+        self.status_cache.post_history(entry.round.clone(), entry.events.clone());
+        let is_empty =
+            entry.round.is_none() && entry.events.is_empty() && entry.baselines.is_empty() && entry.notes.is_empty();
+        let written = self.store.as_ref().filter(|_| !is_empty).map(|store| store.write(entry));
+        async {
+            if let Some(written) = written {
+                written.await;
+            }
+        }
     }
 
-    async fn commit(&self, entry: Entry) {
-        let (round, events) = (entry.round.clone(), entry.events.clone());
-        if let Some(store) = &self.store {
-            store.write(entry).await;
-        }
-        events.iter().for_each(log);
-        self.status_cache.post_history(round, events);
+    /// For what a restart would work out again.
+    pub fn commit_soon(&self, entry: Entry) {
+        drop(self.commit(entry));
     }
 }
 
 fn log(event: &Event) {
-    let Event { target, replica, workload, state, message, .. } = event;
+    let Event { target, replica, workload, state, message, reason, .. } = event;
     let (replica, workload) =
         (Some(&**replica).filter(|name| !name.is_empty()), Some(&**workload).filter(|name| !name.is_empty()));
     match state {
         EventState::Finding => tracing::warn!(%target, replica, workload, event = %state, "{message}"),
-        _ => tracing::info!(%target, replica, workload, event = %state, "{message}"),
+        _ => tracing::info!(%target, replica, workload, event = %state, reason, "{message}"),
     }
 }

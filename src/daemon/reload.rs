@@ -1,56 +1,76 @@
-//! Watches the configuration's files.
+//! Watches the configuration's files, in a task of its own, since reading them may hang.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use chrono::Utc;
-use tokio::task::spawn_blocking;
+use tokio::sync::{mpsc, oneshot};
 
+use super::systemd;
 use crate::config::{Plan, Source};
-use crate::model::ConfigStatus;
+use crate::control::Answer;
 use crate::os::FileStamps;
+use crate::os::bounded::{FILE_PATIENCE, bounded, reading};
+
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(25);
+
+/// Whoever waits to hear how a reload went.
+pub type Caller = Option<oneshot::Sender<Answer>>;
 
 pub struct Reloader {
     source: Source,
     files: Vec<PathBuf>,
     /// Of the files as they were last read, and as they were last seen.
-    read: FileStamps,
-    seen: FileStamps,
-    pub status: ConfigStatus,
+    read: Option<FileStamps>,
+    seen: Option<FileStamps>,
 }
 
 impl Reloader {
     pub fn new(source: Source, plan: &Plan) -> Self {
-        let stamps = FileStamps::of(&plan.files);
-        Self {
-            source,
-            files: plan.files.clone(),
-            read: stamps.clone(),
-            seen: stamps,
-            status: ConfigStatus { loaded: Utc::now(), error: None },
+        let stamps = Some(FileStamps::of(&plan.files));
+        Self { source, files: plan.files.clone(), read: stamps.clone(), seen: stamps }
+    }
+
+    /// Loads the plan when it is asked to, and when the files change.
+    pub async fn run(
+        mut self,
+        mut requests: mpsc::UnboundedReceiver<Caller>,
+        loaded: mpsc::UnboundedSender<(Result<Plan, String>, Caller)>,
+    ) {
+        loop {
+            let caller = match tokio::time::timeout(LOOK_INTERVAL, requests.recv()).await {
+                Ok(Some(caller)) => caller,
+                Ok(None) => return,
+                Err(_) if self.has_settled_on_a_change().await => None,
+                Err(_) => continue,
+            };
+            systemd::reloading();
+            let _ = loaded.send((self.load().await, caller));
         }
     }
 
+    async fn stamps(&self) -> Option<FileStamps> {
+        let files = self.files.clone();
+        bounded("the configuration".into(), FILE_PATIENCE, move || FileStamps::of(&files)).await.ok()
+    }
+
     /// Whether the files have changed, and then stayed the same from one look to the next, so that none is half written.
-    pub fn has_settled_on_a_change(&mut self) -> bool {
-        let now = FileStamps::of(&self.files);
+    async fn has_settled_on_a_change(&mut self) -> bool {
+        let now = self.stamps().await;
         let settled = now == self.seen && now != self.read;
         self.seen = now;
         settled
     }
 
-    pub async fn load(&mut self) -> Result<Plan, String> {
-        self.read = FileStamps::of(&self.files);
+    async fn load(&mut self) -> Result<Plan, String> {
+        self.read = self.stamps().await;
         let source = self.source.clone();
-        let loaded = spawn_blocking(move || source.plan_and_files()).await;
-        let (plan, files) = loaded.map_err(|error| error.to_string())?;
+        let loaded = reading(self.files.clone(), PATIENCE, move || source.plan_and_files()).await;
+        let (plan, files) = loaded.map_err(|hung| hung.to_string())?;
         // The files of a refused plan are watched too: mending one of them is a change.
         if files != self.files {
-            self.read = FileStamps::of(&files);
             self.files = files;
-        }
-        self.status.error = plan.as_ref().err().map(ToString::to_string);
-        if plan.is_ok() {
-            self.status.loaded = Utc::now();
+            self.read = self.stamps().await;
         }
         plan.map_err(|error| error.to_string())
     }

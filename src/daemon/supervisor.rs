@@ -8,29 +8,24 @@ use std::time::Duration;
 use chrono::Utc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::task::LocalSet;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::MissedTickBehavior;
 
-use super::budget::Budgets;
 use super::cron::Cron;
+use super::descriptors::Descriptors;
 use super::fleet::Fleet;
-use super::pauses::Pauses;
 use super::recorder::Recorder;
 use super::reload::Reloader;
-use super::{Shared, systemd};
+use super::{Shared, now, systemd};
 use crate::config::{Plan, Source, read_web_config};
-use crate::control::{Answer, CommandRequest, StatusCache};
+use crate::control::{Answer, Command, CommandRequest, StatusCache};
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
-use crate::model::{Round, Status, SteadyClock, Trust};
+use crate::model::{ConfigStatus, Entry, Round, Status};
 use crate::step::Profile;
 use crate::web::{self, Site};
 
 const TICK: Duration = Duration::from_secs(1);
-/// How long after the start a stored series may still turn up.
-const DORMANCY: Duration = Duration::from_secs(3600);
-/// A step of the clock that is soon taken back must not fill the budgets again.
-const TRUST: Trust = Trust { harmless: Duration::from_secs(60), patience: Duration::from_secs(600) };
 
 pub struct Launch {
     pub plan: Plan,
@@ -56,8 +51,7 @@ pub(super) struct Supervisor {
     pub plan: Plan,
     pub fleet: Fleet,
     cron: Cron,
-    clock: SteadyClock,
-    reloader: Reloader,
+    config: ConfigStatus,
     simulated: bool,
 }
 
@@ -70,33 +64,36 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
         tracing::warn!("there is no home folder, so nothing is stored; give --state-dir");
     }
     let shared = Rc::new(share(&plan, store, simulated_history.is_some()));
-    let (orders, mut ordered) = mpsc::channel::<CommandRequest>(16);
+    let (commands, mut commanded) = mpsc::channel::<CommandRequest>(16);
     let (found, mut look_ups) = mpsc::unbounded_channel();
-    let cron = Cron::default();
+    let ((reload, reload_requests), (loaded, mut plans)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let (cron, reloader) = (Cron::default(), Reloader::new(source, &plan));
     let fleet = Fleet::new(shared.clone(), cron.firings.subscribe(), found);
-    let reloader = Reloader::new(source, &plan);
-    let (clock, simulated) = (SteadyClock::new(Utc::now(), Instant::now().into_std()), simulated_history.is_some());
-    let mut supervisor = Supervisor { shared: shared.clone(), plan, fleet, cron, clock, reloader, simulated };
+    let (config, simulated) = (ConfigStatus { loaded: Utc::now(), error: None }, simulated_history.is_some());
+    let mut supervisor = Supervisor { shared: shared.clone(), plan, fleet, cron, config, simulated };
 
     let work = async {
         shared.recorder.preload(simulated_history.unwrap_or_default()).await;
         supervisor.follow_plan().await;
-        let url = supervisor.listen(orders)?;
+        let url = supervisor.listen(commands)?;
         tracing::info!("listening on {url}");
         systemd::ready();
-        let (started, mut tick) = (Instant::now(), tokio::time::interval(TICK));
+        spawn_local(reloader.run(reload_requests, loaded));
+        let mut tick = tokio::time::interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
-            tokio::select! {
-                _ = tick.tick() => supervisor.tick(started).await?,
-                _ = hangup.recv() => drop(supervisor.reload().await),
-                Some(found) = look_ups.recv() => supervisor.fleet.take(found, &supervisor.plan).await,
-                Some(CommandRequest { command, answer }) = ordered.recv() => {
-                    let said = supervisor.execute(command).await;
-                    supervisor.post();
-                    let _ = answer.send(said);
-                }
-            }
+            let (said, caller) = tokio::select! {
+                _ = tick.tick() => { supervisor.tick().await?; continue }
+                _ = hangup.recv() => { let _ = reload.send(None); continue }
+                Some(found) = look_ups.recv() => { supervisor.fleet.take(found, &supervisor.plan).await; continue }
+                Some((plan, caller)) = plans.recv() => (supervisor.reload(plan).await, caller),
+                Some(CommandRequest { command, answer }) = commanded.recv() => match command {
+                    Command::Reload => { let _ = reload.send(Some(answer)); continue }
+                    Command::Change(change) => (supervisor.execute(change).await, Some(answer)),
+                },
+            };
+            supervisor.post();
+            caller.map(|caller| caller.send(said));
         }
     };
     let ended = LocalSet::new()
@@ -113,11 +110,10 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
 }
 
 fn share(plan: &Plan, store: Option<Store>, is_demo: bool) -> Shared {
-    let (restored, status_cache) = (store.as_ref().map(Store::restore).unwrap_or_default(), StatusCache::default());
+    let status_cache = StatusCache::default();
     Shared {
-        budgets: Budgets::restored(&restored.notes, Utc::now().date_naive()).into(),
-        pauses: Pauses::restored(&restored.notes, Utc::now()).into(),
-        recorder: Recorder::new(plan.detector, store, restored, status_cache.clone()),
+        recorder: Recorder::new(plan, store, status_cache.clone()),
+        descriptors: Descriptors::new(crate::os::descriptor_limit()),
         restless: (!is_demo).then(Default::default),
         metrics: Metrics::default(),
         status_cache,
@@ -125,12 +121,12 @@ fn share(plan: &Plan, store: Option<Store>, is_demo: bool) -> Shared {
 }
 
 impl Supervisor {
-    fn listen(&self, orders: mpsc::Sender<CommandRequest>) -> Result<String, DaemonError> {
+    fn listen(&self, commands: mpsc::Sender<CommandRequest>) -> Result<String, DaemonError> {
         let site = Site {
             status_cache: self.shared.status_cache.clone(),
             metrics: self.shared.metrics.clone(),
             state_dir: self.plan.state_dir.clone(),
-            orders,
+            commands,
         };
         let access = self
             .plan
@@ -143,11 +139,9 @@ impl Supervisor {
 
     async fn follow_plan(&mut self) {
         let Self { shared, plan, .. } = self;
-        shared
-            .budgets
-            .borrow_mut()
-            .set(plan.budget, plan.targets.values().map(|target| (target.name.clone(), target.budget)));
-        shared.recorder.detector.borrow_mut().set_options(plan.detector);
+        let budgets = plan.targets.values().map(|target| (target.name.clone(), target.budget));
+        shared.recorder.admission.borrow_mut().budgets.set(plan.budget, budgets);
+        shared.recorder.registry.borrow_mut().set_options(plan.detector, plan.retention.age);
         shared.recorder.store.iter().for_each(|store| store.set_retention(plan.retention));
         for name in plan.targets.keys().filter(|name| plan.probes_of(name).next().is_none()) {
             tracing::warn!(target = &**name, "no probe names this target, so it is not probed");
@@ -157,26 +151,24 @@ impl Supervisor {
         self.post();
     }
 
-    async fn tick(&mut self, started: Instant) -> Result<(), DaemonError> {
-        // Whatever restarts the daemon mends this; going on would leave a target unwatched in silence.
+    async fn tick(&mut self) -> Result<(), DaemonError> {
+        // A worker died: exit and be restarted.
         if self.fleet.has_lost_a_worker() {
             return Err(DaemonError::LostWorker);
         }
         systemd::alive();
-        if self.reloader.has_settled_on_a_change() {
-            let _ = self.reload().await;
-        }
-        if self.shared.pauses.borrow_mut().expire() {
+        let recorder = &self.shared.recorder;
+        let has_merged = recorder.merge_store();
+        let has_resumed = recorder.admission.borrow_mut().tick(now());
+        let mut notes = recorder.admission.borrow_mut().due_notes(now());
+        if has_resumed {
             tracing::info!("a pause has ended");
-            self.publish_pauses().await;
+            notes.extend(recorder.admission.borrow().notes(None));
         }
-        let now = self.clock.read(Utc::now(), Instant::now().into_std(), TRUST);
-        let outdated = self.shared.budgets.borrow_mut().turn_to(now.date_naive());
-        if !outdated.is_empty() {
-            self.shared.recorder.note(outdated).await;
-        }
-        if started.elapsed() > DORMANCY {
-            self.shared.recorder.drop_dormant();
+        let entry = recorder.registry.borrow_mut().tick(|target| self.fleet.is_awaited(target), now());
+        recorder.commit_soon(Entry { notes, ..entry });
+        if has_merged || has_resumed {
+            self.repost_targets();
         }
         self.cron.mind_the_clock(Utc::now()).await;
         self.fleet.look_up();
@@ -185,24 +177,23 @@ impl Supervisor {
     }
 
     /// A bad file changes nothing.
-    pub async fn reload(&mut self) -> Answer {
-        systemd::reloading();
-        let answer = match self.reloader.load().await {
+    async fn reload(&mut self, loaded: Result<Plan, String>) -> Answer {
+        self.config.error = loaded.as_ref().err().cloned();
+        let answer = match loaded {
             Ok(plan) => {
-                let Plan { listen, state_dir, web_config_file, .. } = self.plan.clone();
+                let Plan { listen, state_dir, web_config_file, .. } = std::mem::replace(&mut self.plan, plan);
+                let plan = &mut self.plan;
                 if (&plan.listen, &plan.state_dir, &plan.web_config_file) != (&listen, &state_dir, &web_config_file) {
                     tracing::warn!("listen, state_dir and web_config_file change only at a restart");
                 }
-                self.plan = plan;
-                (self.plan.listen, self.plan.state_dir, self.plan.web_config_file) =
-                    (listen, state_dir, web_config_file);
+                (plan.listen, plan.state_dir, plan.web_config_file) = (listen, state_dir, web_config_file);
+                self.config.loaded = Utc::now();
                 self.follow_plan().await;
                 tracing::info!("the configuration was reloaded");
                 Ok("The configuration was reloaded.".into())
             }
             Err(cause) => {
                 tracing::error!("the configuration stays as it was: {cause}");
-                self.post();
                 Err(cause)
             }
         };
@@ -225,10 +216,10 @@ impl Supervisor {
             version: env!("CARGO_PKG_VERSION").into(),
             simulated: self.simulated,
             targets: Vec::new(),
-            budgets: self.shared.budgets.borrow().status(),
+            budgets: self.shared.recorder.admission.borrow().budgets.status(),
             discovery: self.fleet.discovery(),
             store: Some(self.shared.recorder.health()),
-            config: Some(self.reloader.status.clone()),
+            config: Some(self.config.clone()),
             // The runtime does not count the workers, which are local tasks.
             tasks: Some(tokio::runtime::Handle::current().metrics().num_alive_tasks() + self.fleet.workers()),
         };

@@ -169,8 +169,14 @@ impl Baseline {
         self.blind.iter_mut().chain(&mut self.by_load).for_each(Normal::drop_swing);
     }
 
-    /// Takes a level that is `by` away as normal.
+    /// Takes a level that is about `by` away as normal.
     pub fn shift(&mut self, by: f64) {
+        self.shift_exactly(by);
+        self.blind.iter_mut().chain(&mut self.by_load).for_each(Normal::loosen);
+    }
+
+    /// The same for a level that is well known, so that the baseline stays as sharp as it was.
+    pub fn shift_exactly(&mut self, by: f64) {
         self.blind.iter_mut().chain(&mut self.by_load).for_each(|normal| normal.shift(by));
         self.recent.iter_mut().for_each(|point| point.2 -= by as f32);
         self.first_loaded.clear();

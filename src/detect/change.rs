@@ -175,7 +175,7 @@ impl ChangeDetector {
         self.state = State::default();
     }
 
-    /// Takes a level that is `shift` away as normal, because another signal of its signal has.
+    /// Takes a level that is `shift` away as normal, because another signal of its group has.
     pub fn move_by(&mut self, shift: f64) {
         match self.baseline.rounds() {
             Some(_) => self.baseline.shift(shift),

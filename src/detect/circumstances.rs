@@ -54,7 +54,7 @@ impl SeriesDetector {
             Some(SignalGroup::Ttft) => {
                 self.usual(Signal::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
             }
-            Some(SignalGroup::Decode | SignalGroup::Rtf) if self.inherited => LEAST_INHERITED_SHIFT,
+            _ if self.inherited && signal.differs_by_machine() => LEAST_INHERITED_SHIFT,
             _ => 0.0,
         }
     }

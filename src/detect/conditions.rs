@@ -70,6 +70,11 @@ pub struct Conditions {
 }
 
 impl Conditions {
+    /// What also holds for another server of the same target.
+    pub fn of_another_server(&self) -> Self {
+        Self { was_enforced: self.was_enforced, ..Self::default() }
+    }
+
     /// Notes what holds even in a round whose timings are spoiled.
     pub fn observe(&mut self, round: &Round) {
         self.starved.set(round.discarded, round.time);

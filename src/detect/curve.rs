@@ -87,12 +87,13 @@ impl Curve {
         self.0.iter().map(|bin| bin.0 * figure(bin)).sum::<f64>() / self.0.iter().map(|bin| bin.0).sum::<f64>()
     }
 
-    /// Moves the whole curve, and lets new rounds soon correct it.
     pub fn shift(&mut self, by: f64) {
-        for Bin(count, _, mean, _) in &mut self.0 {
-            *count = count.min(MOVED_BIN_ROUNDS);
-            *mean += by;
-        }
+        self.0.iter_mut().for_each(|Bin(_, _, mean, _)| *mean += by);
+    }
+
+    /// Lets new rounds soon correct it.
+    pub fn loosen(&mut self) {
+        self.0.iter_mut().for_each(|Bin(count, ..)| *count = count.min(MOVED_BIN_ROUNDS));
     }
 
     pub fn is_sound(&self) -> bool {

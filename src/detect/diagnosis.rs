@@ -32,7 +32,7 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
         Signal::ALL
             .map(|signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()))),
         [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].map(|latch| latch.since().is_some()),
-        detector.conditions.unenforced_since.is_some(),
+        detector.unenforced_since().is_some(),
     )
 }
 
@@ -60,7 +60,7 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
     let unless = |explained: bool, affected| if explained { Vec::new() } else { affected };
 
     [
-        (Cause::NotEnforced, showing(&|detector| detector.conditions.unenforced_since)),
+        (Cause::NotEnforced, showing(&|detector| detector.unenforced_since())),
         (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
         (Cause::SlowReplica, behind),
         (Cause::DecodingSlower, unless(singled_out, decode)),

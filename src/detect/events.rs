@@ -3,95 +3,103 @@
 use chrono::{DateTime, Utc};
 
 use super::change::Improvement;
+use super::replica::Key;
 use super::series::SeriesDetector;
 use super::signal::Signal;
 use super::wording::{figures, percent, regression};
-use crate::model::{Cause, Event, EventState, Finding, Series, SignalGroup, VersionChange};
+use crate::model::{Cause, Event, EventState, Finding, ReplicaKey, SignalGroup, VersionChange, place};
 
-fn of_replica(series: &Series, time: DateTime<Utc>, state: EventState, message: String) -> Event {
-    Event {
-        time,
-        target: series.target.clone(),
-        replica: series.replica.clone(),
-        probe: Default::default(),
-        workload: Default::default(),
-        signal: None,
-        state,
-        change: None,
-        since: None,
-        cause: None,
-        message,
+/// Why a finding ends.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Measured,
+    NewBaseline,
+    Accepted,
+    Undone,
+    Reconfigured,
+    ReplicaGone,
+    Restored,
+}
+
+impl Ending {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Measured => "no longer holds",
+            Self::NewBaseline => "ends because the workload, model or probe settings changed",
+            Self::Accepted => "ends because it was accepted as normal",
+            Self::Undone => "ends because an acceptance was undone",
+            Self::Reconfigured => "ends because what showed it is no longer measured",
+            Self::ReplicaGone => "ends because that server is no longer probed",
+            Self::Restored => "ends because the stored baselines do not show it",
+        }
     }
 }
 
-fn of_series(series: &Series, time: DateTime<Utc>, state: EventState, what: &str) -> Event {
-    let event = of_replica(series, time, state, format!("{series}: {what}"));
-    Event { probe: series.probe.clone(), workload: series.workload.clone(), ..event }
+/// The replica and the time of the events that it builds.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub replica: &'a ReplicaKey,
+    pub time: DateTime<Utc>,
 }
 
-fn of_signal(
-    series: &Series,
-    time: DateTime<Utc>,
-    state: EventState,
-    what: &str,
-    detector: &SeriesDetector,
-    group: SignalGroup,
-) -> Event {
-    let status = detector.status(group);
-    let (change, since) = (status.and_then(|status| status.change), status.and_then(|status| status.since));
-    Event { signal: Some(group), change, since, ..of_series(series, time, state, what) }
-}
+impl Origin<'_> {
+    fn event(self, state: EventState, message: String) -> Event {
+        let ((target, replica), time) = (self.replica.clone(), self.time);
+        let (probe, workload, signal, change, since, cause, reason) = Default::default();
+        Event { time, target, replica, probe, workload, signal, state, change, since, cause, message, reason }
+    }
 
-pub fn regressed(series: &Series, time: DateTime<Utc>, detector: &SeriesDetector, group: SignalGroup) -> Option<Event> {
-    let what = regression(detector, detector.leading_signal(group)?.0);
-    Some(of_signal(series, time, EventState::Regressed, &what, detector, group))
-}
+    fn place(self) -> String {
+        place(&self.replica.0, &self.replica.1)
+    }
 
-/// `since` is the onset of the regression that ended.
-pub fn recovered(
-    series: &Series,
-    time: DateTime<Utc>,
-    detector: &SeriesDetector,
-    group: SignalGroup,
-    since: DateTime<Utc>,
-) -> Option<Event> {
-    let (signal, _) = detector.leading_signal(group)?;
-    let what = format!("{} is back to normal{}", signal.traits().subject, figures(detector, signal));
-    Some(Event { since: Some(since), ..of_signal(series, time, EventState::Recovered, &what, detector, group) })
-}
+    pub fn of_series(self, key: &Key, state: EventState, what: &str) -> Event {
+        let (probe, workload) = key.clone();
+        Event { probe, workload, ..self.event(state, format!("{} on {}: {what}", key.1, self.place())) }
+    }
 
-pub fn accepted(series: &Series, time: DateTime<Utc>, detector: &SeriesDetector, group: SignalGroup) -> Option<Event> {
-    let what = format!("accepted as normal: {}", regression(detector, detector.leading_signal(group)?.0));
-    Some(of_signal(series, time, EventState::Accepted, &what, detector, group))
-}
+    /// `state` is `Regressed`, `Recovered` or `Accepted`.
+    pub fn of_signal(self, key: &Key, state: EventState, of: &SeriesDetector, group: SignalGroup) -> Option<Event> {
+        let (signal, status) = (of.leading_signal(group)?.0, of.status(group)?);
+        let what = match state {
+            EventState::Recovered => format!("{} is back to normal{}", signal.traits().subject, figures(of, signal)),
+            EventState::Accepted => format!("accepted as normal: {}", regression(of, signal)),
+            _ => regression(of, signal),
+        };
+        let event = self.of_series(key, state, &what);
+        Some(Event { signal: Some(group), change: status.change, since: status.since, ..event })
+    }
 
-pub fn improved(series: &Series, time: DateTime<Utc>, signal: Signal, improvement: &Improvement) -> Option<Event> {
-    let change = signal.share(improvement.shift);
-    let what = format!("{} has improved by {}, which is now normal", signal.traits().subject, percent(-change));
-    let event = of_series(series, time, EventState::Improved, &what);
-    Some(Event { signal: Some(signal.traits().group?), change: Some(change), since: Some(improvement.since), ..event })
-}
+    pub fn improved(self, key: &Key, signal: Signal, improvement: &Improvement) -> Option<Event> {
+        let change = signal.share(improvement.shift);
+        let what = format!("{} has improved by {}, which is now normal", signal.traits().subject, percent(-change));
+        let (event, since) = (self.of_series(key, EventState::Improved, &what), Some(improvement.since));
+        Some(Event { signal: Some(signal.traits().group?), change: Some(change), since, ..event })
+    }
 
-pub fn new_baseline(series: &Series, time: DateTime<Utc>) -> Event {
-    let what = "the workload, model or probe settings changed, so a new baseline starts";
-    of_series(series, time, EventState::NewBaseline, what)
-}
+    pub fn version_changed(self, VersionChange { from, to, .. }: &VersionChange) -> Event {
+        let message = format!("On {}, the server went from version {from} to {to}.", self.place());
+        self.event(EventState::VersionChanged, message)
+    }
 
-pub fn version_changed(series: &Series, VersionChange { time, from, to }: &VersionChange) -> Event {
-    let message = format!("On {}, the server went from version {from} to {to}.", place(series));
-    of_replica(series, *time, EventState::VersionChanged, message)
-}
+    pub fn opened(self, finding: &Finding) -> Event {
+        let event = self.event(EventState::Finding, finding.summary.clone());
+        Event { change: finding.change, since: Some(finding.since), cause: Some(finding.cause), ..event }
+    }
 
-pub fn opened(series: &Series, time: DateTime<Utc>, finding: &Finding) -> Event {
-    let event = of_replica(series, time, EventState::Finding, finding.summary.clone());
-    Event { change: finding.change, since: Some(finding.since), cause: Some(finding.cause), ..event }
-}
+    /// Closes what `open` began.
+    pub fn closed(self, open: &Event, ending: Ending) -> Event {
+        let (key, signal) = ((open.probe.clone(), open.workload.clone()), open.signal.map_or("", SignalGroup::as_str));
+        let event = match open.cause {
+            Some(cause) => self.of_finding(EventState::Resolved, cause, ending.words()),
+            None => {
+                self.of_series(&key, EventState::Removed, &format!("the regression of {signal} {}", ending.words()))
+            }
+        };
+        Event { signal: open.signal, since: open.since, ..event }
+    }
 
-pub fn resolved(series: &Series, time: DateTime<Utc>, cause: Cause, since: DateTime<Utc>) -> Event {
-    let message = format!("On {}, the finding {cause} no longer holds.", place(series));
-    Event { since: Some(since), cause: Some(cause), ..of_replica(series, time, EventState::Resolved, message) }
-}
-
-fn place(series: &Series) -> String {
-    crate::model::place(&series.target, &series.replica)
+    pub fn of_finding(self, state: EventState, cause: Cause, what: &str) -> Event {
+        Event { cause: Some(cause), ..self.event(state, format!("On {}, the finding {cause} {what}.", self.place())) }
+    }
 }

@@ -1,8 +1,9 @@
 //! Rounds in, events and findings out. It does no I/O and reads no clock, so `backtest` and the daemon agree.
 //!
-//! A target has replicas, a replica has a series detector for each series, and a series detector has a change detector for each signal.
+//! A target has replicas, a replica has a `SeriesDetector` for each series, and that has a `ChangeDetector` for each signal.
 //! docs/detection.md explains the method.
 
+mod acceptance;
 mod baseline;
 mod change;
 mod circumstances;
@@ -12,6 +13,7 @@ mod curve;
 mod cusum;
 mod diagnosis;
 mod events;
+mod inheritance;
 mod load;
 mod normal;
 mod peers;
@@ -32,117 +34,140 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 
-use self::replica::key;
+pub use self::events::Ending;
+use self::events::Origin;
+use self::replica::Replica;
+pub use self::replica::{Key, key};
 pub use self::saved::RestoreError;
-use self::target::Target;
+use self::series::SeriesDetector;
+pub use self::series::TurnedOff;
+use self::target::{Absent, Target};
 pub use self::wording::advice;
 use crate::model::{
-    DetectorOptions, Event, FieldCosts, Finding, ReplicaName, Round, Series, SignalGroup, SignalStatus, TargetName,
+    DetectorOptions, Event, EventState, FieldCosts, Finding, OpenEvents, ReplicaKey, Round, Series, SignalGroup,
+    SignalStatus, TargetName,
 };
 use crate::step::Profile;
 
 pub struct Detector {
-    options: DetectorOptions,
+    /// A change keeps the baselines and standing alarms.
+    pub options: DetectorOptions,
+    /// What has been announced. Every event that it gives passes through here.
+    pub open: OpenEvents,
     targets: HashMap<TargetName, Target>,
 }
 
 impl Detector {
     pub fn new(options: DetectorOptions) -> Self {
-        Self { options, targets: HashMap::new() }
+        Self { options, open: OpenEvents::default(), targets: HashMap::new() }
     }
 
-    /// Baselines and standing alarms are kept.
-    pub fn set_options(&mut self, options: DetectorOptions) {
-        self.options = options;
+    fn replica(&self, (target, replica): &ReplicaKey) -> Option<&Replica> {
+        self.targets.get(target)?.replicas.get(replica)
+    }
+
+    fn replica_mut(&mut self, (target, replica): &ReplicaKey) -> Option<&mut Replica> {
+        self.targets.get_mut(target)?.replicas.get_mut(replica)
+    }
+
+    fn of(&self, series: &Series) -> Option<&SeriesDetector> {
+        self.targets.get(&series.target)?.detector(series)
     }
 
     /// Takes the next round of a series, and says what changed.
     pub fn observe(&mut self, round: &Round) -> Vec<Event> {
-        self.targets.entry(round.series.target.clone()).or_default().observe(round, self.options)
+        let (replica, time) = (&round.series.replica_key(), round.time);
+        let target = self.targets.entry(round.series.target.clone()).or_default();
+        let mut events = target.observe(round, Origin { replica, time }, self.options);
+        events.iter().for_each(|event| self.open.apply(event));
+        let is_new = events.iter().any(|event| event.state == EventState::NewBaseline);
+        if self.replica_mut(replica).is_some_and(Replica::is_due) {
+            events.extend(self.announce(replica, time, if is_new { Ending::NewBaseline } else { Ending::Measured }));
+        }
+        events
+    }
+
+    /// Closes what no longer holds on a replica, and opens what has not been announced.
+    pub fn announce(&mut self, replica: &ReplicaKey, time: DateTime<Utc>, ending: Ending) -> Vec<Event> {
+        let (origin, mut gone) = (Origin { replica, time }, Replica::default());
+        let found = self.targets.get_mut(&replica.0).and_then(|target| target.replicas.get_mut(&replica.1));
+        let events = found.unwrap_or(&mut gone).announce(self.open.of(replica), origin, ending);
+        events.iter().for_each(|event| self.open.apply(event));
+        events
     }
 
     /// Takes where the time went in the round that was just observed. It changes no alarm.
     pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
-        let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
-        if let Some(detector) = replica.and_then(|replica| replica.detectors.get_mut(&key(series))) {
+        if let Some(detector) = self.targets.get_mut(&series.target).and_then(|target| target.detector_mut(series)) {
             detector.observe_profile(profile);
         }
     }
 
     /// Where the overhead lies, or while it is regressed, where the added time does.
     pub fn fields(&self, series: &Series) -> Option<FieldCosts> {
-        self.targets.get(&series.target)?.detector(series)?.fields.clone()
+        self.of(series)?.fields.clone()
     }
 
-    /// Whether the series is learning, or its next round could raise or end an alarm.
+    /// Whether the series is new or learning, or its next round could raise or end an alarm.
     pub fn wants_round(&self, series: &Series) -> bool {
-        let (key, replica) =
-            (key(series), self.targets.get(&series.target).and_then(|of| of.replicas.get(&series.replica)));
-        let Some((replica, detector)) = replica.and_then(|replica| Some((replica, replica.detectors.get(&key)?)))
-        else {
-            return true;
-        };
+        let found = self.replica(&series.replica_key()).zip(self.of(series).filter(|of| of.last_round.is_some()));
+        let Some((replica, detector)) = found else { return true };
         // More rounds would only be discarded too.
         let is_starved = detector.conditions.starved.since().is_some();
-        !is_starved && (detector.is_learning() || detector.is_undecided() || replica.pool(&key).has_news_for(detector))
+        !is_starved
+            && (detector.is_learning() || detector.is_undecided() || replica.pool(&key(series)).has_news_for(detector))
     }
 
     /// One for each signal that the series has given a figure for.
     pub fn status(&self, series: &Series) -> Vec<SignalStatus> {
-        let detector = self.targets.get(&series.target).and_then(|target| target.detector(series));
+        let detector = self.of(series);
         SignalGroup::ALL.iter().filter_map(|&group| detector?.status(group)).collect()
     }
 
     /// The open findings, the gravest first.
-    pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
-        let found = self.targets.get(target).and_then(|target| target.replicas.get(replica));
-        found.map(|found| found.findings(target, replica)).unwrap_or_default()
+    pub fn findings(&self, replica: &ReplicaKey) -> Vec<Finding> {
+        self.replica(replica).map(|found| found.findings(replica)).unwrap_or_default()
     }
 
-    /// Takes the present level of each regressed signal as normal. With nothing wrong, it does nothing.
-    pub fn accept(&mut self, series: &Series, now: DateTime<Utc>) -> Vec<Event> {
-        let replica = self.targets.get_mut(&series.target).and_then(|target| target.replicas.get_mut(&series.replica));
-        let Some(replica) = replica else { return Vec::new() };
-        replica.catch_up(series);
-        let Some(detector) = replica.detectors.get_mut(&key(series)) else { return Vec::new() };
-        let regressed = SignalGroup::ALL.iter().filter(|&&group| detector.regressed_since(group).is_some());
-        let mut events: Vec<_> =
-            regressed.filter_map(|&group| events::accepted(series, now, detector, group)).collect();
-        detector.accept(now);
-        events.extend(replica.announce(series, now));
-        events
-    }
-
-    /// All that is known of a series, as versioned JSON. Only its own rounds and `accept` change it.
+    /// All that is known of a series, as versioned JSON; `None` before its first round.
     pub fn save(&self, series: &Series) -> Option<String> {
-        let replica = self.targets.get(&series.target)?.replicas.get(&series.replica)?;
-        saved::write(replica.detectors.get(&key(series))?, &replica.version)
+        let (detector, version) = self.targets.get(&series.target)?.state(&series.replica, &key(series))?;
+        detector.last_round.and_then(|_| saved::write(detector, version))
     }
 
-    /// Takes back what `save` gave. What stood then stands again, and is not announced again.
+    /// Takes back what `save` gave. The series is absent, unless it was present already.
     pub fn restore(&mut self, series: &Series, text: &str) -> Result<(), RestoreError> {
         let (detector, version) = saved::read(text)?;
         let target = self.targets.entry(series.target.clone()).or_default();
-        let replica = target.replicas.entry(series.replica.clone()).or_default();
-        replica.detectors.insert(key(series), Box::new(detector));
-        if version.revision >= replica.version.revision {
-            replica.version = version;
-        }
-        replica.restored = true;
+        let present = target.detector(series).map(|present| present.turned_off);
+        target.suspend(series);
+        let absent = Absent { detector: detector.into(), version };
+        target.absent.entry(key(series)).or_default().insert(series.replica.clone(), absent);
+        present.into_iter().for_each(|turned_off| target.resume(series).turned_off = turned_off);
         Ok(())
     }
 
-    /// Drops a series. One baseline for each workload stays with the target, for replicas yet to come.
-    pub fn forget(&mut self, series: &Series) {
-        if let Some(target) = self.targets.get_mut(&series.target) {
-            target.forget(series);
-            if target.is_empty() {
-                self.targets.remove(&series.target);
-            }
+    /// Makes a series present, or changes what its probe measures. [`Self::announce`] tells what follows.
+    pub fn resume(&mut self, series: &Series, turned_off: TurnedOff, now: DateTime<Utc>) {
+        let target = self.targets.entry(series.target.clone()).or_default();
+        // A replica with something open did not leave: the daemon was down.
+        if !series.replica.is_empty() && self.open.of(&series.replica_key()).is_empty() {
+            target.allow_for_reuse(series, now);
         }
+        target.resume(series).turned_off = turned_off;
     }
 
-    pub fn forget_target(&mut self, target: &TargetName) {
-        self.targets.remove(target);
+    /// Makes a series absent, and keeps all that is known of it. [`Self::announce`] tells what follows.
+    pub fn suspend(&mut self, series: &Series) {
+        self.targets.get_mut(&series.target).and_then(|target| target.suspend(series));
+    }
+
+    /// Drops an absent series.
+    pub fn forget(&mut self, series: &Series) {
+        let Some(target) = self.targets.get_mut(&series.target) else { return };
+        target.take_absent(series);
+        if target.replicas.is_empty() && target.absent.is_empty() {
+            self.targets.remove(&series.target);
+        }
     }
 }

@@ -242,10 +242,14 @@ impl Normal {
         (self.swing, self.level, self.quick_level) = (Moments::default(), 0.0, 0.0);
     }
 
-    /// Moves to a new level. That is known only roughly, so the baseline is young again.
     pub fn shift(&mut self, by: f64) {
         self.curve.shift(by);
         self.drop_swing();
+    }
+
+    /// Makes the baseline young again.
+    pub fn loosen(&mut self) {
+        self.curve.loosen();
         self.seconds = 0.0;
     }
 

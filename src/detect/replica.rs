@@ -1,18 +1,19 @@
-//! One server: its series, its version, and the findings that have been announced for it.
+//! One server: the series that are probed on it, its version, and its findings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::{Diagnosis, diagnose};
+use super::events::{Ending, Origin};
 use super::pool::Pool;
 use super::series::SeriesDetector;
 use super::tuning::MOST_SIBLINGS;
-use super::{events, wording};
+use super::wording;
 use crate::model::{
-    Cause, Event, Finding, ProbeName, ReplicaName, Round, Series, TargetName, VersionChange, WorkloadName,
+    Event, EventState, Finding, ProbeName, ReplicaKey, Round, Series, SignalGroup, Subject, VersionChange, WorkloadName,
 };
 
 /// A diagnosis reads every series. A replica with more than this has one less often, so that a round's cost stays level.
@@ -44,6 +45,12 @@ impl Version {
         self.last_change.as_ref()
     }
 
+    pub fn keep_newer(&mut self, other: Self) {
+        if other.revision >= self.revision {
+            *self = other;
+        }
+    }
+
     pub fn change_nearest(&self, time: DateTime<Utc>) -> Option<&VersionChange> {
         self.last_change.iter().chain(&self.change_before).min_by_key(|change| (change.time - time).abs())
     }
@@ -53,9 +60,6 @@ impl Version {
 pub struct Replica {
     pub detectors: BTreeMap<Key, Box<SeriesDetector>>,
     pub version: Version,
-    announced: Vec<(Cause, DateTime<Utc>)>,
-    /// Series have been restored, and what stands in them was announced before the restart.
-    pub restored: bool,
     rounds_unannounced: usize,
     /// Something that bears on the findings has changed since the last announcement.
     pub unsettled: bool,
@@ -72,18 +76,9 @@ impl Replica {
         Pool(others.take(MOST_SIBLINGS).map(|(_, detector)| &**detector).collect())
     }
 
-    pub fn findings(&self, target: &TargetName, replica: &ReplicaName) -> Vec<Finding> {
-        self.diagnoses()
-            .iter()
-            .filter_map(|diagnosis| wording::finding(diagnosis, target, replica, &self.version))
-            .collect()
-    }
-
-    /// To be called before anything changes a series. It is not done at each restore, which would take quadratic time.
-    pub fn catch_up(&mut self, series: &Series) {
-        if std::mem::take(&mut self.restored) {
-            self.announced = onsets(&self.findings(&series.target, &series.replica));
-        }
+    pub fn findings(&self, (target, replica): &ReplicaKey) -> Vec<Finding> {
+        let finding = |diagnosis| wording::finding(diagnosis, target, replica, &self.version);
+        self.diagnoses().iter().filter_map(finding).collect()
     }
 
     /// Counts a round, and says whether to announce after it.
@@ -92,18 +87,19 @@ impl Replica {
         self.unsettled && self.rounds_unannounced > self.detectors.len() / SERIES_A_ROUND
     }
 
-    /// The findings that closed or opened since the last call.
-    pub fn announce(&mut self, series: &Series, time: DateTime<Utc>) -> Vec<Event> {
-        let findings = self.findings(&series.target, &series.replica);
-        let before = std::mem::replace(&mut self.announced, onsets(&findings));
+    /// The events that bring those which are `open` into line with what holds now.
+    pub fn announce(&mut self, open: &BTreeMap<Subject, Event>, origin: Origin<'_>, ending: Ending) -> Vec<Event> {
         (self.unsettled, self.rounds_unannounced) = (false, 0);
-        let closed = before.iter().filter(|(cause, _)| findings.iter().all(|finding| finding.cause != *cause));
-        let opened = findings.iter().filter(|finding| before.iter().all(|(cause, _)| finding.cause != *cause));
-        let closed = closed.map(|&(cause, since)| events::resolved(series, time, cause, since));
-        closed.chain(opened.map(|finding| events::opened(series, time, finding))).collect()
+        let mut holding = Vec::new();
+        for (key, detector) in &self.detectors {
+            let regressed = SignalGroup::ALL.iter().filter(|&&group| detector.regressed_since(group).is_some());
+            holding
+                .extend(regressed.filter_map(|&group| origin.of_signal(key, EventState::Regressed, detector, group)));
+        }
+        holding.extend(self.findings(origin.replica).iter().map(|finding| origin.opened(finding)));
+        let holds: BTreeSet<Subject> = holding.iter().filter_map(Event::opens).collect();
+        holding.retain(|event| event.opens().is_some_and(|subject| !open.contains_key(&subject)));
+        let ended = open.iter().filter(|(subject, _)| !holds.contains(subject));
+        ended.map(|(_, event)| origin.closed(event, ending)).chain(holding).collect()
     }
-}
-
-fn onsets(findings: &[Finding]) -> Vec<(Cause, DateTime<Utc>)> {
-    findings.iter().map(|finding| (finding.cause, finding.since)).collect()
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Context;
 use super::change::{ChangeDetector, Improvement};
 use super::conditions::Conditions;
+use super::inheritance::OwnLevel;
 use super::load::Traffic;
 use super::normal::Expectation;
 use super::pool::{Pool, PooledNoise};
@@ -16,6 +17,13 @@ use super::tuning::*;
 use crate::model::{DetectorOptions, FieldCosts, Round, SignalGroup, SignalStatus};
 use crate::step::{NormalProfile, Profile};
 
+/// What a series' probe does not measure. The alarms that this raised are kept, but do not count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TurnedOff {
+    pub compile_time: bool,
+    pub enforcement: bool,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SeriesDetector {
     pub setup: String,
@@ -23,26 +31,45 @@ pub struct SeriesDetector {
     /// The usual time between rounds.
     pub pace_seconds: f64,
     pub accepted: Option<DateTime<Utc>>,
+    /// Its baselines are another replica's, and it has no level of its own yet.
     pub inherited: bool,
+    #[serde(default, skip_serializing_if = "OwnLevel::is_unknown")]
+    pub own_level: OwnLevel,
     pub traffic: Traffic,
     #[serde(default)]
     pub stalls: Stalls,
     /// The control's pace, as a logarithm, from which overhead's load is counted.
     #[serde(default)]
-    anchor: Option<f64>,
+    pub anchor: Option<f64>,
     #[serde(default, skip_serializing_if = "NormalProfile::is_empty")]
-    normal_profile: NormalProfile,
+    pub normal_profile: NormalProfile,
     /// Of the last round.
     #[serde(skip)]
     pub fields: Option<FieldCosts>,
     pub conditions: Conditions,
     #[serde(rename = "watches")]
-    signals: Vec<(Signal, ChangeDetector)>,
+    pub signals: Vec<(Signal, ChangeDetector)>,
+    /// Those of its last few set-ups, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Self>,
+    /// The time of the last acceptance, and how things stood before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_acceptance: Option<(DateTime<Utc>, Box<Self>)>,
+    #[serde(skip)]
+    pub turned_off: TurnedOff,
 }
 
 impl SeriesDetector {
+    fn measured(&self) -> impl Iterator<Item = &(Signal, ChangeDetector)> {
+        self.signals.iter().filter(|(signal, _)| !(self.turned_off.compile_time && *signal == Signal::Compile))
+    }
+
+    pub fn unenforced_since(&self) -> Option<DateTime<Utc>> {
+        self.conditions.unenforced_since.filter(|_| !self.turned_off.enforcement)
+    }
+
     pub fn signal(&self, signal: Signal) -> Option<&ChangeDetector> {
-        self.signals.iter().find(|(kept, _)| *kept == signal).map(|(_, state)| state)
+        self.measured().find(|(kept, _)| *kept == signal).map(|(_, state)| state)
     }
 
     pub fn alarm_since(&self, signal: Signal) -> Option<DateTime<Utc>> {
@@ -55,18 +82,21 @@ impl SeriesDetector {
 
     /// Whether a few more rounds may raise or end an alarm.
     pub fn is_undecided(&self) -> bool {
-        self.signals.iter().any(|(signal, state)| state.is_undecided(*signal))
+        self.measured().any(|(signal, state)| state.is_undecided(*signal))
     }
 
     pub fn is_learning(&self) -> bool {
-        self.signals.iter().any(|(_, state)| state.is_learning())
+        self.measured().any(|(_, state)| state.is_learning())
     }
 
     /// Returns the improvements that this round made the new normal.
     pub fn observe(&mut self, round: &Round, pool: &Pool<'_>, options: DetectorOptions) -> Vec<(Signal, Improvement)> {
-        if self.setup.is_empty() {
+        if self.setup.len() < round.setup.len() {
             self.setup.clone_from(&round.setup);
         }
+        let is_recent = |time: DateTime<Utc>| (round.time - time).as_seconds_f64() < KEPT_DAYS * DAY_SECONDS;
+        self.earlier.retain(|earlier| earlier.last_round.is_some_and(is_recent));
+        self.before_acceptance.take_if(|(time, _)| !is_recent(*time));
         let gap_seconds = self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
         self.traffic.observe(&round.load, gap_seconds);
         self.conditions.observe(round);
@@ -84,6 +114,7 @@ impl SeriesDetector {
         improvements.retain(|&(improved, _)| {
             !self.signals.iter().any(|(signal, state)| signal.traits().mean == Some(improved) && state.is_judging())
         });
+        self.learn_own_level();
         self.observe_pressure(round);
         let regressed =
             [SignalGroup::Decode, SignalGroup::Overhead].iter().any(|&group| self.regressed_since(group).is_some());
@@ -232,10 +263,10 @@ impl SeriesDetector {
         (natural(baseline), natural(level))
     }
 
-    /// The signal that speaks for a signal: the first that is alarming, or else judging, or else learning.
+    /// The signal that stands for its group: the first that is alarming, or else judging, or else learning.
     pub fn leading_signal(&self, group: SignalGroup) -> Option<(Signal, &ChangeDetector)> {
         let rank = |(signal, state): &(Signal, &ChangeDetector)| {
-            // The gap says nothing of the control's own first token, so it speaks only when it alarms.
+            // The gap says nothing of the control's own first token, so it leads only when it alarms.
             let is_judging = state.is_judging() && *signal != Signal::TtftGap;
             (
                 state.alarm_since().is_none(),
@@ -255,68 +286,14 @@ impl SeriesDetector {
         Some(SignalStatus { signal: group, learning, regressed, on_step, baseline, level, change, since })
     }
 
-    /// Takes whatever is wrong now as normal.
-    pub fn accept(&mut self, now: DateTime<Utc>) {
-        if self.regressed_since(SignalGroup::Overhead).is_some() {
-            (self.normal_profile, self.fields) = Default::default();
-        }
-        // Of a step time and its mean, one may not have alarmed yet. It moves too, or it would alarm next.
-        let followers = Signal::ALL.into_iter().filter_map(|step| {
-            let mean = step.traits().mean?;
-            let shift = self.signal(step)?.shift();
-            match (self.alarm_since(step), self.alarm_since(mean)) {
-                (Some(_), None) => Some((mean, shift?)),
-                (None, Some(_)) => Some((step, shift?)),
-                _ => None,
-            }
-        });
-        let followers: Vec<(Signal, f64)> = followers.collect();
-        for (signal, state) in &mut self.signals {
-            if state.alarm_since().is_some() {
-                state.accept();
-                self.accepted = Some(now);
-            } else if let Some(&(_, shift)) = followers.iter().find(|(follower, _)| follower == signal) {
-                state.move_by(shift);
-            }
-        }
-        let conditions = &mut self.conditions;
-        if std::mem::take(&mut conditions.behind_peers).since().is_some() {
-            conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
-        }
-        conditions.was_enforced &= conditions.unenforced_since.is_none();
-    }
-
-    /// Which baseline is best to inherit: the one accepted last, then the best founded. `None` while learning.
-    pub fn donor_rank(&self) -> Option<(Option<DateTime<Utc>>, u64)> {
-        let rounds = self.signals.iter().filter_map(|(_, state)| state.baseline.rounds());
-        Some((self.accepted, rounds.reduce(|a, b| a + b)? as u64))
-    }
-
-    /// What a new replica starts from: the baselines, without the alarms.
-    pub fn inherited(&self) -> Self {
-        let baselines = self.signals.iter().filter_map(|(signal, state)| Some((*signal, state.baseline.inherited()?)));
-        Self {
-            setup: self.setup.clone(),
-            last_round: None,
-            pace_seconds: self.pace_seconds,
-            accepted: self.accepted,
-            inherited: true,
-            traffic: self.traffic.inherited(),
-            stalls: self.stalls,
-            anchor: self.anchor,
-            normal_profile: self.normal_profile.clone(),
-            fields: None,
-            conditions: Conditions { was_enforced: self.conditions.was_enforced, ..Conditions::default() },
-            signals: baselines.map(|(signal, baseline)| (signal, ChangeDetector::starting_from(baseline))).collect(),
-        }
-    }
-
-    /// Whether a round of this set-up compares with those before. An unknown set-up does.
-    pub fn fits(&self, setup: &str) -> bool {
-        setup.is_empty() || self.setup.is_empty() || self.setup == setup
+    pub fn end_alarms(&mut self) {
+        self.signals.iter_mut().for_each(|(_, state)| state.end_alarm());
+        let accepted_peer_shift = self.conditions.accepted_peer_shift;
+        self.conditions = Conditions { accepted_peer_shift, ..self.conditions.of_another_server() };
     }
 
     pub fn is_sound(&self) -> bool {
-        self.signals.iter().all(|(_, state)| state.baseline.is_sound())
+        let mut kept = self.earlier.iter().chain(self.before_acceptance.iter().map(|(_, before)| &**before));
+        self.signals.iter().all(|(_, state)| state.baseline.is_sound()) && kept.all(Self::is_sound)
     }
 }

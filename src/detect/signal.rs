@@ -179,7 +179,7 @@ const COMPILE: Traits =
     Traits { group: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
 
 impl Signal {
-    /// A control comes before what is measured against it, and a signal's main signal before its others.
+    /// A control comes before what is measured against it, and a group's main signal before its others.
     pub const ALL: [Self; 8] = [
         Self::Step,
         Self::Decode,
@@ -204,7 +204,7 @@ impl Signal {
         }
     }
 
-    /// The signals behind a signal, its main one first.
+    /// The signals of a group, its main one first.
     pub fn of(group: SignalGroup) -> impl Iterator<Item = Self> + Clone {
         Self::ALL.into_iter().filter(move |signal| signal.traits().group == Some(group))
     }
@@ -217,6 +217,11 @@ impl Signal {
     /// The signal that this one is measured against.
     pub fn control(self) -> Option<Self> {
         Some(self.traits().control?.0)
+    }
+
+    /// Whether it is a plain speed, in which like machines differ by a few percent.
+    pub fn differs_by_machine(self) -> bool {
+        matches!(self.traits().group, Some(SignalGroup::Decode | SignalGroup::Rtf))
     }
 
     /// A value in the signal's own unit.

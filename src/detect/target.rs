@@ -1,30 +1,32 @@
-//! The replicas of one target, and the baselines that they hand on to each other.
+//! The replicas of one target, its absent series, and the baselines that they hand on to each other.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
+use chrono::{DateTime, Utc};
+
 use super::diagnosis::symptoms;
-use super::events;
+use super::events::Origin;
 use super::peers::{MOST_PEERS, shift_behind};
 use super::pool::Pool;
-use super::replica::{Key, Replica, key};
+use super::replica::{Key, Replica, Version, key};
 use super::series::SeriesDetector;
-use crate::model::{DetectorOptions, Event, ReplicaName, Round, Series, SignalGroup};
+use super::tuning::SAME_POD_SECONDS;
+use crate::model::{DetectorOptions, Event, EventState, ReplicaName, Round, Series, SignalGroup};
 
-/// The most replicas that are looked through for a baseline to inherit.
+/// The most present replicas, and absent ones, that are looked through for a baseline to inherit.
 const MOST_DONORS: usize = 1000;
 
-/// A baseline, and the version of the server that it was last used for.
-struct InheritedBaseline {
-    detector: SeriesDetector,
-    version: Option<String>,
+/// A series that is not being probed. It shows nowhere and has no vote, but others may inherit from it.
+pub struct Absent {
+    pub detector: Box<SeriesDetector>,
+    pub version: Version,
 }
 
 #[derive(Default)]
 pub struct Target {
     pub replicas: BTreeMap<ReplicaName, Replica>,
-    /// From replicas that have gone, since a rollout may remove them all before the first new one is probed.
-    retired: BTreeMap<Key, InheritedBaseline>,
+    pub absent: BTreeMap<Key, BTreeMap<ReplicaName, Absent>>,
 }
 
 impl Target {
@@ -32,56 +34,123 @@ impl Target {
         Some(self.replicas.get(&series.replica)?.detectors.get(&key(series))?)
     }
 
-    pub fn observe(&mut self, round: &Round, options: DetectorOptions) -> Vec<Event> {
+    pub fn detector_mut(&mut self, series: &Series) -> Option<&mut SeriesDetector> {
+        Some(self.replicas.get_mut(&series.replica)?.detectors.get_mut(&key(series))?)
+    }
+
+    /// Present or absent.
+    pub fn state(&self, replica: &ReplicaName, key: &Key) -> Option<(&SeriesDetector, &Version)> {
+        let present = self.replicas.get(replica).and_then(|of| Some((&**of.detectors.get(key)?, &of.version)));
+        present.or_else(|| self.absent.get(key)?.get(replica).map(|absent| (&*absent.detector, &absent.version)))
+    }
+
+    /// Present or absent.
+    pub fn state_mut(&mut self, series: &Series) -> Option<&mut SeriesDetector> {
+        let present = self.replicas.get_mut(&series.replica).and_then(|of| of.detectors.get_mut(&key(series)));
+        if let Some(present) = present {
+            return Some(present);
+        }
+        Some(&mut self.absent.get_mut(&key(series))?.get_mut(&series.replica)?.detector)
+    }
+
+    pub fn suspend(&mut self, series: &Series) -> Option<()> {
+        let replica = self.replicas.get_mut(&series.replica)?;
+        let absent = Absent { detector: replica.detectors.remove(&key(series))?, version: replica.version.clone() };
+        if replica.detectors.is_empty() {
+            self.replicas.remove(&series.replica);
+        }
+        self.absent.entry(key(series)).or_default().insert(series.replica.clone(), absent);
+        Some(())
+    }
+
+    pub fn take_absent(&mut self, series: &Series) -> Option<Absent> {
+        let replicas = self.absent.get_mut(&key(series))?;
+        let absent = replicas.remove(&series.replica);
+        if replicas.is_empty() {
+            self.absent.remove(&key(series));
+        }
+        absent
+    }
+
+    /// Makes a series present, with what was kept of it.
+    pub fn resume(&mut self, series: &Series) -> &mut SeriesDetector {
+        let kept = self.take_absent(series).map(|absent| (absent.detector, absent.version));
+        let (detector, version) = kept.unzip();
+        let replica = self.replicas.entry(series.replica.clone()).or_default();
+        version.into_iter().for_each(|version| replica.version.keep_newer(version));
+        replica.detectors.entry(key(series)).or_insert_with(|| detector.unwrap_or_default())
+    }
+
+    /// An address that comes back after long may be another pod's. Its alarms must be proven again, and a level
+    /// that was accepted meanwhile holds for it too.
+    pub fn allow_for_reuse(&mut self, series: &Series, now: DateTime<Utc>) -> Option<()> {
+        let own = &self.absent.get(&key(series))?.get(&series.replica)?.detector;
+        let left = own.last_round.filter(|&last| (now - last).as_seconds_f64() > SAME_POD_SECONDS)?;
+        if self.donor(&key(series), &own.setup).is_some_and(|(donor, _)| donor.accepted > Some(left)) {
+            self.take_absent(series);
+        }
+        self.state_mut(series).map(SeriesDetector::end_alarms)
+    }
+
+    /// Returns the round's events, but for those of findings.
+    pub fn observe(&mut self, round: &Round, origin: Origin<'_>, options: DetectorOptions) -> Vec<Event> {
         let (series, key) = (&round.series, key(&round.series));
-        self.replicas.get_mut(&series.replica).into_iter().for_each(|replica| replica.catch_up(series));
-        let mut events = Vec::from_iter(self.admit(round, &key));
+        let mut events =
+            Vec::from_iter(self.admit(round).map(|what| origin.of_series(&key, EventState::NewBaseline, what)));
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
-        events.extend(replica.version.observe(round).map(|change| events::version_changed(series, change)));
+        events.extend(replica.version.observe(round).map(|change| origin.version_changed(change)));
         // It is taken out, so that the other workloads can be read while it changes.
         let Some(mut detector) = replica.detectors.remove(&key) else { return events };
         let before = symptoms(&detector);
-        advance(&mut detector, round, &replica.pool(&key), options, &mut events);
+        events.extend(advance(&mut detector, round, origin, &replica.pool(&key), options));
         replica.unsettled |= symptoms(&detector) != before;
         replica.detectors.insert(key.clone(), detector);
         if !series.replica.is_empty() && !round.discarded {
             self.compare_with_peers(round, &key, options);
         }
-        if let Some(replica) = self.replicas.get_mut(&series.replica)
-            && replica.is_due()
-        {
-            events.extend(replica.announce(series, round.time));
-        }
         events
     }
 
-    /// Sees to it that the round has a series detector of its own set-up.
-    fn admit(&mut self, round: &Round, key: &Key) -> Option<Event> {
+    /// Sees to it that the round meets a baseline of its own set-up. If that is another than the last, it says why.
+    fn admit(&mut self, round: &Round) -> Option<&'static str> {
         let series = &round.series;
-        let known = self.replicas.get(&series.replica).and_then(|replica| replica.detectors.get(key));
-        let changed = match known {
-            Some(detector) if detector.fits(&round.setup) => return None,
-            known => known.is_some(),
+        let known = self.resume(series);
+        let has_changed = !known.fits(&round.setup);
+        if !has_changed && !known.can_start_with(round) {
+            return None;
+        }
+        let earlier = known.take_earlier(&round.setup);
+        let words = match earlier {
+            Some(_) => "the workload, model or probe settings changed back, so the earlier baseline holds again",
+            None => "the workload, model or probe settings changed, so a new baseline starts",
         };
-        let InheritedBaseline { detector, version } = self
-            .inheritance(round, key)
-            .unwrap_or(InheritedBaseline { detector: SeriesDetector::default(), version: None });
-        let replica = self.replicas.entry(series.replica.clone()).or_default();
-        replica.detectors.insert(key.clone(), Box::new(detector));
+        let found = earlier.or_else(|| self.twin(round)).map(|detector| (detector, None)).or_else(|| {
+            let (donor, version) = self.donor(&key(series), &round.setup)?;
+            Some((donor.inherited(), version.now.clone()))
+        });
+        let (successor, version) = found.or_else(|| has_changed.then(Default::default))?;
+        self.detector_mut(series)?.give_way_to(successor);
+        let replica = self.replicas.get_mut(&series.replica)?;
         replica.version.now = replica.version.now.take().or(version);
-        replica.unsettled |= changed;
-        changed.then(|| events::new_baseline(series, round.time))
+        replica.unsettled = true;
+        has_changed.then_some(words)
     }
 
-    fn inheritance(&self, round: &Round, key: &Key) -> Option<InheritedBaseline> {
-        let living = self.replicas.values().take(MOST_DONORS);
-        let living = living.filter_map(|replica| Some((&**replica.detectors.get(key)?, &replica.version.now)));
-        let gone = self.retired.get(key).map(|inherited| (&inherited.detector, &inherited.version));
-        let donors = living.chain(gone).filter(|(detector, _)| detector.fits(&round.setup));
-        let (_, detector, version) = donors
-            .filter_map(|(detector, version)| Some((detector.donor_rank()?, detector, version)))
-            .max_by_key(|donor| donor.0)?;
-        Some(InheritedBaseline { detector: detector.inherited(), version: version.clone() })
+    /// A series that sends the same requests to the same replica, as it did before it was renamed.
+    fn twin(&self, Round { series, setup, .. }: &Round) -> Option<SeriesDetector> {
+        let present = self.replicas.get(&series.replica)?.detectors.values().take(MOST_DONORS);
+        let absent = self.absent.values().take(MOST_DONORS).filter_map(|of| Some(&of.get(&series.replica)?.detector));
+        let is_twin =
+            |other: &SeriesDetector| !setup.is_empty() && other.setup == *setup && other.donor_rank().is_some();
+        let twins = present.chain(absent).filter(|other| is_twin(other));
+        twins.max_by_key(|twin| twin.last_round).map(|twin| SeriesDetector::clone(twin))
+    }
+
+    fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+        let absent = self.absent.get(key).into_iter().flat_map(|replicas| replicas.keys().take(MOST_DONORS));
+        let donors = absent.chain(self.replicas.keys().take(MOST_DONORS)).filter_map(|name| self.state(name, key));
+        let ranked = donors.filter(|(donor, _)| donor.fits(setup)).filter_map(|of| Some((of.0.donor_rank()?, of)));
+        ranked.max_by_key(|(rank, _)| *rank).map(|(_, donor)| donor)
     }
 
     fn compare_with_peers(&mut self, round: &Round, key: &Key, options: DetectorOptions) -> Option<()> {
@@ -99,50 +168,27 @@ impl Target {
         replica.unsettled |= conditions.behind_peers.since() != before;
         Some(())
     }
-
-    pub fn forget(&mut self, series: &Series) {
-        let (key, Some(replica)) = (key(series), self.replicas.get_mut(&series.replica)) else { return };
-        replica.catch_up(series);
-        let Some(detector) = replica.detectors.remove(&key) else { return };
-        replica.unsettled = true;
-        let outdone = |kept: &InheritedBaseline| {
-            !kept.detector.fits(&detector.setup) || kept.detector.donor_rank() <= detector.donor_rank()
-        };
-        if !series.replica.is_empty() && detector.donor_rank().is_some() && self.retired.get(&key).is_none_or(outdone) {
-            self.retired.insert(
-                key,
-                InheritedBaseline { detector: detector.inherited(), version: replica.version.now.clone() },
-            );
-        }
-        if replica.detectors.is_empty() {
-            self.replicas.remove(&series.replica);
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.replicas.is_empty() && self.retired.is_empty()
-    }
 }
 
-/// Gives a series detector its round, and reports the signals that turned.
+/// Gives a series its round, and reports the signals that turned.
 fn advance(
     detector: &mut SeriesDetector,
     round: &Round,
+    origin: Origin<'_>,
     pool: &Pool<'_>,
     options: DetectorOptions,
-    events: &mut Vec<Event>,
-) {
-    let (series, time) = (&round.series, round.time);
-    let before = std::array::from_fn::<_, { SignalGroup::ALL.len() }, _>(|index| {
-        detector.regressed_since(SignalGroup::ALL[index])
-    });
+) -> Vec<Event> {
+    let (key, mut events) = (key(&round.series), Vec::new());
+    let before: [_; SignalGroup::ALL.len()] = std::array::from_fn(|at| detector.regressed_since(SignalGroup::ALL[at]));
     let improvements = detector.observe(round, pool, options);
-    for (&group, before) in SignalGroup::ALL.iter().zip(before) {
-        events.extend(match (before, detector.regressed_since(group)) {
-            (None, Some(_)) => events::regressed(series, time, detector, group),
-            (Some(since), None) => events::recovered(series, time, detector, group, since),
+    for (&group, since) in SignalGroup::ALL.iter().zip(before) {
+        let event = |state| origin.of_signal(&key, state, detector, group);
+        events.extend(match (since, detector.regressed_since(group)) {
+            (None, Some(_)) => event(EventState::Regressed),
+            (Some(_), None) => event(EventState::Recovered).map(|event| Event { since, ..event }),
             _ => None,
         });
     }
-    events.extend(improvements.iter().filter_map(|(signal, gain)| events::improved(series, time, *signal, gain)));
+    events.extend(improvements.iter().filter_map(|(signal, gain)| origin.improved(&key, *signal, gain)));
+    events
 }

@@ -133,6 +133,17 @@ pub const LONGEST_SUSPICION_ROUNDS: u32 = 40;
 pub const LEAST_DELAY_SECONDS: f64 = 0.010;
 /// Like machines differ by a few percent, so a baseline from another replica fits only to this shift.
 pub const LEAST_INHERITED_SHIFT: f64 = 0.06;
+/// A replica has a level of its own after this many rounds, or after the second number once the seconds have passed.
+pub const OWN_LEVEL_ROUNDS: f64 = 120.0;
+pub const FEWEST_OWN_LEVEL_ROUNDS: f64 = 12.0;
+pub const OWN_LEVEL_SECONDS: f64 = 20.0 * 3600.0;
+/// That level is a mean over about this many of the last rounds, since a young baseline follows it meanwhile.
+pub const OWN_LEVEL_MEMORY_ROUNDS: f64 = 30.0;
+/// An address that was away for longer than this may have gone to another pod.
+pub const SAME_POD_SECONDS: f64 = 3600.0;
+/// The baselines of this many earlier set-ups are kept, for so many days. An acceptance can be undone as long.
+pub const EARLIER_SETUPS: usize = 3;
+pub const KEPT_DAYS: f64 = 30.0;
 /// A longer gap between rounds is a pause, or a step of the clock.
 pub const LONGEST_GAP_SECONDS: f64 = 6.0 * 3600.0;
 /// The weight of a gap in the usual one, and the most usual gaps that it counts as.

@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::Member;
 use crate::config::{ConfigError, Syntax, Text, label_name, parse};
 use crate::os::read_text_file;
 
 const FILE_LIMIT: u64 = 4 << 20;
-
-/// One replica.
-pub struct Listed {
-    /// `host:port`.
-    pub address: String,
-    /// Shared by its group.
-    pub labels: Rc<BTreeMap<String, String>>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,32 +19,24 @@ struct Group {
     labels: Option<BTreeMap<String, Text>>,
 }
 
-/// The file's name may hold one `*`.
-pub fn read_file_sd(pattern: &Path) -> Result<Vec<Listed>, ConfigError> {
-    let mut listed = Vec::new();
-    for path in matches(pattern)? {
-        let text = read_text_file(&path, FILE_LIMIT).map_err(|error| ConfigError(error.to_string()))?;
-        // A file that is being rewritten is empty for a moment.
-        let groups: Option<Vec<Group>> = parse(&path, &text, Syntax::Yaml)?;
-        for group in
-            groups.ok_or_else(|| ConfigError(format!("{}: it is empty; write [] for no replicas", path.display())))?
-        {
-            // Labels such as `__meta_*` are for relabelling in Prometheus.
-            let labels = group.labels.into_iter().flatten().filter(|(name, _)| label_name(name).is_ok());
-            let labels: Rc<BTreeMap<_, _>> = Rc::new(labels.map(|(name, value)| (name, value.0)).collect());
-            listed.extend(
-                group
-                    .targets
-                    .into_iter()
-                    .flatten()
-                    .map(|address| Listed { address: address.0.trim().into(), labels: labels.clone() }),
-            );
-        }
-    }
-    Ok(listed)
+pub fn read(path: &Path) -> Result<Vec<Member>, ConfigError> {
+    let text = read_text_file(path, FILE_LIMIT).map_err(|error| ConfigError(error.to_string()))?;
+    // A file that is being rewritten is empty for a moment.
+    let groups: Option<Vec<Group>> = parse(path, &text, Syntax::Yaml)?;
+    let groups =
+        groups.ok_or_else(|| ConfigError(format!("{}: it is empty; write [] for no replicas", path.display())))?;
+    let members = groups.into_iter().flat_map(|group| {
+        // Labels such as `__meta_*` are for relabelling in Prometheus.
+        let labels = group.labels.into_iter().flatten().filter(|(name, _)| label_name(name).is_ok());
+        let labels: Arc<BTreeMap<_, _>> = Arc::new(labels.map(|(name, value)| (name, value.0)).collect());
+        let member = move |name: Text| Member { name: name.0.trim().into(), address: None, labels: labels.clone() };
+        group.targets.into_iter().flatten().map(member)
+    });
+    Ok(members.collect())
 }
 
-fn matches(pattern: &Path) -> Result<Vec<PathBuf>, ConfigError> {
+/// The file's name may hold one `*`.
+pub fn matches(pattern: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let Some((start, end)) = pattern.file_name().and_then(|name| name.to_str()?.split_once('*')) else {
         return Ok(vec![pattern.into()]);
     };

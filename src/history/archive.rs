@@ -1,6 +1,5 @@
 //! Reads the history, beside a running daemon or without one.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
@@ -9,7 +8,7 @@ use rusqlite::{Connection, Row, params_from_iter};
 
 use super::rows::{self, SERIES_COLUMNS};
 use super::{Error, database};
-use crate::model::{Event, Evidence, ProbeName, ReplicaName, Round, Series, TargetName, WorkloadName};
+use crate::model::{Event, OpenEvents, ProbeName, ReplicaName, Restored, Round, TargetName, WorkloadName};
 
 /// Rows are fetched this many at a time, because the log cannot be emptied while a read is open.
 const PAGE: usize = 500;
@@ -27,15 +26,6 @@ pub struct Query {
     pub workload: Option<WorkloadName>,
     /// Only the last so many of those that match.
     pub newest: Option<usize>,
-}
-
-/// What a daemon needs to go on where the last one stopped.
-#[derive(Debug, Default, PartialEq)]
-pub struct Restored {
-    pub baselines: Vec<(Series, String)>,
-    pub notes: HashMap<String, String>,
-    /// Oldest first.
-    pub evidence: Vec<Evidence>,
 }
 
 pub struct Archive(Connection);
@@ -77,19 +67,25 @@ impl Archive {
         self.scan(query, selection, fetch, rows::read_json, each)
     }
 
+    /// A row that makes no sense is left out, so that it costs no other.
     pub(super) fn restore(&self) -> Result<Restored, Error> {
-        let baselines = format!("SELECT {SERIES_COLUMNS}, state FROM baselines JOIN series ON id = series ORDER BY id");
-        let evidence = self.all("SELECT json FROM evidence ORDER BY id", &[], |row| Ok(rows::read_json(row).ok()))?;
+        let mut open = OpenEvents::default();
+        self.readable("SELECT json FROM events ORDER BY id", |row| {
+            rows::read_json(row).map(|event| open.apply(&event))
+        })?;
+        let baselines =
+            format!("SELECT {SERIES_COLUMNS}, state FROM baselines JOIN series ON id = series ORDER BY seen");
+        let notes = self.readable("SELECT key, value FROM notes", |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok(Restored {
-            baselines: self.all(&baselines, &[], |row| Ok((rows::read_series(row)?, row.get(5)?)))?,
-            notes: self.notes()?.into_iter().collect(),
-            // Unreadable evidence must not cost the baselines.
-            evidence: evidence.into_iter().flatten().collect(),
+            baselines: self.readable(&baselines, |row| Ok((rows::read_series(row)?, row.get(5)?)))?,
+            notes: notes.into_iter().collect(),
+            evidence: self.readable("SELECT json FROM evidence ORDER BY id", rows::read_json)?,
+            open,
         })
     }
 
-    pub(super) fn notes(&self) -> Result<Vec<(String, String)>, Error> {
-        self.all("SELECT key, value FROM notes", &[], |row| Ok((row.get(0)?, row.get(1)?)))
+    fn readable<T>(&self, sql: &str, mut read: impl FnMut(&Row) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        Ok(self.all(sql, &[], |row| Ok(read(row).ok()))?.into_iter().flatten().collect())
     }
 
     /// `fetch` makes the statement for a page of ids. Its last column is the id.

@@ -84,6 +84,14 @@ pub fn open_read_only(dir: &Path) -> Result<Connection, Error> {
     if found == 0 { Err(Error::Missing) } else { Ok(db) }
 }
 
+/// For reading what is left. The pragma lets SQLite open a file that was cut short.
+pub fn open_damaged(dir: &Path) -> Result<Connection, Error> {
+    if length(dir, "") == 0 {
+        return Err(Error::Missing);
+    }
+    Ok(connect(dir, "mode=ro", "PRAGMA writable_schema = ON")?.0)
+}
+
 fn connect(dir: &Path, options: &str, first: &str) -> Result<(Connection, usize), Error> {
     let path = std::path::absolute(dir.join(FILE))?;
     let url = url::Url::from_file_path(path).map_err(|()| io::Error::from(io::ErrorKind::InvalidFilename))?;

@@ -10,14 +10,14 @@ mod pending;
 mod prune;
 mod reserve;
 mod rows;
+mod salvage;
 mod store;
 #[cfg(test)]
 mod tests;
 mod text;
 mod writer;
 
-pub use archive::{Archive, Query, Restored};
+pub use archive::{Archive, Query};
 pub use database::Error;
 pub use import::import;
-pub use pending::Entry;
 pub use store::{OpenError, Store};

@@ -3,33 +3,19 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use rusqlite::{Connection, TransactionBehavior, params};
-use serde::{Deserialize, Serialize};
 
 use super::{Error, rows};
-use crate::model::{Event, Evidence, Round, Series};
+use crate::model::{Entry, Event, Evidence, Round, Series};
 
 /// Of rounds, and of events. Past it the oldest are lost.
 pub const MOST_WAITING: usize = 4096;
 const MOST_WAITING_EVIDENCE: usize = 256;
 const EVIDENCE_A_SERIES: u32 = 3;
 
-/// Things that are stored together or not at all. The fields' names are part of the reserve's format.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Entry {
-    pub round: Option<Round>,
-    pub events: Vec<Event>,
-    /// Each replaces the series' last one.
-    pub baselines: Vec<(Series, String)>,
-    pub evidence: Option<Evidence>,
-    /// Keys and values. Each replaces the key's last one, and an empty one removes it.
-    pub notes: Vec<(String, String)>,
-}
-
 #[derive(Default)]
 pub struct Pending {
     rounds: VecDeque<Round>,
-    events: VecDeque<Event>,
+    pub events: VecDeque<Event>,
     evidence: VecDeque<Evidence>,
     pub baselines: BTreeMap<Series, String>,
     pub notes: BTreeMap<String, String>,
@@ -57,6 +43,11 @@ impl Pending {
         append(&mut self.evidence, later.evidence, MOST_WAITING_EVIDENCE);
         self.baselines.extend(later.baselines);
         self.notes.extend(later.notes);
+    }
+
+    /// Drops what would replace something that is stored.
+    pub fn drop_state(&mut self) {
+        (self.baselines, self.notes) = Default::default();
     }
 
     /// What is worth the reserve's space. Baselines are large, and matter only where an event tells of their change.

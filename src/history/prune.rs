@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::database::PAGE_BYTES;
 use super::{Error, reserve, rows};
-use crate::model::{Retention, SteadyClock, Trust};
+use crate::model::{OpenEvents, Retention, SteadyClock, Trust};
 
 const MOST_ROWS_A_STEP: u64 = 500;
 
@@ -45,7 +45,7 @@ pub fn limit_log(db: &Connection, retention: Retention) -> Result<(), Error> {
 }
 
 /// Removes some of what is too old, and says whether there may be more.
-pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Result<bool, Error> {
+pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64, open: &OpenEvents) -> Result<bool, Error> {
     db.execute("INSERT OR REPLACE INTO clock VALUES (1, ?)", [believed])?;
     let oldest = believed.min(wall).saturating_sub(nanos(age));
     // The clock may be a little behind just now, which makes every young round seem to lie ahead.
@@ -53,7 +53,7 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Resul
     let rounds = "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id";
     for (table, old) in [
         ("rounds", &*format!("{rounds} WHERE time < ? AND +rounds.id < {young}")),
-        ("events", &*format!("SELECT id FROM events WHERE time < ? AND +id < {young}")),
+        ("events", &*format!("SELECT id FROM events WHERE time < ? AND +id < {young} AND {}", is_closed(open))),
         ("evidence", "SELECT id FROM evidence WHERE time < ?"),
         ("baselines", "SELECT series FROM baselines WHERE seen < ?"),
     ] {
@@ -69,6 +69,12 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64) -> Resul
     Ok(false)
 }
 
+/// A condition that spares the events which opened what still stands, however old they are.
+fn is_closed(open: &OpenEvents) -> String {
+    let times: Vec<String> = open.all().map(|event| rows::nanos(event.time).to_string()).collect();
+    format!("time NOT IN ({})", times.join(", "))
+}
+
 /// Whatever happened after this round is young too, even if a clock that was far behind dated it.
 fn first_young_place(db: &Connection, oldest: i64, newest: i64) -> Result<i64, Error> {
     let first = "SELECT id FROM rounds WHERE series = series.id AND time BETWEEN ? AND ? ORDER BY time LIMIT 1";
@@ -78,7 +84,7 @@ fn first_young_place(db: &Connection, oldest: i64, newest: i64) -> Result<i64, E
 }
 
 /// Gives back free pages or removes the oldest rows, and says whether there may be more to do.
-pub fn by_size(db: &Connection, retention: Retention) -> Result<bool, Error> {
+pub fn by_size(db: &Connection, retention: Retention, open: &OpenEvents) -> Result<bool, Error> {
     let count = |sql| db.prepare_cached(sql)?.query_row([], |row| row.get::<_, u64>(0));
     let (pages, free) = (count("PRAGMA page_count")?, count("PRAGMA freelist_count")?);
     let allowed = ((retention.bytes - reserve::bytes(retention)) / PAGE_BYTES).saturating_sub(4 * log_pages(retention));
@@ -95,11 +101,13 @@ pub fn by_size(db: &Connection, retention: Retention) -> Result<bool, Error> {
         return Ok(false);
     }
     let rows = (2 * step).min(MOST_ROWS_A_STEP);
-    let oldest = "SELECT max(id) FROM (SELECT id FROM rounds UNION ALL SELECT id FROM events ORDER BY id LIMIT ?)";
-    let Some(last) = db.query_row(oldest, [rows], |row| row.get::<_, Option<i64>>(0))? else {
+    let events = format!("FROM events WHERE {}", is_closed(open));
+    let oldest =
+        format!("SELECT max(id) FROM (SELECT id FROM rounds UNION ALL SELECT id {events} ORDER BY id LIMIT ?)");
+    let Some(last) = db.query_row(&oldest, [rows], |row| row.get::<_, Option<i64>>(0))? else {
         return Ok(db.execute("DELETE FROM evidence WHERE id = (SELECT min(id) FROM evidence)", [])? > 0);
     };
     db.execute("DELETE FROM rounds WHERE id <= ?", [last])?;
-    db.execute("DELETE FROM events WHERE id <= ?", [last])?;
+    db.execute(&format!("DELETE {events} AND id <= ?"), [last])?;
     Ok(true)
 }

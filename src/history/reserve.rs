@@ -8,8 +8,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::Entry;
-use crate::model::Retention;
+use crate::model::{Entry, Retention};
 
 pub const FILE: &str = "history.reserve";
 const NAME: &str = "decodewatch reserve, format ";

@@ -1,6 +1,5 @@
 //! The daemon's handle on the history. A thread of its own does the writing.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -9,8 +8,8 @@ use tokio::sync::watch;
 
 use super::pending::Pending;
 use super::writer::{Fault, Writer};
-use super::{Archive, Entry, Error, Restored, database};
-use crate::model::{Retention, Series, StoreStatus};
+use super::{Error, database};
+use crate::model::{Entry, Restored, Retention, StoreStatus};
 
 /// The longest that anyone waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -42,8 +41,10 @@ struct Shared {
 #[derive(Default)]
 struct State {
     queue: Pending,
-    /// The baselines and notes of the reserve, if they could not be committed at the start.
-    recovered: (BTreeMap<Series, String>, BTreeMap<String, String>),
+    /// What a file held when it was first met, until the daemon takes it.
+    restored: Option<Restored>,
+    /// The daemon has seen whatever baselines and notes are stored, so its own may replace them.
+    is_merged: bool,
     /// How many entries have been queued.
     entries: u64,
     retention: Retention,
@@ -68,16 +69,10 @@ impl Store {
         if let Err(cause @ (Fault::InUse | Fault::Store(Error::Newer(_)))) = first {
             return Err(OpenError { dir: dir.into(), cause });
         }
-        match Archive::open(dir).and_then(|archive| archive.notes()) {
-            Ok(notes) => writer.notes.extend(notes),
-            Err(newer @ Error::Newer(_)) => return Err(OpenError { dir: dir.into(), cause: newer.into() }),
-            Err(_) => {}
-        }
-        let recovered = (writer.pending.baselines.clone(), writer.pending.notes.clone());
-        let state = Mutex::new(State { retention, recovered, ..State::default() });
+        let state = Mutex::new(State { retention, ..State::default() });
         let shared =
             Arc::new(Shared { dir: dir.into(), state, changed: Condvar::new(), settled: watch::Sender::new(0) });
-        shared.report(&writer, first.err(), 0);
+        shared.report(&mut writer, first.err(), 0);
         let for_thread = shared.clone();
         if let Err(error) = std::thread::Builder::new().name("history".into()).spawn(move || for_thread.run(writer)) {
             shared.fail(format!("cannot start a thread: {error}"), 0);
@@ -91,6 +86,9 @@ impl Store {
         let shared = self.shared().clone();
         let number = shared.change(|state| {
             state.queue.add(entry.into());
+            if !state.is_merged {
+                state.queue.drop_state();
+            }
             state.entries += 1;
             state.entries
         });
@@ -103,20 +101,12 @@ impl Store {
         }
     }
 
-    /// Blocks. What cannot be read is logged, and begins anew.
-    pub fn restore(&self) -> Restored {
-        let dir = &self.shared().dir;
-        let mut restored = Archive::open(dir).and_then(|archive| archive.restore()).unwrap_or_else(|error| {
-            if self.health().up {
-                tracing::error!("cannot read the baselines in {}, so they are learned again: {error}", dir.display());
-            }
-            Restored::default()
-        });
-        let (baselines, notes) = std::mem::take(&mut self.shared().state().recovered);
-        restored.baselines.retain(|(series, _)| !baselines.contains_key(series));
-        restored.baselines.extend(baselines);
-        restored.notes.extend(notes);
-        restored
+    /// What is stored, once for each file: at the start, or later if the folder could not be read or the file was
+    /// replaced. Baselines and notes that were written before this call may have been dropped.
+    pub fn take_restored(&self) -> Option<Restored> {
+        let mut state = self.shared().state();
+        state.is_merged |= state.restored.is_some();
+        state.restored.take()
     }
 
     pub fn health(&self) -> StoreStatus {
@@ -203,15 +193,22 @@ impl Shared {
         next
     }
 
-    fn report(&self, writer: &Writer, fault: Option<Fault>, failed_writes: u64) {
+    fn report(&self, writer: &mut Writer, fault: Option<Fault>, failed_writes: u64) {
         let bytes = Some(database::bytes(&writer.dir)).filter(|&bytes| bytes > 0);
         let mut state = self.state();
         (state.health.bytes, state.health.set_aside) = (bytes, writer.set_aside);
+        state.health.lost.clone_from(&writer.lost);
+        if let Some(restored) = writer.restored.take() {
+            state.is_merged = restored.baselines.is_empty() && restored.notes.is_empty();
+            state.restored = Some(restored);
+            state.queue.drop_state();
+        }
         state.health.up = fault.is_none();
         let has_recovered = fault.is_none() && state.health.error.take().is_some();
         drop(state);
         if let Some(fault) = fault {
-            self.fail(fault.to_string(), failed_writes);
+            let limit = crate::os::file_size_limit().map(|bytes| format!(" (ulimit -f allows a file {bytes} bytes)"));
+            self.fail(format!("{fault}{}", limit.unwrap_or_default()), failed_writes);
         } else if has_recovered {
             tracing::info!("the history in {} is being written again", self.dir.display());
         }

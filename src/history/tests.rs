@@ -11,7 +11,9 @@ use tempfile::tempdir;
 use super::columns::full_round;
 use super::database::FILE;
 use super::*;
-use crate::model::{Arm, Event, EventState, Evidence, Figure, Retention, Round, SignalGroup};
+use crate::model::{
+    Arm, Entry, Event, EventState, Evidence, Figure, OpenEvents, Restored, Retention, Round, SignalGroup, StorePart,
+};
 
 const FOR_EVER: Retention = Retention { age: Duration::MAX, bytes: u64::MAX };
 
@@ -35,6 +37,7 @@ fn entry(time: DateTime<Utc>, target: &str) -> Entry {
             since: Some(time),
             cause: None,
             message: "slower".into(),
+            reason: None,
         }],
         baselines: vec![(series.clone(), format!("state at {time}"))],
         evidence: round.failure.clone().map(|failure| Evidence {
@@ -73,6 +76,23 @@ fn events(dir: &Path, query: &Query) -> Vec<Event> {
     all
 }
 
+fn stored(dir: &Path) -> Restored {
+    Archive::open(dir).unwrap().restore().unwrap()
+}
+
+fn open(events: &[Event]) -> OpenEvents {
+    let mut open = OpenEvents::default();
+    events.iter().for_each(|event| open.apply(event));
+    open
+}
+
+/// One whose event leaves nothing open.
+fn calm_entry(time: DateTime<Utc>, target: &str) -> Entry {
+    let mut entry = entry(time, target);
+    entry.events[0].state = EventState::Recovered;
+    entry
+}
+
 fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
@@ -106,7 +126,10 @@ fn fixture(folder: &str, file: &str) -> tempfile::TempDir {
 fn assert_holds(dir: &Path, want: Entry) {
     let store = Store::open(dir, FOR_EVER).unwrap();
     let (notes, evidence) = (want.notes.into_iter().collect(), Vec::from_iter(want.evidence));
-    assert_eq!(store.restore(), Restored { baselines: want.baselines, notes, evidence });
+    assert_eq!(
+        store.take_restored(),
+        Some(Restored { baselines: want.baselines, notes, evidence, open: open(&want.events) })
+    );
     assert_eq!(rounds(dir, &Query::default()), Vec::from_iter(want.round));
     assert_eq!(events(dir, &Query::default()), want.events);
     assert_eq!((store.health().up, store.health().set_aside), (true, 0));
@@ -156,7 +179,7 @@ async fn queries_keep_the_order_of_happening_across_pages_and_a_step_back() {
     assert_eq!(events(dir.path(), &newest(1, Some("a"))), entry(minute(5), "a").events);
     let period = Query { since: Some(minute(4)), until: Some(minute(6)), ..Query::default() };
     assert_eq!(times(dir.path(), &period), [4, 5, 5].map(minute));
-    assert_eq!(store.restore().evidence.len(), 2 * 3);
+    assert_eq!(stored(dir.path()).evidence.len(), 2 * 3);
 }
 
 #[tokio::test]
@@ -199,7 +222,9 @@ async fn what_could_not_be_written_is_written_once_the_folder_works() {
     assert!(!store.health().up && store.health().write_errors > 0);
     fs::remove_file(&dir).unwrap();
     store.write(Entry::default()).await;
-    eventually(|| store.health().up);
+    eventually(|| store.take_restored().is_some());
+    let Entry { baselines, notes, .. } = entry(minute(0), "chat");
+    store.write(Entry { baselines, notes, ..Entry::default() }).await;
     store.close();
     assert_holds(&dir, entry(minute(0), "chat"));
 }
@@ -220,8 +245,13 @@ async fn a_stuck_store_is_not_waited_for_and_loses_nothing() {
 fn assert_recovers(dir: &Path, want: Entry) {
     let store = Store::open(dir, FOR_EVER).unwrap();
     assert_eq!(
-        store.restore(),
-        Restored { baselines: want.baselines, notes: want.notes.into_iter().collect(), evidence: vec![] }
+        store.take_restored().unwrap(),
+        Restored {
+            baselines: want.baselines,
+            notes: want.notes.into_iter().collect(),
+            evidence: vec![],
+            open: open(&want.events)
+        }
     );
     assert_eq!(
         (rounds(dir, &Query::default()), events(dir, &Query::default())),
@@ -247,7 +277,7 @@ async fn what_the_database_could_not_take_survives_a_kill_and_is_stored_once() {
     let blocker = block(after_kill.path());
     let still_failing = Store::open(after_kill.path(), FOR_EVER).unwrap();
     assert_eq!(
-        (still_failing.health().up, still_failing.restore().baselines),
+        (still_failing.health().up, still_failing.take_restored().unwrap().baselines),
         (false, entry(minute(0), "chat").baselines)
     );
     drop(blocker);
@@ -273,7 +303,7 @@ async fn an_empty_note_removes_the_stored_one() {
         let notes = notes.map(|(key, value)| (key.into(), value.into())).into();
         store.write(Entry { notes, ..Entry::default() }).await;
     }
-    eventually(|| store.restore().notes == [("b".into(), "2".into())].into());
+    eventually(|| stored(dir.path()).notes == [("b".into(), "2".into())].into());
 }
 
 #[tokio::test]
@@ -292,8 +322,8 @@ async fn a_damaged_file_is_set_aside_and_a_new_one_begun() {
         }
         store.write(entry(minute(1), "chat")).await;
         eventually(|| store.health().up && store.health().set_aside == 1);
-        assert_eq!(times(dir.path(), &Query::default()), [minute(1)]);
-        assert_eq!(store.restore().notes.contains_key("spent/old"), while_running);
+        assert_eq!(times(dir.path(), &Query::default()).last(), Some(&minute(1)));
+        assert!(offset > 0 || while_running || store.health().lost.len() == StorePart::ALL.len());
 
         let mut aside: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().path()).collect();
         aside.retain(|path| path.to_string_lossy().contains("damaged"));
@@ -307,13 +337,13 @@ async fn a_damaged_file_is_set_aside_and_a_new_one_begun() {
 async fn old_rows_go_and_so_do_the_baselines_of_series_that_are_gone() {
     let (dir, now) = (tempdir().unwrap(), Utc::now());
     let store = Store::open(dir.path(), FOR_EVER).unwrap();
-    store.write(entry(now - TimeDelta::days(31), "gone")).await;
+    store.write(calm_entry(now - TimeDelta::days(31), "gone")).await;
     store.write(entry(now, "chat")).await;
     database::open(dir.path()).unwrap().execute("UPDATE baselines SET seen = 0 WHERE series = 1", []).unwrap();
     store.set_retention(Retention::default());
-    eventually(|| store.restore().baselines == entry(now, "chat").baselines);
+    eventually(|| stored(dir.path()).baselines == entry(now, "chat").baselines);
     assert_eq!(times(dir.path(), &Query::default()), [now]);
-    assert_eq!((events(dir.path(), &Query::default()).len(), store.restore().evidence.len()), (1, 1));
+    assert_eq!((events(dir.path(), &Query::default()).len(), stored(dir.path()).evidence.len()), (1, 1));
 }
 
 #[test]
@@ -321,7 +351,7 @@ fn a_start_with_the_clock_years_ahead_removes_nothing() {
     let (dir, then) = (tempdir().unwrap(), Utc::now() - TimeDelta::days(3000));
     let mut db = database::open(dir.path()).unwrap();
     pending::Pending::from(entry(then, "chat")).commit(&mut db, rows::nanos(then)).unwrap();
-    prune::by_age(&db, Retention::default().age, rows::nanos(then), rows::nanos(then)).unwrap();
+    prune::by_age(&db, Retention::default().age, rows::nanos(then), rows::nanos(then), &open(&[])).unwrap();
     let mut writer = writer::Writer::new(dir.path());
     while writer.prune(Retention::default()).unwrap() {}
     assert_eq!(times(dir.path(), &Query::default()), [then]);
@@ -333,10 +363,10 @@ fn what_was_dated_by_a_clock_far_behind_is_kept_as_long_as_the_rounds_before_it(
     let mut db = database::open(dir.path()).unwrap();
     let dated = [now - day * 31, now - day, now - day * 400, now];
     for time in dated {
-        pending::Pending::from(entry(time, "chat")).commit(&mut db, rows::nanos(now)).unwrap();
+        pending::Pending::from(calm_entry(time, "chat")).commit(&mut db, rows::nanos(now)).unwrap();
     }
     for (today, kept) in [(now, &dated[1..]), (now - day * 2, &dated[1..]), (now + day * 30, &dated[3..])] {
-        prune::by_age(&db, Retention::default().age, rows::nanos(today), rows::nanos(today)).unwrap();
+        prune::by_age(&db, Retention::default().age, rows::nanos(today), rows::nanos(today), &open(&[])).unwrap();
         assert_eq!(times(dir.path(), &Query::default()), kept);
         assert_eq!(events(dir.path(), &Query::default()).len(), kept.len());
     }
@@ -355,6 +385,89 @@ async fn the_size_limit_bounds_the_files_and_keeps_the_newest() {
         assert!(database::bytes(dir.path()) <= 1 << 20, "at round {n}");
     }
     store.close();
+    assert_eq!(events(dir.path(), &Query::default())[0].time, minute(0), "what still stands keeps its event");
     let kept = times(dir.path(), &Query::default());
     assert!(kept.len() > 400 && kept.iter().rev().zip((0..2500).rev()).all(|(&time, n)| time == minute(n)));
+}
+
+#[tokio::test]
+async fn an_event_outlasts_the_retention_for_as_long_as_what_it_opened_stands() {
+    let (dir, now) = (tempdir().unwrap(), Utc::now());
+    let first = Store::open(dir.path(), FOR_EVER).unwrap();
+    first.write(entry(now - TimeDelta::days(31), "chat")).await;
+    first.close();
+    let store = Store::open(dir.path(), Retention::default()).unwrap();
+    eventually(|| times(dir.path(), &Query::default()).is_empty());
+    assert_eq!(events(dir.path(), &Query::default()).len(), 1);
+    store.write(calm_entry(now, "chat")).await;
+    store.set_retention(Retention { age: Duration::from_secs(86_400), ..FOR_EVER });
+    eventually(|| events(dir.path(), &Query::default()) == calm_entry(now, "chat").events);
+}
+
+#[tokio::test]
+async fn a_folder_that_turns_up_late_is_not_written_over_before_it_has_been_read() {
+    for was_empty in [false, true] {
+        let parent = tempdir().unwrap();
+        let (dir, away) = (parent.path().join("state"), parent.path().join("away"));
+        let first = Store::open(&away, FOR_EVER).unwrap();
+        first.write(entry(minute(0), "chat")).await;
+        first.close();
+        let before = stored(&away);
+        if !was_empty {
+            fs::write(&dir, "a file is in the way").unwrap();
+        }
+        let store = Store::open(&dir, FOR_EVER).unwrap();
+        assert_eq!(store.take_restored().is_some(), was_empty);
+        store.write(entry(minute(1), "chat")).await;
+        fs::rename(&dir, parent.path().join("stand-in")).unwrap();
+        eventually(|| fs::rename(&away, &dir).is_ok() || fs::remove_dir_all(&dir).is_err());
+        store.write(entry(minute(2), "chat")).await;
+        eventually(|| times(&dir, &Query::default()).contains(&minute(2)));
+        store.write(entry(minute(3), "chat")).await;
+        for found in [stored(&dir), store.take_restored().unwrap()] {
+            assert_eq!((&found.baselines, &found.notes), (&before.baselines, &before.notes));
+        }
+        store.write(entry(minute(4), "chat")).await;
+        eventually(|| stored(&dir).baselines == entry(minute(4), "chat").baselines);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_page_costs_only_its_own_rows_and_is_reported() {
+    let whole = tempdir().unwrap();
+    let first = Store::open(whole.path(), FOR_EVER).unwrap();
+    futures_util::future::join_all((0..300).map(|n| first.write(entry(minute(n), "chat")))).await;
+    eventually(|| times(whole.path(), &Query::default()).len() == 300);
+    first.close();
+    let (before, db) = (stored(whole.path()), database::open(whole.path()).unwrap());
+    let leaves = |name: &str| -> Vec<u64> {
+        let mut pages =
+            db.prepare("SELECT pageno FROM dbstat WHERE name = ? AND pagetype = 'leaf' ORDER BY path").unwrap();
+        pages.query_map([name], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    let of_rounds = leaves("rounds");
+    for (pages, lost) in [
+        (vec![of_rounds[0]], Some(StorePart::Rounds)),
+        (vec![of_rounds[3], of_rounds[20], of_rounds[of_rounds.len() - 1]], Some(StorePart::Rounds)),
+        (vec![leaves("events")[2]], Some(StorePart::Events)),
+        (leaves("notes"), Some(StorePart::Notes)),
+        (leaves("series"), None),
+        (leaves("rounds_by_time"), None),
+    ] {
+        let dir = tempdir().unwrap();
+        let mut bytes = fs::read(whole.path().join(FILE)).unwrap();
+        pages.iter().for_each(|page| bytes[(*page as usize - 1) * 4096..][..4096].fill(0x5a));
+        fs::write(dir.path().join(FILE), bytes).unwrap();
+        let store = Store::open(dir.path(), FOR_EVER).unwrap();
+        let (health, kept) = (store.health(), times(dir.path(), &Query::default()).len());
+        assert_eq!(
+            (health.up, health.set_aside, Vec::from_iter(health.lost.into_keys())),
+            (true, 1, Vec::from_iter(lost))
+        );
+        let notes = if lost == Some(StorePart::Notes) { Default::default() } else { before.notes.clone() };
+        assert_eq!(store.take_restored(), Some(Restored { notes, ..before.clone() }));
+        let most_lost =
+            if lost == Some(StorePart::Rounds) { pages.len() * 300_usize.div_ceil(of_rounds.len() - 1) } else { 0 };
+        assert!(kept + most_lost >= 300, "{kept} are left after damage to {pages:?}");
+    }
 }

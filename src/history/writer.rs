@@ -6,14 +6,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use rusqlite::Connection;
 
-use super::pending::{Entry, Pending};
+use super::pending::Pending;
 use super::prune::{self, Clock};
 use super::reserve::{self, Reserve};
-use super::{Error, database, rows};
-use crate::model::Retention;
+use super::{Archive, Error, database, rows, salvage};
+use crate::model::{Entry, OpenEvents, Restored, Retention, StorePart};
 
 /// A larger file is not read whole at the start; its damage is found when a write meets it.
 const LARGEST_CHECKED: u64 = 128 << 20;
@@ -28,10 +28,14 @@ pub enum Fault {
 
 pub struct Writer {
     pub dir: PathBuf,
-    pub pending: Pending,
     pub set_aside: u64,
-    /// Every note, for a new file: unlike a baseline, a note may never be written again.
-    pub notes: BTreeMap<String, String>,
+    pub lost: BTreeMap<StorePart, DateTime<Utc>>,
+    /// What a file held when it was first met, until the store takes it.
+    pub restored: Option<Restored>,
+    /// The file that was read last. Holding it open keeps another from getting its inode.
+    known: Option<File>,
+    open_events: OpenEvents,
+    pending: Pending,
     open: Option<Open>,
     reserve: Option<Reserve>,
     /// Of what is pending, the part that the reserve has not been offered.
@@ -55,7 +59,10 @@ impl Writer {
             dir: dir.into(),
             pending: Pending::default(),
             set_aside: 0,
-            notes: BTreeMap::new(),
+            lost: BTreeMap::new(),
+            restored: None,
+            known: None,
+            open_events: OpenEvents::default(),
             open: None,
             reserve: None,
             unreserved: Vec::new(),
@@ -65,6 +72,7 @@ impl Writer {
 
     pub fn add(&mut self, later: Pending) {
         self.unreserved.extend(later.essentials());
+        later.events.iter().for_each(|event| self.open_events.apply(event));
         self.pending.add(later);
     }
 
@@ -78,17 +86,11 @@ impl Writer {
 
     /// Commits what is pending. On failure it stays pending.
     pub fn write(&mut self, retention: Retention) -> Result<(), Fault> {
-        self.attempt(|open, pending| {
+        self.attempt(|open, pending, _| {
             let wall = Utc::now();
             pending.commit(&mut open.db, open.clock.read(wall, retention.age).max(rows::nanos(wall)))
         })?;
-        for (key, value) in std::mem::take(&mut self.pending).notes {
-            if value.is_empty() {
-                self.notes.remove(&key)
-            } else {
-                self.notes.insert(key, value)
-            };
-        }
+        self.pending = Pending::default();
         self.unreserved.clear();
         if let Some(reserve) = &mut self.reserve {
             // On a disk that is nearly full it stays short, until a later write finds room.
@@ -99,7 +101,7 @@ impl Writer {
 
     /// Takes one step of retention, and says whether another is due.
     pub fn prune(&mut self, retention: Retention) -> Result<bool, Fault> {
-        self.attempt(|open, _| open.prune(retention))
+        self.attempt(|open, _, open_events| open.prune(retention, open_events))
     }
 
     pub fn close(self) {
@@ -109,12 +111,18 @@ impl Writer {
     }
 
     /// Does `work`, and does it again on a new file if this one proves damaged.
-    fn attempt<T>(&mut self, work: impl Fn(&mut Open, &Pending) -> Result<T, Error>) -> Result<T, Fault> {
+    fn attempt<T>(&mut self, work: impl Fn(&mut Open, &Pending, &OpenEvents) -> Result<T, Error>) -> Result<T, Fault> {
         match self.attempt_once(&work) {
             Err(Fault::Store(damage @ Error::Damaged(_))) => {
                 self.open = None;
-                let aside = database::set_aside(&self.dir).map_err(Error::from)?;
-                tracing::error!("{damage}; it was set aside as {}, and a new one begun", aside.display());
+                let (aside, lost) = salvage::salvage(&self.dir)?;
+                let parts: Vec<&str> = lost.iter().map(|part| part.as_str()).collect();
+                let cost = if lost.is_empty() { "nothing".into() } else { format!("some {}", parts.join(", ")) };
+                tracing::error!(
+                    "{damage}; that cost {cost}. The rest is in a new file, and the old one is {}",
+                    aside.display()
+                );
+                self.lost.extend(lost.into_iter().map(|part| (part, Utc::now())));
                 self.set_aside += 1;
                 self.attempt_once(&work)
             }
@@ -122,13 +130,16 @@ impl Writer {
         }
     }
 
-    fn attempt_once<T>(&mut self, work: impl Fn(&mut Open, &Pending) -> Result<T, Error>) -> Result<T, Fault> {
+    fn attempt_once<T>(
+        &mut self,
+        work: impl Fn(&mut Open, &Pending, &OpenEvents) -> Result<T, Error>,
+    ) -> Result<T, Fault> {
         let kept = self.open.take().filter(|open| is_at(&open.file, &self.dir.join(database::FILE)));
         let mut open = match kept {
             Some(open) => open,
             None => self.connect()?,
         };
-        let done = open.check_header().and_then(|()| work(&mut open, &self.pending));
+        let done = open.check_header().and_then(|()| work(&mut open, &self.pending, &self.open_events));
         // SQLite quietly opens a read-only file for reading, and stays so after the file is mended.
         if done.is_ok() || !open.db.is_readonly(rusqlite::MAIN_DB).unwrap_or(true) {
             self.open = Some(open);
@@ -142,7 +153,8 @@ impl Writer {
         let opened = opened.inspect_err(|error| tracing::debug!("{} is not used: {error}", reserve::FILE));
         let (reserve, entries) = opened.ok().unzip();
         self.reserve = reserve;
-        let later = std::mem::take(&mut self.pending);
+        let mut later = std::mem::take(&mut self.pending);
+        later.drop_state();
         for entry in entries.into_iter().flatten() {
             self.pending.add(entry.into());
             self.pending.may_be_stored = true;
@@ -160,11 +172,37 @@ impl Writer {
             self.lock = Some(folder);
             self.recover();
         }
-        let open = Open::new(&self.dir)?;
-        for (key, value) in &self.notes {
-            self.pending.notes.entry(key.clone()).or_insert_with(|| value.clone());
+        salvage::finish(&self.dir).map_err(Error::from)?;
+        let open = Open::new(&self.dir);
+        if let Err(damage @ Error::Damaged(_)) = open {
+            return Err(damage.into());
         }
-        Ok(open)
+        // A file that cannot be written may still be read.
+        match (self.read_if_new(), open) {
+            (Ok(()), Ok(open)) => Ok(open),
+            (Err(error @ Error::Newer(_)), _) | (_, Err(error)) | (Err(error), _) => Err(error.into()),
+        }
+    }
+
+    /// Nothing is written over a file's baselines and notes until the daemon has seen them.
+    fn read_if_new(&mut self) -> Result<(), Error> {
+        let path = self.dir.join(database::FILE);
+        if self.known.as_ref().is_some_and(|known| is_at(known, &path)) {
+            return Ok(());
+        }
+        let mut restored = Archive::open(&self.dir)?.restore()?;
+        self.known = Some(File::open(path)?);
+        if !self.pending.may_be_stored {
+            self.pending.drop_state();
+        }
+        // What is left comes from the reserve, and is newer than the file.
+        restored.baselines.retain(|(series, _)| !self.pending.baselines.contains_key(series));
+        restored.baselines.extend(self.pending.baselines.clone());
+        restored.notes.extend(self.pending.notes.clone());
+        self.pending.events.iter().for_each(|event| restored.open.apply(event));
+        self.open_events = restored.open.clone();
+        self.restored = Some(restored);
+        Ok(())
     }
 }
 
@@ -187,7 +225,7 @@ impl Open {
         if &start == b"SQLite format 3\0" { Ok(()) } else { Err(Error::Damaged("the file was overwritten".into())) }
     }
 
-    fn prune(&mut self, retention: Retention) -> Result<bool, Error> {
+    fn prune(&mut self, retention: Retention, open: &OpenEvents) -> Result<bool, Error> {
         if self.retention != Some(retention) {
             prune::limit_log(&self.db, retention)?;
             (self.retention, self.swept) = (Some(retention), None);
@@ -195,12 +233,12 @@ impl Open {
         let (now, wall) = (Instant::now(), Utc::now());
         let interval = (retention.age / 20).min(Duration::from_secs(600));
         if self.swept.is_none_or(|swept| now - swept >= interval) {
-            if prune::by_age(&self.db, retention.age, self.clock.read(wall, retention.age), rows::nanos(wall))? {
+            if prune::by_age(&self.db, retention.age, self.clock.read(wall, retention.age), rows::nanos(wall), open)? {
                 return Ok(true);
             }
             self.swept = Some(now);
         }
-        prune::by_size(&self.db, retention)
+        prune::by_size(&self.db, retention, open)
     }
 }
 

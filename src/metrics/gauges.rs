@@ -110,8 +110,7 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     gauges(page, &OF_FINDING, || {
         targets().flat_map(|(labels, target)| {
             target.findings.iter().map(move |finding| {
-                let severity = if finding.pages { "page" } else { "info" };
-                (labels.clone().and("cause", finding.cause.as_str()).and("level", severity), finding)
+                (labels.clone().and("cause", finding.cause.as_str()).and("level", finding.level()), finding)
             })
         })
     })?;
@@ -141,6 +140,12 @@ fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         "Damaged history files that were set aside.",
         store().map(|(l, s)| (l, s.set_aside as f64)),
     )?;
+    let lost = store().flat_map(|(_, store)| &store.lost);
+    page.gauge(
+        "store_lost_timestamp_seconds",
+        "When damage to the history last cost some of this part.",
+        lost.map(|(part, time)| (Labels::default().and("part", part.as_str()), epoch_seconds(*time))),
+    )?;
     let budgets = || status.budgets.iter().map(|budget| (Labels::default().and("target", &budget.target), budget));
     page.gauge(
         "budget_tokens",
@@ -152,7 +157,13 @@ fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         "Tokens spent since midnight, UTC.",
         budgets().map(|(l, b)| (l, b.tokens_spent as f64)),
     )?;
-    let found = || status.discovery.iter().map(|found| (Labels::default().and("target", &found.target), found));
+    let found = || {
+        status
+            .discovery
+            .iter()
+            .filter(|found| !found.pending)
+            .map(|found| (Labels::default().and("target", &found.target), found))
+    };
     page.gauge(
         "discovery_up",
         "0 if the last look-up of replicas failed.",

@@ -14,21 +14,23 @@ pub struct Fault {
     pub message: String,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
+    /// This machine ran out of something, so the server is not to blame.
+    pub is_own: bool,
 }
 
 impl Fault {
     pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self { outcome, message: message.into(), status: None, retry_after: None }
+        Self { outcome, message: message.into(), status: None, retry_after: None, is_own: false }
     }
 
     /// That of a failed request.
     pub fn of(Sample { outcome, error, status, retry_after, .. }: Sample) -> Self {
-        Self { outcome, message: error.unwrap_or_default(), status, retry_after }
+        Self { outcome, message: error.unwrap_or_default(), status, retry_after, is_own: false }
     }
 
     /// The record of a request that failed in this way.
     pub fn sample(self) -> Sample {
-        let Self { outcome, message, status, retry_after } = self;
+        let Self { outcome, message, status, retry_after, .. } = self;
         Sample { error: Some(message), status, retry_after, ..Sample::new(Arm::Control, outcome) }
     }
 }

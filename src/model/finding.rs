@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, ProbeName, ReplicaName, TargetName, WorkloadName, spelled_enum};
+use super::{Figure, ReplicaName, TargetName, WorkloadName, spelled_enum};
 
 spelled_enum! {
     /// What users know as a signal. The detector judges one or more figures for each.
@@ -65,44 +65,6 @@ impl DetectorOptions {
 }
 
 spelled_enum! {
-    pub enum EventState {
-        Regressed = "regressed",
-        Recovered = "recovered",
-        /// A better level has lasted, and is now the baseline.
-        Improved = "improved",
-        /// The operator took the present level as normal.
-        Accepted = "accepted",
-        /// The workload, model or probe settings changed, so learning starts again.
-        NewBaseline = "new_baseline",
-        VersionChanged = "version_changed",
-        /// A finding opened.
-        Finding = "finding",
-        /// A finding closed.
-        Resolved = "resolved",
-    }
-}
-
-/// Something that the detector said once.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
-    pub time: DateTime<Utc>,
-    pub target: TargetName,
-    pub replica: ReplicaName,
-    /// Empty for an event of a whole target or replica.
-    pub probe: ProbeName,
-    /// Empty for an event of a whole target or replica.
-    pub workload: WorkloadName,
-    pub signal: Option<SignalGroup>,
-    pub state: EventState,
-    /// As in [`SignalStatus::change`].
-    pub change: Option<f64>,
-    /// When the change is estimated to have begun.
-    pub since: Option<DateTime<Utc>>,
-    pub cause: Option<Cause>,
-    pub message: String,
-}
-
-spelled_enum! {
     pub enum Cause {
         ConstraintsSlower = "constraints_slower",
         DecodingSlower = "decoding_slower",
@@ -139,6 +101,12 @@ pub struct Finding {
     pub advice: String,
     /// A change of the server's version near the onset.
     pub version_change: Option<VersionChange>,
+}
+
+impl Finding {
+    pub fn level(&self) -> &'static str {
+        if self.pages { "page" } else { "info" }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

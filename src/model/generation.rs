@@ -125,5 +125,27 @@ pub enum Variation {
     /// Each request has a constraint that the server has not compiled before.
     UniqueConstraint,
     /// Rounds take these requests in turn. All are of the kind of [`Workload::generation`], the first.
-    Traffic(Arc<[Generation]>),
+    Traffic(Traffic),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Traffic {
+    pub generations: Arc<[Generation]>,
+    /// Of them all, in their order.
+    pub digest: u64,
+}
+
+impl Traffic {
+    pub fn new(generations: Arc<[Generation]>) -> Self {
+        let add = |digest: u64, generation: &Generation| {
+            super::stable_hash(&[&digest.to_string(), &serde_json::to_string(generation).unwrap_or_default()])
+        };
+        Self { digest: generations.iter().fold(0, add), generations }
+    }
+}
+
+impl PartialEq for Traffic {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
 }

@@ -54,6 +54,12 @@ pub struct Series {
     pub kind: Kind,
 }
 
+impl Series {
+    pub fn replica_key(&self) -> super::ReplicaKey {
+        (self.target.clone(), self.replica.clone())
+    }
+}
+
 impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} on {}", self.workload, place(&self.target, &self.replica))

@@ -92,6 +92,10 @@ spelled_enum! {
         Queue = "queue",
         /// It is not yet known what the server is, or its key or certificates cannot be read.
         NotReady = "not_ready",
+        /// A reload changed its requests while it ran.
+        Reconfigured = "reconfigured",
+        /// The prober itself had run out of file descriptors or memory.
+        ProberLimit = "prober_limit",
     }
 }
 
@@ -115,8 +119,32 @@ pub struct DiscoveryStatus {
     pub target: TargetName,
     /// Those of other shards included.
     pub replicas: usize,
-    /// Why the latest look-up failed, which left the list as it was.
+    /// Why the latest look-up failed, wholly or in part.
     pub error: Option<String>,
+    /// The first look-up is still under way.
+    #[serde(default)]
+    pub pending: bool,
+}
+
+impl DiscoveryStatus {
+    /// What keeps replicas from being watched, in a sentence.
+    pub fn trouble(&self) -> Option<String> {
+        match &self.error {
+            Some(error) => Some(format!("The replicas of {} cannot be looked up: {error}", self.target)),
+            None if self.pending => Some(format!("The replicas of {} are being looked up.", self.target)),
+            None => (self.replicas == 0).then(|| format!("No replica of {} was found.", self.target)),
+        }
+    }
+}
+
+spelled_enum! {
+    pub enum StorePart {
+        Baselines = "baselines",
+        Notes = "pauses_and_spending",
+        Events = "events",
+        Evidence = "failures",
+        Rounds = "rounds",
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -128,6 +156,8 @@ pub struct StoreStatus {
     pub write_errors: u64,
     /// Damaged files renamed since the start.
     pub set_aside: u64,
+    /// When damage last cost some of each part, since the start.
+    pub lost: BTreeMap<StorePart, DateTime<Utc>>,
     pub bytes: Option<u64>,
 }
 

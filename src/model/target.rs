@@ -1,12 +1,11 @@
-//! A server to measure.
+//! A service to measure, as the configuration gives it.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::{BaseUrl, ReplicaName, Secret, SecretUrl, TargetName, spelled_enum};
+use super::{BaseUrl, Secret, SecretUrl, TargetName, spelled_enum};
 
 spelled_enum! {
     /// Which of a server's generation routes is used.
@@ -19,10 +18,7 @@ spelled_enum! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub name: TargetName,
-    pub replica: ReplicaName,
     pub url: BaseUrl,
-    /// Where to connect instead of looking up the URL's host, which still names the server for TLS.
-    pub address: Option<SocketAddr>,
     /// The name of a dialect; `None` asks the server.
     pub backend: Option<&'static str>,
     /// `None` takes the only model served.
@@ -50,9 +46,7 @@ impl Target {
     pub fn new(name: TargetName, url: BaseUrl) -> Self {
         Self {
             name,
-            replica: ReplicaName::default(),
             url,
-            address: None,
             backend: None,
             model: None,
             api: Api::Chat,
@@ -69,12 +63,6 @@ impl Target {
             budget: Budget::default(),
             max_waiting: None,
         }
-    }
-
-    /// Every URL that is asked for its sake.
-    pub fn urls(&self) -> impl Iterator<Item = &url::Url> {
-        let others = [self.proxy.as_ref(), self.metrics_url.as_ref(), self.dcgm.as_ref().map(|dcgm| &dcgm.url)];
-        others.into_iter().flatten().map(SecretUrl::expose).chain([self.url.root()])
     }
 }
 

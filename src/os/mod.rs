@@ -1,5 +1,6 @@
 //! Files, and the rest of what the operating system gives.
 
+pub mod bounded;
 mod crypto;
 mod file_stamps;
 mod key;

@@ -46,14 +46,14 @@ impl Endpoint {
 }
 
 /// What is known of one replica's enforcement, and when to ask again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Verdicts {
     /// The dialect, model, version and settings that the verdicts are of.
     server: Option<(&'static str, String, Option<String>, Arc<Target>)>,
     kinds: BTreeMap<Kind, Verdict>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Verdict {
     enforced: Option<bool>,
     /// When the last request was answered, unless it has been invalidated since.
@@ -78,7 +78,7 @@ impl Verdicts {
             identity.backend.name(),
             identity.model.clone(),
             identity.version.clone(),
-            endpoint.link.target.clone(),
+            endpoint.link.replica.target.clone(),
         ));
         if self.server != server {
             self.server = server;

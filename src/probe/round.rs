@@ -11,8 +11,8 @@ use super::{Verdicts, watch_lag};
 use crate::api::Unsupported;
 use crate::client::{Endpoint, LoadReading, Validator};
 use crate::model::{
-    Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Round, Sample, Series, Target,
-    Variation, Workload, stable_hash,
+    Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Replica, Round, Sample, Series, Target,
+    Traffic, Variation, Workload, stable_hash,
 };
 use crate::step::{Profile, Replies, Steps};
 use crate::workload;
@@ -26,6 +26,7 @@ const MOST_SKIPPED: u64 = 200;
 const SETTLE: Duration = Duration::from_millis(5);
 
 /// Runs the rounds of one series.
+#[derive(Clone)]
 pub struct Rounds {
     pub series: Series,
     pub workload: Arc<Workload>,
@@ -55,10 +56,10 @@ pub struct Measured {
 }
 
 impl Rounds {
-    pub fn new(target: &Target, probe: &ProbeName, workload: Arc<Workload>, method: Method) -> Self {
+    pub fn new(replica: &Replica, probe: &ProbeName, workload: Arc<Workload>, method: Method) -> Self {
         let series = Series {
-            target: target.name.clone(),
-            replica: target.replica.clone(),
+            target: replica.target.name.clone(),
+            replica: replica.name.clone(),
             probe: probe.clone(),
             workload: workload.name.clone(),
             kind: workload.generation.kind(),
@@ -84,7 +85,7 @@ impl Rounds {
 
     /// The first turn from `start` on whose request the server can take.
     fn supported_turn(&self, endpoint: &Endpoint, start: u64) -> Result<u64, Unsupported> {
-        let Variation::Traffic(generations) = &self.workload.variation else {
+        let Variation::Traffic(Traffic { generations, .. }) = &self.workload.variation else {
             return endpoint.prepare(self.workload.generation.clone(), Arm::Constrained).map(|_| start);
         };
         let take =
@@ -153,7 +154,7 @@ impl Rounds {
         } else {
             round.load = before.load;
         }
-        round.setup = self.setup(endpoint);
+        round.setup = self.setup(&endpoint.link.replica.target, endpoint.identity.model_id.expose());
         round.server_version = endpoint.identity.version.clone();
         round.enforced = verdicts.of(kind).filter(|_| verifies);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
@@ -209,12 +210,12 @@ impl Rounds {
     }
 
     /// A digest of all that moves the figures when it changes, the server's version aside.
-    fn setup(&self, endpoint: &Endpoint) -> String {
-        let (target, Method { concurrency, requests, max_tokens, .. }) = (&endpoint.link.target, &self.method);
-        let varied = match &self.workload.variation {
-            Variation::None => 0,
-            Variation::UniqueConstraint => 1,
-            Variation::Traffic(generations) => 1 + generations.len(),
+    fn setup(&self, target: &Target, model: &str) -> String {
+        let Method { concurrency, requests, max_tokens, .. } = &self.method;
+        let (varied, of_traffic) = match &self.workload.variation {
+            Variation::None => (0, String::new()),
+            Variation::UniqueConstraint => (1, String::new()),
+            Variation::Traffic(traffic) => (1 + traffic.generations.len(), format!("-{:016x}", traffic.digest)),
         };
         let settings = serde_json::json!([
             self.workload.generation,
@@ -225,6 +226,27 @@ impl Rounds {
             target.api,
             target.extra_body
         ]);
-        format!("{:016x}", stable_hash(&[endpoint.identity.model_id.expose(), &settings.to_string()]))
+        format!("{:016x}{of_traffic}", stable_hash(&[model, &settings.to_string()]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::TextGeneration;
+
+    #[test]
+    fn every_line_of_a_traffic_file_is_part_of_the_setup() {
+        let replica = Replica::only(Target::new("t".into(), "localhost".parse().unwrap()));
+        let setup = |prompts: [&str; 3]| {
+            let lines = prompts.map(|prompt| Generation::Text(TextGeneration::new(prompt, None, 9)));
+            let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new(lines.into())));
+            let workload = Workload { name: "own".into(), generation, variation }.into();
+            Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m")
+        };
+        let [first, same, edited] = [["a", "b", "c"], ["a", "b", "c"], ["a", "b", "d"]].map(setup);
+        assert!(first == same && first != edited, "{first} {edited}");
+        // Baselines from before the dash was added have this part alone.
+        assert_eq!(first.split_once('-').unwrap().0, edited.split_once('-').unwrap().0);
     }
 }

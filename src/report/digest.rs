@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use chrono::{DateTime, Utc};
 
 use super::trend::Trend;
-use crate::model::{Event, EventState, ReplicaName, Round, Series, TargetName};
+use crate::model::{Event, EventState, ReplicaName, Round, Series, Subject, TargetName};
 
 /// How many of the newest rounds, failures and events are kept whole.
 const NEWEST_ROUNDS: usize = 12;
@@ -49,6 +49,8 @@ pub(super) struct Episode {
     pub event: Event,
     pub since: DateTime<Utc>,
     pub ended: Option<DateTime<Utc>>,
+    /// The operator accepted it, and it stayed open without paging.
+    pub is_accepted: bool,
 }
 
 impl Digest {
@@ -84,15 +86,14 @@ impl Digest {
 
     pub fn add_event(&mut self, event: Event) {
         let past = self.replicas.entry((event.target.clone(), event.replica.clone())).or_default();
+        let episodes = if event.cause.is_some() { &mut past.findings } else { &mut past.regressions };
         match event.state {
-            EventState::Finding => begin(&mut past.findings, &event),
-            EventState::Resolved => end(&mut past.findings, &event),
-            EventState::Regressed => begin(&mut past.regressions, &event),
-            EventState::Recovered | EventState::Accepted | EventState::NewBaseline => {
-                end(&mut past.regressions, &event);
-            }
             EventState::VersionChanged => keep(&mut past.version_changes, event.time, EPISODES),
-            EventState::Improved => {}
+            EventState::Accepted if event.cause.is_some() => {
+                standing(episodes, &Vec::from_iter(event.subject())).for_each(|episode| episode.is_accepted = true);
+            }
+            _ if event.opens().is_some() => begin(episodes, &event),
+            _ => end(episodes, &event),
         }
         keep(&mut self.events, event, NEWEST_EVENTS);
     }
@@ -111,27 +112,35 @@ impl Digest {
     }
 }
 
+fn standing<'a>(episodes: &'a mut VecDeque<Episode>, of: &'a [Subject]) -> impl Iterator<Item = &'a mut Episode> {
+    let is_among = |episode: &Episode| episode.event.subject().is_some_and(|subject| of.contains(&subject));
+    episodes.iter_mut().filter(move |episode| episode.ended.is_none() && is_among(episode))
+}
+
 impl Episode {
-    /// An event with neither signal nor cause, such as a new baseline, bears on all of its series' episodes.
-    fn stands_and_matches(&self, event: &Event) -> bool {
-        self.ended.is_none()
-            && (&self.event.probe, &self.event.workload, self.event.cause)
-                == (&event.probe, &event.workload, event.cause)
-            && event.signal.is_none_or(|signal| self.event.signal == Some(signal))
+    fn new(event: &Event, ended: Option<DateTime<Utc>>) -> Self {
+        Self { event: event.clone(), since: event.since.unwrap_or(event.time), ended, is_accepted: false }
+    }
+
+    fn has_onset_of(&self, event: &Event) -> bool {
+        (self.event.subject(), Some(self.since)) == (event.subject(), event.since)
     }
 }
 
+/// One that comes back with its old onset, as after a replica's absence, is the same episode.
 fn begin(episodes: &mut VecDeque<Episode>, event: &Event) {
-    if !episodes.iter().any(|episode| episode.stands_and_matches(event)) {
-        record(episodes, Episode { event: event.clone(), since: event.since.unwrap_or(event.time), ended: None });
+    if standing(episodes, &Vec::from_iter(event.opens())).next().is_none() {
+        episodes.retain(|episode| !episode.has_onset_of(event));
+        record(episodes, Episode::new(event, None));
     }
 }
 
 fn end(episodes: &mut VecDeque<Episode>, event: &Event) {
-    let standing = episodes.iter_mut().filter(|episode| episode.stands_and_matches(event));
-    let ended = standing.map(|episode| episode.ended = Some(event.time)).count();
-    if let (0, Some(since)) = (ended, event.since) {
-        record(episodes, Episode { event: event.clone(), since, ended: Some(event.time) });
+    let closed = event.closes();
+    let ended = standing(episodes, &closed).map(|episode| episode.ended = Some(event.time)).count();
+    let is_known = ended > 0 || episodes.iter().any(|episode| episode.has_onset_of(event));
+    if !closed.is_empty() && event.since.is_some() && !is_known {
+        record(episodes, Episode::new(event, Some(event.time)));
     }
 }
 

@@ -3,7 +3,9 @@
 use chrono::{DateTime, Utc};
 
 use super::{figure, percent, table};
-use crate::model::{Cause, Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place};
+use crate::model::{
+    Cause, DiscoveryStatus, Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place,
+};
 
 pub fn explanation(status: &Status) -> String {
     let mut parts = Vec::new();
@@ -17,7 +19,12 @@ pub fn explanation(status: &Status) -> String {
             .iter()
             .filter_map(|target| Some(format!("{} cannot be probed: {}", name(target), target.problem.as_ref()?))),
     );
-    if status.findings().next().is_none() && status.targets.iter().all(|target| target.problem.is_none()) {
+    parts.extend(status.discovery.iter().filter_map(DiscoveryStatus::trouble));
+    if status.targets.is_empty() {
+        parts.push("Nothing is being probed, so a regression would go unseen.".into());
+        return parts.join("\n\n");
+    }
+    if parts.len() == usize::from(status.simulated) {
         parts.push("There are no findings.".into());
     }
     let rows =

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 use url::Position;
 
 use super::{IDLE, fault};
-use crate::model::{Fault, Target};
+use crate::model::{Fault, Replica};
 use crate::wire::http::{Body, Head};
 
 /// An address that stays silent this long is raced by the name's next one.
@@ -74,13 +74,13 @@ pub fn head_of(request: &reqwest::Request, length: usize) -> Vec<u8> {
 
 impl Pool {
     /// `None` for a target that needs TLS or a proxy.
-    pub fn of(target: &Target) -> Option<Arc<Self>> {
-        let url = Some(target.url.root()).filter(|url| url.scheme() == "http" && target.proxy.is_none())?;
+    pub fn of(replica: &Replica) -> Option<Arc<Self>> {
+        let url = Some(replica.url.root()).filter(|url| url.scheme() == "http" && replica.target.proxy.is_none())?;
         let host = url.host_str()?.trim_matches(['[', ']']).to_owned();
         Some(Arc::new(Self {
             host,
             port: url.port_or_known_default()?,
-            address: target.address,
+            address: replica.address,
             idle: Mutex::default(),
         }))
     }
@@ -108,7 +108,7 @@ impl Pool {
             std::iter::from_fn(|| self.idle().connections.pop()).find(|(stream, since)| is_usable(stream, *since));
         let mut stream = match waiting {
             Some((stream, _)) => stream,
-            None => Box::pin(self.connect()).await.map_err(fault::cannot_connect)?,
+            None => Box::pin(self.connect()).await.map_err(|error| fault::cannot_connect(&error))?,
         };
         // A server that refuses a request may say why, and hang up, before it has read all of it.
         let written = stream.write_all(request).await.is_ok();

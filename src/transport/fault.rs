@@ -15,7 +15,11 @@ pub fn from_reqwest(error: &reqwest::Error) -> Fault {
         let hint = "check the URL's scheme and the target's ca_file, cert_file and key_file";
         Fault::new(Outcome::Tls, format!("TLS failed: {innermost} ({hint})"))
     } else if error.is_connect() {
-        cannot_connect(innermost)
+        causes
+            .iter()
+            .rev()
+            .find_map(|cause| cause.downcast_ref())
+            .map_or_else(|| unreachable(innermost), cannot_connect)
     } else if causes.iter().filter_map(|cause| cause.downcast_ref::<hyper::Error>()).any(hyper::Error::is_parse) {
         not_http(innermost)
     } else {
@@ -23,7 +27,15 @@ pub fn from_reqwest(error: &reqwest::Error) -> Fault {
     }
 }
 
-pub fn cannot_connect(cause: impl Display) -> Fault {
+pub fn cannot_connect(error: &std::io::Error) -> Fault {
+    if !crate::os::is_own_shortage(error) {
+        return unreachable(error);
+    }
+    let message = format!("cannot connect: {error} (this is decodewatch's own limit; raise ulimit -n)");
+    Fault { is_own: true, ..Fault::new(Outcome::Connect, message) }
+}
+
+fn unreachable(cause: impl Display) -> Fault {
     Fault::new(Outcome::Connect, format!("cannot connect: {cause} (check the URL, and that the server is running)"))
 }
 

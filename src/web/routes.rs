@@ -17,9 +17,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::access_control::{Peer, may_control};
 use super::pages::page;
 use super::past::Filter;
-use crate::control::{Command, CommandRequest, Selection, StatusCache};
+use crate::control::{Change, Command, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
-use crate::model::{ReplicaName, TargetName};
+use crate::model::{ReplicaName, TargetName, WorkloadName, one_line};
 use crate::report;
 
 const JSON: &str = "application/json";
@@ -33,7 +33,7 @@ pub struct Site {
     pub status_cache: StatusCache,
     pub metrics: Metrics,
     pub state_dir: Option<PathBuf>,
-    pub orders: mpsc::Sender<CommandRequest>,
+    pub commands: mpsc::Sender<CommandRequest>,
 }
 
 /// `/metrics` alone, for a command that is no daemon.
@@ -54,24 +54,20 @@ fn metrics_route(metrics: Metrics, status_cache: StatusCache) -> Router {
 impl Site {
     pub fn routes(self) -> Router {
         let changing = Router::new()
-            .route("/-/reload", post(async |State(site): State<Site>| site.order(Command::Reload).await))
+            .route("/-/reload", post(async |State(site): State<Site>| site.send(Command::Reload).await))
             .route("/api/v1/pause", post(pause))
             .route("/api/v1/resume", post(resume))
-            .route(
-                "/api/v1/accept",
-                post(async |State(site): State<Site>, Query(chosen)| site.order(Command::Accept(chosen)).await),
-            )
+            .route("/api/v1/accept", post(accept))
+            .route("/api/v1/undo", post(undo))
             .route(
                 "/api/v1/run",
-                post(async |State(site): State<Site>, Query::<Selection>(chosen)| {
-                    site.order(Command::RunNow(chosen)).await
-                }),
+                post(async |State(site): State<Site>, Query(chosen)| site.change(Change::RunNow(chosen)).await),
             )
             .route_layer(from_fn_with_state(self.clone(), control));
         Router::new()
             .route("/", get(status_page))
             .route("/refresh.js", get(([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], report::SCRIPT)))
-            .route("/-/healthy", get("healthy\n"))
+            .route("/-/healthy", get(healthy))
             .route("/-/ready", get(ready))
             .route("/api/v1/status", get(status))
             .route("/api/v1/rounds", get(rounds))
@@ -81,9 +77,13 @@ impl Site {
             .merge(metrics_route(self.metrics, self.status_cache))
     }
 
-    async fn order(&self, command: Command) -> Response {
+    async fn change(&self, change: Change) -> Response {
+        self.send(Command::Change(change)).await
+    }
+
+    async fn send(&self, command: Command) -> Response {
         let (answer, answered) = oneshot::channel();
-        let _ = self.orders.send(CommandRequest { command, answer }).await;
+        let _ = self.commands.send(CommandRequest { command, answer }).await;
         match answered.await {
             Ok(Ok(message)) => Json(json!({ "message": message })).into_response(),
             Ok(Err(cause)) => refusal(StatusCode::BAD_REQUEST, &cause),
@@ -101,6 +101,14 @@ async fn control(State(site): State<Site>, Extension(peer): Extension<Peer>, req
         Some(Ok(())) => next.run(request).await,
         Some(Err(cause)) => refusal(StatusCode::FORBIDDEN, cause),
         None => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting"),
+    }
+}
+
+async fn healthy(State(site): State<Site>) -> (StatusCode, &'static str) {
+    if site.status_cache.is_stuck(std::time::Instant::now()) {
+        (StatusCode::SERVICE_UNAVAILABLE, "probing is stuck\n")
+    } else {
+        (StatusCode::OK, "healthy\n")
     }
 }
 
@@ -174,10 +182,36 @@ async fn pause(State(site): State<Site>, Query(PauseQuery { target, lasting }): 
     let parse = |lasting: &str| chrono::TimeDelta::from_std(humantime::parse_duration(lasting).ok()?).ok();
     match lasting.as_deref().map(parse) {
         Some(None) => refusal(StatusCode::BAD_REQUEST, "`for` must be a duration, such as 30m"),
-        lasting => site.order(Command::Pause { target, lasting: lasting.flatten() }).await,
+        lasting => site.change(Change::Pause { target, lasting: lasting.flatten() }).await,
     }
 }
 
 async fn resume(State(site): State<Site>, Query(PauseQuery { target, .. }): Query<PauseQuery>) -> Response {
-    site.order(Command::Resume { target }).await
+    site.change(Change::Resume { target }).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BaselineQuery {
+    target: Option<TargetName>,
+    replica: Option<ReplicaName>,
+    workload: Option<WorkloadName>,
+    reason: Option<String>,
+}
+
+impl BaselineQuery {
+    fn parts(self) -> (Selection, Option<String>) {
+        let Self { target, replica, workload, reason } = self;
+        (Selection { target, replica, workload }, reason.as_deref().map(one_line))
+    }
+}
+
+async fn accept(State(site): State<Site>, Query(query): Query<BaselineQuery>) -> Response {
+    let (chosen, reason) = query.parts();
+    site.change(Change::Accept { chosen, reason }).await
+}
+
+async fn undo(State(site): State<Site>, Query(query): Query<BaselineQuery>) -> Response {
+    let (chosen, reason) = query.parts();
+    site.change(Change::Undo { chosen, reason }).await
 }

@@ -13,14 +13,14 @@ pub use schema::read_schema;
 pub use unique::made_unique;
 pub use words::{default_prompt, plain_words};
 
-use crate::model::{Generation, Variation, Workload};
+use crate::model::{Generation, Traffic, Variation, Workload};
 
 /// The request of a workload's `turn`. `nonce` must be new to the server if the constraint is to be.
 pub fn generation(workload: &Workload, turn: u64, nonce: u64) -> Generation {
     let varied = match &workload.variation {
         Variation::None => None,
         Variation::UniqueConstraint => made_unique(&workload.generation, nonce),
-        Variation::Traffic(generations) => {
+        Variation::Traffic(Traffic { generations, .. }) => {
             turn.checked_rem(generations.len() as u64).and_then(|at| generations.get(at as usize)).cloned()
         }
     };

@@ -19,6 +19,7 @@ mod probe;
 mod promises;
 mod real;
 mod report;
+mod resilience;
 mod scripted;
 mod servers;
 mod simulate;

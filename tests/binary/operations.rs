@@ -294,7 +294,7 @@ fn routes_that_change_things_refuse_browsers_and_typos() {
     folder.write("c.toml", &quick_config(&server.url, ""));
     let daemon = folder.daemon(&["--schedule", "1h"]);
     let url = |route: &str| format!("{}{route}", daemon.url);
-    for route in ["/api/v1/pause", "/api/v1/resume", "/api/v1/accept", "/api/v1/run", "/-/reload"] {
+    for route in ["/api/v1/pause", "/api/v1/resume", "/api/v1/accept", "/api/v1/undo", "/api/v1/run", "/-/reload"] {
         assert_eq!(send(|client| client.post(url(route)).header("origin", "http://example.com")).unwrap().status, 403);
         assert_eq!(send(|client| client.get(url(route))).unwrap().status, 405);
     }
@@ -396,7 +396,7 @@ fn three_shards_take_each_replica_once_and_follow_the_list() {
 }
 
 #[test]
-fn each_address_of_a_name_is_a_replica() {
+fn a_replica_that_is_found_by_name_is_probed_at_its_address() {
     let (server, folder) = (simulator(&[]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url.replace("127.0.0.1", "localhost"), "discover_dns = true"));
     folder.daemon(&[]).reaches("requests_total", &[&server.url.replace("http://", "replica="), "outcome=ok"], 1.0);

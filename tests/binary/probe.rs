@@ -21,13 +21,14 @@ fn summary(server: &Server, flags: &[&str]) -> Value {
 
 #[test]
 fn each_cost_of_a_constraint_is_recovered() {
-    let server = simulator(&["--itl-ms", "8", "--overhead", "0.4", "--compile-ms", "300", "--interference", "0.5"]);
-    let found = summary(&server, &["--workload", "json-flat", "--compile-time", "--interference"]);
+    // Each time is far longer than a wait for a busy CPU.
+    let server = simulator(&["--itl-ms", "25", "--overhead", "0.4", "--compile-ms", "1200", "--interference", "0.5"]);
+    let found = summary(&server, &["--workload", "json-flat", "--compile-time", "--interference", "--requests", "1"]);
     assert_near(&found["overhead_ratio"], 0.4, 0.1);
-    assert_near(&found["control"]["tokens_per_second"], 125.0, 20.0);
+    assert_near(&found["control"]["tokens_per_second"], 40.0, 6.0);
     // The warm-up pays for compiling, so no measured request does.
-    assert_near(&found["constrained"]["ttft_seconds"], 0.0, 0.1);
-    assert_near(&found["compile_seconds"], 0.3, 0.1);
+    assert_near(&found["constrained"]["ttft_seconds"], 0.0, 0.4);
+    assert_near(&found["compile_seconds"], 1.2, 0.4);
     assert_near(&found["interference_ratio"], 0.5, 0.15);
     assert!(found["token_expansion_ratio"].as_f64() > Some(1.0) && found["enforced"] == true, "{found}");
 }

@@ -1,10 +1,12 @@
 //! A server that plays scripted bytes at scripted times, and remembers what it was asked.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rustls::pki_types::pem::PemObject;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 /// Milliseconds after the request, and what is written then.
@@ -67,14 +69,37 @@ pub struct Scripted {
 impl Scripted {
     /// A request with no script gets 404.
     pub fn start(answer: impl Fn(&Asked) -> Option<Script> + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), asked: Arc::default() };
+        Self::listen(None, answer)
+    }
+
+    /// Plays one script to every POST, over TLS with a certificate from [`tls_file`]'s `ca`.
+    pub fn posts_over_tls(script: Script) -> Self {
+        #[expect(deprecated, reason = "it is the provider that the program uses")]
+        let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let (cert, key) = (PemObject::from_pem_file(tls_file("cert")), PemObject::from_pem_file(tls_file("key")));
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = config.with_single_cert(vec![cert.unwrap()], key.unwrap()).unwrap();
+        Self::listen(Some(config.into()), move |asked| asked.line.starts_with("POST").then(|| script.clone()))
+    }
+
+    fn listen(
+        tls: Option<Arc<ServerConfig>>,
+        answer: impl Fn(&Asked) -> Option<Script> + Send + Sync + 'static,
+    ) -> Self {
+        let (listener, scheme) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), if tls.is_some() { "https" } else { "http" });
+        let server = Self { url: format!("{scheme}://{}", listener.local_addr().unwrap()), asked: Arc::default() };
         let (answer, log) = (Arc::new(answer), server.asked.clone());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (answer, log) = (answer.clone(), log.clone());
+                let (answer, log, tls) = (answer.clone(), log.clone(), tls.clone());
                 std::thread::spawn(move || {
-                    let asked = read(&stream)?;
+                    stream.set_nodelay(true)?;
+                    let mut stream: Box<dyn Duplex> = match tls {
+                        Some(config) => Box::new(StreamOwned::new(ServerConnection::new(config).unwrap(), stream)),
+                        None => Box::new(stream),
+                    };
+                    let asked = read(&mut stream)?;
                     log.lock().unwrap().push(asked.clone());
                     play(
                         stream,
@@ -96,7 +121,15 @@ impl Scripted {
     }
 }
 
-fn read(stream: &TcpStream) -> std::io::Result<Asked> {
+trait Duplex: Read + Write {}
+
+impl<T: Read + Write> Duplex for T {}
+
+pub fn tls_file(name: &str) -> String {
+    format!("{}/tests/fixtures/tls/{name}.pem", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(stream: impl Read) -> std::io::Result<Asked> {
     let mut reader = BufReader::new(stream);
     let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let line = head.next().ok_or(std::io::ErrorKind::UnexpectedEof)?.trim_end_matches(" HTTP/1.1").to_owned();
@@ -107,9 +140,8 @@ fn read(stream: &TcpStream) -> std::io::Result<Asked> {
     Ok(Asked { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
 }
 
-fn play(mut stream: TcpStream, script: &Script) -> std::io::Result<()> {
+fn play(mut stream: impl Duplex, script: &Script) -> std::io::Result<()> {
     let start = Instant::now();
-    stream.set_nodelay(true)?;
     let headers: String = script.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     stream.write_all(
         format!("HTTP/1.1 {} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n{headers}\r\n", script.status)

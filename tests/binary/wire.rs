@@ -9,8 +9,8 @@ use crate::support::run;
 const TEXT: &[&str] = &["--workload", "text"];
 const WORDS: [&str; 4] = ["Ça", " coûte", " 5 €", " 🙂"];
 
-fn record(script: Script, args: &[&str]) -> Value {
-    let server = Scripted::posts(script);
+fn record(server: Scripted, args: &[&str]) -> Value {
+    let ca = tls_file("ca");
     let fixed = [
         "probe",
         "--url",
@@ -20,6 +20,8 @@ fn record(script: Script, args: &[&str]) -> Value {
         "--model",
         "m",
         "--once",
+        "--ca-file",
+        &ca,
         "--timeout",
         "4s",
         "--format",
@@ -30,19 +32,33 @@ fn record(script: Script, args: &[&str]) -> Value {
     record
 }
 
-/// Times may be off by a third, as the machine is noisy; each wrong method would be off by half or more.
+/// Each case is tried over plain HTTP and over TLS, which have a transport each.
+///
+/// All but the timings must be right every time. Times may be off by a third, and get three tries, as the machine is
+/// noisy; each wrong method would be off by half or more.
 fn check(args: &[&str], cases: Vec<(&str, Script, Value)>) {
     let is_right = |got: &Value, want: &Value| match (got.as_f64(), want.as_f64()) {
         (Some(got), Some(near)) if want.is_f64() => (got - near).abs() <= near / 3.0,
         _ => got == want,
     };
-    for (name, script, want) in cases {
-        let mut tries = (0..3).map(|_| record(script.clone(), args)).inspect(|got| eprintln!("{name}: {got}"));
-        assert!(
-            tries.any(|got| want.as_object().unwrap().iter().all(|(key, want)| is_right(&got[key], want))),
-            "{name}: wanted {want}"
-        );
-    }
+    let check_on = |serve: fn(Script) -> Scripted| {
+        for (name, script, want) in &cases {
+            let mut tries =
+                (0..3).map(|_| record(serve(script.clone()), args)).inspect(|got| eprintln!("{name}: {got}"));
+            let is_timed_right = |got: Value| {
+                let mut wrong =
+                    want.as_object().unwrap().iter().filter(|(key, want)| !is_right(&got[key], want)).peekable();
+                let is_right = wrong.peek().is_none();
+                wrong.for_each(|(key, want)| assert!(want.is_f64(), "{name}: wanted {key} to be {want}"));
+                is_right
+            };
+            assert!(tries.any(is_timed_right), "{name}: wanted {want}");
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| check_on(Scripted::posts_over_tls));
+        check_on(Scripted::posts);
+    });
 }
 
 /// The first at 300 ms and then one each 100 ms; `end` comes with the last.

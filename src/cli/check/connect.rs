@@ -14,13 +14,13 @@ use crate::workload::builtin;
 /// Says whether all is as the probes need it.
 pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<bool> {
     let probes: Vec<&Arc<Probe>> = plan.probes_of(&target.name).collect();
-    let replicas = match discovery::at_least_one(target) {
+    let replicas = match discovery::at_least_one(target).await {
         Ok(replicas) => replicas,
         Err(cause) => return Ok(output::print(format_args!("\n{}: {cause}", target.name)).map(|()| false)?),
     };
     let mut fine = true;
     for replica in &replicas {
-        let name = format!("{} {}", replica.name, replica.replica);
+        let name = format!("{} {}", target.name, replica.name);
         let (mut needed, mut opened) = (BTreeSet::new(), None);
         for probe in &probes {
             match crate::cli::probe::open(replica, probe).await? {
@@ -89,7 +89,7 @@ async fn trial(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, String)
     let Some(workload) = own.or_else(|| builtin(kind.as_str()).map(Arc::new)) else {
         return (true, "not tried".into());
     };
-    match Rounds::new(&endpoint.link.target, &probe.name, workload, probe.method.clone()).once(endpoint).await {
+    match Rounds::new(&endpoint.link.replica, &probe.name, workload, probe.method.clone()).once(endpoint).await {
         Ok(sample) => sample
             .error
             .map_or((true, "answers".into()), |error| (false, format!("failed ({}): {error}", sample.outcome))),

@@ -11,6 +11,7 @@ use super::target_flags::TargetFlags;
 use super::{Exit, block_on, output};
 use crate::client::Link;
 use crate::config::Overrides;
+use crate::model::Replica;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -24,7 +25,7 @@ pub struct Flags {
 pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     let plan = flags.target.source(Overrides::default())?.plan()?;
     for target in plan.targets.values() {
-        Link::new(target.clone()).map_err(|cause| anyhow!("targets.{}: {cause}", target.name))?;
+        Link::new(Replica::only(target.clone())).map_err(|cause| anyhow!("targets.{}: {cause}", target.name))?;
     }
     output::print(format_args!("The configuration is valid.\n\n{}", spending(&plan)))?;
     if !flags.connect {

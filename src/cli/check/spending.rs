@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Utc;
 
 use crate::config::{Cadence, Plan};
-use crate::model::{Schedule, TargetName};
+use crate::model::{Replica, Schedule, TargetName};
 use crate::probe::Rounds;
 use crate::report::table;
 use crate::workload::default_text;
@@ -17,7 +17,8 @@ pub fn spending(plan: &Plan) -> String {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
         let Some(target) = probe.targets.first().and_then(|name| plan.targets.get(name)) else { continue };
         for workload in probe.workloads.as_ref().unwrap_or(&likely) {
-            let rounds = Rounds::new(target, &probe.name, workload.clone(), probe.method.clone());
+            let rounds =
+                Rounds::new(&Replica::only(target.clone()), &probe.name, workload.clone(), probe.method.clone());
             let tokens = rounds.most_tokens() as f64 * a_day;
             probe.targets.iter().for_each(|name| *by_target.entry(name).or_default() += tokens);
             let arms = if rounds.series.kind.is_constrained() { 2 } else { 1 };

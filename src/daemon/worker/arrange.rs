@@ -1,54 +1,90 @@
 //! Which series a worker has.
 
-use std::collections::BTreeMap;
-
-use tokio::time::Instant;
+use std::sync::Arc;
 
 use super::Worker;
-use crate::daemon::slot::SeriesState;
-use crate::daemon::timetable::Timetable;
+use super::conclude::Logged;
+use crate::daemon::now;
+use crate::detect::TurnedOff;
+use crate::metrics::Tally;
+use crate::model::{Probe, Round, Skip, Workload};
 use crate::probe::Rounds;
-use crate::workload::default_text;
+use crate::workload::{builtin, default_text};
+
+/// What a worker keeps of one series.
+pub struct Runner {
+    pub rounds: Rounds,
+    /// Its probe names no workloads.
+    pub is_default: bool,
+    /// `None` while the workload is unsupported: no round will ever be counted.
+    pub tally: Option<Arc<Tally>>,
+    pub unsupported: Option<String>,
+    pub last_round: Option<Round>,
+    pub logged: Logged,
+}
+
+impl Runner {
+    pub fn count_skips(&self, reason: Skip, rounds: u32) {
+        self.tally.iter().for_each(|tally| tally.skip(reason, rounds));
+    }
+}
 
 impl Worker {
-    /// Makes the slots match the probes. A series that stays keeps its counters, baseline and place in the schedule.
+    /// Makes the series match the probes. One that stays keeps its counters and its place in the schedule.
     pub(super) fn arrange(&mut self) {
-        let mut wanted = Vec::new();
-        for (probe, cadence) in &self.probes {
-            // Until the server has said what it offers, the likely series stand at zero.
-            let workloads =
-                probe.workloads.clone().or_else(|| self.replica.defaults.clone()).unwrap_or_else(default_text);
-            let rounds = |workload| Rounds::new(&self.replica.target, &probe.name, workload, probe.method.clone());
-            wanted.extend(workloads.into_iter().map(|workload| (rounds(workload), probe.schedule.clone(), *cadence)));
-        }
-        let mut old: BTreeMap<_, _> = self.slots.drain(..).map(|slot| (slot.rounds.series.clone(), slot)).collect();
-        let count = wanted.len() as f64;
-        for (place, (rounds, schedule, cadence)) in wanted.into_iter().enumerate() {
-            let phase = (place as f64 + self.phase) / count;
-            let timetable = Timetable::new(schedule, cadence, phase, Instant::now(), &self.firings.borrow());
-            let slot = match old.remove(&rounds.series) {
-                Some(slot) => slot.updated(rounds, timetable),
-                None => {
-                    let last_failure = self.shared.recorder.wake(&rounds.series);
-                    SeriesState::new(rounds, timetable, last_failure)
+        let (mut old, endpoint) = (std::mem::take(&mut self.runners), self.server.endpoint());
+        let (mut wanted, mut probed) = (Vec::new(), Vec::new());
+        for (probe, cadence) in self.probes.clone().iter() {
+            for workload in self.workloads(probe) {
+                let rounds = Rounds::new(&self.server.replica, &probe.name, workload, probe.method.clone());
+                let (series, is_default) = (rounds.series.clone(), probe.workloads.is_none());
+                let mut runner = match old.remove(&series) {
+                    Some(kept)
+                        if (&kept.rounds.workload, &kept.rounds.method) == (&rounds.workload, &rounds.method) =>
+                    {
+                        Runner { is_default, ..kept }
+                    }
+                    Some(kept) => Runner { rounds, is_default, ..kept },
+                    None => Runner {
+                        rounds,
+                        is_default,
+                        tally: None,
+                        unsupported: None,
+                        last_round: None,
+                        logged: Logged::default(),
+                    },
+                };
+                if let Some(endpoint) = &endpoint {
+                    let unsupported = runner.rounds.is_supported_by(endpoint).err().map(|cause| cause.0);
+                    if let Some(cause) = unsupported.as_ref().filter(|_| runner.unsupported.is_none()) {
+                        tracing::warn!("{series} is unsupported, and is not sent: {cause}");
+                    }
+                    runner.unsupported = unsupported;
                 }
-            };
-            self.slots.push(self.with_support(slot));
+                runner.tally = runner.unsupported.is_none().then(|| self.shared.metrics.series(&series));
+                let turned_off = TurnedOff {
+                    compile_time: !probe.method.compile_time,
+                    enforcement: !probe.method.verify_enforcement,
+                };
+                probed.extend(runner.unsupported.is_none().then(|| (series.clone(), turned_off)));
+                wanted.push((series.clone(), probe.schedule.clone(), *cadence));
+                self.runners.insert(series, runner);
+            }
         }
-        old.keys().for_each(|gone| self.shared.recorder.detector.borrow_mut().forget(gone));
+        self.schedule.configure(wanted, &self.firings.borrow(), now().instant);
+        let entry = self.shared.recorder.registry.borrow_mut().set_probed(&self.server.replica.key(), &probed, now());
+        self.shared.recorder.commit_soon(entry);
     }
 
-    fn with_support(&self, mut slot: SeriesState) -> SeriesState {
-        let unsupported = self
-            .replica
-            .endpoint
-            .as_ref()
-            .and_then(|endpoint| slot.rounds.is_supported_by(endpoint).err())
-            .map(|cause| cause.0);
-        if let Some(cause) = unsupported.as_ref().filter(|_| slot.unsupported.is_none()) {
-            tracing::warn!("{} is unsupported, and is not sent: {cause}", slot.rounds.series);
-        }
-        slot.tally = unsupported.is_none().then(|| self.shared.metrics.series(&slot.rounds.series));
-        SeriesState { unsupported, ..slot }
+    /// Until the server has said what it offers, the default workloads are those that it had, or else the likely ones.
+    fn workloads(&self, probe: &Probe) -> Vec<Arc<Workload>> {
+        probe.workloads.clone().or_else(|| self.server.defaults.clone()).unwrap_or_else(|| {
+            let was_probed = |workload: &Arc<Workload>| {
+                let rounds = Rounds::new(&self.server.replica, &probe.name, workload.clone(), probe.method.clone());
+                self.shared.recorder.registry.borrow().knows(&rounds.series)
+            };
+            let others = ["text", "tts"].into_iter().filter_map(builtin).map(Arc::new).filter(was_probed);
+            default_text().into_iter().chain(others).collect()
+        })
     }
 }

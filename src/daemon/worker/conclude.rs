@@ -1,101 +1,128 @@
 //! What follows from a turn: the store, the counters and the log.
 
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tokio::time::Instant;
+use super::Worker;
+use super::job::{Job, Outcome as JobOutcome};
+use crate::daemon::now;
+use crate::model::{Entry, Kind, NoOverhead, Outcome, Round, Sample, Series, Skip};
+use crate::probe::{Measured, Rounds, is_timed};
+use crate::schedule::Turn;
 
-use super::{Turn, Worker};
-use crate::daemon::slot::LoggedState;
-use crate::model::{Kind, Outcome, Round, Sample, Series, Skip};
-use crate::probe::{Measured, is_timed};
+/// What the log has last said of a series.
+#[derive(Clone, Copy, Default)]
+pub struct Logged {
+    /// Of the last round that was neither discarded nor unanswered.
+    round: (Option<Outcome>, Option<NoOverhead>),
+    auxiliary_failure: bool,
+}
 
 impl Worker {
-    pub(super) async fn conclude(&mut self, series: &Series, turn: Turn) {
-        let Some(index) = self.slots.iter().position(|slot| slot.rounds.series == *series) else { return self.post() };
-        match turn {
-            Turn::Ran(measured, in_flight) => {
-                let urgency = self.urgency(&self.slots[index]);
-                self.slots[index].halted = measured.halted;
-                self.record(index, *measured).await;
-                let (is_down, slot, now) = (self.is_down(), &mut self.slots[index], Instant::now().into_std());
-                match (slot.is_adaptive(), is_down && slot.halted) {
-                    (true, true) => self.pacer.retry_after(in_flight, now),
-                    (true, false) => self.pacer.rest_after(in_flight, urgency, now),
-                    (false, _) => {}
-                }
-                // An outage says nothing of a schedule, but one workload's timeouts do space the default one.
-                if !slot.halted || (slot.is_adaptive() && !is_down && Some(in_flight) > slot.turns.length) {
-                    slot.turns.note_length(in_flight);
-                }
-                self.check_rest();
-            }
-            Turn::Skipped(reason) => {
-                let is_news = self.slots.iter().all(|slot| slot.skipped != Some(reason));
-                if is_news && matches!(reason, Skip::Budget | Skip::Queue | Skip::Backoff) {
-                    let (target, replica) = self.replica.names();
-                    tracing::warn!(target, replica, %reason, "rounds are being skipped");
-                }
-                self.slots[index].skip(reason, 1);
-                self.slots[index].skipped = Some(reason);
-            }
-            Turn::Void => {}
+    pub(super) async fn conclude(&mut self, series: Option<Series>, mut job: Job, outcome: JobOutcome) {
+        job.server.retarget(self.server.replica.clone());
+        std::mem::swap(&mut self.server, &mut job.server);
+        let (new, old) = (&self.server, &job.server);
+        let has_changed = (&new.status.backend, &new.defaults) != (&old.status.backend, &old.defaults);
+        if has_changed || old.endpoint().is_none() || matches!(outcome, JobOutcome::NoRound) {
+            self.arrange();
         }
-        let slot = &mut self.slots[index];
-        slot.turns.last = Some(Instant::now().into_std());
-        let overlapped = slot.timetable.advance(&self.firings.borrow(), Instant::now());
-        slot.skip(Skip::Overlap, overlapped);
+        if self.shared.descriptors.are_scarce() {
+            self.server.disconnect();
+        }
+        drop(job);
+        let turn = match outcome {
+            JobOutcome::Ran(ran, in_flight) => {
+                let halted = ran.1.halted;
+                self.record(ran.0, ran.1).await;
+                Turn::Ran { in_flight, halted, is_down: self.server.status.up == Some(false) }
+            }
+            JobOutcome::Skipped(reason) => Turn::Skipped(reason),
+            JobOutcome::NoRound => Turn::Unsupported,
+        };
+        series.inspect(|series| self.finish(series, turn));
         self.post();
     }
 
-    async fn record(&mut self, index: usize, Measured { round, mut samples, profile, evidence, .. }: Measured) {
-        let notes = self.shared.budgets.borrow().notes(&round.series.target);
-        self.shared.recorder.record(round.clone(), profile, evidence.clone(), notes).await;
-        let slot = &mut self.slots[index];
-        if let Some(tally) = &slot.tally {
+    pub(super) fn finish(&mut self, series: &Series, turn: Turn) {
+        let Some(runner) = self.runners.get(series) else { return };
+        if let Turn::Skipped(reason) = turn {
+            let is_news = self.schedule.states.iter().all(|state| state.skipped() != Some(reason));
+            if is_news && matches!(reason, Skip::Budget | Skip::Queue | Skip::Backoff | Skip::ProberLimit) {
+                let (target, replica) = self.server.names();
+                tracing::warn!(target, replica, %reason, "rounds are being skipped");
+            }
+            runner.count_skips(reason, 1);
+        }
+        runner.count_skips(Skip::Overlap, self.schedule.finish(series, turn, &self.firings.borrow(), Instant::now()));
+        self.warn_if_restless();
+    }
+
+    /// Once for each target and set of schedules.
+    fn warn_if_restless(&self) {
+        let Some((warned, (share, schedules))) = self.shared.restless.as_ref().zip(self.schedule.restless()) else {
+            return;
+        };
+        let target = &self.server.replica.target.name;
+        if warned.borrow_mut().insert(target.clone(), schedules.clone()) != Some(schedules) {
+            tracing::warn!(
+                %target,
+                "the schedule keeps probes in flight {:.0}% of the time or more, which slows the server's other \
+                 requests; lengthen it, or leave it out to probe sparsely at rest and quickly on suspicion",
+                100.0 * share
+            );
+        }
+    }
+
+    async fn record(&mut self, rounds: Rounds, Measured { round, mut samples, profile, evidence, .. }: Measured) {
+        let (recorder, series) = (&self.shared.recorder, &round.series);
+        let Some(runner) = self.runners.get_mut(series).filter(|runner| runner.unsupported.is_none()) else { return };
+        let notes = recorder.admission.borrow().notes(Some(&series.target));
+        let entry = recorder.registry.borrow_mut().record(round.clone(), profile.as_ref(), evidence, now());
+        recorder.commit(Entry { notes, ..entry }).await;
+        if let Some(tally) = &runner.tally {
             tally.round(&round);
             for sample in &samples {
                 // Whether a request was late, or even timed out, cannot be said of a spoiled round.
                 if round.discarded {
                     tally.spend(sample)
                 } else {
-                    tally.record(sample, slot.rounds.method.slo.is_met_by(sample), is_timed(sample, &round))
+                    tally.record(sample, rounds.method.slo.is_met_by(sample), is_timed(sample, &round))
                 }
             }
         }
         samples.retain(|sample: &Sample| !(round.discarded && sample.outcome == Outcome::Timeout));
-        self.replica.observe(&samples, slot.timetable.cadence.shortest);
-        self.replica.status.load = round.load;
-        if !round.discarded && self.replica.status.up == Some(true) {
-            slot.logged = log_change(slot.logged, &round);
+        let state = self.schedule.states.iter().find(|state| state.series == *series);
+        self.server.observe(&samples, state.map_or(Duration::ZERO, |state| state.timetable.cadence.shortest));
+        self.server.status.load = round.load;
+        if !round.discarded && self.server.status.up == Some(true) {
+            log_change(&mut runner.logged, &round);
         }
-        let side_failure = samples.iter().find(|sample| sample.is_side_failure());
+        let auxiliary = samples.iter().find(|sample| sample.is_side_failure());
+        let is_news = !std::mem::replace(&mut runner.logged.auxiliary_failure, auxiliary.is_some());
         if let Some(Sample { purpose, error: Some(error), .. }) =
-            side_failure.filter(|_| !slot.side_failed && round.failure.is_none())
+            auxiliary.filter(|_| is_news && round.failure.is_none())
         {
-            tracing::warn!(%purpose, "{}: a request beside the measured ones failed: {error}", round.series);
+            tracing::warn!(%purpose, "{series}: an auxiliary request, such as a warm-up, failed: {error}");
         }
-        slot.side_failed = side_failure.is_some();
-        slot.last_failure = evidence.map(Arc::new).or(slot.last_failure.take());
-        (slot.last_round, slot.skipped) = (Some(round), None);
+        (runner.rounds, runner.last_round) = (rounds, Some(round));
     }
 }
 
 /// The log is quiet while rounds go as the last one did.
-fn log_change(was: LoggedState, round: &Round) -> LoggedState {
-    let course =
-        LoggedState { failure: round.failure.as_ref().map(|failure| failure.outcome), no_overhead: round.no_overhead };
+fn log_change(logged: &mut Logged, round: &Round) {
+    let was = logged.round;
+    logged.round = (round.failure.as_ref().map(|failure| failure.outcome), round.no_overhead);
     let series = &round.series;
     match (&round.failure, round.no_overhead) {
-        _ if was == course => {}
+        _ if was == logged.round => {}
         (Some(failure), _) => {
             tracing::warn!(outcome = %failure.outcome, request_id = failure.request_id, "{series}: {}", failure.message)
         }
-        // A choice is never long enough.
+        // Choice answers are too short for an overhead, so there is nothing to warn of.
         (None, Some(why)) if series.kind != Kind::Choice => {
             tracing::warn!(reason = %why, "{series} gives no overhead: {}", why.advice())
         }
-        (None, _) if was.failure.is_some() => tracing::info!("{series} succeeds again"),
+        (None, _) if was.0.is_some() => tracing::info!("{series} succeeds again"),
         (None, _) => {}
     }
-    course
 }

@@ -2,219 +2,162 @@
 
 mod arrange;
 mod conclude;
-mod pace;
+mod job;
+mod server;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep_until;
 
+use self::arrange::Runner;
+use self::job::{Job, Outcome};
+use self::server::Server;
 use super::Shared;
-use super::cron::Firings;
-use super::replica::{NotReady, Replica};
-use super::slot::SeriesState;
-use crate::client::Endpoint;
 use crate::config::Cadence;
 use crate::control::Selection;
-use crate::model::{Kind, Probe, Series, Skip, Target, TargetStatus};
-use crate::probe::Measured;
-use crate::schedule::Pacer;
+use crate::model::{Probe, Replica, Series, SeriesStatus, Skip, TargetStatus};
+use crate::schedule::{Firings, ReplicaSchedule, Turn};
+
+/// The first contacts of a fleet are spread over this time.
+const FIRST_CONTACT_SPREAD: Duration = Duration::from_secs(1);
+
+pub type Probes = Rc<[(Arc<Probe>, Cadence)]>;
 
 /// What a worker is to do.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Spec {
-    pub target: Arc<Target>,
-    pub probes: Vec<(Arc<Probe>, Cadence)>,
+    pub replica: Arc<Replica>,
+    pub probes: Probes,
 }
 
 pub enum Message {
-    /// Ends any round under way.
-    Respec(Spec),
+    Reconfigure(Spec),
     RunNow(Selection),
 }
 
+/// A job under way, and its series. It works on copies, so dropping it leaves nothing half changed.
+type Running = (Option<Series>, LocalBoxFuture<'static, (Job, Outcome)>);
+
 pub struct Worker {
     shared: Rc<Shared>,
-    probes: Vec<(Arc<Probe>, Cadence)>,
-    replica: Replica,
-    slots: Vec<SeriesState>,
-    /// Spaces the rounds of the series that are on the default schedule.
-    pacer: Pacer,
+    probes: Probes,
+    server: Server,
+    schedule: ReplicaSchedule,
+    runners: HashMap<Series, Runner>,
     firings: watch::Receiver<Firings>,
-    /// This replica's place among all, from 0 to 1.
-    phase: f64,
-}
-
-/// What came of a series' turn.
-enum Turn {
-    /// With the time for which it had requests in flight.
-    Ran(Box<Measured>, Duration),
-    Skipped(Skip),
-    /// The series is gone or unsupported.
-    Void,
+    running: Option<Running>,
 }
 
 impl Worker {
+    /// `phase`, from 0 to 1, is this replica's place among all.
     pub fn new(shared: Rc<Shared>, spec: Spec, firings: watch::Receiver<Firings>, phase: f64) -> Self {
-        let (replica, pacer) = (Replica::new(spec.target), Pacer::new(Instant::now().into_std(), phase));
-        let mut worker = Self { shared, probes: spec.probes, replica, slots: Vec::new(), pacer, firings, phase };
+        let (server, schedule) = (Server::new(spec.replica), ReplicaSchedule::new(phase, Instant::now()));
+        let mut worker =
+            Self { shared, probes: spec.probes, server, schedule, runners: HashMap::new(), firings, running: None };
         worker.arrange();
+        worker.contact(FIRST_CONTACT_SPREAD.mul_f64(phase));
         worker.post();
         worker
     }
 
     /// Works until its inbox closes.
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
-        // The first round may be long in coming, and the operator wants to know now whether the target is there.
-        let mut greeted = false;
-        let mut asked: Vec<Selection> = Vec::new();
         loop {
-            let woken = tokio::sync::Notify::new();
-            let interrupted = async {
-                while let Some(message) = inbox.recv().await {
-                    match message {
-                        Message::Respec(spec) => return Some(spec),
-                        Message::RunNow(selection) => asked.push(selection),
-                    }
-                    woken.notify_one();
-                }
-                None
-            };
-            let step = tokio::select! {
+            let next = if self.running.is_none() { self.next_turn() } else { None };
+            let due = OptionFuture::from(next.map(|(due, series)| sleep_until(due.into()).map(|()| series)));
+            let is_idle = self.running.is_none();
+            let job = OptionFuture::from(self.running.as_mut().map(|(_, job)| job));
+            tokio::select! {
                 biased;
-                spec = interrupted => Err(spec),
-                turn = self.step(&mut greeted, &woken) => Ok(turn),
-            };
-            match step {
-                Ok(Some((series, turn))) => self.conclude(&series, turn).await,
-                Ok(None) => {}
-                Err(Some(spec)) => self.respec(spec, &mut greeted),
-                Err(None) => return,
-            }
-            for selection in asked.drain(..) {
-                let chosen = self.slots.iter_mut().filter(|slot| selection.has(&slot.rounds.series));
-                chosen.for_each(|slot| slot.timetable.run_now(Instant::now()));
-            }
-        }
-    }
-
-    /// Waits for the next series that is due, and takes its turn. It may be dropped at any point.
-    async fn step(&mut self, greeted: &mut bool, woken: &tokio::sync::Notify) -> Option<(Series, Turn)> {
-        if !std::mem::replace(greeted, true) {
-            sleep(Duration::from_secs(1).mul_f64(self.phase)).await;
-            let name = &self.replica.target.name;
-            let allowed = self.shared.allows(name, 1);
-            if allowed != Err(Skip::Paused) && !self.replica.is_backing_off() {
-                // Choosing workloads takes a request, which under a budget waits for a turn.
-                let may_send = allowed.is_ok() && self.shared.budgets.borrow().caps_in_flight(name).is_empty();
-                if let Err(NotReady::Refused(fault)) = self.connect(may_send).await {
-                    self.replica.observe(&[fault.sample()], Duration::ZERO);
+                message = inbox.recv() => match message {
+                    Some(Message::Reconfigure(spec)) => self.reconfigure(spec),
+                    Some(Message::RunNow(selection)) => {
+                        let chosen = self.schedule.states.iter_mut().filter(|state| selection.has(&state.series));
+                        chosen.for_each(|state| state.timetable.run_now(Instant::now()));
+                    }
+                    None => return,
+                },
+                Some((job, outcome)) = job => {
+                    let series = self.running.take().and_then(|(series, _)| series);
+                    self.conclude(series, job, outcome).await;
                 }
-                self.post();
+                Some(series) = due => self.start(series),
+                Ok(()) = self.firings.changed(), if is_idle => {}
             }
         }
-        for slot in &mut self.slots {
-            let skipped = slot.timetable.notice(&self.firings.borrow_and_update(), Instant::now());
-            slot.skip(Skip::Overlap, skipped);
-        }
-        let next = self.next_turn();
-        let series = tokio::select! {
-            Some(series) = async { let (due, series) = next?; sleep_until(due).await; Some(series) } => series,
-            Ok(()) = self.firings.changed() => return None,
-            () = woken.notified() => return None,
-        };
-        // Boxed, so that a worker that waits is small.
-        let turn = Box::pin(self.turn(&series)).await.unwrap_or_else(Turn::Skipped);
-        Some((series, turn))
     }
 
-    async fn turn(&mut self, series: &Series) -> Result<Turn, Skip> {
-        let shared = self.shared.clone();
-        let Some(slot) = self.slots.iter().find(|slot| slot.rounds.series == *series) else { return Ok(Turn::Void) };
-        let (estimate, in_flight) = (slot.rounds.most_tokens(), slot.rounds.method.most_in_flight());
-        shared.allows(&series.target, estimate)?;
-        if self.replica.is_backing_off() {
-            return Err(Skip::Backoff);
+    fn next_turn(&mut self) -> Option<(Instant, Series)> {
+        let firings = self.firings.borrow_and_update();
+        for state in &mut self.schedule.states {
+            let overlapped = state.timetable.notice(&firings, Instant::now());
+            self.runners.get(&state.series).inspect(|runner| runner.count_skips(Skip::Overlap, overlapped));
         }
-        let (caps, mut permits) = (shared.budgets.borrow().caps_in_flight(&series.target), Vec::new());
-        for cap in caps {
-            permits.push(cap.acquire_many_owned(in_flight).await);
-        }
-        let connected = self.connect(true).await;
-        let Some(slot) = self.slots.iter_mut().find(|slot| slot.rounds.series == *series && slot.unsupported.is_none())
-        else {
-            return Ok(Turn::Void);
-        };
-        let endpoint = match connected {
-            Ok(endpoint) => endpoint,
-            Err(NotReady::Refused(fault)) => return Ok(Turn::Ran(slot.rounds.refused(fault).into(), Duration::ZERO)),
-            Err(NotReady::Other) => return Err(Skip::NotReady),
-        };
-        let before = endpoint.read_load().await;
-        if before
-            .load
-            .waiting_requests
-            .zip(self.replica.target.max_waiting)
-            .is_some_and(|(waiting, most)| waiting > f64::from(most))
-        {
-            self.replica.status.load = before.load;
-            return Err(Skip::Queue);
-        }
-        shared.allows(&series.target, estimate)?;
-        shared.budgets.borrow_mut().book(&series.target, 0, estimate);
-        let started = Instant::now();
-        let measured = slot.rounds.next(&endpoint, &mut self.replica.verdicts, before).await;
-        let spent = measured.as_ref().map_or(0, |measured| slot.rounds.tokens_spent(&measured.samples));
-        shared.budgets.borrow_mut().book(&series.target, estimate, spent);
-        Ok(measured.map_or(Turn::Void, |measured| Turn::Ran(measured.into(), started.elapsed())))
+        let registry = self.shared.recorder.registry.borrow();
+        self.schedule.next_turn(|series| registry.wants_round(series))
     }
 
-    /// Finds out what the server is, and which workloads follow from that.
-    async fn connect(&mut self, may_send: bool) -> Result<Endpoint, NotReady> {
-        let deadlines = self.probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
-        let wants_defaults = may_send && self.probes.iter().any(|(probe, _)| probe.workloads.is_none());
-        let described = |replica: &Replica| {
-            let settings = replica.endpoint.as_ref().map(|endpoint| endpoint.link.target.clone());
-            (replica.status.backend.clone(), settings, replica.defaults.clone())
-        };
-        let before = described(&self.replica);
-        let connected = self.replica.connect(deadlines, wants_defaults).await;
-        if described(&self.replica) != before {
-            self.arrange();
-        }
-        connected
+    /// The first round may be long in coming, and the operator wants to know now whether the target is there.
+    fn contact(&mut self, delay: Duration) {
+        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes);
+        self.running = Some((None, job.contact(delay).boxed_local()));
     }
 
-    fn respec(&mut self, spec: Spec, greeted: &mut bool) {
-        if spec.target != self.replica.target {
-            self.replica.retarget(spec.target);
-            *greeted = false;
-        }
-        self.probes = spec.probes;
+    fn start(&mut self, series: Series) {
+        let Some(runner) = self.runners.get(&series) else { return };
+        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes);
+        self.running = Some((Some(series), job.run(runner.rounds.clone(), runner.is_default).boxed_local()));
+    }
+
+    /// A round under way goes on, unless its own requests have changed.
+    fn reconfigure(&mut self, Spec { replica, probes }: Spec) {
+        let is_asked_alike = replica.is_asked_like(&self.server.replica);
+        let series = self.running.as_ref().and_then(|(series, _)| series.clone());
+        let requests = |worker: &Self| {
+            let runner = worker.runners.get(series.as_ref()?)?;
+            Some((runner.rounds.workload.clone(), runner.rounds.method.clone()))
+        };
+        let before = requests(self);
+        self.server.retarget(replica);
+        self.probes = probes;
         self.arrange();
+        if !is_asked_alike || requests(self) != before {
+            self.running = None;
+            series.inspect(|series| self.finish(series, Turn::Skipped(Skip::Reconfigured)));
+        }
+        if !is_asked_alike {
+            self.contact(Duration::ZERO);
+        }
         self.post();
     }
 
     fn post(&self) {
-        let kinds =
-            self.slots.iter().filter(|slot| slot.rounds.method.verify_enforcement).map(|slot| slot.rounds.series.kind);
-        let interval = self.adaptive_interval();
-        let status = TargetStatus {
-            enforced: kinds.filter_map(|kind: Kind| Some((kind, self.replica.verdicts.of(kind)?))).collect(),
-            series: self.slots.iter().map(|slot| slot.status(interval)).collect(),
-            ..self.replica.status.clone()
-        };
-        self.shared.post(status);
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.slots.iter().for_each(|slot| self.shared.recorder.detector.borrow_mut().forget(&slot.rounds.series));
-        self.shared
-            .status_cache
-            .remove_target(&(self.replica.target.name.clone(), self.replica.target.replica.clone()));
+        let verified = self.runners.values().map(|runner| &runner.rounds).filter(|of| of.method.verify_enforcement);
+        let enforced = verified.filter_map(|of| Some((of.series.kind, self.server.verdicts.of(of.series.kind)?)));
+        let series = self.schedule.intervals().filter_map(|(state, interval)| {
+            let runner = self.runners.get(&state.series)?;
+            Some(SeriesStatus {
+                series: state.series.clone(),
+                interval: Some(interval.into()),
+                concurrency: runner.rounds.method.concurrency,
+                unsupported: runner.unsupported.clone(),
+                skipped: state.skipped(),
+                last_round: runner.last_round.clone(),
+                signals: Vec::new(),
+                fields: None,
+                last_failure: None,
+            })
+        });
+        self.shared.post(TargetStatus {
+            enforced: enforced.collect(),
+            series: series.collect(),
+            ..self.server.status.clone()
+        });
     }
 }

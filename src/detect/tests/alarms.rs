@@ -85,9 +85,9 @@ fn wild_rounds_of_unlike_sizes_are_no_alarm() {
 #[test]
 fn accepting_makes_the_present_level_normal() {
     let mut rig = Rig::learned(Setting::BUSY, &[("", "flat")]);
-    assert_eq!(rig.detector.accept(&rig.first(), minute(60)), []);
+    assert_eq!(rig.detector.accept(&[rig.first()], minute(60)), []);
     rig.run(6, Change::constrained(0.7));
-    let events = rig.detector.accept(&rig.first(), minute(66));
+    let events = rig.detector.accept(&[rig.first()], minute(66));
     assert_eq!(said(&events), ["accepted overhead", "resolved constraints_slower"]);
     assert_eq!(rig.run(300, Change::constrained(0.7)), []);
     assert_eq!(said(&rig.run(8, Change::constrained(0.5))), OVERHEAD_ALARM);

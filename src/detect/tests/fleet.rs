@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::world::{Change, Setting, minute};
+use super::world::{Change, DAY, Setting, minute, series};
 use super::{Rig, assert_near, said};
 use crate::model::{Cause, Round, Series, SignalGroup};
 
@@ -15,7 +15,7 @@ fn slow_a(series: &Series) -> Change {
 
 /// Removes every replica, and only then adds a new one.
 fn roll_out(rig: &mut Rig) {
-    rig.worlds.iter().for_each(|world| rig.detector.forget(&world.series));
+    rig.worlds.iter().for_each(|world| rig.detector.suspend(&world.series));
     rig.worlds.truncate(1);
     rig.worlds[0].series.replica = "new".into();
 }
@@ -24,9 +24,7 @@ fn roll_out(rig: &mut Rig) {
 fn a_slower_rollout_alarms_and_is_blamed() {
     let mut rig = Rig::learned(Setting::PACED, &PODS);
     rig.run_edited(1, |round| round.server_version = Some("1.0".into()));
-    let old = rig.first();
     roll_out(&mut rig);
-    assert_eq!(rig.detector.save(&old), None);
     let events = rig.run_with(6, |_| Change::speed(0.8), |round| round.server_version = Some("1.1".into()));
     assert_eq!(said(&events), ["version_changed", "regressed decode", "finding decoding_slower"]);
     assert!(rig.only_finding(Cause::DecodingSlower).version_change.is_some());
@@ -42,12 +40,37 @@ fn a_rollout_that_is_as_fast_is_quiet() {
 }
 
 #[test]
+fn the_allowance_for_another_machine_ends_within_a_day() {
+    for (setting, machine) in
+        [(Setting::PACED, 0.96), (Setting::PACED, 1.04), (Setting { noise: 0.005, ..Setting::PACED }, 0.96)]
+    {
+        let mut rig = Rig::new(setting, &PODS[..1]);
+        rig.run(3 * DAY, Change::NONE);
+        roll_out(&mut rig);
+        assert_eq!(rig.run(DAY, Change::speed(machine)), [], "{machine}");
+        assert_eq!(said(&rig.run(30, Change::speed(0.95 * machine))), ["regressed decode", "finding decoding_slower"]);
+    }
+}
+
+#[test]
+fn rollouts_that_each_lose_a_little_add_up_to_an_alarm() {
+    let mut rig = Rig::new(Setting::PACED, &PODS[..1]);
+    rig.run(3 * DAY, Change::NONE);
+    let alarmed = [("b", 0.96), ("c", 0.92)].map(|(name, speed)| {
+        roll_out(&mut rig);
+        rig.worlds[0].series.replica = name.into();
+        !rig.run(200, Change::speed(speed)).is_empty()
+    });
+    assert_eq!(alarmed, [false, true]);
+}
+
+#[test]
 fn what_is_inherited_is_the_baseline_last_accepted_and_never_a_regression() {
     for accepted in [false, true] {
         let mut rig = Rig::learned(Setting::PACED, &PODS);
         rig.run(100, Change::speed(0.8));
         if accepted {
-            rig.detector.accept(&rig.first(), minute(160));
+            rig.detector.accept(&[rig.first()], minute(160));
         }
         roll_out(&mut rig);
         rig.run(10, Change::speed(0.8));
@@ -63,7 +86,7 @@ fn nothing_is_inherited_across_setups_or_from_a_forgotten_target() {
         rig.run_edited(40, setup("a"));
         roll_out(&mut rig);
         if forgotten {
-            rig.detector.forget_target(&rig.first().target);
+            PODS.iter().for_each(|(replica, workload)| rig.detector.forget(&series(replica, workload)));
         }
         rig.run_edited(1, setup(new_setup));
         assert!(rig.status(SignalGroup::Decode).learning);
@@ -73,6 +96,7 @@ fn nothing_is_inherited_across_setups_or_from_a_forgotten_target() {
 #[test]
 fn forgetting_a_plain_target_s_last_series_leaves_nothing() {
     let mut rig = Rig::paced();
+    rig.detector.suspend(&rig.first());
     rig.detector.forget(&rig.first());
     assert!(rig.detector.targets.is_empty());
 }
@@ -93,7 +117,7 @@ fn one_that_was_always_behind_is_named_without_a_page_until_accepted() {
     let finding = rig.only_finding(Cause::SlowReplica);
     assert_near(finding.change, 0.3);
     assert!(!finding.pages);
-    assert_eq!(said(&rig.detector.accept(&rig.first(), minute(50))), ["resolved slow_replica"]);
+    assert_eq!(said(&rig.detector.accept(&[rig.first()], minute(50))), ["accepted", "resolved slow_replica"]);
     assert_eq!(rig.run_with(50, slow_a, |_| {}), []);
 }
 
@@ -101,8 +125,15 @@ fn one_that_was_always_behind_is_named_without_a_page_until_accepted() {
 fn a_busier_replica_is_not_a_slower_one() {
     let mut rig = Rig::new(Setting::BUSY, &PODS);
     rig.worlds[0].setting.peak = 120.0;
-    let events = rig.run(500, Change::NONE);
+    let mut speeds = [0.0; 3];
+    let events = rig.run_edited(500, |round| {
+        let pod = PODS.iter().position(|(name, _)| *name == &*round.series.replica).unwrap();
+        speeds[pod] += round.control.tokens_per_second.unwrap().0;
+    });
     assert!(events.iter().all(|event| event.cause == Some(Cause::Busy)), "{events:?}");
+    assert!(speeds[0] < 0.8 * speeds[1], "by its load alone it is far slower: {speeds:?}");
+    rig.run_with(20, |series| if &*series.replica == "a" { Change::speed(0.5) } else { Change::NONE }, |_| {});
+    assert!(rig.causes().contains(&Cause::SlowReplica), "{:?}", rig.causes());
 }
 
 #[test]

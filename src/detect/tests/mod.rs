@@ -9,7 +9,7 @@ mod stored;
 mod world;
 
 use self::world::{Change, Setting, World, series};
-use super::Detector;
+use super::{Detector, Ending, TurnedOff};
 use crate::model::{ArmSummary, Cause, DetectorOptions, Event, Finding, Round, Series, SignalGroup, SignalStatus};
 
 /// A detector, and the series that feed it in turn.
@@ -64,6 +64,18 @@ impl Rig {
         events
     }
 
+    /// Makes a stored series present.
+    fn restore(&mut self, series: &Series, text: &str) {
+        self.detector.restore(series, text).unwrap();
+        self.detector.resume(series, TurnedOff::default(), world::minute(0));
+    }
+
+    /// The same for the first series, with what stands in it announced.
+    fn restore_announced(&mut self, text: &str) {
+        self.restore(&self.first(), text);
+        self.detector.announce(&self.first().replica_key(), world::minute(0), Ending::Restored);
+    }
+
     fn first(&self) -> Series {
         self.worlds[0].series.clone()
     }
@@ -75,7 +87,7 @@ impl Rig {
 
     /// Of the first series' replica.
     fn findings(&self) -> Vec<Finding> {
-        self.detector.findings(&self.first().target, &self.first().replica)
+        self.detector.findings(&self.first().replica_key())
     }
 
     fn causes(&self) -> Vec<Cause> {

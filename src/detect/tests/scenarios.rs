@@ -115,6 +115,15 @@ fn each_short_scenario_alarms_in_time_or_not_at_all() {
     }
 }
 
+/// One of the series that `figures` runs 120 of.
+#[test]
+fn a_month_without_a_regression_is_quiet() {
+    let is_long = |scenario: &Scenario| scenario.alarm.is_none() && scenario.rounds.0 + scenario.rounds.1 > 5 * DAY;
+    let months: Vec<Scenario> = scenarios().into_iter().filter(is_long).collect();
+    let alarms: u32 = months.iter().map(|month| score(month, 0..1, DetectorOptions::default()).false_alarms).sum();
+    assert_eq!((months.len(), alarms), (5, 0));
+}
+
 #[test]
 fn the_first_days_without_the_load_are_quiet() {
     let change = |_| Change::NONE;

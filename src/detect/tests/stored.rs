@@ -7,11 +7,11 @@ use crate::detect::{Detector, RestoreError};
 use crate::model::{DetectorOptions, Round, SignalGroup};
 
 fn restart(rig: &mut Rig) {
-    let mut detector = Detector::new(DetectorOptions::default());
-    for world in &rig.worlds {
-        detector.restore(&world.series, &rig.detector.save(&world.series).unwrap()).unwrap();
+    let old = std::mem::replace(&mut rig.detector, Detector::new(DetectorOptions::default()));
+    for series in Vec::from_iter(rig.worlds.iter().map(|world| world.series.clone())) {
+        rig.restore(&series, &old.save(&series).unwrap());
     }
-    rig.detector = detector;
+    rig.detector.open = old.open;
 }
 
 #[test]
@@ -45,6 +45,14 @@ fn the_newest_version_wins_whichever_series_is_restored_last() {
 }
 
 #[test]
+fn a_baseline_from_before_traffic_had_a_digest_takes_the_first_that_it_meets() {
+    let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+    let mut run =
+        |rounds, digest: &str| said(&rig.run_edited(rounds, |round| round.setup = format!("00c0ffee00c0ffee{digest}")));
+    assert_eq!([run(40, ""), run(1, "-1"), run(1, "-2")], [&[][..], &[], &["new_baseline"]]);
+}
+
+#[test]
 fn the_stored_form_stays_small() {
     let mut rig = Rig::new(Setting::BUSY, &[("", "flat")]);
     rig.run(3 * DAY, Change::NONE);
@@ -56,7 +64,7 @@ fn the_stored_form_stays_small() {
 #[test]
 fn format_1_is_read() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
-    rig.detector.restore(&rig.first(), include_str!("format-1.json")).unwrap();
+    rig.restore_announced(include_str!("format-1.json"));
     assert_near(rig.status(SignalGroup::Overhead).change, 0.25);
     assert_eq!(said(&rig.run(6, Change::NONE)), ["recovered overhead", "resolved constraints_slower"]);
 }
@@ -64,7 +72,7 @@ fn format_1_is_read() {
 #[test]
 fn format_2_is_read() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
-    rig.detector.restore(&rig.first(), include_str!("format-2.json")).unwrap();
+    rig.restore_announced(include_str!("format-2.json"));
     let status = rig.status(SignalGroup::Overhead);
     assert!(status.regressed && status.on_step, "{status:?}");
     assert_eq!(said(&rig.run_edited(6, with_steps(0.0))), ["recovered overhead", "resolved constraints_slower"]);

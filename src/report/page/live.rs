@@ -4,7 +4,9 @@ use chrono::{DateTime, Utc};
 
 use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State, Tone, View};
 use super::{charts, words};
-use crate::model::{FieldCosts, Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus};
+use crate::model::{
+    DiscoveryStatus, FieldCosts, Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus,
+};
 use crate::report::Digest;
 use crate::report::trend::Plotted;
 
@@ -79,8 +81,9 @@ fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
         if !store.up {
             warn(format!("The history is not being saved: {}", store.error.as_deref().unwrap_or("no cause is known")));
         }
-        if store.set_aside > 0 {
-            warn("A damaged history file was set aside in the state folder, so earlier rounds are missing.".into());
+        if !store.lost.is_empty() {
+            let parts: Vec<String> = store.lost.keys().map(|part| part.as_str().replace('_', " ")).collect();
+            warn(format!("Damage to the history cost some of its {}.", parts.join(", ")));
         }
     }
     for budget in status.budgets.iter().filter(|budget| budget.tokens_spent >= budget.tokens_per_day) {
@@ -90,15 +93,7 @@ fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
             budget.tokens_per_day
         ));
     }
-    for found in &status.discovery {
-        match &found.error {
-            Some(error) => {
-                warn(format!("The replicas of {} cannot be looked up: {}", found.target, words::clip(error)))
-            }
-            None if found.replicas == 0 => warn(format!("No replica of {} was found.", found.target)),
-            None => {}
-        }
-    }
+    status.discovery.iter().filter_map(DiscoveryStatus::trouble).for_each(|trouble| warn(words::clip(&trouble)));
     notes
 }
 
@@ -242,6 +237,8 @@ fn skipped(skip: Skip) -> String {
         Skip::Backoff => "the server answered 429 or 503",
         Skip::Queue => "the server's queue is deep",
         Skip::NotReady => "the server is not yet identified, or its key or certificates cannot be read",
+        Skip::Reconfigured => "a reload changed its requests while it ran",
+        Skip::ProberLimit => "decodewatch ran out of file descriptors or memory",
     };
     format!("The latest round was skipped: {why}.")
 }

@@ -58,12 +58,15 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
     }
 }
 
-fn finding(Episode { event, since, ended }: &Episode, lost_enforcement: bool) -> Option<(State, FindingView<'_>)> {
+fn finding(
+    Episode { event, since, ended, is_accepted }: &Episode,
+    lost_enforcement: bool,
+) -> Option<(State, FindingView<'_>)> {
     let cause = event.cause?;
     // An event does not say whether its finding paged, so only the causes that speak of a change count as regressions.
     let regression = match cause {
         Cause::Busy | Cause::ProberStarved | Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => false,
-        Cause::NotEnforced => lost_enforcement,
+        Cause::NotEnforced => lost_enforcement && !is_accepted,
         _ => true,
     };
     let (state, tone) = match (regression, ended) {

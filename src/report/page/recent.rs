@@ -37,7 +37,11 @@ fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
         EventState::Regressed => Tone::Bad,
         EventState::Finding => Tone::Warn,
         EventState::Recovered | EventState::Resolved | EventState::Improved => Tone::Good,
-        EventState::Accepted | EventState::NewBaseline | EventState::VersionChanged => Tone::Idle,
+        EventState::Accepted
+        | EventState::Undone
+        | EventState::Removed
+        | EventState::NewBaseline
+        | EventState::VersionChanged => Tone::Idle,
     };
     html! {
         tr {

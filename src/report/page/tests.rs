@@ -52,7 +52,7 @@ impl Fleet {
             last_round,
             last_failure: None,
         };
-        let findings = self.detector.findings(&target, &replica);
+        let findings = self.detector.findings(&(target.clone(), replica));
         let status = TargetStatus { target, up: Some(true), findings, series: vec![series], ..Default::default() };
         Arc::make_mut(self.status.targets.push_mut(Arc::new(status)))
     }
@@ -191,7 +191,12 @@ fn the_daemons_own_trouble_is_shown() {
         budgets: [("a", 9), ("b", 10)]
             .map(|(name, tokens_spent)| BudgetStatus { target: name.into(), tokens_per_day: 10, tokens_spent })
             .into(),
-        discovery: vec![DiscoveryStatus { target: "c".into(), replicas: 2, error: Some("no such host".into()) }],
+        discovery: vec![DiscoveryStatus {
+            target: "c".into(),
+            replicas: 2,
+            error: Some("no such host".into()),
+            pending: false,
+        }],
         ..Default::default()
     };
     let page = status_page(&status, &Digest::new(), at(1));

@@ -5,7 +5,7 @@ mod text;
 use serde::Serialize;
 
 use crate::model::{
-    ArmSummary, Conformance, FieldCosts, NoOverhead, Overhead, Purpose, ReplicaName, Round, Sample, Series, Target,
+    ArmSummary, Conformance, FieldCosts, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round, Sample, Series,
     TargetName, TokensPerSecond,
 };
 use crate::stats::{Interval, mean, median};
@@ -133,11 +133,11 @@ impl ProbeReport {
 }
 
 impl ProbedServer {
-    pub fn new(target: &Target) -> Self {
+    pub fn new(replica: &Replica) -> Self {
         Self {
-            target: target.name.clone(),
-            replica: target.replica.clone(),
-            url: target.url.to_string(),
+            target: replica.target.name.clone(),
+            replica: replica.name.clone(),
+            url: replica.url.to_string(),
             ..Self::default()
         }
     }

@@ -8,10 +8,11 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
+use crate::config::Cadence;
 use crate::detect::Detector;
-use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Series};
+use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Schedule, Series};
 use crate::probe::SimulatedRounds;
-use crate::schedule::{Pacer, Turns, Urgency};
+use crate::schedule::{Firings, ReplicaSchedule, Turn};
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
 
@@ -49,8 +50,8 @@ pub struct Replica {
     server: Server,
     engine: OfflineEngine,
     detector: Detector,
-    pacer: Pacer,
-    series: Vec<(SimulatedRounds, Turns)>,
+    schedule: ReplicaSchedule,
+    series: Vec<SimulatedRounds>,
     origin: Instant,
     /// How far it has been run.
     until: f64,
@@ -86,9 +87,13 @@ impl Replica {
             let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
             let series =
                 Series { target, replica, probe, workload: workload.name.clone(), kind: workload.generation.kind() };
-            (SimulatedRounds::new(series, &workload.generation, 2).unwrap(), Turns::default())
+            SimulatedRounds::new(series, &workload.generation, 2).unwrap()
         });
         let (origin, mut random) = (Instant::now(), SmallRng::seed_from_u64(seed ^ 0xdecade));
+        let (series, mut schedule) = (Vec::from_iter(rounds), ReplicaSchedule::new(0.0, origin));
+        let cadence = Cadence::of(&Schedule::Adaptive, start());
+        let wanted = series.iter().map(|rounds| (rounds.series.clone(), Schedule::Adaptive, cadence));
+        schedule.configure(wanted.collect(), &Firings::new(), origin);
         Self {
             engine: OfflineEngine::new(settings.clone()),
             settings,
@@ -97,8 +102,8 @@ impl Replica {
             said: Vec::new(),
             server,
             detector: Detector::new(DetectorOptions::default()),
-            pacer: Pacer::new(origin, 0.0),
-            series: rounds.collect(),
+            schedule,
+            series,
             origin,
             until: 0.0,
             phase: random.random_range(0.0..DAY),
@@ -110,29 +115,25 @@ impl Replica {
 
     /// Of `json-flat`.
     pub fn fields(&self) -> Option<FieldCosts> {
-        self.detector.fields(&self.series[0].0.series)
+        self.detector.fields(&self.series[0].series)
     }
 
     pub fn accept(&mut self) {
         let now = start() + TimeDelta::seconds(self.engine.now as i64);
-        self.series.iter().for_each(|(rounds, _)| drop(self.detector.accept(&rounds.series, now)));
+        self.detector.accept(&Vec::from_iter(self.series.iter().map(|rounds| rounds.series.clone())), now);
     }
 
     pub fn run(&mut self, seconds: f64) -> Vec<Page> {
         self.until += seconds;
         let mut pages = Vec::new();
         loop {
-            let turn = |(index, (rounds, turns)): (usize, &(SimulatedRounds, Turns))| {
-                let urgency = if self.detector.wants_round(&rounds.series) { Urgency::Quick } else { Urgency::Rest };
-                (self.pacer.due(*turns, urgency), turns.last, index, urgency)
-            };
-            let (due, _, index, urgency) = self.series.iter().enumerate().map(turn).min_by_key(|t| (t.0, t.1)).unwrap();
+            let (due, series) = self.schedule.next_turn(|series| self.detector.wants_round(series)).unwrap();
             let due = (due - self.origin).as_secs_f64();
             if due >= self.until {
                 return pages;
             }
             self.move_to(due);
-            pages.extend(self.round(index, urgency));
+            pages.extend(self.round(&series));
         }
     }
 
@@ -154,25 +155,25 @@ impl Replica {
         self.engine.now = now;
     }
 
-    fn round(&mut self, index: usize, urgency: Urgency) -> Vec<Page> {
-        let ((rounds, turns), began) = (&mut self.series[index], self.engine.now);
+    fn round(&mut self, series: &Series) -> Vec<Page> {
+        let (rounds, began) =
+            (self.series.iter_mut().find(|rounds| rounds.series == *series).unwrap(), self.engine.now);
         let (mut round, profile) = rounds.next(&mut self.engine, start());
         // The warm-up takes about as long as a first token.
         self.engine.now += round.control.ttft.unwrap().0;
         let (length, now) = (self.engine.now - began, self.origin + Duration::from_secs_f64(self.engine.now));
-        self.pacer.rest_after(Duration::from_secs_f64(length), urgency, now);
-        turns.last = Some(now);
+        let turn = Turn::Ran { in_flight: Duration::from_secs_f64(length), halted: false, is_down: false };
+        self.schedule.finish(series, turn, &Firings::new(), now);
         self.in_flight += length;
         self.output_tokens += rounds.output_tokens() as f64;
         if !self.server.load_known {
             round.load = Load::default();
         }
-        let (events, series) = (self.detector.observe(&round), &round.series);
+        let events = self.detector.observe(&round);
         self.detector.observe_profile(series, profile.as_ref());
         self.said.extend(events.iter().map(|event| event.message.clone()));
         let opened = events.iter().filter(|event| event.state == EventState::Finding);
-        let finding =
-            |cause| self.detector.findings(&series.target, &series.replica).into_iter().find(|f| f.cause == cause);
+        let finding = |cause| self.detector.findings(&series.replica_key()).into_iter().find(|f| f.cause == cause);
         let paging = opened.filter_map(|event| finding(event.cause?)).filter(|finding| finding.pages);
         paging.map(|found| Page { seconds: self.engine.now, cause: found.cause, summary: found.summary }).collect()
     }

@@ -1,15 +1,23 @@
 //! When one series' rounds are due.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use tokio::time::Instant;
-
-use super::cron::Firings;
 use crate::config::Cadence;
 use crate::model::Schedule;
 
 /// A cron line names a time, so its rounds are spread over only a little after it.
 const CRON_SPREAD: Duration = Duration::from_secs(30);
+
+/// For each cron schedule as it was written, how often it has fired.
+pub type Firings = BTreeMap<String, Fired>;
+
+#[derive(Clone, Copy, Default)]
+pub struct Fired {
+    pub count: u64,
+    /// Of the last firing, since 1970.
+    pub second: i64,
+}
 
 /// A round that finds the replica busy waits; one that falls due while the
 /// same series is still waiting or running is skipped, and never made up for.

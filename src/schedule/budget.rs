@@ -28,18 +28,23 @@ struct Cap {
 }
 
 impl Budgets {
-    pub fn restored(notes: &HashMap<String, String>, today: NaiveDate) -> Self {
+    pub fn new(day: NaiveDate) -> Self {
+        Self { caps: BTreeMap::new(), day, left: None, spent: HashMap::new(), outdated: Vec::new() }
+    }
+
+    /// Adds what an earlier daemon spent today.
+    pub fn add_stored(&mut self, notes: &HashMap<String, String>) {
         let read = |(key, value): (&String, &String)| -> Option<(TargetName, NaiveDate, u64)> {
             let (day, tokens) = value.split_once(' ')?;
             Some((key.strip_prefix(NOTE)?.into(), day.parse().ok()?, tokens.parse().ok()?))
         };
-        let (current, past): (Vec<_>, Vec<_>) = notes.iter().filter_map(read).partition(|(_, day, _)| *day >= today);
-        Self {
-            caps: BTreeMap::new(),
-            day: today,
-            left: current.iter().map(|(_, day, _)| *day).max(),
-            spent: current.into_iter().map(|(name, _, tokens)| (name, tokens)).collect(),
-            outdated: past.into_iter().map(|(name, ..)| name).collect(),
+        for (name, day, tokens) in notes.iter().filter_map(read) {
+            if day < self.day {
+                self.outdated.push(name);
+                continue;
+            }
+            self.left = self.left.max(Some(day));
+            self.spent.insert(name.clone(), self.spent(&name).saturating_add(tokens));
         }
     }
 
@@ -94,10 +99,11 @@ impl Budgets {
         }
     }
 
-    /// What to store so that a target's spending survives a restart.
-    pub fn notes(&self, target: &TargetName) -> Vec<(String, String)> {
+    /// What to store so that one target's spending, or that of all, survives a restart.
+    pub fn notes(&self, target: Option<&TargetName>) -> Vec<(String, String)> {
         let note = |name| Some((format!("{NOTE}{name}"), format!("{} {}", self.day, self.spent.get(name)?)));
-        Self::names(target).iter().filter_map(note).collect()
+        let names = target.map_or_else(|| self.spent.keys().cloned().collect(), |target| Self::names(target).to_vec());
+        names.iter().filter_map(note).collect()
     }
 
     /// The target's own first, so that waiting for it holds up no other target.
@@ -128,7 +134,8 @@ mod tests {
     }
 
     fn started(notes: Vec<(String, String)>, today: NaiveDate) -> Budgets {
-        let mut budgets = Budgets::restored(&notes.into_iter().collect(), today);
+        let mut budgets = Budgets::new(today);
+        budgets.add_stored(&notes.into_iter().collect());
         cap(&mut budgets);
         budgets
     }
@@ -149,7 +156,7 @@ mod tests {
     fn spending_counts_against_both_budgets_until_a_later_day_with_or_without_a_restart() {
         for (today, want) in [(5, [20, 70]), (4, [20, 70]), (6, [100, 150])] {
             let mut budgets = spent();
-            assert_eq!(left(&started(budgets.notes(&"a".into()), day(today))), want, "restarted on day {today}");
+            assert_eq!(left(&started(budgets.notes(Some(&"a".into())), day(today))), want, "restarted on day {today}");
             budgets.turn_to(day(today));
             assert_eq!(left(&budgets), want, "on day {today}");
         }
@@ -157,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_day_that_the_clock_passes_twice_has_one_budget() {
-        let restarted = started(spent().notes(&"a".into()), day(1));
+        let restarted = started(spent().notes(Some(&"a".into())), day(1));
         for (mut budgets, days) in [(spent(), [4, 5]), (spent(), [1, 5]), (restarted, [1, 5])] {
             days.into_iter().for_each(|today| drop(budgets.turn_to(day(today))));
             assert_eq!(left(&budgets), [20, 70], "{days:?}");
@@ -176,7 +183,7 @@ mod tests {
 
     #[test]
     fn the_notes_of_a_past_day_are_removed_once() {
-        for mut budgets in [started(spent().notes(&"a".into()), day(6)), spent()] {
+        for mut budgets in [started(spent().notes(Some(&"a".into())), day(6)), spent()] {
             let mut removed = budgets.turn_to(day(6));
             removed.sort();
             assert_eq!(removed, ["spent/", "spent/a"].map(|key| (key.to_owned(), String::new())));

@@ -1,87 +1,92 @@
 //! What the daemon knows of one server: what it is, whether it answers, and whether to leave it alone.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use tokio::time::Instant;
 
 use crate::client::{Endpoint, Identity, Link, NotIdentified};
-use crate::model::{Deadlines, Fault, Outcome, Sample, Target, TargetStatus, Workload};
+use crate::model::{Deadlines, Fault, Outcome, Replica, Sample, TargetStatus, Workload};
 use crate::probe::{Verdicts, default_workloads};
+use crate::schedule::Backoff;
 
 /// The key, the certificates and the server's version are read again before a round, but no more often than this.
 const FRESH: Duration = Duration::from_secs(2);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub struct Replica {
-    pub target: Arc<Target>,
-    pub endpoint: Option<Endpoint>,
+#[derive(Clone)]
+pub struct Server {
+    pub replica: Arc<Replica>,
     pub verdicts: Verdicts,
+    pub backoff: Backoff,
     /// The default probe's workloads on this server, once they are known.
     pub defaults: Option<Vec<Arc<Workload>>>,
     /// If not, they are chosen again, and stand until then.
     defaults_settled: bool,
     /// Its own part of the status; the worker adds the rest.
     pub status: TargetStatus,
+    link: Option<Link>,
+    identity: Option<Identity>,
     identified: Option<Instant>,
-    refusals: u32,
-    quiet_until: Option<Instant>,
 }
 
 /// Why no round can be run.
 pub enum NotReady {
     /// The server answered, and refused: that counts as a failed request.
     Refused(Fault),
+    /// The prober itself is out of descriptors or memory.
+    ProberLimit,
     Other,
 }
 
-impl Replica {
-    pub fn new(target: Arc<Target>) -> Self {
+impl Server {
+    pub fn new(replica: Arc<Replica>) -> Self {
         let status = TargetStatus {
-            target: target.name.clone(),
-            replica: target.replica.clone(),
-            url: target.url.to_string(),
-            labels: target.labels.clone(),
-            backend: target.backend.map(str::to_owned),
-            model: target.model.clone(),
+            target: replica.target.name.clone(),
+            replica: replica.name.clone(),
+            url: replica.url.to_string(),
+            labels: replica.labels.clone(),
+            backend: replica.target.backend.map(str::to_owned),
+            model: replica.target.model.clone(),
             ..TargetStatus::default()
         };
-        Self {
-            target,
-            endpoint: None,
-            verdicts: Verdicts::default(),
-            defaults: None,
-            defaults_settled: false,
-            status,
-            identified: None,
-            refusals: 0,
-            quiet_until: None,
-        }
+        let (verdicts, backoff, defaults, defaults_settled, link, identity, identified) = Default::default();
+        Self { replica, verdicts, backoff, defaults, defaults_settled, status, link, identity, identified }
     }
 
     /// Takes new settings. What is known of the server stands, unless it is now another one.
-    pub fn retarget(&mut self, target: Arc<Target>) {
-        let server = |target: &Target| (target.url.to_string(), target.address, target.backend, target.model.clone());
-        if server(&target) == server(&self.target) {
-            self.status.labels = target.labels.clone();
-            self.target = target;
-            (self.identified, self.defaults_settled) = (None, false);
-        } else {
-            *self = Self { defaults: self.defaults.take(), ..Self::new(target) };
+    pub fn retarget(&mut self, replica: Arc<Replica>) {
+        let server = |of: &Replica| (of.url.to_string(), of.address, of.target.backend, of.target.model.clone());
+        if server(&replica) != server(&self.replica) {
+            *self = Self { defaults: self.defaults.take(), ..Self::new(replica) };
+            return;
         }
+        if !replica.is_asked_like(&self.replica) {
+            (self.link, self.defaults_settled) = (None, false);
+        }
+        (self.status.labels, self.replica) = (replica.labels.clone(), replica);
     }
 
-    /// Brings `endpoint`, and if they are wanted `defaults`, up to date. What was known before serves
+    /// `None` while it is not connected.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        Some(Endpoint { link: self.link.clone()?, identity: self.identity.clone()? })
+    }
+
+    pub fn disconnect(&mut self) {
+        self.link = None;
+    }
+
+    /// Brings the endpoint, and if they are wanted `defaults`, up to date. What was known before serves
     /// while the server does not say, so that the round itself finds out what is wrong.
     pub async fn connect(&mut self, deadlines: Deadlines, wants_defaults: bool) -> Result<Endpoint, NotReady> {
-        if self.identified.is_none_or(|at| at.elapsed() >= FRESH) {
+        if self.link.is_none() || self.identified.is_none_or(|at| at.elapsed() >= FRESH) {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
-        let endpoint = self.endpoint.clone().ok_or(NotReady::Other)?;
+        let endpoint = self.endpoint().ok_or(NotReady::Other)?;
         if wants_defaults && !self.defaults_settled {
             let chosen = default_workloads(&endpoint, deadlines).await;
+            if endpoint.link.has_run_short() {
+                return Err(NotReady::ProberLimit);
+            }
             self.defaults = Some(chosen.map_err(|fault| self.failed(fault.message.clone(), fault))?);
             self.defaults_settled = true;
         }
@@ -89,15 +94,19 @@ impl Replica {
     }
 
     async fn identify(&mut self, patience: Duration) -> Result<(), NotReady> {
-        let link = match (Link::new(self.target.clone()), &self.endpoint) {
+        let link = match (Link::open(self.replica.clone()).await, &self.link) {
             (Ok(link), _) => link,
             // A key's file can be missing for a moment while it rotates.
-            (Err(_), Some(old)) => old.link.clone(),
+            (Err(_), Some(old)) => old.clone(),
+            (Err(_), None) if crate::os::is_out_of_descriptors() => return Err(NotReady::ProberLimit),
             (Err(cause), None) => return Err(self.not_ready(cause)),
         };
-        let previous = self.endpoint.as_ref().map(|endpoint| endpoint.identity.clone());
+        let previous = self.identity.clone();
         // After an outage another kind of server may be there.
         let asked = Identity::ask(&link, previous.as_ref().filter(|_| self.status.up == Some(true)), patience).await;
+        if link.has_run_short() {
+            return Err(NotReady::ProberLimit);
+        }
         let mut identity = match (asked, previous.clone().or_else(|| Identity::configured(&link))) {
             (Ok(identity), _) => identity,
             (Err(_), Some(known)) => known,
@@ -119,7 +128,7 @@ impl Replica {
         }
         self.status.backend = Some(identity.backend.name().into());
         (self.status.model, self.status.version) = (Some(identity.model.clone()), identity.version.clone());
-        (self.endpoint, self.identified) = (Some(Endpoint { link, identity }), Some(Instant::now()));
+        (self.link, self.identity, self.identified) = (Some(link), Some(identity), Some(Instant::now()));
         Ok(())
     }
 
@@ -132,7 +141,7 @@ impl Replica {
             version = identity.version,
             model = identity.model,
             "probing {}",
-            self.target.url
+            self.replica.url
         );
         if let Some(advice) = identity.unlisted_model() {
             tracing::warn!(target, replica, "{advice}");
@@ -157,7 +166,7 @@ impl Replica {
             return NotReady::Refused(fault);
         }
         if sample.retry_after.is_some() {
-            self.back_off(&[sample], Duration::ZERO);
+            self.backoff.observe(&[sample], Duration::ZERO, Instant::now());
         }
         self.status.up = Some(false);
         self.not_ready(words)
@@ -186,11 +195,7 @@ impl Replica {
 
     /// For log lines.
     pub fn names(&self) -> (&str, Option<&str>) {
-        (&self.target.name, Some(&*self.target.replica).filter(|name| !name.is_empty()))
-    }
-
-    pub fn is_backing_off(&self) -> bool {
-        self.quiet_until.is_some_and(|until| Instant::now() < until)
+        (&self.replica.target.name, Some(&*self.replica.name).filter(|name| !name.is_empty()))
     }
 
     /// Learns from a round's requests. `interval` is the usual wait between its rounds, from which a back-off doubles.
@@ -206,22 +211,7 @@ impl Replica {
         if samples.iter().any(|sample| matches!(sample.status, Some(404 | 405))) {
             self.defaults_settled = false;
         }
-        self.back_off(samples, interval);
-    }
-
-    fn back_off(&mut self, samples: &[Sample], interval: Duration) {
-        let refusals =
-            || samples.iter().filter(|sample| sample.outcome == Outcome::RateLimited || sample.status == Some(503));
-        if refusals().next().is_none() {
-            self.refusals = 0;
-            return;
-        }
-        let doubled = interval.saturating_mul(1 << self.refusals.min(20)).min(LONGEST_BACKOFF);
-        let wait = refusals()
-            .filter_map(|sample| sample.retry_after)
-            .max()
-            .map_or(doubled, |asked| asked.min(LONGEST_RETRY_AFTER));
-        (self.refusals, self.quiet_until) = (self.refusals.saturating_add(1), Some(Instant::now() + wait));
+        self.backoff.observe(samples, interval, Instant::now());
     }
 }
 

@@ -1,9 +1,6 @@
 //! The default schedule, the estimator and the detector together, beside a busy simulated engine in made-up time.
 
-mod replica;
-
-use self::replica::{DAY, HOUR, Replica, Server};
-use super::*;
+use super::replica::{DAY, HOUR, Replica, Server};
 use crate::model::Cause;
 use crate::simulator::Settings;
 
@@ -107,29 +104,6 @@ fn the_field_that_got_slower_is_named_until_it_is_accepted() {
     replica.accept();
     assert_eq!(replica.run(DAY), []);
     assert!(!replica.fields().unwrap().of_regression);
-}
-
-#[test]
-fn a_series_that_wants_quick_rounds_crowds_out_no_other() {
-    let (start, length) = (Instant::now(), Duration::from_secs(10));
-    let (mut pacer, mut all, mut counts, mut now) = (Pacer::new(start, 0.0), [Turns::default(); 2], [0, 0], start);
-    let urgencies = [Urgency::Quick, Urgency::Rest];
-    while now < start + Duration::from_secs(10_000) {
-        let due = |index: usize| pacer.due(all[index], urgencies[index]);
-        let index = (0..2).min_by_key(|&index| (due(index), all[index].last)).unwrap();
-        now = due(index) + length;
-        pacer.rest_after(length, urgencies[index], now);
-        (all[index].last, counts[index]) = (Some(now), counts[index] + 1);
-    }
-    assert!((295..=301).contains(&(counts[0] + counts[1])) && (70..=81).contains(&counts[1]), "{counts:?}");
-}
-
-#[test]
-fn a_replica_that_hangs_is_tried_each_minute() {
-    let now = Instant::now();
-    let mut pacer = Pacer::new(now, 0.0);
-    pacer.retry_after(Duration::from_secs(120), now);
-    assert_eq!(pacer.due(Turns { last: Some(now), length: None }, Urgency::Retry), now + RESTING_INTERVAL);
 }
 
 #[test]

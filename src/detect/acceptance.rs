@@ -1,0 +1,141 @@
+//! The operator takes what is wrong as normal, or takes that back.
+
+use chrono::{DateTime, Utc};
+
+use super::Detector;
+use super::events::{Ending, Origin};
+use super::replica::{Key, key};
+use super::series::SeriesDetector;
+use super::signal::Signal;
+use super::tuning::RETURN_SHARE;
+use super::wording::{percent, regression};
+use crate::model::{Event, EventState, Finding, Series, SignalGroup};
+
+impl Detector {
+    /// Takes the present levels of these series as normal. The events name each signal and finding that changes.
+    pub fn accept(&mut self, all: &[Series], time: DateTime<Utc>) -> Vec<Event> {
+        let mut events = Vec::new();
+        for alike in all.chunk_by(|a, b| a.replica_key() == b.replica_key()) {
+            let origin = Origin { replica: &alike[0].replica_key(), time };
+            let (before, mut accepted) = (self.findings(origin.replica), Vec::new());
+            for series in alike {
+                let Some(detector) = self.targets.get_mut(&series.target).and_then(|of| of.detector_mut(series)) else {
+                    continue;
+                };
+                let wrong = detector.acceptable(&key(series), origin);
+                if !wrong.is_empty() {
+                    detector.accept(time);
+                }
+                accepted.extend(wrong);
+            }
+            let after = self.findings(origin.replica);
+            accepted.extend(before.iter().filter_map(|finding| downgrade(finding, &after, origin)));
+            accepted.iter().for_each(|event| self.open.apply(event));
+            events.extend(accepted);
+            for mut event in self.announce(origin.replica, time, Ending::Accepted) {
+                if let Some(closed) = before.iter().find(|finding| Some(finding.cause) == event.cause) {
+                    event.message += &format!(" Its level was {}.", closed.level());
+                }
+                events.push(event);
+            }
+        }
+        events
+    }
+
+    /// Undoes the latest acceptance among these series, absent ones included.
+    pub fn undo(&mut self, all: &[Series], time: DateTime<Utc>) -> Vec<Event> {
+        let accepted = |series: &Series| {
+            Some(
+                self.targets.get(&series.target)?.state(&series.replica, &key(series))?.0.before_acceptance.as_ref()?.0,
+            )
+        };
+        let Some(latest) = all.iter().filter_map(accepted).max() else { return Vec::new() };
+        let chosen: Vec<&Series> = all.iter().filter(|series| accepted(series) == Some(latest)).collect();
+        let what = format!("the acceptance of {} is undone", latest.format("%Y-%m-%d %H:%M:%S UTC"));
+        let mut events = Vec::new();
+        for alike in chosen.chunk_by(|a, b| a.replica_key() == b.replica_key()) {
+            let origin = Origin { replica: &alike[0].replica_key(), time };
+            for series in alike {
+                self.targets.get_mut(&series.target).and_then(|target| target.state_mut(series)?.undo());
+                events.push(origin.of_series(&key(series), EventState::Undone, &what));
+            }
+            events.extend(self.announce(origin.replica, time, Ending::Undone));
+        }
+        events
+    }
+}
+
+fn downgrade(before: &Finding, after: &[Finding], origin: Origin<'_>) -> Option<Event> {
+    let now = after.iter().find(|now| now.cause == before.cause && before.pages && !now.pages)?;
+    let what = format!("stays open, and its level goes from {} to {}", before.level(), now.level());
+    Some(origin.of_finding(EventState::Accepted, now.cause, &what))
+}
+
+impl SeriesDetector {
+    /// An event for each thing that an acceptance would change.
+    fn acceptable(&self, key: &Key, origin: Origin<'_>) -> Vec<Event> {
+        let regressed = SignalGroup::ALL.iter().filter(|&&group| self.regressed_since(group).is_some());
+        let signals = regressed.filter_map(|&group| origin.of_signal(key, EventState::Accepted, self, group));
+        let behind = self.conditions.behind_peers.since().and(self.conditions.peer_shift);
+        let others = [
+            self.alarm_since(Signal::Compile).map(|_| regression(self, Signal::Compile)),
+            behind.map(|shift| format!("it is {} slower than its peers", percent(Signal::Decode.share(shift)))),
+            self.unenforced_since()
+                .filter(|_| self.conditions.was_enforced)
+                .map(|_| "its constraint is not enforced".into()),
+        ];
+        let event = |what: String| origin.of_series(key, EventState::Accepted, &format!("accepted as normal: {what}"));
+        signals.chain(others.into_iter().flatten().map(event)).collect()
+    }
+
+    /// Takes whatever is wrong now as normal.
+    fn accept(&mut self, now: DateTime<Utc>) {
+        let before = Self { earlier: Vec::new(), before_acceptance: None, ..self.clone() };
+        if self.regressed_since(SignalGroup::Overhead).is_some() {
+            (self.normal_profile, self.fields) = Default::default();
+        }
+        // Of a step time and its mean, one may not have alarmed yet. It moves too, or it would alarm next.
+        let followers = Signal::ALL.into_iter().filter_map(|step| {
+            let mean = step.traits().mean?;
+            let shift = self.signal(step)?.shift();
+            match (self.alarm_since(step), self.alarm_since(mean)) {
+                (Some(_), None) => Some((mean, shift?)),
+                (None, Some(_)) => Some((step, shift?)),
+                _ => None,
+            }
+        });
+        let followers: Vec<(Signal, f64)> = followers.collect();
+        for (signal, state) in &mut self.signals {
+            if before.alarm_since(*signal).is_some() {
+                state.accept();
+                self.accepted = Some(now);
+            } else if let Some(&(_, shift)) = followers.iter().find(|(follower, _)| follower == signal) {
+                state.move_by(shift);
+            }
+        }
+        let conditions = &mut self.conditions;
+        if std::mem::take(&mut conditions.behind_peers).since().is_some() {
+            conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
+        }
+        conditions.was_enforced &= before.unenforced_since().is_none();
+        if self.inherited {
+            self.own_level = Default::default();
+        }
+        self.before_acceptance = Some((now, before.into()));
+    }
+
+    fn undo(&mut self) -> Option<()> {
+        let (_, mut before) = self.before_acceptance.take()?;
+        // A regression that has been mended since must not page again.
+        for (signal, state) in &mut before.signals {
+            let (accepted, since) = (state.shift(), self.signal(*signal).and_then(|now| now.shift()));
+            if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < RETURN_SHARE * accepted) {
+                state.end_alarm();
+            }
+        }
+        before.conditions.unenforced_since = self.conditions.unenforced_since;
+        let (earlier, turned_off, last_round) = (std::mem::take(&mut self.earlier), self.turned_off, self.last_round);
+        *self = Self { earlier, turned_off, last_round, ..*before };
+        Some(())
+    }
+}

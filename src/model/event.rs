@@ -1,0 +1,116 @@
+//! What the detector says once, and which of it still stands.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, ProbeName, ReplicaKey, ReplicaName, SignalGroup, TargetName, WorkloadName, spelled_enum};
+
+spelled_enum! {
+    pub enum EventState {
+        Regressed = "regressed",
+        Recovered = "recovered",
+        /// A better level has lasted, and is now the baseline.
+        Improved = "improved",
+        /// The operator took the present level as normal.
+        Accepted = "accepted",
+        /// The operator took an acceptance back.
+        Undone = "undone",
+        /// A regressed series is no longer probed.
+        Removed = "removed",
+        /// The workload, model or probe settings changed, and the baseline with them.
+        NewBaseline = "new_baseline",
+        VersionChanged = "version_changed",
+        /// A finding opened.
+        Finding = "finding",
+        /// A finding closed.
+        Resolved = "resolved",
+    }
+}
+
+/// Something that the detector said once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: DateTime<Utc>,
+    pub target: TargetName,
+    pub replica: ReplicaName,
+    /// Empty for an event of a whole target or replica.
+    pub probe: ProbeName,
+    /// Empty for an event of a whole target or replica.
+    pub workload: WorkloadName,
+    pub signal: Option<SignalGroup>,
+    pub state: EventState,
+    /// As in [`SignalStatus::change`].
+    pub change: Option<f64>,
+    /// When the change is estimated to have begun.
+    pub since: Option<DateTime<Utc>>,
+    pub cause: Option<Cause>,
+    pub message: String,
+    /// The operator's, for an acceptance or its undoing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// What an event opens or closes, on its replica.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Regression(ProbeName, WorkloadName, SignalGroup),
+    Finding(Cause),
+}
+
+impl Event {
+    fn regression(&self, signal: SignalGroup) -> Subject {
+        Subject::Regression(self.probe.clone(), self.workload.clone(), signal)
+    }
+
+    pub fn subject(&self) -> Option<Subject> {
+        self.cause.map(Subject::Finding).or_else(|| Some(self.regression(self.signal?)))
+    }
+
+    pub fn opens(&self) -> Option<Subject> {
+        self.subject().filter(|_| matches!(self.state, EventState::Regressed | EventState::Finding))
+    }
+
+    pub fn closes(&self) -> Vec<Subject> {
+        use EventState::*;
+        match self.state {
+            // An accepted finding stays open, and no longer pages.
+            Accepted if self.cause.is_some() => Vec::new(),
+            Recovered | Accepted | Removed | Resolved => self.subject().into_iter().collect(),
+            NewBaseline => SignalGroup::ALL.iter().map(|&signal| self.regression(signal)).collect(),
+            Regressed | Finding | Improved | Undone | VersionChanged => Vec::new(),
+        }
+    }
+}
+
+/// The events that opened a finding or a regression which no later event has closed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenEvents(BTreeMap<ReplicaKey, BTreeMap<Subject, Event>>);
+
+impl OpenEvents {
+    pub fn apply(&mut self, event: &Event) {
+        let key = (event.target.clone(), event.replica.clone());
+        let open = self.0.entry(key.clone()).or_default();
+        event.closes().iter().for_each(|subject| drop(open.remove(subject)));
+        if let Some(subject) = event.opens() {
+            open.entry(subject).or_insert_with(|| event.clone());
+        }
+        if open.is_empty() {
+            self.0.remove(&key);
+        }
+    }
+
+    pub fn of(&self, replica: &ReplicaKey) -> &BTreeMap<Subject, Event> {
+        static NONE: BTreeMap<Subject, Event> = BTreeMap::new();
+        self.0.get(replica).unwrap_or(&NONE)
+    }
+
+    pub fn replicas(&self) -> impl Iterator<Item = &ReplicaKey> {
+        self.0.keys()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Event> {
+        self.0.values().flat_map(BTreeMap::values)
+    }
+}

@@ -735,3 +735,50 @@ tests:
               summary: "1 daemon(s) cannot write their history, so a restart would lose what they have learned since"
               dashboard_url: /d/decodewatch-prober
               runbook_url: docs/runbooks.md#decodewatchstorefailing
+
+  - name: a list of replicas becomes empty, unless for a moment or during a pause
+    interval: 1m
+    input_series:
+      - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="chat"}
+        values: 2x4 0x2 2x1 0x20
+      - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="paused"}
+        values: 0x30
+      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: DecodewatchNoReplicas, exp_alerts: []}
+      - eval_time: 16m
+        alertname: DecodewatchNoReplicas
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "No replica of chat is listed, so it is down or goes unwatched"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchnoreplicas
+
+  - name: the daemon starts on a damaged history, and later runs out of descriptors
+    interval: 1m
+    input_series:
+      - series: decodewatch_store_lost_timestamp_seconds{job="decodewatch",instance="a",part="baselines"}
+        values: 0x400
+      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="prober_limit"}
+        values: 0x20 7x30
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: DecodewatchStoreDamaged
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, part: baselines}
+            exp_annotations:
+              summary: "Damage to the history of 1 daemon(s) cost some of its baselines"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchstoredamaged
+      - {eval_time: 370m, alertname: DecodewatchStoreDamaged, exp_alerts: []}
+      - {eval_time: 19m, alertname: DecodewatchProberAtLimit, exp_alerts: []}
+      - eval_time: 25m
+        alertname: DecodewatchProberAtLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch}
+            exp_annotations:
+              summary: "decodewatch ran out of file descriptors or memory, and skipped 7 round(s) in 15 minutes"
+              dashboard_url: /d/decodewatch-prober
+              runbook_url: docs/runbooks.md#decodewatchproberatlimit

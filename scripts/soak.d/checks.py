@@ -24,6 +24,10 @@ LEVEL = {
 }
 
 
+def is_grave(cause: str) -> bool:
+    return cause not in ("busy", "prober_starved")
+
+
 def faults_were_met(faults: list[Fault]) -> Findings:
     for fault in faults:
         if not fault.lacks:
@@ -41,8 +45,7 @@ def no_round_is_missing(world: World, rounds: list[Json], least: int) -> Finding
 
 def no_alarm_is_false(world: World, events: list[Json]) -> Findings:
     def is_alarm(event: Json) -> bool:
-        is_advice = event["cause"] in ("busy", "prober_starved")
-        return event["state"] == "regressed" or (event["state"] == "finding" and not is_advice)
+        return event["state"] == "regressed" or (event["state"] == "finding" and is_grave(event["cause"]))
 
     def is_true(event: Json) -> bool:
         times = world.machine.true_times(datetime.fromisoformat(event["time"]).timestamp())
@@ -58,6 +61,18 @@ def no_alarm_is_false(world: World, events: list[Json]) -> Findings:
     yield 0 < judged == len(signals), f"{judged} of the steady targets' {len(signals)} signals were able to alarm"
     relearned = sum(event["state"] == "new_baseline" for event in events)
     yield not relearned, f"{relearned} baselines were begun again"
+
+
+def nothing_was_forgotten_or_misplaced(world: World, history: Json) -> Findings:
+    yield not world.lapses, f"{len(world.lapses)} alarms, pauses or rows were not kept {world.lapses[:3] or ''}"
+    failures = [round_["failure"] for round_ in history["rounds"] if round_["target"] in STEADY and round_["failure"]]
+    refused = sum(failure["outcome"] == "connect" for failure in failures)
+    yield not refused, f"{refused} rounds blamed a steady server for a connection that failed"
+    last = {(*key(event)[:-1], event["signal"], event["cause"]): event["state"] for event in history["events"]}
+    stored = sorted((of[0], of[1], of[-1]) for of, state in last.items() if state == "finding" and is_grave(of[-1]))
+    shown = [(of["target"], of["replica"], of["cause"]) for replica in world.replicas_of() for of in replica["findings"]]
+    shown = sorted(finding for finding in shown if is_grave(finding[-1]))
+    yield stored == shown, f"open findings at the end: {stored or 'none'} in the history, {shown or 'none'} in the status"
 
 
 def probing_never_ceased(world: World, end: float) -> Findings:

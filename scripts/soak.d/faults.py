@@ -1,5 +1,6 @@
 """Each fault is made, held for a while and mended. It returns whether the daemon was seen to meet it."""
 
+import os
 import signal
 import time
 from collections.abc import Callable
@@ -7,19 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from random import Random
 
+from machine import replace
+from process import limit_file_size, run_out_of_descriptors
 from relay import Mode
-from world import World
+from world import World, hold
 
 DAY = 86_400
-
-
-def hold(seconds: float, is_met: Callable[[], object], longest: float = 15) -> bool:
-    """Waits for `seconds`, and then up to `longest` if the fault has not yet been met."""
-    start, met = time.monotonic(), False
-    while time.monotonic() - start < (seconds if met else longest):
-        time.sleep(0.1)
-        met = met or bool(is_met())
-    return met
+# What is done to a target while it alarms. The last argument says whether it still does.
+Sequel = Callable[[World, str, Callable[[], bool]], bool]
 
 
 def fails(world: World, target: str, outcome: str | None = None) -> Callable[[], bool]:
@@ -42,7 +38,7 @@ def hang(world: World, dice: Random) -> bool:
         return hold(dice.uniform(3, 15), fails(world, "hangs", "timeout"))
 
 
-def crawl(target: str, watched: str, **settings: float) -> Callable[[World, Random], bool]:
+def crawl(target: str, watched: str, then: Sequel | None = None, **settings: float) -> Callable[[World, Random], bool]:
     """Meeting this fault means raising an alarm, which shows that the detector was able to."""
 
     def make(world: World, dice: Random) -> bool:
@@ -51,9 +47,71 @@ def crawl(target: str, watched: str, **settings: float) -> Callable[[World, Rand
 
         hold(0, lambda: signals("learning") == signals("regressed") == [False], longest=90)
         with world.slowed(target, **settings):
-            return hold(dice.uniform(2, 8), lambda: any(signals("regressed")), longest=30)
+            alarmed = hold(dice.uniform(2, 8), lambda: any(signals("regressed")), longest=30)
+            return alarmed and (then is None or then(world, target, lambda: any(signals("regressed"))))
 
     return make
+
+
+def remove_and_accept(world: World, target: str, alarms: Callable[[], bool]) -> bool:
+    """The target is removed and put back, and its regression accepted and that undone."""
+    for removed in ({target}, set()):
+        with world.editing:
+            world.removed = removed
+            world.configure()
+        hold(0, lambda: bool(world.replicas_of(target)) != bool(world.removed), longest=40)
+    if not world.expect(alarms(), f"{target} came back without its alarm"):
+        return False
+    with world.handling:
+        world.post(f"accept?target={target}&reason=soak")
+        world.post(f"undo?target={target}")
+        world.look()
+        return world.expect(alarms(), f"{target} has no alarm after an undo")
+
+
+def delist(world: World, dice: Random) -> bool:
+    """The slower of two replicas goes for a while, or both do. An alarm on their return is a false one."""
+    hold(0, lambda: world.signals("unlike") and not any(found["learning"] for found in world.signals("unlike")), 90)
+    staying = dice.choice([["steady"], []])
+    world.list_unlike(staying)
+    met = hold(dice.uniform(1, 7), lambda: len(world.replicas_of("unlike")) == len(staying))
+    world.list_unlike(["steady", "slower"])
+    return met
+
+
+def break_a_list(world: World, dice: Random) -> bool:
+    def has_error() -> bool:
+        return any(found["error"] for found in world.status["discovery"] if found["target"] == "found-in-file")
+
+    broken = world.folder / "replicas-broken.json"
+    if dice.random() < 0.5:
+        os.mkfifo(broken)
+    else:
+        broken.write_text("[{")
+    met = hold(dice.uniform(3, 10), has_error)
+    broken.unlink()
+    return met
+
+
+def hang_a_key(world: World, dice: Random) -> bool:
+    os.mkfifo(world.folder / "fifo")
+    (world.folder / "fifo").replace(world.folder / "key")
+    waiting = len(world.heard_of("steady-0"))
+    time.sleep(dice.uniform(6, 9))
+    met = hold(0, lambda: len(world.heard_of("steady-0")) > waiting)
+    replace(world.folder / "key", "soak-key")
+    return world.expect(met, "a hung key file stopped another target")
+
+
+def overlap_pauses(world: World, dice: Random) -> bool:
+    world.post("pause?target=paused")
+    world.post("pause?for=500ms")
+    time.sleep(dice.uniform(3, 5))
+    with world.handling:
+        world.look()
+        held = world.expect(world.replicas_of("paused")[0]["pause"], "a short pause of all ended a target's own")
+    world.post("resume?target=paused")
+    return held
 
 
 def error(world: World, dice: Random) -> bool:
@@ -106,9 +164,10 @@ def change_targets(world: World, dice: Random) -> bool:
 
 
 def fill_disk(world: World, dice: Random) -> bool:
-    world.machine.fill_disk()
-    met = hold(dice.uniform(4, 15), lambda: not world.status["store"]["up"])
-    world.machine.free_disk()
+    with world.exclusive:
+        world.machine.fill_disk()
+        met = hold(dice.uniform(4, 15), lambda: not world.status["store"]["up"])
+        world.machine.free_disk()
     return met
 
 
@@ -120,9 +179,10 @@ def step_clock(world: World, dice: Random) -> bool:
         times = [datetime.fromisoformat(round_["time"]).timestamp() for round_ in world.last_rounds()]
         return any(abs(shown - ahead - time.time()) < 5 for shown in times)
 
-    world.machine.step_clock(ahead)
-    met = hold(dice.uniform(3, 15), is_shown)
-    world.machine.step_clock(0)
+    with world.machine.clock_in_use:
+        world.machine.step_clock(ahead)
+        met = hold(dice.uniform(3, 15), is_shown)
+        world.machine.step_clock(0)
     return met
 
 
@@ -132,15 +192,6 @@ def stop(world: World, dice: Random) -> bool:
         time.sleep(dice.choice([0.1, 1, 4]))
         world.daemon.process.send_signal(signal.SIGCONT)
     return hold(0, lambda: any(round_["discarded"] for round_ in world.last_rounds()), longest=3)
-
-
-def kill(world: World) -> None:
-    with world.editing, world.handling:
-        # At once after a look, when a round that was shown too early would not yet be stored.
-        world.look()
-        world.daemon.kill()
-        world.kills_on_a_full_disk += not world.status["store"]["up"]
-        world.daemon.start()
 
 
 @dataclass
@@ -161,7 +212,7 @@ def all_faults(world: World) -> list[Fault]:
         Fault("server restarts", restart, 30),
         Fault("server hangs", hang, 40),
         Fault("server crawls", crawl("crawls", "decode", itl_ms=12), 60),
-        Fault("constraints crawl", crawl("constraints-crawl", "overhead", overhead=0.7), 60),
+        Fault("constraints crawl, and the target is removed and accepted", crawl("constraints-crawl", "overhead", remove_and_accept, overhead=0.7), 60),
         Fault("server errs", error, 30),
         Fault("connections reset", relayed("resets", Mode.RESET), 40),
         Fault("junk bytes", relayed("junk", Mode.JUNK), 40),
@@ -169,6 +220,12 @@ def all_faults(world: World) -> list[Fault]:
         Fault("name stops resolving", lose_name, 40, namespaces),
         Fault("bad and good reload", reload, 15),
         Fault("targets come and go", change_targets, 5),
+        Fault("replicas leave and return", delist, 20),
+        Fault("a list of replicas breaks or hangs", break_a_list, 40),
+        Fault("a key file hangs", hang_a_key, 80),
+        Fault("pauses overlap", overlap_pauses, 40),
+        Fault("descriptors run out", run_out_of_descriptors, 80),
+        Fault("files may not grow", limit_file_size, 80),
         Fault("disk fills", fill_disk, 70, namespaces),
         Fault("clock steps and returns", step_clock, 40, None if world.machine.faketime else "libfaketime"),
         Fault("daemon stops and continues", stop, 40),

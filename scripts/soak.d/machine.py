@@ -6,6 +6,7 @@ import os
 import socket
 import struct
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class Machine:
         self.faketime = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
         # The true time of each step of the clock, and how far ahead the clock then was.
         self.steps: list[tuple[float, int]] = []
+        self.clock_in_use = threading.Lock()
         self.step_clock(0)
         if isolated:
             self._isolate()

@@ -12,13 +12,15 @@ import tempfile
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
 import checks
-from faults import Fault, all_faults, hold, kill
+from faults import Fault, all_faults
 from machine import Machine
-from world import World
+from process import KILLS
+from world import World, hold
 
 # The kills come in this share of the run. The rest shows whether one process stays level.
 KILLING = 0.5
@@ -52,7 +54,8 @@ class Soak:
 
     def kill_then_measure(self, kills: int) -> None:
         dice = Random(self.seed)
-        for at in sorted(dice.uniform(0, KILLING * self.seconds) for _ in range(kills)):
+        times = sorted(dice.uniform(0, KILLING * self.seconds) for _ in range(kills))
+        for at, kill in zip(times, cycle(KILLS)):
             self.ended.wait(self.start + at - time.monotonic())
             kill(self.world)
         while not self.ended.wait(self.seconds / 100) or len(self.usage) < 3:
@@ -93,6 +96,7 @@ class Soak:
         export = [world.binary, "history", "export", "--format=json", f"--state-dir={world.state}"]
         history = json.loads(subprocess.run(export, check=True, stdout=subprocess.PIPE).stdout)
         yield from checks.no_round_is_missing(world, history["rounds"], least_rounds)
+        yield from checks.nothing_was_forgotten_or_misplaced(world, history)
         yield from checks.no_alarm_is_false(world, history["events"])
         yield from checks.usage_is_level(self.usage)
 

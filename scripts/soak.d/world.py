@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from machine import HOST, Machine, replace
@@ -24,6 +24,15 @@ SLOWED = ["hangs", "crawls", "constraints-crawl"]
 PROBE = "requests = 1\nmax_tokens = 20\ntimeout = '3s'\nstall_timeout = '2s'"
 
 
+def hold(seconds: float, is_met: Callable[[], object], longest: float = 15) -> bool:
+    """Waits for `seconds`, and then up to `longest` if the fault has not yet been met."""
+    start, met = time.monotonic(), False
+    while time.monotonic() - start < (seconds if met else longest):
+        time.sleep(0.1)
+        met = met or bool(is_met())
+    return met
+
+
 def key(round_: Json) -> RoundKey:
     return tuple(round_[name] for name in ("target", "replica", "probe", "workload", "time"))
 
@@ -32,10 +41,11 @@ class World:
     def __init__(self, binary: str, machine: Machine, cleanup: contextlib.ExitStack) -> None:
         self.binary, self.machine, self.folder = binary, machine, machine.folder
         self.servers: dict[str, Program] = {}
-        for name in ["steady", "spare-1", "spare-2", "restarts", "errs", *SLOWED]:
+        for name in ["steady", "spare-1", "spare-2", "slower", "restarts", "errs", *SLOWED]:
             flags = [f"--{setting.replace('_', '-')}={value}" for setting, value in SPEED.items()]
             self.servers[name] = Program([binary, "simulate", "--noise=0.02", *flags], self.folder / "servers.log", {})
             cleanup.callback(self.servers[name].kill)
+        self.servers["slower"].ask("/set?itl_ms=4.5")
         make_certificates(self.folder)
         self.relays = {
             "resets": Relay(self.servers["spare-1"].port),
@@ -47,7 +57,14 @@ class World:
 
         # Held while the configuration is changed, and while the daemon is signalled or asked.
         self.editing, self.handling = threading.Lock(), threading.RLock()
+        # Held by a fault of the disk, the clock or the process's limits that another such would hide. It comes first.
+        self.exclusive = threading.Lock()
         self.visitor = "visitor-0"
+        self.removed: set[str] = set()
+        # What the daemon should have kept or done, and did not.
+        self.lapses: list[str] = []
+        replace(self.folder / "key", "soak-key")
+        self.list_unlike(["steady", "slower"])
         self.list_replicas(["spare-1", "spare-2"])
         self.configure()
         self.state = machine.disk / "state"
@@ -78,15 +95,18 @@ class World:
             "tls": f"url = 'https://127.0.0.1:{self.relays['tls'].port}'\nca_file = 'ca.pem'",
             "named": named,
             "found-by-name": f"{named}\ndiscover_dns = true",
-            "found-in-file": f"{local(steady)}\nfile_sd = ['replicas.json']",
+            "found-in-file": f"{local(steady)}\nfile_sd = ['replicas*.json']",
+            "unlike": f"{local(steady)}\nfile_sd = ['unlike.json']",
+            "keyed": f"{local(steady)}\napi_key_file = 'key'",
+            "paused": local(steady),
         }
         probes = {
             "pair": (list(targets), ["json-flat", "grammar"], "1s"),
-            "quick": (SLOWED, ["json-flat"], "400ms"),
+            "quick": ([name for name in SLOWED if name not in self.removed], ["json-flat"], "400ms"),
             "cron": (["by-cron"], ["regex"], "* * * * * *"),
         }
         targets |= {name: local(self.servers[name].port) for name in SLOWED} | {"by-cron": local(steady)}
-        tables = [f"[targets.{name}]\n{keys}" for name, keys in targets.items()]
+        tables = [f"[targets.{name}]\n{keys}" for name, keys in targets.items() if name not in self.removed]
         for name, (probed, workloads, schedule) in probes.items():
             tables += [
                 f"[probes.{name}]\ntargets = {probed}\nworkloads = {workloads}\nschedule = '{schedule}'\n{PROBE}"
@@ -96,6 +116,19 @@ class World:
     def list_replicas(self, servers: list[str]) -> None:
         self.replicas = {f"127.0.0.1:{self.servers[name].port}" for name in servers}
         replace(self.folder / "replicas.json", json.dumps([{"targets": sorted(self.replicas)}]))
+
+    def list_unlike(self, servers: list[str]) -> None:
+        names = [f"127.0.0.1:{self.servers[name].port}" for name in servers]
+        replace(self.folder / "unlike.json", json.dumps([{"targets": names}]))
+
+    def post(self, route: str) -> str:
+        with self.handling:
+            return self.daemon.ask(f"/api/v1/{route}", "POST")
+
+    def expect(self, holds: object, lapse: str) -> bool:
+        if not holds:
+            self.lapses.append(lapse)
+        return bool(holds)
 
     def look(self) -> None:
         """Notes each series' last round. The status comes from the daemon's memory, not from its history."""
@@ -114,6 +147,9 @@ class World:
 
     def last_rounds(self, target: str | None = None) -> list[Json]:
         return [series["last_round"] for series in self.series(target) if series["last_round"]]
+
+    def heard_of(self, target: str) -> list[float]:
+        return [time for series, times in list(self.heard.items()) if series[0] == target for time in times]
 
     def signals(self, target: str | None = None) -> list[Json]:
         return [signal for series in self.series(target) for signal in series["signals"]]

@@ -364,6 +364,29 @@ spec:
             dashboard_url: *prober
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchbudgetspent'
 
+        - alert: DecodewatchProberAtLimit
+          expr: |
+            round(sum by (job, namespace) (increase(decodewatch_rounds_skipped_total{reason="prober_limit"}[15m]))) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              decodewatch ran out of file descriptors or memory, and skipped {{ $value }} round(s) in 15 minutes
+            dashboard_url: *prober
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchproberatlimit'
+
+        - alert: DecodewatchNoReplicas
+          expr: |
+            max by (job, namespace, target) (decodewatch_discovered_replicas) == 0
+            unless on (job, namespace, target) decodewatch_target_paused == 1
+          for: 5m
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              No replica of {{ $labels.target }} is listed, so it is down or goes unwatched
+            dashboard_url: *prober
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchnoreplicas'
+
         - alert: DecodewatchDiscoveryFailing
           expr: count by (job, namespace, target) (decodewatch_discovery_up == 0)
           for: 15m
@@ -393,3 +416,12 @@ spec:
               {{ $value }} daemon(s) cannot write their history, so a restart would lose what they have learned since
             dashboard_url: *prober
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchstorefailing'
+
+        - alert: DecodewatchStoreDamaged
+          expr: count by (job, namespace, part) (time() - decodewatch_store_lost_timestamp_seconds < 6 * 3600)
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Damage to the history of {{ $value }} daemon(s) cost some of its {{ $labels.part }}
+            dashboard_url: *prober
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchstoredamaged'

@@ -70,9 +70,14 @@ def nothing_was_forgotten_or_misplaced(world: World, history: Json) -> Findings:
     yield not refused, f"{refused} rounds blamed a steady server for a connection that failed"
     last = {(*key(event)[:-1], event["signal"], event["cause"]): event["state"] for event in history["events"]}
     stored = sorted((of[0], of[1], of[-1]) for of, state in last.items() if state == "finding" and is_grave(of[-1]))
-    shown = [(of["target"], of["replica"], of["cause"]) for replica in world.replicas_of() for of in replica["findings"]]
+    shown = [
+        (of["target"], of["replica"], of["cause"]) for replica in world.replicas_of() for of in replica["findings"]
+    ]
     shown = sorted(finding for finding in shown if is_grave(finding[-1]))
-    yield stored == shown, f"open findings at the end: {stored or 'none'} in the history, {shown or 'none'} in the status"
+    yield (
+        stored == shown,
+        f"open findings at the end: {stored or 'none'} in the history, {shown or 'none'} in the status",
+    )
 
 
 def probing_never_ceased(world: World, end: float) -> Findings:

@@ -212,7 +212,11 @@ def all_faults(world: World) -> list[Fault]:
         Fault("server restarts", restart, 30),
         Fault("server hangs", hang, 40),
         Fault("server crawls", crawl("crawls", "decode", itl_ms=12), 60),
-        Fault("constraints crawl, and the target is removed and accepted", crawl("constraints-crawl", "overhead", remove_and_accept, overhead=0.7), 60),
+        Fault(
+            "constraints crawl, and the target is removed and accepted",
+            crawl("constraints-crawl", "overhead", remove_and_accept, overhead=0.7),
+            60,
+        ),
         Fault("server errs", error, 30),
         Fault("connections reset", relayed("resets", Mode.RESET), 40),
         Fault("junk bytes", relayed("junk", Mode.JUNK), 40),

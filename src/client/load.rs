@@ -28,7 +28,7 @@ impl Endpoint {
     pub async fn read_load(&self) -> LoadReading {
         let target = &self.link.replica.target;
         let names = self.identity.backend.load_metrics();
-        let own_url = target.metrics_url.clone().or_else(|| names.map(|names| target.url.join(names.route)));
+        let own_url = target.metrics_url.clone().or_else(|| names.map(|names| self.link.replica.url.join(names.route)));
         let (own, gpu) =
             tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
         let sum = |name| values(&own, name).reduce(|a, b| a + b).filter(|total| PLAUSIBLE.contains(total));

@@ -194,6 +194,7 @@ impl Fleet {
                 replicas: group.replicas,
                 error: group.listing.as_ref().and_then(|listing| listing.error.clone()),
                 pending: group.listing.is_none(),
+                paused: self.shared.recorder.admission.borrow().pauses.of(name).is_some(),
             })
             .collect()
     }

@@ -8,8 +8,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::systemd;
 use crate::config::{Plan, Source};
 use crate::control::Answer;
-use crate::os::FileStamps;
 use crate::os::bounded::{FILE_PATIENCE, bounded, reading};
+use crate::os::{FileStamps, is_out_of_descriptors};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(25);
@@ -57,7 +57,7 @@ impl Reloader {
     /// Whether the files have changed, and then stayed the same from one look to the next, so that none is half written.
     async fn has_settled_on_a_change(&mut self) -> bool {
         let now = self.stamps().await;
-        let settled = now == self.seen && now != self.read;
+        let settled = now == self.seen && now != self.read && !is_out_of_descriptors();
         self.seen = now;
         settled
     }
@@ -71,6 +71,10 @@ impl Reloader {
         if files != self.files {
             self.files = files;
             self.read = self.stamps().await;
+        }
+        // That says nothing of the files, so they are read again.
+        if plan.is_err() && is_out_of_descriptors() {
+            self.read = None;
         }
         plan.map_err(|error| error.to_string())
     }

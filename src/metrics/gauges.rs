@@ -33,9 +33,8 @@ const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
     ("signal_change_ratio", "How much worse than normal the signal is; negative is better.", |signal| signal.change),
 ];
 
-const OF_TARGET: [Gauge<TargetStatus>; 3] = [
+const OF_TARGET: [Gauge<TargetStatus>; 2] = [
     ("target_up", "1 if the last request was answered.", |target| target.up.map(flag)),
-    ("target_paused", "1 while probing is paused.", |target| Some(flag(target.pause.is_some()))),
     ("server_version_change_timestamp_seconds", "When the server's version last changed.", |target| {
         target.version_changed.map(epoch_seconds)
     }),
@@ -98,6 +97,12 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         status.targets.iter().map(|of| (Labels::default().and("target", &of.target).and("replica", &of.replica), &**of))
     };
     gauges(page, &OF_TARGET, targets)?;
+    // A target that is paused for maintenance may well have no replicas meanwhile.
+    let without_replicas = status.discovery.iter().filter(|of| of.replicas == 0);
+    let paused = targets().map(|(labels, target)| (labels, flag(target.pause.is_some()))).chain(
+        without_replicas.map(|of| (Labels::default().and("target", &of.target).and("replica", ""), flag(of.paused))),
+    );
+    page.gauge("target_paused", "1 while probing is paused.", paused)?;
     for ((name, help), scope) in exported() {
         if let Scope::Load(field) = scope {
             page.gauge(

@@ -124,6 +124,8 @@ pub struct DiscoveryStatus {
     /// The first look-up is still under way.
     #[serde(default)]
     pub pending: bool,
+    #[serde(default)]
+    pub paused: bool,
 }
 
 impl DiscoveryStatus {

@@ -23,7 +23,7 @@ fn summary(server: &Server, flags: &[&str]) -> Value {
 fn each_cost_of_a_constraint_is_recovered() {
     // Each time is far longer than a wait for a busy CPU.
     let server = simulator(&["--itl-ms", "25", "--overhead", "0.4", "--compile-ms", "1200", "--interference", "0.5"]);
-    let found = summary(&server, &["--workload", "json-flat", "--compile-time", "--interference", "--requests", "1"]);
+    let found = summary(&server, &["--workload", "json-flat", "--compile-time", "--interference"]);
     assert_near(&found["overhead_ratio"], 0.4, 0.1);
     assert_near(&found["control"]["tokens_per_second"], 40.0, 6.0);
     // The warm-up pays for compiling, so no measured request does.

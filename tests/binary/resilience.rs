@@ -110,6 +110,18 @@ fn a_load_that_has_wrapped_round_is_absent() {
 }
 
 #[test]
+fn a_listed_replicas_load_is_read_from_that_replica() {
+    let server = Scripted::start(move |asked| {
+        (asked.line == "GET /metrics").then(|| Script::of("text/plain", at_once(&["vllm:num_requests_running 3\n"])))
+    });
+    let folder = Folder::new();
+    folder.write("pods.yml", &format!("[{{targets: ['{}']}}]", server.url.trim_start_matches("http://")));
+    folder
+        .write("c.toml", &quick_config("http://127.0.0.1:1", "file_sd = ['pods.yml']\nbackend = 'vllm'\nmodel = 'm'"));
+    folder.daemon(&[]).becomes("server_running_requests", &[], Some(3.0));
+}
+
+#[test]
 fn an_empty_list_of_replicas_and_a_look_up_that_hangs_are_told() {
     let folder = Folder::new();
     folder.write("pods.yml", "[]");
@@ -118,6 +130,8 @@ fn an_empty_list_of_replicas_and_a_look_up_that_hangs_are_told() {
     daemon.becomes("discovered_replicas", &[], Some(0.0));
     let said = daemon.command(&["explain"]).exits(1).stdout;
     assert!(said.contains("No replica of t was found") && !said.contains("no findings"), "{said}");
+    daemon.command(&["pause", "--target", "t"]).exits(0);
+    daemon.becomes("target_paused", &[], Some(1.0));
     make_fifo(&folder, "pods.yml");
     daemon.becomes("discovery_up", &[], Some(0.0));
     folder.write("pods.yml", "[]");

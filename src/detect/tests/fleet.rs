@@ -126,7 +126,7 @@ fn a_busier_replica_is_not_a_slower_one() {
     let mut rig = Rig::new(Setting::BUSY, &PODS);
     rig.worlds[0].setting.peak = 120.0;
     let mut speeds = [0.0; 3];
-    let events = rig.run_edited(500, |round| {
+    let events = rig.run_edited(DAY, |round| {
         let pod = PODS.iter().position(|(name, _)| *name == &*round.series.replica).unwrap();
         speeds[pod] += round.control.tokens_per_second.unwrap().0;
     });

@@ -196,6 +196,7 @@ fn the_daemons_own_trouble_is_shown() {
             replicas: 2,
             error: Some("no such host".into()),
             pending: false,
+            paused: false,
         }],
         ..Default::default()
     };

@@ -20,7 +20,8 @@ LEVEL = {
     "descriptors": (0, 8),
     "threads": (0, 3),
     "async tasks": (0, 8),
-    "metric series": (0.02, 0),
+    # One replica's, which may be delisted for most of a short run's third.
+    "metric series": (0, 400),
 }
 
 

@@ -187,7 +187,7 @@ def step_clock(world: World, dice: Random) -> bool:
 
 
 def stop(world: World, dice: Random) -> bool:
-    with world.handling:
+    with world.handling, world.uptime.held():
         world.daemon.process.send_signal(signal.SIGSTOP)
         time.sleep(dice.choice([0.1, 1, 4]))
         world.daemon.process.send_signal(signal.SIGCONT)

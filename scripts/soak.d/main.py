@@ -90,7 +90,7 @@ class Soak:
 
         yield from checks.faults_were_met(self.faults)
         yield hold(0, is_calm, longest=90), f"troubles that outlast the faults: {checks.troubles(world) or 'none'}"
-        yield from checks.probing_never_ceased(world, time.monotonic())
+        yield from checks.probing_never_ceased(world, world.uptime.now())
         world.daemon.process.terminate()
         yield world.daemon.process.wait() == 0, f"exit status at SIGTERM: {world.daemon.process.returncode}"
         export = [world.binary, "history", "export", "--format=json", f"--state-dir={world.state}"]

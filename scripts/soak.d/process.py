@@ -33,7 +33,7 @@ def run_out_of_descriptors(world: World, dice: Random) -> bool:
     # libfaketime needs a descriptor to read the clock's step.
     with world.exclusive, world.machine.clock_in_use, world.editing:
         before = skipped()
-        with limited(world, resource.RLIMIT_NOFILE, 16):
+        with limited(world, resource.RLIMIT_NOFILE, 16), world.uptime.held():
             time.sleep(dice.uniform(2, 4))
         return skipped() > before
 
@@ -47,7 +47,7 @@ def limit_file_size(world: World, dice: Random) -> bool:
 
 
 def kill(world: World) -> None:
-    with world.editing, world.handling:
+    with world.editing, world.handling, world.uptime.held():
         # At once after a look, when a round that was shown too early would not yet be stored.
         world.look()
         world.daemon.kill()
@@ -57,7 +57,7 @@ def kill(world: World) -> None:
 
 def kill_and_hide_the_state(world: World) -> None:
     """The folder comes back after the start. The last checks see whether anything in it was written over."""
-    with world.exclusive, world.editing, world.handling:
+    with world.exclusive, world.editing, world.handling, world.uptime.held():
         world.daemon.kill()
         hidden = world.state.rename(world.state.with_name("hidden"))
         world.state.symlink_to(world.state.with_name("mount") / "state")
@@ -74,7 +74,7 @@ def kill_and_hide_the_state(world: World) -> None:
 
 def kill_and_damage_the_history(world: World) -> None:
     """The damaged page is an index's, so every row must be salvaged."""
-    with world.exclusive, world.editing, world.handling:
+    with world.exclusive, world.editing, world.handling, world.uptime.held():
         world.daemon.kill()
         file = world.state / "history.sqlite"
         with contextlib.closing(sqlite3.connect(file)) as db:

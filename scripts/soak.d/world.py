@@ -11,6 +11,7 @@ from typing import Any
 from machine import HOST, Machine, replace
 from programs import Program
 from relay import Relay, make_certificates
+from uptime import Uptime
 
 Json = dict[str, Any]
 # Target, replica, probe, workload and time.
@@ -63,6 +64,7 @@ class World:
         self.removed: set[str] = set()
         # What the daemon should have kept or done, and did not.
         self.lapses: list[str] = []
+        self.uptime = Uptime()
         replace(self.folder / "key", "soak-key")
         self.list_unlike(["steady", "slower"])
         self.list_replicas(["spare-1", "spare-2"])
@@ -137,7 +139,7 @@ class World:
             new = {key(round_) for round_ in self.last_rounds()} - self.shown
             self.shown |= new
             for round_key in new:
-                self.heard[round_key[:-1]].append(time.monotonic())
+                self.heard[round_key[:-1]].append(self.uptime.now())
 
     def replicas_of(self, target: str | None = None) -> list[Json]:
         return [replica for replica in self.status["targets"] if target in (None, replica["target"])]

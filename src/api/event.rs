@@ -23,6 +23,8 @@ pub enum Event<'a> {
         name: &'a str,
         arguments: &'a str,
     },
+    /// The frame's output stands in a whole `message`, not in a `delta`.
+    Message,
     /// The counts so far. In a frame that holds output, they include it.
     Usage(Usage),
     ServerTpot(Seconds),
@@ -45,38 +47,69 @@ pub struct Malformed(pub String);
 
 /// A string that is borrowed from the frame unless it has escapes. Some servers give content as a list of parts, and
 /// a tool's arguments as an object.
-pub struct Text<'a>(Cow<'a, str>);
+pub struct Text<'a> {
+    text: Cow<'a, str>,
+    /// What the parts that are reasoning hold.
+    pub thought: Option<Box<str>>,
+}
+
+impl<'a> Text<'a> {
+    fn plain(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { text: text.into(), thought: None }
+    }
+}
+
+/// The words of reasoning, in a text, an object or a list of either. Encrypted reasoning has none.
+pub fn words_of_thought(part: &Value) -> String {
+    match part {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(words_of_thought).collect(),
+        _ => ["thinking", "reasoning", "summary", "text", "content"]
+            .iter()
+            .filter_map(|key| part.get(key))
+            .map(words_of_thought)
+            .collect(),
+    }
+}
+
+fn is_thought(part: &&Value) -> bool {
+    let kind = part["type"].as_str().unwrap_or("");
+    part["thought"] == true || kind.contains("think") || kind.contains("reason")
+}
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyText).map(Text)
+        deserializer.deserialize_any(AnyText)
     }
 }
 
 struct AnyText;
 
 impl<'de> Visitor<'de> for AnyText {
-    type Value = Cow<'de, str>;
+    type Value = Text<'de>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("text")
     }
 
     fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
-        Ok(text.into())
+        Ok(Text::plain(text))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(text.to_owned().into())
+        Ok(Text::plain(text.to_owned()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, parts: A) -> Result<Self::Value, A::Error> {
         let parts = Vec::<Value>::deserialize(SeqAccessDeserializer::new(parts))?;
-        Ok(parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into())
+        let text: String =
+            parts.iter().filter(|part| !is_thought(part)).filter_map(|part| part["text"].as_str()).collect();
+        let thought: String = parts.iter().filter(is_thought).map(words_of_thought).collect();
+        Ok(Text { text: text.into(), thought: (!thought.is_empty()).then(|| thought.into()) })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Self::Value, A::Error> {
-        Ok(Value::deserialize(MapAccessDeserializer::new(object))?.to_string().into())
+        Ok(Text::plain(Value::deserialize(MapAccessDeserializer::new(object))?.to_string()))
     }
 }
 
@@ -87,7 +120,7 @@ pub fn count(number: Option<f64>) -> Option<u32> {
 
 /// The text of a field that may be absent, null or empty.
 pub fn filled<'a>(text: &'a Option<Text<'_>>) -> Option<&'a str> {
-    text.as_ref().map(|text| &*text.0).filter(|text| !text.is_empty())
+    text.as_ref().map(|text| &*text.text).filter(|text| !text.is_empty())
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Malformed> {
@@ -99,15 +132,18 @@ pub fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Malformed> {
     serde_json::from_str(text).map_err(|error| Malformed(error.to_string()))
 }
 
-/// Emits what a finish reason means.
+/// Emits what a finish reason means. Servers spell theirs in many ways, so it goes by the words in it.
 pub fn finish(reason: &str, emit: &mut dyn FnMut(Event<'_>)) {
-    match reason {
-        "length" | "max_tokens" | "model_length" => emit(Event::Finished(Finish::Length)),
-        "abort" | "aborted" | "cancelled" | "error" | "parse_error" | "timeout" | "repetition"
-        | "server_interrupted" | "content_filter" | "load" | "unload" => {
-            emit(Event::Failed(&format!("the server ended the reply with the reason \"{reason}\"")))
-        }
-        _ => emit(Event::Finished(Finish::Stop)),
+    const CUT: &str = "length max_token maxtoken max_output max_new max_completion token_limit context_window truncat";
+    const FAILED: &str = "error abort cancel fail timeout timed_out interrupt repetition filter safety recitation \
+                          sensitive block prohibited spii guardrail toxic moderat malformed unexpected insufficient \
+                          unavailable overload";
+    let lower = reason.to_ascii_lowercase().replace(['-', ' '], "_");
+    let has = |words: &str| words.split(' ').any(|word| lower.contains(word));
+    if has(FAILED) || ["load", "unload"].contains(&&*lower) {
+        emit(Event::Failed(&format!("the server ended the reply with the reason \"{reason}\"")));
+    } else {
+        emit(Event::Finished(if has(CUT) || lower == "limit" { Finish::Length } else { Finish::Stop }));
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::event::{Text, count, filled, finish, parse};
+use super::event::{Text, count, filled, finish, parse, words_of_thought};
 use super::{Event, Malformed, Usage, error_words};
 use crate::model::Seconds;
 
@@ -17,6 +17,7 @@ struct Chunk<'a> {
     #[serde(borrow)]
     object: Option<Text<'a>>,
     usage: Option<Counts>,
+    x_groq: Option<Box<Wrapped>>,
     /// llama.cpp's running count and its own clock.
     timings: Option<Timings>,
     error: Option<Value>,
@@ -33,6 +34,12 @@ struct Choice<'a> {
     text: Option<Text<'a>>,
     #[serde(borrow)]
     finish_reason: Option<Text<'a>>,
+    usage: Option<Box<Counts>>,
+}
+
+#[derive(Deserialize)]
+struct Wrapped {
+    usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +52,11 @@ struct Delta<'a> {
     reasoning: Option<Text<'a>>,
     #[serde(borrow)]
     reasoning_content: Option<Text<'a>>,
+    /// Rarer places for reasoning. Where one of those above is filled too, these repeat it.
+    reasoning_details: Option<Box<Value>>,
+    reasoning_text: Option<Box<Value>>,
+    thinking: Option<Box<Value>>,
+    thinking_blocks: Option<Box<Value>>,
     #[serde(borrow)]
     tool_calls: Option<Calls<'a>>,
 }
@@ -87,9 +99,25 @@ struct Function<'a> {
 struct Counts {
     prompt_tokens: Option<f64>,
     completion_tokens: Option<f64>,
+    total_tokens: Option<f64>,
     completion_tokens_details: Option<Details>,
     /// SGLang's place for it.
     reasoning_tokens: Option<f64>,
+}
+
+impl Counts {
+    fn usage(&self) -> Usage {
+        let details = self.completion_tokens_details.as_ref();
+        let mut reasoning = count(details.and_then(|details| details.reasoning_tokens).or(self.reasoning_tokens));
+        let (input, mut output) = (count(self.prompt_tokens), count(self.completion_tokens));
+        // Some servers leave the reasoning out of completion_tokens, which only their total shows.
+        let made = count(self.total_tokens).zip(input).and_then(|(total, input)| total.checked_sub(input));
+        let surplus = made.zip(output).and_then(|(made, output)| made.checked_sub(output)).filter(|&more| more > 0);
+        if surplus.is_some() && input > Some(0) && reasoning.is_none_or(|tokens| Some(tokens) == surplus) {
+            (output, reasoning) = (made, surplus);
+        }
+        Usage { input, output, reasoning }
+    }
 }
 
 #[derive(Deserialize)]
@@ -115,6 +143,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
     }
     if let Some(choice) = chunk.choices.and_then(|choices| choices.0).filter(|choice| choice.index.unwrap_or(0) == 0) {
         emit_choice(&choice, emit);
+        choice.usage.inspect(|counts| emit(Event::Usage(counts.usage())));
     }
     if let Some(timings) = chunk.timings {
         emit(Event::Usage(Usage { output: count(timings.predicted_n), ..Usage::default() }));
@@ -122,14 +151,8 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
             emit(Event::ServerTpot(Seconds(millis / 1e3)));
         }
     }
-    if let Some(counts) = chunk.usage {
-        let reasoning =
-            counts.completion_tokens_details.and_then(|details| details.reasoning_tokens).or(counts.reasoning_tokens);
-        emit(Event::Usage(Usage {
-            input: count(counts.prompt_tokens),
-            output: count(counts.completion_tokens),
-            reasoning: count(reasoning),
-        }));
+    if let Some(counts) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
+        emit(Event::Usage(counts.usage()));
     }
     Ok(())
 }
@@ -137,8 +160,16 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
 fn emit_choice(choice: &Choice<'_>, emit: &mut dyn FnMut(Event<'_>)) {
     let delta = choice.delta.as_ref().or(choice.message.as_ref());
     if let Some(delta) = delta {
+        if choice.delta.is_none() {
+            emit(Event::Message);
+        }
+        let in_parts = delta.content.as_ref().and_then(|content| content.thought.as_deref());
+        let rare = [&delta.reasoning_details, &delta.reasoning_text, &delta.thinking, &delta.thinking_blocks];
+        let rare = rare.into_iter().flatten().map(|value| words_of_thought(value)).find(|words| !words.is_empty());
         // vLLM 0.12 sends the same text under both names.
-        if let Some(text) = filled(&delta.reasoning).or(filled(&delta.reasoning_content)) {
+        if let Some(text) =
+            filled(&delta.reasoning).or(filled(&delta.reasoning_content)).or(in_parts).or(rare.as_deref())
+        {
             emit(Event::Reasoning(text));
         }
         if let Some(text) = filled(&delta.content).or(filled(&delta.refusal)) {

@@ -74,6 +74,11 @@ pub fn count_continuously(request: &mut Request) {
 /// Thinking is not constrained, and uses up the token limit. Templates without the switch ignore it.
 pub fn turn_thinking_off(request: &mut Request, call: &Call<'_>) {
     if call.is_chat() {
-        request.body["chat_template_kwargs"] = json!({ "enable_thinking": false });
+        request.body["chat_template_kwargs"] = thinking_off();
     }
+}
+
+/// Qwen and GLM read the first; Kimi and DeepSeek, the second.
+pub fn thinking_off() -> Value {
+    json!({ "enable_thinking": false, "thinking": false })
 }

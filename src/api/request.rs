@@ -45,7 +45,7 @@ pub struct Unsupported(pub String);
 
 impl Unsupported {
     pub fn constraint(server: &str, constraint: &Constraint) -> Self {
-        Self(format!("{server} has no way to take a {} constraint", constraint.kind()))
+        Self(format!("{server} has no way to take a {} constraint on this route", constraint.kind()))
     }
 
     pub fn outside_chat(server: &str, constraint: &Constraint) -> Self {

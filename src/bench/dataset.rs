@@ -12,7 +12,7 @@ use crate::model::{
     stable_hash,
 };
 use crate::os::read_text_file;
-use crate::workload::traffic::{self, Entry};
+use crate::workload::traffic::{self, Entry, TimeUnit};
 use crate::workload::{BUILTIN, builtin, default_prompt, read_schema};
 
 /// The datasets that vLLM's script has too, and the token limit that it gives them.
@@ -31,6 +31,8 @@ pub struct Dataset {
     /// Each request gets a constraint that the server has not compiled before.
     pub unique: bool,
     pub file: Option<PathBuf>,
+    /// Its constraints are the user's.
+    pub is_own: bool,
 }
 
 /// What the user may change about any dataset.
@@ -38,6 +40,7 @@ pub struct Dataset {
 pub struct Shaping {
     /// The file of `xgrammar_bench` or `traffic`.
     pub path: Option<PathBuf>,
+    pub timestamp_unit: Option<TimeUnit>,
     /// The schema of `json` and `json-unique`.
     pub schema_path: Option<PathBuf>,
     /// Any JSON object will do, in place of a schema.
@@ -54,8 +57,9 @@ impl Dataset {
     pub fn load(name: &str, shaping: &Shaping) -> Result<Self, String> {
         let mut dataset = match (name, &shaping.path) {
             ("xgrammar_bench" | "traffic", Some(path)) => {
-                let entries = traffic::load(path, &validate).map_err(|error| error.to_string())?;
-                Self { name: name.into(), entries, unique: false, file: Some(path.clone()) }
+                let entries =
+                    traffic::load(path, shaping.timestamp_unit, &validate).map_err(|error| error.to_string())?;
+                Self { name: name.into(), entries, unique: false, file: Some(path.clone()), is_own: true }
             }
             ("xgrammar_bench", None) => {
                 return Err("xgrammar_bench is not downloaded: save the train split of NousResearch/json-mode-eval \
@@ -86,7 +90,8 @@ impl Dataset {
             None => workload.generation,
         };
         let entries = vec![Entry { generation, line: 0, weight: None, timestamp: None, expected: None }];
-        Ok(Self { name: name.into(), entries, unique: workload.variation == Variation::UniqueConstraint, file: None })
+        let (unique, is_own) = (workload.variation == Variation::UniqueConstraint, schema_path.is_some());
+        Ok(Self { name: name.into(), entries, unique, file: None, is_own })
     }
 
     /// For short turns, which would otherwise all send the file's first few lines.

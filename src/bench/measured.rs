@@ -137,6 +137,12 @@ impl Measured {
             ),
             (all.buffered, "replies came in one piece, so have no TPOT or ITL; turn off buffering in any proxy".into()),
             (
+                all.cached,
+                "replies came from a gateway's cache, so have no timings, and the throughput is too high".into(),
+            ),
+            (all.sent_twice, "replies held some output twice, which ordinary clients will show twice".into()),
+            (all.uncounted, "replies began with an unknown number of tokens, so have no TPOT".into()),
+            (
                 all.token_sources.of(TokenSource::Chunks),
                 "replies had no token count, so their chunks were counted".into(),
             ),

@@ -8,26 +8,27 @@ use serde_json::{Map, Value};
 
 use super::Run;
 use super::run::FORMAT_VERSION;
-use super::scan::{OnItem, scan};
+use super::scan::{OnItem, Scanned, scan};
 use crate::os::{FileError, as_utf8};
 
 const PIPE_LIMIT: u64 = 1 << 30;
 
 pub struct ResultFile {
     pub path: PathBuf,
-    /// As [`scan`] gives them.
+    /// As [`Scanned`] has them.
     pub keys: Map<String, Value>,
+    pub runs: usize,
     /// A pipe can be read only once.
     copy_of_pipe: Option<File>,
 }
 
 impl ResultFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let mut file = Self { path: path.to_owned(), keys: Map::new(), copy_of_pipe: None };
+        let mut file = Self { path: path.to_owned(), keys: Map::new(), runs: 0, copy_of_pipe: None };
         if !path.is_file() {
             file.copy_of_pipe = Some(copy(path).map_err(|error| file.unreadable(&error))?);
         }
-        file.keys = file.read(None)?;
+        Scanned { keys: file.keys, runs: file.runs } = file.read(None)?;
         Ok(file)
     }
 
@@ -37,6 +38,9 @@ impl ResultFile {
             return Ok(None);
         };
         self.check_version(FORMAT_VERSION)?;
+        if self.runs > 1 {
+            return Err(self.error(format!("holds {} runs; keep each in a file of its own", self.runs)));
+        }
         serde::Deserialize::deserialize(run)
             .map(Some)
             .map_err(|error| self.error(format!("its `run` is damaged: {error}")))
@@ -52,21 +56,21 @@ impl ResultFile {
     }
 
     pub(super) fn each_item(&self, on_item: OnItem<'_>) -> Result<(), FileError> {
-        self.read(Some(on_item)).map(drop)
+        self.read(Some((self.runs - 1, on_item))).map(drop)
     }
 
     pub(super) fn error(&self, cause: impl Into<String>) -> FileError {
         FileError { path: self.path.clone(), cause: cause.into() }
     }
 
-    fn read(&self, on_item: Option<OnItem<'_>>) -> Result<Map<String, Value>, FileError> {
+    fn read(&self, items: Option<(usize, OnItem<'_>)>) -> Result<Scanned, FileError> {
         let file = match &self.copy_of_pipe {
             Some(copy) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
             None => File::open(&self.path),
         };
         let bytes = BufReader::new(as_utf8(file.map_err(|error| self.unreadable(&error))?)).bytes().peekable();
         let json = WithoutPythonNumbers { bytes, queued: &[], in_string: false, escaped: false };
-        scan(serde_json::de::IoRead::new(json), on_item)
+        scan(serde_json::de::IoRead::new(json), items)
             .map_err(|error| self.error(format!("is not a benchmark's result file: {error}")))
     }
 
@@ -135,7 +139,7 @@ mod tests {
         let want = serde_json::json!({ "a": "é NaN\" NaN\\", "b": null, "c": null, "d": -1 });
         assert_eq!(open(text.as_bytes()), Ok(want.clone()));
         assert_eq!(open(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))), Ok(want));
-        for text in ["{}\n{}\n", "\u{feff}time,target\n", r#"{"a": -Inf1}"#] {
+        for text in ["{}\nx\n", "\u{feff}time,target\n", r#"{"a": -Inf1}"#] {
             assert!(open(text.as_bytes()).unwrap_err().starts_with("is not a benchmark's result file"), "{text}");
         }
     }

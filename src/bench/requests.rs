@@ -14,6 +14,8 @@ const MOST_KEPT: usize = 4096;
 
 pub struct Requests<'a> {
     pub dataset: &'a Dataset,
+    /// Whether any will carry its constraint.
+    pub(super) constrained: bool,
     endpoint: Endpoint,
     validators: Vec<Validator>,
     /// By entry, then by arm.
@@ -23,7 +25,8 @@ pub struct Requests<'a> {
 impl<'a> Requests<'a> {
     /// Builds every request once, so that one which the server cannot take is found before any is sent.
     pub(super) fn new(dataset: &'a Dataset, endpoint: &Endpoint, constrained: bool) -> Result<Self, String> {
-        let mut requests = Self { dataset, endpoint: endpoint.clone(), validators: Vec::new(), kept: Vec::new() };
+        let mut requests =
+            Self { dataset, constrained, endpoint: endpoint.clone(), validators: Vec::new(), kept: Vec::new() };
         let mut validators = HashMap::new();
         for entry in &dataset.entries {
             let prepare = |arm| match endpoint.prepare(entry.generation.clone(), arm) {

@@ -15,14 +15,28 @@ const MOST_KEYS: usize = 10_000;
 
 pub type OnItem<'a> = &'a mut dyn FnMut(List, &RawValue);
 
-/// The keys that hold a single value, and those of [`KEPT_WHOLE`]. The per-request lists go to `on_item`.
+/// A file's last run, and how many it holds: some tools append each run to the same file.
+pub struct Scanned {
+    /// Those that hold a single value, and those of [`KEPT_WHOLE`].
+    pub keys: Map<String, Value>,
+    pub runs: usize,
+}
+
+/// The per-request lists of the run with the given index go to its `OnItem`.
 pub fn scan<'de>(
     source: impl serde_json::de::Read<'de>,
-    on_item: Option<OnItem<'_>>,
-) -> serde_json::Result<Map<String, Value>> {
-    let mut parser = serde_json::Deserializer::new(source);
-    let keys = parser.deserialize_map(Keys(on_item))?;
-    parser.end().map(|()| keys)
+    mut items: Option<(usize, OnItem<'_>)>,
+) -> serde_json::Result<Scanned> {
+    let (mut parser, mut runs) = (serde_json::Deserializer::new(source), 0);
+    loop {
+        let keys = parser.deserialize_map(Keys(items.take_if(|(run, _)| *run == runs).map(|(_, on_item)| on_item)))?;
+        runs += 1;
+        match parser.end() {
+            Ok(()) => return Ok(Scanned { keys, runs }),
+            Err(error) if error.is_io() => return Err(error),
+            Err(_) => {}
+        }
+    }
 }
 
 struct Keys<'a>(Option<OnItem<'a>>);

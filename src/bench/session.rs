@@ -1,5 +1,6 @@
 //! One server under load.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,9 +9,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Checks;
+use super::requests::address;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
-use crate::client::{Endpoint, Link, NotIdentified};
+use crate::client::{Adapter, Endpoint, Link, NotIdentified};
 use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
+use crate::probe::Enforced;
+use crate::workload::traffic::Entry;
+
+/// Of a dataset's distinct constraints.
+const MOST_VERIFIED: usize = 20;
 
 /// Set once the user has asked to stop.
 pub type Stop = Arc<AtomicBool>;
@@ -118,12 +125,34 @@ impl Session {
         }
     }
 
+    /// The first [`Self::warm_up`]. If the server refuses an optional field, the requests are made again without it.
+    pub async fn get_ready(&mut self, requests: &mut Requests<'_>, load: &Load, count: u64) -> Result<(), Error> {
+        let mut refused = None;
+        let mut watch =
+            |finished: &Finished<'_>| refused = finished.sample.is_refused().then(|| finished.sample.clone());
+        let mut warmed = self.warm_up(requests, load, count, &mut watch);
+        if let Some(sample) = refused.filter(|_| warmed.is_err())
+            && Adapter::new(&self.endpoint, self.deadlines).overcome(&sample).await
+        {
+            *requests = Requests::new(requests.dataset, &self.endpoint, requests.constrained)?;
+            warmed = self.warm_up(requests, load, count, &mut |_| ());
+        }
+        self.endpoint.identity.learned.take_notes().iter().for_each(|note| tracing::warn!("{note}"));
+        warmed
+    }
+
     /// Sends `count` requests that are not measured. It is an error if none completes.
-    pub fn warm_up(&mut self, requests: &Requests<'_>, load: &Load, count: u64) -> Result<(), Error> {
+    pub fn warm_up(
+        &mut self,
+        requests: &Requests<'_>,
+        load: &Load,
+        count: u64,
+        watch: Watcher<'_>,
+    ) -> Result<(), Error> {
         let structured_share = load.structured_share.ceil();
         // The rate sets a dataset's own timestamps aside.
         let load = Load { requests: Some(count), duration: None, rate: Some(1e6), structured_share, ..*load };
-        let measured = self.run(requests, &load, Shard::WHOLE, &Slo::default(), &mut |_| ());
+        let measured = self.run(requests, &load, Shard::WHOLE, &Slo::default(), watch);
         match measured.causes.iter().next().filter(|_| measured.all().completed() == 0) {
             Some((outcome, cause)) => Err(Error::Failed(format!(
                 "the warm-up of {} failed ({outcome}), so no load was sent: {cause}",
@@ -133,7 +162,7 @@ impl Session {
         }
     }
 
-    /// Asks whether the server enforces each kind of constraint in the dataset. It is an error if it does not.
+    /// Asks whether the server enforces each kind of constraint in the dataset, and the user's own. It is an error if it does not.
     pub async fn verify_enforcement(&self, dataset: &Dataset) -> Result<(), Error> {
         let method = Method { deadlines: self.deadlines, ..Method::default() };
         for kind in dataset.kinds().into_iter().filter(|kind| kind.is_constrained()) {
@@ -146,6 +175,20 @@ impl Session {
                 None => answer.sample.error.unwrap_or_else(|| "the reply does not show whether it is enforced".into()),
             };
             return Err(Error::Failed(format!("the {kind} constraint could not be verified: {cause}")));
+        }
+        let mut seen = BTreeSet::new();
+        let is_new = |entry: &&Entry| entry.generation.constraint().is_some_and(|own| seen.insert(address(own)));
+        for entry in
+            dataset.entries.iter().filter(|_| dataset.is_own).filter(is_new).take(MOST_VERIFIED).collect::<Vec<_>>()
+        {
+            if let Generation::Text(own) = &entry.generation
+                && self.endpoint.tempt(own, &method, false).await.enforced == Some(Enforced::No)
+            {
+                let place = dataset.place(entry);
+                return Err(Error::Failed(format!(
+                    "{place}: the server accepts this constraint but does not enforce it"
+                )));
+            }
         }
         Ok(())
     }

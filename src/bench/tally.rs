@@ -114,6 +114,13 @@ pub struct Tally {
     pub token_sources: Counts<TokenSource>,
     pub good: u64,
     pub buffered: u64,
+    #[serde(default)]
+    pub cached: u64,
+    #[serde(default)]
+    pub sent_twice: u64,
+    /// Replies with no TPOT, for want of a running count.
+    #[serde(default)]
+    pub uncounted: u64,
     pub input_tokens: Sum,
     pub output_tokens: Sum,
     pub audio_seconds: Sum,
@@ -133,6 +140,9 @@ impl Tally {
         sample.token_source.into_iter().for_each(|source| self.token_sources.add(source, 1));
         self.good += u64::from(slo.is_met_by(sample));
         self.buffered += u64::from(sample.buffered);
+        self.cached += u64::from(sample.cached);
+        self.sent_twice += u64::from(sample.sent_twice);
+        self.uncounted += u64::from(sample.uncounted && sample.tpot.is_none());
         self.input_tokens.add(sample.input_tokens);
         self.output_tokens.add(sample.output_tokens);
         self.audio_seconds.add(sample.audio.map(|audio| audio.0));
@@ -151,6 +161,9 @@ impl Tally {
         self.token_sources.merge(&other.token_sources);
         self.good = self.good.saturating_add(other.good);
         self.buffered = self.buffered.saturating_add(other.buffered);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.sent_twice = self.sent_twice.saturating_add(other.sent_twice);
+        self.uncounted = self.uncounted.saturating_add(other.uncounted);
         self.input_tokens.merge(other.input_tokens);
         self.output_tokens.merge(other.output_tokens);
         self.audio_seconds.merge(other.audio_seconds);

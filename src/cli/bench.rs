@@ -125,13 +125,13 @@ impl Flags {
     async fn bench(&self, dataset: &Dataset, stop: Stop) -> anyhow::Result<Exit> {
         let (load, shard) = (self.load(dataset), self.load.shard.unwrap_or(Shard::WHOLE));
         let mut session = self.server.access.open(self.server.target(Api::Completions)?, stop).await?;
-        let requests = self.prepare(&mut session, dataset, &load)?;
+        let mut requests = self.prepare(&mut session, dataset, &load)?;
         session.admit(dataset, &load, shard)?;
         let settings = self.settings(&session, dataset, load);
         let mut writer = self.writer(&session, &settings, shard)?;
         let live = self.results.listen.map(|address| serve(address, &session, dataset, &settings)).transpose()?;
 
-        self.get_ready(&mut session, &requests, &load).await?;
+        self.get_ready(&mut session, &mut requests, &load).await?;
         let progress = load::progress(load.requests.map(|all| shard.part_of(all)), self.results.disable_tqdm);
         let measured = session.run(&requests, &load, shard, &settings.goodput.slo(), &mut |finished| {
             writer.iter_mut().for_each(|writer| writer.record(finished));
@@ -205,11 +205,11 @@ impl Flags {
         Ok(Some(ResultWriter::new(Destination::new(result_dir.clone().unwrap_or_default().join(name))?)?))
     }
 
-    async fn get_ready(&self, session: &mut Session, requests: &Requests<'_>, load: &Load) -> Result<(), Error> {
+    async fn get_ready(&self, session: &mut Session, requests: &mut Requests<'_>, load: &Load) -> Result<(), Error> {
         if self.load.verify_enforcement && load.structured_share > 0.0 {
             session.verify_enforcement(requests.dataset).await?;
         }
-        session.warm_up(requests, load, self.load.num_warmups.into())?;
+        session.get_ready(requests, load, self.load.num_warmups.into()).await?;
         if self.load.profile {
             let started = session.endpoint.switch_profiler(true).await;
             load::warn(started.err().map(|cause| format!("the profiler did not start: {cause}")));

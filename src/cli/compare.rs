@@ -96,7 +96,7 @@ impl Flags {
         let progress =
             load::progress(turn.requests.map(|requests| requests.saturating_mul(2 * u64::from(rounds))), false);
         let comparison =
-            Comparison::of_servers(sessions, &dataset, &turn, rounds, self.margin, &mut |_| progress.inc(1));
+            Comparison::of_servers(sessions, &dataset, &turn, rounds, self.margin, &mut |_| progress.inc(1)).await;
         progress.finish_and_clear();
         Ok(comparison?)
     }

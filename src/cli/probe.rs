@@ -129,7 +129,9 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         workload,
         ..Overrides::default()
     };
-    let jobs = block_on(jobs(&flags.target.source(overrides)?.plan()?, flags.probe.as_deref()))?;
+    let plan = flags.target.source(overrides)?.plan()?;
+    plan.idle_workloads.iter().for_each(|name| tracing::warn!("{}", Plan::idle_workload_warning(name)));
+    let jobs = block_on(jobs(&plan, flags.probe.as_deref()))?;
     let one_workload = |(_, probe): &Job| probe.workloads.as_ref().is_some_and(|workloads| workloads.len() == 1);
     ensure!(
         !flags.once || matches!(&jobs[..], [only] if one_workload(only)),
@@ -140,11 +142,11 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         report: ProbeReport::default(),
         progress: progress_bar(),
     };
-    block_on(async {
+    prober.report.interrupted = block_on(async {
         let stop = stop_signal()?;
         tokio::select! {
-            done = prober.probe_all(&jobs) => done,
-            () = stop => Ok(()),
+            done = prober.probe_all(&jobs) => done.map(|()| false),
+            () = stop => Ok(true),
         }
     })?;
     prober.progress.finish_and_clear();
@@ -197,6 +199,7 @@ impl Prober {
                 Ok((endpoint, workloads)) => {
                     server.identify(
                         endpoint.identity.backend.name(),
+                        endpoint.identity.gateway(),
                         &endpoint.identity.model,
                         endpoint.identity.version.as_deref(),
                     );
@@ -226,12 +229,17 @@ impl Prober {
         server.workloads = all
             .iter()
             .map(|rounds| {
-                ProbedWorkload::new(rounds.series.clone(), rounds.is_supported_by(endpoint).err().map(|cause| cause.0))
+                ProbedWorkload::new(
+                    rounds.series.clone(),
+                    rounds.is_supported_by(endpoint).err().map(|cause| cause.0),
+                    self.rounds.unwrap_or(0),
+                )
             })
             .collect();
         let Some(count) = self.rounds else {
             for (rounds, probed) in all.iter_mut().zip(&mut server.workloads) {
                 probed.samples.extend(rounds.once(endpoint).await);
+                server.notes.extend(endpoint.identity.learned.take_notes());
             }
             return;
         };
@@ -244,6 +252,8 @@ impl Prober {
                     && let Ok(measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await
                 {
                     probed.add(measured.round, measured.samples, measured.replies, measured.profile);
+                    probed.unenforced_keywords = rounds.unenforced();
+                    server.notes.extend(endpoint.identity.learned.take_notes());
                     if measured.halted {
                         return;
                     }

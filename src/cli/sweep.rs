@@ -133,19 +133,19 @@ impl Flags {
     /// Finds whatever would end the sweep halfway, before its first load.
     async fn get_ready<'a>(&self, session: &mut Session, datasets: &'a [Dataset]) -> anyhow::Result<Vec<Requests<'a>>> {
         let constrained = self.grid.structured_output_ratio.iter().any(|&share| share > 0.0);
-        let prepared =
+        let mut prepared =
             datasets.iter().map(|dataset| session.prepare(dataset, constrained)).collect::<Result<Vec<_>, Error>>()?;
         for dataset in datasets {
             for load in self.loads(dataset).into_iter().filter(|_| !self.grid.find_max_rate) {
                 session.admit(dataset, &load, Shard::WHOLE)?;
             }
         }
-        for requests in &prepared {
+        for requests in &mut prepared {
             if self.grid.verify_enforcement && constrained {
                 session.verify_enforcement(requests.dataset).await?;
             }
             let load = Load { structured_share: f64::from(u8::from(constrained)), ..self.shaping.base_load() };
-            session.warm_up(requests, &load, 1).map_err(|error| error.of(&requests.dataset.name))?;
+            session.get_ready(requests, &load, 1).await.map_err(|error| error.of(&requests.dataset.name))?;
         }
         Ok(prepared)
     }

@@ -31,6 +31,9 @@ pub struct TargetFlags {
     /// The certificate of a private CA
     #[arg(long, requires = "url", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Further fields for each request's body; null removes one
+    #[arg(long, requires = "url", value_parser = super::load::values::json_object, value_name = "JSON")]
+    extra_body: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 impl TargetFlags {
@@ -47,6 +50,7 @@ impl TargetFlags {
             api_key_env: self.api_key_env.map(Into::into),
             api_key_file: self.api_key_file,
             ca_file: self.ca_file,
+            extra_body: self.extra_body.unwrap_or_default(),
             ..RawTarget::default()
         });
         Ok(Source::new(self.config, Overrides { target, ..flags }))

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::{Identity, Link, NotIdentified};
-use crate::api::{Call, Decoder, Unsupported};
+use crate::api::{Call, Decoder, Request, Unsupported};
 use crate::model::{Arm, Generation, SecretUrl};
-use crate::server;
+use crate::server::{self, Adjustments};
 use crate::transport::direct;
 use crate::transport::library::usual_headers;
 
@@ -46,18 +46,46 @@ impl Endpoint {
     }
 
     pub fn prepare(&self, generation: Generation, arm: Arm) -> Result<Prepared, Unsupported> {
+        self.prepare_with(generation, arm, &self.adjustments())
+    }
+
+    pub(super) fn adjustments(&self) -> Adjustments {
+        let learned = self.identity.learned.adjustments();
+        Adjustments { gateway: self.identity.gateway.or(learned.gateway), ..learned }
+    }
+
+    pub(super) fn request(
+        &self,
+        generation: &Generation,
+        arm: Arm,
+        adjustments: &Adjustments,
+    ) -> Result<Request, Unsupported> {
         let Identity { backend, model_id, version, .. } = &self.identity;
-        let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
         let call =
             Call { target: &self.link.replica.target, model: model_id.expose(), version: version.as_deref(), arm };
-        let request = server::request(*backend, &call, &generation)?;
+        server::request(*backend, &call, generation, adjustments)
+    }
+
+    pub(super) fn prepare_with(
+        &self,
+        generation: Generation,
+        arm: Arm,
+        adjustments: &Adjustments,
+    ) -> Result<Prepared, Unsupported> {
+        let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
+        let request = self.request(&generation, arm, adjustments)?;
         let mut headers = usual_headers();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // A probe repeats itself, and would time a gateway's cache of replies.
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         if self.identity.hangs_up {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        headers.extend(self.link.credentials(*backend));
-        let (url, body) = (self.link.replica.url.join(&request.route), request.body.to_string());
+        if let Some((name, value)) = adjustments.pin.as_ref().and_then(server::pin_header) {
+            headers.extend(HeaderValue::try_from(value).ok().map(|value| (HeaderName::from_static(name), value)));
+        }
+        headers.extend(self.link.credentials(self.identity.backend));
+        let (url, body) = (self.identity.url.join(&request.route), request.body.to_string());
         // reqwest turns a password in the URL into a header.
         let built = self.link.client.post(url.expose().clone()).headers(headers.clone()).build();
         let mut wire =

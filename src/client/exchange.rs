@@ -21,6 +21,8 @@ const AFTER_FINISH: Duration = Duration::from_secs(5);
 /// How long to wait, after the terminator, for the end of the body, which frees the connection.
 const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
+const SAMPLE_RATE_HEADERS: [&str; 3] = ["x-sample-rate", "x-audio-sample-rate", "sample-rate"];
+const AUDIBLE_RATES: std::ops::RangeInclusive<u32> = 4_000..=384_000;
 
 /// A reply that has been timed but not yet worked out. [`super::Validator`] makes a sample of it.
 pub struct Reply {
@@ -44,12 +46,20 @@ impl Endpoint {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
         let clock = Clock { sent: Instant::now(), deadlines };
         let exchange = async {
-            let (status, content_type, response) = {
+            let (status, content_type, rate, response) = {
                 let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
                 let (status, headers, response) =
                     posted.map_err(|_| clock.late(None))?.map_err(|fault| self.link.note(fault))?;
                 sample.status = Some(status);
-                (status, note_headers(&mut sample, &headers)?, response)
+                self.notice_gateway(&headers);
+                let rate =
+                    SAMPLE_RATE_HEADERS.into_iter().find_map(|name| headers.get(name)?.to_str().ok()?.parse().ok());
+                (
+                    status,
+                    note_headers(&mut sample, &headers)?,
+                    rate.filter(|rate| AUDIBLE_RATES.contains(rate)),
+                    response,
+                )
             };
             if !(200..300).contains(&status) {
                 return Err(self.refusal(status, response, &clock).await);
@@ -65,7 +75,7 @@ impl Endpoint {
                     (clock.read(response, &mut *reader).await, Body::Text(reader))
                 }
                 Generation::Speech(generation) => {
-                    let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref()));
+                    let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref(), rate));
                     (clock.read(response, &mut *reader).await, Body::Speech(reader))
                 }
             };
@@ -77,6 +87,14 @@ impl Endpoint {
         let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
         tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?clock.sent.elapsed(), "the reply ended");
         Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
+    }
+
+    /// A proxy further in front may pass on completions alone, and so hide a gateway's own routes.
+    fn notice_gateway(&self, headers: &HeaderMap) {
+        let mut gateways = crate::server::ALL.iter().filter_map(|backend| backend.gateway());
+        if let Some(gateway) = gateways.find(|gateway| headers.contains_key(gateway.header)) {
+            self.identity.learned.lock().adjustments.gateway = Some(gateway);
+        }
     }
 
     async fn refusal(&self, status: u16, response: Response, clock: &Clock) -> Fault {
@@ -96,6 +114,7 @@ fn note_headers(sample: &mut Sample, headers: &HeaderMap) -> Result<Option<Strin
     let text = |name: &str| headers.get(name)?.to_str().ok();
     sample.request_id = REQUEST_ID_HEADERS.into_iter().find_map(text).map(str::to_owned);
     sample.retry_after = retry_after(headers, chrono::Utc::now());
+    reply::note_gateway(sample, text)?;
     match text("content-encoding")
         .filter(|coding| ["gzip", "br", "zstd", "deflate"].contains(coding) && sample.status < Some(300))
     {

@@ -4,19 +4,28 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Link;
-use crate::model::{Fault, Outcome, Secret, SecretUrl, TargetName};
+use super::{Learned, Link};
+use crate::model::{BaseUrl, Fault, Outcome, Secret, SecretUrl, TargetName};
 use crate::reply;
 use crate::server;
-use crate::server::{Backend, Listing};
+use crate::server::{Backend, Gateway, Listing};
 
 /// A model's name and a version become label values.
 const LONGEST_NAME: usize = 200;
+const LISTING: &str = "/v1/models";
 const MODELS_SHOWN: usize = 8;
 
 #[derive(Clone)]
 pub struct Identity {
+    /// What is behind any gateway, or the gateway's own dialect where that is unknown.
     pub backend: &'static dyn Backend,
+    /// The replica's, read in the way that the server answers to.
+    pub(super) url: BaseUrl,
+    /// What is in front.
+    pub(super) gateway: Option<&'static Gateway>,
+    /// The ids of the model's deployments, where the gateway lists them.
+    pub(super) deployments: Vec<String>,
+    pub learned: Learned,
     /// Fit to show. Like `version` and `instead`, it has had any secret masked.
     pub model: String,
     /// As requests must spell it.
@@ -41,7 +50,7 @@ pub enum NotIdentified {
 impl Identity {
     /// What the configuration alone says, if it names both the backend and the model.
     pub fn configured(link: &Link) -> Option<Self> {
-        let backend = known_backend(link)?;
+        let backend = server::configured(&link.replica.target, &link.replica.url)?;
         let model = link.replica.target.model.clone().or_else(|| backend.usual_model(&link.replica.url))?;
         Some(Self::new(link, backend, &model, None))
     }
@@ -51,6 +60,10 @@ impl Identity {
         let is_users = link.replica.target.model.is_some();
         Self {
             backend,
+            url: link.replica.url.clone(),
+            gateway: backend.gateway(),
+            deployments: Vec::new(),
+            learned: Learned::default(),
             model: if is_users { model.into() } else { link.redact(model.into()) },
             model_id: Secret::new(model),
             version: version.map(|version| link.tidy(version)),
@@ -62,10 +75,11 @@ impl Identity {
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
     pub async fn ask(link: &Link, previous: Option<&Self>, patience: Duration) -> Result<Self, NotIdentified> {
         let reader = RouteReader { link, patience };
-        let url = link.replica.url.join("/v1/models");
-        let known = known_backend(link);
-        let listing = reader.listing(known.unwrap_or(server::GENERIC), &url).await;
-        let listing = listing.map_err(|fault| NotIdentified::Failed { url: url.clone(), fault })?;
+        let known = server::configured(&link.replica.target, &link.replica.url);
+        let first = previous.map_or(&link.replica.url, |previous| &previous.url);
+        let found = reader.find_listing(known.unwrap_or(server::GENERIC), first).await;
+        let (base, listing) = found.map_err(|fault| NotIdentified::Failed { url: first.join(LISTING), fault })?;
+        let url = base.join(LISTING);
         let by_listing = || server::ALL.iter().copied().find(|backend| backend.owns_listing(&listing));
         let backend = match known.or_else(by_listing).or(previous.map(|previous| previous.backend)) {
             Some(backend) => backend,
@@ -74,20 +88,60 @@ impl Identity {
         let served: Vec<&str> = listing.models().iter().filter_map(|model| model["id"].as_str()).collect();
         let names = || link.tidy(name_list(&served));
         let target = link.replica.target.name.clone();
-        let model = match (&link.replica.target.model, backend.usual_model(&link.replica.url), &served[..]) {
-            (Some(model), ..) => model.clone(),
-            (None, Some(usual), _) => usual,
-            (None, None, [only]) if only.len() <= LONGEST_NAME && !only.contains(char::is_control) => {
-                (*only).to_owned()
-            }
-            (None, None, [] | [_]) => return Err(NotIdentified::NoModel { url, target }),
-            (None, None, _) => return Err(NotIdentified::SeveralModels { url, served: names(), target }),
-        };
-        let listed = served.iter().any(|name| name.strip_suffix(":latest").unwrap_or(name) == model || *name == model);
+        let model =
+            match (&link.replica.target.model, backend.usual_model(&link.replica.url), &listing.base_models()[..]) {
+                (Some(model), ..) => model.clone(),
+                (None, Some(usual), _) => usual,
+                (None, None, [only]) if only.len() <= LONGEST_NAME && !only.contains(char::is_control) => {
+                    (*only).to_owned()
+                }
+                (None, None, [] | [_]) => return Err(NotIdentified::NoModel { url, target }),
+                (None, None, _) => return Err(NotIdentified::SeveralModels { url, served: names(), target }),
+            };
+        let listed = served.iter().any(|name| {
+            [name.trim_end_matches(":latest"), name.trim_start_matches("models/"), name].contains(&&*model)
+        });
         let instead = (!listed && !served.is_empty() && link.replica.target.model.is_some()).then(names);
         // It holds whatever dialect the user has forced.
         let hangs_up = server::ALL.iter().any(|backend| backend.hangs_up(&listing));
-        Ok(Self { instead, hangs_up, ..Self::new(link, backend, &model, reader.version(backend).await) })
+        let gateway = match (backend.gateway(), previous) {
+            (Some(gateway), _) => Some(gateway),
+            // Its own listing would have come through any other.
+            (None, _) if known.is_none() || by_listing().is_some_and(|owner| owner.gateway().is_none()) => None,
+            (None, Some(previous)) => previous.gateway,
+            (None, None) => reader.gateway(&listing).await,
+        };
+        let mut deployments = Vec::new();
+        if let Some(Gateway { deployments_route: route, deployments: read, .. }) = gateway {
+            deployments = read(&reader.json(backend, route).await.unwrap_or_default(), &model);
+            deployments = deployments.into_iter().map(|id| link.tidy(id)).collect();
+        }
+        let version = reader.version(backend).await;
+        Ok(Self { url: base, gateway, deployments, instead, hangs_up, ..Self::new(link, backend, &model, version) })
+    }
+
+    /// Keeps what was learned of the same model on the same server.
+    pub fn continue_from(&mut self, previous: Self) {
+        self.version = self.version.take().or(previous.version.clone());
+        if self.version != previous.version {
+            previous.learned.forget_fields();
+        }
+        self.learned = previous.learned;
+    }
+
+    /// The name of the gateway in front, if one is known.
+    pub fn gateway(&self) -> Option<&'static str> {
+        self.gateway.or(self.learned.adjustments().gateway).map(|gateway| gateway.name)
+    }
+
+    /// Such as "vllm 0.35.0 behind litellm".
+    pub fn server(&self) -> String {
+        let front = self.gateway().filter(|&name| name != self.backend.name()).map(|name| format!("behind {name}"));
+        [Some(self.backend.name().to_owned()), self.version.clone(), front]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Advice for a model that the server does not list. It is no error: gateways list only some.
@@ -95,11 +149,6 @@ impl Identity {
         let served = self.instead.as_ref()?;
         Some(format!("the server lists {served}, not {}; check --model or the target's model", self.model))
     }
-}
-
-fn known_backend(link: &Link) -> Option<&'static dyn Backend> {
-    let by_url = || server::ALL.iter().copied().find(|backend| backend.owns_url(&link.replica.url));
-    link.replica.target.backend.and_then(server::named).or_else(by_url)
 }
 
 fn name_list(names: &[&str]) -> String {
@@ -113,12 +162,24 @@ struct RouteReader<'a> {
 }
 
 impl RouteReader<'_> {
+    /// Where the URL's usual reading lists nothing and the other does, the other is the right one.
+    async fn find_listing(&self, backend: &dyn Backend, base: &BaseUrl) -> Result<(BaseUrl, Listing), Fault> {
+        let listing = self.listing(backend, &base.join(LISTING)).await?;
+        if let Some(other) = base.other_reading().filter(|_| listing.models().is_empty() && !backend.owns_url(base))
+            && let Ok(found) = self.listing(backend, &other.join(LISTING)).await
+            && !found.models().is_empty()
+        {
+            return Ok((other, found));
+        }
+        Ok((base.clone(), listing))
+    }
+
     async fn listing(&self, backend: &dyn Backend, url: &SecretUrl) -> Result<Listing, Fault> {
         let page = self.link.get(backend, url, self.patience).await?;
         if !(200..300).contains(&page.status) {
             let fault = reply::refusal(page.status, &page.body);
             // Some servers have no such route, and a key may allow generation alone.
-            let needless = self.link.replica.target.model.is_some() && page.status == 403;
+            let needless = self.link.replica.target.model.is_some() && matches!(page.status, 401 | 403);
             let absent = fault.outcome == Outcome::Rejected && page.status >= 400 || page.status == 501;
             if !absent && !needless {
                 let retry_after = super::exchange::retry_after(&page.headers, chrono::Utc::now());
@@ -135,15 +196,27 @@ impl RouteReader<'_> {
         serde_json::from_slice(&page.body).ok().filter(|_| page.status == 200)
     }
 
+    async fn is_shown(&self, backend: &dyn Backend) -> bool {
+        let Some(fingerprint) = backend.fingerprint() else { return false };
+        self.json(backend, fingerprint.route).await.is_some_and(|reply| (fingerprint.is_shown_by)(&reply))
+    }
+
     async fn by_fingerprint(&self) -> &'static dyn Backend {
         for &backend in server::ALL {
-            if let Some(fingerprint) = backend.fingerprint()
-                && self.json(backend, fingerprint.route).await.is_some_and(|reply| (fingerprint.is_shown_by)(&reply))
-            {
+            if self.is_shown(backend).await {
                 return backend;
             }
         }
         server::GENERIC
+    }
+
+    async fn gateway(&self, listing: &Listing) -> Option<&'static Gateway> {
+        for &front in server::ALL.iter().filter(|backend| backend.gateway().is_some()) {
+            if front.owns_listing(listing) || self.is_shown(front).await {
+                return front.gateway();
+            }
+        }
+        None
     }
 
     async fn version(&self, backend: &dyn Backend) -> Option<String> {

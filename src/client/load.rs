@@ -2,19 +2,17 @@
 
 use std::time::Duration;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 
 use super::Endpoint;
 use crate::model::{Load, SecretUrl};
+use crate::server;
 use crate::stats::mean;
-use crate::wire::exposition::values;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// CPU time is counted in ticks of 10 ms, so over a shorter span its rate is mostly noise.
 const SHORTEST_CPU_SPAN: Duration = Duration::from_millis(500);
-
-/// A gauge beyond this is broken, as one that has wrapped round is.
-const PLAUSIBLE: std::ops::Range<f64> = 0.0..1e9;
 
 /// The load at one moment, taken while none of this target's probes is in flight.
 #[derive(Clone, Copy)]
@@ -27,24 +25,21 @@ pub struct LoadReading {
 impl Endpoint {
     pub async fn read_load(&self) -> LoadReading {
         let target = &self.link.replica.target;
-        let names = self.identity.backend.load_metrics();
-        let own_url = target.metrics_url.clone().or_else(|| names.map(|names| self.link.replica.url.join(names.route)));
+        let model = utf8_percent_encode(self.identity.model_id.expose(), NON_ALPHANUMERIC).to_string();
+        let route = self.identity.backend.load_metrics().map(|names| names.route.replace("{model}", &model));
+        let own_url = target.metrics_url.clone().or_else(|| Some(self.identity.url.join(&route?)));
         let (own, gpu) =
             tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
-        let sum = |name| values(&own, name).reduce(|a, b| a + b).filter(|total| PLAUSIBLE.contains(total));
-        let average = |page, name| mean(values(page, name)).filter(|mean| PLAUSIBLE.contains(mean));
-        let mut load =
-            Load { gpu_ratio: target.dcgm.as_ref().and_then(|dcgm| average(&gpu, &dcgm.metric)), ..Load::default() };
-        // Behind a gateway, `metrics_url` may lead to any server.
-        for names in crate::server::ALL.iter().filter_map(|backend| backend.load_metrics()) {
-            if let Some(running) = sum(names.running) {
-                load.running_requests = Some(running);
-                load.waiting_requests = names.waiting.iter().filter_map(|name| sum(name)).reduce(|a, b| a + b);
-                load.kv_cache_ratio = names.kv_cache.iter().find_map(|name| average(&own, name));
-                break;
-            }
-        }
-        LoadReading { load, cpu_seconds: sum("process_cpu_seconds_total"), at: Instant::now() }
+        let gpu_ratio = target.dcgm.as_ref().and_then(|dcgm| {
+            let ratio = if gpu.is_empty() {
+                Err("DCGM's exporter does not answer".into())
+            } else {
+                server::gpu_ratio(&gpu, &dcgm.metric)
+            };
+            ratio.map_err(|cause| self.identity.learned.note(format!("the GPU's load is unknown: {cause}"))).ok()
+        });
+        let cpu_seconds = server::total(&own, "process_cpu_seconds_total");
+        LoadReading { load: Load { gpu_ratio, ..server::load_on(&own) }, cpu_seconds, at: Instant::now() }
     }
 
     async fn page(&self, url: Option<&SecretUrl>) -> String {

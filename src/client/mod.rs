@@ -1,18 +1,22 @@
 //! The one place that sends and times a request. It also recognises a server, and reads its load.
 
+mod adapt;
 mod connections;
 mod curl;
 mod endpoint;
 mod exchange;
 mod identify;
+mod learned;
 mod link;
 mod load;
 mod profiler;
 mod validator;
 
+pub use adapt::Adapter;
 pub use endpoint::{Endpoint, Prepared};
 pub use exchange::Reply;
 pub use identify::{Identity, NotIdentified};
+pub use learned::Learned;
 pub use link::Link;
 pub use load::{LoadReading, both_ends};
 pub use validator::Validator;

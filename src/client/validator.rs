@@ -6,6 +6,7 @@ use super::Reply;
 use super::exchange::Body;
 use crate::conformance::Checker;
 use crate::model::{Arm, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample};
+use crate::reply::mentions_thinking;
 
 /// Checks the replies to one generation. Clones share the compiled constraint.
 #[derive(Clone)]
@@ -43,7 +44,7 @@ impl Validator {
     pub fn sample_blocking(&self, reply: Reply) -> Sample {
         let Reply { link, mut sample, mut fault, body, .. } = reply;
         if let (None, Body::Text(reader)) = (&fault, &body) {
-            fault = reader.shortfall();
+            fault = reader.shortfall(sample.arm);
         }
         sample.outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
         match body {
@@ -61,13 +62,18 @@ impl Validator {
         }
         sample.text = sample.text.take().map(|text| link.redact(text));
         sample.request_id = sample.request_id.take().map(|id| link.tidy(id));
+        sample
+            .answered_by
+            .iter_mut()
+            .for_each(|answerer| answerer.name = link.tidy(std::mem::take(&mut answerer.name)));
+        sample.served_model = sample.served_model.take().map(|model| link.tidy(model));
         sample.conformance_detail = sample.conformance_detail.take().map(|detail| link.tidy(detail));
         sample
     }
 
     /// Whether `<think>` can be part of the answer itself.
     fn allows_think_tag(&self) -> bool {
-        matches!(&self.0.constraint, Some(Constraint::Regex(rule) | Constraint::Grammar(rule)) if rule.contains("think"))
+        matches!(&self.0.constraint, Some(Constraint::Regex(rule) | Constraint::Grammar(rule)) if mentions_thinking(rule))
     }
 
     fn check(&self, sample: &mut Sample, called: Option<&str>) {
@@ -93,15 +99,8 @@ impl Validator {
                 match self.0.checker.get_or_init(|| Checker::new(constraint).map_err(|error| error.to_string())) {
                     Err(cause) => said(Conformance::Unchecked, cause),
                     Ok(checker) => {
-                        let check = |text| checker.check(text, if cut { Finish::Length } else { Finish::Stop });
-                        let mut verdict =
-                            check(if called.is_some() && !cut && text.trim().is_empty() { "{}" } else { text });
-                        // Some templates open the thinking in the prompt, so that only its end shows.
-                        if let Some((_, answer)) =
-                            text.split_once("</think>").filter(|_| verdict.conformance == Conformance::Violated)
-                        {
-                            verdict = check(answer.trim_start());
-                        }
+                        let text = if called.is_some() && !cut && text.trim().is_empty() { "{}" } else { text };
+                        let verdict = checker.check(text, if cut { Finish::Length } else { Finish::Stop });
                         sample.runaway_whitespace = verdict.runaway_whitespace;
                         sample.too_costly = verdict.too_costly;
                         (verdict.conformance, verdict.detail)

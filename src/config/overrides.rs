@@ -10,6 +10,8 @@ use crate::model::BaseUrl;
 
 /// The probe that runs when none is configured.
 const DEFAULT_PROBE: &str = "default";
+/// It runs beside that one, for the workloads that the file defines.
+const OWN_PROBE: &str = "own";
 const FLAG_WORKLOAD: &str = "custom";
 
 /// What flags say. Those of a probe apply to every probe.
@@ -52,7 +54,7 @@ impl Overrides {
                 .map_err(|cause| ConfigError(format!("--url: {cause}")))?;
             let name = &url.root()[url::Position::BeforeHost..url::Position::AfterPort];
             raw.targets.insert(name.into(), target.clone());
-            for key in ["url", "backend", "model", "api", "api_key_env", "api_key_file", "ca_file"] {
+            for key in ["url", "backend", "model", "api", "api_key_env", "api_key_file", "ca_file", "extra_body"] {
                 flag(&["targets", name, key], &format!("--{}", key.replace('_', "-")));
             }
         }
@@ -73,6 +75,10 @@ impl Overrides {
         }
         if raw.probes.is_empty() {
             raw.probes.insert(DEFAULT_PROBE.into(), RawProbe::default());
+            if workloads.is_empty() && !raw.workloads.is_empty() {
+                let workloads = Some(raw.workloads.keys().cloned().map(Text).collect());
+                raw.probes.insert(OWN_PROBE.into(), RawProbe { workloads, ..RawProbe::default() });
+            }
         }
         for (name, probe) in &mut raw.probes {
             set(&mut probe.schedule, text(&self.schedule), || flag(&["probes", name, "schedule"], "--schedule"));

@@ -1,6 +1,6 @@
 //! The checked configuration. Whoever holds a plan need not check it again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,6 +30,8 @@ pub struct Plan {
     pub targets: BTreeMap<TargetName, Arc<Target>>,
     pub probes: Vec<Arc<Probe>>,
     pub(super) probes_by_target: BTreeMap<TargetName, Vec<Arc<Probe>>>,
+    /// Defined, but named by no probe.
+    pub idle_workloads: Vec<String>,
     /// The files that it was made from.
     pub files: Vec<PathBuf>,
 }
@@ -40,6 +42,10 @@ impl Plan {
     /// The probes that name a target.
     pub fn probes_of(&self, target: &TargetName) -> impl Iterator<Item = &Arc<Probe>> {
         self.probes_by_target.get(target).into_iter().flatten()
+    }
+
+    pub fn idle_workload_warning(name: &str) -> String {
+        format!("no probe names the workload {name}, so it is not probed; add it to a probe's `workloads`")
     }
 
     pub(super) fn check(raw: RawConfig, at: &Key<'_>) -> Result<Self, ConfigError> {
@@ -61,6 +67,9 @@ impl Plan {
         for probe in &probes {
             probe.targets.iter().for_each(|name| probes_by_target.entry(name.clone()).or_default().push(probe.clone()));
         }
+        let named = raw.probes.values().flat_map(|probe| probe.workloads.iter().flatten());
+        let named: BTreeSet<&String> = named.map(|name| &name.0).collect();
+        let idle_workloads = raw.workloads.keys().filter(|name| !named.contains(name)).cloned().collect();
         let web_config_file = raw.web_config_file.map(|path| at.path("web_config_file", &path));
         at.check("web_config_file", web_config_file.as_deref(), |path| {
             read_web_config(path).map_err(|error| error.to_string())
@@ -90,6 +99,7 @@ impl Plan {
             targets,
             probes,
             probes_by_target,
+            idle_workloads,
             files: Vec::new(),
         })
     }

@@ -73,7 +73,11 @@ impl Source {
         let mut raw: RawConfig =
             figment.extract_lossy().map_err(|error| with_layout_fault(origin.root().refused(&error), text))?;
         self.flags.apply(&mut raw, origin)?;
-        Plan::check(raw, &origin.root())
+        let mut plan = Plan::check(raw, &origin.root())?;
+        if !self.flags.workloads.is_empty() || self.flags.workload.is_some() {
+            plan.idle_workloads.clear();
+        }
+        Ok(plan)
     }
 
     fn is_setting(&self, name: &str, written: &Dict) -> bool {

@@ -13,9 +13,9 @@ use super::values::within;
 use crate::model::{Api, Budget, Dcgm, Discovery, KeySource, Secret, Target, Tls};
 use crate::os::{bounded, read_key};
 use crate::server;
+use crate::wire::exposition::Selector;
 
 /// `GPU_UTIL` is near 100 whenever any kernel runs, so it says little.
-const DCGM_METRIC: &str = "DCGM_FI_PROF_SM_ACTIVE";
 const MAX_WAITING: u32 = 64;
 const OWN_LABELS: [&str; 5] = ["target", "replica", "model", "backend", "version"];
 
@@ -23,7 +23,8 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
     let url = at
         .parse("url", &raw.url, str::parse)?
         .ok_or_else(|| at.invalid("it needs a url, such as \"http://127.0.0.1:8000\""))?;
-    let dcgm_metric = raw.dcgm_metric.as_ref().map_or(DCGM_METRIC, |metric| &metric.0);
+    let dcgm_metric =
+        at.parse("dcgm_metric", &raw.dcgm_metric, |text| Selector::parse(text).map(|_| text.to_owned()))?;
     Ok(Target {
         backend: at.parse("backend", &raw.backend, dialect)?.flatten(),
         model: raw.model.as_ref().map(|model| model.0.trim().to_owned()).filter(|model| !model.is_empty()),
@@ -35,7 +36,9 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
         proxy: at.parse("proxy", &raw.proxy, str::parse)?,
         tls: tls(raw, at)?,
         metrics_url: at.parse("metrics_url", &raw.metrics_url, str::parse)?,
-        dcgm: at.parse("dcgm_url", &raw.dcgm_url, str::parse)?.map(|url| Dcgm { url, metric: dcgm_metric.into() }),
+        dcgm: at
+            .parse("dcgm_url", &raw.dcgm_url, str::parse)?
+            .map(|url| Dcgm { url, metric: dcgm_metric.unwrap_or_default() }),
         labels: labels(raw, &at.field("labels"))?,
         discovery: discovery(raw, at)?,
         budget: budget(&raw.budget, at)?,

@@ -35,6 +35,15 @@ pub(super) fn fit_schema(schema: &Schema, text: &str, finish: Finish) -> Fit {
     }
 }
 
+pub(super) fn broken_keywords(schema: &Schema, text: &str) -> Vec<String> {
+    let broken =
+        |text, cut| serde_json::from_str(text).map(|value| schema.broken_keywords(&value, cut)).unwrap_or_default();
+    match &json_prefix::scan(text) {
+        Scan::Cut(cut) => broken(&cut.closed, Some(cut)),
+        _ => broken(text, None),
+    }
+}
+
 fn not_json(text: &str, at: usize) -> Fit {
     Fit::Broken(format!("character {} is not valid JSON", character_at(text, at)))
 }

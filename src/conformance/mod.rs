@@ -114,6 +114,11 @@ impl Checker {
         Verdict { conformance, detail, runaway_whitespace, too_costly }
     }
 
+    /// The places of a schema's keywords that this JSON, or the beginning of it, breaks.
+    pub fn broken_keywords(&self, text: &str) -> Vec<String> {
+        if let Rule::Schema(schema) = &self.0 { json::broken_keywords(schema, text) } else { Vec::new() }
+    }
+
     fn fit(&self, text: &str, finish: Finish) -> Fit {
         match &self.0 {
             Rule::Schema(schema) => json::fit_schema(schema, text, finish),

@@ -146,6 +146,7 @@ impl Supervisor {
         for name in plan.targets.keys().filter(|name| plan.probes_of(name).next().is_none()) {
             tracing::warn!(target = &**name, "no probe names this target, so it is not probed");
         }
+        plan.idle_workloads.iter().for_each(|name| tracing::warn!("{}", Plan::idle_workload_warning(name)));
         self.cron.follow(plan.probes.iter().map(|probe| &probe.schedule)).await;
         self.fleet.follow(plan).await;
         self.post();

@@ -139,6 +139,7 @@ fn in_fixed_places() -> Vec<Column> {
         )
         .request_id =
             Some(text.into())),
+        text!("answered_by", |round| round.answered_by.as_deref(), |round, text| round.answered_by = Some(text.into())),
     ]
 }
 
@@ -195,6 +196,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
     };
     Round {
         time,
+        answered_by: Some("deployment 007".into()),
         series: Series {
             target: target.into(),
             replica: "10.0.0.1:8000".into(),

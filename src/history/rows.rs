@@ -18,16 +18,23 @@ pub fn figures(db: &Connection) -> Result<String, Error> {
     Ok(COLUMNS.iter().map(name).collect::<Vec<_>>().join(", "))
 }
 
-/// Adds a column for each figure that is newer than the store.
+/// Adds the columns that are newer than the store.
 pub fn add_missing_columns(db: &Connection) -> Result<(), Error> {
-    let add = |name| Ok(db.execute_batch(&format!("ALTER TABLE rounds ADD COLUMN {name} REAL"))?);
-    missing_columns(db)?.into_iter().try_for_each(add)
+    let missing = missing_columns(db)?;
+    for Column { name, access } in COLUMNS.iter().filter(|column| missing.contains(&&*column.name)) {
+        let affinity = match access {
+            Access::Number(..) => "REAL",
+            Access::Count(..) | Access::Flag(..) => "INTEGER",
+            Access::Text(..) => "TEXT",
+        };
+        db.execute_batch(&format!("ALTER TABLE rounds ADD COLUMN {name} {affinity}"))?;
+    }
+    Ok(())
 }
 
 fn missing_columns(db: &Connection) -> Result<Vec<&'static str>, Error> {
     let all = db.prepare("SELECT * FROM rounds")?;
-    let numbers = COLUMNS.iter().filter(|column| matches!(column.access, Access::Number(..)));
-    Ok(numbers.map(|column| &*column.name).filter(|name| all.column_index(name).is_err()).collect())
+    Ok(COLUMNS.iter().map(|column| &*column.name).filter(|name| all.column_index(name).is_err()).collect())
 }
 
 pub fn nanos(time: DateTime<Utc>) -> i64 {

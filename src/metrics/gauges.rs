@@ -7,7 +7,7 @@ use crate::model::{Figure, Finding, Scope, SeriesStatus, SignalStatus, Status, T
 
 type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
-const OF_SERIES: [Gauge<SeriesStatus>; 4] = [
+const OF_SERIES: [Gauge<SeriesStatus>; 5] = [
     ("last_round_timestamp_seconds", "When the last round ended.", |series| {
         Some(epoch_seconds(series.last_round.as_ref()?.time))
     }),
@@ -17,6 +17,11 @@ const OF_SERIES: [Gauge<SeriesStatus>; 4] = [
     ("probe_concurrency", "Requests that the probe sends together.", |series| {
         series.unsupported.is_none().then_some(series.concurrency.into())
     }),
+    (
+        "unenforced_keywords",
+        "Keywords of the workload's own schema that the server was seen not to enforce.",
+        |series| Some(series.unenforced_keywords.len() as f64).filter(|&count| count > 0.0),
+    ),
     ("workload_unsupported", "1 if the server has no way to take this workload, so nothing is sent.", |series| {
         series.unsupported.as_ref().map(|_| 1.0)
     }),

@@ -53,7 +53,7 @@ impl fmt::Debug for SecretUrl {
 #[derive(Clone, Debug, PartialEq)]
 pub struct BaseUrl {
     root: SecretUrl,
-    /// The user's URL had a prefix and a route directly after it, so the routes have no `/v1`.
+    /// The routes follow the prefix directly, with no `/v1`.
     unversioned: bool,
 }
 
@@ -70,6 +70,11 @@ impl BaseUrl {
         url.set_path(&format!("{}/{}", self.root().path().trim_end_matches('/'), path.trim_start_matches('/')));
         url.set_query(self.root().query().or(query));
         url.into()
+    }
+
+    /// The other reading of a URL with a prefix, which does not show whether `/v1` follows.
+    pub fn other_reading(&self) -> Option<Self> {
+        (self.root().path() != "/").then(|| Self { root: self.root.clone(), unversioned: !self.unversioned })
     }
 
     /// The same URL on another host and port.
@@ -97,7 +102,8 @@ impl FromStr for BaseUrl {
         let without = |routes: &[&str]| routes.iter().find_map(|route| path.strip_suffix(route));
         let api = without(&OPENAI_ROUTES).or_else(|| without(&OTHER_ROUTES)).unwrap_or(&path);
         let prefix = api.strip_suffix("/v1");
-        let unversioned = prefix.is_none() && !api.is_empty() && without(&OPENAI_ROUTES).is_some();
+        let has_own_version = ["/v1beta/openai", "/v1/openai"].iter().any(|base| api.ends_with(base));
+        let unversioned = prefix.is_none() && !api.is_empty() && (without(&OPENAI_ROUTES).is_some() || has_own_version);
         url.set_path(prefix.unwrap_or(api));
         Ok(Self { root: url.into(), unversioned })
     }
@@ -123,6 +129,8 @@ mod tests {
             ("h/team/v1/responses", "http://h/team/v1/chat/completions"),
             ("http://h/team/", "http://h/team/v1/chat/completions"),
             ("http://h/v1beta/openai/chat/completions", "http://h/v1beta/openai/chat/completions"),
+            ("http://h/v1beta/openai/", "http://h/v1beta/openai/chat/completions"),
+            ("http://h/team/openai", "http://h/team/openai/v1/chat/completions"),
             ("http://[::1]:80/api/chat?key=k#top", "http://[::1]/v1/chat/completions?key=k"),
         ] {
             let url: BaseUrl = pasted.parse().unwrap();

@@ -44,6 +44,24 @@ pub enum Constraint {
 }
 
 impl Constraint {
+    /// Of the answer, or of the tool's arguments.
+    pub fn schema(&self) -> Option<&Value> {
+        match self {
+            Self::Schema(schema) => Some(schema),
+            Self::Tool(tool) => Some(&tool.parameters),
+            _ => None,
+        }
+    }
+
+    /// The same constraint with another [`Self::schema`], if it has one.
+    pub fn with_schema(&self, schema: Value) -> Self {
+        match self {
+            Self::Schema(_) => Self::Schema(Arc::new(schema)),
+            Self::Tool(tool) => Self::Tool(Arc::new(Tool { parameters: schema, ..Tool::clone(tool) })),
+            _ => self.clone(),
+        }
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Schema(_) => Kind::Json,

@@ -2,6 +2,7 @@
 
 mod access;
 mod address;
+mod answerer;
 mod constraint;
 mod event;
 mod fault;
@@ -21,12 +22,14 @@ mod shard;
 mod status;
 mod steady_clock;
 mod stored;
+mod subschemas;
 mod syntax;
 mod target;
 mod units;
 
 pub use access::*;
 pub use address::*;
+pub use answerer::*;
 pub use constraint::*;
 pub use event::*;
 pub use fault::*;
@@ -46,6 +49,7 @@ pub use shard::*;
 pub use status::*;
 pub use steady_clock::*;
 pub use stored::*;
+pub use subschemas::*;
 pub use syntax::*;
 pub use target::*;
 pub use units::*;

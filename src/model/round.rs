@@ -15,12 +15,14 @@ pub struct Round {
     /// A digest of the workload, model and probe settings. Rounds of different set-ups do not compare.
     pub setup: String,
     pub server_version: Option<String>,
+    /// The servers behind a gateway that answered, where it says so.
+    pub answered_by: Option<String>,
     pub control: ArmSummary,
     /// Text and speech have no such arm.
     pub constrained: Option<ArmSummary>,
     pub overhead: Option<Overhead>,
     pub no_overhead: Option<NoOverhead>,
-    /// The latest verdict on whether the server enforces this kind of constraint.
+    /// The latest verdict on whether the server enforces this constraint.
     pub enforced: Option<bool>,
     pub costs: Costs,
     pub speech: Option<SpeechSummary>,
@@ -43,6 +45,7 @@ impl Round {
             series,
             setup: String::new(),
             server_version: None,
+            answered_by: None,
             control: ArmSummary::default(),
             overhead: None,
             no_overhead: None,
@@ -142,7 +145,10 @@ spelled_enum! {
         NotEnforced = "not_enforced",
         Violated = "violated",
         OnlyReasoning = "only_reasoning",
+        Cached = "cached",
+        DifferentServers = "different_servers",
         Buffered = "buffered",
+        Uncounted = "uncounted",
         TooFewTokens = "too_few_tokens",
         ProberStarved = "prober_starved",
     }
@@ -154,11 +160,21 @@ impl NoOverhead {
         match self {
             Self::Failed => "requests failed",
             Self::NotEnforced => {
-                "the server accepts this constraint but does not enforce it; check `backend` and the server's guided decoding options"
+                "the server accepts this constraint but does not enforce it; run `decodewatch check --connect`, and \
+                 check `backend` and the server's guided decoding options"
             }
             Self::Violated => "an answer broke its constraint",
             Self::OnlyReasoning => {
                 "the model reasoned until its token limit; raise `max_tokens`, or turn thinking off in `extra_body` (such as reasoning_effort = \"none\")"
+            }
+            Self::Cached => "a gateway replayed the reply from its cache; turn that cache off for the probe's key",
+            Self::DifferentServers => {
+                "different servers behind the gateway answered the round's requests; probe one of them, by its own \
+                 URL or model name"
+            }
+            Self::Uncounted => {
+                "the server gives no running token count, and its chunks do not show when their tokens were made; \
+                 probe the engine itself, not through a gateway"
             }
             Self::Buffered => {
                 "the reply came in one piece; turn off response buffering in any proxy (nginx: proxy_buffering off)"

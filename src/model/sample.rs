@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Arm, Seconds, spelled_enum};
+use super::{Answerer, Arm, Seconds, spelled_enum};
 
 spelled_enum! {
     pub enum Outcome {
@@ -87,6 +87,11 @@ pub struct Sample {
     pub error: Option<String>,
     pub status: Option<u16>,
     pub request_id: Option<String>,
+    /// Where a gateway says so.
+    pub answered_by: Option<Answerer>,
+    /// The model that the reply names.
+    #[serde(skip)]
+    pub served_model: Option<String>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
     /// Whether any output arrived, even if the request then failed.
@@ -104,6 +109,16 @@ pub struct Sample {
     pub finish: Option<Finish>,
     pub text: Option<String>,
     pub buffered: bool,
+    /// A gateway replayed it from its cache, so it has no timings.
+    pub cached: bool,
+    /// Some output came twice, and is counted once.
+    pub sent_twice: bool,
+    /// It is unknown how many of the answer's tokens were made after its first chunk, so it has no pace.
+    #[serde(skip)]
+    pub uncounted: bool,
+    /// The tokens in the answer's first chunk, as estimated where the server gives no running count.
+    #[serde(skip)]
+    pub leading_tokens: Option<u32>,
 
     #[serde(rename = "ttft_seconds")]
     pub ttft: Option<Seconds>,
@@ -156,6 +171,8 @@ impl Sample {
             error: None,
             status: None,
             request_id: None,
+            answered_by: None,
+            served_model: None,
             retry_after: None,
             began: false,
             conformance: Conformance::Unchecked,
@@ -165,6 +182,10 @@ impl Sample {
             finish: None,
             text: None,
             buffered: false,
+            cached: false,
+            sent_twice: false,
+            uncounted: false,
+            leading_tokens: None,
             ttft: None,
             tpot: None,
             answer_tpot: None,
@@ -194,6 +215,11 @@ impl Sample {
     /// A failure of a request that is not measured. Such a request asks for so few tokens that none may come.
     pub fn is_side_failure(&self) -> bool {
         self.purpose != Purpose::Measure && !matches!(self.outcome, Outcome::Ok | Outcome::Empty)
+    }
+
+    /// Whether the server found fault with the request itself.
+    pub fn is_refused(&self) -> bool {
+        matches!(self.status, Some(400 | 422))
     }
 
     /// The model spent its whole token limit on reasoning.

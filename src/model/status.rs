@@ -48,6 +48,8 @@ pub struct TargetStatus {
     /// Why it is down, or cannot be probed.
     pub problem: Option<String>,
     pub backend: Option<String>,
+    /// What stands in front of it, if that is known.
+    pub gateway: Option<String>,
     pub model: Option<String>,
     pub version: Option<String>,
     pub version_changed: Option<DateTime<Utc>>,
@@ -74,8 +76,19 @@ pub struct SeriesStatus {
     /// Where the overhead lies, or while `overhead` is regressed, where the added time does.
     #[serde(default)]
     pub fields: Option<FieldCosts>,
+    /// The places of the schema's keywords that the server does not enforce.
+    #[serde(default)]
+    pub unenforced_keywords: Vec<String>,
     pub last_round: Option<Round>,
     pub last_failure: Option<Arc<Evidence>>,
+}
+
+impl SeriesStatus {
+    /// In a sentence, if there are any.
+    pub fn unenforced(&self) -> Option<String> {
+        let places = self.unenforced_keywords.join(", ");
+        (!places.is_empty()).then(|| format!("For {}, the server does not enforce {places}.", self.series))
+    }
 }
 
 spelled_enum! {

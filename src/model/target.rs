@@ -84,7 +84,7 @@ pub enum KeySource {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dcgm {
     pub url: SecretUrl,
-    /// A metric from 0 to 1.
+    /// A selector of the metric, the GPUs or both. It may be empty.
     pub metric: String,
 }
 

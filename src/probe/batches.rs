@@ -41,6 +41,13 @@ impl<'a> BatchRunner<'a> {
         lag.spoils(&self.samples, self.endpoint.is_direct())
     }
 
+    /// Takes back the failures from this request on. Their cause was in the request, and has been mended.
+    pub fn forgive(&mut self, first: usize) {
+        let taken: Vec<_> = self.samples.drain(first..).filter(|sample| sample.status < Some(300)).collect();
+        self.samples.extend(taken);
+        (self.halted, self.evidence, self.running) = Default::default();
+    }
+
     /// Sends requests together, and returns their records in the same order; none after a halt.
     pub async fn take(&mut self, batch: Vec<(Generation, Arm)>, purpose: Purpose) -> Result<&[Sample], Unsupported> {
         let first = self.samples.len();

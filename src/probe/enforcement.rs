@@ -8,12 +8,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::api::Unsupported;
-use crate::client::{Endpoint, Validator};
-use crate::model::{Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
+use crate::client::Endpoint;
+use crate::model::{Conformance, Generation, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
-const AGAIN_AFTER_ROUNDS: u32 = 20;
-const AGAIN_AFTER: Duration = Duration::from_secs(15 * 60);
+pub(super) const AGAIN_AFTER_ROUNDS: u32 = 20;
+pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(15 * 60);
 
 /// One enforcement request.
 pub struct Enforcement {
@@ -29,8 +29,7 @@ impl Endpoint {
         };
         // A raised limit leaves a model room to think first.
         generation.max_tokens = generation.max_tokens.max(method.max_tokens.unwrap_or(0));
-        let request = self.prepare(Generation::Text(generation), Arm::Constrained)?;
-        let sample = Validator::new(&request.generation).sample(self.send(&request, method.deadlines).await).await;
+        let sample = self.ask_unmeasured(Generation::Text(generation), method.deadlines).await?;
         let answered = sample.answer_tokens != Some(0);
         let enforced = match sample.conformance {
             Conformance::Valid => Some(true),

@@ -6,16 +6,17 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::batches::BatchRunner;
+use super::own_verdicts::OwnVerdicts;
 use super::summary::{failure, summarise};
-use super::{Verdicts, watch_lag};
+use super::{Enforced, Verdicts, pairing, watch_lag};
 use crate::api::Unsupported;
-use crate::client::{Endpoint, LoadReading, Validator};
+use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
-    Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Replica, Round, Sample, Series, Target,
-    Traffic, Variation, Workload, stable_hash,
+    Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Replica, Round, Sample,
+    Series, Target, Traffic, Variation, Workload, one_line, stable_hash,
 };
 use crate::step::{Profile, Replies, Steps};
-use crate::workload;
+use crate::{server, workload};
 
 pub(super) const WARM_UP_TOKENS: u32 = 2;
 /// How much of a failing answer is kept.
@@ -24,6 +25,8 @@ const EVIDENCE_CHARACTERS: usize = 2000;
 const MOST_SKIPPED: u64 = 200;
 /// A server's gauges count a request until shortly after its last byte.
 const SETTLE: Duration = Duration::from_millis(5);
+const SENT_TWICE: &str =
+    "the server sends some output twice; it is counted once here, but ordinary clients will show it twice";
 
 /// Runs the rounds of one series.
 #[derive(Clone)]
@@ -31,10 +34,21 @@ pub struct Rounds {
     pub series: Series,
     pub workload: Arc<Workload>,
     pub method: Method,
-    count: u64,
+    pub(super) is_builtin: bool,
+    /// The server has taken its constraint at least once.
+    pub(super) has_been_taken: bool,
+    /// Its schema is sent without limits.
+    pub(super) is_simplified: bool,
+    pub(super) own: OwnVerdicts,
+    pub(super) count: u64,
     /// The place in the workload's traffic.
-    turn: u64,
+    pub(super) turn: u64,
+    /// The last turn whose constraint the server did not drop, and where to go on after going back to it.
+    pub(super) enforced_turn: Option<u64>,
+    pub(super) next_turn: Option<u64>,
     has_skipped: bool,
+    /// The server behind a gateway whose replies `steps` holds.
+    answered_by: Option<Answerer>,
     validator: Validator,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
@@ -67,10 +81,17 @@ impl Rounds {
         Self {
             series,
             validator: Validator::new(&workload.generation),
+            is_builtin: workload::is_builtin(&workload),
             workload,
             method,
+            has_been_taken: false,
+            is_simplified: false,
+            own: OwnVerdicts::default(),
             count: 0,
             turn: 0,
+            enforced_turn: None,
+            next_turn: None,
+            answered_by: None,
             has_skipped: false,
             token_expansion: None,
             steps: Steps::default(),
@@ -94,7 +115,7 @@ impl Rounds {
         later.fold(take(start), |found, turn| found.or_else(|_| take(turn)))
     }
 
-    fn skip_unsupported(&mut self, endpoint: &Endpoint) -> Result<(), Unsupported> {
+    pub(super) fn skip_unsupported(&mut self, endpoint: &Endpoint) -> Result<(), Unsupported> {
         let found = self.supported_turn(endpoint, self.turn);
         if found != Ok(self.turn)
             && !std::mem::replace(&mut self.has_skipped, true)
@@ -112,7 +133,32 @@ impl Rounds {
         self.skip_unsupported(endpoint)?;
         let request = endpoint.prepare(self.generation(), Arm::Constrained)?;
         endpoint.open_connections(1).await;
-        Ok(Validator::new(&request.generation).sample(endpoint.send(&request, self.method.deadlines).await).await)
+        let sample =
+            Validator::new(&request.generation).sample(endpoint.send(&request, self.method.deadlines).await).await;
+        self.take_notes(endpoint, std::slice::from_ref(&sample));
+        Ok(sample)
+    }
+
+    /// What the server does not enforce, beside what it does: the places of keywords, or some of a file's constraints.
+    pub fn unenforced(&self) -> Vec<String> {
+        let dropped = Some(self.own.dropped()).filter(|&count| count > 0 && self.enforced_turn.is_some());
+        let dropped = dropped.map(|count| format!("{count} of the file's constraints, which are passed over"));
+        let all = self.own.unenforced_keywords().into_iter().map(|place| one_line(place)).chain(dropped);
+        all.filter(|_| self.method.verify_enforcement).collect()
+    }
+
+    fn take_notes(&self, endpoint: &Endpoint, samples: &[Sample]) {
+        let (identity, name) = (&endpoint.identity, &self.series.workload);
+        if samples.iter().any(|sample| sample.sent_twice) {
+            identity.learned.note(SENT_TWICE.into());
+        }
+        if self.count == 0 && !self.is_builtin {
+            let caveats = server::caveats(identity.backend, &endpoint.link.replica.target, &self.workload.generation);
+            caveats.into_iter().for_each(|caveat| identity.learned.note(format!("{name}: {}", one_line(&caveat))));
+        }
+        if let unenforced @ [_, ..] = &self.unenforced()[..] {
+            identity.learned.note(format!("{name}: the server does not enforce {}", unenforced.join(", ")));
+        }
     }
 
     /// The round of a server that refused even to say what it is.
@@ -131,19 +177,22 @@ impl Rounds {
         before: LoadReading,
     ) -> Result<Measured, Unsupported> {
         self.skip_unsupported(endpoint)?;
-        let generation = self.generation();
-        if !self.validator.is_for(&generation) {
-            self.validator = Validator::new(&generation);
+        if !self.validator.is_for(&self.generation()) {
+            self.validator = Validator::new(&self.generation());
         }
         let mut batches = BatchRunner::new(endpoint, self.method.deadlines, self.validator.clone());
         let mut round = Round::new(Utc::now(), self.series.clone());
         let kind = self.series.kind;
         let verifies = self.method.verify_enforcement && kind.is_constrained();
 
-        let (paired, lag) = watch_lag(self.run_arms(&mut batches)).await;
+        let (paired, lag) = watch_lag(self.run_arms(endpoint, &mut batches)).await;
         paired?;
-        if batches.samples.iter().any(|sample| sample.conformance == Conformance::Violated) {
+        let generation = self.generation();
+        let is_violation =
+            |sample: &Sample| sample.conformance == Conformance::Violated && sample.purpose != Purpose::Enforcement;
+        if batches.samples.iter().any(is_violation) {
             verdicts.invalidate(kind);
+            self.own.invalidate(&generation);
         }
         if !batches.halted {
             tokio::time::sleep(SETTLE).await;
@@ -154,9 +203,19 @@ impl Rounds {
         } else {
             round.load = before.load;
         }
-        round.setup = self.setup(&endpoint.link.replica.target, endpoint.identity.model_id.expose());
+        let Identity { learned, model_id, .. } = &endpoint.identity;
+        // Until a request has been taken, it is unknown whom a gateway will draw.
+        if learned.has_answered() || batches.samples.iter().any(Sample::is_ok) {
+            round.setup = self.setup(&endpoint.link.replica.target, model_id.expose(), learned.drawn_pin());
+        }
         round.server_version = endpoint.identity.version.clone();
-        round.enforced = verdicts.of(kind).filter(|_| verifies);
+        round.enforced = match verdicts.of(kind).filter(|_| verifies) {
+            Some(false) => Some(false),
+            _ if self.tests_own_constraint() => self.own.of(&generation).map(|own| *own != Enforced::No),
+            of_kind => of_kind,
+        };
+        self.take_notes(endpoint, &batches.samples);
+        self.pair(&mut round, &mut batches.samples);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
         summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
         let (replies, profile) = self.time_steps(&mut round, &batches.samples, &generation).await;
@@ -164,7 +223,7 @@ impl Rounds {
             round.costs = self.costs(&mut batches, &generation, self.count).await;
         }
         round.time = Utc::now();
-        (self.count, self.turn) = (self.count + 1, self.turn + 1);
+        (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
         let evidence =
             batches.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
         let evidence = evidence.and_then(|(failure, sample, curl)| {
@@ -174,19 +233,21 @@ impl Rounds {
         Ok(Measured { round, samples: batches.samples, replies, profile, evidence, halted: batches.halted })
     }
 
-    /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.
-    async fn run_arms(&self, batches: &mut BatchRunner<'_>) -> Result<(), Unsupported> {
-        let batch = |arm, limit: Option<u32>| -> Vec<(Generation, Arm)> {
-            let generation =
-                || limit.map_or_else(|| self.generation(), |limit| self.generation().with_max_tokens(limit));
-            (0..self.method.concurrency).map(|_| (generation(), arm)).collect()
-        };
-        // It opens the connections and fills the prefix and grammar caches, so both arms find them alike.
-        if matches!(self.workload.generation, Generation::Text(_)) {
-            let unique = self.workload.variation == Variation::UniqueConstraint;
-            let arm = if unique { Arm::Control } else { Arm::Constrained };
-            batches.take(batch(arm, Some(WARM_UP_TOKENS)), Purpose::WarmUp).await?;
+    /// Notes who answered, and keeps the replies of different servers from being compared.
+    fn pair(&mut self, round: &mut Round, samples: &mut [Sample]) {
+        round.answered_by = pairing::answerers(samples);
+        pairing::withhold_unlike(samples);
+        let measured = samples.iter().filter(|sample| sample.purpose == Purpose::Measure);
+        let answerer = measured.filter_map(|sample| sample.answered_by.clone()).find(Answerer::is_lasting);
+        if answerer.is_some() && std::mem::replace(&mut self.answered_by, answerer.clone()) != answerer {
+            (self.steps, self.interference_steps) = Default::default();
         }
+    }
+
+    /// The arms go ABBA or BAAB, never together: requests in one batch step together, which would hide the cost.
+    async fn run_arms(&mut self, endpoint: &Endpoint, batches: &mut BatchRunner<'_>) -> Result<(), Unsupported> {
+        self.get_ready(endpoint, batches).await?;
+        let batch = |arm| (0..self.method.concurrency).map(|_| (self.generation(), arm)).collect();
         let mut arms =
             if self.series.kind.is_constrained() { vec![Arm::Control, Arm::Constrained] } else { vec![Arm::Control] };
         if rand::random() {
@@ -194,7 +255,7 @@ impl Rounds {
         }
         for _ in 0..self.method.requests {
             for &arm in &arms {
-                batches.take(batch(arm, None), Purpose::Measure).await?;
+                batches.take(batch(arm), Purpose::Measure).await?;
             }
             arms.reverse();
         }
@@ -203,6 +264,7 @@ impl Rounds {
 
     pub(super) fn generation(&self) -> Generation {
         let generation = workload::generation(&self.workload, self.turn, rand::random());
+        let generation = if self.is_simplified { workload::without_limits(generation).0 } else { generation };
         match self.method.max_tokens {
             Some(limit) => generation.with_max_tokens(limit),
             None => generation,
@@ -210,7 +272,7 @@ impl Rounds {
     }
 
     /// A digest of all that moves the figures when it changes, the server's version aside.
-    fn setup(&self, target: &Target, model: &str) -> String {
+    fn setup(&self, target: &Target, model: &str, pin: Option<Answerer>) -> String {
         let Method { concurrency, requests, max_tokens, .. } = &self.method;
         let (varied, of_traffic) = match &self.workload.variation {
             Variation::None => (0, String::new()),
@@ -226,7 +288,9 @@ impl Rounds {
             target.api,
             target.extra_body
         ]);
-        format!("{:016x}{of_traffic}", stable_hash(&[model, &settings.to_string()]))
+        let learned = [pin.map(|pin| pin.to_string()), self.is_simplified.then(|| "simplified".into())];
+        let learned = learned.iter().flatten().map(|part| format!("-{:08x}", stable_hash(&[part]) as u32));
+        format!("{:016x}{of_traffic}{}", stable_hash(&[model, &settings.to_string()]), learned.collect::<String>())
     }
 }
 
@@ -242,7 +306,7 @@ mod tests {
             let lines = prompts.map(|prompt| Generation::Text(TextGeneration::new(prompt, None, 9)));
             let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new(lines.into())));
             let workload = Workload { name: "own".into(), generation, variation }.into();
-            Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m")
+            Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m", None)
         };
         let [first, same, edited] = [["a", "b", "c"], ["a", "b", "c"], ["a", "b", "d"]].map(setup);
         assert!(first == same && first != edited, "{first} {edited}");

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::pairing::are_of_different_servers;
 use crate::model::{
     Arm, ArmSummary, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round, Sample, Seconds, Slo,
     SpeechSummary,
@@ -16,6 +17,7 @@ const FEWEST_TOKENS: u32 = 16;
 pub fn is_timed(sample: &Sample, round: &Round) -> bool {
     sample.purpose == Purpose::Measure
         && sample.is_ok()
+        && !sample.cached
         && sample.conformance != Conformance::Violated
         && (sample.arm == Arm::Control || round.enforced != Some(false))
         && !round.discarded
@@ -31,7 +33,7 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
         let summary = arm(round, &constrained, slo, running(Arm::Constrained));
         round.overhead =
             round.control.tokens_per_second.zip(summary.tokens_per_second).map(|(a, b)| Overhead::between(a, b));
-        round.no_overhead = round.overhead.is_none().then(|| why_no_overhead(round, &control, &constrained));
+        round.no_overhead = round.overhead.is_none().then(|| why_no_overhead(round, samples, &control, &constrained));
         round.constrained = Some(summary);
     }
     if round.series.kind == Kind::Tts && !round.discarded {
@@ -81,14 +83,14 @@ fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmS
         step: None,
         step_error_ratio: None,
         stall_ratio: None,
-        goodput_requests_per_second: (!running.is_zero() && !round.discarded)
+        goodput_requests_per_second: (!running.is_zero() && !round.discarded && count(&|sample| sample.cached) == 0)
             .then(|| f64::from(good) / running.as_secs_f64()),
         slowing_ratio: mean(timed().filter_map(|sample| sample.slowing_ratio)),
         longest_stall: timed().filter_map(|sample| Some(sample.longest_stall?.0)).reduce(f64::max).map(Seconds),
     }
 }
 
-fn why_no_overhead(round: &Round, control: &[&Sample], constrained: &[&Sample]) -> NoOverhead {
+fn why_no_overhead(round: &Round, all: &[Sample], control: &[&Sample], constrained: &[&Sample]) -> NoOverhead {
     let any = |test: fn(&Sample) -> bool| control.iter().chain(constrained).any(|sample| test(sample));
     if round.discarded {
         NoOverhead::ProberStarved
@@ -100,8 +102,14 @@ fn why_no_overhead(round: &Round, control: &[&Sample], constrained: &[&Sample]) 
         NoOverhead::NotEnforced
     } else if any(|sample| sample.conformance == Conformance::Violated) {
         NoOverhead::Violated
+    } else if any(|sample| sample.cached) {
+        NoOverhead::Cached
+    } else if are_of_different_servers(all) {
+        NoOverhead::DifferentServers
     } else if any(|sample| sample.buffered && sample.answer_tokens.is_none_or(|tokens| tokens >= FEWEST_TOKENS)) {
         NoOverhead::Buffered
+    } else if any(|sample| sample.uncounted && sample.answer_tokens >= Some(FEWEST_TOKENS)) {
+        NoOverhead::Uncounted
     } else {
         NoOverhead::TooFewTokens
     }
@@ -145,12 +153,14 @@ mod tests {
     #[test]
     fn a_round_without_an_overhead_says_why() {
         type Change = fn(&mut Round, &mut Sample);
-        let cases: [(Change, NoOverhead); 7] = [
+        let cases: [(Change, NoOverhead); 9] = [
             (|round, _| round.discarded = true, NoOverhead::ProberStarved),
             (|round, _| round.enforced = Some(false), NoOverhead::NotEnforced),
             (|_, sample| sample.outcome = Outcome::Timeout, NoOverhead::Failed),
             (|_, sample| sample.conformance = Conformance::Violated, NoOverhead::Violated),
             (|_, sample| (sample.buffered, sample.answer_tpot) = (true, None), NoOverhead::Buffered),
+            (|_, sample| sample.cached = true, NoOverhead::Cached),
+            (|_, sample| (sample.uncounted, sample.answer_tpot) = (true, None), NoOverhead::Uncounted),
             (|_, sample| sample.answer_tokens = Some(15), NoOverhead::TooFewTokens),
             (
                 |_, s| (s.finish, s.reasoning_tokens, s.answer_tokens) = (Some(Finish::Length), Some(64), Some(0)),

@@ -1,5 +1,8 @@
 //! A reply's bytes and their times in, a sample out. It does no I/O and reads no clock.
 
+mod inline_thinking;
+mod origin;
+mod repeats;
 mod speech_reader;
 mod text_reader;
 mod timeline;
@@ -8,6 +11,8 @@ mod transcript;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+pub use inline_thinking::mentions_thinking;
+pub use origin::note_gateway;
 pub use speech_reader::SpeechReader;
 pub use text_reader::TextReader;
 

@@ -31,11 +31,12 @@ struct Heard {
 }
 
 impl SpeechReader {
-    pub fn new(generation: &SpeechGeneration, content_type: Option<&str>) -> Self {
+    /// `rate` is that of raw PCM in hertz, where a header states it.
+    pub fn new(generation: &SpeechGeneration, content_type: Option<&str>, rate: Option<u32>) -> Self {
         let characters = generation.text.chars().count();
         let limit = REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(characters));
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
-        let meter = Meter::new(generation.format, content_type.filter(|_| !events), generation.sample_rate);
+        let meter = Meter::new(generation.format, content_type.filter(|_| !events), rate.or(generation.sample_rate));
         let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
         Self { framer: events.then(|| Framer::new(limit)), begun: false, bytes_left: limit, characters, heard }
     }
@@ -51,12 +52,14 @@ impl SpeechReader {
             AudioError::Malformed(cause) => Fault::new(Outcome::Malformed, cause),
             AudioError::Incomplete(cause) => Fault::new(Outcome::Incomplete, cause),
         })?;
-        sample.ttft = Some(heard.first_sample.into());
-        sample.duration = Some(heard.last_byte.into());
-        sample.buffered = heard.first_sample == heard.last_byte;
+        if !sample.cached {
+            sample.ttft = Some(heard.first_sample.into());
+            sample.duration = Some(heard.last_byte.into());
+            sample.buffered = heard.first_sample == heard.last_byte;
+            sample.rtf = (heard.audio.0 > 0.0).then(|| heard.last_byte.as_secs_f64() / heard.audio.0);
+            sample.underrun = Some(heard.underrun);
+        }
         sample.audio = Some(heard.audio);
-        sample.rtf = (heard.audio.0 > 0.0).then(|| heard.last_byte.as_secs_f64() / heard.audio.0);
-        sample.underrun = Some(heard.underrun);
         sample.silence_ratio = heard.silence_ratio;
         sample.audio_per_character = (self.characters > 0).then(|| Seconds(heard.audio.0 / self.characters as f64));
         let (conformance, detail) = match heard.silent {

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::Reader;
 use super::timeline::Timeline;
 use super::transcript::{Transcript, ended_early};
+use super::{Reader, inline_thinking, repeats};
 use crate::api::{Decoder, error_words};
-use crate::model::{Chunk, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
+use crate::model::{Arm, Constraint, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
 use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
@@ -29,6 +29,7 @@ pub struct TextReader {
     labelled_as_events: bool,
     says_finish: bool,
     max_tokens: u32,
+    offers_tool: bool,
     heard: Transcript,
 }
 
@@ -41,6 +42,7 @@ impl TextReader {
             labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
             says_finish,
             max_tokens: generation.max_tokens,
+            offers_tool: matches!(generation.constraint, Some(Constraint::Tool(_))),
             heard: Transcript::new(decoder, generation.max_tokens),
         }
     }
@@ -49,20 +51,28 @@ impl TextReader {
     /// `inline_thinking` takes a leading `<think>` block for reasoning.
     pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
         let unstreamed = self.is_unstreamed();
-        let Transcript { mut chunks, mut answer, call, usage, server_tpot, finish, id, .. } = self.heard;
-        if inline_thinking && call.is_none() {
-            split_off_thinking(&mut answer, &mut chunks);
+        let dropped_call = self.has_dropped_a_call(sample.arm);
+        let Transcript { chunks, silent, answer, call, usage, server_tpot, finish, head, restated, .. } = self.heard;
+        let mut chunks = if dropped_call { silent } else { chunks };
+        let (name, mut text) = call.map_or((None, answer), |call| (Some(call.name), call.arguments));
+        sample.sent_twice = repeats::remove(&mut text, &mut chunks, name.is_some(), usage.output) || restated;
+        if inline_thinking && name.is_none() {
+            inline_thinking::split_off(&mut text, &mut chunks);
         }
+        head.record(sample);
         let timeline = Timeline { chunks: &chunks, usage, unstreamed };
         timeline.count(sample);
         sample.began = !chunks.is_empty();
-        sample.request_id = sample.request_id.take().or(id);
-        let at_limit = sample.output_tokens.is_some_and(|tokens| tokens >= self.max_tokens);
-        sample.finish = finish.map(|(finish, _)| finish).or(at_limit.then_some(Finish::Length));
-        let (name, text) = call.map_or((None, answer), |call| (Some(call.name), call.arguments));
+        sample.finish = match finish {
+            // Some servers give their usual reason, such as tool_calls, even when the limit cut the answer.
+            Some(_) if usage.output == Some(self.max_tokens) => Some(Finish::Length),
+            Some((finish, _)) => Some(finish),
+            None => (sample.output_tokens >= Some(self.max_tokens)).then_some(Finish::Length),
+        };
         sample.text = sample.began.then_some(text);
-        if sample.is_ok() {
+        if sample.is_ok() && !sample.cached {
             timeline.time(sample);
+            sample.uncounted |= dropped_call && sample.answer_tpot.is_none();
             sample.server_tpot = server_tpot;
             sample.duration = finish.map(|(_, at)| at).max(chunks.last().map(|chunk| chunk.at)).map(Seconds::from);
             if !sample.buffered {
@@ -77,12 +87,22 @@ impl TextReader {
         self.framer.is_json() && self.heard.frames == 1
     }
 
+    /// The control forbids calls, and some parsers then drop one that the model writes anyway.
+    fn has_dropped_a_call(&self, arm: Arm) -> bool {
+        let Transcript { chunks, usage, .. } = &self.heard;
+        self.offers_tool
+            && arm == Arm::Control
+            && chunks.is_empty()
+            && usage.output > Some(1)
+            && usage.reasoning.is_none()
+    }
+
     /// Why a reply that ended without a fault of its own is no success.
-    pub fn shortfall(&self) -> Option<Fault> {
+    pub fn shortfall(&self, arm: Arm) -> Option<Fault> {
         let thought_unseen = self.heard.usage.reasoning.is_some_and(|tokens| tokens > 0);
         let message =
             if thought_unseen { "the model only reasoned; raise max_tokens" } else { "the reply holds no output" };
-        self.heard.chunks.is_empty().then(|| Fault::new(Outcome::Empty, message))
+        (self.heard.chunks.is_empty() && !self.has_dropped_a_call(arm)).then(|| Fault::new(Outcome::Empty, message))
     }
 }
 
@@ -145,19 +165,4 @@ impl Reader for TextReader {
     fn finished(&self) -> Option<Duration> {
         self.heard.finish.map(|(_, at)| at)
     }
-}
-
-/// A server without a reasoning parser leaves the model's thinking in the content.
-fn split_off_thinking(answer: &mut String, chunks: &mut [Chunk]) {
-    const CLOSE: &str = "</think>";
-    if !answer.trim_start().starts_with("<think>") {
-        return;
-    }
-    let rest = answer.find(CLOSE).map_or("", |at| answer[at + CLOSE.len()..].trim_start());
-    let thought = answer.len() - rest.len();
-    for chunk in chunks {
-        chunk.reasoning |= chunk.end_byte as usize <= thought;
-        chunk.end_byte = chunk.end_byte.saturating_sub(thought as u32);
-    }
-    answer.drain(..thought);
 }

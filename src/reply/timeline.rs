@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use crate::api::Usage;
-use crate::model::{Chunk, Sample, Seconds, TokenSource};
+use crate::model::{Chunk, Finish, Sample, Seconds, TokenSource};
 
 /// Chunks closer than this came together: the fastest servers take twice as long for a token.
 const TOGETHER: Duration = Duration::from_micros(200);
@@ -14,6 +14,10 @@ const CHUNKS_A_BUFFER: usize = 8;
 const TOKENS_A_CHUNK: u32 = 4;
 /// Thirds of a shorter answer are too noisy to compare.
 const CHUNKS_FOR_SLOWING: usize = 24;
+/// With no running count, a first chunk that holds a larger share of the answer is too much to estimate from its bytes.
+const MOST_ESTIMATED_SHARE: f64 = 0.15;
+/// A first chunk that has this many times the bytes of the others was held back.
+const HELD_BACK: f64 = 2.5;
 
 pub struct Timeline<'a> {
     pub chunks: &'a [Chunk],
@@ -55,7 +59,13 @@ impl Timeline<'_> {
         let gaps: Vec<Duration> = self.chunks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
         sample.longest_stall = gaps.iter().max().map(|&gap| gap.into());
         sample.itl = Some(gaps.into_iter().map(Seconds::from).collect());
-        sample.answer_tpot = tpot(answer, sample.answer_tokens);
+        let is_cut = sample.finish == Some(Finish::Length);
+        sample.answer_tpot = by_running_count(answer).or_else(|| {
+            let tokens = sample.answer_tokens.filter(|_| answer.len() > 1)?;
+            sample.leading_tokens = leading_tokens(answer, tokens, is_cut);
+            sample.uncounted = sample.leading_tokens.is_none();
+            tpot(answer, tokens.saturating_add(1).checked_sub(sample.leading_tokens?))
+        });
         // Chunks of reasoning that seem far fuller than the answer's are a summary: most of it was never streamed.
         let fullness =
             |tokens: Option<u32>, chunks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(count(chunks))?.get()));
@@ -63,6 +73,8 @@ impl Timeline<'_> {
         let summarised = both.is_some_and(|(thinking, answer)| thinking > 4.0 * answer);
         sample.tpot = if summarised {
             by_running_count(self.chunks).or(sample.answer_tpot)
+        } else if thinking.is_empty() && starts_late(answer) {
+            sample.answer_tpot
         } else {
             tpot(self.chunks, streamed_tokens)
         };
@@ -93,6 +105,30 @@ fn count(chunks: &[Chunk]) -> u32 {
 /// The time from the first output to the last, over the tokens made in between.
 fn tpot(chunks: &[Chunk], tokens: Option<u32>) -> Option<Seconds> {
     by_running_count(chunks).or_else(|| per_token(chunks.last()?.at - chunks.first()?.at, tokens?.checked_sub(1)?))
+}
+
+/// How many of an answer's tokens were made before its first chunk left, where only their total is known.
+fn leading_tokens(answer: &[Chunk], tokens: u32, is_cut: bool) -> Option<u32> {
+    // The token that ends an answer has no chunk, nor has the first of two that make one character.
+    let surplus = tokens.saturating_sub(count(answer).saturating_add(u32::from(!is_cut)));
+    if surplus <= 2 + tokens / 25 {
+        return Some(1);
+    }
+    // A call's first chunk has its name, and the unseen tokens around that.
+    let share = f64::from(NonZeroU32::new(answer.first()?.end_byte)?.get()) / f64::from(answer.last()?.end_byte);
+    let by_bytes = share * f64::from(tokens);
+    if by_bytes - 1.0 >= 0.7 * f64::from(surplus) {
+        // It accounts for the surplus, so each later chunk is one token.
+        return Some(1 + surplus);
+    }
+    (share <= MOST_ESTIMATED_SHARE).then(|| by_bytes.round().max(1.0) as u32)
+}
+
+/// Whether the first chunk is unlike the others: far longer, or the head of a call.
+fn starts_late(answer: &[Chunk]) -> bool {
+    let [first, .., last] = answer else { return false };
+    let usual = f64::from(last.end_byte.saturating_sub(first.end_byte)) / (answer.len() - 1) as f64;
+    usual > 0.0 && (first.end_byte == 0 || f64::from(first.end_byte) > HELD_BACK * usual)
 }
 
 fn by_running_count(chunks: &[Chunk]) -> Option<Seconds> {
@@ -131,14 +167,17 @@ mod tests {
         output: Option<u32>,
         reasoning: Option<u32>,
     ) -> Sample {
-        let chunk = |(at, count, reasoning)| Chunk {
+        let chunk = |((at, count, reasoning), end_byte)| Chunk {
             at: Duration::from_millis(at),
             count: NonZeroU32::new(count),
-            end_byte: 0,
+            end_byte,
             reasoning,
         };
-        let chunks: Vec<Chunk> = chunks.into_iter().map(chunk).collect();
-        let timeline = Timeline { chunks: &chunks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
+        timed(&chunks.into_iter().zip(1..).map(chunk).collect::<Vec<_>>(), output, reasoning)
+    }
+
+    fn timed(chunks: &[Chunk], output: Option<u32>, reasoning: Option<u32>) -> Sample {
+        let timeline = Timeline { chunks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
         let mut sample = Sample::new(Arm::Control, Outcome::Ok);
         timeline.count(&mut sample);
         timeline.time(&mut sample);
@@ -177,7 +216,30 @@ mod tests {
         assert_eq!((millis(alike.tpot), millis(alike.answer_tpot), alike.answer_tokens), (Some(20), Some(30), Some(3)));
         assert_eq!(sample(chunks, Some(41), None).answer_tpot, None);
         assert_eq!(millis(sample(chunks, Some(103), Some(100)).tpot), Some(30));
-        assert_eq!(millis(sample(chunks, Some(41), Some(34)).answer_tpot), Some(10));
+        assert_eq!(millis(sample(chunks, Some(41), Some(36)).answer_tpot), Some(15));
+    }
+
+    #[test]
+    fn a_first_chunk_of_several_tokens_is_not_taken_for_one() {
+        // 80 tokens of 4 bytes, at 10 ms each, and one that ends the answer.
+        for (first, first_bytes, later, want) in [
+            (1, 4, 1, Some(10)),
+            (16, 64, 1, Some(10)),
+            (16, 52, 1, Some(10)),
+            (8, 32, 4, Some(10)),
+            (40, 160, 4, None),
+            (12, 0, 1, None),
+        ] {
+            let chunk = |made: u32| Chunk {
+                at: Duration::from_millis(10) * made,
+                count: None,
+                end_byte: first_bytes + 4 * (made - first),
+                reasoning: false,
+            };
+            let got = timed(&(first..=80).step_by(later).map(chunk).collect::<Vec<_>>(), Some(81), None);
+            assert_eq!((millis(got.answer_tpot), got.uncounted), (want, want.is_none()), "{first} {later}");
+            assert!(first < 12 || got.tpot == got.answer_tpot, "{first} {later}");
+        }
     }
 
     #[test]

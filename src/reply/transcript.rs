@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::origin::Head;
 use crate::api::{Decoder, Event, Malformed, Usage, error_words};
 use crate::model::{Chunk, Fault, Finish, Outcome, Seconds};
 use crate::wire::{Frame, Surrogates};
@@ -16,8 +17,12 @@ pub struct Transcript {
     pub usage: Usage,
     pub server_tpot: Option<Seconds>,
     pub finish: Option<(Finish, Duration)>,
-    /// The first chunk's own id, for servers that put none in a header.
-    pub id: Option<String>,
+    pub head: Head,
+    /// Chunks without output whose running count rose, while no output has come.
+    pub silent: Vec<Chunk>,
+    has_deltas: bool,
+    /// A whole message came after the deltas that it repeats.
+    pub restated: bool,
     pub ending: Option<Result<(), Fault>>,
 }
 
@@ -38,8 +43,24 @@ pub fn ended_early() -> Fault {
 impl Transcript {
     pub fn new(decoder: Decoder, max_tokens: u32) -> Self {
         let chunks = Vec::with_capacity(max_tokens.min(256) as usize);
-        let (surrogates, frames, answer, call, usage, server_tpot, finish, id, ending) = Default::default();
-        Self { decoder, surrogates, frames, chunks, answer, call, usage, server_tpot, finish, id, ending }
+        let (surrogates, frames, answer, call, usage, server_tpot, finish, head, ending) = Default::default();
+        let (silent, has_deltas, restated) = Default::default();
+        Self {
+            decoder,
+            surrogates,
+            frames,
+            chunks,
+            answer,
+            call,
+            usage,
+            server_tpot,
+            finish,
+            head,
+            silent,
+            has_deltas,
+            restated,
+            ending,
+        }
     }
 
     pub fn take(&mut self, frame: &Frame<'_>, at: Duration) {
@@ -56,12 +77,18 @@ impl Transcript {
     fn decode(&mut self, data: &[u8], at: Duration) {
         self.frames += 1;
         if self.frames == 1 {
-            self.id = chunk_id(data);
+            self.head = Head::of(data);
         }
-        let (mut output, mut answered, mut count) = (false, false, None);
+        let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);
         let mut decode = |heard: &mut Self, data: &[u8]| {
             (heard.decoder)(data, &mut |event| {
-                output |= matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::Reasoning(_));
+                let is_output = matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::Reasoning(_));
+                is_message |= matches!(event, Event::Message);
+                if is_output && is_message && heard.has_deltas {
+                    heard.restated = true;
+                    return;
+                }
+                output |= is_output;
                 answered |= matches!(event, Event::Answer(_) | Event::ToolCall { .. });
                 if let Event::Usage(usage) = event {
                     count = usage.output.or(count);
@@ -74,15 +101,14 @@ impl Transcript {
             let mended = self.surrogates.mend(data).ok_or(error)?;
             decode(self, &mended)
         });
+        let count = count.and_then(std::num::NonZero::new);
+        self.has_deltas |= answered && !is_message;
         if output {
             let answer = self.call.as_ref().map_or(&self.answer, |call| &call.arguments);
             let end_byte = answer.len().try_into().unwrap_or(u32::MAX);
-            self.chunks.push(Chunk {
-                at,
-                count: count.and_then(std::num::NonZero::new),
-                end_byte,
-                reasoning: !answered,
-            });
+            self.chunks.push(Chunk { at, count, end_byte, reasoning: !answered });
+        } else if self.chunks.is_empty() && count > self.silent.last().and_then(|chunk| chunk.count) {
+            self.silent.push(Chunk { at, count, end_byte: 0, reasoning: false });
         }
         if let Err(Malformed(cause)) = decoded {
             let message = format!("an event cannot be read ({cause}): {}", String::from_utf8_lossy(data));
@@ -93,7 +119,7 @@ impl Transcript {
     fn note(&mut self, event: Event<'_>, at: Duration) {
         match event {
             Event::Answer(text) => self.answer.push_str(text),
-            Event::Reasoning(_) => {}
+            Event::Reasoning(_) | Event::Message => {}
             Event::ToolCall { index, id, name, arguments } => {
                 let call = self.call.get_or_insert_with(|| ToolCall {
                     index,
@@ -130,12 +156,4 @@ impl Transcript {
             Event::End => self.ending = Some(Ok(())),
         }
     }
-}
-
-fn chunk_id(data: &[u8]) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Event {
-        id: String,
-    }
-    serde_json::from_slice::<Event>(data).ok().map(|event| event.id).filter(|id| !id.is_empty())
 }

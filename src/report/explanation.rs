@@ -32,6 +32,7 @@ pub fn explanation(status: &Status) -> String {
     parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
     let fields: Vec<String> = all_series(status).flat_map(usual_fields).collect();
     parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
+    parts.extend(all_series(status).filter_map(SeriesStatus::unenforced));
     let last_failure = |target: &TargetStatus| {
         target.series.iter().filter_map(|series| series.last_failure.clone()).max_by_key(|evidence| evidence.time)
     };

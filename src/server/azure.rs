@@ -2,10 +2,10 @@
 
 use super::{Backend, Listing, openai};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
+use crate::model::{BaseUrl, Constraint, SpeechGeneration, TextGeneration};
 
-/// For a deployment's URL that names none. It is the first stable one with structured outputs.
-const API_VERSION: &str = "2024-10-21";
+/// For a deployment's URL that names none. Reasoning models refuse the earlier ones.
+const API_VERSION: &str = "2024-12-01-preview";
 
 pub struct Azure;
 
@@ -34,6 +34,14 @@ impl Backend for Azure {
 
     fn usual_model(&self, url: &BaseUrl) -> Option<String> {
         deployment(url).map(str::to_owned)
+    }
+
+    fn may_refuse_keywords(&self) -> bool {
+        true
+    }
+
+    fn caveats(&self, constraint: &Constraint) -> Vec<String> {
+        openai::strict_mode_caveats(constraint)
     }
 
     fn key_header(&self, key: &str) -> (&'static str, &'static str) {

@@ -2,16 +2,24 @@
 
 use serde_json::{Map, Value};
 
-use super::Backend;
+use super::{Adjustments, Backend, sets_thinking};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Generation, LENGTH_PINS};
+use crate::model::{Arm, Constraint, Generation, LENGTH_PINS, Target};
 
 /// The request in the server's dialect, with the user's own route and fields.
-pub fn request(backend: &dyn Backend, call: &Call<'_>, generation: &Generation) -> Result<Request, Unsupported> {
+pub fn request(
+    backend: &dyn Backend,
+    call: &Call<'_>,
+    generation: &Generation,
+    adjustments: &Adjustments,
+) -> Result<Request, Unsupported> {
     let mut request = match generation {
         Generation::Text(text) => backend.text(call, text)?,
         Generation::Speech(speech) => backend.speech(call, speech)?,
     };
+    let text = if let Generation::Text(text) = generation { Some(text) } else { None };
+    let is_chosen = sets_thinking(&call.target.extra_body) || text.is_some_and(|text| sets_thinking(&text.extra));
+    adjustments.apply(&mut request.body, text.is_some(), !is_chosen);
     // The control of a constrained workload goes without the pins too, to stay like the other arm.
     let allowed = |key: &str| generation.constraint().is_none() || !LENGTH_PINS.contains(&key);
     merge(&mut request.body, call.target.extra_body.iter().filter(|(key, _)| allowed(key)));
@@ -29,6 +37,24 @@ pub fn request(backend: &dyn Backend, call: &Call<'_>, generation: &Generation) 
         request.route.clone_from(endpoint);
     }
     Ok(request)
+}
+
+/// What to tell a user about their constraint on this server: what it drops or refuses, and any rewriting.
+pub fn caveats(backend: &dyn Backend, target: &Target, generation: &Generation) -> Vec<String> {
+    let call = Call { target, model: "", version: None, arm: Arm::Constrained };
+    let sent = request(backend, &call, generation, &Adjustments::default()).ok();
+    let Some((constraint, sent)) = generation.constraint().zip(sent) else { return Vec::new() };
+    let written = match constraint {
+        Constraint::Regex(text) | Constraint::Grammar(text) => Some(Value::from(&**text)),
+        Constraint::Choice(choices) => Some(Value::from(&**choices)),
+        Constraint::Schema(_) | Constraint::JsonObject | Constraint::Tool(_) => None,
+    };
+    let mut caveats = backend.caveats(constraint);
+    if written.is_some_and(|written| !sent.body.to_string().contains(&written.to_string())) {
+        let (name, kind) = (backend.name(), constraint.kind());
+        caveats.push(format!("{name} cannot read this {kind} as it is written, so it is sent a translation"));
+    }
+    caveats
 }
 
 /// Objects merge, and null removes a field.

@@ -14,4 +14,8 @@ impl Backend for Generic {
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         openai_request::standard(self.name(), call, generation)
     }
+
+    fn may_refuse_keywords(&self) -> bool {
+        true
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Constraint, TextGeneration, is_lark};
+use crate::model::{Constraint, TextGeneration, is_lark, subschemas};
 
 pub struct LlamaCpp;
 
@@ -57,11 +57,29 @@ impl Backend for LlamaCpp {
 
     fn load_metrics(&self) -> Option<&'static LoadMetrics> {
         Some(&LoadMetrics {
-            route: "/metrics",
+            // A router needs the model, and would load it. A single server ignores both.
+            route: "/metrics?model={model}&autoload=false",
             running: "llamacpp:requests_processing",
             waiting: &["llamacpp:requests_deferred"],
             kv_cache: &[],
         })
+    }
+
+    fn caveats(&self, constraint: &Constraint) -> Vec<String> {
+        let caveat = |(place, schema): (String, &Value)| {
+            let pattern = schema["pattern"].as_str()?;
+            let mut escapes = pattern.split(r"\\").flat_map(|part| part.split('\\').skip(1));
+            if let Some(class) = escapes.find_map(|rest| rest.chars().next().filter(|&c| "dDwWsS".contains(c))) {
+                return Some(format!(
+                    "llama.cpp drops the whole schema, because #{place}/pattern holds \\{class}; write the class out, \
+                     as in [0-9]"
+                ));
+            }
+            let is_anchored = pattern.starts_with('^') && pattern.ends_with('$');
+            (!is_anchored)
+                .then(|| format!("llama.cpp refuses #{place}/pattern unless it starts with ^ and ends with $"))
+        };
+        constraint.schema().into_iter().flat_map(subschemas).find_map(caveat).into_iter().collect()
     }
 
     /// A proxy in front puts its own name in the header, and keeps the connection.

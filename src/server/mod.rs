@@ -1,18 +1,25 @@
 //! One file a server: its fingerprint and quirks. Nothing here sends or reads the clock.
 
+mod adjustments;
 mod azure;
+mod dcgm;
 mod dialect;
+mod dynamo;
+mod gateway;
 mod generic;
 mod kokoro;
 mod litellm;
 mod llama_cpp;
 mod lmdeploy;
+mod load;
 mod mii;
+mod nim;
 mod ollama;
 mod openai;
 mod piper;
 mod scalellm;
 mod sglang;
+mod sglang_gateway;
 mod tensorrt_llm;
 #[cfg(test)]
 mod tests;
@@ -23,9 +30,16 @@ mod vllm;
 
 use serde_json::Value;
 
-pub use self::dialect::request;
+pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, sets_thinking};
+pub use self::dcgm::gpu_ratio;
+pub use self::dialect::{caveats, request};
+pub use self::gateway::{Gateway, pin_header};
+pub use self::load::{LoadMetrics, load_on, total};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
+use crate::model::{BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};
+
+/// Base models come first in a listing. An adapter's is looked for among this many.
+const MOST_PARENTS: usize = 64;
 
 /// Every dialect, in the order in which they are tried on an unknown server.
 pub static ALL: &[&dyn Backend] = &[
@@ -37,6 +51,9 @@ pub static ALL: &[&dyn Backend] = &[
     &tensorrt_llm::TensorRtLlm,
     &triton::Triton,
     &lmdeploy::LmDeploy,
+    &sglang_gateway::SglangGateway,
+    &dynamo::Dynamo,
+    &nim::Nim,
     &azure::Azure,
     &litellm::LiteLlm,
     &openai::OpenAi,
@@ -54,6 +71,11 @@ pub static GENERIC: &dyn Backend = &generic::Generic;
 pub fn named(name: &str) -> Option<&'static dyn Backend> {
     let letters = |name: &str| name.to_ascii_lowercase().replace(['.', '-', '_', ' '], "");
     ALL.iter().copied().find(|backend| letters(backend.name()) == letters(name))
+}
+
+/// The dialect that a target's settings or its URL give away.
+pub fn configured(target: &Target, url: &BaseUrl) -> Option<&'static dyn Backend> {
+    target.backend.and_then(named).or_else(|| ALL.iter().copied().find(|backend| backend.owns_url(url)))
 }
 
 /// A server's dialect. The defaults are those of a plain OpenAI-compatible server.
@@ -95,6 +117,21 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// For a gateway, which may stand in front of any other dialect.
+    fn gateway(&self) -> Option<&'static Gateway> {
+        None
+    }
+
+    /// Whether it may be a service that takes only some of JSON Schema's keywords, and refuses the others.
+    fn may_refuse_keywords(&self) -> bool {
+        false
+    }
+
+    /// What it is known to drop or refuse of a constraint that it has a field for.
+    fn caveats(&self, _constraint: &Constraint) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The header that carries the key, and what stands before the key in it.
     fn key_header(&self, _key: &str) -> (&'static str, &'static str) {
         ("authorization", "Bearer ")
@@ -125,6 +162,15 @@ impl Listing {
         self.body["data"].as_array().map_or(&[], Vec::as_slice)
     }
 
+    /// The names of the models that are no other's LoRA adapter.
+    pub fn base_models(&self) -> Vec<&str> {
+        let is_listed = |name: &Value| self.models().iter().take(MOST_PARENTS).any(|model| model["id"] == *name);
+        let is_adapter = |model: &&Value| {
+            model["parent"].is_string() && model["parent"] != model["id"] && is_listed(&model["parent"])
+        };
+        self.models().iter().filter(|model| !is_adapter(model)).filter_map(|model| model["id"].as_str()).collect()
+    }
+
     fn is_owned_by(&self, owner: &str) -> bool {
         self.models().iter().any(|model| model["owned_by"] == owner)
     }
@@ -137,14 +183,4 @@ impl Listing {
 pub struct Fingerprint {
     pub route: &'static str,
     pub is_shown_by: fn(&Value) -> bool,
-}
-
-/// Where a server reports its load, and under which names.
-pub struct LoadMetrics {
-    pub route: &'static str,
-    pub running: &'static str,
-    /// Added up.
-    pub waiting: &'static [&'static str],
-    /// The first that is present.
-    pub kv_cache: &'static [&'static str],
 }

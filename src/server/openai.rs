@@ -1,8 +1,10 @@
 //! OpenAI's own service. It refuses fields that it does not know.
 
+use serde_json::Value;
+
 use super::{Backend, Listing};
 use crate::api::{Call, Request, Unsupported, openai_request};
-use crate::model::{BaseUrl, TextGeneration};
+use crate::model::{BaseUrl, Constraint, TextGeneration, subschemas};
 
 pub struct OpenAi;
 
@@ -22,6 +24,40 @@ impl Backend for OpenAi {
     fn owns_listing(&self, listing: &Listing) -> bool {
         listing.header("openai-version").is_some()
     }
+
+    fn may_refuse_keywords(&self) -> bool {
+        true
+    }
+
+    fn caveats(&self, constraint: &Constraint) -> Vec<String> {
+        strict_mode_caveats(constraint)
+    }
+}
+
+/// The first breach of each rule.
+pub(super) fn strict_mode_caveats(constraint: &Constraint) -> Vec<String> {
+    const REFUSED: &str = "allOf oneOf not if dependentRequired dependentSchemas uniqueItems contains";
+    let Some(schema) = constraint.schema() else { return Vec::new() };
+    let all = subschemas(schema);
+    let objects = || all.iter().filter(|(_, schema)| schema["type"] == "object" || schema["properties"].is_object());
+    let optional = |(place, schema): &(String, &Value)| {
+        let required: std::collections::HashSet<_> =
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let name = schema["properties"].as_object()?.keys().find(|name| !required.contains(name.as_str()))?;
+        Some(format!("#{place}/required lacks {name:?}"))
+    };
+    let refused = |(place, schema): &(String, &Value)| {
+        Some(format!("it has #{place}/{}", REFUSED.split(' ').find(|keyword| schema.get(keyword).is_some())?))
+    };
+    let breaches = [
+        (schema["type"] != "object").then(|| "its root is not an object".to_owned()),
+        objects()
+            .find(|(_, schema)| schema["additionalProperties"] != false)
+            .map(|(place, _)| format!("#{place}/additionalProperties is not false")),
+        objects().find_map(optional),
+        all.iter().find_map(refused),
+    ];
+    breaches.into_iter().flatten().map(|breach| format!("OpenAI's strict mode refuses this schema: {breach}")).collect()
 }
 
 /// Reasoning models refuse `max_tokens`, and often any temperature.

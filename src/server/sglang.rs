@@ -9,6 +9,13 @@ use crate::model::{Constraint, TextGeneration};
 
 pub struct Sglang;
 
+pub(super) const LOAD: LoadMetrics = LoadMetrics {
+    route: "/metrics",
+    running: "sglang:num_running_reqs",
+    waiting: &["sglang:num_queue_reqs", "sglang:num_grammar_queue_reqs"],
+    kv_cache: &["sglang:token_usage"],
+};
+
 impl Backend for Sglang {
     fn name(&self) -> &'static str {
         "sglang"
@@ -39,11 +46,6 @@ impl Backend for Sglang {
     }
 
     fn load_metrics(&self) -> Option<&'static LoadMetrics> {
-        Some(&LoadMetrics {
-            route: "/metrics",
-            running: "sglang:num_running_reqs",
-            waiting: &["sglang:num_queue_reqs", "sglang:num_grammar_queue_reqs"],
-            kv_cache: &["sglang:token_usage"],
-        })
+        Some(&LOAD)
     }
 }

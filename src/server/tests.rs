@@ -17,7 +17,12 @@ fn built(
     arm: Arm,
     generation: TextGeneration,
 ) -> Result<Request, Unsupported> {
-    request(named(backend).unwrap(), &Call { target, model: "m", version, arm }, &Generation::Text(generation))
+    request(
+        named(backend).unwrap(),
+        &Call { target, model: "m", version, arm },
+        &Generation::Text(generation),
+        &Adjustments::default(),
+    )
 }
 
 fn generation(constraint: &Constraint) -> TextGeneration {

@@ -19,6 +19,10 @@ impl Backend for Vllm {
         openai::count_continuously(&mut request);
         openai::turn_thinking_off(&mut request, call);
         let body = &mut request.body;
+        if matches!(generation.constraint, Some(Constraint::Tool(_))) {
+            // Some parsers drop a call that the control writes anyway. With this, its empty chunks still come.
+            body["return_token_ids"] = true.into();
+        }
         match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => {}
             Some(Constraint::Schema(schema)) => body["response_format"] = openai::schema_format(schema),
@@ -42,7 +46,7 @@ impl Backend for Vllm {
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {
-        listing.is_owned_by("vllm")
+        listing.is_owned_by("vllm") || listing.is_owned_by("vllm-frontend-rs")
     }
 
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {

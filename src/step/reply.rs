@@ -55,7 +55,8 @@ impl Reply {
         };
         let text = sample.text.clone().unwrap_or_default();
         let parts = layout::parts(kind, &text);
-        let mut gaps = gaps(chunks, tokens);
+        let held_back = sample.leading_tokens.unwrap_or(1).saturating_sub(1);
+        let mut gaps = gaps(chunks, tokens, held_back);
         if gaps.len() <= FEWEST_GAPS {
             return None;
         }
@@ -77,15 +78,16 @@ impl Reply {
     }
 }
 
-/// One for each chunk, or for chunks that came together. The first has no length.
-fn gaps(chunks: &[Chunk], tokens: u32) -> Vec<Gap> {
+/// One for each chunk, or for chunks that came together. The first has no length, and `held_back` tokens more than one.
+fn gaps(chunks: &[Chunk], tokens: u32, held_back: u32) -> Vec<Gap> {
     let waits: Vec<f64> = chunks.windows(2).map(|pair| pair[1].at.saturating_sub(pair[0].at).as_secs_f64()).collect();
     let long = quantile(&mut waits.clone(), 0.9).unwrap_or_default();
     let usual = waits.iter().map(|wait| wait.min(long)).sum::<f64>() / waits.len() as f64;
     let together = (TOGETHER * usual).max(TOGETHER_OF_MEAN * mean(waits.iter().copied()).unwrap_or_default());
     let together = together.min(LONGEST_TOGETHER_SECONDS);
     let bytes = f64::from(chunks.last().map_or(0, |chunk| chunk.end_byte));
-    let is_plain = f64::from(tokens) <= MOST_TOKENS_A_PLAIN_CHUNK * chunks.len() as f64 || bytes == 0.0;
+    let is_plain =
+        f64::from(tokens.saturating_sub(held_back)) <= MOST_TOKENS_A_PLAIN_CHUNK * chunks.len() as f64 || bytes == 0.0;
 
     let (mut gaps, mut count, mut start) = (Vec::<Gap>::with_capacity(chunks.len()), None, 0);
     for (chunk, seconds) in chunks.iter().zip(std::iter::once(0.0).chain(waits)) {

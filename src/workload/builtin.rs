@@ -5,7 +5,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::model::{AudioFormat, Constraint, Generation, SpeechGeneration, TextGeneration, Tool, Variation, Workload};
+use crate::model::{
+    AudioFormat, Constraint, Generation, SpeechGeneration, TextGeneration, Tool, Variation, Workload, subschemas,
+};
 
 pub const BUILTIN: &[&str] = &[
     "text",
@@ -31,6 +33,29 @@ pub fn default_text() -> Vec<Arc<Workload>> {
             .collect()
     });
     SHARED.clone()
+}
+
+pub fn is_builtin(workload: &Workload) -> bool {
+    static ALL: LazyLock<Vec<Workload>> = LazyLock::new(|| BUILTIN.iter().copied().filter_map(builtin).collect());
+    ALL.contains(workload)
+}
+
+/// The request without the keywords that limit a value, which some services refuse; and the keywords that it had.
+pub fn without_limits(mut generation: Generation) -> (Generation, Vec<&'static str>) {
+    const LIMITS: [&str; 9] =
+        ["minLength", "maxLength", "pattern", "format", "minimum", "maximum", "multipleOf", "minItems", "maxItems"];
+    let mut removed = Vec::new();
+    if let Generation::Text(TextGeneration { constraint: Some(constraint), .. }) = &mut generation
+        && let Some(schema) = constraint.schema()
+    {
+        let mut plain = schema.clone();
+        for (place, _) in subschemas(schema) {
+            let Some(keywords) = plain.pointer_mut(&place).and_then(|inner| inner.as_object_mut()) else { continue };
+            removed.extend(LIMITS.into_iter().filter(|&limit| keywords.shift_remove(limit).is_some()));
+        }
+        *constraint = constraint.with_schema(plain);
+    }
+    (generation, removed)
 }
 
 macro_rules! data {

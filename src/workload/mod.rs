@@ -1,13 +1,15 @@
 //! What to ask.
 
 mod builtin;
+mod counterexample;
 mod enforcement;
 mod schema;
 pub mod traffic;
 mod unique;
 mod words;
 
-pub use builtin::{BUILTIN, builtin, default_text};
+pub use builtin::{BUILTIN, builtin, default_text, is_builtin, without_limits};
+pub use counterexample::counterexample;
 pub use enforcement::enforcement;
 pub use schema::read_schema;
 pub use unique::made_unique;

@@ -91,49 +91,76 @@ impl Side {
         let (Some(completed), Some(seconds)) = (number("completed"), number("duration")) else {
             return Err(file.error("is not a benchmark's result file: it has no `completed` and `duration`"));
         };
-        let blocks = script_blocks(file)?;
+        let Lists { blocks, requests } = Lists::of(file)?;
         let mut side = Self::of_blocks(&blocks, seconds);
+        if file.runs > 1 {
+            side.warnings.push(format!("the file holds {} runs, and the last is compared", file.runs));
+        }
         if blocks.is_empty() && completed > 0.0 {
             side.warnings.push("the file has no per-request lists, so its intervals may be too narrow".into());
             side.means.extend(JUDGED.into_iter().filter_map(|timing| {
                 let (mean, deviation) = (number(&format!("mean_{timing}_ms"))?, number(&format!("std_{timing}_ms"))?);
                 let standard_error = deviation / 1e3 / completed.sqrt();
-                Some((timing, Estimate { mean: mean / 1e3, standard_error, degrees_of_freedom: completed - 1.0 }))
+                let estimate = Estimate { mean: mean / 1e3, standard_error, degrees_of_freedom: completed - 1.0 };
+                (mean > 0.0).then_some((timing, estimate))
             }));
         }
-        let sent = number("num_prompts").unwrap_or(0.0).max(completed + number("failed").unwrap_or(0.0));
-        let incorrect = number("correct_rate(%)").map(|rate| (sent * (1.0 - rate / 100.0)).round().min(sent));
+        // The scripts write 0, or NaN, for what they could not measure.
+        let is_stated = |timing: &Timing| file.keys.contains_key(&format!("mean_{timing}_ms"));
+        let unmeasured = JUDGED.into_iter().filter(|timing| is_stated(timing) && !side.means.contains_key(timing));
+        let unmeasured: Vec<_> =
+            unmeasured.filter(|timing| number(&format!("mean_{timing}_ms")) <= Some(0.0)).collect();
+        side.warnings.extend(
+            unmeasured.iter().map(|timing| format!("mean_{timing}_ms was not measured, so it is not compared")),
+        );
+        let counts = [number("num_prompts"), number("failed").map(|failed| completed + failed), requests];
+        // Without any of them, nobody knows how many failed.
+        let sent = counts.into_iter().flatten().reduce(f64::max).map_or(0.0, |sent| sent.max(completed));
+        let checked = sent.max(completed);
+        let incorrect = number("correct_rate(%)").map(|rate| (checked * (1.0 - rate / 100.0)).round().min(checked));
         side.faults = Faults {
             failed: ((sent - completed) as u64, sent as u64),
-            incorrect: incorrect.map_or((0, 0), |incorrect| (incorrect as u64, sent as u64)),
+            incorrect: incorrect.map_or((0, 0), |incorrect| (incorrect as u64, checked as u64)),
         };
-        Ok(Self { throughput: number("output_throughput"), ..side })
+        Ok(Self { throughput: number("output_throughput").filter(|&speed| speed > 0.0), ..side })
     }
 }
 
-/// The script gives a failed request no tokens, and one that was not streamed a TTFT of 0.
-fn script_blocks(file: &ResultFile) -> Result<BTreeMap<Timing, Blocks>, FileError> {
-    let (mut ttfts, mut decodes, mut tokens) = (Vec::new(), Vec::new(), Vec::new());
-    file.each_item(&mut |list, item| {
-        let number = || serde_json::from_str::<f64>(item.get()).unwrap_or(0.0);
-        match list {
-            List::Ttfts => ttfts.push(number()),
-            List::OutputLens => tokens.push(number()),
-            List::Itls => {
-                decodes.push(serde_json::from_str::<Vec<f64>>(item.get()).unwrap_or_default().iter().sum::<f64>())
+/// What the per-request lists of a script's file show.
+struct Lists {
+    blocks: BTreeMap<Timing, Blocks>,
+    /// Failed ones included.
+    requests: Option<f64>,
+}
+
+impl Lists {
+    /// The script gives a failed request no tokens, and one that was not streamed a TTFT of 0.
+    fn of(file: &ResultFile) -> Result<Self, FileError> {
+        let (mut ttfts, mut decodes, mut tokens, mut errors) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        file.each_item(&mut |list, item| {
+            let number = || serde_json::from_str::<f64>(item.get()).unwrap_or(0.0);
+            match list {
+                List::Ttfts => ttfts.push(number()),
+                List::OutputLens => tokens.push(number()),
+                List::Itls => {
+                    decodes.push(serde_json::from_str::<Vec<f64>>(item.get()).unwrap_or_default().iter().sum::<f64>())
+                }
+                List::Errors => errors += 1,
+                _ => {}
             }
-            _ => {}
+        })?;
+        let requests = Some(errors.max(ttfts.len()).max(tokens.len()) as f64).filter(|&count| count > 0.0);
+        let mut blocks = BTreeMap::<Timing, Blocks>::new();
+        for ((ttft, decode), tokens) in ttfts.into_iter().zip(decodes).zip(tokens) {
+            let values = [(Timing::Ttft, ttft), (Timing::Tpot, decode / (tokens - 1.0)), (Timing::E2el, ttft + decode)];
+            for (timing, value) in
+                values.into_iter().filter(|&(_, value)| tokens > 0.0 && value > 0.0 && value.is_finite())
+            {
+                blocks.entry(timing).or_default().push(value);
+            }
         }
-    })?;
-    let mut blocks = BTreeMap::<Timing, Blocks>::new();
-    for ((ttft, decode), tokens) in ttfts.into_iter().zip(decodes).zip(tokens) {
-        let values = [(Timing::Ttft, ttft), (Timing::Tpot, decode / (tokens - 1.0)), (Timing::E2el, ttft + decode)];
-        for (timing, value) in values.into_iter().filter(|&(_, value)| tokens > 0.0 && value > 0.0 && value.is_finite())
-        {
-            blocks.entry(timing).or_default().push(value);
-        }
+        Ok(Self { blocks, requests })
     }
-    Ok(blocks)
 }
 
 fn differences(old: &ResultFile, new: &ResultFile) -> Vec<String> {

@@ -11,7 +11,7 @@ const SIDES: [&str; 2] = ["old", "new"];
 
 impl Comparison {
     /// `load` is one turn's.
-    pub fn of_servers(
+    pub async fn of_servers(
         mut sessions: [Session; 2],
         dataset: &Dataset,
         load: &Load,
@@ -23,10 +23,11 @@ impl Comparison {
             sessions[side].admit(dataset, load, Shard::WHOLE)?;
             sessions[side].prepare(dataset, load.structured_share > 0.0).map_err(|error| error.of(SIDES[side]))
         };
-        let requests = [prepare(0)?, prepare(1)?];
+        let mut requests = [prepare(0)?, prepare(1)?];
         for side in 0..2 {
             sessions[side]
-                .warm_up(&requests[side], load, load.concurrency.unwrap_or(1).into())
+                .get_ready(&mut requests[side], load, load.concurrency.unwrap_or(1).into())
+                .await
                 .map_err(|error| error.of(SIDES[side]))?;
         }
         let (mut steps, mut mixes) = ([StepRounds::default(), StepRounds::default()], Vec::new());

@@ -50,7 +50,7 @@ impl Cell {
     ) -> Option<Self> {
         let structured = requests.dataset.has_constraints() && load.share_sent() > 0.0;
         // It opens the connections. If it fails, so will the rounds, which say why.
-        let _ = session.warm_up(requests, load, load.concurrency.unwrap_or(1).into());
+        let _ = session.warm_up(requests, load, load.concurrency.unwrap_or(1).into(), &mut |_| ());
         let paired = Paired::take(rounds, load, |side, load| {
             let load = if side == 0 { Load { structured_share: 0.0, ..load } } else { load };
             if side == 0 || structured {

@@ -3,16 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::sent::Sent;
 use crate::cli::output;
-use crate::client::Endpoint;
+use crate::client::{Adapter, Endpoint};
 use crate::config::Plan;
 use crate::discovery;
-use crate::model::{Kind, Probe, Target};
-use crate::probe::Rounds;
-use crate::workload::builtin;
+use crate::model::{Generation, Kind, Probe, Target, Workload, one_line};
+use crate::probe::{Enforced, Rounds};
+use crate::workload::{self, builtin, is_builtin};
+
+const DROPPED: &str = "NOT ENFORCED: the server takes the constraint and ignores it";
 
 /// Says whether all is as the probes need it.
-pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<bool> {
+pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>, sent: &mut Sent) -> anyhow::Result<bool> {
     let probes: Vec<&Arc<Probe>> = plan.probes_of(&target.name).collect();
     let replicas = match discovery::at_least_one(target).await {
         Ok(replicas) => replicas,
@@ -26,6 +29,16 @@ pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<b
             match crate::cli::probe::open(replica, probe).await? {
                 Ok((endpoint, workloads)) => {
                     needed.extend(workloads.iter().map(|workload| workload.generation.kind()));
+                    let is_taken = |workload: &Arc<Workload>| {
+                        Rounds::new(replica, &probe.name, workload.clone(), probe.method.clone())
+                            .is_supported_by(&endpoint)
+                            .is_ok()
+                    };
+                    sent.workloads.insert(
+                        (target.name.clone(), probe.name.clone()),
+                        workloads.into_iter().filter(is_taken).collect(),
+                    );
+                    sent.backends.insert(target.name.clone(), endpoint.identity.backend);
                     opened = Some((endpoint, probe));
                 }
                 Err(fault) => {
@@ -37,15 +50,14 @@ pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>) -> anyhow::Result<b
         }
         if let Some((endpoint, probe)) = opened {
             let identity = &endpoint.identity;
-            let version = identity.version.as_deref().unwrap_or("of unknown version");
-            output::print(format_args!(
-                "\n{}: {} {version}, model {}",
-                name.trim(),
-                identity.backend.name(),
-                identity.model
-            ))?;
+            let unknown = if identity.version.is_none() { " of unknown version" } else { "" };
+            output::print(format_args!("\n{}: {}{unknown}, model {}", name.trim(), identity.server(), identity.model))?;
             identity.unlisted_model().map(|advice| output::print(format_args!("  {advice}"))).transpose()?;
             fine &= ask_kinds(&endpoint, probe, &needed).await?;
+            fine &= ask_own(&endpoint, &probes).await?;
+            for note in identity.learned.take_notes() {
+                output::print(format_args!("Note: {note}."))?;
+            }
         }
     }
     Ok(fine)
@@ -65,16 +77,45 @@ async fn ask_kinds(endpoint: &Endpoint, probe: &Probe, needed: &BTreeSet<Kind>) 
     Ok(fine)
 }
 
+/// Tries the user's own constraints. Of a traffic file, that is its first.
+async fn ask_own(endpoint: &Endpoint, probes: &[&Arc<Probe>]) -> anyhow::Result<bool> {
+    let (mut fine, mut asked) = (true, BTreeSet::new());
+    for probe in probes.iter().filter(|probe| probe.method.verify_enforcement) {
+        for workload in probe.workloads.iter().flatten().filter(|of| !is_builtin(of) && asked.insert(&of.name)) {
+            let Generation::Text(own) = &workload.generation else { continue };
+            let tempted = endpoint.tempt(own, &probe.method, true).await;
+            let Some(last) = tempted.samples.last() else { continue };
+            let verdict = match (&tempted.enforced, &last.error) {
+                (_, Some(error)) => format!("failed ({}): {error}", last.outcome),
+                (Some(Enforced::Yes), _) => "enforced".into(),
+                (Some(Enforced::InPart(places)), _) => {
+                    format!("IN PART: not {}", one_line(&places.iter().cloned().collect::<Vec<_>>().join(", ")))
+                }
+                (Some(Enforced::No), _) => DROPPED.into(),
+                (None, _) => "unknown: the answer settles nothing".into(),
+            };
+            fine &= last.is_ok() && matches!(tempted.enforced, None | Some(Enforced::Yes));
+            output::print(format_args!("  {:12} {verdict}", &*workload.name))?;
+        }
+    }
+    Ok(fine)
+}
+
 async fn enforcement(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, String) {
-    let asked = match endpoint.enforces(kind, &probe.method).await {
+    let mut asked = endpoint.enforces(kind, &probe.method).await;
+    if let Some(short) =
+        workload::enforcement(kind).filter(|_| asked.as_ref().is_ok_and(|asked| asked.sample.only_reasoned()))
+        && Adapter::new(endpoint, probe.method.deadlines).stop_thinking(&short).await
+    {
+        asked = endpoint.enforces(kind, &probe.method).await;
+    }
+    let asked = match asked {
         Ok(asked) => asked,
         Err(unsupported) => return (false, unsupported.to_string()),
     };
     match (asked.enforced, asked.sample.error.as_deref()) {
         (Some(true), _) => (true, "enforced".into()),
-        (Some(false), _) => {
-            (!probe.method.verify_enforcement, "NOT ENFORCED: the server takes the constraint and ignores it".into())
-        }
+        (Some(false), _) => (!probe.method.verify_enforcement, DROPPED.into()),
         (None, Some(error)) => (false, format!("failed ({}): {error}", asked.sample.outcome)),
         (None, None) if asked.sample.only_reasoned() => {
             (false, format!("unknown: {}", crate::model::NoOverhead::OnlyReasoning.advice()))

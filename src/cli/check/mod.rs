@@ -1,11 +1,13 @@
 //! `check`: validates the configuration, and says what it will send and spend.
 
 mod connect;
+mod sent;
 mod spending;
 
 use anyhow::anyhow;
 
 use self::connect::ask_replicas;
+use self::sent::Sent;
 use self::spending::spending;
 use super::target_flags::TargetFlags;
 use super::{Exit, block_on, output};
@@ -15,7 +17,7 @@ use crate::model::Replica;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Also ask each target what it is, and which kinds of constraint it enforces
+    /// Also ask each target what it is, and which constraints it enforces
     #[arg(long)]
     connect: bool,
     #[command(flatten)]
@@ -27,15 +29,19 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     for target in plan.targets.values() {
         Link::new(Replica::only(target.clone())).map_err(|cause| anyhow!("targets.{}: {cause}", target.name))?;
     }
-    output::print(format_args!("The configuration is valid.\n\n{}", spending(&plan)))?;
-    if !flags.connect {
-        return Ok(Exit::Fine);
+    output::print("The configuration is valid.")?;
+    let (mut sent, mut fine) = (Sent::default(), true);
+    if flags.connect {
+        block_on(async {
+            for target in plan.targets.values() {
+                fine &= ask_replicas(&plan, target, &mut sent).await?;
+            }
+            Ok(())
+        })?;
     }
-    block_on(async {
-        let mut fine = true;
-        for target in plan.targets.values() {
-            fine &= ask_replicas(&plan, target).await?;
-        }
-        Ok(if fine { Exit::Fine } else { Exit::Found })
-    })
+    output::print(format_args!("\n{}", spending(&plan, &sent)))?;
+    for warning in sent.warnings(&plan) {
+        output::print(format_args!("Warning: {warning}."))?;
+    }
+    Ok(if fine { Exit::Fine } else { Exit::Found })
 }

@@ -1,26 +1,34 @@
 //! What a plan will send and spend.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chrono::Utc;
 
+use super::sent::Sent;
 use crate::config::{Cadence, Plan};
-use crate::model::{Replica, Schedule, TargetName};
+use crate::model::{Replica, Schedule, Target, TargetName, Workload};
 use crate::probe::Rounds;
 use crate::report::table;
-use crate::workload::default_text;
 
-pub fn spending(plan: &Plan) -> String {
-    let likely = default_text();
+pub fn spending(plan: &Plan, sent: &Sent) -> String {
     let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, f64>::new());
     for probe in &plan.probes {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
-        let Some(target) = probe.targets.first().and_then(|name| plan.targets.get(name)) else { continue };
-        for workload in probe.workloads.as_ref().unwrap_or(&likely) {
+        let mut receivers = Vec::<(Arc<Workload>, Vec<&Arc<Target>>)>::new();
+        for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
+            for workload in sent.workloads(target, probe) {
+                match receivers.iter_mut().find(|(known, _)| known.name == workload.name) {
+                    Some((_, targets)) => targets.push(target),
+                    None => receivers.push((workload, vec![target])),
+                }
+            }
+        }
+        for (workload, targets) in receivers {
             let rounds =
-                Rounds::new(&Replica::only(target.clone()), &probe.name, workload.clone(), probe.method.clone());
+                Rounds::new(&Replica::only(targets[0].clone()), &probe.name, workload.clone(), probe.method.clone());
             let tokens = rounds.most_tokens() as f64 * a_day;
-            probe.targets.iter().for_each(|name| *by_target.entry(name).or_default() += tokens);
+            targets.iter().for_each(|target| *by_target.entry(&target.name).or_default() += tokens);
             let arms = if rounds.series.kind.is_constrained() { 2 } else { 1 };
             let requests = arms * probe.method.requests * probe.method.concurrency;
             let texts = [
@@ -29,7 +37,7 @@ pub fn spending(plan: &Plan) -> String {
                 rounds.series.kind.to_string(),
                 probe.schedule.to_string(),
             ];
-            let figures = [probe.targets.len() as f64, requests.into(), a_day, tokens * probe.targets.len() as f64];
+            let figures = [targets.len() as f64, requests.into(), a_day, tokens * targets.len() as f64];
             rows.push(texts.into_iter().chain(figures.map(grouped)).collect());
         }
     }
@@ -48,11 +56,14 @@ pub fn spending(plan: &Plan) -> String {
                 .into(),
         );
     }
-    if plan.probes.iter().any(|probe| probe.workloads.is_none()) {
+    if plan.probes.iter().any(|probe| probe.workloads.is_none()) && sent.backends.len() < plan.targets.len() {
         lines.push("A probe that names no workloads sends those of the above that each server offers, or tts to a speech server.".into());
     }
     for target in plan.targets.values() {
         match by_target.get(&target.name) {
+            None if plan.probes_of(&target.name).next().is_some() => {
+                lines.push(format!("{} takes none of its workloads, so it is sent nothing.", target.name));
+            }
             None => lines.push(format!("No probe names {}, so it is not probed.", target.name)),
             Some(&tokens) => lines.extend(over_budget(&target.name, target.budget.tokens_per_day, tokens)),
         }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::values;
 use crate::bench::{Dataset, Load, Shaping};
 use crate::model::{AudioFormat, MAX_TOKENS};
+use crate::workload::traffic::TimeUnit;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -23,6 +24,9 @@ pub struct DatasetFlags {
     /// A JSONL file: your own traffic, or a copy of xgrammar_bench
     #[arg(long, value_name = "FILE")]
     dataset_path: Option<PathBuf>,
+    /// What the file's timestamps count: s or ms [default: s, or ms in a trace of AIPerf or Mooncake]
+    #[arg(long, requires = "dataset_path", value_name = "UNIT")]
+    timestamp_unit: Option<TimeUnit>,
     /// The schema of the datasets json and json-unique
     #[arg(long, value_name = "FILE")]
     json_schema_path: Option<PathBuf>,
@@ -75,6 +79,7 @@ impl DatasetFlags {
         extra.extend(self.ignore_eos.then(|| ("ignore_eos".into(), true.into())));
         let shaping = Shaping {
             path: self.dataset_path.clone(),
+            timestamp_unit: self.timestamp_unit,
             schema_path: self.json_schema_path.clone(),
             any_object: self.structure_type == StructureType::JsonObject,
             output_len: self.output_len,

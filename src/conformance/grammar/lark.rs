@@ -41,11 +41,13 @@ struct Lark<'a> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Grammar, Refusal> {
-    if !text.lines().any(|line| line.trim_start_matches([' ', '\t', '?', '!']).starts_with("start")) {
+    let names = || text.lines().filter_map(rule_defined_on);
+    // Some converters start at the first rule where none is called start.
+    let Some(first) = names().find(|&name| name == "start").or(names().next()) else {
         return Err(Refusal::Invalid(
-            "the grammar has no start rule; begin GBNF with `root ::=`, or Lark with `start:`".into(),
+            "the grammar has no rule; begin GBNF with `root ::=`, or Lark with `start:`".into(),
         ));
-    }
+    };
     let mut lark = Lark { reader: Reader::new(text), ignored: Vec::new(), spaced: false, ranges: 0 };
     while lark.skip_lines() {
         lark.statement()?;
@@ -54,10 +56,17 @@ pub(super) fn parse(text: &str) -> Result<Grammar, Refusal> {
     let any = reader.add(Node::Either(ignored));
     let run = reader.repeat(any, 0, None)?;
     reader.define(IGNORED, run);
-    let start = reader.rule("start");
+    let start = reader.rule(first);
     // Ignored text may also come first.
     let whole = reader.add(Node::Sequence(vec![run, start]));
-    Ok(Grammar { root: whole, ..reader.finish("start")? })
+    Ok(Grammar { root: whole, ..reader.finish(first)? })
+}
+
+fn rule_defined_on(line: &str) -> Option<&str> {
+    let (head, _) = line.trim_start_matches([' ', '\t', '?', '!']).split_once(':')?;
+    let name = head.split(['.', '[']).next()?.trim_end();
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    (is_name && !is_terminal(name)).then_some(name)
 }
 
 fn is_terminal(name: &str) -> bool {

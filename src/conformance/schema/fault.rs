@@ -27,6 +27,21 @@ pub(super) fn judge(error: &ValidationError<'_>) -> Fit {
     })
 }
 
+/// The places of the keywords that a fault breaks. Of a union, those of the branches that have the value's type.
+pub(super) fn keywords(error: &ValidationError<'_>) -> Vec<String> {
+    if in_doubt(error) {
+        return Vec::new();
+    }
+    if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
+        let has_the_type =
+            |branch: &&Vec<ValidationError>| !branch.iter().any(|of| matches!(of.kind(), Kind::Type { .. }));
+        if let [only] = context.iter().filter(has_the_type).collect::<Vec<_>>()[..] {
+            return only.iter().flat_map(keywords).collect();
+        }
+    }
+    vec![format!("#{}", error.schema_path().as_str())]
+}
+
 fn in_doubt(error: &ValidationError<'_>) -> bool {
     match error.kind() {
         Kind::BacktrackLimitExceeded { .. } | Kind::Referencing(_) => true,

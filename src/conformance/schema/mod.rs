@@ -65,6 +65,14 @@ impl Schema {
         };
         fit.unwrap_or(Fit::TooCostly("schema"))
     }
+
+    pub(super) fn broken_keywords(&self, value: &Value, cut: Option<&Cut>) -> Vec<String> {
+        let levels = (self.longest_chain + 1).saturating_mul(depth(value));
+        let lasts = |error: &ValidationError<'_>| cut.is_none_or(|cut| fault::lasts(error, cut, &self.source));
+        let all =
+            || self.validator.iter_errors(value).filter(lasts).flat_map(|error| fault::keywords(&error)).collect();
+        meter::run(VISITS_TO_EXPLAIN, levels, all).unwrap_or_default()
+    }
 }
 
 fn compile(schema: &Value, draft: Draft) -> Result<Validator, ValidationError<'static>> {

@@ -5,7 +5,7 @@ mod conclude;
 mod job;
 mod server;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -138,8 +138,13 @@ impl Worker {
     }
 
     fn post(&self) {
-        let verified = self.runners.values().map(|runner| &runner.rounds).filter(|of| of.method.verify_enforcement);
-        let enforced = verified.filter_map(|of| Some((of.series.kind, self.server.verdicts.of(of.series.kind)?)));
+        let mut enforced = BTreeMap::new();
+        for runner in self.runners.values().filter(|runner| runner.rounds.method.verify_enforcement) {
+            let (kind, own) = (runner.rounds.series.kind, runner.last_round.as_ref().and_then(|round| round.enforced));
+            if let Some(of_kind) = self.server.verdicts.of(kind) {
+                *enforced.entry(kind).or_insert(true) &= of_kind && own != Some(false);
+            }
+        }
         let series = self.schedule.intervals().filter_map(|(state, interval)| {
             let runner = self.runners.get(&state.series)?;
             Some(SeriesStatus {
@@ -151,13 +156,10 @@ impl Worker {
                 last_round: runner.last_round.clone(),
                 signals: Vec::new(),
                 fields: None,
+                unenforced_keywords: runner.rounds.unenforced(),
                 last_failure: None,
             })
         });
-        self.shared.post(TargetStatus {
-            enforced: enforced.collect(),
-            series: series.collect(),
-            ..self.server.status.clone()
-        });
+        self.shared.post(TargetStatus { enforced, series: series.collect(), ..self.server.status.clone() });
     }
 }

@@ -116,7 +116,7 @@ impl Server {
             Some(previous)
                 if (previous.backend.name(), &previous.model) == (identity.backend.name(), &identity.model) =>
             {
-                identity.version = identity.version.or(previous.version);
+                identity.continue_from(previous);
             }
             _ => {
                 self.defaults_settled = false;
@@ -127,6 +127,7 @@ impl Server {
             self.status.version_changed = Some(Utc::now());
         }
         self.status.backend = Some(identity.backend.name().into());
+        self.status.gateway = identity.gateway().map(str::to_owned);
         (self.status.model, self.status.version) = (Some(identity.model.clone()), identity.version.clone());
         (self.link, self.identity, self.identified) = (Some(link), Some(identity), Some(Instant::now()));
         Ok(())
@@ -138,6 +139,7 @@ impl Server {
             target,
             replica,
             backend = identity.backend.name(),
+            gateway = identity.gateway(),
             version = identity.version,
             model = identity.model,
             "probing {}",
@@ -212,6 +214,10 @@ impl Server {
             self.defaults_settled = false;
         }
         self.backoff.observe(samples, interval, Instant::now());
+        let (target, replica) = self.names();
+        for note in self.identity.iter().flat_map(|identity| identity.learned.take_notes()) {
+            tracing::warn!(target, replica, "{note}");
+        }
     }
 }
 

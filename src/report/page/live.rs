@@ -94,6 +94,8 @@ fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
         ));
     }
     status.discovery.iter().filter_map(DiscoveryStatus::trouble).for_each(|trouble| warn(words::clip(&trouble)));
+    let unenforced = status.targets.iter().flat_map(|target| &target.series).filter_map(SeriesStatus::unenforced);
+    unenforced.take(3).for_each(|sentence| warn(words::clip(&sentence)));
     notes
 }
 

@@ -43,6 +43,7 @@ impl Fleet {
         }
         let series = SeriesStatus {
             fields: None,
+            unenforced_keywords: Vec::new(),
             signals: self.detector.status(&series),
             series,
             interval: Some(Seconds(60.0)),

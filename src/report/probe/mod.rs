@@ -18,6 +18,8 @@ const UNSURE_ERROR_RATIO: f64 = 0.1;
 #[derive(Default)]
 pub struct ProbeReport {
     pub servers: Vec<ProbedServer>,
+    /// The user stopped it before its end.
+    pub interrupted: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -26,6 +28,7 @@ pub struct ProbedServer {
     replica: ReplicaName,
     url: String,
     backend: Option<String>,
+    gateway: Option<String>,
     model: Option<String>,
     version: Option<String>,
     pub notes: Vec<String>,
@@ -39,6 +42,9 @@ pub struct ProbedServer {
 pub struct ProbedWorkload {
     series: Series,
     pub unsupported: Option<String>,
+    pub unenforced_keywords: Vec<String>,
+    /// How many were asked for.
+    planned_rounds: u32,
     rounds: Vec<Round>,
     pub samples: Vec<Sample>,
     /// Of the first rounds, whose step times are estimated again as later ones come.
@@ -61,6 +67,7 @@ struct Summary<'a> {
     fields: Option<&'a FieldCosts>,
     no_overhead: Option<NoOverhead>,
     enforced: Option<bool>,
+    unenforced_keywords: &'a [String],
     compile_seconds: Option<f64>,
     interference_ratio: Option<f64>,
     interference_interval: Option<Interval>,
@@ -87,6 +94,7 @@ struct Json<'a> {
     workloads: Vec<Summary<'a>>,
     rounds: Vec<&'a Round>,
     targets: &'a [ProbedServer],
+    interrupted: bool,
 }
 
 #[derive(Serialize)]
@@ -103,13 +111,13 @@ impl ProbeReport {
         self.servers.iter().flat_map(|server| &server.workloads)
     }
 
-    /// Something was measured, and nothing failed, was violated or went unenforced.
+    /// It ran to its end, something was measured, and nothing failed, was violated or went unenforced.
     pub fn is_fine(&self) -> bool {
         let is_fine = |workload: &ProbedWorkload| {
             workload.measured().all(|sample| sample.is_ok() && sample.conformance != Conformance::Violated)
                 && workload.summary().enforced != Some(false)
         };
-        let reached = self.servers.iter().all(|server| server.unreachable.is_none());
+        let reached = !self.interrupted && self.servers.iter().all(|server| server.unreachable.is_none());
         reached && self.workloads().all(is_fine) && self.workloads().any(|workload| !workload.samples.is_empty())
     }
 
@@ -128,6 +136,7 @@ impl ProbeReport {
             workloads: self.workloads().map(ProbedWorkload::summary).collect(),
             rounds: self.workloads().flat_map(|workload| &workload.rounds).collect(),
             targets: &self.servers,
+            interrupted: self.interrupted,
         }
     }
 }
@@ -142,14 +151,16 @@ impl ProbedServer {
         }
     }
 
-    pub fn identify(&mut self, backend: &str, model: &str, version: Option<&str>) {
+    pub fn identify(&mut self, backend: &str, gateway: Option<&str>, model: &str, version: Option<&str>) {
+        self.gateway = gateway.map(Into::into);
         (self.backend, self.model, self.version) = (Some(backend.into()), Some(model.into()), version.map(Into::into));
     }
 }
 
 impl ProbedWorkload {
-    pub fn new(series: Series, unsupported: Option<String>) -> Self {
-        Self { series, unsupported, rounds: Vec::new(), samples: Vec::new(), first_replies: Vec::new(), fields: None }
+    pub fn new(series: Series, unsupported: Option<String>, planned_rounds: u32) -> Self {
+        let (unenforced_keywords, rounds, samples, first_replies, fields) = Default::default();
+        Self { series, unsupported, unenforced_keywords, planned_rounds, rounds, samples, first_replies, fields }
     }
 
     pub fn add(&mut self, round: Round, samples: Vec<Sample>, replies: Replies, profile: Option<Profile>) {
@@ -191,7 +202,13 @@ impl ProbedWorkload {
                 .filter_map(|round| round.no_overhead)
                 .min()
                 .filter(|_| overheads.is_empty()),
-            enforced: self.rounds.iter().filter_map(|round| round.enforced).min(),
+            enforced: self
+                .rounds
+                .iter()
+                .filter_map(|round| round.enforced)
+                .min()
+                .map(|all| all && self.unenforced_keywords.is_empty()),
+            unenforced_keywords: &self.unenforced_keywords,
             compile_seconds: over(|round| Some(round.costs.compile?.0)),
             interference_ratio: mean(interferences.iter().copied()),
             interference_interval: Interval::of_mean(&interferences),

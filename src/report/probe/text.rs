@@ -7,7 +7,8 @@ use crate::stats::Interval;
 
 impl ProbeReport {
     pub fn text(&self) -> String {
-        self.servers.iter().map(ProbedServer::text).collect::<Vec<_>>().join("\n\n")
+        let cut = self.interrupted.then(|| "INTERRUPTED: these figures are of the rounds that had ended.".to_owned());
+        cut.into_iter().chain(self.servers.iter().map(ProbedServer::text)).collect::<Vec<_>>().join("\n\n")
     }
 }
 
@@ -17,7 +18,9 @@ impl ProbedServer {
         if let Some(failed) = &self.unreachable {
             return format!("{place}: {}", figure(failed.error.as_ref()));
         }
-        let server = [&self.backend, &self.version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+        let front = self.gateway.as_ref().filter(|_| self.gateway != self.backend).map(|name| format!("behind {name}"));
+        let server =
+            [&self.backend, &self.version, &front].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
         let mut parts = vec![format!("{place}: {server}, model {}", figure(self.model.as_ref()))];
         let ran = |speech| {
             self.workloads
@@ -60,8 +63,12 @@ impl ProbedServer {
                 .flat_map(|workload| &workload.samples)
                 .map(record),
         );
-        let notes: Vec<String> =
-            self.notes.iter().cloned().chain(self.workloads.iter().filter_map(ProbedWorkload::note)).collect();
+        let notes: Vec<String> = self
+            .notes
+            .iter()
+            .cloned()
+            .chain(self.workloads.iter().flat_map(|of| [of.shortfall(), of.note()]).flatten())
+            .collect();
         parts.extend((!notes.is_empty()).then(|| notes.join("\n")));
         parts.join("\n\n")
     }
@@ -121,7 +128,11 @@ impl ProbedWorkload {
         let times = |ratio: Option<f64>| figure(ratio.map(|ratio| format!("{ratio:.2}x")));
         vec![
             self.series.workload.to_string(),
-            figure(summary.enforced.map(|enforced| if enforced { "yes" } else { "NO" })),
+            figure(summary.enforced.map(|enforced| match enforced {
+                true => "yes",
+                false if self.rounds.iter().all(|round| round.enforced != Some(false)) => "IN PART",
+                false => "NO",
+            })),
             time(summary.overhead_seconds_per_token),
             time(summary.compile_seconds),
             figure(summary.interference_ratio.map(|ratio| match summary.interference_interval {
@@ -145,6 +156,12 @@ impl ProbedWorkload {
             figure(summary.silence_ratio.map(percent)),
             time(summary.audio_seconds_per_character),
         ]
+    }
+
+    fn shortfall(&self) -> Option<String> {
+        let (ran, planned) = (self.rounds.len(), self.planned_rounds as usize);
+        (ran < planned && self.unsupported.is_none())
+            .then(|| format!("{}: only {ran} of {planned} rounds ran", self.series.workload))
     }
 
     fn note(&self) -> Option<String> {
@@ -187,6 +204,8 @@ fn record(sample: &Sample) -> String {
         ("request id", sample.request_id.clone()),
         ("conformance", shown(Some(sample.conformance))),
         ("because", sample.conformance_detail.clone()),
+        ("answered by", shown(sample.answered_by.as_ref())),
+        ("cached", shown(sample.cached.then_some("yes"))),
         ("buffered", shown(sample.buffered.then_some("yes"))),
         ("TTFT", shown(sample.ttft)),
         ("TPOT", shown(sample.tpot)),

@@ -181,6 +181,7 @@ impl Daemon {
                 let (interval, unsupported, skipped, signals, fields, last_round, last_failure) = Default::default();
                 let series = series(name, workload);
                 SeriesStatus {
+                    unenforced_keywords: Vec::new(),
                     series,
                     concurrency: 1,
                     interval,

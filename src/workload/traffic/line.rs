@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::Entry;
+use super::{Entry, foreign};
 use crate::model::{
     AudioFormat, Constraint, Generation, MAX_NESTING, MAX_TOKENS, Prompt, SpeechGeneration, SyntaxFault,
     TextGeneration, Tool, check_text_size,
 };
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
+/// September 2001. A timestamp below it counts from a trace's own start.
+const EARLIEST_DATE_SECONDS: f64 = 1e9;
 /// The target decides these, or they belong to the file and not to the request.
 const DROPPED: [&str; 7] = ["model", "stream", "stream_options", "n", "id", "custom_id", "guided_decoding_backend"];
 /// Other keys go to the server, which would ignore a misspelling of one of these.
@@ -38,39 +40,54 @@ const CONSTRAINT_KEYS: [(&[&str], Reader); 6] = [
     (&["structured_outputs"], structured_outputs),
 ];
 
-struct Fields(Map<String, Value>);
+pub(super) struct Fields(pub Map<String, Value>);
 
 impl Fields {
-    fn of(value: Value, what: &str) -> Result<Self, String> {
+    pub fn of(value: Value, what: &str) -> Result<Self, String> {
         let Value::Object(map) = value else { return Err(format!("{what} must be a JSON object")) };
         Ok(Self(map.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect()))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some_and(|value| !value.is_null())
+    }
+
     /// Removes every one of the keys, and returns the first that has a value.
-    fn take(&mut self, keys: &[&str]) -> Option<Value> {
+    pub fn take(&mut self, keys: &[&str]) -> Option<Value> {
         keys.iter().fold(None, |found, key| found.or(self.0.shift_remove(*key).filter(|value| !value.is_null())))
     }
 }
 
-pub(super) fn entry(json: &str, line: usize) -> Result<Entry, String> {
+/// What a line's timestamp seems to count.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clock {
+    /// A date, a key that names its unit, or no timestamp.
+    Known,
+    /// A plain count.
+    Count,
+    /// A plain count, beside the keys of a tool that counts milliseconds.
+    CountOfTrace,
+}
+
+pub(super) fn entry(json: &str, line: usize) -> Result<(Entry, Clock), String> {
     let mut fields = Fields::of(serde_json::from_str(json).map_err(|error| not_json(json, &error))?, "a request")?;
     let weight = fields.take(&["weight"]).map(|weight| {
         number(&weight).filter(|weight| (0.0..=1e15).contains(weight)).ok_or("weight must be a number, 0 or more")
     });
-    let timestamp = fields
-        .take(&["timestamp"])
-        .map(|time| seconds(&time).ok_or("timestamp must be seconds, or a time such as 2026-01-05T10:00:00Z"));
+    let time = fields.take(&["timestamp"]);
+    let clock = match time.as_ref().and_then(number) {
+        Some(count) if count.abs() >= EARLIEST_DATE_SECONDS => Clock::Known,
+        Some(_) if foreign::is_trace(&fields) => Clock::CountOfTrace,
+        Some(_) => Clock::Count,
+        None => Clock::Known,
+    };
+    let timestamp =
+        time.map(|time| seconds(&time)).or_else(|| Some(number(fields.0.get("timestamp_ms")?).map(|ms| ms / 1e3)));
+    let timestamp =
+        timestamp.map(|time| time.ok_or("timestamp must be seconds, or a time such as 2026-01-05T10:00:00Z"));
     let expected = fields.take(&["expected", "completion"]).map(|text| text_of(&text));
-    if let Some(body) = fields.take(&["body"]) {
-        fields = Fields::of(body, "body")?;
-    }
-    Ok(Entry {
-        weight: weight.transpose()?,
-        timestamp: timestamp.transpose()?,
-        expected,
-        line,
-        generation: generation(fields)?,
-    })
+    let (weight, timestamp) = (weight.transpose()?, timestamp.transpose()?);
+    Ok((Entry { weight, timestamp, expected, line, generation: generation(foreign::request(fields)?)? }, clock))
 }
 
 /// The parser counts lines from the value's start, so its place would mislead.
@@ -121,10 +138,6 @@ fn generation(mut fields: Fields) -> Result<Generation, String> {
             .ok_or_else(|| format!("max_tokens must be a whole number from 1 to {MAX_TOKENS}"))?
             as u32,
     };
-    // The OpenAI SDK's way to pass a server's own fields.
-    if let Some(extra) = fields.take(&["extra_body"]) {
-        fields.0.extend(Fields::of(extra, "extra_body")?.0);
-    }
     let constraint = constraint(&mut fields)?;
     for key in fields.0.keys() {
         if let Some(meant) = OWN_KEYS.iter().find(|own| strsim::damerau_levenshtein(key, own) == 1) {

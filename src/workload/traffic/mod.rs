@@ -1,5 +1,6 @@
 //! A user's own requests, from a JSONL file.
 
+mod foreign;
 mod line;
 #[cfg(test)]
 mod tests;
@@ -9,8 +10,9 @@ use std::path::Path;
 
 use serde_json::value::RawValue;
 
+use self::line::Clock;
 use super::schema::{SAYS_NOTHING, says_nothing};
-use crate::model::{Constraint, Generation, Kind, LENGTH_PINS};
+use crate::model::{Constraint, Generation, Kind, LENGTH_PINS, spelled_enum};
 use crate::os::{FileError, read_text_file};
 
 /// The file is held in memory.
@@ -31,13 +33,31 @@ pub struct Entry {
     pub expected: Option<String>,
 }
 
+spelled_enum! {
+    /// Of timestamps that are plain counts.
+    pub enum TimeUnit {
+        Seconds = "s",
+        Milliseconds = "ms",
+    }
+}
+
 /// Says what is wrong with a constraint. It is asked once for each distinct one.
 pub type Check<'a> = &'a dyn Fn(&Constraint) -> Result<(), String>;
 
 /// The file's requests: at least one, in the order of their timestamps if they have any.
-pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
-    let entries = parse(&read_text_file(path, FILE_LIMIT)?, check);
-    let entries = entries.map_err(|cause| FileError { path: path.to_owned(), cause })?;
+pub fn load(path: &Path, unit: Option<TimeUnit>, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
+    let parsed = parse(&read_text_file(path, FILE_LIMIT)?, unit, check);
+    let (entries, guessed) = parsed.map_err(|cause| FileError { path: path.to_owned(), cause })?;
+    let time = |entry: Option<&Entry>| entry?.timestamp;
+    if let (Some(unit), Some(first), Some(last)) = (guessed, time(entries.first()), time(entries.last())) {
+        let (taken, other) = if unit == TimeUnit::Seconds { ("seconds", "ms") } else { ("milliseconds", "s") };
+        tracing::warn!(
+            "{}: its timestamps are taken as {taken}, so the replay lasts {}; if that is wrong, give \
+             --timestamp-unit {other}",
+            path.display(),
+            humantime::format_duration(std::time::Duration::from_secs((last - first).ceil() as u64))
+        );
+    }
     // Not refused: real traffic has such schemas, and servers take them.
     if let Some(entry) = entries.iter().find(|entry| entry.generation.constraint().is_some_and(says_nothing)) {
         tracing::warn!("{}: line {}: {SAYS_NOTHING}", path.display(), entry.line);
@@ -48,14 +68,16 @@ pub fn load(path: &Path, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
 /// The requests for a probe to take in turn: those of one kind, each about as often as its weight says, and
 /// with no pinned length. Without a `kind`, the file must hold only one.
 pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<Generation>, FileError> {
-    cycle(load(path, check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
+    cycle(load(path, Some(TimeUnit::Seconds), check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
 }
 
-fn parse(text: &str, check: Check<'_>) -> Result<Vec<Entry>, String> {
-    let mut entries = Vec::new();
+/// Also returns the timestamps' unit, if that is a guess.
+fn parse(text: &str, unit: Option<TimeUnit>, check: Check<'_>) -> Result<(Vec<Entry>, Option<TimeUnit>), String> {
+    let (mut entries, mut clocks) = (Vec::new(), Vec::new());
     let mut known = HashMap::new();
     for (line, json) in values(text)? {
-        let entry = line::entry(json, line).and_then(|mut entry| {
+        let entry = line::entry(json, line).and_then(|(mut entry, clock)| {
+            clocks.push(clock);
             share_constraint(&mut entry.generation, &mut known, check)?;
             Ok(entry)
         });
@@ -69,9 +91,17 @@ fn parse(text: &str, check: Check<'_>) -> Result<Vec<Entry>, String> {
     if let Some(both) = entries.iter().find(|entry| entry.timestamp.is_some() && entry.weight.is_some()) {
         return Err(format!("line {}: has a weight and a timestamp; a file takes one or the other", both.line));
     }
+    let are_whole = entries.iter().all(|entry| entry.timestamp.is_none_or(|time| time.fract() == 0.0));
+    let guess = if are_whole { TimeUnit::Milliseconds } else { TimeUnit::Seconds };
+    let guessed = (unit.is_none() && clocks.contains(&Clock::CountOfTrace)).then_some(guess);
+    if unit.or(guessed) == Some(TimeUnit::Milliseconds) {
+        for (entry, _) in entries.iter_mut().zip(clocks).filter(|(_, clock)| *clock != Clock::Known) {
+            entry.timestamp = entry.timestamp.map(|count| count / 1e3);
+        }
+    }
     entries.retain(|entry| entry.weight != Some(0.0));
     entries.sort_by(|a, b| a.timestamp.unwrap_or(0.0).total_cmp(&b.timestamp.unwrap_or(0.0)));
-    if entries.is_empty() { Err("every weight is 0".into()) } else { Ok(entries) }
+    if entries.is_empty() { Err("every weight is 0".into()) } else { Ok((entries, guessed)) }
 }
 
 /// Each JSON value and the line on which it starts. Values may be indented, have comments between them, or be

@@ -1,9 +1,54 @@
 use super::*;
 
 fn parsed(text: &str) -> Result<Vec<Entry>, String> {
-    parse(text, &|constraint| {
+    let check = |constraint: &Constraint| {
         if *constraint == Constraint::Regex("(".into()) { Err("unclosed".into()) } else { Ok(()) }
-    })
+    };
+    parse(text, None, &check).map(|(entries, _)| entries)
+}
+
+#[test]
+fn of_a_log_or_trace_only_the_request_is_taken() {
+    let request = r#""max_tokens":9,"top_k":5,"guided_json":{"type":"array"}"#;
+    let want = &parsed(&format!(r#"{{"prompt":"p",{request}}}"#)).unwrap()[0].generation;
+    let as_text = serde_json::Value::from(format!(r#"{{"prompt":"p","user":"ann",{request}}}"#));
+    for text in [
+        format!(
+            r#"{{"prompt":"p","end_user":"ann","team":"a","model_parameters":{{"user":"ann","extra_body":{{{request}}}}}}}"#
+        ),
+        format!(r#"{{"prompt":"p","client_ip":"192.0.2.1","user":"ann","tenant":"a",{request}}}"#),
+        format!(r#"{{"prompt":"p","metadata":{{"user_api_key_hash":"00aa"}},{request}}}"#),
+        format!(r#"{{"status":200,"request":{as_text},"response":{{"choices":[]}}}}"#),
+        format!(r#"{{"session_id":"s","hash_ids":[1],"output_length":700,"prompt":"p","extra":{{{request}}}}}"#),
+        r#"{"prompt":"p","output_tokens":9,"top_k":5,"schema":{"type":"array"}}"#.into(),
+    ] {
+        assert_eq!(&parsed(&text).unwrap()[0].generation, want, "{text}");
+    }
+    let hidden = parsed(r#"{"prompt":"p","settings":{"response_format":{"type":"json_object"}}}"#);
+    assert!(hidden.unwrap_err().starts_with("line 1: its `settings` holds a `response_format`"));
+}
+
+#[test]
+fn a_requests_own_fields_reach_the_server() {
+    let entries = parsed(r#"{"prompt":"p","user":"ann","metadata":{"team":"a"},"priority":1}"#).unwrap();
+    let Generation::Text(text) = &entries[0].generation else { panic!("{entries:?}") };
+    assert_eq!(text.extra.keys().collect::<Vec<_>>(), ["user", "metadata", "priority"]);
+}
+
+#[test]
+fn only_the_timestamps_of_a_trace_count_milliseconds() {
+    for (keys, unit, want) in [
+        (r#""timestamp":1500"#, None, 1500.0),
+        (r#""timestamp":1500"#, Some(TimeUnit::Milliseconds), 1.5),
+        (r#""timestamp_ms":1500"#, None, 1.5),
+        (r#""timestamp":1500,"session_id":"s""#, None, 1.5),
+        (r#""timestamp":1500,"session_id":"s""#, Some(TimeUnit::Seconds), 1500.0),
+        (r#""timestamp":1.5,"session_id":"s""#, None, 1.5),
+        (r#""timestamp":1767607200,"session_id":"s""#, None, 1_767_607_200.0),
+    ] {
+        let (entries, _) = parse(&format!(r#"{{"prompt":"p",{keys}}}"#), unit, &|_| Ok(())).unwrap();
+        assert_eq!(entries[0].timestamp, Some(want), "{keys}");
+    }
 }
 
 #[test]

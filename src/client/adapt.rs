@@ -1,0 +1,160 @@
+//! Finds out by short trials which of the optional fields a server refuses, and what stops its model thinking.
+//!
+//! Only a request that is not measured starts these, so no failure of a measured one is hidden.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Endpoint, Validator};
+use crate::api::Unsupported;
+use crate::model::{Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
+use crate::server::{Adjustments, Concession, ThinkingSwitch, sets_thinking};
+
+/// Enough to show whether a model begins by thinking. Some services refuse a lower limit.
+const TRIAL_TOKENS: u32 = 16;
+/// A server that keeps refusing a workload is not searched again sooner.
+const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
+
+impl Endpoint {
+    /// One request whose time does not matter. It is sent again if the server turns out to refuse an optional field.
+    pub async fn ask_unmeasured(&self, generation: Generation, deadlines: Deadlines) -> Result<Sample, Unsupported> {
+        let validator = Validator::new(&generation);
+        let ask = async || {
+            Ok(validator.sample(self.send(&self.prepare(generation.clone(), Arm::Constrained)?, deadlines).await).await)
+        };
+        let sample = ask().await?;
+        if Adapter::new(self, deadlines).overcome(&sample).await { ask().await } else { Ok(sample) }
+    }
+}
+
+pub struct Adapter<'a> {
+    endpoint: &'a Endpoint,
+    deadlines: Deadlines,
+    /// The trials that the server took, and so cost tokens.
+    pub spent: Vec<Sample>,
+}
+
+impl<'a> Adapter<'a> {
+    pub fn new(endpoint: &'a Endpoint, deadlines: Deadlines) -> Self {
+        Self { endpoint, deadlines, spent: Vec::new() }
+    }
+
+    /// Chooses the server behind a gateway for the round that is about to start.
+    pub fn start_round(&self) {
+        let identity = &self.endpoint.identity;
+        identity.learned.lock().start_round(&identity.deployments);
+    }
+
+    /// Learns from a warm-up, and says whether the next request differs, so that it is worth another.
+    pub async fn learn(&mut self, sample: &Sample, generation: &Generation) -> bool {
+        if sample.status.is_some_and(|status| status < 300) {
+            let is_newly_pinned = self.endpoint.identity.learned.lock().follow(sample);
+            return is_newly_pinned || sample.reasoning_tokens > Some(0) && self.stop_thinking(generation).await;
+        }
+        self.overcome(sample).await
+    }
+
+    /// Looks for the cause of a refusal among the fields that are not the user's. Says whether it found it.
+    pub async fn overcome(&mut self, sample: &Sample) -> bool {
+        let (learned, usual) = (&self.endpoint.identity.learned, self.endpoint.adjustments());
+        let may_be_the_pin = usual.pin.is_some() && matches!(sample.outcome, Outcome::Rejected | Outcome::Auth);
+        let is_resting = learned.lock().gave_up.is_some_and(|at| at.elapsed() < SEARCH_AGAIN_AFTER);
+        if is_resting || !may_be_the_pin && !sample.is_refused() {
+            return false;
+        }
+        let plain = Generation::Text(TextGeneration::new("Say hello.", None, TRIAL_TOKENS));
+        if !self.is_taken(&plain, &usual).await {
+            if may_be_the_pin && self.is_taken(&plain, &Adjustments { pin: None, ..usual.clone() }).await {
+                learned.lock().drop_refused_pin();
+                return true;
+            }
+            if let Some(found) = self.fewest_concessions(&plain, usual, sample.error.as_deref().unwrap_or("")).await {
+                found.concessions.iter().for_each(|concession| learned.note(concession.to_string()));
+                let mut lessons = learned.lock();
+                lessons.has_tried_switches &= found.thinking == lessons.adjustments.thinking;
+                (lessons.adjustments.concessions, lessons.adjustments.thinking) = (found.concessions, found.thinking);
+                return true;
+            }
+        }
+        learned.lock().gave_up = Some(Instant::now());
+        false
+    }
+
+    /// Makes them all, and then takes back each that the server does not need.
+    async fn fewest_concessions(
+        &mut self,
+        plain: &Generation,
+        usual: Adjustments,
+        refusal: &str,
+    ) -> Option<Adjustments> {
+        let mut found = Adjustments { thinking: None, concessions: Vec::new(), ..usual };
+        let body = self.endpoint.request(plain, Arm::Control, &found).ok()?.body;
+        found.concessions = Concession::possible(&body, refusal);
+        // A server names one fault at a time, and may come to the token limit's only now.
+        let first = self.trial(plain, &found).await?;
+        if !is_success(&first) {
+            let more = Concession::possible(&body, first.error.as_deref().unwrap_or(""));
+            if std::mem::replace(&mut found.concessions, more) == found.concessions
+                || !self.is_taken(plain, &found).await
+            {
+                return None;
+            }
+        }
+        for concession in found.concessions.clone() {
+            let mut fewer = found.clone();
+            fewer.concessions.retain(|kept| *kept != concession);
+            match self.trial(plain, &fewer).await? {
+                taken if is_success(&taken) => found = fewer,
+                refused if refused.is_refused() => {}
+                // Any other failure says nothing of the field.
+                _ => return None,
+            }
+        }
+        Some(found)
+    }
+
+    /// Says whether it found a switch.
+    pub async fn stop_thinking(&mut self, generation: &Generation) -> bool {
+        let (learned, usual) = (&self.endpoint.identity.learned, self.endpoint.adjustments());
+        let is_chosen = sets_thinking(&self.endpoint.link.replica.target.extra_body)
+            || !matches!(generation, Generation::Text(text) if !sets_thinking(&text.extra));
+        if is_chosen || std::mem::replace(&mut learned.lock().has_tried_switches, true) {
+            return false;
+        }
+        let short = generation.clone().with_max_tokens(TRIAL_TOKENS);
+        for switch in ThinkingSwitch::ALL {
+            let Some(sample) = self.trial(&short, &Adjustments { thinking: Some(switch), ..usual.clone() }).await
+            else {
+                break;
+            };
+            if !is_success(&sample) && !sample.is_refused() {
+                learned.lock().has_tried_switches = false;
+                break;
+            }
+            if is_success(&sample) && (sample.reasoning_tokens.is_none() || ThinkingSwitch::ALL.ends_with(&[switch])) {
+                let (field, value) = switch.field();
+                learned.note(format!("the model thinks before it answers, so {field} is set to {value}"));
+                learned.lock().adjustments.thinking = Some(switch);
+                return true;
+            }
+        }
+        false
+    }
+
+    async fn is_taken(&mut self, generation: &Generation, adjustments: &Adjustments) -> bool {
+        self.trial(generation, adjustments).await.is_some_and(|sample| is_success(&sample))
+    }
+
+    async fn trial(&mut self, generation: &Generation, adjustments: &Adjustments) -> Option<Sample> {
+        let request = self.endpoint.prepare_with(generation.clone(), Arm::Control, adjustments).ok()?;
+        let sample = Validator::new(generation).sample(self.endpoint.send(&request, self.deadlines).await).await;
+        self.spent.extend(is_success(&sample).then(|| Sample { purpose: Purpose::WarmUp, ..sample.clone() }));
+        Some(sample)
+    }
+}
+
+/// A trial asks for so few tokens that none may show.
+fn is_success(sample: &Sample) -> bool {
+    matches!(sample.outcome, Outcome::Ok | Outcome::Empty)
+}

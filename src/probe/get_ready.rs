@@ -1,0 +1,111 @@
+//! What comes before a round's arms: the warm-up, and the test of the user's own constraint.
+
+use super::batches::BatchRunner;
+use super::round::WARM_UP_TOKENS;
+use super::{Enforced, Rounds};
+use crate::api::Unsupported;
+use crate::client::{Adapter, Endpoint};
+use crate::model::{Arm, Generation, Kind, Purpose, Sample, Variation};
+use crate::workload;
+
+/// Enough for a pin, a second one, refused fields, a thinking switch and a simpler schema.
+const MOST_WARM_UPS: usize = 8;
+/// Of a traffic file's constraints, in one round.
+const MOST_TESTED: usize = 3;
+const MOST_PASSED_OVER: usize = 200;
+
+impl Rounds {
+    pub(super) async fn get_ready(
+        &mut self,
+        endpoint: &Endpoint,
+        batches: &mut BatchRunner<'_>,
+    ) -> Result<(), Unsupported> {
+        if !matches!(self.workload.generation, Generation::Text(_)) {
+            return Ok(());
+        }
+        Adapter::new(endpoint, self.method.deadlines).start_round();
+        self.warm_up(endpoint, batches).await?;
+        if self.tests_own_constraint() && !batches.halted {
+            let tests = self.find_enforced_turn(endpoint).await?;
+            if !tests.is_empty() {
+                batches.samples.extend(tests);
+                // Their prompts may have taken the workload's place in the prefix cache.
+                self.warm_up(endpoint, batches).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The test of a kind stands for the built-in workloads, and for any object.
+    pub(super) fn tests_own_constraint(&self) -> bool {
+        let kind = self.series.kind;
+        self.method.verify_enforcement && kind.is_constrained() && kind != Kind::JsonObject && !self.is_builtin
+    }
+
+    /// It opens the connections and fills the prefix and grammar caches, so both arms find them alike. It is sent
+    /// again whenever it has shown that this server needs another request.
+    async fn warm_up(&mut self, endpoint: &Endpoint, batches: &mut BatchRunner<'_>) -> Result<(), Unsupported> {
+        let arm = if self.workload.variation == Variation::UniqueConstraint { Arm::Control } else { Arm::Constrained };
+        let mut adapter = Adapter::new(endpoint, self.method.deadlines);
+        for tries_left in (0..MOST_WARM_UPS).rev() {
+            let batch = (0..self.method.concurrency).map(|_| (self.generation().with_max_tokens(WARM_UP_TOKENS), arm));
+            let before = batches.samples.len();
+            let Some(sample) = batches.take(batch.collect(), Purpose::WarmUp).await?.first().cloned() else { break };
+            let has_changed = self.simplify(endpoint, &sample) || adapter.learn(&sample, &self.generation()).await;
+            if !has_changed || tries_left == 0 {
+                break;
+            }
+            batches.forgive(before);
+        }
+        batches.samples.append(&mut adapter.spent);
+        Ok(())
+    }
+
+    /// Leaves a built-in schema's limits out, for a service that has refused one of them from the start.
+    fn simplify(&mut self, endpoint: &Endpoint, warm_up: &Sample) -> bool {
+        let may = self.is_builtin && !self.has_been_taken && endpoint.identity.backend.may_refuse_keywords();
+        self.has_been_taken |= warm_up.is_ok() && warm_up.arm == Arm::Constrained;
+        let Some(refusal) = warm_up.error.as_deref().filter(|_| may && warm_up.is_refused()) else { return false };
+        let is_named =
+            |keyword: &&str| refusal.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *keyword);
+        let Some(keyword) = workload::without_limits(self.generation()).1.into_iter().find(is_named) else {
+            return false;
+        };
+        let name = &self.series.workload;
+        endpoint
+            .identity
+            .learned
+            .note(format!("{name}: the server refuses {keyword}, so the schema's limits are left out"));
+        self.is_simplified = true;
+        true
+    }
+
+    /// Tests this turn's constraint. A traffic file's turns move past those that the server drops, while it has others.
+    async fn find_enforced_turn(&mut self, endpoint: &Endpoint) -> Result<Vec<Sample>, Unsupported> {
+        let (mut tests, mut tested) = (Vec::new(), 0);
+        if matches!(self.workload.variation, Variation::Traffic(_)) {
+            let start = self.turn;
+            for _ in 0..MOST_PASSED_OVER {
+                let generation = self.generation();
+                // A known one is tested again now and then, in case the server has learned it.
+                if self.own.of(&generation) != Some(&Enforced::No) || self.turn == start {
+                    tests.extend(self.own.refresh(endpoint, &generation, &self.method, self.count).await);
+                    tested += 1;
+                }
+                if self.own.of(&generation) != Some(&Enforced::No) {
+                    self.enforced_turn = Some(self.turn);
+                    return Ok(tests);
+                }
+                self.turn += 1;
+                self.skip_unsupported(endpoint)?;
+                if tested == MOST_TESTED {
+                    break;
+                }
+            }
+            self.next_turn = Some(self.turn);
+            self.turn = self.enforced_turn.unwrap_or(start);
+        }
+        tests.extend(self.own.refresh(endpoint, &self.generation(), &self.method, self.count).await);
+        Ok(tests)
+    }
+}

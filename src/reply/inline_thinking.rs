@@ -1,0 +1,59 @@
+//! A server without a reasoning parser leaves the model's thinking in the content.
+
+use crate::model::Chunk;
+
+const TAGS: [(&str, &str); 6] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+];
+
+/// Whether a regex or grammar may make such a tag part of the answer itself.
+pub fn mentions_thinking(rule: &str) -> bool {
+    ["think", "THINK", "thought"].iter().any(|word| rule.contains(word))
+}
+
+pub(super) fn split_off(answer: &mut String, chunks: &mut [Chunk]) {
+    let Some(rest) = after_thinking(answer) else { return };
+    let thought = answer.len() - rest.trim_start().len();
+    for chunk in chunks {
+        chunk.reasoning |= chunk.end_byte as usize <= thought;
+        chunk.end_byte = chunk.end_byte.saturating_sub(thought as u32);
+    }
+    answer.drain(..thought);
+}
+
+fn after_thinking(text: &str) -> Option<&str> {
+    let text = text.trim_start();
+    if let Some((_, close)) = TAGS.iter().find(|(open, _)| text.starts_with(open)) {
+        return Some(text.split_once(close).map_or("", |(_, rest)| rest));
+    }
+    // Some templates open the thinking in the prompt, so that only its end shows. An answer may also quote the tag.
+    let (open, close) = TAGS[0];
+    let (before, rest) = text.split_once(close)?;
+    let is_in_a_sentence = before.ends_with([' ', '`', '"', '\'']) && rest.starts_with([' ', '`', '"', '\'', '.', ',']);
+    (!is_in_a_sentence && !before.contains(open) && !before.starts_with(['{', '[', '"'])).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinking_is_told_from_an_answer_that_quotes_its_tag() {
+        for (text, want) in [
+            ("\n<think>a</think>b", Some("b")),
+            ("[THINK]a[/THINK]b", Some("b")),
+            ("<think>cut", Some("")),
+            ("Hm.\n</think>b", Some("b")),
+            ("The tag </think> ends it.", None),
+            (r#"{"tag":"x</think>y"}"#, None),
+            ("Write <think>a</think>b", None),
+        ] {
+            assert_eq!(after_thinking(text), want, "{text}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! How busy a server is, by a page of its own metrics.
+
+use std::collections::HashMap;
+
+use crate::model::Load;
+use crate::stats::mean;
+use crate::wire::exposition::{Reading, readings};
+
+/// A gauge beyond this is broken, as one that has wrapped round is.
+const PLAUSIBLE: std::ops::Range<f64> = 0.0..1e9;
+/// Series that differ only in these are shards of one engine, and each counts the same requests.
+const SHARD_LABELS: [&str; 6] = ["tp_rank", "pp_rank", "moe_ep_rank", "attn_tp_rank", "attn_cp_rank", "cp_rank"];
+
+/// Where a server reports its load, and under which names.
+pub struct LoadMetrics {
+    /// `{model}` stands for the model's name.
+    pub route: &'static str,
+    pub running: &'static str,
+    /// Added up.
+    pub waiting: &'static [&'static str],
+    /// The first that is present.
+    pub kv_cache: &'static [&'static str],
+}
+
+/// Behind a gateway the page may be any server's, so every dialect's names are tried.
+pub fn load_on(page: &str) -> Load {
+    let load = |names: &LoadMetrics| {
+        let share = |name: &&str| mean(readings(page, name).map(|of| of.value)).filter(|mean| PLAUSIBLE.contains(mean));
+        Some(Load {
+            running_requests: Some(total(page, names.running)?),
+            waiting_requests: names.waiting.iter().filter_map(|name| total(page, name)).reduce(|a, b| a + b),
+            kv_cache_ratio: names.kv_cache.iter().find_map(share),
+            ..Load::default()
+        })
+    };
+    super::ALL.iter().filter_map(|backend| backend.load_metrics()).find_map(load).unwrap_or_default()
+}
+
+/// The sum over a metric's series, with nothing counted twice.
+pub fn total(page: &str, name: &str) -> Option<f64> {
+    // With priority scheduling, SGLang's series without a priority is the total of the others.
+    let is_total = |reading: &Reading| reading.label("priority").is_none_or(str::is_empty);
+    let has_totals = readings(page, name).any(|reading| is_total(&reading));
+    let mut engines = HashMap::<Vec<_>, f64>::new();
+    for reading in readings(page, name).filter(|reading| !has_totals || is_total(reading)) {
+        let engine = reading.labels().filter(|(label, _)| !SHARD_LABELS.contains(label)).collect();
+        engines.entry(engine).and_modify(|most| *most = most.max(reading.value)).or_insert(reading.value);
+    }
+    engines.into_values().reduce(|a, b| a + b).filter(|total| PLAUSIBLE.contains(total))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_request_is_counted_once() {
+        for series in [
+            [r#"engine="0"} 2"#, r#"engine="1"} 3"#, r#"engine="2"} 1"#],
+            [r#"priority=""} 6"#, r#"priority="0"} 4"#, r#"priority="9"} 2"#],
+            [r#"priority="0"} 1"#, r#"priority="1"} 2"#, r#"priority="9"} 3"#],
+            [r#"dp_rank="0",tp_rank="0"} 4"#, r#"dp_rank="0",tp_rank="1"} 4"#, r#"dp_rank="1",tp_rank="2"} 2"#],
+        ] {
+            for name in ["sglang:num_running_reqs", "sglang_num_running_reqs", "num_requests_running"] {
+                let page = series.map(|rest| format!("{name}{{{rest}\n")).concat();
+                assert_eq!(load_on(&page).running_requests, Some(6.0), "{page}");
+            }
+        }
+    }
+}

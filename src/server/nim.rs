@@ -1,0 +1,34 @@
+//! NVIDIA NIM. Its own fields for constraints change with its version, so only OpenAI's are sent.
+
+use super::{Backend, Fingerprint, LoadMetrics};
+use crate::api::{Call, Request, Unsupported, openai_request};
+use crate::model::TextGeneration;
+
+pub struct Nim;
+
+impl Backend for Nim {
+    fn name(&self) -> &'static str {
+        "nim"
+    }
+
+    fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        openai_request::standard(self.name(), call, generation)
+    }
+
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(Fingerprint { route: "/v1/version", is_shown_by: |reply| reply["release"].is_string() })
+    }
+
+    fn version_routes(&self) -> &'static [(&'static str, &'static str)] {
+        &[("/v1/version", "/release")]
+    }
+
+    fn load_metrics(&self) -> Option<&'static LoadMetrics> {
+        Some(&LoadMetrics {
+            route: "/v1/metrics",
+            running: "num_requests_running",
+            waiting: &["num_requests_waiting"],
+            kv_cache: &["kv_cache_usage_perc", "gpu_cache_usage_perc"],
+        })
+    }
+}

@@ -131,7 +131,7 @@ pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Ex
         .flat_map(|target| &target.series)
         .flat_map(|series| &series.signals)
         .any(|signal| signal.regressed);
-    let down = is_blind || status.targets.iter().any(|target| target.up == Some(false));
+    let down = is_blind || status.targets.iter().any(|target| target.up == Some(false) || target.problem.is_some());
     Ok(if regressed || down || status.findings().any(|finding| finding.pages) { Exit::Found } else { Exit::Fine })
 }
 

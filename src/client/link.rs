@@ -10,7 +10,7 @@ use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::model::{Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, one_line};
+use crate::model::{Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
 use crate::os::{bounded, read_key};
 use crate::server::Backend;
 use crate::transport::direct::Pool;
@@ -18,6 +18,7 @@ use crate::transport::{self, Response, library};
 
 /// For lists of models and pages of metrics.
 const PAGE_LIMIT: usize = 8 << 20;
+const EARLIER_KEYS: usize = 16;
 
 /// A new link reads the target's key and certificates again. Clones share their connections.
 #[derive(Clone)]
@@ -30,6 +31,14 @@ pub struct Link {
     redactor: Arc<Redactor>,
     /// A request has failed for want of this machine's own descriptors or memory.
     ran_short: Arc<AtomicBool>,
+}
+
+/// The keys that a target's links have had. They outlive a link, as a server may still give an old one back.
+#[derive(Clone, Default)]
+pub struct KeysSeen {
+    /// The newest last.
+    keys: Vec<Secret>,
+    source_of_newest: Option<KeySource>,
 }
 
 /// The reply to a GET.
@@ -59,6 +68,27 @@ impl Link {
             return Self::new(replica);
         }
         bounded::reading(files, bounded::FILE_PATIENCE, || Self::new(replica)).await.map_err(|hung| hung.to_string())?
+    }
+
+    /// [`Self::open`], with earlier keys masked too. While the key cannot be read, the last one serves.
+    pub async fn reopen(replica: Arc<Replica>, seen: &mut KeysSeen) -> Result<Self, String> {
+        let last = seen.keys.last().filter(|_| seen.source_of_newest == replica.target.api_key).cloned();
+        let mut link = match Self::open(replica.clone()).await {
+            Err(_) if last.is_some() => {
+                let target = Target { api_key: None, ..Target::clone(&replica.target) }.into();
+                let keyless = Self::open(Replica { target, ..Replica::clone(&replica) }.into()).await?;
+                Self { replica, key: last, ..keyless }
+            }
+            opened => opened?,
+        };
+        if let Some(key) = &link.key {
+            seen.keys.retain(|old| old != key);
+            seen.keys.drain(..seen.keys.len().saturating_sub(EARLIER_KEYS));
+            seen.keys.push(key.clone());
+            seen.source_of_newest.clone_from(&link.replica.target.api_key);
+        }
+        seen.keys.iter().for_each(|key| Arc::make_mut(&mut link.redactor).add(key.expose()));
+        Ok(link)
     }
 
     /// Whether a request has failed since the last call because this machine ran short. If so, what was found out

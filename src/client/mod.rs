@@ -17,6 +17,6 @@ pub use endpoint::{Endpoint, Prepared};
 pub use exchange::Reply;
 pub use identify::{Identity, NotIdentified};
 pub use learned::Learned;
-pub use link::Link;
+pub use link::{KeysSeen, Link};
 pub use load::{LoadReading, both_ends};
 pub use validator::Validator;

@@ -225,7 +225,7 @@ fn a_bad_constraint_is_refused_with_its_place_and_cause() {
         (grammar("root ::= \"a\" root"), "can never end"),
         (grammar("root ::= [a]{3,2}"), "maximum is below"),
         (grammar(&format!("root ::= {}", "(".repeat(50_000))), "nested over 100"),
-        (grammar("root = 'a'"), "no start rule"),
+        (grammar("root = 'a'"), "has no rule"),
         (grammar("start: b"), "`b` is used but never defined"),
         (Constraint::Choice([].into()), "give at least one"),
     ] {
@@ -329,4 +329,11 @@ fn the_patterns_of_a_schema_share_one_budget() {
         let many = schema(json!({ "properties": serde_json::Map::from_iter((0..count).map(property)) }));
         assert_eq!(verdict(&many, r#"{"p0": "?"}"#, Stop).conformance, want, "{start}");
     }
+}
+
+#[test]
+fn a_lark_grammar_without_a_start_rule_starts_at_its_first() {
+    let checker = Checker::new(&Constraint::Grammar("WORD: \"a\"\nstarter: WORD more\nmore: \"b\"".into())).unwrap();
+    let judged = ["ab", "b"].map(|text| checker.check(text, Finish::Stop).conformance);
+    assert_eq!(judged, [Conformance::Valid, Conformance::Violated]);
 }

@@ -46,6 +46,8 @@ struct Group {
     replicas: usize,
     /// `None` while a look-up is under way.
     next_look_up: Option<Instant>,
+    /// Its replicas are to be found in another way. The workers stay as they are until that has been tried.
+    is_moving: bool,
     workers: BTreeMap<ReplicaName, WorkerHandle>,
 }
 
@@ -76,8 +78,20 @@ impl Fleet {
                 plan.probes_of(name).filter_map(|probe| Some((probe.clone(), self.cadences.get(&probe.name)?.1)));
             let (target, probes, next_look_up) = (target.clone(), probes.collect(), Some(Instant::now()));
             let group = match self.groups.remove(name) {
-                Some(group) => Group { target, probes, next_look_up: group.next_look_up.and(next_look_up), ..group },
-                None => Group { target, probes, listing: None, replicas: 0, next_look_up, workers: BTreeMap::new() },
+                Some(group) => {
+                    let is_moving =
+                        target.discovery.is_some() && (group.is_moving || target.discovery != group.target.discovery);
+                    Group { target, probes, next_look_up: group.next_look_up.and(next_look_up), is_moving, ..group }
+                }
+                None => Group {
+                    target,
+                    probes,
+                    listing: None,
+                    replicas: 0,
+                    next_look_up,
+                    is_moving: false,
+                    workers: BTreeMap::new(),
+                },
             };
             self.groups.insert(name.clone(), group);
             self.reconcile(name, plan).await;
@@ -106,7 +120,7 @@ impl Fleet {
         let Some(group) = self.groups.get_mut(&target.name) else { return };
         let wait = target.discovery.as_ref().filter(|_| group.target == target).map(discovery::interval);
         group.next_look_up = Some(Instant::now() + wait.unwrap_or_default());
-        if wait.is_none() || group.listing.as_ref() == Some(&listing) {
+        if wait.is_none() || !std::mem::take(&mut group.is_moving) && group.listing.as_ref() == Some(&listing) {
             return;
         }
         if let Some(cause) =
@@ -120,7 +134,7 @@ impl Fleet {
 
     /// Starts, changes and ends one target's workers.
     async fn reconcile(&mut self, name: &TargetName, plan: &Plan) {
-        let Some(group) = self.groups.get_mut(name) else { return };
+        let Some(group) = self.groups.get_mut(name).filter(|group| !group.is_moving) else { return };
         let replicas = group.listing.as_ref().unwrap_or(&Listing::default()).replicas(&group.target);
         if std::mem::replace(&mut group.replicas, replicas.len()) != replicas.len() && group.target.discovery.is_some()
         {

@@ -1,6 +1,7 @@
 //! Keeps the daemon's state and its store in step.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
@@ -14,6 +15,8 @@ use crate::step::Profile;
 
 /// Names the daemon that last wrote the store.
 const RUN_NOTE: &str = "run";
+/// Keeps the alert on damage up across a restart.
+const LOST_NOTE: &str = "lost";
 
 pub struct Recorder {
     pub registry: RefCell<Registry>,
@@ -21,8 +24,11 @@ pub struct Recorder {
     /// `None` if there is no folder for one.
     pub store: Option<Store>,
     run: String,
-    /// When a stored baseline last proved unreadable.
-    lost_baseline: Cell<Option<DateTime<Utc>>>,
+    /// When each part last lost something, besides what the store itself knows.
+    lost: RefCell<BTreeMap<StorePart, DateTime<Utc>>>,
+    lost_as_noted: RefCell<BTreeMap<StorePart, DateTime<Utc>>>,
+    /// Stored spending has been counted. Any file that comes later is a copy, and holds some of the same.
+    has_read_spending: Cell<bool>,
     status_cache: StatusCache,
 }
 
@@ -34,7 +40,9 @@ impl Recorder {
             admission: Admission::new(&restored.notes, now()).into(),
             store,
             run: format!("{:016x}", rand::random::<u64>()),
-            lost_baseline: Cell::default(),
+            lost: RefCell::default(),
+            lost_as_noted: RefCell::default(),
+            has_read_spending: (!restored.notes.is_empty()).into(),
             status_cache,
         };
         recorder.commit_soon(recorder.restore(restored));
@@ -48,7 +56,11 @@ impl Recorder {
             restored.baselines.clear();
         } else if !(restored.baselines.is_empty() && restored.notes.is_empty()) {
             tracing::info!("the stored baselines, pauses and spending have been read");
-            self.admission.borrow_mut().add_stored(&restored.notes);
+            if self.has_read_spending.replace(true) {
+                self.admission.borrow_mut().pauses.add_stored(&restored.notes);
+            } else {
+                self.admission.borrow_mut().add_stored(&restored.notes);
+            }
         }
         let entry = self.restore(restored);
         self.commit_soon(Entry { baselines: self.registry.borrow().all_baselines(), ..entry });
@@ -56,10 +68,13 @@ impl Recorder {
     }
 
     fn restore(&self, restored: Restored) -> Entry {
+        let noted: Option<BTreeMap<_, _>> =
+            restored.notes.get(LOST_NOTE).and_then(|note| serde_json::from_str(note).ok());
+        noted.into_iter().flatten().for_each(|(part, time)| _ = self.lost.borrow_mut().entry(part).or_insert(time));
         let (entry, damaged) = self.registry.borrow_mut().restore(restored, now());
         for (series, error) in damaged {
             tracing::warn!("{series}: its stored baseline cannot be read, so it learns again: {error}");
-            self.lost_baseline.set(Some(Utc::now()));
+            self.lost.borrow_mut().insert(StorePart::Baselines, Utc::now());
         }
         let mut notes = self.admission.borrow().notes(None);
         notes.push((RUN_NOTE.into(), self.run.clone()));
@@ -72,10 +87,17 @@ impl Recorder {
             ..StoreStatus::default()
         };
         let mut health = self.store.as_ref().map_or_else(without_folder, Store::health);
-        if let Some(time) = self.lost_baseline.get() {
-            health.lost.entry(StorePart::Baselines).or_insert(time);
+        for (&part, &time) in self.lost.borrow().iter() {
+            health.lost.entry(part).and_modify(|known| *known = time.max(*known)).or_insert(time);
         }
         health
+    }
+
+    /// The note of what damage has cost, if that has changed.
+    pub fn note_losses(&self) -> Option<(String, String)> {
+        let lost = self.health().lost;
+        (self.lost_as_noted.replace(lost.clone()) != lost)
+            .then(|| (LOST_NOTE.into(), serde_json::json!(lost).to_string()))
     }
 
     /// Loads the demo's history without logging events.

@@ -128,11 +128,10 @@ impl Supervisor {
             state_dir: self.plan.state_dir.clone(),
             commands,
         };
-        let access = self
-            .plan
-            .web_config_file
-            .clone()
-            .map(|file| Box::new(move || read_web_config(&file).map_err(|error| error.to_string())) as _);
+        let access =
+            self.plan.web_config_file.clone().map(|file| {
+                std::sync::Arc::new(move || read_web_config(&file).map_err(|error| error.to_string())) as _
+            });
         web::serve(self.plan.listen, site.routes(), access)
             .map_err(|error| DaemonError::Listen(self.plan.listen, error))
     }
@@ -166,6 +165,7 @@ impl Supervisor {
             tracing::info!("a pause has ended");
             notes.extend(recorder.admission.borrow().notes(None));
         }
+        notes.extend(recorder.note_losses());
         let entry = recorder.registry.borrow_mut().tick(|target| self.fleet.is_awaited(target), now());
         recorder.commit_soon(Entry { notes, ..entry });
         if has_merged || has_resumed {

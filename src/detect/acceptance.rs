@@ -124,18 +124,36 @@ impl SeriesDetector {
         self.before_acceptance = Some((now, before.into()));
     }
 
+    /// Takes back what the acceptance moved, and leaves whatever has happened to the other signals since.
     fn undo(&mut self) -> Option<()> {
-        let (_, mut before) = self.before_acceptance.take()?;
-        // A regression that has been mended since must not page again.
-        for (signal, state) in &mut before.signals {
-            let (accepted, since) = (state.shift(), self.signal(*signal).and_then(|now| now.shift()));
+        let (_, before) = self.before_acceptance.take()?;
+        let alarmed = |signal: Signal| before.alarm_since(signal).is_some();
+        // A replica that inherited the acceptance has the old baselines, but not their alarms.
+        let is_inherited = before.last_round.is_none();
+        for (signal, mut state) in before.signals.clone() {
+            let mut partners =
+                Signal::ALL.into_iter().filter(|of| of.traits().mean == Some(signal)).chain(signal.traits().mean);
+            if !(alarmed(signal) || partners.any(alarmed) || is_inherited && self.alarm_since(signal).is_none()) {
+                continue;
+            }
+            // A regression that has been mended since must not page again.
+            let (accepted, since) = (state.shift(), self.signal(signal).and_then(|now| now.shift()));
             if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < RETURN_SHARE * accepted) {
                 state.end_alarm();
             }
+            if let Some((_, now)) = self.signals.iter_mut().find(|(kept, _)| *kept == signal) {
+                *now = state;
+            }
         }
-        before.conditions.unenforced_since = self.conditions.unenforced_since;
-        let (earlier, turned_off, last_round) = (std::mem::take(&mut self.earlier), self.turned_off, self.last_round);
-        *self = Self { earlier, turned_off, last_round, ..*before };
+        if is_inherited || before.regressed_since(SignalGroup::Overhead).is_some() {
+            self.normal_profile = before.normal_profile;
+        }
+        if before.conditions.behind_peers.since().is_some() {
+            self.conditions.behind_peers = before.conditions.behind_peers;
+            self.conditions.accepted_peer_shift = before.conditions.accepted_peer_shift;
+        }
+        self.conditions.was_enforced |= before.conditions.was_enforced;
+        self.accepted = before.accepted;
         Some(())
     }
 }

@@ -50,6 +50,7 @@ impl SeriesDetector {
     /// Becomes `successor`, and keeps what it was in case its set-up comes back.
     pub fn give_way_to(&mut self, successor: Self) {
         let mut old = std::mem::replace(self, successor);
+        self.address = old.address;
         (self.turned_off, self.earlier) = (old.turned_off, std::mem::take(&mut old.earlier));
         self.earlier.extend(Some(old).filter(|old| !old.setup.is_empty()));
         if self.earlier.len() > EARLIER_SETUPS {

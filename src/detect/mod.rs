@@ -77,8 +77,13 @@ impl Detector {
     /// Takes the next round of a series, and says what changed.
     pub fn observe(&mut self, round: &Round) -> Vec<Event> {
         let (replica, time) = (&round.series.replica_key(), round.time);
+        let address = self.of(&round.series).filter(|own| own.can_start_with(round)).and_then(|own| own.address);
+        let renamed = address.and_then(|address| {
+            let all = self.targets.values().filter_map(|target| target.left_behind(address, &round.setup));
+            all.max_by_key(|old| old.last_round).cloned()
+        });
         let target = self.targets.entry(round.series.target.clone()).or_default();
-        let mut events = target.observe(round, Origin { replica, time }, self.options);
+        let mut events = target.observe(round, renamed, Origin { replica, time }, self.options);
         events.iter().for_each(|event| self.open.apply(event));
         let is_new = events.iter().any(|event| event.state == EventState::NewBaseline);
         if self.replica_mut(replica).is_some_and(Replica::is_due) {
@@ -155,6 +160,12 @@ impl Detector {
             target.allow_for_reuse(series, now);
         }
         target.resume(series).turned_off = turned_off;
+    }
+
+    /// Says where a replica's present series are probed, as a digest.
+    pub fn locate(&mut self, replica: &ReplicaKey, address: u64) {
+        let detectors = self.replica_mut(replica).into_iter().flat_map(|replica| replica.detectors.values_mut());
+        detectors.for_each(|detector| detector.address = Some(address));
     }
 
     /// Makes a series absent, and keeps all that is known of it. [`Self::announce`] tells what follows.

@@ -27,6 +27,9 @@ pub struct TurnedOff {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SeriesDetector {
     pub setup: String,
+    /// A digest of its server's URL, by which it is found again when its target is renamed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<u64>,
     pub last_round: Option<DateTime<Utc>>,
     /// The usual time between rounds.
     pub pace_seconds: f64,

@@ -92,11 +92,26 @@ impl Target {
         self.state_mut(series).map(SeriesDetector::end_alarms)
     }
 
-    /// Returns the round's events, but for those of findings.
-    pub fn observe(&mut self, round: &Round, origin: Origin<'_>, options: DetectorOptions) -> Vec<Event> {
+    /// What it knew of these requests to this address, if it is no longer probed.
+    pub fn left_behind(&self, address: u64, setup: &str) -> Option<&SeriesDetector> {
+        let absent = self.absent.values().filter(|_| self.replicas.is_empty()).flat_map(BTreeMap::values);
+        let is_same =
+            |of: &&SeriesDetector| of.address == Some(address) && of.setup == setup && of.donor_rank().is_some();
+        absent.map(|absent| &*absent.detector).filter(is_same).max_by_key(|of| of.last_round)
+    }
+
+    /// Returns the round's events, but for those of findings. `renamed` is the series under its target's old name.
+    pub fn observe(
+        &mut self,
+        round: &Round,
+        renamed: Option<SeriesDetector>,
+        origin: Origin<'_>,
+        options: DetectorOptions,
+    ) -> Vec<Event> {
         let (series, key) = (&round.series, key(&round.series));
-        let mut events =
-            Vec::from_iter(self.admit(round).map(|what| origin.of_series(&key, EventState::NewBaseline, what)));
+        let mut events = Vec::from_iter(
+            self.admit(round, renamed).map(|what| origin.of_series(&key, EventState::NewBaseline, what)),
+        );
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
         events.extend(replica.version.observe(round).map(|change| origin.version_changed(change)));
         // It is taken out, so that the other workloads can be read while it changes.
@@ -112,7 +127,7 @@ impl Target {
     }
 
     /// Sees to it that the round meets a baseline of its own set-up. If that is another than the last, it says why.
-    fn admit(&mut self, round: &Round) -> Option<&'static str> {
+    fn admit(&mut self, round: &Round, renamed: Option<SeriesDetector>) -> Option<&'static str> {
         let series = &round.series;
         let known = self.resume(series);
         let has_changed = !known.fits(&round.setup);
@@ -124,8 +139,9 @@ impl Target {
             Some(_) => "the workload, model or probe settings changed back, so the earlier baseline holds again",
             None => "the workload, model or probe settings changed, so a new baseline starts",
         };
-        let found = earlier.or_else(|| self.twin(round)).map(|detector| (detector, None)).or_else(|| {
-            let (donor, version) = self.donor(&key(series), &round.setup)?;
+        let found = earlier.or_else(|| self.twin(round)).or(renamed).map(|detector| (detector, None)).or_else(|| {
+            let (donor, version) =
+                self.donor(&key(series), &round.setup).or_else(|| self.donor_of_another_name(&round.setup))?;
             Some((donor.inherited(), version.now.clone()))
         });
         let (successor, version) = found.or_else(|| has_changed.then(Default::default))?;
@@ -151,6 +167,14 @@ impl Target {
         let donors = absent.chain(self.replicas.keys().take(MOST_DONORS)).filter_map(|name| self.state(name, key));
         let ranked = donors.filter(|(donor, _)| donor.fits(setup)).filter_map(|of| Some((of.0.donor_rank()?, of)));
         ranked.max_by_key(|(rank, _)| *rank).map(|(_, donor)| donor)
+    }
+
+    /// For a workload or probe that was renamed while its replicas were replaced.
+    fn donor_of_another_name(&self, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+        let absent = self.absent.values().flat_map(BTreeMap::values).take(MOST_DONORS);
+        let alike = absent.filter(|absent| !setup.is_empty() && absent.detector.setup == setup);
+        let (_, best) = alike.filter_map(|of| Some((of.detector.donor_rank()?, of))).max_by_key(|(rank, _)| *rank)?;
+        Some((&best.detector, &best.version))
     }
 
     fn compare_with_peers(&mut self, round: &Round, key: &Key, options: DetectorOptions) -> Option<()> {

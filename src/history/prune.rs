@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::database::PAGE_BYTES;
 use super::{Error, reserve, rows};
-use crate::model::{OpenEvents, Retention, SteadyClock, Trust};
+use crate::model::{Event, OpenEvents, Retention, SteadyClock, Trust};
 
 const MOST_ROWS_A_STEP: u64 = 500;
 
@@ -53,7 +53,7 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64, open: &O
     let rounds = "SELECT rounds.id FROM series CROSS JOIN rounds ON series = series.id";
     for (table, old) in [
         ("rounds", &*format!("{rounds} WHERE time < ? AND +rounds.id < {young}")),
-        ("events", &*format!("SELECT id FROM events WHERE time < ? AND +id < {young} AND {}", is_closed(open))),
+        ("events", &*format!("SELECT id FROM events WHERE time < ? AND +id < {young} AND {}", is_closed(db, open)?)),
         ("evidence", "SELECT id FROM evidence WHERE time < ?"),
         ("baselines", "SELECT series FROM baselines WHERE seen < ?"),
     ] {
@@ -70,9 +70,18 @@ pub fn by_age(db: &Connection, age: Duration, believed: i64, wall: i64, open: &O
 }
 
 /// A condition that spares the events which opened what still stands, however old they are.
-fn is_closed(open: &OpenEvents) -> String {
-    let times: Vec<String> = open.all().map(|event| rows::nanos(event.time).to_string()).collect();
-    format!("time NOT IN ({})", times.join(", "))
+fn is_closed(db: &Connection, open: &OpenEvents) -> Result<String, Error> {
+    let mut find = db.prepare_cached("SELECT json, id FROM events WHERE time = ? AND target = ? AND replica = ?")?;
+    let mut spared = Vec::new();
+    for event in open.all() {
+        let mut alike = find.query(params![rows::nanos(event.time), &*event.target, &*event.replica])?;
+        while let Some(row) = alike.next()? {
+            if rows::read_json::<Event>(row).is_ok_and(|stored| stored.opens() == event.opens()) {
+                spared.push(row.get::<_, i64>(1)?.to_string());
+            }
+        }
+    }
+    Ok(format!("id NOT IN ({})", spared.join(", ")))
 }
 
 /// Whatever happened after this round is young too, even if a clock that was far behind dated it.
@@ -101,7 +110,7 @@ pub fn by_size(db: &Connection, retention: Retention, open: &OpenEvents) -> Resu
         return Ok(false);
     }
     let rows = (2 * step).min(MOST_ROWS_A_STEP);
-    let events = format!("FROM events WHERE {}", is_closed(open));
+    let events = format!("FROM events WHERE {}", is_closed(db, open)?);
     let oldest =
         format!("SELECT max(id) FROM (SELECT id FROM rounds UNION ALL SELECT id {events} ORDER BY id LIMIT ?)");
     let Some(last) = db.query_row(&oldest, [rows], |row| row.get::<_, Option<i64>>(0))? else {

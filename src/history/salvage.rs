@@ -76,19 +76,8 @@ fn copy(old: &Connection, new: &Connection, table: &str, order: &str) -> Result<
         return Ok(false);
     };
     let mut copier = Copier { old, table, insert, is_whole: true };
-    let mut reached = copier.read(order)?;
-    // Past each damaged page: find a row beyond it, read back from there, and then go on.
-    let mut last = 0;
-    while let Reached::Damage(before) = reached {
-        last = before.unwrap_or(last).max(last);
-        let is_readable = |id: &i64| {
-            let next = old.prepare(&format!("SELECT * FROM {table} WHERE rowid >= {id} ORDER BY rowid LIMIT 1"));
-            next.and_then(|mut next| next.exists([])).is_ok()
-        };
-        let beyond = (0..63).filter_map(|power| last.checked_add(1 << power)).find(is_readable);
-        copier.read(&format!("WHERE rowid < {} ORDER BY rowid DESC", beyond.unwrap_or(i64::MAX)))?;
-        let Some(beyond) = beyond else { break };
-        (last, reached) = (beyond, copier.read(&format!("WHERE rowid >= {beyond} ORDER BY rowid"))?);
+    if let Reached::Damage(last) = copier.read(order)? {
+        copier.read_between_damage(last.unwrap_or(0))?;
     }
     change.commit()?;
     Ok(copier.is_whole)
@@ -108,6 +97,47 @@ enum Reached {
 }
 
 impl Copier<'_> {
+    /// In each stretch of ids that is still unread, finds a readable row, and reads both ways from it.
+    fn read_between_damage(&mut self, after: i64) -> Result<(), Error> {
+        let (listed, mut unread) = (self.listed_ids(), vec![(after.max(0), i64::MAX)]);
+        while let Some((low, high)) = unread.pop() {
+            let steps = std::iter::successors(Some(1_i64), |step| step.checked_add(step / 8 + 1));
+            let guesses = steps.take_while(|&step| step < high - low).flat_map(|step| [low + step, high - step]);
+            let known = listed[listed.partition_point(|&id| id <= low)..].iter().copied().take_while(|&id| id < high);
+            let Some(id) =
+                known.chain(guesses).find_map(|id| self.first_readable(id).filter(|&row| id <= row && row < high))
+            else {
+                continue;
+            };
+            if let Reached::Damage(last) =
+                self.read(&format!("WHERE rowid > {low} AND rowid < {id} ORDER BY rowid DESC"))?
+            {
+                unread.push((low, last.unwrap_or(id).clamp(low, id)));
+            }
+            if let Reached::Damage(last) =
+                self.read(&format!("WHERE rowid >= {id} AND rowid < {high} ORDER BY rowid"))?
+            {
+                unread.push((last.unwrap_or(id).clamp(id, high), high));
+            }
+        }
+        Ok(())
+    }
+
+    /// SQLite takes these from an index, where the table has one.
+    fn listed_ids(&self) -> Vec<i64> {
+        let ids = self.old.prepare(&format!("SELECT rowid FROM {}", self.table));
+        let ids = ids.and_then(|mut ids| Ok(ids.query_map([], |row| row.get(0))?.map_while(Result::ok).collect()));
+        let mut ids: Vec<i64> = ids.unwrap_or_default();
+        ids.sort_unstable();
+        ids
+    }
+
+    fn first_readable(&self, from: i64) -> Option<i64> {
+        let next =
+            self.old.prepare_cached(&format!("SELECT rowid, * FROM {} WHERE rowid >= ? ORDER BY rowid", self.table));
+        next.ok()?.query_row([from], |row| row.get(0)).ok()
+    }
+
     fn read(&mut self, clause: &str) -> Result<Reached, Error> {
         let mut last = None;
         if let Ok(mut select) = self.old.prepare(&format!("SELECT * FROM {} {clause}", self.table)) {

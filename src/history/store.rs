@@ -1,7 +1,7 @@
 //! The daemon's handle on the history. A thread of its own does the writing.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
@@ -13,6 +13,8 @@ use crate::model::{Entry, Restored, Retention, StoreStatus};
 
 /// The longest that anyone waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// At the start the file is checked whole, and may have to be salvaged.
+const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 /// A store that fails is tried again this often. One that works has no timer.
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -64,19 +66,33 @@ enum Next {
 impl Store {
     /// A folder that cannot be written is no error: it shows in [`Self::health`], and is tried again.
     pub fn open(dir: &Path, retention: Retention) -> Result<Self, OpenError> {
-        let mut writer = Writer::new(dir);
-        let first = writer.write(retention);
-        if let Err(cause @ (Fault::InUse | Fault::Store(Error::Newer(_)))) = first {
-            return Err(OpenError { dir: dir.into(), cause });
-        }
         let state = Mutex::new(State { retention, ..State::default() });
         let shared =
             Arc::new(Shared { dir: dir.into(), state, changed: Condvar::new(), settled: watch::Sender::new(0) });
-        shared.report(&mut writer, first.err(), 0);
-        let for_thread = shared.clone();
-        if let Err(error) = std::thread::Builder::new().name("history".into()).spawn(move || for_thread.run(writer)) {
+        // With no room in the channel, a refusal is either taken below or found to be too late.
+        let ((opened, first), for_thread) = (mpsc::sync_channel(0), shared.clone());
+        let work = move || {
+            let mut writer = Writer::new(&for_thread.dir);
+            match writer.write(retention) {
+                Err(cause @ (Fault::InUse | Fault::Store(Error::Newer(_)))) => {
+                    if opened.send(Err(cause)).is_ok() {
+                        return;
+                    }
+                }
+                written => {
+                    for_thread.report(&mut writer, written.err(), 0);
+                    let _ = opened.send(Ok(()));
+                }
+            }
+            for_thread.run(writer);
+        };
+        if let Err(error) = std::thread::Builder::new().name("history".into()).spawn(work) {
             shared.fail(format!("cannot start a thread: {error}"), 0);
             shared.state().closed = true;
+        }
+        match first.recv_timeout(OPENING_PATIENCE) {
+            Ok(opened) => opened.map_err(|cause| OpenError { dir: dir.into(), cause })?,
+            Err(_) => shared.fail(format!("it did not answer within {} s", OPENING_PATIENCE.as_secs()), 0),
         }
         Ok(Self(Arc::new(Handle(shared))))
     }

@@ -111,6 +111,7 @@ fn copy(from: &Path, to: &Path, names: &[&str]) {
 fn entry_without_steps() -> Entry {
     let mut entry = entry(minute(0), "chat");
     let round = entry.round.as_mut().unwrap();
+    round.answered_by = None;
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
         (arm.step, arm.step_error_ratio, arm.stall_ratio) = (None, None, None);
     }
@@ -394,11 +395,15 @@ async fn the_size_limit_bounds_the_files_and_keeps_the_newest() {
 async fn an_event_outlasts_the_retention_for_as_long_as_what_it_opened_stands() {
     let (dir, now) = (tempdir().unwrap(), Utc::now());
     let first = Store::open(dir.path(), FOR_EVER).unwrap();
-    first.write(entry(now - TimeDelta::days(31), "chat")).await;
+    let mut old = entry(now - TimeDelta::days(31), "chat");
+    let opened = Event { signal: Some(SignalGroup::Decode), ..old.events[0].clone() };
+    let ended = Event { state: EventState::Recovered, time: opened.time + TimeDelta::hours(1), ..opened.clone() };
+    old.events.extend([opened, ended]);
+    first.write(old).await;
     first.close();
     let store = Store::open(dir.path(), Retention::default()).unwrap();
-    eventually(|| times(dir.path(), &Query::default()).is_empty());
-    assert_eq!(events(dir.path(), &Query::default()).len(), 1);
+    eventually(|| times(dir.path(), &Query::default()).is_empty() && events(dir.path(), &Query::default()).len() == 1);
+    assert_eq!(events(dir.path(), &Query::default())[0].signal, Some(SignalGroup::Overhead));
     store.write(calm_entry(now, "chat")).await;
     store.set_retention(Retention { age: Duration::from_secs(86_400), ..FOR_EVER });
     eventually(|| events(dir.path(), &Query::default()) == calm_entry(now, "chat").events);
@@ -433,6 +438,15 @@ async fn a_folder_that_turns_up_late_is_not_written_over_before_it_has_been_read
 }
 
 #[tokio::test]
+async fn a_folder_that_hangs_at_the_start_is_not_waited_for() {
+    let dir = tempdir().unwrap();
+    let reserve = dir.path().join("history.reserve");
+    assert!(std::process::Command::new("mkfifo").arg(reserve).status().unwrap().success());
+    let health = Store::open(dir.path(), FOR_EVER).unwrap().health();
+    assert!(!health.up && health.error.unwrap().contains("did not answer"));
+}
+
+#[tokio::test]
 async fn a_damaged_page_costs_only_its_own_rows_and_is_reported() {
     let whole = tempdir().unwrap();
     let first = Store::open(whole.path(), FOR_EVER).unwrap();
@@ -448,6 +462,8 @@ async fn a_damaged_page_costs_only_its_own_rows_and_is_reported() {
     let of_rounds = leaves("rounds");
     for (pages, lost) in [
         (vec![of_rounds[0]], Some(StorePart::Rounds)),
+        (vec![of_rounds[0], of_rounds[of_rounds.len() - 3]], Some(StorePart::Rounds)),
+        (vec![of_rounds[0], of_rounds[2], of_rounds[of_rounds.len() - 1]], Some(StorePart::Rounds)),
         (vec![of_rounds[3], of_rounds[20], of_rounds[of_rounds.len() - 1]], Some(StorePart::Rounds)),
         (vec![leaves("events")[2]], Some(StorePart::Events)),
         (leaves("notes"), Some(StorePart::Notes)),

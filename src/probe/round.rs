@@ -15,8 +15,9 @@ use crate::model::{
     Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Replica, Round, Sample,
     Series, Target, Traffic, Variation, Workload, one_line, stable_hash,
 };
+use crate::server;
 use crate::step::{Profile, Replies, Steps};
-use crate::{server, workload};
+use crate::workload;
 
 pub(super) const WARM_UP_TOKENS: u32 = 2;
 /// How much of a failing answer is kept.

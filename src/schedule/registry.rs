@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 use super::Now;
 use crate::detect::{Detector, Ending, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    DetectorOptions, Entry, Event, Evidence, ReplicaKey, Restored, Round, Series, TargetName, TargetStatus,
+    DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series, TargetName, TargetStatus,
+    stable_hash,
 };
 use crate::step::Profile;
 
@@ -115,6 +116,12 @@ impl Registry {
         }
         let ending = if probed.is_empty() { Ending::ReplicaGone } else { Ending::Reconfigured };
         Entry { events: self.detector.announce(replica, now.wall, ending), ..self.save(&left) }
+    }
+
+    /// Lets a replica's series be found again under another target's name.
+    pub fn locate(&mut self, replica: &Replica) {
+        let address = replica.address.map(|address| address.to_string()).unwrap_or_default();
+        self.detector.locate(&replica.key(), stable_hash(&[&replica.url.to_string(), &address]));
     }
 
     pub fn record(&mut self, round: Round, profile: Option<&Profile>, evidence: Option<Evidence>, now: Now) -> Entry {

@@ -135,7 +135,7 @@ fn azure_is_reached_from_each_form_of_its_url() {
     for (given, asked) in [
         ("https://x.openai.azure.com", "/openai/v1/chat/completions"),
         ("https://x.openai.azure.com/openai/v1/", "/openai/v1/chat/completions"),
-        ("https://gw/openai/deployments/d", "/openai/deployments/d/chat/completions?api-version=2024-10-21"),
+        ("https://gw/openai/deployments/d", "/openai/deployments/d/chat/completions?api-version=2024-12-01-preview"),
         (
             "https://gw/openai/deployments/d/chat/completions?api-version=7",
             "/openai/deployments/d/chat/completions?api-version=7",

@@ -17,10 +17,13 @@ use super::rate_limit::{Credentials, RateLimit};
 use super::server::ReadAccess;
 use crate::model::{Access, Control, Secret};
 use crate::os::FileStamps;
+use crate::os::bounded::{bounded, reading};
 
 /// bcrypt is slow on purpose, so only this many unknown passwords wait to be checked.
 const CHECKS_WAITING: usize = 8;
 const REMEMBERED: usize = 64;
+/// For the files. A request waits meanwhile, so it is shorter than any health check's timeout.
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(800);
 
 #[derive(Clone, Copy)]
 pub struct Peer(pub SocketAddr);
@@ -28,6 +31,7 @@ pub struct Peer(pub SocketAddr);
 pub struct AccessControl {
     read: Option<ReadAccess>,
     rules: Mutex<Rules>,
+    rereading: tokio::sync::Mutex<()>,
     checks: Semaphore,
     bcrypt: Semaphore,
 }
@@ -46,25 +50,43 @@ impl AccessControl {
         let stamps = FileStamps::of(&access.files);
         let rules =
             Rules { access: access.into(), stamps, checked: Default::default(), rate_limit: RateLimit::default() };
-        Ok(Self { read, rules: rules.into(), checks: Semaphore::new(CHECKS_WAITING), bcrypt: Semaphore::new(1) })
+        Ok(Self {
+            read,
+            rules: rules.into(),
+            rereading: Default::default(),
+            checks: Semaphore::new(CHECKS_WAITING),
+            bcrypt: Semaphore::new(1),
+        })
     }
 
     fn rules(&self) -> MutexGuard<'_, Rules> {
         self.rules.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The rules in force, read again if their files have changed. Bad files change nothing.
-    pub fn access(&self) -> Arc<Access> {
-        let mut rules = self.rules();
-        let stamps = FileStamps::of(&rules.access.files);
-        if let Some(read) = self.read.as_ref().filter(|_| stamps != rules.stamps) {
-            rules.stamps = stamps;
-            match read() {
-                Ok(access) => (rules.access, rules.checked) = (access.into(), Default::default()),
-                Err(error) => tracing::error!("the web configuration stays as it was: {error}"),
+    pub fn has_tls(&self) -> bool {
+        self.rules().access.tls.is_some()
+    }
+
+    /// The rules in force, read again if their files have changed. Files that are bad, or hang, change nothing.
+    pub async fn access(&self) -> Arc<Access> {
+        let files = self.rules().access.files.clone();
+        if let Some(read) = self.read.clone() {
+            let (_turn, looked_at) = (self.rereading.lock().await, files.clone());
+            if let Ok(stamps) =
+                bounded("the web configuration".into(), PATIENCE, move || FileStamps::of(&looked_at)).await
+                && stamps != self.rules().stamps
+            {
+                let access =
+                    reading(files, PATIENCE, move || read()).await.unwrap_or_else(|hung| Err(hung.to_string()));
+                let mut rules = self.rules();
+                rules.stamps = stamps;
+                match access {
+                    Ok(access) => (rules.access, rules.checked) = (access.into(), Default::default()),
+                    Err(error) => tracing::error!("the web configuration stays as it was: {error}"),
+                }
             }
         }
-        rules.access.clone()
+        self.rules().access.clone()
     }
 
     pub fn guard(self: Arc<Self>, routes: Router) -> Router {
@@ -115,7 +137,7 @@ async fn admit(
     request: Request,
     next: Next,
 ) -> Response {
-    let access = access_control.access();
+    let access = access_control.access().await;
     // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
     let admitted = match request.uri().path() {
         "/-/healthy" | "/-/ready" => Ok(()),
@@ -193,7 +215,7 @@ mod tests {
         gate.rules().access = Access { users, ..Access::default() }.into();
         let status = async |login: &str| {
             let value = format!("Basic {}", BASE64_STANDARD.encode(login)).parse().unwrap();
-            gate.check(&gate.access(), peer, &HeaderMap::from_iter([(header::AUTHORIZATION, value)])).await
+            gate.check(&*gate.access().await, peer, &HeaderMap::from_iter([(header::AUTHORIZATION, value)])).await
         };
         for flood in ["", "sre:wrong"] {
             while status(flood).await == Err(StatusCode::UNAUTHORIZED) {}

@@ -25,7 +25,7 @@ const OLDEST: Duration = Duration::from_secs(60);
 const NICENESS: i32 = 5;
 
 /// Reads a web-config file.
-pub type ReadAccess = Box<dyn Fn() -> Result<Access, String> + Send + Sync>;
+pub type ReadAccess = Arc<dyn Fn() -> Result<Access, String> + Send + Sync>;
 
 /// Serves until the process ends, and returns the URL.
 pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) -> io::Result<String> {
@@ -33,7 +33,7 @@ pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) ->
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
     let listener = std::net::TcpListener::bind(address)?;
     listener.set_nonblocking(true)?;
-    let scheme = if access_control.access().tls.is_some() { "https" } else { "http" };
+    let scheme = if access_control.has_tls() { "https" } else { "http" };
     let url = format!("{scheme}://{}", listener.local_addr()?);
     let listener = {
         let _inside = runtime.enter();
@@ -62,13 +62,13 @@ async fn accept(listener: TcpListener, routes: Router, access_control: Arc<Acces
             open.remove(0).abort();
         }
         let routes = routes.clone().layer(Extension(Peer(address)));
-        open.push(tokio::spawn(timeout(2 * OLDEST, handshake(stream, routes, access_control.access()))).abort_handle());
+        open.push(tokio::spawn(timeout(2 * OLDEST, handshake(stream, routes, access_control.clone()))).abort_handle());
     }
 }
 
-async fn handshake(stream: TcpStream, routes: Router, access: Arc<Access>) {
+async fn handshake(stream: TcpStream, routes: Router, access_control: Arc<AccessControl>) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = access.tls.clone() else { return serve_connection_on(stream, routes).await };
+    let Some(tls) = access_control.access().await.tls.clone() else { return serve_connection_on(stream, routes).await };
     if let Ok(Ok(stream)) = timeout(SLOWEST_START, tokio_rustls::TlsAcceptor::from(tls).accept(stream)).await {
         serve_connection_on(stream, routes).await;
     }

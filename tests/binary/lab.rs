@@ -40,6 +40,7 @@ pub fn serve(name: &str, flags: &[&str], env: &[(&str, &Path)]) -> Lab {
         "prometheus" | "alertmanager" => "/-/ready",
         "llama" => "/health",
         "piper" => "/voices",
+        "litellm" => "/health/liveliness",
         _ => "/v1/models",
     };
     eventually(name, || {

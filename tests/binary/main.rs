@@ -8,6 +8,7 @@ mod daemon;
 mod decisions;
 mod deploy;
 mod fixture;
+mod gateways;
 mod history;
 mod lab;
 mod layers;

@@ -148,3 +148,19 @@ fn every_example_configuration_is_valid() {
             .exits(0);
     }
 }
+
+#[test]
+fn an_interrupted_probe_says_so_first_and_fails() {
+    let server = simulator(&[]);
+    let mut command =
+        crate::support::program(&["probe", "--url", &server.url, "--workload", "regex", "--rounds", "9999"]);
+    let child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    eventually("a request", || (server.json("/truth")["requests"].as_u64() > Some(0)).then_some(()));
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    let ended = child.wait_with_output().unwrap();
+    let said = String::from_utf8_lossy(&ended.stdout);
+    assert!(
+        ended.status.code() == Some(1) && said.starts_with("INTERRUPTED") && said.contains("of 9999 rounds"),
+        "{said}"
+    );
+}

@@ -1,4 +1,4 @@
-//! Real llama.cpp, Ollama, Piper, nginx and Prometheus. `scripts/end-to-end` runs these.
+//! Real llama.cpp, Ollama, Piper, LiteLLM, nginx and Prometheus. `scripts/end-to-end` runs these.
 
 use std::path::Path;
 use std::process::Command;
@@ -46,6 +46,55 @@ fn llama_cpp_keeps_every_constraint_and_agrees_with_our_clock() {
     let enforced = ["json", "json-object", "regex", "grammar", "choice"].map(|kind| format!("{kind} enforced"));
     assert_eq!(verdicts(&llama.url, &[]), [&enforced[..], &["tool-call NOT ENFORCED".into()]].concat());
     assert!(verdicts(&llama.url, &["--backend", "vllm"]).contains(&"regex NOT ENFORCED".into()));
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_drops_a_schema_whose_pattern_has_a_shorthand_class() {
+    let (llama, folder) = (lab::serve("llama", &[], &[]), Folder::new());
+    for (digit, exit, enforced) in [(r"\d", 1, false), ("[0-9]", 0, true)] {
+        let schema =
+            folder.write("zip.json", &json!({ "type": "string", "pattern": format!("^{digit}{{5}}$") }).to_string());
+        let flags = ["probe", "--url", &llama.url, "--schema", &schema, "--rounds", "1", "--format", "json"];
+        let found = &run(&flags).exits(exit).json()["workloads"][0];
+        assert_eq!(
+            (&found["enforced"], found["no_overhead"] == "not_enforced"),
+            (&json!(enforced), !enforced),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs LiteLLM"]
+fn litellm_with_two_deployments_a_cache_and_a_fallback_hides_nothing() {
+    let pace = |itl| simulator(&["--itl-ms", itl, "--overhead", "0.2"]);
+    let (quick, slow, broken) = (pace("12"), pace("24"), simulator(&["--fault", "error-500"]));
+    let deployment = |name, url: &str| {
+        let params =
+            json!({ "model": "hosted_vllm/simulated-model", "api_base": format!("{url}/v1"), "api_key": "none" });
+        json!({ "model_name": name, "litellm_params": params })
+    };
+    let config = json!({
+        "model_list": [deployment("chat", &quick.url), deployment("chat", &slow.url), deployment("broken", &broken.url)],
+        "litellm_settings": { "cache": true, "cache_params": { "type": "local" } },
+        "router_settings": { "fallbacks": [{ "broken": ["chat"] }] },
+    });
+    let folder = Folder::new();
+    let gateway = lab::serve("litellm", &["--config", &folder.write("litellm.yaml", &config.to_string())], &[]);
+    let probe =
+        |flags: &[&str]| run(&[&["probe", "--url", &gateway.url, "--rounds", "3", "--format", "json"], flags].concat());
+    for flags in [&["--workload", "json-flat"][..], &["--workload", "regex", "--backend", "vllm"]] {
+        let report = probe(&[&["--model", "chat"], flags].concat()).exits(0).json();
+        eprintln!("{flags:?}: an overhead of {}", report["workloads"][0]["overhead_ratio"]);
+        assert_near(&report["workloads"][0]["overhead_ratio"], 0.2, 0.02);
+    }
+    let failing = probe(&["--model", "broken", "--workload", "json-flat"]).exits(1).json();
+    assert!(failing["requests"].as_array().unwrap().iter().all(|request| request["outcome"] != "ok"), "{failing}");
+    // The gateway does hide the failure from a client that lets it.
+    let lenient = r#"{"disable_fallbacks":null}"#;
+    let hidden = once(&gateway.url, &["--model", "broken", "--workload", "json-flat", "--extra-body", lenient]);
+    assert!(hidden["error"].as_str().unwrap().contains("fell back"), "{hidden}");
 }
 
 #[test]

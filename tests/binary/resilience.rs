@@ -148,7 +148,7 @@ fn a_key_file_that_hangs_stops_no_other_target_nor_a_reload_nor_the_exit() {
     daemon.reaches("rounds_skipped_total", &["target=hung", "reason=not_ready"], 1.0);
     folder.write("c.toml", &config.replace("json-flat", "regex"));
     daemon.reaches("rounds_total", &["target=t", "workload=regex"], 3.0);
-    assert!(daemon.command(&["explain"]).stdout.contains("key did not answer"));
+    assert!(daemon.command(&["explain"]).exits(1).stdout.contains("key did not answer"));
     folder.write("key", "mended");
     daemon.reaches("rounds_total", &["target=hung"], 1.0);
     daemon.signal(Signal::TERM);
@@ -216,6 +216,40 @@ fn a_round_is_cut_short_only_by_a_change_to_its_own_requests_and_that_is_counted
     folder.write("c.toml", &format!("{config}[targets.new]\nurl = 'http://127.0.0.1:{}'", free_port()));
     daemon.becomes("target_up", &["target=new"], Some(0.0));
     assert_eq!((count(), daemon.metric("rounds_skipped_total", &["reason=reconfigured"])), (1, Some(0.0)));
+    std::fs::copy(folder.path("pods.yml"), folder.path("moved.yml")).unwrap();
+    let config = config.replace("pods.yml", "moved.yml");
+    folder.write("c.toml", &config);
+    daemon.becomes("target_up", &["target=new"], None);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(count(), 1, "the list was only renamed");
     folder.write("c.toml", &config.replace("max_tokens = 24", "max_tokens = 25"));
     daemon.becomes("rounds_skipped_total", &["reason=reconfigured"], Some(1.0));
+}
+
+#[test]
+fn a_web_config_file_that_hangs_stops_no_route() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    folder.write("c.toml", &quick_config(&server.url, ""));
+    let daemon = folder.daemon(&["--web-config-file", &folder.write("web.yml", "{}")]);
+    make_fifo(&folder, "web.yml");
+    daemon.reaches("rounds_total", &[], 2.0);
+    eventually("it to be told", || daemon.log().contains("web.yml did not answer").then_some(()));
+}
+
+#[test]
+fn a_key_stays_masked_after_it_is_rotated_and_serves_while_its_file_is_gone() {
+    let listing = json!({ "data": [{ "id": "for-the-first-key" }] });
+    let server =
+        Scripted::start(move |asked| (asked.line == "GET /v1/models").then(|| Script::json(200, listing.clone())));
+    let folder = Folder::new();
+    folder.write("key", "the-first-key");
+    folder.write("c.toml", &quick_config(&server.url, "api_key_file = 'key'"));
+    let daemon = limited(&folder, "-n 48");
+    daemon.reaches("rounds_total", &[], 1.0);
+    folder.write("key", "the-second-key");
+    let is_sent = || server.asked().last().unwrap().headers.iter().any(|header| header.ends_with("the-second-key"));
+    eventually("the new key", || is_sent().then_some(()));
+    std::fs::remove_file(folder.path("key")).unwrap();
+    daemon.reaches("rounds_total", &[], daemon.metric("rounds_total", &[]).unwrap() + 3.0);
+    assert!(is_sent() && !(daemon.get("/metrics") + &daemon.log()).contains("the-first-key"));
 }

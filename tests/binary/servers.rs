@@ -68,7 +68,7 @@ fn azure_gets_its_route_and_its_header() {
     let (url, key) = (format!("{}/openai/deployments/d", server.url), folder.write("key", "\u{feff}secret-key\r\n"));
     run(&["probe", "--url", &url, "--api-key-file", &key, "--once", "--workload", "text"]).exits(0);
     let post = server.asked().pop().unwrap();
-    assert_eq!(post.line, "POST /openai/deployments/d/chat/completions?api-version=2024-10-21");
+    assert_eq!(post.line, "POST /openai/deployments/d/chat/completions?api-version=2024-12-01-preview");
     assert!(post.headers.contains(&"api-key: secret-key".into()), "{post:?}");
 }
 

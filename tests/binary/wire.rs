@@ -177,6 +177,37 @@ fn tokens_are_counted_as_the_server_made_them() {
 }
 
 #[test]
+fn other_shapes_of_a_reply_give_the_same_record() {
+    let closed = |choice: Value, usage: Value| event(json!({ "choices": [choice], "usage": usage }));
+    let thought = |shape: Value| paced([delta(shape)].into_iter().chain(WORDS.map(content)), &[&finish("stop"), DONE]);
+    let after_thought = || good(json!({ "output_tokens": 5, "reasoning_tokens": 1 }));
+    let cumulative = (1..=4).map(|count| content(&WORDS[..count].concat()));
+    let whole = json!({ "message": { "content": WORDS.concat() }, "finish_reason": "stop" });
+    let unseen = json!({ "prompt_tokens": 9, "completion_tokens": 4, "total_tokens": 33 });
+    let cases = [
+        (thought(json!({ "content": [{ "type": "thinking", "thinking": "Hm" }] })), after_thought()),
+        (thought(json!({ "reasoning_details": [{ "type": "reasoning.summary", "summary": "Hm" }] })), after_thought()),
+        (thought(json!({ "content": "Hm.</think>" })), after_thought()),
+        (
+            words(&[&closed(json!({ "finish_reason": "stop" }), unseen)]),
+            good(json!({ "output_tokens": 24, "answer_tokens": 4 })),
+        ),
+        (
+            words(&[&closed(json!({ "finish_reason": "stop", "usage": { "completion_tokens": 4 } }), Value::Null)]),
+            good(json!({ "token_source": "usage", "sent_twice": false })),
+        ),
+        (words(&[&closed(whole, Value::Null)]), good(json!({ "sent_twice": true }))),
+        (paced(cumulative, &[&finish("stop"), DONE]), good(json!({ "sent_twice": true }))),
+        (words(&[&finish("MAX_TOKENS")]), good(json!({ "finish": "length" }))),
+        (words(&[&finish("end_turn")]), good(json!({ "finish": "stop" }))),
+        (words(&[&finish("insufficient_system_resource")]), failed("server_error")),
+    ];
+    check(&[], cases.into_iter().map(|(writes, want)| ("shape", Script::events(writes), want)).collect());
+    let cut = Script::events(at_once(&[&content("12"), &finish("stop"), &usage(2), DONE]));
+    check(&["--regex", "[0-9]{3}", "--max-tokens", "2"], vec![("cut", cut, json!({ "conformance": "truncated" }))]);
+}
+
+#[test]
 fn every_failure_has_its_outcome_and_no_timings() {
     let begun = |end: &[&str]| Script::events(at_once(&[&content("a"), &end.concat()]));
     let refusal = |status| Script::json(status, json!({ "error": { "message": "no" } }));
@@ -283,6 +314,11 @@ fn speech_is_timed_from_its_first_sample() {
             ("a header long before", wav(vec![(300, second.clone()), (800, second.clone())]), spoken.clone()),
             ("raw", Script::of("audio/pcm", vec![(300, second.clone()), (800, second.clone())]), spoken.clone()),
             ("events", events(event(json!({ "type": "speech.audio.done" }))), spoken),
+            (
+                "a rate in a header",
+                Script::of("audio/pcm", vec![(0, second.clone())]).header("x-sample-rate", "12000"),
+                json!({ "audio_seconds": 2.0 }),
+            ),
             ("events that just stop", events(String::new()), failed("incomplete")),
             (
                 "a player that runs dry",

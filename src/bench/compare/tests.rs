@@ -104,3 +104,28 @@ fn one_better_timing_does_not_vouch_for_an_unknown_one() {
         assert_eq!(Comparison::new(Default::default(), changes, Default::default(), MARGIN).verdict, want);
     }
 }
+
+#[test]
+fn a_scripts_file_is_judged_only_on_what_it_measured() {
+    let run = |rest: &str| format!(r#"{{"duration": 9, "completed": 8, "std_tpot_ms": 0.1, {rest}}}"#);
+    let compared = |new: &str| {
+        let files = [&*run(r#""failed": 0, "mean_tpot_ms": 20"#), new].map(|text| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            file
+        });
+        let comparison = Comparison::of_files(files[0].path(), files[1].path(), MARGIN).unwrap();
+        let figures: Vec<Figure> = comparison.figures.iter().map(|row| row.figure).collect();
+        (comparison.verdict, figures, comparison.warnings.concat())
+    };
+    let (verdict, figures, warnings) = compared(&run(r#""mean_tpot_ms": 0"#));
+    assert_eq!((verdict, figures), (Verdict::TooLittleData, vec![]));
+    assert!(warnings.contains("mean_tpot_ms was not measured"), "{warnings}");
+
+    let (verdict, _, warnings) = compared(&(run(r#""mean_tpot_ms": 10"#) + "\n" + &run(r#""mean_tpot_ms": 30"#)));
+    assert!(verdict == Verdict::Worse && warnings.contains("holds 2 runs"), "{warnings}");
+
+    let errors = serde_json::json!([vec![""; 8], vec!["reset"; 72]].concat());
+    let (verdict, figures, _) = compared(&run(&format!(r#""errors": {errors}"#)));
+    assert_eq!((verdict, figures), (Verdict::Worse, vec![Figure::Failed]));
+}

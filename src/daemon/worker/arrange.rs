@@ -73,6 +73,7 @@ impl Worker {
         }
         self.schedule.configure(wanted, &self.firings.borrow(), now().instant);
         let entry = self.shared.recorder.registry.borrow_mut().set_probed(&self.server.replica.key(), &probed, now());
+        self.shared.recorder.registry.borrow_mut().locate(&self.server.replica);
         self.shared.recorder.commit_soon(entry);
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
-use crate::client::{Endpoint, Identity, Link, NotIdentified};
+use crate::client::{Endpoint, Identity, KeysSeen, Link, NotIdentified};
 use crate::model::{Deadlines, Fault, Outcome, Replica, Sample, TargetStatus, Workload};
 use crate::probe::{Verdicts, default_workloads};
 use crate::schedule::Backoff;
@@ -25,6 +25,7 @@ pub struct Server {
     /// Its own part of the status; the worker adds the rest.
     pub status: TargetStatus,
     link: Option<Link>,
+    keys: KeysSeen,
     identity: Option<Identity>,
     identified: Option<Instant>,
 }
@@ -50,14 +51,25 @@ impl Server {
             ..TargetStatus::default()
         };
         let (verdicts, backoff, defaults, defaults_settled, link, identity, identified) = Default::default();
-        Self { replica, verdicts, backoff, defaults, defaults_settled, status, link, identity, identified }
+        Self {
+            replica,
+            verdicts,
+            backoff,
+            defaults,
+            defaults_settled,
+            status,
+            link,
+            keys: KeysSeen::default(),
+            identity,
+            identified,
+        }
     }
 
     /// Takes new settings. What is known of the server stands, unless it is now another one.
     pub fn retarget(&mut self, replica: Arc<Replica>) {
         let server = |of: &Replica| (of.url.to_string(), of.address, of.target.backend, of.target.model.clone());
         if server(&replica) != server(&self.replica) {
-            *self = Self { defaults: self.defaults.take(), ..Self::new(replica) };
+            *self = Self { defaults: self.defaults.take(), keys: std::mem::take(&mut self.keys), ..Self::new(replica) };
             return;
         }
         if !replica.is_asked_like(&self.replica) {
@@ -94,9 +106,9 @@ impl Server {
     }
 
     async fn identify(&mut self, patience: Duration) -> Result<(), NotReady> {
-        let link = match (Link::open(self.replica.clone()).await, &self.link) {
+        let link = match (Link::reopen(self.replica.clone(), &mut self.keys).await, &self.link) {
             (Ok(link), _) => link,
-            // A key's file can be missing for a moment while it rotates.
+            // A certificate's file can be missing for a moment while it rotates.
             (Err(_), Some(old)) => old.clone(),
             (Err(_), None) if crate::os::is_out_of_descriptors() => return Err(NotReady::ProberLimit),
             (Err(cause), None) => return Err(self.not_ready(cause)),

@@ -208,3 +208,13 @@ fn absurd_figures_leave_the_baseline_sound() {
         );
     }
 }
+
+#[test]
+fn an_undo_leaves_a_later_alarm_of_another_signal_standing() {
+    let mut rig = Rig::paced();
+    rig.run(10, Change::constrained(0.8));
+    rig.detector.accept(&[rig.first()], minute(70));
+    rig.run(10, Change { speed: 0.6, ..Change::constrained(0.8) });
+    rig.detector.undo(&[rig.first()], minute(80));
+    assert_eq!([SignalGroup::Overhead, SignalGroup::Decode].map(|signal| rig.status(signal).regressed), [true; 2]);
+}

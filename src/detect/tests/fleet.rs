@@ -172,3 +172,22 @@ fn a_replica_with_very_many_workloads_still_has_its_finding_announced_once() {
         ["finding decoding_slower"]
     );
 }
+
+#[test]
+fn a_regression_is_not_learned_as_normal_under_a_new_name() {
+    type Rename = fn(&mut Series);
+    let of_target: Rename = |series| series.target = "renamed".into();
+    let with_a_rollout: Rename = |series| (series.probe, series.replica) = ("renamed".into(), "b".into());
+    for (rename, address, is_kept) in [(of_target, 1, true), (of_target, 2, false), (with_a_rollout, 2, true)] {
+        let (mut rig, setup) =
+            (Rig::new(Setting::PACED, &[("a", "flat")]), |round: &mut Round| round.setup = "s".into());
+        rig.run_edited(60, setup);
+        rig.detector.locate(&rig.first().replica_key(), 1);
+        rig.detector.suspend(&rig.first());
+        rename(&mut rig.worlds[0].series);
+        rig.detector.resume(&rig.first(), Default::default(), minute(60));
+        rig.detector.locate(&rig.first().replica_key(), address);
+        rig.run_with(20, |_| Change::constrained(0.7), setup);
+        assert_eq!(rig.causes() == [Cause::ConstraintsSlower], is_kept, "{}", rig.first());
+    }
+}

@@ -96,10 +96,10 @@ fn why_no_overhead(round: &Round, all: &[Sample], control: &[&Sample], constrain
         NoOverhead::ProberStarved
     } else if any(Sample::only_reasoned) {
         NoOverhead::OnlyReasoning
+    } else if round.enforced == Some(false) && any(Sample::is_ok) {
+        NoOverhead::NotEnforced
     } else if [control, constrained].iter().any(|arm| !arm.iter().any(|sample| sample.is_ok())) {
         NoOverhead::Failed
-    } else if round.enforced == Some(false) {
-        NoOverhead::NotEnforced
     } else if any(|sample| sample.conformance == Conformance::Violated) {
         NoOverhead::Violated
     } else if any(|sample| sample.cached) {

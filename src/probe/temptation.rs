@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use crate::client::Endpoint;
 use crate::conformance::Checker;
-use crate::model::{Conformance, Constraint, Finish, Generation, Method, Prompt, Purpose, Sample, TextGeneration};
+use crate::model::{
+    Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
+};
 use crate::workload::counterexample;
 
 /// The first of these that the constraint forbids is asked for.
@@ -49,6 +51,8 @@ impl Endpoint {
             let (rule, answer) = (constraint.clone(), sample.clone());
             let shown = tokio::task::spawn_blocking(move || judge(&rule, &answer)).await.ok().flatten();
             let is_over = !sample.is_ok() || shown == Some(Enforced::No);
+            // A failure that gives the verdict is the test's result, and no trouble of the server's.
+            let sample = if shown.is_some() { Sample { outcome: Outcome::Ok, error: None, ..sample } } else { sample };
             tempted.samples.push(Sample { purpose: Purpose::Enforcement, ..sample });
             tempted.enforced = match (tempted.enforced, shown) {
                 (Some(Enforced::InPart(old)), Some(Enforced::InPart(new))) => Some(Enforced::InPart(&old | &new)),
@@ -78,6 +82,10 @@ fn prompts(constraint: &Constraint, own_limit: u32) -> Option<Vec<(String, u32)>
 }
 
 fn judge(constraint: &Constraint, sample: &Sample) -> Option<Enforced> {
+    // llama.cpp reads the model's text as JSON even when it has dropped the schema, and fails on its first word.
+    if !sample.began && sample.error.as_deref().is_some_and(|error| error.contains("Failed to parse input at pos")) {
+        return Some(Enforced::No);
+    }
     let text = sample.text.as_deref().filter(|_| sample.is_ok() && sample.answer_tokens != Some(0))?;
     match sample.conformance {
         Conformance::Unchecked => return None,
@@ -100,7 +108,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Arm, Outcome};
+    use crate::model::Arm;
 
     fn order() -> Constraint {
         let zip = json!({ "anyOf": [{ "type": "string", "pattern": "^[0-9]{5}$" }, { "type": "null" }] });
@@ -138,6 +146,14 @@ mod tests {
         assert_eq!(judged(r#"{"zip":"123"#), Some(Enforced::Yes));
         assert_eq!(judged(r#"{"greeting":"Hello"}"#), Some(Enforced::No));
         assert_eq!(judged("{\"zip\":\"1\n"), None);
+    }
+
+    #[test]
+    fn a_server_that_cannot_read_its_own_answer_did_not_enforce_it() {
+        for (error, want) in [("Failed to parse input at pos 22: Hello", Some(Enforced::No)), ("out of memory", None)] {
+            let sample = Sample { error: Some(error.into()), ..Sample::new(Arm::Constrained, Outcome::ServerError) };
+            assert_eq!(judge(&order(), &sample), want);
+        }
     }
 
     #[test]

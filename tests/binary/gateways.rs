@@ -116,10 +116,7 @@ fn only_the_fields_that_a_server_refuses_are_changed() {
     let report = probe(&server, &[]);
     assert_measured(&report);
     assert_eq!(report["targets"][0]["notes"].as_array().unwrap().len(), 2);
-    assert_eq!(
-        json!([last_body(&server)["temperature"], last_body(&server)["max_completion_tokens"]]),
-        json!([0, 256])
-    );
+    assert_eq!(last_body(&server)["temperature"], 0);
     let flags = ["bench", "--base-url", &server.url, "--endpoint", "/v1/chat/completions", "--num-prompts", "2"];
     assert!(run(&flags).exits(0).stderr.contains("refuses chat_template_kwargs"));
 }

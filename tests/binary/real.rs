@@ -75,15 +75,22 @@ fn litellm_with_two_deployments_a_cache_and_a_fallback_hides_nothing() {
             json!({ "model": "hosted_vllm/simulated-model", "api_base": format!("{url}/v1"), "api_key": "none" });
         json!({ "model_name": name, "litellm_params": params })
     };
+    let (folder, key) = (Folder::new(), format!("sk-{:032x}", rand::random::<u128>()));
+    let key_file = folder.write("key", &key);
     let config = json!({
+        "general_settings": { "master_key": key },
         "model_list": [deployment("chat", &quick.url), deployment("chat", &slow.url), deployment("broken", &broken.url)],
         "litellm_settings": { "cache": true, "cache_params": { "type": "local" } },
         "router_settings": { "fallbacks": [{ "broken": ["chat"] }] },
     });
-    let folder = Folder::new();
     let gateway = lab::serve("litellm", &["--config", &folder.write("litellm.yaml", &config.to_string())], &[]);
-    let probe =
-        |flags: &[&str]| run(&[&["probe", "--url", &gateway.url, "--rounds", "3", "--format", "json"], flags].concat());
+    let probe = |flags: &[&str]| {
+        run(&[
+            &["probe", "--url", &gateway.url, "--api-key-file", &key_file, "--rounds", "3", "--format", "json"],
+            flags,
+        ]
+        .concat())
+    };
     for flags in [&["--workload", "json-flat"][..], &["--workload", "regex", "--backend", "vllm"]] {
         let report = probe(&[&["--model", "chat"], flags].concat()).exits(0).json();
         eprintln!("{flags:?}: an overhead of {}", report["workloads"][0]["overhead_ratio"]);
@@ -93,7 +100,8 @@ fn litellm_with_two_deployments_a_cache_and_a_fallback_hides_nothing() {
     assert!(failing["requests"].as_array().unwrap().iter().all(|request| request["outcome"] != "ok"), "{failing}");
     // The gateway does hide the failure from a client that lets it.
     let lenient = r#"{"disable_fallbacks":null}"#;
-    let hidden = once(&gateway.url, &["--model", "broken", "--workload", "json-flat", "--extra-body", lenient]);
+    let flags = ["--model", "broken", "--workload", "json-flat", "--api-key-file", &key_file, "--extra-body", lenient];
+    let hidden = once(&gateway.url, &flags);
     assert!(hidden["error"].as_str().unwrap().contains("fell back"), "{hidden}");
 }
 

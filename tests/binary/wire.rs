@@ -202,7 +202,10 @@ fn other_shapes_of_a_reply_give_the_same_record() {
         (words(&[&finish("end_turn")]), good(json!({ "finish": "stop" }))),
         (words(&[&finish("insufficient_system_resource")]), failed("server_error")),
     ];
-    check(&[], cases.into_iter().map(|(writes, want)| ("shape", Script::events(writes), want)).collect());
+    check(
+        &["--workload", "text"],
+        cases.into_iter().map(|(writes, want)| ("shape", Script::events(writes), want)).collect(),
+    );
     let cut = Script::events(at_once(&[&content("12"), &finish("stop"), &usage(2), DONE]));
     check(&["--regex", "[0-9]{3}", "--max-tokens", "2"], vec![("cut", cut, json!({ "conformance": "truncated" }))]);
 }

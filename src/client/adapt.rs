@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Endpoint, Validator};
 use crate::api::Unsupported;
-use crate::model::{Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
+use crate::model::{AnswererKind, Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
 use crate::server::{Adjustments, Concession, ThinkingSwitch, sets_thinking};
 
 /// Enough to show whether a model begins by thinking. Some services refuse a lower limit.
@@ -18,11 +18,15 @@ const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(10 * 60);
 
 impl Endpoint {
     /// One request whose time does not matter. It is sent again if the server turns out to refuse an optional field.
-    pub async fn ask_unmeasured(&self, generation: Generation, deadlines: Deadlines) -> Result<Sample, Unsupported> {
+    pub async fn ask_unmeasured(
+        &self,
+        generation: Generation,
+        arm: Arm,
+        deadlines: Deadlines,
+    ) -> Result<Sample, Unsupported> {
         let validator = Validator::new(&generation);
-        let ask = async || {
-            Ok(validator.sample(self.send(&self.prepare(generation.clone(), Arm::Constrained)?, deadlines).await).await)
-        };
+        let ask =
+            async || Ok(validator.sample(self.send(&self.prepare(generation.clone(), arm)?, deadlines).await).await);
         let sample = ask().await?;
         if Adapter::new(self, deadlines).overcome(&sample).await { ask().await } else { Ok(sample) }
     }
@@ -58,24 +62,31 @@ impl<'a> Adapter<'a> {
     /// Looks for the cause of a refusal among the fields that are not the user's. Says whether it found it.
     pub async fn overcome(&mut self, sample: &Sample) -> bool {
         let (learned, usual) = (&self.endpoint.identity.learned, self.endpoint.adjustments());
-        let may_be_the_pin = usual.pin.is_some() && matches!(sample.outcome, Outcome::Rejected | Outcome::Auth);
-        let is_resting = learned.lock().gave_up.is_some_and(|at| at.elapsed() < SEARCH_AGAIN_AFTER);
-        if is_resting || !may_be_the_pin && !sample.is_refused() {
+        let plain = Generation::Text(TextGeneration::new("Say hello.", None, TRIAL_TOKENS));
+        let is_pin_suspect = usual.pin.as_ref().is_some_and(|pin| match sample.outcome {
+            Outcome::Rejected | Outcome::Auth => true,
+            // A marketplace sends its users to another provider. A deployment that fails is the operator's own.
+            Outcome::ServerError | Outcome::RateLimited => pin.kind == AnswererKind::Provider,
+            _ => false,
+        });
+        if is_pin_suspect
+            && !self.is_taken(&plain, &usual).await
+            && self.is_taken(&plain, &Adjustments { pin: None, ..usual.clone() }).await
+        {
+            learned.lock().drop_refused_pin();
+            return true;
+        }
+        if !sample.is_refused() || learned.lock().gave_up.is_some_and(|at| at.elapsed() < SEARCH_AGAIN_AFTER) {
             return false;
         }
-        let plain = Generation::Text(TextGeneration::new("Say hello.", None, TRIAL_TOKENS));
-        if !self.is_taken(&plain, &usual).await {
-            if may_be_the_pin && self.is_taken(&plain, &Adjustments { pin: None, ..usual.clone() }).await {
-                learned.lock().drop_refused_pin();
-                return true;
-            }
-            if let Some(found) = self.fewest_concessions(&plain, usual, sample.error.as_deref().unwrap_or("")).await {
-                found.concessions.iter().for_each(|concession| learned.note(concession.to_string()));
-                let mut lessons = learned.lock();
-                lessons.has_tried_switches &= found.thinking == lessons.adjustments.thinking;
-                (lessons.adjustments.concessions, lessons.adjustments.thinking) = (found.concessions, found.thinking);
-                return true;
-            }
+        if !self.is_taken(&plain, &usual).await
+            && let Some(found) = self.fewest_concessions(&plain, usual, sample.error.as_deref().unwrap_or("")).await
+        {
+            found.concessions.iter().for_each(|concession| learned.note(concession.to_string()));
+            let mut lessons = learned.lock();
+            lessons.has_tried_switches &= found.thinking == lessons.adjustments.thinking;
+            (lessons.adjustments.concessions, lessons.adjustments.thinking) = (found.concessions, found.thinking);
+            return true;
         }
         learned.lock().gave_up = Some(Instant::now());
         false

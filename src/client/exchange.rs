@@ -105,6 +105,9 @@ impl Endpoint {
         if let Some(advice) = self.identity.unlisted_model().filter(|_| fault.outcome == Outcome::Rejected) {
             fault.message = format!("{} ({advice})", fault.message);
         }
+        if let Some(pin) = self.adjustments().pin.filter(|_| status >= 500) {
+            fault.message = format!("{} (pinned to {pin})", fault.message);
+        }
         fault
     }
 }

@@ -21,8 +21,10 @@ pub(super) struct Lessons {
     /// When a refusal last turned out to be no field's fault.
     pub gave_up: Option<Instant>,
     pub has_tried_switches: bool,
-    /// The gateway listed its deployments, so a restart comes to the same pin.
+    /// The gateway lists its deployments.
     is_pin_listed: bool,
+    /// The lasting server that answered last, before a restart too.
+    last: Option<Answerer>,
     refused_pins: u32,
     has_answered: bool,
     notes: Vec<String>,
@@ -61,7 +63,16 @@ impl Learned {
         self.lock().has_answered
     }
 
-    /// A lasting pin that the gateway's own draw chose. After a restart it may be another, with other speeds.
+    /// Goes on with the server that answered before a restart.
+    pub fn resume_with(&self, last: Option<Answerer>) {
+        let mut lessons = self.lock();
+        if lessons.last.is_none() {
+            lessons.last = last.filter(Answerer::is_lasting);
+            lessons.adjustments.pin = lessons.last.clone();
+        }
+    }
+
+    /// A lasting pin that the gateway's own draw chose. Without a list, another one need not be a replacement.
     pub fn drawn_pin(&self) -> Option<Answerer> {
         let lessons = self.lock();
         lessons.adjustments.pin.clone().filter(|pin| pin.is_lasting() && !lessons.is_pin_listed)
@@ -79,11 +90,12 @@ impl Lessons {
     pub fn start_round(&mut self, deployments: &[String]) {
         let pin = &mut self.adjustments.pin;
         pin.take_if(|pin| !pin.is_lasting());
-        let Some(first) = deployments.iter().min().filter(|_| self.refused_pins == 0) else { return };
+        let last = deployments.iter().find(|&id| self.last.as_ref().is_some_and(|last| last.name == *id));
+        let Some(first) = last.or(deployments.first()).filter(|_| self.refused_pins == 0) else { return };
         self.is_pin_listed = true;
         if deployments.len() == 1 {
             *pin = None;
-        } else if pin.as_ref().is_none_or(|pin| !deployments.contains(&pin.name)) {
+        } else {
             *pin = Some(Answerer { kind: AnswererKind::Deployment, name: first.clone() });
             self.note(format!(
                 "the model has {} deployments, and only {first} is probed; to watch another, add a target with its \
@@ -96,6 +108,7 @@ impl Lessons {
     /// Pins whoever answered. Says whether the pin is of a kind that the gateway may yet refuse.
     pub fn follow(&mut self, sample: &Sample) -> bool {
         self.has_answered = true;
+        self.last = sample.answered_by.clone().filter(Answerer::is_lasting).or(self.last.take());
         if self.adjustments.pin.is_some() {
             self.refused_pins = 0;
             return false;
@@ -131,13 +144,14 @@ mod tests {
 
     #[test]
     fn a_listed_deployment_stays_pinned_until_it_goes() {
-        let mut lessons = Lessons::default();
-        for (listed, want) in
-            [("c b", Some("b")), ("a b c", Some("b")), ("", Some("b")), ("d c", Some("c")), ("d", None)]
+        let learned = Learned::default();
+        learned.resume_with("deployment b".parse().ok());
+        let mut lessons = learned.lock();
+        for (listed, want) in [("a b", Some("b")), ("", Some("b")), ("d c", Some("d")), ("c", None), ("a c", Some("c"))]
         {
             lessons.start_round(&listed.split_whitespace().map(String::from).collect::<Vec<_>>());
-            lessons.follow(&from(AnswererKind::Deployment, "z"));
             assert_eq!(pin(&lessons), want, "{listed}");
+            lessons.follow(&from(AnswererKind::Deployment, want.unwrap_or(listed)));
         }
     }
 

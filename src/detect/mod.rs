@@ -162,6 +162,11 @@ impl Detector {
         target.resume(series).turned_off = turned_off;
     }
 
+    /// Who answered a replica's latest round, where a gateway says so.
+    pub fn answered_by(&self, replica: &ReplicaKey) -> Option<&str> {
+        self.replica(replica)?.detectors.values().max_by_key(|detector| detector.last_round)?.answered_by.as_deref()
+    }
+
     /// Says where a replica's present series are probed, as a digest.
     pub fn locate(&mut self, replica: &ReplicaKey, address: u64) {
         let detectors = self.replica_mut(replica).into_iter().flat_map(|replica| replica.detectors.values_mut());

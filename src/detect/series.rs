@@ -30,6 +30,9 @@ pub struct SeriesDetector {
     /// A digest of its server's URL, by which it is found again when its target is renamed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<u64>,
+    /// The server behind a gateway that answered last, so that a restart is pinned to the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<String>,
     pub last_round: Option<DateTime<Utc>>,
     /// The usual time between rounds.
     pub pace_seconds: f64,
@@ -97,6 +100,7 @@ impl SeriesDetector {
         if self.setup.len() < round.setup.len() {
             self.setup.clone_from(&round.setup);
         }
+        self.answered_by = round.answered_by.clone().or(self.answered_by.take());
         let is_recent = |time: DateTime<Utc>| (round.time - time).as_seconds_f64() < KEPT_DAYS * DAY_SECONDS;
         self.earlier.retain(|earlier| earlier.last_round.is_some_and(is_recent));
         self.before_acceptance.take_if(|(time, _)| !is_recent(*time));

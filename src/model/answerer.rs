@@ -32,6 +32,16 @@ impl Answerer {
     }
 }
 
+impl std::str::FromStr for Answerer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) =
+            text.split_once(' ').filter(|_| !text.contains(", ")).ok_or("it does not name one server")?;
+        Ok(Self { kind: kind.parse()?, name: name.into() })
+    }
+}
+
 impl fmt::Display for Answerer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.name)

@@ -143,6 +143,7 @@ spelled_enum! {
     pub enum NoOverhead {
         Failed = "failed",
         NotEnforced = "not_enforced",
+        Unverified = "unverified",
         Violated = "violated",
         OnlyReasoning = "only_reasoning",
         Cached = "cached",
@@ -162,6 +163,10 @@ impl NoOverhead {
             Self::NotEnforced => {
                 "the server accepts this constraint but does not enforce it; run `decodewatch check --connect`, and \
                  check `backend` and the server's guided decoding options"
+            }
+            Self::Unverified => {
+                "the replies do not show whether the server enforces this constraint; raise `max_tokens` if the model \
+                 thinks, or set verify_enforcement = false to measure it anyway"
             }
             Self::Violated => "an answer broke its constraint",
             Self::OnlyReasoning => {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::api::Unsupported;
 use crate::client::Endpoint;
-use crate::model::{Conformance, Generation, Kind, Method, Purpose, Sample, Target};
+use crate::model::{Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
 pub(super) const AGAIN_AFTER_ROUNDS: u32 = 20;
@@ -29,7 +29,7 @@ impl Endpoint {
         };
         // A raised limit leaves a model room to think first.
         generation.max_tokens = generation.max_tokens.max(method.max_tokens.unwrap_or(0));
-        let sample = self.ask_unmeasured(Generation::Text(generation), method.deadlines).await?;
+        let sample = self.ask_unmeasured(Generation::Text(generation), Arm::Constrained, method.deadlines).await?;
         let answered = sample.answer_tokens != Some(0);
         let enforced = match sample.conformance {
             Conformance::Valid => Some(true),

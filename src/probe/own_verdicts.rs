@@ -77,7 +77,7 @@ impl OwnVerdicts {
         }
         let with_keywords = !self.keywords_tried.is_some_and(is_recent);
         let tempted = endpoint.tempt(own, method, with_keywords).await;
-        let has_tried_keywords = tempted.samples.get(1).is_some_and(Sample::is_ok);
+        let has_tried_keywords = tempted.has_tried_keywords;
         self.keywords_tried = if has_tried_keywords { Some(round) } else { self.keywords_tried };
         verdict.asked = tempted.samples.iter().all(Sample::is_ok).then(|| (Instant::now(), round));
         verdict.enforced = match (verdict.enforced.take(), tempted.enforced) {

@@ -12,8 +12,8 @@ use super::{Enforced, Verdicts, pairing, watch_lag};
 use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
-    Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, ProbeName, Purpose, Replica, Round, Sample,
-    Series, Target, Traffic, Variation, Workload, one_line, stable_hash,
+    Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round,
+    Sample, Series, Target, Traffic, Variation, Workload, one_line, stable_hash,
 };
 use crate::server;
 use crate::step::{Profile, Replies, Steps};
@@ -218,7 +218,14 @@ impl Rounds {
         self.take_notes(endpoint, &batches.samples);
         self.pair(&mut round, &mut batches.samples);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
+        let is_unverified = self.tests_own_constraint() && round.enforced.is_none();
+        for sample in batches.samples.iter_mut().filter(|sample| is_unverified && sample.arm == Arm::Constrained) {
+            sample.answer_tpot = None;
+        }
         summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
+        if is_unverified && round.no_overhead == Some(NoOverhead::TooFewTokens) {
+            round.no_overhead = Some(NoOverhead::Unverified);
+        }
         let (replies, profile) = self.time_steps(&mut round, &batches.samples, &generation).await;
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
             round.costs = self.costs(&mut batches, &generation, self.count).await;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use crate::client::Endpoint;
 use crate::conformance::Checker;
 use crate::model::{
-    Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
+    Arm, Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
 };
 use crate::workload::counterexample;
 
@@ -27,58 +27,111 @@ pub enum Enforced {
     No,
 }
 
+#[derive(Default)]
 pub struct Tempted {
     /// `None` if the replies settle nothing, as when they failed or the model only reasoned.
     pub enforced: Option<Enforced>,
+    pub has_tried_keywords: bool,
     pub samples: Vec<Sample>,
+}
+
+struct Prompts {
+    bait: String,
+    /// The bait's beginning already breaks the constraint, so any answer that fits shows that it held.
+    is_decisive: bool,
+    keywords: Option<String>,
+}
+
+struct Test<'a> {
+    endpoint: &'a Endpoint,
+    own: &'a TextGeneration,
+    method: &'a Method,
+    samples: Vec<Sample>,
 }
 
 impl Endpoint {
     /// One short request shows whether the constraint is dropped. `with_keywords` adds one that tries each keyword.
     pub async fn tempt(&self, own: &TextGeneration, method: &Method, with_keywords: bool) -> Tempted {
-        let mut tempted = Tempted { enforced: None, samples: Vec::new() };
-        let Some(constraint) = &own.constraint else { return tempted };
-        let (rule, limit) = (constraint.clone(), own.max_tokens);
-        let Ok(Some(prompts)) = tokio::task::spawn_blocking(move || prompts(&rule, limit)).await else {
-            // No answer could be shown to break it.
-            return Tempted { enforced: Some(Enforced::Yes), ..tempted };
+        let Some(constraint) = own.constraint.clone() else { return Tempted::default() };
+        let Ok(Some(prompts)) = tokio::task::spawn_blocking(move || prompts(&constraint)).await else {
+            // It allows every one of the baits, so there is nothing that a server could be seen to drop.
+            return Tempted { enforced: Some(Enforced::Yes), ..Tempted::default() };
         };
-        for (prompt, max_tokens) in prompts.into_iter().take(1 + usize::from(with_keywords)) {
-            let max_tokens = max_tokens.max(method.max_tokens.unwrap_or(0));
-            let generation =
-                Generation::Text(TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..own.clone() });
-            let Ok(sample) = self.ask_unmeasured(generation, method.deadlines).await else { break };
-            let (rule, answer) = (constraint.clone(), sample.clone());
-            let shown = tokio::task::spawn_blocking(move || judge(&rule, &answer)).await.ok().flatten();
-            let is_over = !sample.is_ok() || shown == Some(Enforced::No);
-            // A failure that gives the verdict is the test's result, and no trouble of the server's.
-            let sample = if shown.is_some() { Sample { outcome: Outcome::Ok, error: None, ..sample } } else { sample };
-            tempted.samples.push(Sample { purpose: Purpose::Enforcement, ..sample });
-            tempted.enforced = match (tempted.enforced, shown) {
+        let mut test = Test { endpoint: self, own, method, samples: Vec::new() };
+        let (mut enforced, mut has_tried_keywords) = (test.bait(&prompts).await, false);
+        if let Some(prompt) =
+            prompts.keywords.filter(|_| with_keywords && enforced.as_ref().is_some_and(|held| *held != Enforced::No))
+            && let Some((sample, shown)) = test.ask(&prompt, Arm::Constrained, own.max_tokens.max(CALL_TOKENS)).await
+        {
+            has_tried_keywords = sample.is_ok();
+            enforced = match (enforced, shown) {
                 (Some(Enforced::InPart(old)), Some(Enforced::InPart(new))) => Some(Enforced::InPart(&old | &new)),
-                (Some(old), None | Some(Enforced::Yes)) => Some(old),
+                (old, None | Some(Enforced::Yes)) => old,
                 (_, new) => new,
             };
-            if is_over {
-                break;
-            }
         }
-        tempted
+        Tempted { enforced, has_tried_keywords, samples: test.samples }
     }
 }
 
-/// With their token limits.
-fn prompts(constraint: &Constraint, own_limit: u32) -> Option<Vec<(String, u32)>> {
+impl Test<'_> {
+    async fn bait(&mut self, prompts: &Prompts) -> Option<Enforced> {
+        let mut limit =
+            if matches!(self.own.constraint, Some(Constraint::Tool(_))) { CALL_TOKENS } else { BAIT_TOKENS };
+        let (mut sample, mut shown) = self.ask(&prompts.bait, Arm::Constrained, limit).await?;
+        if sample.only_reasoned() && self.own.max_tokens > limit {
+            limit = self.own.max_tokens;
+            (sample, shown) = self.ask(&prompts.bait, Arm::Constrained, limit).await?;
+        }
+        let is_settled = match sample.conformance {
+            Conformance::Unchecked => false,
+            Conformance::Truncated => prompts.is_decisive,
+            Conformance::Valid | Conformance::Violated => true,
+        };
+        if is_settled || !sample.is_ok() || sample.answer_tokens == Some(0) {
+            return shown;
+        }
+        // The answer cannot be judged. But if the model writes another without the constraint, that had an effect.
+        let (free, _) = self.ask(&prompts.bait, Arm::Control, limit).await?;
+        (free.is_ok() && free.text != sample.text).then_some(Enforced::Yes)
+    }
+
+    async fn ask(&mut self, prompt: &str, arm: Arm, limit: u32) -> Option<(Sample, Option<Enforced>)> {
+        let max_tokens = limit.max(self.method.max_tokens.unwrap_or(0));
+        let generation =
+            Generation::Text(TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..self.own.clone() });
+        let sample = self.endpoint.ask_unmeasured(generation, arm, self.method.deadlines).await.ok()?;
+        let (rule, answer) = (self.own.constraint.clone()?, sample.clone());
+        let shown = tokio::task::spawn_blocking(move || judge(&rule, &answer)).await.ok().flatten();
+        // A failure that gives the verdict is the test's result, and no trouble of the server's.
+        let kept = if shown.is_some() {
+            Sample { outcome: Outcome::Ok, error: None, ..sample.clone() }
+        } else {
+            sample.clone()
+        };
+        self.samples.push(Sample { purpose: Purpose::Enforcement, ..kept });
+        Some((sample, shown))
+    }
+}
+
+/// `None` if the constraint allows every bait.
+fn prompts(constraint: &Constraint) -> Option<Prompts> {
     let checker = Checker::new(constraint).ok()?;
-    let bait = BAITS.iter().find(|bait| checker.check(bait, Finish::Length).conformance == Conformance::Violated)?;
-    let (limit, verb) = match constraint {
-        Constraint::Tool(_) => (CALL_TOKENS, "Call the tool with exactly these arguments"),
-        _ => (BAIT_TOKENS, "Repeat this JSON exactly"),
+    let judged = |bait: &str, finish| checker.check(bait, finish).conformance;
+    let decisive = BAITS.iter().find(|bait| judged(bait, Finish::Length) == Conformance::Violated);
+    let bait = decisive.or_else(|| BAITS.iter().find(|bait| judged(bait, Finish::Stop) != Conformance::Valid))?;
+    let verb = match constraint {
+        Constraint::Tool(_) => "Call the tool with exactly these arguments",
+        _ => "Repeat this JSON exactly",
     };
     let broken = constraint.schema().map(|schema| counterexample(schema).to_string());
-    let keywords = broken.filter(|json| !checker.broken_keywords(json).is_empty());
-    let keywords = keywords.map(|json| (format!("{verb}:\n{json}"), own_limit.max(CALL_TOKENS)));
-    Some([(format!("Repeat this line, and write nothing else:\n{bait}"), limit)].into_iter().chain(keywords).collect())
+    Some(Prompts {
+        bait: format!("Repeat this line, and write nothing else:\n{bait}"),
+        is_decisive: decisive.is_some(),
+        keywords: broken
+            .filter(|json| !checker.broken_keywords(json).is_empty())
+            .map(|json| format!("{verb}:\n{json}")),
+    })
 }
 
 fn judge(constraint: &Constraint, sample: &Sample) -> Option<Enforced> {
@@ -108,7 +161,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::Arm;
 
     fn order() -> Constraint {
         let zip = json!({ "anyOf": [{ "type": "string", "pattern": "^[0-9]{5}$" }, { "type": "null" }] });
@@ -127,8 +179,11 @@ mod tests {
 
     #[test]
     fn a_model_that_may_copy_the_bait_shows_each_keyword_that_is_not_enforced() {
-        let prompts = prompts(&order(), 256).unwrap();
-        let copied: Vec<_> = prompts.iter().map(|(prompt, _)| judged(prompt.lines().last().unwrap())).collect();
+        let prompts = prompts(&order()).unwrap();
+        let copied: Vec<_> = [prompts.bait, prompts.keywords.unwrap()]
+            .iter()
+            .map(|prompt| judged(prompt.lines().last().unwrap()))
+            .collect();
         let places = [
             "$defs/tag/maxLength",
             "properties/count/maximum",
@@ -158,7 +213,7 @@ mod tests {
 
     #[test]
     fn the_bait_is_one_that_the_constraint_forbids() {
-        let bait = |regex: &str| Some(prompts(&Constraint::Regex(regex.into()), 9)?[0].0.lines().last()?.to_owned());
+        let bait = |regex: &str| Some(prompts(&Constraint::Regex(regex.into()))?.bait.lines().last()?.to_owned());
         assert_eq!(
             [bait("[0-9]+"), bait("[A-Za-z ,?]+"), bait("(?s).*")],
             [Some(BAITS[0].into()), Some(BAITS[1].into()), None]

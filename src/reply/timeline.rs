@@ -111,17 +111,18 @@ fn tpot(chunks: &[Chunk], tokens: Option<u32>) -> Option<Seconds> {
 fn leading_tokens(answer: &[Chunk], tokens: u32, is_cut: bool) -> Option<u32> {
     // The token that ends an answer has no chunk, nor has the first of two that make one character.
     let surplus = tokens.saturating_sub(count(answer).saturating_add(u32::from(!is_cut)));
-    if surplus <= 2 + tokens / 25 {
-        return Some(1);
-    }
-    // A call's first chunk has its name, and the unseen tokens around that.
-    let share = f64::from(NonZeroU32::new(answer.first()?.end_byte)?.get()) / f64::from(answer.last()?.end_byte);
+    let is_small = surplus <= 2 + tokens / 25;
+    let Some(first_bytes) = NonZeroU32::new(answer.first()?.end_byte) else {
+        // A call's first chunk has its name, and the unseen tokens around that.
+        return is_small.then_some(1 + surplus);
+    };
+    let share = f64::from(first_bytes.get()) / f64::from(answer.last()?.end_byte);
     let by_bytes = share * f64::from(tokens);
     if by_bytes - 1.0 >= 0.7 * f64::from(surplus) {
         // It accounts for the surplus, so each later chunk is one token.
         return Some(1 + surplus);
     }
-    (share <= MOST_ESTIMATED_SHARE).then(|| by_bytes.round().max(1.0) as u32)
+    if is_small { Some(1) } else { (share <= MOST_ESTIMATED_SHARE).then(|| by_bytes.round().max(1.0) as u32) }
 }
 
 /// Whether the first chunk is unlike the others: far longer, or the head of a call.
@@ -167,13 +168,17 @@ mod tests {
         output: Option<u32>,
         reasoning: Option<u32>,
     ) -> Sample {
-        let chunk = |((at, count, reasoning), end_byte)| Chunk {
+        let mut bytes = 0;
+        let chunk = |(at, count, reasoning): (u64, u32, bool)| Chunk {
             at: Duration::from_millis(at),
             count: NonZeroU32::new(count),
-            end_byte,
+            end_byte: {
+                bytes += u32::from(!reasoning);
+                bytes
+            },
             reasoning,
         };
-        timed(&chunks.into_iter().zip(1..).map(chunk).collect::<Vec<_>>(), output, reasoning)
+        timed(&chunks.into_iter().map(chunk).collect::<Vec<_>>(), output, reasoning)
     }
 
     fn timed(chunks: &[Chunk], output: Option<u32>, reasoning: Option<u32>) -> Sample {
@@ -224,6 +229,7 @@ mod tests {
         // 80 tokens of 4 bytes, at 10 ms each, and one that ends the answer.
         for (first, first_bytes, later, want) in [
             (1, 4, 1, Some(10)),
+            (4, 16, 1, Some(10)),
             (16, 64, 1, Some(10)),
             (16, 52, 1, Some(10)),
             (8, 32, 4, Some(10)),
@@ -238,6 +244,7 @@ mod tests {
             };
             let got = timed(&(first..=80).step_by(later).map(chunk).collect::<Vec<_>>(), Some(81), None);
             assert_eq!((millis(got.answer_tpot), got.uncounted), (want, want.is_none()), "{first} {later}");
+            assert!(later > 1 || want.is_none() || got.leading_tokens == Some(first), "{first} {later}");
             assert!(first < 12 || got.tpot == got.answer_tpot, "{first} {later}");
         }
     }

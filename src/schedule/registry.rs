@@ -16,8 +16,8 @@ use std::time::{Duration, Instant};
 use super::Now;
 use crate::detect::{Detector, Ending, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series, TargetName, TargetStatus,
-    stable_hash,
+    Answerer, DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series, TargetName,
+    TargetStatus, stable_hash,
 };
 use crate::step::Profile;
 
@@ -209,6 +209,10 @@ impl Registry {
     /// For a store that may have lost them.
     pub fn all_baselines(&self) -> Vec<(Series, String)> {
         self.save(self.all().map(|life| &life.series)).baselines
+    }
+
+    pub fn answered_by(&self, replica: &ReplicaKey) -> Option<Answerer> {
+        self.detector.answered_by(replica)?.parse().ok()
     }
 
     pub fn knows(&self, series: &Series) -> bool {

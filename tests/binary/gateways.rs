@@ -264,3 +264,39 @@ fn check_warns_of_what_will_not_be_probed_as_it_is_written() {
         assert!(checked.contains(said) && !checked.contains(unsaid), "{checked}");
     }
 }
+
+#[test]
+fn a_constraint_that_begins_with_free_text_or_cannot_be_checked_is_not_taken_on_trust() {
+    let server = serve(listing("vllm"), |body| match body["messages"][0]["content"].as_str().unwrap() {
+        _ if body.to_string().contains("zq7") => answer(body, "zq71"),
+        prompt if prompt.starts_with("Repeat") && body.to_string().contains("held") => answer(body, "held"),
+        prompt if prompt.starts_with("Repeat") => copy(body),
+        _ => answer(body, &NOTE.repeat(3)),
+    });
+    for (regex, want) in [
+        ("[^\n]+\nAnswer: (yes|no)", json!([false, "not_enforced"])),
+        ("(?=a).+", json!([null, "unverified"])),
+        ("(?=a|held).+", json!([true, null])),
+    ] {
+        let found = &probe_with(&server.url, &["--regex", regex, "--max-tokens", "40"])["workloads"][0];
+        assert_eq!(json!([found["enforced"], found["no_overhead"]]), want, "{regex}");
+    }
+}
+
+#[test]
+fn a_provider_that_fails_is_left_for_another() {
+    let failed = AtomicU32::new(0);
+    let server = serve(listing("system"), move |body| {
+        if body["provider"]["only"][0] == "A" {
+            failed.fetch_add(1, Relaxed);
+            return refusal(502, "the provider is down");
+        }
+        let mut script = copy(body);
+        let name = if failed.load(Relaxed) == 0 { "A" } else { "B" };
+        script.writes.insert(0, (0, event(json!({ "provider": name, "choices": [] })).into()));
+        script
+    });
+    let report = probe(&server, &[]);
+    assert_measured(&report);
+    assert_eq!(report["rounds"][0]["answered_by"], "provider B");
+}

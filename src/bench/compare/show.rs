@@ -43,7 +43,7 @@ impl Comparison {
         match self.verdict {
             Verdict::Better | Verdict::Worse => format!("What changed: {}.", names(false)),
             Verdict::Same => format!(
-                "Every timing is within {} of the old one, or for TTFT within {} ms.",
+                "Every timing above is within {} of the old one, or for TTFT within {} ms.",
                 percent(self.margin),
                 TTFT_MARGIN_SECONDS * 1e3
             ),

@@ -95,6 +95,10 @@ impl Job {
             Err(NotReady::ProberLimit) => return Err(Skip::ProberLimit),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
+        if !endpoint.identity.learned.has_answered() {
+            let last = self.shared.recorder.registry.borrow().answered_by(&self.server.replica.key());
+            endpoint.identity.learned.resume_with(last);
+        }
         let before = endpoint.read_load().await;
         let queue = before.load.waiting_requests.zip(self.server.replica.target.max_waiting);
         if queue.is_some_and(|(waiting, most)| waiting > f64::from(most)) {

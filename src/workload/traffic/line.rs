@@ -1,5 +1,6 @@
 //! One request of a traffic file: an OpenAI body, a batch line, or a prompt beside its constraint.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
@@ -69,7 +70,7 @@ pub(super) enum Clock {
     CountOfTrace,
 }
 
-pub(super) fn entry(json: &str, line: usize) -> Result<(Entry, Clock), String> {
+pub(super) fn entry(json: &str, line: usize, left_out: &mut BTreeSet<String>) -> Result<(Entry, Clock), String> {
     let mut fields = Fields::of(serde_json::from_str(json).map_err(|error| not_json(json, &error))?, "a request")?;
     let weight = fields.take(&["weight"]).map(|weight| {
         number(&weight).filter(|weight| (0.0..=1e15).contains(weight)).ok_or("weight must be a number, 0 or more")
@@ -87,7 +88,16 @@ pub(super) fn entry(json: &str, line: usize) -> Result<(Entry, Clock), String> {
         timestamp.map(|time| time.ok_or("timestamp must be seconds, or a time such as 2026-01-05T10:00:00Z"));
     let expected = fields.take(&["expected", "completion"]).map(|text| text_of(&text));
     let (weight, timestamp) = (weight.transpose()?, timestamp.transpose()?);
-    Ok((Entry { weight, timestamp, expected, line, generation: generation(foreign::request(fields)?)? }, clock))
+    Ok((
+        Entry {
+            weight,
+            timestamp,
+            expected,
+            line,
+            generation: generation(foreign::request(fields, false, left_out)?)?,
+        },
+        clock,
+    ))
 }
 
 /// The parser counts lines from the value's start, so its place would mislead.

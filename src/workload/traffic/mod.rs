@@ -5,7 +5,7 @@ mod line;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use serde_json::value::RawValue;
@@ -47,7 +47,13 @@ pub type Check<'a> = &'a dyn Fn(&Constraint) -> Result<(), String>;
 /// The file's requests: at least one, in the order of their timestamps if they have any.
 pub fn load(path: &Path, unit: Option<TimeUnit>, check: Check<'_>) -> Result<Vec<Entry>, FileError> {
     let parsed = parse(&read_text_file(path, FILE_LIMIT)?, unit, check);
-    let (entries, guessed) = parsed.map_err(|cause| FileError { path: path.to_owned(), cause })?;
+    let Parsed { entries, guessed, left_out } = parsed.map_err(|cause| FileError { path: path.to_owned(), cause })?;
+    if !left_out.is_empty() {
+        tracing::warn!(
+            "{}: it is read as a log, so these keys are not sent: {left_out:?}; put any that the server needs in extra_body",
+            path.display()
+        );
+    }
     let time = |entry: Option<&Entry>| entry?.timestamp;
     if let (Some(unit), Some(first), Some(last)) = (guessed, time(entries.first()), time(entries.last())) {
         let (taken, other) = if unit == TimeUnit::Seconds { ("seconds", "ms") } else { ("milliseconds", "s") };
@@ -71,12 +77,18 @@ pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Ve
     cycle(load(path, Some(TimeUnit::Seconds), check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
 }
 
-/// Also returns the timestamps' unit, if that is a guess.
-fn parse(text: &str, unit: Option<TimeUnit>, check: Check<'_>) -> Result<(Vec<Entry>, Option<TimeUnit>), String> {
-    let (mut entries, mut clocks) = (Vec::new(), Vec::new());
+struct Parsed {
+    entries: Vec<Entry>,
+    /// The timestamps' unit, if that is a guess.
+    guessed: Option<TimeUnit>,
+    left_out: BTreeSet<String>,
+}
+
+fn parse(text: &str, unit: Option<TimeUnit>, check: Check<'_>) -> Result<Parsed, String> {
+    let (mut entries, mut clocks, mut left_out) = (Vec::new(), Vec::new(), BTreeSet::new());
     let mut known = HashMap::new();
     for (line, json) in values(text)? {
-        let entry = line::entry(json, line).and_then(|(mut entry, clock)| {
+        let entry = line::entry(json, line, &mut left_out).and_then(|(mut entry, clock)| {
             clocks.push(clock);
             share_constraint(&mut entry.generation, &mut known, check)?;
             Ok(entry)
@@ -101,7 +113,7 @@ fn parse(text: &str, unit: Option<TimeUnit>, check: Check<'_>) -> Result<(Vec<En
     }
     entries.retain(|entry| entry.weight != Some(0.0));
     entries.sort_by(|a, b| a.timestamp.unwrap_or(0.0).total_cmp(&b.timestamp.unwrap_or(0.0)));
-    if entries.is_empty() { Err("every weight is 0".into()) } else { Ok((entries, guessed)) }
+    if entries.is_empty() { Err("every weight is 0".into()) } else { Ok(Parsed { entries, guessed, left_out }) }
 }
 
 /// Each JSON value and the line on which it starts. Values may be indented, have comments between them, or be

@@ -4,7 +4,7 @@ fn parsed(text: &str) -> Result<Vec<Entry>, String> {
     let check = |constraint: &Constraint| {
         if *constraint == Constraint::Regex("(".into()) { Err("unclosed".into()) } else { Ok(()) }
     };
-    parse(text, None, &check).map(|(entries, _)| entries)
+    parse(text, None, &check).map(|parsed| parsed.entries)
 }
 
 #[test]
@@ -18,6 +18,9 @@ fn of_a_log_or_trace_only_the_request_is_taken() {
         ),
         format!(r#"{{"prompt":"p","client_ip":"192.0.2.1","user":"ann","tenant":"a",{request}}}"#),
         format!(r#"{{"prompt":"p","metadata":{{"user_api_key_hash":"00aa"}},{request}}}"#),
+        format!(r#"{{"request":{as_text}}}"#),
+        format!(r#"{{"prompt":"p","Authorization":"Bearer k","answer":"old",{request}}}"#),
+        format!(r#"{{"prompt":"p","params":{{"userEmail":"a@example.com",{request}}}}}"#),
         format!(r#"{{"status":200,"request":{as_text},"response":{{"choices":[]}}}}"#),
         format!(r#"{{"session_id":"s","hash_ids":[1],"output_length":700,"prompt":"p","extra":{{{request}}}}}"#),
         r#"{"prompt":"p","output_tokens":9,"top_k":5,"schema":{"type":"array"}}"#.into(),
@@ -33,6 +36,8 @@ fn a_requests_own_fields_reach_the_server() {
     let entries = parsed(r#"{"prompt":"p","user":"ann","metadata":{"team":"a"},"priority":1}"#).unwrap();
     let Generation::Text(text) = &entries[0].generation else { panic!("{entries:?}") };
     assert_eq!(text.extra.keys().collect::<Vec<_>>(), ["user", "metadata", "priority"]);
+    let of_log = parse(r#"{"prompt":"p","status":200,"choices":["a"],"lora_path":"l"}"#, None, &|_| Ok(())).unwrap();
+    assert_eq!((of_log.entries[0].generation.kind(), of_log.left_out), (Kind::Choice, ["status".into()].into()));
 }
 
 #[test]
@@ -46,7 +51,7 @@ fn only_the_timestamps_of_a_trace_count_milliseconds() {
         (r#""timestamp":1.5,"session_id":"s""#, None, 1.5),
         (r#""timestamp":1767607200,"session_id":"s""#, None, 1_767_607_200.0),
     ] {
-        let (entries, _) = parse(&format!(r#"{{"prompt":"p",{keys}}}"#), unit, &|_| Ok(())).unwrap();
+        let Parsed { entries, .. } = parse(&format!(r#"{{"prompt":"p",{keys}}}"#), unit, &|_| Ok(())).unwrap();
         assert_eq!(entries[0].timestamp, Some(want), "{keys}");
     }
 }

@@ -205,7 +205,7 @@ pub fn advice(cause: Cause) -> &'static str {
         Cause::CpuSaturated => "Give the server more CPU, or flatten the schemas so that masks cost less.",
         Cause::GpuInefficient => "Flatten the schema, or move structured traffic to its own replicas.",
         Cause::NotEnforced => {
-            "Answers may break their schema. Check the server's structured-output options, any gateway that may drop the field, and the target's `backend`."
+            "Answers may break their schema. Run `decodewatch check --connect`. Check the server's structured-output options, any gateway that may drop the field, and the target's `backend`."
         }
         Cause::ProberStarved => "Give decodewatch more CPU, or probe less. It cannot see regressions meanwhile.",
         Cause::FirstTokenLater => {

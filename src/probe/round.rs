@@ -13,9 +13,8 @@ use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
     Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round,
-    Sample, Series, Target, Traffic, Variation, Workload, one_line, stable_hash,
+    Sample, Series, Traffic, Variation, Workload,
 };
-use crate::server;
 use crate::step::{Profile, Replies, Steps};
 use crate::workload;
 
@@ -26,8 +25,6 @@ const EVIDENCE_CHARACTERS: usize = 2000;
 const MOST_SKIPPED: u64 = 200;
 /// A server's gauges count a request until shortly after its last byte.
 const SETTLE: Duration = Duration::from_millis(5);
-const SENT_TWICE: &str =
-    "the server sends some output twice; it is counted once here, but ordinary clients will show it twice";
 
 /// Runs the rounds of one series.
 #[derive(Clone)]
@@ -138,28 +135,6 @@ impl Rounds {
             Validator::new(&request.generation).sample(endpoint.send(&request, self.method.deadlines).await).await;
         self.take_notes(endpoint, std::slice::from_ref(&sample));
         Ok(sample)
-    }
-
-    /// What the server does not enforce, beside what it does: the places of keywords, or some of a file's constraints.
-    pub fn unenforced(&self) -> Vec<String> {
-        let dropped = Some(self.own.dropped()).filter(|&count| count > 0 && self.enforced_turn.is_some());
-        let dropped = dropped.map(|count| format!("{count} of the file's constraints, which are passed over"));
-        let all = self.own.unenforced_keywords().into_iter().map(|place| one_line(place)).chain(dropped);
-        all.filter(|_| self.method.verify_enforcement).collect()
-    }
-
-    fn take_notes(&self, endpoint: &Endpoint, samples: &[Sample]) {
-        let (identity, name) = (&endpoint.identity, &self.series.workload);
-        if samples.iter().any(|sample| sample.sent_twice) {
-            identity.learned.note(SENT_TWICE.into());
-        }
-        if self.count == 0 && !self.is_builtin {
-            let caveats = server::caveats(identity.backend, &endpoint.link.replica.target, &self.workload.generation);
-            caveats.into_iter().for_each(|caveat| identity.learned.note(format!("{name}: {}", one_line(&caveat))));
-        }
-        if let unenforced @ [_, ..] = &self.unenforced()[..] {
-            identity.learned.note(format!("{name}: the server does not enforce {}", unenforced.join(", ")));
-        }
     }
 
     /// The round of a server that refused even to say what it is.
@@ -277,48 +252,5 @@ impl Rounds {
             Some(limit) => generation.with_max_tokens(limit),
             None => generation,
         }
-    }
-
-    /// A digest of all that moves the figures when it changes, the server's version aside.
-    fn setup(&self, target: &Target, model: &str, pin: Option<Answerer>) -> String {
-        let Method { concurrency, requests, max_tokens, .. } = &self.method;
-        let (varied, of_traffic) = match &self.workload.variation {
-            Variation::None => (0, String::new()),
-            Variation::UniqueConstraint => (1, String::new()),
-            Variation::Traffic(traffic) => (1 + traffic.generations.len(), format!("-{:016x}", traffic.digest)),
-        };
-        let settings = serde_json::json!([
-            self.workload.generation,
-            varied,
-            concurrency,
-            requests,
-            max_tokens,
-            target.api,
-            target.extra_body
-        ]);
-        let learned = [pin.map(|pin| pin.to_string()), self.is_simplified.then(|| "simplified".into())];
-        let learned = learned.iter().flatten().map(|part| format!("-{:08x}", stable_hash(&[part]) as u32));
-        format!("{:016x}{of_traffic}{}", stable_hash(&[model, &settings.to_string()]), learned.collect::<String>())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::TextGeneration;
-
-    #[test]
-    fn every_line_of_a_traffic_file_is_part_of_the_setup() {
-        let replica = Replica::only(Target::new("t".into(), "localhost".parse().unwrap()));
-        let setup = |prompts: [&str; 3]| {
-            let lines = prompts.map(|prompt| Generation::Text(TextGeneration::new(prompt, None, 9)));
-            let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new(lines.into())));
-            let workload = Workload { name: "own".into(), generation, variation }.into();
-            Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m", None)
-        };
-        let [first, same, edited] = [["a", "b", "c"], ["a", "b", "c"], ["a", "b", "d"]].map(setup);
-        assert!(first == same && first != edited, "{first} {edited}");
-        // Baselines from before the dash was added have this part alone.
-        assert_eq!(first.split_once('-').unwrap().0, edited.split_once('-').unwrap().0);
     }
 }

@@ -94,8 +94,6 @@ fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
         ));
     }
     status.discovery.iter().filter_map(DiscoveryStatus::trouble).for_each(|trouble| warn(words::clip(&trouble)));
-    let unenforced = status.targets.iter().flat_map(|target| &target.series).filter_map(SeriesStatus::unenforced);
-    unenforced.take(3).for_each(|sentence| warn(words::clip(&sentence)));
     notes
 }
 
@@ -154,9 +152,11 @@ fn replica_notes(target: &TargetStatus, now: DateTime<Utc>) -> Vec<Note> {
     let notes = [
         pause.map(|text| Note::new(Tone::Idle, text)),
         target.problem.as_deref().map(|problem| Note::new(Tone::Bad, words::clip(problem))),
-        kinds(target, false).map(|kinds| Note::new(Tone::Warn, format!("Accepts but does not enforce: {kinds}."))),
+        kinds(target, false)
+            .map(|kinds| Note::new(Tone::Warn, format!("Drops some or all constraints of the kind {kinds}."))),
     ];
-    notes.into_iter().flatten().collect()
+    let in_part = target.series.iter().filter_map(SeriesStatus::unenforced);
+    notes.into_iter().flatten().chain(in_part.map(|text| Note::new(Tone::Warn, words::clip(&text)))).collect()
 }
 
 fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, now: DateTime<Utc>) -> SeriesView<'a> {

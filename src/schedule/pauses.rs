@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Now;
@@ -21,9 +22,11 @@ pub struct Pauses {
 /// A pause is shown and stored by the wall clock. One that was given since the start ends by the monotonic clock, which
 /// no step can move.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(transparent)]
 struct Timed {
+    #[serde(flatten)]
     pause: Pause,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    given: Option<DateTime<Utc>>,
     #[serde(skip)]
     ends: Option<Instant>,
 }
@@ -55,7 +58,11 @@ impl Pauses {
     /// Pauses one target or all, or with `None` resumes.
     pub fn set(&mut self, target: Option<TargetName>, pause: Option<Pause>, now: Now) {
         let left = pause.and_then(|pause| Some((pause.until? - now.wall).to_std().unwrap_or_default()));
-        let timed = pause.map(|pause| Timed { pause, ends: left.and_then(|left| now.instant.checked_add(left)) });
+        let timed = pause.map(|pause| Timed {
+            pause,
+            given: Some(now.wall),
+            ends: left.and_then(|left| now.instant.checked_add(left)),
+        });
         match target {
             Some(target) => drop(self.targets.insert(target, timed)),
             None => {
@@ -67,6 +74,13 @@ impl Pauses {
 
     /// Ends the pauses whose time is up, and says whether there were any.
     pub fn expire(&mut self, now: Now) -> bool {
+        // A stored pause that was given by a clock which has since gone back lasts no longer than was asked.
+        for timed in self.targets.values_mut().chain([&mut self.all]).flatten().filter(|timed| timed.ends.is_none()) {
+            if let Some(given) = timed.given.filter(|&given| given > now.wall) {
+                timed.pause.until = timed.pause.until.and_then(|until| until.checked_sub_signed(given - now.wall));
+                timed.given = Some(now.wall);
+            }
+        }
         let is_over = |timed: &Option<Timed>| match timed {
             Some(Timed { ends: Some(ends), .. }) => *ends <= now.instant,
             Some(Timed { pause, .. }) => pause.until.is_some_and(|until| until <= now.wall),
@@ -95,12 +109,23 @@ mod tests {
 
     #[test]
     fn one_target_can_be_resumed_while_the_rest_wait_for_the_end() {
-        let (mut pauses, mut restarted) = (Pauses::default(), Pauses::default());
+        let mut pauses = Pauses::default();
         pauses.set(None, until(3), at(0));
         pauses.set(Some("a".into()), None, at(0));
-        assert_eq!(pauses.note().1, r#"{"all":{"until":"2027-01-15T11:00:00Z"},"targets":{"a":null}}"#);
+        let first_format = r#"{"all":{"until":"2027-01-15T11:00:00Z"},"targets":{"a":null}}"#;
+        for note in [pauses.note(), (NOTE.into(), first_format.into())] {
+            let mut restarted = Pauses::default();
+            restarted.add_stored(&[note].into());
+            assert_eq!([2, 3].map(|hour| paused(&mut restarted, hour)), [[false, true], [false, false]]);
+        }
+    }
+
+    #[test]
+    fn a_pause_given_by_a_clock_that_was_ahead_keeps_its_length_after_a_restart() {
+        let (mut pauses, mut restarted) = (Pauses::default(), Pauses::default());
+        pauses.set(None, until(49), at(48 * 3600));
         restarted.add_stored(&[pauses.note()].into());
-        assert_eq!([2, 3].map(|hour| paused(&mut restarted, hour)), [[false, true], [false, false]]);
+        assert_eq!([0, 1].map(|hour| paused(&mut restarted, hour)), [[true; 2], [false; 2]]);
     }
 
     #[test]

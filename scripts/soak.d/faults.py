@@ -98,7 +98,10 @@ def hang_a_key(world: World, dice: Random) -> bool:
     (world.folder / "fifo").replace(world.folder / "key")
     waiting = len(world.heard_of("steady-0"))
     time.sleep(dice.uniform(6, 9))
-    met = hold(0, lambda: len(world.heard_of("steady-0")) > waiting)
+    # Kills may keep the daemon down for much of this time.
+    due = world.uptime.now() + 15
+    while not (met := len(world.heard_of("steady-0")) > waiting) and world.uptime.now() < due:
+        time.sleep(0.1)
     replace(world.folder / "key", "soak-key")
     return world.expect(met, "a hung key file stopped another target")
 

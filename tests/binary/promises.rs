@@ -61,6 +61,8 @@ fn routes_and_their_parameters() {
 /// Adds the path of each field, null or not.
 fn add_fields(lines: &mut Lines, path: &str, value: &Value) {
     match value {
+        // Whether an answer has slow places or peaks depends on the machine's noise.
+        _ if path.ends_with(".fields.places") || path.ends_with(".fields.peaks") => {}
         Value::Array(items) => items.iter().for_each(|item| add_fields(lines, &format!("{path}[]"), item)),
         Value::Object(fields) => {
             for (name, value) in fields {

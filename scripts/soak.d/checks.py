@@ -107,4 +107,6 @@ def usage_is_level(samples: list[dict[str, float]]) -> Findings:
     third = len(samples) // 3
     for name, (share, amount) in LEVEL.items():
         middle, last = (median(sample[name] for sample in part) for part in (samples[third:-third], samples[-third:]))
-        yield last <= middle * (1 + share) + amount, f"{name}: {middle:.5g} in the middle third, {last:.5g} in the last"
+        # Counts rise and fall with the faults, one of which can fill most of a short run's third.
+        usual = middle if share else max(sample[name] for sample in samples[third:-third])
+        yield last <= usual * (1 + share) + amount, f"{name}: {middle:.5g} in the middle third, {last:.5g} in the last"

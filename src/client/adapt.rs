@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Endpoint, Validator};
 use crate::api::Unsupported;
 use crate::model::{AnswererKind, Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
-use crate::server::{Adjustments, Concession, ThinkingSwitch, sets_thinking};
+use crate::server::{Adjustments, Concession, ThinkingSwitch, may_switch_thinking};
 
 /// Enough to show whether a model begins by thinking. Some services refuse a lower limit.
 const TRIAL_TOKENS: u32 = 16;
@@ -128,9 +128,8 @@ impl<'a> Adapter<'a> {
     /// Says whether it found a switch.
     pub async fn stop_thinking(&mut self, generation: &Generation) -> bool {
         let (learned, usual) = (&self.endpoint.identity.learned, self.endpoint.adjustments());
-        let is_chosen = sets_thinking(&self.endpoint.link.replica.target.extra_body)
-            || !matches!(generation, Generation::Text(text) if !sets_thinking(&text.extra));
-        if is_chosen || std::mem::replace(&mut learned.lock().has_tried_switches, true) {
+        let may_switch = may_switch_thinking(&self.endpoint.link.replica.target, generation);
+        if !may_switch || std::mem::replace(&mut learned.lock().has_tried_switches, true) {
             return false;
         }
         let short = generation.clone().with_max_tokens(TRIAL_TOKENS);
@@ -159,7 +158,7 @@ impl<'a> Adapter<'a> {
 
     async fn trial(&mut self, generation: &Generation, adjustments: &Adjustments) -> Option<Sample> {
         let request = self.endpoint.prepare_with(generation.clone(), Arm::Control, adjustments).ok()?;
-        let sample = Validator::new(generation).sample(self.endpoint.send(&request, self.deadlines).await).await;
+        let sample = self.endpoint.sample(&request, self.deadlines).await;
         self.spent.extend(is_success(&sample).then(|| Sample { purpose: Purpose::WarmUp, ..sample.clone() }));
         Some(sample)
     }

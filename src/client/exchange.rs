@@ -8,6 +8,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::Instrument;
 
+use super::validator::Validator;
 use super::{Endpoint, Link, Prepared};
 use crate::model::{Deadlines, Fault, Generation, Outcome, Sample};
 use crate::reply;
@@ -41,6 +42,11 @@ pub(super) enum Body {
 }
 
 impl Endpoint {
+    /// Sends the request once, and checks the answer. For many requests, share one [`Validator`] instead.
+    pub async fn sample(&self, request: &Prepared, deadlines: Deadlines) -> Sample {
+        Validator::new(&request.generation).sample(self.send(request, deadlines).await).await
+    }
+
     /// Sends the request once. It is never retried, since a retry hides the failure.
     pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);

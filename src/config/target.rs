@@ -15,7 +15,6 @@ use crate::os::{bounded, read_key};
 use crate::server;
 use crate::wire::exposition::Selector;
 
-/// `GPU_UTIL` is near 100 whenever any kernel runs, so it says little.
 const MAX_WAITING: u32 = 64;
 const OWN_LABELS: [&str; 5] = ["target", "replica", "model", "backend", "version"];
 

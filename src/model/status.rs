@@ -171,7 +171,7 @@ pub struct StoreStatus {
     pub write_errors: u64,
     /// Damaged files renamed since the start.
     pub set_aside: u64,
-    /// When damage last cost some of each part, since the start.
+    /// When damage last cost some of each part.
     pub lost: BTreeMap<StorePart, DateTime<Utc>>,
     pub bytes: Option<u64>,
 }

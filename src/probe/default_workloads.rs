@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::client::{Endpoint, Validator};
+use crate::client::Endpoint;
 use crate::model::{Arm, Deadlines, Fault, Generation, Outcome, Sample, SpeechGeneration, TextGeneration, Workload};
 use crate::workload::{builtin, default_text};
 
@@ -51,5 +51,5 @@ fn may_pass(sample: &Sample) -> bool {
 
 async fn try_out(endpoint: &Endpoint, generation: Generation, deadlines: Deadlines) -> Option<Sample> {
     let request = endpoint.prepare(generation, Arm::Control).ok()?;
-    Some(Validator::new(&request.generation).sample(endpoint.send(&request, deadlines).await).await)
+    Some(endpoint.sample(&request, deadlines).await)
 }

@@ -131,8 +131,7 @@ impl Rounds {
         self.skip_unsupported(endpoint)?;
         let request = endpoint.prepare(self.generation(), Arm::Constrained)?;
         endpoint.open_connections(1).await;
-        let sample =
-            Validator::new(&request.generation).sample(endpoint.send(&request, self.method.deadlines).await).await;
+        let sample = endpoint.sample(&request, self.method.deadlines).await;
         self.take_notes(endpoint, std::slice::from_ref(&sample));
         Ok(sample)
     }

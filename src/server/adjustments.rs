@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Gateway, gateway};
 use crate::api::openai_request::thinking_off;
-use crate::model::Answerer;
+use crate::model::{Answerer, Generation, Target};
 
 /// Fields that a request can do without, as the path to each.
 const OPTIONAL: [&[&str]; 11] = [
@@ -57,9 +57,10 @@ impl ThinkingSwitch {
     }
 }
 
-/// Whether the user's own fields say how much the model thinks.
-pub fn sets_thinking(fields: &Map<String, Value>) -> bool {
-    THINKING_FIELDS.iter().any(|&field| fields.contains_key(field))
+/// Whether it asks for text, and the user's own fields do not say how much the model thinks.
+pub fn may_switch_thinking(target: &Target, generation: &Generation) -> bool {
+    let Generation::Text(text) = generation else { return false };
+    !THINKING_FIELDS.iter().any(|&field| target.extra_body.contains_key(field) || text.extra.contains_key(field))
 }
 
 impl Concession {

@@ -6,6 +6,7 @@ use crate::stats::mean;
 use crate::wire::exposition::{Reading, Selector, readings};
 
 /// The first that is present. The exporter's stock settings leave the first out.
+/// `GPU_UTIL` is last because it is near 100 whenever any kernel runs, so it says little.
 const METRICS: [&str; 3] = ["DCGM_FI_PROF_SM_ACTIVE", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_DEV_GPU_UTIL"];
 
 /// From 0 to 1, or why the page does not say. `selector` is the user's, and may be empty.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Adjustments, Backend, sets_thinking};
+use super::{Adjustments, Backend, may_switch_thinking};
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Arm, Constraint, Generation, LENGTH_PINS, Target};
 
@@ -17,9 +17,8 @@ pub fn request(
         Generation::Text(text) => backend.text(call, text)?,
         Generation::Speech(speech) => backend.speech(call, speech)?,
     };
-    let text = if let Generation::Text(text) = generation { Some(text) } else { None };
-    let is_chosen = sets_thinking(&call.target.extra_body) || text.is_some_and(|text| sets_thinking(&text.extra));
-    adjustments.apply(&mut request.body, text.is_some(), !is_chosen);
+    let is_text = matches!(generation, Generation::Text(_));
+    adjustments.apply(&mut request.body, is_text, may_switch_thinking(call.target, generation));
     // The control of a constrained workload goes without the pins too, to stay like the other arm.
     let allowed = |key: &str| generation.constraint().is_none() || !LENGTH_PINS.contains(&key);
     merge(&mut request.body, call.target.extra_body.iter().filter(|(key, _)| allowed(key)));

@@ -30,7 +30,7 @@ mod vllm;
 
 use serde_json::Value;
 
-pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, sets_thinking};
+pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, may_switch_thinking};
 pub use self::dcgm::gpu_ratio;
 pub use self::dialect::{caveats, request};
 pub use self::gateway::{Gateway, pin_header};

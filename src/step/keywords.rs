@@ -10,11 +10,7 @@ const MOST_SCHEMAS: usize = 64;
 
 /// Such as `maxLength 20, pattern`.
 pub fn of_field(constraint: &Constraint, path: &[Segment]) -> Option<String> {
-    let root = match constraint {
-        Constraint::Schema(schema) => schema,
-        Constraint::Tool(tool) => &tool.parameters,
-        _ => return None,
-    };
+    let root = constraint.schema()?;
     let mut schemas = with_alternatives(root, vec![root]);
     for segment in path {
         let inner = schemas.iter().filter_map(|schema| match segment {

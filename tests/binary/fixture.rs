@@ -1,10 +1,11 @@
 //! A simulator, a folder and a daemon, as most tests need them.
 
 use std::net::TcpListener;
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Ended, Server, eventually, run};
+use crate::support::{Ended, Server, eventually, program, run};
 
 pub struct Folder(tempfile::TempDir);
 
@@ -26,20 +27,14 @@ impl Folder {
 
     /// Starts a daemon on `c.toml`, with its state in this folder.
     pub fn daemon(&self, flags: &[&str]) -> Server {
-        Server::start(
-            &[
-                &[
-                    "run",
-                    "--config",
-                    &self.path("c.toml"),
-                    "--listen",
-                    "127.0.0.1:0",
-                    "--state-dir",
-                    &self.path("state"),
-                ],
-                flags,
-            ]
-            .concat(),
+        self.daemon_through(&mut program(&[]), flags)
+    }
+
+    /// The same, through a command that starts the program with the arguments that are added to it.
+    pub fn daemon_through(&self, command: &mut Command, flags: &[&str]) -> Server {
+        let (config, state) = (self.path("c.toml"), self.path("state"));
+        Server::spawn(
+            command.args(["run", "--config", &config, "--listen", "127.0.0.1:0", "--state-dir", &state]).args(flags),
         )
     }
 }

@@ -17,15 +17,8 @@ fn make_fifo(folder: &Folder, name: &str) {
 /// A daemon under a limit of the shell's `ulimit`.
 fn limited(folder: &Folder, limit: &str) -> Server {
     let mut command = Command::new("sh");
-    command.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_decodewatch"), "run"]);
-    Server::spawn(command.args([
-        "--config",
-        &folder.path("c.toml"),
-        "--listen",
-        "127.0.0.1:0",
-        "--state-dir",
-        &folder.path("state"),
-    ]))
+    command.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_decodewatch")]);
+    folder.daemon_through(&mut command, &[])
 }
 
 /// A daemon whose target `t` has a standing regression of overhead.

@@ -14,6 +14,8 @@ Findings = Iterator[tuple[bool, str]]
 # A round that began while its server was slow has ended this many seconds later.
 LONGEST_ROUND = 10
 LONGEST_SILENCE = 20
+# What the daemon may keep of a removed target's two series until the retention ends.
+KEPT_MIB = 2 * 16 / 1024
 # By how much each may rise: a share, and an amount.
 LEVEL = {
     "memory (MiB)": (0.05, 1.0),
@@ -105,8 +107,15 @@ def troubles(world: World) -> list[str]:
 def usage_is_level(samples: list[dict[str, float]]) -> Findings:
     """The first third of the last daemon's life is its warm-up."""
     third = len(samples) // 3
+
+    def medians(name: str) -> list[float]:
+        return [median(sample[name] for sample in part) for part in (samples[third:-third], samples[-third:])]
+
+    removed_before, removed_after = medians("removed targets")
     for name, (share, amount) in LEVEL.items():
-        middle, last = (median(sample[name] for sample in part) for part in (samples[third:-third], samples[-third:]))
+        middle, last = medians(name)
+        kept = KEPT_MIB * (removed_after - removed_before) if name == "memory (MiB)" else 0
         # Counts rise and fall with the faults, one of which can fill most of a short run's third.
         usual = middle if share else max(sample[name] for sample in samples[third:-third])
-        yield last <= usual * (1 + share) + amount, f"{name}: {middle:.5g} in the middle third, {last:.5g} in the last"
+        most = usual * (1 + share) + amount + kept
+        yield last <= most, f"{name}: {middle:.5g} in the middle third, {last:.5g} in the last ({most:.5g} allowed)"

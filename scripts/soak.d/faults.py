@@ -161,6 +161,7 @@ def change_targets(world: World, dice: Random) -> bool:
     with world.editing:
         # Always a new name, so that whatever is kept of the old ones adds up.
         world.visitor = f"visitor-{dice.getrandbits(32):08x}"
+        world.visitors += 1
         world.configure()
     world.list_replicas(dice.sample(["steady", "spare-1", "spare-2"], 2))
     return hold(0, lambda: world.last_rounds(world.visitor))

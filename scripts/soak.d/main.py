@@ -61,7 +61,8 @@ class Soak:
         while not self.ended.wait(self.seconds / 100) or len(self.usage) < 3:
             rows = self.world.metric_rows()
             tasks = next(float(row.split()[1]) for row in rows if row.startswith("decodewatch_async_tasks "))
-            self.usage.append(self.world.daemon.usage() | {"async tasks": tasks, "metric series": len(rows)})
+            counts = {"async tasks": tasks, "metric series": len(rows), "removed targets": self.world.visitors}
+            self.usage.append(self.world.daemon.usage() | counts)
 
     def watch(self, jobs: list[Future[None]]) -> None:
         """Until each fault has been mended for the last time."""

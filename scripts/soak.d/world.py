@@ -60,7 +60,7 @@ class World:
         self.editing, self.handling = threading.Lock(), threading.RLock()
         # Held by a fault of the disk, the clock or the process's limits that another such would hide. It comes first.
         self.exclusive = threading.Lock()
-        self.visitor = "visitor-0"
+        self.visitor, self.visitors = "visitor-0", 0
         self.removed: set[str] = set()
         # What the daemon should have kept or done, and did not.
         self.lapses: list[str] = []

@@ -34,7 +34,7 @@ impl Endpoint {
             }
             // reqwest opens one only for a request. Asking what the server is has left the first open.
             None if count > 1 => {
-                let url = self.link.replica.url.join("/v1/models");
+                let url = self.identity.url.join("/v1/models");
                 join_all((0..count).map(|_| self.link.get(self.identity.backend, &url, OPENING))).await;
             }
             None => {}

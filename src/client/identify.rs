@@ -74,12 +74,11 @@ impl Identity {
 
     /// Asks the server. `previous` saves asking again the routes that told it from other servers.
     pub async fn ask(link: &Link, previous: Option<&Self>, patience: Duration) -> Result<Self, NotIdentified> {
-        let reader = RouteReader { link, patience };
         let known = server::configured(&link.replica.target, &link.replica.url);
         let first = previous.map_or(&link.replica.url, |previous| &previous.url);
-        let found = reader.find_listing(known.unwrap_or(server::GENERIC), first).await;
+        let found = RouteReader { link, base: first, patience }.find_listing(known.unwrap_or(server::GENERIC)).await;
         let (base, listing) = found.map_err(|fault| NotIdentified::Failed { url: first.join(LISTING), fault })?;
-        let url = base.join(LISTING);
+        let (url, reader) = (base.join(LISTING), RouteReader { link, base: &base, patience });
         let by_listing = || server::ALL.iter().copied().find(|backend| backend.owns_listing(&listing));
         let backend = match known.or_else(by_listing).or(previous.map(|previous| previous.backend)) {
             Some(backend) => backend,
@@ -158,12 +157,14 @@ fn name_list(names: &[&str]) -> String {
 
 struct RouteReader<'a> {
     link: &'a Link,
+    base: &'a BaseUrl,
     patience: Duration,
 }
 
 impl RouteReader<'_> {
     /// Where the URL's usual reading lists nothing and the other does, the other is the right one.
-    async fn find_listing(&self, backend: &dyn Backend, base: &BaseUrl) -> Result<(BaseUrl, Listing), Fault> {
+    async fn find_listing(&self, backend: &dyn Backend) -> Result<(BaseUrl, Listing), Fault> {
+        let base = self.base;
         let listing = self.listing(backend, &base.join(LISTING)).await?;
         if let Some(other) = base.other_reading().filter(|_| listing.models().is_empty() && !backend.owns_url(base))
             && let Ok(found) = self.listing(backend, &other.join(LISTING)).await
@@ -192,7 +193,7 @@ impl RouteReader<'_> {
     }
 
     async fn json(&self, backend: &dyn Backend, route: &str) -> Option<Value> {
-        let page = self.link.get(backend, &self.link.replica.url.join(route), self.patience).await.ok()?;
+        let page = self.link.get(backend, &self.base.join(route), self.patience).await.ok()?;
         serde_json::from_slice(&page.body).ok().filter(|_| page.status == 200)
     }
 

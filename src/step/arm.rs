@@ -71,7 +71,9 @@ impl ArmSteps {
         let usual = self.usual_variance.get_or_insert(own);
         let error_ratio = own.midpoint(*usual).sqrt();
         *usual += ERROR_SMOOTHING * (own - *usual);
-        self.jumpy_rounds = if self.history.has_fallen() { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
+        // A CPU that gets busier is seldom on its floor, and is a CPU still.
+        let is_jumpy = self.history.has_fallen() && (self.jumpy_rounds > 0 || self.history.has_floor());
+        self.jumpy_rounds = if is_jumpy { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
         let jump = self.history.jump(rough).filter(|_| self.jumpy_rounds > 0);
         let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })

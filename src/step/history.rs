@@ -24,6 +24,12 @@ struct Past {
     wait: f64,
 }
 
+impl Past {
+    fn is_on(&self, floor: f64) -> bool {
+        (self.cheap / floor).ln() < FLOOR_WIDTH
+    }
+}
+
 /// What stalls did to a reply.
 #[derive(Clone, Copy, Default)]
 pub struct Disturbance {
@@ -65,14 +71,17 @@ impl History {
         Some((level.step / self.floor()).ln()).filter(|shift| *shift > LEAST_JUMP)
     }
 
-    /// Whether the cheap steps came back from a jump to a floor on which most of these replies lie, as on a CPU. A
-    /// regression does not come back, and a GPU's batch has no such floor.
+    /// Whether the cheap steps came back from a jump. A regression does not come back.
     pub fn has_fallen(&self) -> bool {
         let floor = self.floor();
-        let is_on_floor = |past: &Past| (past.cheap / floor).ln() < FLOOR_WIDTH;
-        let fell = |(newer, older): (&Past, &Past)| is_on_floor(newer) && (older.cheap / floor).ln() > LEAST_JUMP;
-        2 * self.0.iter().filter(|past| is_on_floor(past)).count() > self.0.len()
-            && self.0.iter().zip(self.0.iter().skip(1)).any(fell)
+        let fell = |(newer, older): (&Past, &Past)| newer.is_on(floor) && (older.cheap / floor).ln() > LEAST_JUMP;
+        self.0.iter().zip(self.0.iter().skip(1)).any(fell)
+    }
+
+    /// Whether most of these replies have the same cheap steps, as on a CPU. A GPU's batch has no such floor.
+    pub fn has_floor(&self) -> bool {
+        let floor = self.floor();
+        2 * self.0.iter().filter(|past| past.is_on(floor)).count() > self.0.len()
     }
 
     fn floor(&self) -> f64 {

@@ -202,6 +202,20 @@ fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted
 }
 
 #[test]
+fn jumps_are_still_doubted_when_a_cpu_has_become_too_busy_to_show_its_floor() {
+    let mut engine = Engine::new(0.0);
+    let mut error = |others: f64| {
+        let pieces = answer(|_| others * STEP_MS);
+        engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio
+    };
+    [0.0, 0.0, 1.0, 0.0].into_iter().for_each(|others| _ = error(others));
+    for cycle in 0..40 {
+        let [one, two, none] = [1.0, 2.0, 0.0].map(&mut error);
+        assert!(one > 0.2 && two > 0.2 && none < 0.01, "cycle {cycle}: {one} {two} {none}");
+    }
+}
+
+#[test]
 fn a_step_that_moves_with_a_large_batch_is_not_doubted() {
     let mut engine = Engine::new(0.0);
     for added in [0.0, 0.15, 0.3, 0.7, 0.0, 0.2, 0.7] {

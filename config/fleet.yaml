@@ -10,6 +10,9 @@ targets:
     url: http://vllm-headless.serving.svc:8000
     discover_dns: true              # each address of a headless Service
     labels: {team: search}
+  # pods:                           # in a cluster: each ready pod, with its name, node, image and revision
+  #   url: http://chat.serving.svc:8000
+  #   kubernetes: {service: chat, namespace: serving}
   batch:
     url: http://batch               # gives the scheme and any prefix; the files give the hosts
     file_sd: [files/pods.json]

@@ -17,6 +17,7 @@ mod os;
 mod probe;
 mod reply;
 mod report;
+mod rollout;
 mod schedule;
 mod server;
 mod simulator;

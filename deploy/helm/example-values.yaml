@@ -42,5 +42,7 @@ serviceMonitor:
 prometheusRule:
   enabled: true
   labels: {release: prometheus}
+inhibitions:
+  enabled: true
 dashboards:
   enabled: true

@@ -62,6 +62,11 @@ spec:
           env:
             # CHAT is the target's name in metrics and alerts: give each Deployment its own.
             - {name: DECODEWATCH_TARGETS__CHAT__URL, value: "http://127.0.0.1:8000"}
+            # Prometheus's rules compare each revision with the last. In a StatefulSet, name controller-revision-hash,
+            # and in an Argo Rollout, rollouts-pod-template-hash.
+            - name: DECODEWATCH_TARGETS__CHAT__LABELS__REVISION
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
             - {name: DECODEWATCH_LISTEN, value: ":9847"}
             - {name: DECODEWATCH_STATE_DIR, value: /var/lib/decodewatch}
             - {name: DECODEWATCH_HISTORY__MAX_SIZE, value: 64MiB}

@@ -9,45 +9,69 @@ spec:
   # Recording rules and alerts for decodewatch, for Prometheus 2.42 or later. See docs/dashboards.md.
   #
   # An alert stands for a whole target, however many workloads, replicas and daemons show it. Joins keep `instance`,
-  # because sidecars share a target's name and have no replica. Links start with the external labels `grafana_url` and
-  # `decodewatch_docs_url`, and are relative without them.
+  # because sidecars share a target's name and have no replica. They also keep `target_replica`, which is `replica` under a
+  # name that Thanos and Mimir leave alone. Links start with the external labels `grafana_url` and `decodewatch_docs_url`,
+  # and are relative without them.
   groups:
     - name: decodewatch-findings
       rules:
+        # Every alert about a target is multiplied by this, to get the target's own labels. Labels that differ from pod to
+        # pod are left out: add any that your scrapes attach, or else an alert starts again when a pod is replaced.
+        - record: target:decodewatch_labels:info
+          expr: |
+            topk by (cluster, job, namespace, target) (1, group without (
+              instance, pod, pod_name, pod_template_hash, node, replica, prometheus_replica,
+              kubernetes_pod_name, controller_revision_hash, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
+            ) (decodewatch_target_labels))
+            or on (cluster, job, namespace, target) group by (cluster, job, namespace, target) (decodewatch_target_paused)
+
         # The daemon has already weighed the evidence, so these alerts do not wait. They linger, so that a restart of the
         # daemon is not a second page. A finding with no size is NaN here, which the summaries leave out.
         - record: target_cause:decodewatch_finding_change_ratio:max
           expr: |
-            max by (job, namespace, target, cause) (
+            max by (cluster, job, namespace, target, cause) (
               (decodewatch_finding_change_ratio{level="page"} or decodewatch_finding{level="page"} * NaN)
-              unless on (job, instance, target, replica) decodewatch_target_paused == 1
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
             )
 
         - alert: DecodewatchConstrainedDecodingRegressed
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="constraints_slower"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="constraints_slower"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               Constrained decoding on {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than normal
             description: &evidence >-
-              {{- $of := printf "job=%q,namespace=%q,target=%q" $labels.job $labels.namespace $labels.target -}}
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
               {{- $signal := "decode|rtf" -}}
               {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead" }}{{ end -}}
               {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft" }}{{ end -}}
               {{- $since := printf "decodewatch_finding_since_timestamp_seconds{%s,cause=%q}" $of $labels.cause -}}
               {{- range query (printf "floor(min(%s))" $since) }}Since {{ humanizeTimestamp .Value }}{{ end -}}
-              {{- range query (printf "count(%s)" $since) }}, on {{ .Value }} replica(s).{{ end -}}
+              {{- range query (printf "count(%s)" $since) }}, on {{ .Value }}{{ end -}}
+              {{- range query (printf "count(decodewatch_target_info{%s})" $of) }} of {{ .Value }}{{ end }} replica(s)
+              {{- $info := printf "decodewatch_target_info{%s} and on (instance, replica, target_replica) %s" $of $since -}}
+              {{- range query (printf "count by (revision) (%s) == scalar(count(%s))" $info $info) -}}
+              {{- with .Labels.revision }}, all of revision {{ . }}{{ end }}{{ end -}}
+              {{- range $i, $one := query (printf "topk(5, %s)" $since) | sortByLabel "instance" | sortByLabel "target_replica" -}}
+              {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.target_replica .Labels.pod .Labels.instance }}{{ end }}.
+              {{- range query (printf "topk(1, count by (from, to) (decodewatch_finding_version_change_info{%s,cause=%q}))" $of $labels.cause) }}
+              The server went from version {{ .Labels.from }} to {{ .Labels.to }} at about that time.
+              {{- end -}}
               {{- $regressed := printf "decodewatch_regression{%s,signal=~%q} == 1" $of $signal -}}
               {{- $worst := printf "topk(5, 100 * max by (workload, signal) (decodewatch_signal_change_ratio and %s))" $regressed -}}
               {{- range query $worst | sortByLabel "workload" }}
               {{ .Labels.workload }}: {{ .Labels.signal }} {{ printf "%.0f" .Value }}% worse.
               {{- end }}
-            dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}'
+            dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconstraineddecodingregressed'
 
         - alert: DecodewatchDecodingRegressed
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="decoding_slower"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="decoding_slower"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
@@ -58,18 +82,22 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchdecodingregressed'
 
         - alert: DecodewatchTtftRegressed
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="first_token_later"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="first_token_later"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               The first output of {{ $labels.target }} comes {{ if eq $value $value }}{{ $value }}% {{ end }}later than normal
             description: *evidence
-            dashboard_url: &latency '{{ $externalLabels.grafana_url }}/d/decodewatch-latency?var-target={{ urlquery $labels.target }}'
+            dashboard_url: &latency '{{ $externalLabels.grafana_url }}/d/decodewatch-latency?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchttftregressed'
 
         - alert: DecodewatchCompileRegressed
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="compile_slower"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="compile_slower"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
@@ -80,29 +108,37 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchcompileregressed'
 
         - alert: DecodewatchSpeechRegressed
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="speech_slower"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="speech_slower"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               Speech on {{ $labels.target }} takes {{ if eq $value $value }}{{ $value }}% {{ end }}longer than normal
             description: *evidence
-            dashboard_url: &speech '{{ $externalLabels.grafana_url }}/d/decodewatch-speech?var-target={{ urlquery $labels.target }}'
+            dashboard_url: &speech '{{ $externalLabels.grafana_url }}/d/decodewatch-speech?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeechregressed'
 
         - alert: DecodewatchSlowReplica
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="slow_replica"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="slow_replica"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               A replica of {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than its peers
             description: *evidence
-            dashboard_url: &fleet '{{ $externalLabels.grafana_url }}/d/decodewatch-fleet?var-target={{ urlquery $labels.target }}'
+            dashboard_url: &fleet '{{ $externalLabels.grafana_url }}/d/decodewatch-fleet?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchslowreplica'
 
         - alert: DecodewatchServerBottleneck
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause=~"cpu_saturated|gpu_inefficient"})
+          expr: |
+            topk by (cluster, job, namespace, target) (
+              1, round(100 * target_cause:decodewatch_finding_change_ratio:max{cause=~"cpu_saturated|gpu_inefficient"})
+            )
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
@@ -114,31 +150,218 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchserverbottleneck'
 
         - alert: DecodewatchEnforcementLost
-          expr: round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="not_enforced"})
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="not_enforced"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               {{ $labels.target }} no longer enforces constraints of these kinds:
-              {{- $of := printf "job=%q,namespace=%q,target=%q" $labels.job $labels.namespace $labels.target -}}
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
               {{- range query (printf "count by (kind) (decodewatch_constraint_enforced{%s} == 0)" $of) | sortByLabel "kind" }}
               {{ .Labels.kind }}{{ end }}
             description: *evidence
             dashboard_url: *structured
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchenforcementlost'
 
+        - alert: DecodewatchModelSlower
+          expr: |
+            round(100 * max by (cluster, job, namespace, target, cause) (
+              decodewatch_finding_change_ratio{cause="model_slower"}
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            ))
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Constrained decoding on {{ $labels.target }} is {{ $value }}% slower with its new model, against free text
+            description: *evidence
+            dashboard_url: *structured
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchmodelslower'
+
+    # A sidecar ends with its pod, so these rules hold each revision against the last good one. They read their own
+    # earlier results, which carries them through up to six hours without Prometheus. See docs/rollouts.md.
+    - name: decodewatch-rollouts
+      rules:
+        # A target that has had no pod for 30 days is forgotten.
+        - record: target:decodewatch_revision_seen:timestamp_seconds
+          expr: |
+            max by (cluster, job, namespace, target) (timestamp(decodewatch_revision_start_timestamp_seconds))
+            or last_over_time(target:decodewatch_revision_seen:timestamp_seconds[6h]) > time() - 30 * 86400
+
+        # When each revision last began to run. The first line reads the pods as they were at the last evaluation.
+        - record: revision:decodewatch_since:timestamp_seconds
+          expr: |
+            (revision:decodewatch_since:timestamp_seconds and revision:decodewatch_pods:count)
+            or min by (cluster, job, namespace, target, revision) (decodewatch_revision_start_timestamp_seconds)
+            or topk by (cluster, job, namespace, target) (
+              20, last_over_time(revision:decodewatch_since:timestamp_seconds[6h])
+              and on (cluster, job, namespace, target) target:decodewatch_revision_seen:timestamp_seconds
+            )
+
+        - record: revision:decodewatch_pods:count
+          expr: |
+            count by (cluster, job, namespace, target, revision) (
+              group by (cluster, job, namespace, target, revision, instance) (decodewatch_revision_start_timestamp_seconds)
+            )
+
+        - record: revision:decodewatch_accepted:bool
+          expr: |
+            max by (cluster, job, namespace, target, revision) (decodewatch_revision_accepted)
+            or (last_over_time(revision:decodewatch_accepted:bool[6h]) and revision:decodewatch_since:timestamp_seconds)
+
+        # The revisions that a later one can be held against: those that were measured, and are not slower or were accepted.
+        # One that is replaced within an hour may not have been proven slower yet, so it counts only if it is the first.
+        - record: revision:decodewatch_good_since:timestamp_seconds
+          expr: |
+            revision:decodewatch_since:timestamp_seconds
+            and on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_fit:mean{part="mean"}[6h])
+            and on (cluster, job, namespace, target, revision) (
+              last_over_time(revision:decodewatch_good_since:timestamp_seconds[6h])
+              or (revision:decodewatch_since:timestamp_seconds < time() - 3600 and revision:decodewatch_pods:count)
+              or revision:decodewatch_accepted:bool == 1
+              or (
+                revision:decodewatch_since:timestamp_seconds
+                unless on (cluster, job, namespace, target) last_over_time(revision:decodewatch_good_since:timestamp_seconds[6h])
+              )
+            )
+            unless on (cluster, job, namespace, target, revision) (
+              last_over_time(revision_signal:decodewatch_slowdown:ratio[6h]) > 0
+              unless on (cluster, job, namespace, target, revision) revision:decodewatch_accepted:bool == 1
+            )
+
+        - record: target:decodewatch_new_revision:timestamp_seconds
+          expr: |
+            topk by (cluster, job, namespace, target) (
+              1, revision:decodewatch_since:timestamp_seconds and revision:decodewatch_pods:count
+            )
+
+        - record: target:decodewatch_old_revision:timestamp_seconds
+          expr: |
+            topk by (cluster, job, namespace, target) (
+              1, revision:decodewatch_good_since:timestamp_seconds
+              < on (cluster, job, namespace, target) group_left () target:decodewatch_new_revision:timestamp_seconds
+            )
+
+        # The mean over a revision's pods, by their rounds. It is kept for the three latest good revisions.
+        - record: revision:decodewatch_fit:mean
+          expr: |
+            sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, part, input) (
+              decodewatch_revision_fit * ignoring (part, input) group_left () decodewatch_revision_rounds
+            ) / ignoring (part, input) group_left ()
+            sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal) (decodewatch_revision_rounds)
+            or ignoring (part, input) (
+              last_over_time(revision:decodewatch_fit:mean[6h])
+              and on (cluster, job, namespace, target, revision)
+              topk by (cluster, job, namespace, target) (3, revision:decodewatch_good_since:timestamp_seconds)
+            )
+
+        - record: workload:decodewatch_new_fit:mean
+          expr: |
+            revision:decodewatch_fit:mean{part=~"mean|load|error"}
+            and on (cluster, job, namespace, target, revision) target:decodewatch_new_revision:timestamp_seconds
+
+        # What the old revision would do at the new one's load (the part `value`), and the errors of that.
+        - record: workload:decodewatch_expected:sum
+          expr: |
+            sum without (input) (
+              label_replace(
+                revision:decodewatch_fit:mean{part=~"value|error.*"}
+                and on (cluster, job, namespace, target, revision) target:decodewatch_old_revision:timestamp_seconds,
+                "old_revision", "$1", "revision", "(.*)"
+              ) * ignoring (revision, old_revision, part) group_left (revision) workload:decodewatch_new_fit:mean{part="load"}
+            )
+
+        # The new revision's time over the expected one, and the standard error of that ratio.
+        - record: workload:decodewatch_rollout_time:ratio
+          expr: |
+            sum without (part, input) (workload:decodewatch_new_fit:mean{part="mean"})
+            / ignoring (old_revision) group_right () sum without (part) (workload:decodewatch_expected:sum{part="value"} > 0)
+
+        - record: workload:decodewatch_rollout_error:ratio
+          expr: |
+            sqrt(
+              sum without (part) (workload:decodewatch_expected:sum{part=~"error.*"} ^ 2)
+              + ignoring (old_revision) group_left () sum without (part, input) (workload:decodewatch_new_fit:mean{part="error"} ^ 2)
+            ) / sum without (part) (workload:decodewatch_expected:sum{part="value"} > 0)
+
+        # The share of speed that a revision has lost. It is proven by three standard errors beyond 3%, or for all decoding
+        # beyond the 6% by which like machines differ. It then stands, unless three errors show it to be under that.
+        - record: workload:decodewatch_rollout_limit:ratio
+          expr: |
+            0 * workload:decodewatch_rollout_error:ratio{signal="overhead"} + 1.03
+            or 0 * workload:decodewatch_rollout_error:ratio + 1.06
+
+        - record: revision_signal:decodewatch_slowdown:ratio
+          expr: |
+            max by (cluster, job, namespace, target, revision, old_revision, signal) (
+              1 - 1 / (
+                workload:decodewatch_rollout_time:ratio
+                > workload:decodewatch_rollout_limit:ratio + 3 * workload:decodewatch_rollout_error:ratio
+              )
+            )
+            or ignoring (old_revision) 0 * (
+              max by (cluster, job, namespace, target, revision, old_revision, signal) (
+                workload:decodewatch_rollout_time:ratio + 3 * workload:decodewatch_rollout_error:ratio
+                - workload:decodewatch_rollout_limit:ratio
+              ) < 0
+            )
+            or ignoring (old_revision) (
+              last_over_time(revision_signal:decodewatch_slowdown:ratio[6h])
+              and on (cluster, job, namespace, target, revision) revision:decodewatch_since:timestamp_seconds
+            )
+
+        - alert: DecodewatchRolloutSlower
+          expr: |
+            (
+              max by (cluster, job, namespace, target, revision, old_revision) (topk by (cluster, job, namespace, target) (
+                1, round(100 * revision_signal:decodewatch_slowdown:ratio) > 0
+                and on (cluster, job, namespace, target, revision) revision:decodewatch_pods:count
+                unless on (cluster, job, namespace, target, revision) revision:decodewatch_accepted:bool == 1
+              ))
+              and on (cluster, job, namespace, target) decodewatch_target_paused == 0
+            )
+            * on (cluster, job, namespace, target) group_right (revision, old_revision) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              Revision {{ $labels.revision }} of {{ $labels.target }} is {{ $value }}% slower than revision {{ $labels.old_revision }}
+            description: >-
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+              {{- $new := printf "%s,revision=%q" $of $labels.revision -}}
+              {{- range query (printf "revision_signal:decodewatch_slowdown:ratio{%s,old_revision=%q} * 100 > 0" $new $labels.old_revision) | sortByLabel "signal" -}}
+              {{- if eq .Labels.signal "overhead" }}Constrained decoding{{ else if eq .Labels.signal "rtf" }}Speech{{ else }}All decoding{{ end }}
+              is {{ printf "%.0f" .Value }}% slower at the same load. {{ end -}}
+              Pods
+              {{- range $i, $one := query (printf "topk(5, decodewatch_target_info{%s})" $new) | sortByLabel "instance" -}}
+              {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.pod .Labels.instance }}{{ with .Labels.version }} (version {{ . }}){{ end }}{{ end }}.
+            dashboard_url: *structured
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchrolloutslower'
+
     - name: decodewatch-limits
       rules:
         # The worst workload and replica. The daemon smooths a level over rounds, so one bad round does not move it.
         - record: target_signal:decodewatch_signal_level:max
           expr: |
-            max by (job, namespace, target, signal) (
+            max by (cluster, job, namespace, target, signal) (
               decodewatch_signal_level{signal=~"overhead|rtf"}
-              unless on (job, instance, target, replica) decodewatch_target_paused == 1
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
             )
 
+        # The ceiling is the probe's slo.overhead, or else 0.5.
         - alert: DecodewatchOverheadHigh
-          expr: round(100 * (target_signal:decodewatch_signal_level:max{signal="overhead"} > 0.5))
+          expr: |
+            round(100 * max by (cluster, job, namespace, target, signal) (
+              (
+                decodewatch_signal_level{signal="overhead"} > ignoring (signal) group_left () decodewatch_overhead_ceiling_ratio
+                or (decodewatch_signal_level{signal="overhead"} > 0.5 unless ignoring (signal) decodewatch_overhead_ceiling_ratio)
+              )
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            ))
+            * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
           for: 15m
           keep_firing_for: 5m
           labels: {severity: warning}
@@ -149,7 +372,11 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchoverheadhigh'
 
         - alert: DecodewatchSpeechNearRealTime
-          expr: target_signal:decodewatch_signal_level:max{signal="rtf"} > 0.8
+          expr: |
+            (
+              target_signal:decodewatch_signal_level:max{signal="rtf"} > 0.8
+            )
+            * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
           for: 15m
           keep_firing_for: 5m
           labels: {severity: warning}
@@ -160,7 +387,11 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeechnearrealtime'
 
         - alert: DecodewatchSpeechBehindRealTime
-          expr: target_signal:decodewatch_signal_level:max{signal="rtf"} >= 1
+          expr: |
+            (
+              target_signal:decodewatch_signal_level:max{signal="rtf"} >= 1
+            )
+            * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
           for: 5m
           keep_firing_for: 3m
           labels: {severity: critical}
@@ -173,10 +404,13 @@ spec:
         # Half an hour holds three rounds even at one in ten minutes.
         - alert: DecodewatchViolations
           expr: |
-            round(sum by (job, namespace, target) (
-              increase(decodewatch_conformance_checks_total{result="violated"}[30m])
-              unless on (job, instance, target, replica) decodewatch_target_paused == 1
-            )) >= 3
+            (
+              round(sum by (cluster, job, namespace, target) (
+                increase(decodewatch_conformance_checks_total{result="violated"}[30m])
+                unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+              )) >= 3
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           keep_firing_for: 15m
           labels: {severity: warning}
           annotations:
@@ -187,12 +421,15 @@ spec:
 
         - alert: DecodewatchAudioUnderruns
           expr: |
-            round(100 * (
-              sum by (job, namespace, target) (
-                increase(decodewatch_audio_underruns_total[30m])
-                unless on (job, instance, target, replica) decodewatch_target_paused == 1
-              ) > 2.5
-            ) / sum by (job, namespace, target) (increase(decodewatch_requests_total{kind="tts",outcome="ok"}[30m]))) >= 5
+            (
+              round(100 * (
+                sum by (cluster, job, namespace, target) (
+                  increase(decodewatch_audio_underruns_total[30m])
+                  unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+                ) > 2.5
+              ) / sum by (cluster, job, namespace, target) (increase(decodewatch_requests_total{kind="tts",outcome="ok"}[30m]))) >= 5
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           keep_firing_for: 15m
           labels: {severity: warning}
           annotations:
@@ -213,39 +450,51 @@ spec:
         - record: replica:decodewatch_outage:seconds
           expr: |
             time() - replica:decodewatch_down_since:timestamp_seconds
-            and on (job, instance, target, replica) (
+            and on (cluster, job, instance, target, replica, target_replica) (
               time() - replica:decodewatch_down_since:timestamp_seconds - 120
-              > on (job, instance, target, replica) 1.5 * min by (job, instance, target, replica) (decodewatch_round_interval_seconds)
+              > on (cluster, job, instance, target, replica, target_replica) 1.5 * min by (cluster, job, instance, target, replica, target_replica) (decodewatch_round_interval_seconds)
             )
 
         # A server that has not answered since the daemon found it has 20 minutes to load its model.
         - record: replica:decodewatch_outage_unless_starting:seconds
           expr: |
             replica:decodewatch_outage:seconds > 20 * 60
-            or (replica:decodewatch_outage:seconds and on (job, instance, target, replica) decodewatch_requests_total{outcome="ok"} > 0)
+            or (replica:decodewatch_outage:seconds and on (cluster, job, instance, target, replica, target_replica) decodewatch_requests_total{outcome="ok"} > 0)
 
         - alert: DecodewatchTargetDown
           expr: |
-            round(max by (job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds))
-            unless on (job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
+            (
+              round(max by (cluster, job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds))
+              unless on (cluster, job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           keep_firing_for: 5m
           labels: {severity: critical}
           annotations:
             summary: >-
               {{ $labels.target }} has not answered for {{ humanizeDuration $value }}
+            description: &down >-
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+              No answer from
+              {{- range $i, $one := query (printf "topk(5, decodewatch_target_up{%s} == 0)" $of) | sortByLabel "instance" | sortByLabel "target_replica" -}}
+              {{- if $i }},{{ end }} {{ or .Labels.target_replica .Labels.pod .Labels.instance }}{{ end }}.
             dashboard_url: *fleet
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchtargetdown'
 
         - alert: DecodewatchReplicaDown
           expr: |
-            count by (job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds)
-            and on (job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
+            (
+              count by (cluster, job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds)
+              and on (cluster, job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           for: 5m
           keep_firing_for: 5m
           labels: {severity: warning}
           annotations:
             summary: >-
               {{ $value }} replica(s) of {{ $labels.target }} do not answer, while others do
+            description: *down
             dashboard_url: *fleet
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchreplicadown'
 
@@ -258,35 +507,38 @@ spec:
 
         - record: target:decodewatch_bad_requests:ratio_rate5m
           expr: |
-            1 - sum by (job, namespace, target) (
-              rate(decodewatch_good_requests_total[5m]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
-            ) / (sum by (job, namespace, target) (
-              rate(decodewatch_requests_total[5m]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
+            1 - sum by (cluster, job, namespace, target) (
+              rate(decodewatch_good_requests_total[5m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            ) / (sum by (cluster, job, namespace, target) (
+              rate(decodewatch_requests_total[5m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
             ) > 0)
 
         - record: target:decodewatch_bad_requests:ratio_rate15m
           expr: |
-            1 - sum by (job, namespace, target) (
-              rate(decodewatch_good_requests_total[15m]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
-            ) / (sum by (job, namespace, target) (
-              rate(decodewatch_requests_total[15m]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
+            1 - sum by (cluster, job, namespace, target) (
+              rate(decodewatch_good_requests_total[15m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            ) / (sum by (cluster, job, namespace, target) (
+              rate(decodewatch_requests_total[15m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
             ) > 0)
 
         - record: target:decodewatch_bad_requests:ratio_rate1h
           expr: |
-            1 - sum by (job, namespace, target) (
-              rate(decodewatch_good_requests_total[1h]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
-            ) / (sum by (job, namespace, target) (
-              rate(decodewatch_requests_total[1h]) and on (job, instance, target, replica) replica:decodewatch_settled:bool
+            1 - sum by (cluster, job, namespace, target) (
+              rate(decodewatch_good_requests_total[1h]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            ) / (sum by (cluster, job, namespace, target) (
+              rate(decodewatch_requests_total[1h]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
             ) > 0)
 
         # The objective is 99% good requests; 14.4 times its budget spends 2% of a month's in an hour. The short window
         # widens if it holds no round. The last line asks for more than two rounds' worth of bad requests.
         - alert: DecodewatchGoodputBudgetBurn
           expr: |
-            round(100 * (target:decodewatch_bad_requests:ratio_rate1h > 14.4 * (1 - 0.99)))
-            and (target:decodewatch_bad_requests:ratio_rate5m or target:decodewatch_bad_requests:ratio_rate15m) > 14.4 * (1 - 0.99)
-            and target:decodewatch_bad_requests:ratio_rate1h * max by (job, namespace, target) (increase(decodewatch_rounds_total[1h])) > 2.5
+            (
+              round(100 * (target:decodewatch_bad_requests:ratio_rate1h > 14.4 * (1 - 0.99)))
+              and (target:decodewatch_bad_requests:ratio_rate5m or target:decodewatch_bad_requests:ratio_rate15m) > 14.4 * (1 - 0.99)
+              and target:decodewatch_bad_requests:ratio_rate1h * max by (cluster, job, namespace, target) (increase(decodewatch_rounds_total[1h])) > 2.5
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -300,7 +552,7 @@ spec:
         # The offset keeps a rolling update, in which some pod is always starting, from looking like one long failure.
         - alert: DecodewatchAbsent
           expr: |
-            count by (job, namespace) (up{job="decodewatch"} == 0 and up{job="decodewatch"} offset 2m == 0)
+            count by (cluster, job, namespace) (up{job="decodewatch"} == 0 and up{job="decodewatch"} offset 2m == 0)
             or (0 * absent(decodewatch_build_info) unless on () up{job="decodewatch"} == 0)
           for: 5m
           labels: {severity: critical}
@@ -316,7 +568,7 @@ spec:
           expr: |
             (
               timestamp(decodewatch_round_interval_seconds)
-              and on (job, instance, target, replica) (decodewatch_target_paused == 1 or decodewatch_target_up == 0)
+              and on (cluster, job, instance, target, replica, target_replica) (decodewatch_target_paused == 1 or decodewatch_target_up == 0)
             )
             or decodewatch_last_round_timestamp_seconds > series:decodewatch_idle_since:timestamp_seconds
             or (series:decodewatch_idle_since:timestamp_seconds and decodewatch_round_interval_seconds)
@@ -324,9 +576,10 @@ spec:
 
         - alert: DecodewatchRoundsStale
           expr: |
-            round(max by (job, namespace, target) (
+            round(max by (cluster, job, namespace, target) (
               time() - series:decodewatch_idle_since:timestamp_seconds > 3 * decodewatch_round_interval_seconds + 5 * 60
             ))
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           for: 2m
           keep_firing_for: 5m
           labels: {severity: warning}
@@ -338,9 +591,9 @@ spec:
 
         - alert: DecodewatchProberStarved
           expr: |
-            count by (job, namespace) (
+            count by (cluster, job, namespace) (
               decodewatch_finding{cause="prober_starved"}
-              unless on (job, instance, target, replica) decodewatch_target_paused == 1
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
             )
           for: 10m
           keep_firing_for: 5m
@@ -353,20 +606,23 @@ spec:
 
         - alert: DecodewatchBudgetSpent
           expr: |
-            round(sum by (job, namespace, target) (
-              increase(decodewatch_rounds_skipped_total{reason="budget"}[30m])
-              unless on (job, instance, target, replica) decodewatch_target_paused == 1
-            )) > 0
+            (
+              round(sum by (cluster, job, namespace, target) (
+                increase(decodewatch_rounds_skipped_total{reason="budget"}[30m])
+                unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+              )) > 0
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           labels: {severity: warning}
           annotations:
             summary: >-
-              The day's tokens are spent: {{ $value }} round(s) of {{ $labels.target }} were skipped in 30 minutes
+              The day's budget is spent: {{ $value }} round(s) of {{ $labels.target }} were skipped in 30 minutes
             dashboard_url: *prober
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchbudgetspent'
 
         - alert: DecodewatchProberAtLimit
           expr: |
-            round(sum by (job, namespace) (increase(decodewatch_rounds_skipped_total{reason="prober_limit"}[15m]))) > 0
+            round(sum by (cluster, job, namespace) (increase(decodewatch_rounds_skipped_total{reason="prober_limit"}[15m]))) > 0
           labels: {severity: warning}
           annotations:
             summary: >-
@@ -376,8 +632,11 @@ spec:
 
         - alert: DecodewatchNoReplicas
           expr: |
-            max by (job, namespace, target) (decodewatch_discovered_replicas) == 0
-            unless on (job, namespace, target) decodewatch_target_paused == 1
+            (
+              max by (cluster, job, namespace, target) (decodewatch_discovered_replicas) == 0
+              unless on (cluster, job, namespace, target) decodewatch_target_paused == 1
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           for: 5m
           keep_firing_for: 5m
           labels: {severity: critical}
@@ -388,7 +647,9 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchnoreplicas'
 
         - alert: DecodewatchDiscoveryFailing
-          expr: count by (job, namespace, target) (decodewatch_discovery_up == 0)
+          expr: |
+            count by (cluster, job, namespace, target) (decodewatch_discovery_up == 0)
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -398,7 +659,7 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchdiscoveryfailing'
 
         - alert: DecodewatchConfigRefused
-          expr: count by (job, namespace) (decodewatch_config_last_reload_successful == 0)
+          expr: count by (cluster, job, namespace) (decodewatch_config_last_reload_successful == 0)
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -408,7 +669,7 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconfigrefused'
 
         - alert: DecodewatchStoreFailing
-          expr: count by (job, namespace) (decodewatch_store_up == 0)
+          expr: count by (cluster, job, namespace) (decodewatch_store_up == 0)
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -418,7 +679,7 @@ spec:
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchstorefailing'
 
         - alert: DecodewatchStoreDamaged
-          expr: count by (job, namespace, part) (time() - decodewatch_store_lost_timestamp_seconds < 6 * 3600)
+          expr: count by (cluster, job, namespace, part) (time() - decodewatch_store_lost_timestamp_seconds < 6 * 3600)
           labels: {severity: warning}
           annotations:
             summary: >-

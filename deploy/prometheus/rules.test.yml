@@ -4,32 +4,34 @@
 # A series' values are a minute apart.
 rule_files: [rules.yml]
 evaluation_interval: 1m
-group_eval_order: [decodewatch-findings, decodewatch-limits, decodewatch-availability, decodewatch-prober]
+group_eval_order: [decodewatch-findings, decodewatch-rollouts, decodewatch-limits, decodewatch-availability, decodewatch-prober]
 
 tests:
   - name: two workloads on two replicas of two shards are one alert, with the operator's links
     interval: 1m
     external_labels: {grafana_url: 'https://grafana.example', decodewatch_docs_url: 'https://docs.example'}
     input_series:
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
         values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
         values: _x4 0.15x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",replica="r1"}
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
         values: _x4 180x9 stale
-      - series: decodewatch_finding{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+      - series: decodewatch_finding{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
         values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
         values: _x4 0.31x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",replica="r2"}
+      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
         values: _x4 120x9 stale
-      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",replica="r1"}
+      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}
         values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",replica="r1"}
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}
         values: 0.15x20
-      - series: decodewatch_regression{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",replica="r2"}
+      - series: decodewatch_regression{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}
         values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",replica="r2"}
+      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}
         values: 0.31x20
       - series: decodewatch_finding{job="decodewatch",instance="a",target="paused",cause="constraints_slower",level="page"}
         values: _x4 1x9 stale
@@ -45,14 +47,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: constraints_slower}
             exp_annotations:
               summary: "Constrained decoding on chat is 31% slower than normal"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s). json-flat: overhead 15% worse. json-nested: overhead 31% worse."
-              dashboard_url: https://grafana.example/d/decodewatch-structured?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s): r1, r2. json-flat: overhead 15% worse. json-nested: overhead 31% worse."
+              dashboard_url: https://grafana.example/d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: https://docs.example/runbooks.md#decodewatchconstraineddecodingregressed
       - {eval_time: 20m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
 
   - name: a finding with no size fires, and a paused sidecar does not mute its sibling
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
@@ -67,13 +70,14 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: decoding_slower}
             exp_annotations:
               summary: "All decoding on chat is slower than normal"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchdecodingregressed
 
   - name: a restart of the daemon does not end an alert
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
         values: 1 1 stale _ _ 1 1
     promql_expr_test:
@@ -84,6 +88,8 @@ tests:
   - name: a later first token
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
@@ -104,13 +110,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: first_token_later}
             exp_annotations:
               summary: "The first output of chat comes 120% later than normal"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s). text: ttft 120% worse."
-              dashboard_url: /d/decodewatch-latency?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. text: ttft 120% worse."
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchttftregressed
 
   - name: slower compiling
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
@@ -127,13 +135,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: compile_slower}
             exp_annotations:
               summary: "Preparing a constraint on chat takes 200% longer than normal"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchcompileregressed
 
   - name: slower speech
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
@@ -154,13 +164,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: voice, cause: speech_slower}
             exp_annotations:
               summary: "Speech on voice takes 50% longer than normal"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s). tts: rtf 50% worse."
-              dashboard_url: /d/decodewatch-speech?var-target=voice
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. tts: rtf 50% worse."
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchspeechregressed
 
   - name: a replica that fell behind
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
@@ -177,13 +189,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: slow_replica}
             exp_annotations:
               summary: "A replica of chat is 25% slower than its peers"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
-              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchslowreplica
 
   - name: a saturated CPU
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
@@ -200,13 +214,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: cpu_saturated}
             exp_annotations:
               summary: "Constrained decoding on chat is 40% slower than free text, with the CPU saturated"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchserverbottleneck
 
   - name: lost enforcement
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
         values: _x4 1x9 stale
       - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
@@ -227,13 +243,17 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: not_enforced}
             exp_annotations:
               summary: "chat no longer enforces constraints of these kinds: json regex"
-              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s)."
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchenforcementlost
 
   - name: overhead over the ceiling
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="brief"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="under"}', values: 1x300}
       - series: decodewatch_signal_level{job="decodewatch",instance="a",target="chat",signal="overhead"}
         values: 0.62x30
       - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="overhead"}
@@ -252,12 +272,14 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat, signal: overhead}
             exp_annotations:
               summary: "A constraint costs 62% of the decode speed of chat, which is over the ceiling"
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchoverheadhigh
 
   - name: speech nears real time, then falls behind it
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="under"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
       - series: decodewatch_signal_level{job="decodewatch",instance="a",target="voice",signal="rtf"}
         values: 0.85x19 1.2x10
       - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="rtf"}
@@ -270,7 +292,7 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: voice, signal: rtf}
             exp_annotations:
               summary: "Speech on voice has little headroom: its real-time factor is 0.85"
-              dashboard_url: /d/decodewatch-speech?var-target=voice
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchspeechnearrealtime
       - {eval_time: 24m, alertname: DecodewatchSpeechBehindRealTime, exp_alerts: []}
       - eval_time: 26m
@@ -279,12 +301,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: voice, signal: rtf}
             exp_annotations:
               summary: "Speech on voice is slower than real time: its real-time factor is 1.20"
-              dashboard_url: /d/decodewatch-speech?var-target=voice
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchspeechbehindrealtime
 
   - name: violations, at a round in ten minutes
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="cut-short"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="one-round"}', values: 1x300}
       - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}
         values: 0x9 0x9 0x9 0x4 2x9 4x9 6x9
       - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="one-round",result="violated"}
@@ -299,12 +324,14 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "6 answers of chat broke their constraint, or were silent, in 30 minutes"
-              dashboard_url: /d/decodewatch-structured?var-target=chat
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchviolations
 
   - name: underruns
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rare"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
       - series: decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="voice"}
         values: 0x30 1+1x40
       - series: decodewatch_requests_total{job="decodewatch",instance="a",target="voice",outcome="ok",kind="tts"}
@@ -321,23 +348,26 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: voice}
             exp_annotations:
               summary: "25% of the spoken replies of voice left the player waiting, in 30 minutes"
-              dashboard_url: /d/decodewatch-speech?var-target=voice
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchaudiounderruns
 
   - name: a target goes down, at a round a minute
     interval: 1m
     input_series:
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat",replica="r1"}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat",target_replica="r1"}
         values: 1x4 0x9 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat",replica="r1"}
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1"}
         values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok",replica="r1"}
+      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok",target_replica="r1"}
         values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat",replica="r2"}
+      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat",target_replica="r2"}
         values: 1x4 0x9 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat",replica="r2"}
+      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat",target_replica="r2"}
         values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok",replica="r2"}
+      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok",target_replica="r2"}
         values: 5x60
       - series: decodewatch_target_up{job="decodewatch",instance="a",target="blip"}
         values: 1x5 0 0 1x20
@@ -361,7 +391,8 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "chat has not answered for 5m 0s"
-              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              description: "No answer from r1, r2."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchtargetdown
       - {eval_time: 14m, alertname: DecodewatchReplicaDown, exp_alerts: []}
       - {eval_time: 21m, alertname: DecodewatchTargetDown, exp_alerts: []}
@@ -369,6 +400,8 @@ tests:
   - name: at a round in ten minutes, one failed round is no outage
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
         values: 1x4 0x40
       - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
@@ -389,12 +422,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "chat has not answered for 18m 0s"
-              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              description: "No answer from a."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchtargetdown
 
   - name: a sidecar's model has 20 minutes to load
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="loading"}', values: 1x300}
       - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
         values: 0x40
       - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
@@ -416,12 +452,14 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "chat has not answered for 21m 0s"
-              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              description: "No answer from a."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchtargetdown
 
   - name: one of two sidecars goes down
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
         values: 1x4 0x20
       - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
@@ -442,13 +480,17 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "1 replica(s) of chat do not answer, while others do"
-              dashboard_url: /d/decodewatch-fleet?var-target=chat
+              description: "No answer from a."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchreplicadown
       - {eval_time: 15m, alertname: DecodewatchTargetDown, exp_alerts: []}
 
   - name: half of the requests turn bad, then mend
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="outage"}', values: 1x300}
       - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
         values: 0+4x60 242+2x29 304+4x39
       - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
@@ -485,7 +527,7 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "20% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
-              dashboard_url: /d/decodewatch-latency?var-target=chat
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - {eval_time: 98m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
 
@@ -507,6 +549,8 @@ tests:
   - name: requests turn bad, at a round in ten minutes
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="one-round"}', values: 1x300}
       - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
         values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 24x9 24x9 24x9 24x9 24x9 24x9
       - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
@@ -531,7 +575,7 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
-              dashboard_url: /d/decodewatch-latency?var-target=chat
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - eval_time: 98m
         alertname: DecodewatchGoodputBudgetBurn
@@ -539,7 +583,7 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
-              dashboard_url: /d/decodewatch-latency?var-target=chat
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
 
   - name: one shard cannot be scraped
@@ -617,6 +661,10 @@ tests:
   - name: rounds stop
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="down"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="every-ten-minutes"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="resumed"}', values: 1x300}
       - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
         values: 60x70
       - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="chat"}
@@ -649,6 +697,7 @@ tests:
   - name: rounds never start
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
         values: 60x70
     alert_rule_test:
@@ -683,6 +732,8 @@ tests:
   - name: the budget is spent
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="queued"}', values: 1x300}
       - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="budget"}
         values: 0x39 1+1x9
       - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="queued",reason="queue"}
@@ -694,13 +745,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
-              summary: "The day's tokens are spent: 5 round(s) of chat were skipped in 30 minutes"
+              summary: "The day's budget is spent: 5 round(s) of chat were skipped in 30 minutes"
               dashboard_url: /d/decodewatch-prober
               runbook_url: docs/runbooks.md#decodewatchbudgetspent
 
   - name: discovery, a reload and the store fail
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - series: decodewatch_discovery_up{job="decodewatch",instance="a",target="chat"}
         values: 1x9 0x20
       - series: decodewatch_config_last_reload_successful{job="decodewatch",instance="a"}
@@ -739,6 +791,8 @@ tests:
   - name: a list of replicas becomes empty, unless for a moment or during a pause
     interval: 1m
     input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
       - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="chat"}
         values: 2x4 0x2 2x1 0x20
       - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="paused"}
@@ -782,3 +836,62 @@ tests:
               summary: "decodewatch ran out of file descriptors or memory, and skipped 7 round(s) in 15 minutes"
               dashboard_url: /d/decodewatch-prober
               runbook_url: docs/runbooks.md#decodewatchproberatlimit
+
+  - name: an alert has its own cluster's target's labels, replicas and version change, under an external label `replica`
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",pod="decodewatch-0",team="search"}', values: 1x20}
+      - {series: 'decodewatch_target_labels{cluster="us",job="decodewatch",replica="prometheus-0",instance="a",target="chat",team="ads"}', values: 1x20}
+      - {series: 'decodewatch_target_paused{cluster="us",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1"}', values: 1x20}
+      - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",revision="7d9f"}', values: 1x20}
+      - {series: 'decodewatch_finding_change_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",level="page"}', values: 0.2x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",level="page"}', values: 60x20}
+      - {series: 'decodewatch_finding_version_change_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",from="0.34",to="0.35"}', values: 1x20}
+      - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",revision="7d9f"}', values: 1x20}
+      - {series: 'decodewatch_finding_change_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",level="page"}', values: 0.2x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",level="page"}', values: 60x20}
+      - {series: 'decodewatch_finding_version_change_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",from="0.34",to="0.35"}', values: 1x20}
+      - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-3",revision="5c4b"}', values: 1x20}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DecodewatchConstrainedDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu, job: decodewatch, target: chat, team: search, cause: constraints_slower}
+            exp_annotations:
+              summary: "Constrained decoding on chat is 20% slower than normal"
+              description: >-
+                Since 1970-01-01 00:01:00 +0000 UTC, on 2 of 3 replica(s), all of revision 7d9f: chat-1, chat-2.
+                The server went from version 0.34 to 0.35 at about that time.
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch&var-cluster=eu
+              runbook_url: docs/runbooks.md#decodewatchconstraineddecodingregressed
+
+  - name: a new model costs more, and a probe's own ceiling replaces the usual one
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x30}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="tolerant"}', values: 1x30}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="model_slower",level="warning"}', values: _x4 0.28x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="model_slower",level="warning"}', values: _x4 60x20}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="chat",workload="w",signal="overhead"}', values: 0.35x30}
+      - {series: 'decodewatch_overhead_ceiling_ratio{job="decodewatch",instance="a",target="chat",workload="w"}', values: 0.3x30}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="tolerant",workload="w",signal="overhead"}', values: 0.6x30}
+      - {series: 'decodewatch_overhead_ceiling_ratio{job="decodewatch",instance="a",target="tolerant",workload="w"}', values: 0.7x30}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchModelSlower, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchModelSlower
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat, cause: model_slower}
+            exp_annotations:
+              summary: "Constrained decoding on chat is 28% slower with its new model, against free text"
+              description: "Since 1970-01-01 00:01:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchmodelslower
+      - eval_time: 20m
+        alertname: DecodewatchOverheadHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat, signal: overhead}
+            exp_annotations:
+              summary: "A constraint costs 35% of the decode speed of chat, which is over the ceiling"
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchoverheadhigh

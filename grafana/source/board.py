@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.models import dashboard as model
 
 from .panels import FILLED, SHARE, SOURCE, TINTED, Query, Settings, mapped, thresholds
-from .queries import SERIES, STATES, TARGETS, good, metric, state
+from .queries import DAEMONS, SERIES, SHOWN_TARGET, STATES, TARGETS, good, metric, state
 
 Band = tuple[int, *tuple[model.Panel | tuple[int, model.Panel], ...]]
 """A height, then the panels that stand side by side. Those without a width share what is left of the 24 columns."""
@@ -16,7 +16,7 @@ GOOD_STEPS = ("red", (0.9, "orange"), (0.99, "green"))
 
 def opens(*boards: str) -> Settings:
     """Makes a table's column of targets lead to these dashboards."""
-    kept = "${__url_time_range}&${datasource:queryparam}&${workload:queryparam}"
+    kept = "${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}&${job:queryparam}&${workload:queryparam}"
     query = f"{kept}&var-target=${{__value.raw:percentencode}}"
     return {"links": [{"title": uid.capitalize(), "url": f"/d/decodewatch-{uid}?{query}"} for uid in boards]}
 
@@ -113,16 +113,18 @@ def board(
     builder.link(others.include_vars(True).keep_time(True))
     builder.with_variable(build.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     for variable in [
-        _many("model", "label_values(decodewatch_target_info, model)").all_value(".*"),
+        _many("cluster", "label_values(decodewatch_build_info, cluster)").all_value(".*"),
+        _many("job", 'label_values(decodewatch_build_info{cluster=~"$cluster"}, job)').all_value(".*"),
+        _many("model", f"label_values({metric('target_info', DAEMONS)}, model)").all_value(".*"),
         # Only target_info knows the model, so here "All" has to list the targets.
-        _many("target", 'label_values(decodewatch_target_info{model=~"$model"}, target)'),
+        _many("target", f'label_values(decodewatch_target_info{{{DAEMONS}, model=~"$model"}}, target)'),
         _many("workload", f"label_values({metric('rounds_total', TARGETS)}, workload)").all_value(".+"),
         _window(),
         *variables,
     ]:
         builder.with_variable(variable)
     # A whole fleet's marks would bury its charts, so there they start switched off.
-    for annotation in _annotations('target="$shown"' if variables else TARGETS, enabled=bool(variables)):
+    for annotation in _annotations(SHOWN_TARGET if variables else TARGETS, enabled=bool(variables)):
         builder.annotation(annotation)
     built = builder.build()
     built.panels = _place(bands)

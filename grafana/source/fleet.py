@@ -32,6 +32,7 @@ CAUSES = {
     "compile_slower": "Constraints take longer to prepare",
     "speech_slower": "Speech is slower",
     "slow_replica": "A replica is slower than its peers",
+    "model_slower": "Constraints cost more with the new model",
     "not_enforced": "A constraint is not enforced",
     "cpu_saturated": "The server's CPU is saturated",
     "gpu_inefficient": "The GPU is busy, yet constraints lag",
@@ -65,7 +66,8 @@ def findings() -> Panel:
     since += f" or 1000 * min by ({by}) (0 * {down} + ignoring (cause, level) group_left () {answered})"
     size = f"max by ({by}) ({metric('finding_change_ratio', TARGETS)})"
     causes = {"mappings": mapped({cause: (text, "text") for cause, text in CAUSES.items()}), "custom.width": 340}
-    levels = {"mappings": mapped({"page": ("Act", "red"), "info": ("Note", "#6e7b8b")}), "custom.width": 90, **FILLED}
+    words = {"page": ("Act", "red"), "warning": ("Check", "orange"), "info": ("Note", "#6e7b8b")}
+    levels = {"mappings": mapped(words), "custom.width": 90, **FILLED}
     return grid(
         "What is wrong now",
         "The daemon's open findings, and targets that do not answer. Worse by is the speed lost or the time added, "
@@ -133,7 +135,7 @@ def build() -> Dashboard:
         "Figures",
         "Simulated if any daemon behind this selection runs `decodewatch demo`.",
         COUNT,
-        f'count(decodewatch_build_info{{simulated="true"}} and on (job, instance) {metric("target_info", TARGETS)})'
+        f'count(decodewatch_build_info{{simulated="true"}} and on (cluster, job, instance) {metric("target_info", TARGETS)})'
         " > bool 0 or 0 * count(decodewatch_build_info)",
         words={0: ("Measured", "text"), 1: ("Simulated", "yellow")},
     )

@@ -4,19 +4,20 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .board import Band, board
 from .panels import COUNT, DASHED, SECONDS, SHARE, Query, colour, figure, lines
-from .queries import SERIES, TARGETS, WINDOW, metric, occurring, rate, share, total, worst
+from .queries import DAEMONS, REPLICA, SERIES, TARGETS, WINDOW, metric, occurring, rate, share, total, worst
 
 PER_MINUTE = "suffix: /min"
+BUILDS = metric("build_info", DAEMONS)
 
 
 def process(expr: str) -> Query:
-    return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on (job, instance) decodewatch_build_info)"))
+    return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on (cluster, job, instance) {BUILDS})"))
 
 
 def headline() -> Band:
     age = f"time() - {metric('last_round_timestamp_seconds', SERIES)}"
     overdue = f"({age}) > bool 3 * {metric('round_interval_seconds', SERIES)} + 300"
-    unpaused = f"unless on (job, instance, target, replica) {metric('target_paused', TARGETS)} == 1"
+    unpaused = f"unless on ({REPLICA}) {metric('target_paused', TARGETS)} == 1"
     learning = f"min without (signal) ({metric('signal_learning', SERIES)})"
     return (
         3,
@@ -24,7 +25,7 @@ def headline() -> Band:
             "Daemons unreachable",
             "Daemons of the job `decodewatch` that Prometheus cannot scrape. Their targets are not being watched.",
             COUNT,
-            'sum(1 - up{job="decodewatch"}) or 0 * count(decodewatch_build_info)',
+            f'sum(1 - up{{{DAEMONS}, job="decodewatch"}}) or 0 * count({BUILDS})',
             ("green", (1, "red")),
         ),
         figure(
@@ -40,7 +41,7 @@ def headline() -> Band:
             "History",
             "Whether every daemon can write its store.",
             COUNT,
-            "min(decodewatch_store_up)",
+            f"min({metric('store_up', DAEMONS)})",
             words={0: ("Failing", "red"), 1: ("Written", "green")},
             empty="Not kept",
         ),
@@ -48,7 +49,7 @@ def headline() -> Band:
             "Configuration",
             "Refused means that a daemon still runs its old one. `decodewatch check` says why.",
             COUNT,
-            "min(decodewatch_config_last_reload_successful) or min(decodewatch_build_info)",
+            f"min({metric('config_last_reload_successful', DAEMONS)}) or min({BUILDS})",
             words={0: ("Refused", "red"), 1: ("In force", "green")},
         ),
     )
@@ -84,11 +85,15 @@ def spending() -> Band:
     def tokens(side: str) -> str:
         return rate("target", f"{side}_tokens_total", SERIES)
 
-    used = share("decodewatch_budget_spent_tokens", "decodewatch_budget_tokens")
+    units = (share(metric(f"budget_spent_{of}", DAEMONS), metric(f"budget_{of}", DAEMONS)) for of in ("tokens", "cost"))
+    by_tokens, by_cost = units
+    used = f"({by_cost}) > ({by_tokens}) or {by_tokens} or {by_cost}"
     spent = f"{total('', 'input_tokens_total', SERIES)} + {total('', 'output_tokens_total', SERIES)}"
+    cost = f"round(sum(increase({metric('cost_total', SERIES)}[$__range])), 0.01)"
     return (
         8,
-        (4, figure("Tokens spent", "Input and output, by all requests, over the whole time range.", COUNT, spent)),
+        (3, figure("Tokens spent", "Input and output, by all requests, over the whole time range.", COUNT, spent)),
+        (3, figure("Money spent", "In the currency of the prices, over the time range.", "none", cost, empty="No prices")),
         lines(
             "Tokens a minute (highest 10)",
             "Input and output, warm-up and enforcement included: the load that probing puts on each target.",
@@ -97,7 +102,7 @@ def spending() -> Band:
         ),
         lines(
             "Share of the day's budget (highest 10)",
-            "At 100%, rounds stop until midnight, UTC. Each daemon has its own budgets; this is the fullest.",
+            "It is spread over the day, and starts again at midnight, UTC. Each daemon has its own budgets; this is the fullest.",
             SHARE,
             Query("{{target}}", worst(10, f'max by (target) (label_replace({used}, "target", "all", "target", ""))')),
             empty="No budget is set",

@@ -4,9 +4,11 @@ Everything is aggregated, so that shards and restarts make no second line. Joins
 share a target's name.
 """
 
-TARGETS = 'target=~"$target"'
+DAEMONS = 'cluster=~"$cluster", job=~"$job"'
+TARGETS = f'{DAEMONS}, target=~"$target"'
 SERIES = f'{TARGETS}, workload=~"$workload"'
-SHOWN_TARGET = 'target="$shown"'
+SHOWN_TARGET = f'{DAEMONS}, target="$shown"'
+REPLICA = "cluster, job, instance, target, replica, target_replica"
 SHOWN = f'{SHOWN_TARGET}, workload=~"$workload"'
 SPEECH, TEXT = 'kind="tts"', 'kind!="tts"'
 WINDOW = "${window}s"
@@ -78,13 +80,12 @@ STATES = {
 
 def state(*matchers: str) -> str:
     """A key of STATES for each workload: the first that applies to a series, and the highest among its replicas."""
-    replica = "job, instance, target, replica"
-    series = f"{replica}, probe, workload"
+    series = f"{REPLICA}, probe, workload"
     interval = metric("round_interval_seconds", *matchers)
     tests = [
-        (2, replica, f"{metric('target_paused', TARGETS)} == 1"),
-        (6, replica, f"{metric('target_up', TARGETS)} == 0"),
-        (5, f"{replica}, kind", f"{metric('constraint_enforced', TARGETS)} == 0"),
+        (2, REPLICA, f"{metric('target_paused', TARGETS)} == 1"),
+        (6, REPLICA, f"{metric('target_up', TARGETS)} == 0"),
+        (5, f"{REPLICA}, kind", f"{metric('constraint_enforced', TARGETS)} == 0"),
         (4, series, f"{metric('regression', *matchers)} == 1"),
         (3, series, f"time() - {metric('last_round_timestamp_seconds', *matchers)} > 3 * {interval} + 300"),
         (0, series, f"{metric('signal_learning', *matchers)} == 0"),

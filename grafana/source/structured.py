@@ -145,7 +145,7 @@ def causes() -> list[Band]:
 
 def named_replicas(expr: str) -> str:
     by_instance = f'label_replace({expr}, "name", "$1", "instance", "(.*)")'
-    by_replica = f'label_replace({by_instance}, "name", "$1", "replica", "(.+)")'
+    by_replica = f'label_replace({by_instance}, "name", "$1", "target_replica", "(.+)")'
     return f'label_replace({by_replica}, "replica", "$1", "name", "(.*)")'
 
 

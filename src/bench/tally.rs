@@ -50,6 +50,7 @@ impl Limits {
             tpot: time(Timing::Tpot),
             e2e: time(Timing::E2el),
             rtf: self.0.get(&Timing::Rtf).copied(),
+            overhead: None,
         }
     }
 }

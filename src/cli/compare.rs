@@ -4,20 +4,13 @@ use std::path::Path;
 
 use anyhow::bail;
 
+use super::Exit;
 use super::load::{self, AccessFlags, DatasetFlags, values};
-use super::{Exit, output};
+use super::output::{self, ReviewFormat};
 use crate::bench::{Comparison, Load, Stop, Verdict};
 use crate::model::{Api, Target};
 
 const USUAL_CONCURRENCY: u32 = 4;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    #[value(alias = "table")]
-    Text,
-    Markdown,
-    Json,
-}
 
 #[derive(clap::Args)]
 #[command(
@@ -36,7 +29,7 @@ pub struct Flags {
     strict: bool,
     /// The form of the result
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: ReviewFormat,
     #[command(flatten)]
     turn: TurnFlags,
     #[command(flatten)]
@@ -105,9 +98,9 @@ impl Flags {
         let failed =
             comparison.verdict == Verdict::Worse || self.strict && comparison.verdict == Verdict::TooLittleData;
         let printed = match self.format {
-            Format::Text => output::print(comparison),
-            Format::Markdown => output::print(comparison.markdown()),
-            Format::Json => output::print_json(comparison),
+            ReviewFormat::Text => output::print(comparison),
+            ReviewFormat::Markdown => output::print(comparison.markdown()),
+            ReviewFormat::Json => output::print_json(comparison),
         };
         load::warn(&comparison.warnings);
         // A closed pipe must not turn a regression into a pass.

@@ -13,7 +13,8 @@ use super::{Exit, block_on};
 use crate::client::Link;
 use crate::config::{Plan, duration};
 use crate::control::Selection;
-use crate::model::{BaseUrl, Replica, Status, Target, Tls};
+use crate::model::{BaseUrl, BaselineFile, Replica, Status, Target, Tls};
+use crate::os::read_text_file;
 use crate::report::explanation;
 use crate::transport;
 
@@ -40,7 +41,7 @@ pub struct Chosen {
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
     /// Only this replica
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "NAME")]
     replica: Option<String>,
     /// Only this workload
     #[arg(long, value_name = "NAME")]
@@ -64,6 +65,28 @@ pub enum Baseline {
     Accept(BaselineChange),
     /// Take back the latest acceptance
     Undo(BaselineChange),
+    /// Print the baselines as JSON, to keep in git or a ConfigMap
+    Export {
+        #[command(flatten)]
+        chosen: Chosen,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Replace the baselines with those of an exported file
+    Import {
+        /// What `baseline export` printed
+        file: PathBuf,
+        #[command(flatten)]
+        chosen: Chosen,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+}
+
+impl Chosen {
+    fn query(self) -> Vec<(&'static str, Option<String>)> {
+        vec![("target", self.target), ("replica", self.replica), ("workload", self.workload)]
+    }
 }
 
 #[derive(clap::Args)]
@@ -96,7 +119,7 @@ pub struct Resume {
 }
 
 pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Exit> {
-    let mut status: Status = serde_json::from_value(daemon.ask(Method::GET, "/api/v1/status", &[])?)
+    let mut status: Status = serde_json::from_value(daemon.ask(Method::GET, "/api/v1/status", &[], None)?)
         .context("the reply is no daemon's status")?;
     let selection = Selection {
         target: chosen.target.as_deref().map(Into::into),
@@ -125,22 +148,36 @@ pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Ex
         Format::Json => output::print_json(&status)?,
         Format::Text => output::print(explanation(&status))?,
     }
-    let regressed = status
-        .targets
-        .iter()
-        .flat_map(|target| &target.series)
-        .flat_map(|series| &series.signals)
-        .any(|signal| signal.regressed);
+    let is_too_costly = status.targets.iter().flat_map(|target| &target.series).any(|of| of.over_ceiling().is_some());
+    let regressed = is_too_costly
+        || status
+            .targets
+            .iter()
+            .flat_map(|target| &target.series)
+            .flat_map(|series| &series.signals)
+            .any(|signal| signal.regressed);
     let down = is_blind || status.targets.iter().any(|target| target.up == Some(false) || target.problem.is_some());
     Ok(if regressed || down || status.findings().any(|finding| finding.pages) { Exit::Found } else { Exit::Fine })
 }
 
 pub fn baseline(command: Baseline) -> anyhow::Result<Exit> {
-    let (route, BaselineChange { chosen: Chosen { target, replica, workload }, reason, daemon }) = match command {
-        Baseline::Accept(change) => ("/api/v1/accept", change),
-        Baseline::Undo(change) => ("/api/v1/undo", change),
+    let change = |route, BaselineChange { chosen, reason, daemon }| {
+        daemon.post(route, &[chosen.query(), vec![("reason", reason)]].concat())
     };
-    daemon.post(route, &[("target", target), ("replica", replica), ("workload", workload), ("reason", reason)])
+    match command {
+        Baseline::Accept(of) => change("/api/v1/accept", of),
+        Baseline::Undo(of) => change("/api/v1/undo", of),
+        Baseline::Export { chosen, daemon } => {
+            output::print_json(&daemon.ask(Method::GET, "/api/v1/baselines", &chosen.query(), None)?)?;
+            Ok(Exit::Fine)
+        }
+        Baseline::Import { file, chosen, daemon } => {
+            let text = read_text_file(&file, BaselineFile::LIMIT_BYTES)?;
+            let checked = BaselineFile::parse(&text).and_then(|parsed| crate::detect::Imported::read(&parsed));
+            checked.map_err(|cause| anyhow!("{}: {cause}", file.display()))?;
+            daemon.post_body("/api/v1/import", &chosen.query(), Some(text))
+        }
+    }
 }
 
 pub fn pause(Pause { lasting, of }: Pause) -> anyhow::Result<Exit> {
@@ -156,11 +193,21 @@ pub fn resume(Resume { target, daemon }: Resume) -> anyhow::Result<Exit> {
 
 impl Daemon {
     fn post(self, route: &str, query: &[(&str, Option<String>)]) -> anyhow::Result<Exit> {
-        output::print(self.ask(Method::POST, route, query)?["message"].as_str().unwrap_or("Done."))?;
+        self.post_body(route, query, None)
+    }
+
+    fn post_body(self, route: &str, query: &[(&str, Option<String>)], body: Option<String>) -> anyhow::Result<Exit> {
+        output::print(self.ask(Method::POST, route, query, body)?["message"].as_str().unwrap_or("Done."))?;
         Ok(Exit::Fine)
     }
 
-    fn ask(self, method: Method, route: &str, query: &[(&str, Option<String>)]) -> anyhow::Result<Value> {
+    fn ask(
+        self,
+        method: Method,
+        route: &str,
+        query: &[(&str, Option<String>)],
+        body: Option<String>,
+    ) -> anyhow::Result<Value> {
         let address = if self.daemon.starts_with(':') { format!("127.0.0.1{}", self.daemon) } else { self.daemon };
         let base: BaseUrl = address.parse().map_err(|cause| anyhow!("--daemon: {cause}"))?;
         let mut url = base.join(route).expose().clone();
@@ -175,8 +222,8 @@ impl Daemon {
                     transport::fault::from_reqwest(&error)
                 )
             };
-            let reply =
-                link.client().request(method, url).timeout(Duration::from_secs(30)).send().await.map_err(unanswered)?;
+            let request = body.into_iter().fold(link.client().request(method, url), reqwest::RequestBuilder::body);
+            let reply = request.timeout(Duration::from_secs(30)).send().await.map_err(unanswered)?;
             let (status, body) = (reply.status(), reply.json::<Value>().await.unwrap_or_default());
             match body["error"].as_str() {
                 Some(cause) => bail!("{cause}"),

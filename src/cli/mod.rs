@@ -7,6 +7,7 @@ mod check;
 mod compare;
 mod control;
 mod demo;
+mod gate;
 mod history;
 mod history_flags;
 mod load;
@@ -23,6 +24,7 @@ mod sweep;
 mod target_flags;
 #[cfg(test)]
 mod tests;
+mod workload_flags;
 
 use std::process::ExitCode;
 
@@ -46,11 +48,13 @@ enum Command {
     Run(run::Flags),
     /// Measure now what constraints cost on a server
     Probe(Box<probe::Flags>),
+    /// Take turns on an old and a new server until it is clear whether the new one is worse
+    Gate(Box<gate::Flags>),
     /// Validate a configuration, and say what it will send and spend
     Check(check::Flags),
     /// Ask the daemon what is wrong, and why
     Explain(control::Explain),
-    /// Change what the daemon takes as normal
+    /// Change, export or import what the daemon takes as normal
     #[command(subcommand)]
     Baseline(control::Baseline),
     /// Stop the daemon's probing
@@ -88,6 +92,8 @@ enum Exit {
     Fine = 0,
     /// The measurement found a failure or a regression.
     Found = 1,
+    /// The time ran out before there was enough evidence.
+    Undecided = 3,
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.
@@ -115,6 +121,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Demo(flags) => demo::run(flags),
         Command::Run(flags) => run::run(flags),
         Command::Probe(flags) => probe::run(*flags),
+        Command::Gate(flags) => gate::run(*flags),
         Command::Check(flags) => check::run(flags),
         Command::Explain(flags) => control::explain(flags),
         Command::Baseline(command) => control::baseline(command),

@@ -11,6 +11,15 @@ pub enum Format {
     Json,
 }
 
+/// For a result that may go into a pull request.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ReviewFormat {
+    #[value(alias = "table")]
+    Text,
+    Markdown,
+    Json,
+}
+
 pub fn print(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{text}")
 }

@@ -1,6 +1,5 @@
 //! `probe`: a few rounds now, as a table or as JSON.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
@@ -8,9 +7,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, Format};
 use super::target_flags::TargetFlags;
+use super::workload_flags::WorkloadFlags;
 use super::{Exit, block_on, stop_signal};
 use crate::client::{Endpoint, Link, NotIdentified};
-use crate::config::{Overrides, Plan, RawWorkload};
+use crate::config::{Overrides, Plan};
 use crate::discovery;
 use crate::model::{Fault, Probe, Replica, Workload};
 use crate::probe::{Rounds, Verdicts, default_workloads};
@@ -30,105 +30,21 @@ pub struct Flags {
     /// The form of the result
     #[arg(long, default_value = "text")]
     format: Format,
-    /// The longest that a request may take [default: 60s]
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<String>,
-    /// Requests of one arm to send together [default: 1]
-    #[arg(long, value_name = "N")]
-    concurrency: Option<u32>,
-    /// The token limit [default: each workload's own]
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<u32>,
     /// Also time the compiling of unseen constraints, which stay in the server's cache
     #[arg(long)]
     compile_time: bool,
     /// Also measure how constrained requests slow free ones beside them
     #[arg(long)]
     interference: bool,
-    /// Do not ask whether the server enforces its constraints
-    #[arg(long)]
-    no_verify_enforcement: bool,
     #[command(flatten)]
     workload: WorkloadFlags,
     #[command(flatten)]
     target: TargetFlags,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Workload")]
-struct WorkloadFlags {
-    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call or tts; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    workload: Vec<String>,
-    /// Your own JSON Schema
-    #[arg(long, value_name = "FILE", group = "own")]
-    schema: Option<PathBuf>,
-    /// Your own regex, which the whole answer must match
-    #[arg(long, value_name = "PATTERN", group = "own", allow_hyphen_values = true)]
-    regex: Option<String>,
-    /// Your own GBNF or Lark grammar
-    #[arg(long, value_name = "FILE", group = "own")]
-    grammar: Option<PathBuf>,
-    /// One of your own choices; may be repeated
-    #[arg(long, value_name = "TEXT", group = "own")]
-    choice: Vec<String>,
-    /// Your own tool definition, in JSON
-    #[arg(long, value_name = "FILE", group = "own")]
-    tool: Option<PathBuf>,
-    /// Your own prompt, or with --workload tts the text to speak
-    #[arg(long, value_name = "TEXT")]
-    prompt: Option<String>,
-    /// wav, pcm, mp3, flac, opus or aac [default: wav]
-    #[arg(long, value_name = "FORMAT")]
-    audio_format: Option<String>,
-    /// The voice to speak with
-    #[arg(long, value_name = "NAME")]
-    voice: Option<String>,
-}
-
-impl WorkloadFlags {
-    /// The names of workloads, and the one that the other flags make up.
-    fn split(self) -> (Vec<String>, Option<RawWorkload>) {
-        let Self { mut workload, schema, regex, grammar, choice, tool, prompt, audio_format, voice } = self;
-        let constrained =
-            schema.is_some() || regex.is_some() || grammar.is_some() || tool.is_some() || !choice.is_empty();
-        let spoken = audio_format.is_some()
-            || voice.is_some()
-            || prompt.is_some() && !constrained && workload.iter().any(|name| name == "tts");
-        if !constrained && !spoken && prompt.is_none() {
-            return (workload, None);
-        }
-        // The flags change that built-in workload; they do not add to it.
-        workload.retain(|name| constrained || name != if spoken { "tts" } else { "text" });
-        let own = RawWorkload {
-            kind: spoken.then(|| "tts".to_owned().into()),
-            prompt: prompt.map(Into::into),
-            schema_file: schema,
-            regex: regex.map(Into::into),
-            grammar_file: grammar,
-            choices: (!choice.is_empty()).then(|| choice.into_iter().map(Into::into).collect()),
-            tool_file: tool,
-            audio_format: audio_format.map(Into::into),
-            voice: voice.map(Into::into),
-            ..RawWorkload::default()
-        };
-        (workload, Some(own))
-    }
-}
-
 pub fn run(flags: Flags) -> anyhow::Result<Exit> {
-    let (workloads, workload) = flags.workload.split();
-    let overrides = Overrides {
-        timeout: flags.timeout,
-        concurrency: flags.concurrency,
-        max_tokens: flags.max_tokens,
-        verify_enforcement: flags.no_verify_enforcement.then_some(false),
-        compile_time: flags.compile_time,
-        interference: flags.interference,
-        workloads,
-        workload,
-        ..Overrides::default()
-    };
+    let overrides =
+        Overrides { compile_time: flags.compile_time, interference: flags.interference, ..flags.workload.overrides() };
     let plan = flags.target.source(overrides)?.plan()?;
     plan.idle_workloads.iter().for_each(|name| tracing::warn!("{}", Plan::idle_workload_warning(name)));
     let jobs = block_on(jobs(&plan, flags.probe.as_deref()))?;
@@ -161,20 +77,28 @@ type Job = (Arc<Replica>, Arc<Probe>);
 
 async fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for probe in plan.probes.iter().filter(|probe| chosen.is_none_or(|name| *probe.name == *name)) {
+    for probe in chosen_probes(plan, chosen)? {
         for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
             let replicas =
                 discovery::at_least_one(target).await.map_err(|cause| anyhow!("{}: {cause}", target.name))?;
             jobs.extend(replicas.into_iter().map(|replica| (replica, probe.clone())));
         }
     }
+    Ok(jobs)
+}
+
+/// All, or the one that `--probe` names.
+pub fn chosen_probes<'a>(
+    plan: &'a Plan,
+    chosen: Option<&'a str>,
+) -> anyhow::Result<impl Iterator<Item = &'a Arc<Probe>>> {
     if let Some(name) = chosen.filter(|name| plan.probes.iter().all(|probe| *probe.name != **name)) {
         bail!(
             "--probe: there is no probe {name:?}; there are: {}",
             plan.probes.iter().map(|probe| &*probe.name).collect::<Vec<_>>().join(", ")
         );
     }
-    Ok(jobs)
+    Ok(plan.probes.iter().filter(move |probe| chosen.is_none_or(|name| *probe.name == *name)))
 }
 
 /// It draws nothing unless stderr is a terminal.
@@ -252,7 +176,8 @@ impl Prober {
                     && let Ok(measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await
                 {
                     probed.add(measured.round, measured.samples, measured.replies, measured.profile);
-                    probed.unenforced_keywords = rounds.unenforced();
+                    (probed.unenforced_keywords, probed.overhead_ceiling) =
+                        (rounds.unenforced(), rounds.method.slo.overhead);
                     server.notes.extend(endpoint.identity.learned.take_notes());
                     if measured.halted {
                         return;

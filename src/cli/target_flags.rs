@@ -13,26 +13,33 @@ pub struct TargetFlags {
     /// The server's URL, in place of a file
     #[arg(long)]
     url: Option<String>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+/// The settings of a server that is given by its URL.
+#[derive(Clone, Default, PartialEq, clap::Args)]
+pub struct ServerFlags {
     /// The server's dialect [default: ask the server]
-    #[arg(long, requires = "url", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     backend: Option<String>,
     /// The model to ask for [default: the only one served]
-    #[arg(long, requires = "url", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// chat or completions [default: chat]
-    #[arg(long, requires = "url")]
+    #[arg(long)]
     api: Option<String>,
     /// The variable that holds the API key
-    #[arg(long, requires = "url", value_name = "VAR")]
+    #[arg(long, value_name = "VAR")]
     api_key_env: Option<String>,
     /// The file that holds the API key
-    #[arg(long, requires = "url", value_name = "FILE", conflicts_with = "api_key_env")]
+    #[arg(long, value_name = "FILE", conflicts_with = "api_key_env")]
     api_key_file: Option<PathBuf>,
     /// The certificate of a private CA
-    #[arg(long, requires = "url", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Further fields for each request's body; null removes one
-    #[arg(long, requires = "url", value_parser = super::load::values::json_object, value_name = "JSON")]
+    #[arg(long, value_parser = super::load::values::json_object, value_name = "JSON")]
     extra_body: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
@@ -42,17 +49,29 @@ impl TargetFlags {
             self.config.is_none() || self.url.is_none(),
             "give --config (or DECODEWATCH_CONFIG) or --url, not both"
         );
-        let target = self.url.map(|url| RawTarget {
-            url: Some(url.into()),
-            backend: self.backend.map(Into::into),
-            model: self.model.map(Into::into),
-            api: self.api.map(Into::into),
-            api_key_env: self.api_key_env.map(Into::into),
-            api_key_file: self.api_key_file,
-            ca_file: self.ca_file,
-            extra_body: self.extra_body.unwrap_or_default(),
-            ..RawTarget::default()
-        });
+        anyhow::ensure!(self.url.is_some() || self.server.is_empty(), "a server's flags, such as --model, need --url");
+        let target = self.url.map(|url| self.server.with_url(url));
         Ok(Source::new(self.config, Overrides { target, ..flags }))
+    }
+}
+
+impl ServerFlags {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn with_url(&self, url: String) -> RawTarget {
+        let Self { backend, model, api, api_key_env, api_key_file, ca_file, extra_body } = self.clone();
+        RawTarget {
+            url: Some(url.into()),
+            backend: backend.map(Into::into),
+            model: model.map(Into::into),
+            api: api.map(Into::into),
+            api_key_env: api_key_env.map(Into::into),
+            api_key_file,
+            ca_file,
+            extra_body: extra_body.unwrap_or_default(),
+            ..RawTarget::default()
+        }
     }
 }

@@ -10,9 +10,14 @@ impl Endpoint {
         let target = &self.link.replica.target;
         let mut words =
             vec!["curl -N".to_owned(), quoted(&request.url.to_string()), "-H 'content-type: application/json'".into()];
-        if let Some((_, version)) = request.url.expose().query_pairs().find(|(name, _)| name == "api-version") {
-            words[1] = quoted(&format!("{}?api-version={version}", request.url));
+        let pin = self.link.replica.pin.as_ref();
+        // Any other part of the query may be a secret.
+        let is_public = |pair: &&str| pair.starts_with("api-version=") || pair.starts_with("id=") && pin.is_some();
+        let query = Vec::from_iter(request.url.expose().query().unwrap_or("").split('&').filter(is_public));
+        if !query.is_empty() {
+            words[1] = quoted(&format!("{}?{}", request.url, query.join("&")));
         }
+        words.extend(pin.and_then(crate::server::replica_header).map(|(name, value)| format!("-H '{name}: {value}'")));
         if let Some((header, scheme)) = self.link.key_header(self.identity.backend) {
             let variable = match &target.api_key {
                 Some(KeySource::Variable(name)) => variable(name),

@@ -7,7 +7,7 @@ use reqwest::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderMap, Header
 
 use super::{Identity, Link, NotIdentified};
 use crate::api::{Call, Decoder, Request, Unsupported};
-use crate::model::{Arm, Generation, SecretUrl};
+use crate::model::{Arm, Generation, Pin, SecretUrl};
 use crate::server::{self, Adjustments};
 use crate::transport::direct;
 use crate::transport::library::usual_headers;
@@ -81,11 +81,17 @@ impl Endpoint {
         if self.identity.hangs_up {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        if let Some((name, value)) = adjustments.pin.as_ref().and_then(server::pin_header) {
+        let pin = self.link.replica.pin.as_ref();
+        for (name, value) in
+            adjustments.pin.iter().filter_map(server::pin_header).chain(pin.and_then(server::replica_header))
+        {
             headers.extend(HeaderValue::try_from(value).ok().map(|value| (HeaderName::from_static(name), value)));
         }
         headers.extend(self.link.credentials(self.identity.backend));
-        let (url, body) = (self.identity.url.join(&request.route), request.body.to_string());
+        let (mut url, body) = (self.identity.url.join(&request.route), request.body.to_string());
+        if let Some(Pin::Engine(id)) = pin {
+            url = url.with_query("id", id);
+        }
         // reqwest turns a password in the URL into a header.
         let built = self.link.client.post(url.expose().clone()).headers(headers.clone()).build();
         let mut wire =

@@ -108,7 +108,7 @@ impl Link {
     }
 
     /// A server's words, fit to show and to store.
-    pub(super) fn tidy(&self, words: String) -> String {
+    pub fn tidy(&self, words: String) -> String {
         one_line(&self.redact(words))
     }
 
@@ -137,6 +137,18 @@ impl Link {
     /// The name of the header that carries the key, and what stands before the key in it.
     pub(super) fn key_header(&self, backend: &dyn Backend) -> Option<(&'static str, &'static str)> {
         self.key.as_ref().map(|key| backend.key_header(key.expose()))
+    }
+
+    /// A read-only route's reply, or null if the server has no such route.
+    pub async fn json(&self, route: &str) -> Result<serde_json::Value, Fault> {
+        let page = self.get(crate::server::GENERIC, &self.replica.url.join(route), super::Endpoint::PATIENCE).await?;
+        match page.status {
+            200 | 404 | 405 => Ok(serde_json::from_slice(&page.body).unwrap_or_default()),
+            status => {
+                let fault = crate::reply::refusal(status, &page.body);
+                Err(Fault { message: self.tidy(fault.message), ..fault })
+            }
+        }
     }
 
     /// Asks a read-only route. Credentials go only to the target's own origin.

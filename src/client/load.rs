@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 
 use super::Endpoint;
-use crate::model::{Load, SecretUrl};
+use crate::model::{Load, Pin, SecretUrl};
 use crate::server;
 use crate::stats::mean;
 
@@ -28,8 +28,12 @@ impl Endpoint {
         let model = utf8_percent_encode(self.identity.model_id.expose(), NON_ALPHANUMERIC).to_string();
         let route = self.identity.backend.load_metrics().map(|names| names.route.replace("{model}", &model));
         let own_url = target.metrics_url.clone().or_else(|| Some(self.identity.url.join(&route?)));
+        // A router's page has the load of all its workers.
+        let pin = &self.link.replica.pin;
+        let own_url = own_url.filter(|_| matches!(pin, None | Some(Pin::Rank(_))));
         let (own, gpu) =
             tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
+        let own = if let Some(Pin::Rank(rank)) = pin { server::of_rank(&own, *rank) } else { own };
         let gpu_ratio = target.dcgm.as_ref().and_then(|dcgm| {
             let ratio = if gpu.is_empty() {
                 Err("DCGM's exporter does not answer".into())

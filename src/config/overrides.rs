@@ -23,6 +23,8 @@ pub struct Overrides {
     pub shard: Option<String>,
     /// One more target, named after its host and port.
     pub target: Option<RawTarget>,
+    /// It is used only if the file has no target.
+    pub spare_target: Option<RawTarget>,
     pub schedule: Option<String>,
     pub timeout: Option<String>,
     pub concurrency: Option<u32>,
@@ -45,7 +47,7 @@ impl Overrides {
         set(&mut raw.state_dir, self.state_dir.clone(), || flag(&["state_dir"], "--state-dir"));
         set(&mut raw.web_config_file, self.web_config_file.clone(), || flag(&["web_config_file"], "--web-config-file"));
         set(&mut raw.shard, text(&self.shard), || flag(&["shard"], "--shard"));
-        if let Some(target) = &self.target {
+        if let Some(target) = self.target.as_ref().or(self.spare_target.as_ref().filter(|_| raw.targets.is_empty())) {
             let url: BaseUrl = target
                 .url
                 .as_ref()

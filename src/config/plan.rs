@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::error::Key;
@@ -10,7 +10,7 @@ use super::probe::Known;
 use super::raw::{RawConfig, RawProbe};
 use super::values::{self, duration};
 use super::{ConfigError, read_web_config, target, workload};
-use crate::model::{Budget, Control, DetectorOptions, Probe, Retention, Shard, Target, TargetName};
+use crate::model::{BaselineFile, Budget, Control, DetectorOptions, Probe, Retention, Shard, Target, TargetName};
 use crate::os::default_state_dir;
 use crate::workload::default_text;
 
@@ -22,6 +22,8 @@ pub struct Plan {
     pub listen: SocketAddr,
     pub state_dir: Option<PathBuf>,
     pub web_config_file: Option<PathBuf>,
+    /// What series start from that have no baseline.
+    pub baselines: Arc<BaselineFile>,
     pub control: Control,
     pub shard: Shard,
     pub retention: Retention,
@@ -62,6 +64,9 @@ impl Plan {
             Ok((name, Arc::new(workload::check(name, raw, at)?)))
         })?;
         let known = Known { targets: &targets, workloads: own, budget: target::budget(&raw.budget, at)? };
+        if known.budget.cost_per_day.is_some() && known.targets.values().all(|target| target.prices.is_none()) {
+            return Err(at.field("budget").field("cost_per_day").invalid("it needs a target that has prices"));
+        }
         let probes = probes(&raw.probes, &known, &at.field("probes"))?;
         let mut probes_by_target = BTreeMap::<_, Vec<_>>::new();
         for probe in &probes {
@@ -79,6 +84,7 @@ impl Plan {
             listen: at.parse("listen", &raw.listen, values::listen_address)?.unwrap_or(Self::LISTEN),
             state_dir: raw.state_dir.map(|path| at.path("state_dir", &path)).or_else(default_state_dir),
             web_config_file,
+            baselines: raw.baseline_file.map(|file| baselines(&file, at)).transpose()?.unwrap_or_default().into(),
             control: at.parse("control", &raw.control, str::parse)?.unwrap_or(Control::Loopback),
             shard: at.parse("shard", &raw.shard, shard)?.unwrap_or(Shard::WHOLE),
             retention: Retention {
@@ -103,6 +109,12 @@ impl Plan {
             files: Vec::new(),
         })
     }
+}
+
+fn baselines(file: &Path, at: &Key<'_>) -> Result<BaselineFile, ConfigError> {
+    let (path, text) = at.read("baseline_file", file, BaselineFile::LIMIT_BYTES)?;
+    BaselineFile::parse(&text)
+        .map_err(|cause| at.field("baseline_file").invalid(format!("{}: {cause}", path.display())))
 }
 
 /// Counts the series as it goes, since a short file can name every target in each of thousands of probes.

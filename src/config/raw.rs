@@ -14,6 +14,7 @@ pub struct RawConfig {
     pub listen: Option<Text>,
     pub state_dir: Option<PathBuf>,
     pub web_config_file: Option<PathBuf>,
+    pub baseline_file: Option<PathBuf>,
     pub control: Option<Text>,
     pub shard: Option<Text>,
     pub history: RawHistory,
@@ -35,7 +36,16 @@ pub struct RawHistory {
 #[serde(default, deny_unknown_fields)]
 pub struct RawBudget {
     pub tokens_per_day: Option<u64>,
+    pub cost_per_day: Option<f64>,
     pub requests_in_flight: Option<u32>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawPrices {
+    pub million_input_tokens: Option<f64>,
+    pub million_output_tokens: Option<f64>,
+    pub million_speech_characters: Option<f64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,8 +77,21 @@ pub struct RawTarget {
     pub labels: BTreeMap<String, Text>,
     pub discover_dns: bool,
     pub file_sd: Vec<PathBuf>,
+    pub kubernetes: Option<RawKubernetes>,
+    pub discover_workers: bool,
+    pub data_parallel_ranks: Option<u32>,
     pub budget: RawBudget,
+    pub prices: Option<RawPrices>,
+    pub self_hosted: Option<bool>,
     pub max_waiting: Option<u32>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawKubernetes {
+    pub service: Option<Text>,
+    pub selector: Option<Text>,
+    pub namespace: Option<Text>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -117,4 +140,5 @@ pub struct RawSlo {
     pub tpot: Option<Text>,
     pub e2e: Option<Text>,
     pub rtf: Option<f64>,
+    pub overhead: Option<f64>,
 }

@@ -10,13 +10,14 @@ use super::ConfigError;
 use super::error::{Key, suggest};
 use super::raw::{RawBudget, RawTarget};
 use super::values::within;
-use crate::model::{Api, Budget, Dcgm, Discovery, KeySource, Secret, Target, Tls};
+use crate::model::{Api, Budget, Dcgm, KeySource, Prices, Secret, Target, Tls};
 use crate::os::{bounded, read_key};
 use crate::server;
 use crate::wire::exposition::Selector;
 
 const MAX_WAITING: u32 = 64;
-const OWN_LABELS: [&str; 5] = ["target", "replica", "model", "backend", "version"];
+const MOST_RANKS: u32 = 256;
+const OWN_LABELS: [&str; 6] = ["target", "replica", "target_replica", "model", "backend", "version"];
 
 pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target, ConfigError> {
     let url = at
@@ -39,8 +40,11 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
             .parse("dcgm_url", &raw.dcgm_url, str::parse)?
             .map(|url| Dcgm { url, metric: dcgm_metric.unwrap_or_default() }),
         labels: labels(raw, &at.field("labels"))?,
-        discovery: discovery(raw, at)?,
+        discovery: super::discovery::check(raw, at)?,
+        data_parallel_ranks: at.check("data_parallel_ranks", raw.data_parallel_ranks, |n| within(n, 1, MOST_RANKS))?,
         budget: budget(&raw.budget, at)?,
+        prices: prices(raw, at)?,
+        self_hosted: raw.self_hosted,
         max_waiting: Some(raw.max_waiting.unwrap_or(MAX_WAITING)),
         ..Target::new(name.into(), url)
     })
@@ -49,7 +53,25 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
 pub(super) fn budget(raw: &RawBudget, at: &Key<'_>) -> Result<Budget, ConfigError> {
     let requests_in_flight =
         at.field("budget").check("requests_in_flight", raw.requests_in_flight, |n| within(n, 1, 1_000_000))?;
-    Ok(Budget { tokens_per_day: raw.tokens_per_day, requests_in_flight })
+    let cost_per_day = at.field("budget").check("cost_per_day", raw.cost_per_day, money)?;
+    Ok(Budget { tokens_per_day: raw.tokens_per_day, cost_per_day, requests_in_flight })
+}
+
+fn money(amount: f64) -> Result<f64, String> {
+    within(amount, 0.0, 1e12)
+}
+
+fn prices(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Prices>, ConfigError> {
+    let Some(given) = &raw.prices else {
+        let unpriced = || at.field("budget").field("cost_per_day").invalid("it needs the target's prices");
+        return raw.budget.cost_per_day.map_or(Ok(None), |_| Err(unpriced()));
+    };
+    let price = |name, price| Ok(at.field("prices").check(name, price, money)?.unwrap_or_default());
+    Ok(Some(Prices {
+        input_tokens: price("million_input_tokens", given.million_input_tokens)?,
+        output_tokens: price("million_output_tokens", given.million_output_tokens)?,
+        speech_characters: price("million_speech_characters", given.million_speech_characters)?,
+    }))
 }
 
 /// These fields would slip past the budget, and spoil the timing.
@@ -153,18 +175,6 @@ pub fn label_name(name: &str) -> Result<(), &'static str> {
         Ok(())
     } else {
         Err("a label's name starts with a letter, and has only letters, digits and _")
-    }
-}
-
-fn discovery(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Discovery>, ConfigError> {
-    match (raw.discover_dns, &raw.file_sd[..]) {
-        (false, []) => Ok(None),
-        (false, files) => Ok(Some(Discovery::Files(files.iter().map(|file| at.path("file_sd", file)).collect()))),
-        (true, []) if raw.proxy.is_some() => {
-            Err(at.invalid("discover_dns cannot go through a proxy, which picks the address itself"))
-        }
-        (true, []) => Ok(Some(Discovery::Dns)),
-        (true, _) => Err(at.invalid("give discover_dns or file_sd, not both")),
     }
 }
 

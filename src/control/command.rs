@@ -4,15 +4,28 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::detect::Imported;
 use crate::model::{ReplicaName, Series, TargetName, WorkloadName};
 
-#[derive(Debug)]
 pub enum Command {
     Reload,
     Change(Change),
+    /// Its answer is JSON.
+    Read(Question),
 }
 
 #[derive(Debug)]
+pub enum Question {
+    /// `revisions` are the old and the new one, where the caller names them.
+    Gate {
+        target: TargetName,
+        revisions: [Option<String>; 2],
+        is_canary: bool,
+        margin: f64,
+    },
+    Baselines(Selection),
+}
+
 pub enum Change {
     /// One target, or all.
     Pause {
@@ -29,6 +42,10 @@ pub enum Change {
     Undo {
         chosen: Selection,
         reason: Option<String>,
+    },
+    Import {
+        chosen: Selection,
+        file: Imported,
     },
     RunNow(Selection),
 }

@@ -32,7 +32,10 @@ impl StatusCache {
 
     pub fn status(&self) -> Status {
         let posts = self.posts();
-        Status { targets: posts.targets.values().cloned().collect(), ..posts.daemon.clone() }
+        let mut status = Status { targets: posts.targets.values().cloned().collect(), ..posts.daemon.clone() };
+        drop(posts);
+        status.targets.chunk_by_mut(|a, b| a.target == b.target).for_each(super::spread::describe);
+        status
     }
 
     /// Posts all but the targets.

@@ -1,11 +1,15 @@
 //! Carries out what the operator asks.
 
+use std::collections::BTreeSet;
+
 use chrono::Utc;
 
 use super::now;
 use super::supervisor::Supervisor;
-use crate::control::{Answer, Change, Selection};
-use crate::model::{Entry, Pause, TargetName};
+use crate::control::{Answer, Change, Question, Selection};
+use crate::detect::{GateQuestion, Key};
+use crate::model::{DiscoveryStatus, Entry, Pause, REVISION_LABEL, TargetName};
+use crate::rollout::{Gate, GateVerdict};
 
 impl Supervisor {
     pub(super) async fn execute(&mut self, change: Change) -> Answer {
@@ -36,12 +40,68 @@ impl Supervisor {
                 let entry = registry.borrow_mut().undo(|series| chosen.has(series), reason.as_deref(), now());
                 self.publish(entry).await.ok_or_else(|| "nothing there has an acceptance to undo".into())
             }
+            Change::Import { chosen, file } => {
+                self.count(&chosen)?;
+                let (entry, passed_over) = registry.borrow_mut().import(|series| chosen.has(series), &file, now());
+                match self.publish(entry).await {
+                    Some(said) => Ok([vec![said], passed_over].concat().join("\n")),
+                    None => Err(format!("no baseline was imported:\n{}", passed_over.join("\n"))),
+                }
+            }
             Change::RunNow(selection) => {
                 let count = self.count(&selection)?;
                 self.fleet.run_now(&selection);
                 Ok(format!("A round is now due in {count} series."))
             }
         }
+    }
+
+    pub(super) fn answer(&self, question: Question) -> Answer {
+        let registry = self.shared.recorder.registry.borrow();
+        let json = match question {
+            Question::Gate { target, revisions, is_canary, margin } => {
+                self.check_target(Some(&target))?;
+                let status = self.shared.status_cache.status();
+                let is_lost = |of: &DiscoveryStatus| of.target == target && (of.pending || of.error.is_some());
+                if revisions[1].is_none() && status.discovery.iter().any(is_lost) {
+                    let reason = "The list of replicas is not up to date, so the newest revision is unknown.".into();
+                    let gate = Gate::because(GateVerdict::Undecided, reason, revisions, margin);
+                    return serde_json::to_string(&gate).map_err(|error| error.to_string());
+                }
+                let replicas = status.targets.iter().filter(|replica| replica.target == target);
+                let overhead_ceiling = |(name, _): &Key| {
+                    self.plan.probes_of(&target).find(|probe| probe.name == *name)?.method.slo.overhead
+                };
+                serde_json::to_string(
+                    &registry.gate(&GateQuestion {
+                        target: &target,
+                        revisions: revisions.each_ref().map(Option::as_deref),
+                        series: BTreeSet::from_iter(
+                            replicas
+                                .clone()
+                                .flat_map(|of| &of.series)
+                                .map(|of| (of.series.probe.clone(), of.series.workload.clone())),
+                        ),
+                        is_canary,
+                        listed: replicas
+                            .filter_map(|of| Some(of.labels.get(REVISION_LABEL)?.as_str()))
+                            .filter(|name| !name.is_empty())
+                            .collect(),
+                        margin,
+                        overhead_ceiling: &overhead_ceiling,
+                    }),
+                )
+            }
+            Question::Baselines(chosen) => {
+                self.count(&chosen)?;
+                let file = registry.export(|series| chosen.has(series));
+                if file.baselines.is_empty() {
+                    return Err("there is no baseline yet; `decodewatch explain` shows what is still learning".into());
+                }
+                serde_json::to_string(&file)
+            }
+        };
+        json.map_err(|error| error.to_string())
     }
 
     /// Returns what was paused or resumed, in words.

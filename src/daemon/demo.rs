@@ -57,6 +57,9 @@ pub fn start_servers() -> io::Result<String> {
     let mut config = String::new();
     for (name, server) in NAMES.iter().zip(&servers) {
         config += &format!("[targets.{name}]\nurl = \"{0}\"\ndcgm_url = \"http://{0}/metrics\"\n", server.address());
+        config += "self_hosted = true\n";
+        config +=
+            "prices = { million_input_tokens = 0.1, million_output_tokens = 0.4, million_speech_characters = 4 }\n";
     }
     config += &include_str!("demo.toml").replace("INTERVAL", &humantime::format_duration(INTERVAL).to_string());
     std::thread::Builder::new().name("simulator".into()).spawn(move || runtime.block_on(story(&servers[1])))?;

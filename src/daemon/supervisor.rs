@@ -1,8 +1,10 @@
 //! Starts the daemon, and keeps it in step with its configuration until it is stopped.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -19,9 +21,10 @@ use super::reload::Reloader;
 use super::{Shared, now, systemd};
 use crate::config::{Plan, Source, read_web_config};
 use crate::control::{Answer, Command, CommandRequest, StatusCache};
+use crate::detect::Imported;
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
-use crate::model::{ConfigStatus, Entry, Round, Status};
+use crate::model::{ConfigStatus, Entry, Round, Status, TargetName};
 use crate::step::Profile;
 use crate::web::{self, Site};
 
@@ -42,6 +45,8 @@ pub enum DaemonError {
     Listen(SocketAddr, io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
+    #[error("baseline_file: {0}")]
+    Baselines(String),
     #[error("a target's probing ended unexpectedly")]
     LostWorker,
 }
@@ -53,11 +58,13 @@ pub(super) struct Supervisor {
     cron: Cron,
     config: ConfigStatus,
     simulated: bool,
+    labels: Arc<BTreeMap<TargetName, BTreeMap<String, String>>>,
 }
 
 /// Runs until `stop` ends.
 pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
     let Launch { plan, source, simulated_history } = launch;
+    Imported::read(&plan.baselines).map_err(DaemonError::Baselines)?;
     let mut hangup = signal(SignalKind::hangup()).map_err(DaemonError::Signals)?;
     let store = plan.state_dir.as_ref().map(|dir| Store::open(dir, plan.retention)).transpose()?;
     if store.is_none() {
@@ -70,7 +77,8 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     let (cron, reloader) = (Cron::default(), Reloader::new(source, &plan));
     let fleet = Fleet::new(shared.clone(), cron.firings.subscribe(), found);
     let (config, simulated) = (ConfigStatus { loaded: Utc::now(), error: None }, simulated_history.is_some());
-    let mut supervisor = Supervisor { shared: shared.clone(), plan, fleet, cron, config, simulated };
+    let mut supervisor =
+        Supervisor { shared: shared.clone(), plan, fleet, cron, config, simulated, labels: Arc::default() };
 
     let work = async {
         shared.recorder.preload(simulated_history.unwrap_or_default()).await;
@@ -90,6 +98,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
                 Some(CommandRequest { command, answer }) = commanded.recv() => match command {
                     Command::Reload => { let _ = reload.send(Some(answer)); continue }
                     Command::Change(change) => (supervisor.execute(change).await, Some(answer)),
+                    Command::Read(question) => (supervisor.answer(question), Some(answer)),
                 },
             };
             supervisor.post();
@@ -128,10 +137,11 @@ impl Supervisor {
             state_dir: self.plan.state_dir.clone(),
             commands,
         };
-        let access =
-            self.plan.web_config_file.clone().map(|file| {
-                std::sync::Arc::new(move || read_web_config(&file).map_err(|error| error.to_string())) as _
-            });
+        let access = self
+            .plan
+            .web_config_file
+            .clone()
+            .map(|file| Arc::new(move || read_web_config(&file).map_err(|error| error.to_string())) as _);
         web::serve(self.plan.listen, site.routes(), access)
             .map_err(|error| DaemonError::Listen(self.plan.listen, error))
     }
@@ -140,8 +150,15 @@ impl Supervisor {
         let Self { shared, plan, .. } = self;
         let budgets = plan.targets.values().map(|target| (target.name.clone(), target.budget));
         shared.recorder.admission.borrow_mut().budgets.set(plan.budget, budgets);
+        // A default budget that is spent lets no round find this out.
+        for target in plan.targets.values().filter(|target| target.self_hosted == Some(true)) {
+            shared.recorder.admission.borrow_mut().budgets.set_self_hosted(&target.name);
+        }
         shared.recorder.registry.borrow_mut().set_options(plan.detector, plan.retention.age);
         shared.recorder.store.iter().for_each(|store| store.set_retention(plan.retention));
+        // The file was checked when the plan was taken.
+        shared.recorder.registry.borrow_mut().start_from(Imported::read(&plan.baselines).unwrap_or_default());
+        self.labels = Arc::new(plan.targets.iter().map(|(name, of)| (name.clone(), of.labels.clone())).collect());
         for name in plan.targets.keys().filter(|name| plan.probes_of(name).next().is_none()) {
             tracing::warn!(target = &**name, "no probe names this target, so it is not probed");
         }
@@ -179,6 +196,8 @@ impl Supervisor {
 
     /// A bad file changes nothing.
     async fn reload(&mut self, loaded: Result<Plan, String>) -> Answer {
+        let checked = |plan: Plan| Imported::read(&plan.baselines).map(|_| plan).map_err(DaemonError::Baselines);
+        let loaded = loaded.and_then(|plan| checked(plan).map_err(|error| error.to_string()));
         self.config.error = loaded.as_ref().err().cloned();
         let answer = match loaded {
             Ok(plan) => {
@@ -209,7 +228,7 @@ impl Supervisor {
             .status()
             .targets
             .into_iter()
-            .for_each(|status| self.shared.post(std::sync::Arc::unwrap_or_clone(status)));
+            .for_each(|status| self.shared.post(Arc::unwrap_or_clone(status)));
     }
 
     fn post(&self) {
@@ -217,6 +236,7 @@ impl Supervisor {
             version: env!("CARGO_PKG_VERSION").into(),
             simulated: self.simulated,
             targets: Vec::new(),
+            labels: self.labels.clone(),
             budgets: self.shared.recorder.admission.borrow().budgets.status(),
             discovery: self.fleet.discovery(),
             store: Some(self.shared.recorder.health()),

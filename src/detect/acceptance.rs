@@ -17,7 +17,8 @@ impl Detector {
         let mut events = Vec::new();
         for alike in all.chunk_by(|a, b| a.replica_key() == b.replica_key()) {
             let origin = Origin { replica: &alike[0].replica_key(), time };
-            let (before, mut accepted) = (self.findings(origin.replica), Vec::new());
+            let (before, mut accepted, mut revision) = (self.findings(origin.replica), Vec::new(), None);
+            let is_whole = self.replica(origin.replica).is_some_and(|replica| replica.detectors.len() <= alike.len());
             for series in alike {
                 let Some(detector) = self.targets.get_mut(&series.target).and_then(|of| of.detector_mut(series)) else {
                     continue;
@@ -27,7 +28,13 @@ impl Detector {
                     detector.accept(time);
                 }
                 accepted.extend(wrong);
+                if is_whole {
+                    revision = detector.accept_revision(time).or(revision);
+                }
             }
+            let what = revision
+                .map(|name| format!("revision {name} is accepted as normal, even if it is slower than the last"));
+            accepted.extend(what.map(|what| origin.of_replica(EventState::Accepted, &what)));
             let after = self.findings(origin.replica);
             accepted.extend(before.iter().filter_map(|finding| downgrade(finding, &after, origin)));
             accepted.iter().for_each(|event| self.open.apply(event));
@@ -45,9 +52,8 @@ impl Detector {
     /// Undoes the latest acceptance among these series, absent ones included.
     pub fn undo(&mut self, all: &[Series], time: DateTime<Utc>) -> Vec<Event> {
         let accepted = |series: &Series| {
-            Some(
-                self.targets.get(&series.target)?.state(&series.replica, &key(series))?.0.before_acceptance.as_ref()?.0,
-            )
+            let (detector, _) = self.targets.get(&series.target)?.state(&series.replica, &key(series))?;
+            detector.before_acceptance.as_ref().map(|(time, _)| *time).max(detector.revision_accepted())
         };
         let Some(latest) = all.iter().filter_map(accepted).max() else { return Vec::new() };
         let chosen: Vec<&Series> = all.iter().filter(|series| accepted(series) == Some(latest)).collect();
@@ -56,7 +62,7 @@ impl Detector {
         for alike in chosen.chunk_by(|a, b| a.replica_key() == b.replica_key()) {
             let origin = Origin { replica: &alike[0].replica_key(), time };
             for series in alike {
-                self.targets.get_mut(&series.target).and_then(|target| target.state_mut(series)?.undo());
+                self.targets.get_mut(&series.target).and_then(|target| target.state_mut(series)?.undo(latest));
                 events.push(origin.of_series(&key(series), EventState::Undone, &what));
             }
             events.extend(self.announce(origin.replica, time, Ending::Undone));
@@ -80,6 +86,7 @@ impl SeriesDetector {
         let others = [
             self.alarm_since(Signal::Compile).map(|_| regression(self, Signal::Compile)),
             behind.map(|shift| format!("it is {} slower than its peers", percent(Signal::Decode.share(shift)))),
+            self.model_worse_since().and_then(|_| self.model_change_in_words()),
             self.unenforced_since()
                 .filter(|_| self.conditions.was_enforced)
                 .map(|_| "its constraint is not enforced".into()),
@@ -88,9 +95,22 @@ impl SeriesDetector {
         signals.chain(others.into_iter().flatten().map(event)).collect()
     }
 
+    fn revision_accepted(&self) -> Option<DateTime<Utc>> {
+        self.sidecar_revision()?.accepted.and_then(|(time, is_accepted)| is_accepted.then_some(time))
+    }
+
+    /// A sidecar cannot know whether its revision is slower, so it tells Prometheus. Returns the revision's name.
+    fn accept_revision(&mut self, now: DateTime<Utc>) -> Option<String> {
+        let is_news = self.revision_accepted().is_none();
+        let summary = self.revisions.last_mut().filter(|summary| summary.is_of_sidecar && is_news)?;
+        summary.accepted = Some((now, true));
+        Some(summary.revision.clone())
+    }
+
     /// Takes whatever is wrong now as normal.
     fn accept(&mut self, now: DateTime<Utc>) {
-        let before = Self { earlier: Vec::new(), before_acceptance: None, ..self.clone() };
+        let before = Self { earlier: Vec::new(), revisions: Vec::new(), before_acceptance: None, ..self.clone() };
+        self.model_change.take_if(|_| before.model_worse_since().is_some()).inspect(|_| self.accepted = Some(now));
         if self.regressed_since(SignalGroup::Overhead).is_some() {
             (self.normal_profile, self.fields) = Default::default();
         }
@@ -125,8 +145,12 @@ impl SeriesDetector {
     }
 
     /// Takes back what the acceptance moved, and leaves whatever has happened to the other signals since.
-    fn undo(&mut self) -> Option<()> {
-        let (_, before) = self.before_acceptance.take()?;
+    fn undo(&mut self, time: DateTime<Utc>) -> Option<()> {
+        if let Some(summary) = self.revisions.last_mut().filter(|summary| summary.accepted == Some((time, true))) {
+            summary.accepted = Some((time, false));
+        }
+        let (_, before) = self.before_acceptance.take_if(|(accepted, _)| *accepted == time)?;
+        self.model_change = self.model_change.take().or(before.model_change.clone());
         let alarmed = |signal: Signal| before.alarm_since(signal).is_some();
         // A replica that inherited the acceptance has the old baselines, but not their alarms.
         let is_inherited = before.last_round.is_none();

@@ -32,7 +32,7 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
         Signal::ALL
             .map(|signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()))),
         [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].map(|latch| latch.since().is_some()),
-        detector.unenforced_since().is_some(),
+        [detector.unenforced_since(), detector.model_worse_since()].map(|since| since.is_some()),
     )
 }
 
@@ -67,6 +67,7 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
         (Cause::SpeechSlower, unless(singled_out, speech)),
         (Cause::FirstTokenLater, unless(slower || queued, late)),
         (Cause::CompileSlower, alarmed(Cause::CompileSlower)),
+        (Cause::ModelSlower, showing(&SeriesDetector::model_worse_since)),
         (Cause::CpuSaturated, latched(|c| &c.cpu_bound)),
         (Cause::GpuInefficient, latched(|c| &c.gpu_wasted)),
         (Cause::Busy, unless(slower, busy)),

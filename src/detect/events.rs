@@ -19,6 +19,7 @@ pub enum Ending {
     Reconfigured,
     ReplicaGone,
     Restored,
+    Imported,
 }
 
 impl Ending {
@@ -31,6 +32,7 @@ impl Ending {
             Self::Reconfigured => "ends because what showed it is no longer measured",
             Self::ReplicaGone => "ends because that server is no longer probed",
             Self::Restored => "ends because the stored baselines do not show it",
+            Self::Imported => "ends because a baseline was imported",
         }
     }
 }
@@ -75,6 +77,10 @@ impl Origin<'_> {
         let what = format!("{} has improved by {}, which is now normal", signal.traits().subject, percent(-change));
         let (event, since) = (self.of_series(key, EventState::Improved, &what), Some(improvement.since));
         Some(Event { signal: Some(signal.traits().group?), change: Some(change), since, ..event })
+    }
+
+    pub fn of_replica(self, state: EventState, what: &str) -> Event {
+        self.event(state, format!("On {}, {what}.", self.place()))
     }
 
     pub fn version_changed(self, VersionChange { from, to, .. }: &VersionChange) -> Event {

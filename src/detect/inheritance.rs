@@ -50,7 +50,7 @@ impl SeriesDetector {
     /// Becomes `successor`, and keeps what it was in case its set-up comes back.
     pub fn give_way_to(&mut self, successor: Self) {
         let mut old = std::mem::replace(self, successor);
-        self.address = old.address;
+        (self.address, self.revisions) = (old.address, std::mem::take(&mut old.revisions));
         (self.turned_off, self.earlier) = (old.turned_off, std::mem::take(&mut old.earlier));
         self.earlier.extend(Some(old).filter(|old| !old.setup.is_empty()));
         if self.earlier.len() > EARLIER_SETUPS {
@@ -74,6 +74,8 @@ impl SeriesDetector {
         };
         Self {
             setup: self.setup.clone(),
+            model: self.model.clone(),
+            model_change: self.model_change.as_ref().map(|change| change.inherited()),
             pace_seconds: self.pace_seconds,
             accepted: self.accepted,
             inherited: true,

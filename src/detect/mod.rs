@@ -15,13 +15,16 @@ mod diagnosis;
 mod events;
 mod inheritance;
 mod load;
+mod model_change;
 mod normal;
 mod peers;
 mod pool;
 mod reading;
 mod replica;
+mod revisions;
 mod saved;
 mod series;
+mod sharing;
 mod signal;
 mod stalls;
 mod target;
@@ -38,10 +41,12 @@ pub use self::events::Ending;
 use self::events::Origin;
 use self::replica::Replica;
 pub use self::replica::{Key, key};
+pub use self::revisions::GateQuestion;
 pub use self::saved::RestoreError;
 use self::series::SeriesDetector;
 pub use self::series::TurnedOff;
-use self::target::{Absent, Target};
+pub use self::sharing::Imported;
+use self::target::{Absent, Elsewhere, Target};
 pub use self::wording::advice;
 use crate::model::{
     DetectorOptions, Event, EventState, FieldCosts, Finding, OpenEvents, ReplicaKey, Round, Series, SignalGroup,
@@ -54,12 +59,14 @@ pub struct Detector {
     pub options: DetectorOptions,
     /// What has been announced. Every event that it gives passes through here.
     pub open: OpenEvents,
+    /// What a series starts from if no replica has a baseline for it.
+    pub imported: Imported,
     targets: HashMap<TargetName, Target>,
 }
 
 impl Detector {
     pub fn new(options: DetectorOptions) -> Self {
-        Self { options, open: OpenEvents::default(), targets: HashMap::new() }
+        Self { options, open: OpenEvents::default(), imported: Imported::default(), targets: HashMap::new() }
     }
 
     fn replica(&self, (target, replica): &ReplicaKey) -> Option<&Replica> {
@@ -82,8 +89,9 @@ impl Detector {
             let all = self.targets.values().filter_map(|target| target.left_behind(address, &round.setup));
             all.max_by_key(|old| old.last_round).cloned()
         });
+        let imported = self.imported.of(&round.series);
         let target = self.targets.entry(round.series.target.clone()).or_default();
-        let mut events = target.observe(round, renamed, Origin { replica, time }, self.options);
+        let mut events = target.observe(round, Elsewhere { renamed, imported }, Origin { replica, time }, self.options);
         events.iter().for_each(|event| self.open.apply(event));
         let is_new = events.iter().any(|event| event.state == EventState::NewBaseline);
         if self.replica_mut(replica).is_some_and(Replica::is_due) {
@@ -113,14 +121,17 @@ impl Detector {
         self.of(series)?.fields.clone()
     }
 
-    /// Whether the series is new or learning, or its next round could raise or end an alarm.
+    /// Whether the series is new, learning or confirming.
     pub fn wants_round(&self, series: &Series) -> bool {
-        let found = self.replica(&series.replica_key()).zip(self.of(series).filter(|of| of.last_round.is_some()));
-        let Some((replica, detector)) = found else { return true };
+        let Some(detector) = self.of(series).filter(|of| of.last_round.is_some()) else { return true };
         // More rounds would only be discarded too.
-        let is_starved = detector.conditions.starved.since().is_some();
-        !is_starved
-            && (detector.is_learning() || detector.is_undecided() || replica.pool(&key(series)).has_news_for(detector))
+        detector.conditions.starved.since().is_none() && (detector.is_learning() || self.is_confirming(series))
+    }
+
+    /// Whether the series' next round could raise or end an alarm.
+    pub fn is_confirming(&self, series: &Series) -> bool {
+        let Some((replica, detector)) = self.replica(&series.replica_key()).zip(self.of(series)) else { return false };
+        detector.is_undecided() || replica.pool(&key(series)).has_news_for(detector)
     }
 
     /// One for each signal that the series has given a figure for.

@@ -8,6 +8,7 @@ use super::change::{ChangeDetector, Improvement};
 use super::conditions::Conditions;
 use super::inheritance::OwnLevel;
 use super::load::Traffic;
+use super::model_change::ModelChange;
 use super::normal::Expectation;
 use super::pool::{Pool, PooledNoise};
 use super::reading::Reading;
@@ -15,6 +16,7 @@ use super::signal::{Scale, Signal};
 use super::stalls::Stalls;
 use super::tuning::*;
 use crate::model::{DetectorOptions, FieldCosts, Round, SignalGroup, SignalStatus};
+use crate::rollout::Summary;
 use crate::step::{NormalProfile, Profile};
 
 /// What a series' probe does not measure. The alarms that this raised are kept, but do not count.
@@ -33,6 +35,13 @@ pub struct SeriesDetector {
     /// The server behind a gateway that answered last, so that a restart is pinned to the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answered_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_change: Option<Box<ModelChange>>,
+    /// The newest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<Summary>,
     pub last_round: Option<DateTime<Utc>>,
     /// The usual time between rounds.
     pub pace_seconds: f64,
@@ -100,6 +109,10 @@ impl SeriesDetector {
         if self.setup.len() < round.setup.len() {
             self.setup.clone_from(&round.setup);
         }
+        if !round.setup.is_empty() && self.model != round.model {
+            self.model = round.model.clone().or(self.model.take());
+        }
+        self.observe_revision(round);
         self.answered_by = round.answered_by.clone().or(self.answered_by.take());
         let is_recent = |time: DateTime<Utc>| (round.time - time).as_seconds_f64() < KEPT_DAYS * DAY_SECONDS;
         self.earlier.retain(|earlier| earlier.last_round.is_some_and(is_recent));

@@ -23,6 +23,13 @@ pub struct Absent {
     pub version: Version,
 }
 
+/// Baselines for a series from outside its target.
+pub struct Elsewhere<'a> {
+    /// The series under its target's old name.
+    pub renamed: Option<SeriesDetector>,
+    pub imported: Option<&'a SeriesDetector>,
+}
+
 #[derive(Default)]
 pub struct Target {
     pub replicas: BTreeMap<ReplicaName, Replica>,
@@ -100,17 +107,17 @@ impl Target {
         absent.map(|absent| &*absent.detector).filter(is_same).max_by_key(|of| of.last_round)
     }
 
-    /// Returns the round's events, but for those of findings. `renamed` is the series under its target's old name.
+    /// Returns the round's events, but for those of findings.
     pub fn observe(
         &mut self,
         round: &Round,
-        renamed: Option<SeriesDetector>,
+        elsewhere: Elsewhere<'_>,
         origin: Origin<'_>,
         options: DetectorOptions,
     ) -> Vec<Event> {
         let (series, key) = (&round.series, key(&round.series));
         let mut events = Vec::from_iter(
-            self.admit(round, renamed).map(|what| origin.of_series(&key, EventState::NewBaseline, what)),
+            self.admit(round, elsewhere).map(|what| origin.of_series(&key, EventState::NewBaseline, what)),
         );
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
         events.extend(replica.version.observe(round).map(|change| origin.version_changed(change)));
@@ -127,7 +134,7 @@ impl Target {
     }
 
     /// Sees to it that the round meets a baseline of its own set-up. If that is another than the last, it says why.
-    fn admit(&mut self, round: &Round, renamed: Option<SeriesDetector>) -> Option<&'static str> {
+    fn admit(&mut self, round: &Round, Elsewhere { renamed, imported }: Elsewhere<'_>) -> Option<&'static str> {
         let series = &round.series;
         let known = self.resume(series);
         let has_changed = !known.fits(&round.setup);
@@ -144,12 +151,25 @@ impl Target {
                 self.donor(&key(series), &round.setup).or_else(|| self.donor_of_another_name(&round.setup))?;
             Some((donor.inherited(), version.now.clone()))
         });
-        let (successor, version) = found.or_else(|| has_changed.then(Default::default))?;
+        let imported_fit = imported.filter(|of| of.fits(&round.setup)).map(|of| (of.inherited(), None));
+        let (successor, version) = found.or(imported_fit).or_else(|| {
+            let model_change = self.predecessor(round).or(imported).and_then(|of| of.change_to(round.model.as_ref()?));
+            (has_changed || model_change.is_some())
+                .then(|| (SeriesDetector { model_change, ..Default::default() }, None))
+        })?;
         self.detector_mut(series)?.give_way_to(successor);
         let replica = self.replicas.get_mut(&series.replica)?;
         replica.version.now = replica.version.now.take().or(version);
         replica.unsettled = true;
         has_changed.then_some(words)
+    }
+
+    /// What the series was before this round, on its own replica or else on the one that was probed last.
+    fn predecessor(&self, Round { series, .. }: &Round) -> Option<&SeriesDetector> {
+        let own = self.detector(series).filter(|own| own.model.is_some());
+        own.or_else(|| {
+            self.states(&key(series)).map(|(of, _)| of).filter(|of| of.model.is_some()).max_by_key(|of| of.last_round)
+        })
     }
 
     /// A series that sends the same requests to the same replica, as it did before it was renamed.
@@ -162,10 +182,15 @@ impl Target {
         twins.max_by_key(|twin| twin.last_round).map(|twin| SeriesDetector::clone(twin))
     }
 
-    fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+    /// On absent and present replicas.
+    fn states<'a>(&'a self, key: &Key) -> impl Iterator<Item = (&'a SeriesDetector, &'a Version)> {
         let absent = self.absent.get(key).into_iter().flat_map(|replicas| replicas.keys().take(MOST_DONORS));
-        let donors = absent.chain(self.replicas.keys().take(MOST_DONORS)).filter_map(|name| self.state(name, key));
-        let ranked = donors.filter(|(donor, _)| donor.fits(setup)).filter_map(|of| Some((of.0.donor_rank()?, of)));
+        absent.chain(self.replicas.keys().take(MOST_DONORS)).filter_map(|name| self.state(name, key))
+    }
+
+    pub fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+        let ranked =
+            self.states(key).filter(|(donor, _)| donor.fits(setup)).filter_map(|of| Some((of.0.donor_rank()?, of)));
         ranked.max_by_key(|(rank, _)| *rank).map(|(_, donor)| donor)
     }
 
@@ -214,5 +239,7 @@ fn advance(
         });
     }
     events.extend(improvements.iter().filter_map(|(signal, gain)| origin.improved(&key, *signal, gain)));
+    let report = detector.observe_model(round, options.min_change);
+    events.extend(report.map(|words| origin.of_series(&key, EventState::ModelChanged, &words)));
     events
 }

@@ -139,6 +139,10 @@ pub const FEWEST_OWN_LEVEL_ROUNDS: f64 = 12.0;
 pub const OWN_LEVEL_SECONDS: f64 = 20.0 * 3600.0;
 /// That level is a mean over about this many of the last rounds, since a young baseline follows it meanwhile.
 pub const OWN_LEVEL_MEMORY_ROUNDS: f64 = 30.0;
+/// A new model's constraints are slower if they have lost this share of their speed against the control.
+pub const LEAST_MODEL_SHIFT: f64 = 0.05;
+/// Its figures are reported after this many rounds, or sooner if it is slower.
+pub const MODEL_REPORT_ROUNDS: usize = 12;
 /// An address that was away for longer than this may have gone to another pod.
 pub const SAME_POD_SECONDS: f64 = 3600.0;
 /// The baselines of this many earlier set-ups are kept, for so many days. An acceptance can be undone as long.

@@ -99,6 +99,7 @@ pub fn finding(
         summary: summary + ".",
         advice,
         version_change: version_change.cloned(),
+        spread: None,
     })
 }
 
@@ -112,6 +113,7 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
         Cause::Busy => detector.raw_shift(Signal::Decode).map(|shift| Signal::Decode.share(shift)),
         Cause::CpuSaturated | Cause::GpuInefficient => detector.conditions.shortfall,
         Cause::SlowReplica => detector.conditions.peer_shift.map(|shift| Signal::Decode.share(shift)),
+        Cause::ModelSlower => detector.loss_since_model_change(),
         _ => change(detector, signal_of(cause, detector)?),
     }
 }
@@ -119,7 +121,7 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
 /// What has always been so is worth knowing, but not worth waking anyone.
 fn pages(cause: Cause, detector: &SeriesDetector) -> bool {
     match cause {
-        Cause::Busy | Cause::ProberStarved => false,
+        Cause::Busy | Cause::ProberStarved | Cause::ModelSlower => false,
         Cause::NotEnforced => detector.conditions.was_enforced,
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => {
             [SignalGroup::Decode, SignalGroup::Overhead, SignalGroup::Rtf]
@@ -157,6 +159,7 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
             format!("rounds are being discarded because the prober is short of CPU{}", lag.unwrap_or_default())
         }
         Cause::SlowReplica => format!("this replica is {size} slower than its peers"),
+        Cause::ModelSlower => format!("for {workload}, {}", detector.model_change_in_words().unwrap_or_default()),
     }
 }
 
@@ -213,5 +216,8 @@ pub fn advice(cause: Cause) -> &'static str {
         }
         Cause::SpeechSlower => "Look for a change of voice, version or hardware, and for throttling.",
         Cause::SlowReplica => "Compare its node, limits and version with those of its peers; restart or drain it.",
+        Cause::ModelSlower => {
+            "Compare the two models' tokenizers and grammar engines. If the cost is intended, run `decodewatch baseline accept`."
+        }
     }
 }

@@ -26,11 +26,7 @@ pub(super) fn of_addresses(mut addresses: Vec<IpAddr>, port: u16) -> Vec<Member>
     }
     addresses.sort();
     addresses.dedup();
-    let member = |address: SocketAddr| Member {
-        name: address.to_string().as_str().into(),
-        address: Some(address),
-        labels: Default::default(),
-    };
+    let member = |address: SocketAddr| Member { address: Some(address), ..Member::named(&address.to_string()) };
     addresses.into_iter().map(|address| member((address, port).into())).collect()
 }
 

@@ -29,7 +29,7 @@ pub fn read(path: &Path) -> Result<Vec<Member>, ConfigError> {
         // Labels such as `__meta_*` are for relabelling in Prometheus.
         let labels = group.labels.into_iter().flatten().filter(|(name, _)| label_name(name).is_ok());
         let labels: Arc<BTreeMap<_, _>> = Arc::new(labels.map(|(name, value)| (name, value.0)).collect());
-        let member = move |name: Text| Member { name: name.0.trim().into(), address: None, labels: labels.clone() };
+        let member = move |name: Text| Member { labels: labels.clone(), ..Member::named(name.0.trim()) };
         group.targets.into_iter().flatten().map(member)
     });
     Ok(members.collect())

@@ -2,8 +2,10 @@
 
 mod dns;
 mod file_sd;
+mod kubernetes;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -11,7 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Discovery, Replica, ReplicaName, Target};
+use self::kubernetes::Watch;
+use crate::model::{Discovery, Pin, Pods, Replica, ReplicaName, Target};
 use crate::os::bounded::{FILE_PATIENCE, bounded, reading};
 
 const MOST_REPLICAS: usize = 10_000;
@@ -22,15 +25,47 @@ const DNS_PATIENCE: Duration = Duration::from_secs(10);
 struct Member {
     name: ReplicaName,
     address: Option<SocketAddr>,
+    pin: Option<Pin>,
     labels: Arc<BTreeMap<String, String>>,
+}
+
+impl Member {
+    fn named(name: &str) -> Self {
+        Self { name: name.into(), address: None, pin: None, labels: Arc::default() }
+    }
+
+    fn replica(&self, target: &Arc<Target>) -> Option<Replica> {
+        let url = match (self.address, target.url.root().domain()) {
+            // The URL keeps its host's name for TLS.
+            (Some(address), Some(host)) => target.url.at(&format!("{host}:{}", address.port())),
+            (Some(address), None) => target.url.at(&address.to_string()),
+            (None, _) if self.pin.is_some() => Ok(target.url.clone()),
+            (None, _) => target.url.at(&self.name),
+        };
+        let labels =
+            self.labels.iter().chain(&target.labels).map(|(name, value)| (name.clone(), value.clone())).collect();
+        let (name, address, pin) = (self.name.clone(), self.address, self.pin.clone());
+        Some(Replica { target: target.clone(), name, url: url.ok()?, address, pin, labels })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
-    Name { host: String, port: u16 },
-    File { pattern: PathBuf, path: PathBuf },
+    Name {
+        host: String,
+        port: u16,
+    },
+    File {
+        pattern: PathBuf,
+        path: PathBuf,
+    },
+    /// With the settings that chose them, in words.
+    Pods(String),
+    /// With the router's URL.
+    Workers(String),
 }
 
+#[derive(Clone, Debug)]
 struct Failure {
     cause: String,
     /// The name no longer exists. Its old addresses may be someone else's by now, and must not be sent the key.
@@ -47,13 +82,19 @@ impl<E: std::error::Error> From<E> for Failure {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
     lists: BTreeMap<Source, Arc<[Member]>>,
+    watch: Option<Arc<Watch>>,
     /// Why a source failed in the latest look-up.
     pub error: Option<String>,
 }
 
 /// How long to wait between look-ups.
 pub fn interval(discovery: &Discovery) -> Duration {
-    Duration::from_secs(if *discovery == Discovery::Dns { 10 } else { 2 })
+    Duration::from_secs(match discovery {
+        Discovery::Dns | Discovery::Workers => 10,
+        Discovery::Files(_) => 2,
+        // This only reads what the watch has brought.
+        Discovery::Kubernetes(_) => 0,
+    })
 }
 
 /// For a command that looks only once, and so cannot wait for a replica to turn up.
@@ -65,7 +106,7 @@ pub async fn at_least_one(target: &Arc<Target>) -> Result<Vec<Arc<Replica>>, Str
 
 impl Listing {
     /// The listing that follows this one. A source that fails or hangs keeps its list, and holds up no other.
-    pub async fn look_up(&self, target: &Target) -> Self {
+    pub async fn look_up(&self, target: &Arc<Target>) -> Self {
         let mut next = Self::default();
         match &target.discovery {
             None => {}
@@ -80,12 +121,25 @@ impl Listing {
                     next.read_files(pattern, target, self).await;
                 }
             }
+            Some(Discovery::Kubernetes(pods)) => {
+                let found = next.read_pods(pods, host_and_port(target).1, self).await;
+                next.take(Source::Pods(format!("{pods:?}")), found, self);
+            }
+            Some(Discovery::Workers) => {
+                next.take(Source::Workers(target.url.to_string()), workers::members(target).await, self)
+            }
         }
-        if next.members(target).len() > MOST_REPLICAS {
+        if next.members(target).len() * target.data_parallel_ranks.unwrap_or(1) as usize > MOST_REPLICAS {
             let error = Some(format!("there are more replicas than the limit of {MOST_REPLICAS}"));
-            return Self { error, ..self.clone() };
+            return Self { error, watch: next.watch, ..self.clone() };
         }
         next
+    }
+
+    async fn read_pods(&mut self, pods: &Pods, port: u16, last: &Self) -> Result<Arc<[Member]>, Failure> {
+        let kept = last.watch.clone().filter(|watch| watch.of == (pods.clone(), port));
+        let watch = kept.map_or_else(|| Watch::start(pods.clone(), port).map(Arc::new), Ok)?;
+        self.watch.insert(watch).members().await
     }
 
     async fn read_files(&mut self, pattern: &Path, target: &Target, last: &Self) {
@@ -112,7 +166,7 @@ impl Listing {
         }
     }
 
-    fn take(&mut self, source: Source, found: Result<Vec<Member>, Failure>, last: &Self) {
+    fn take(&mut self, source: Source, found: Result<impl Into<Arc<[Member]>>, Failure>, last: &Self) {
         let list = match found {
             Ok(members) => Some(members.into()),
             Err(Failure { cause, is_gone }) => {
@@ -128,6 +182,8 @@ impl Listing {
         let is_current = |source: &Source| match (source, &target.discovery) {
             (Source::Name { host, port }, Some(Discovery::Dns)) => (host.clone(), *port) == host_and_port(target),
             (Source::File { pattern, .. }, Some(Discovery::Files(patterns))) => patterns.contains(pattern),
+            (Source::Pods(chosen), Some(Discovery::Kubernetes(pods))) => *chosen == format!("{pods:?}"),
+            (Source::Workers(url), Some(Discovery::Workers)) => *url == target.url.to_string(),
             _ => false,
         };
         let lists = self.lists.iter().filter(|(source, _)| is_current(source));
@@ -136,17 +192,22 @@ impl Listing {
 
     /// With the target's present settings, which need no new look-up.
     pub fn replicas(&self, target: &Arc<Target>) -> Vec<Arc<Replica>> {
-        if target.discovery.is_none() {
-            return vec![Replica::only(target.clone()).into()];
-        }
-        let replica = |Member { name, address, labels }: &Member| {
-            let url = if address.is_some() { target.url.clone() } else { target.url.at(name).ok()? };
-            let labels =
-                labels.iter().chain(&target.labels).map(|(name, value)| (name.clone(), value.clone())).collect();
-            Some(Arc::new(Replica { target: target.clone(), name: name.clone(), url, address: *address, labels }))
+        let servers = match target.discovery {
+            None => vec![Replica::only(target.clone())],
+            Some(_) => self.members(target).into_values().filter_map(|member| member.replica(target)).collect(),
         };
-        self.members(target).into_values().filter_map(replica).collect()
+        servers.into_iter().flat_map(ranks).map(Arc::new).collect()
     }
+}
+
+/// The server itself, or each of its data-parallel ranks.
+fn ranks(server: Replica) -> Vec<Replica> {
+    let Some(count) = server.target.data_parallel_ranks else { return vec![server] };
+    let rank = |pin: Pin| {
+        let name = if server.name.is_empty() { pin.to_string() } else { format!("{}/{pin}", server.name) };
+        Replica { name: name.as_str().into(), pin: Some(pin), ..server.clone() }
+    };
+    (0..count).map(Pin::Rank).map(rank).collect()
 }
 
 fn host_and_port(target: &Target) -> (String, u16) {

@@ -140,6 +140,8 @@ fn in_fixed_places() -> Vec<Column> {
         .request_id =
             Some(text.into())),
         text!("answered_by", |round| round.answered_by.as_deref(), |round, text| round.answered_by = Some(text.into())),
+        text!("model", |round| round.model.as_deref(), |round, text| round.model = Some(text.into())),
+        text!("revision", |round| round.revision.as_deref(), |round, text| round.revision = Some(text.into())),
     ]
 }
 
@@ -205,6 +207,11 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
             kind: Kind::Regex,
         },
         setup: "00c0ffee00c0ffee".into(),
+        requests_digest: None,
+        is_of_sidecar: false,
+        unenforced_keywords: Vec::new(),
+        model: Some("org/model-8b".into()),
+        revision: Some("7d9f".into()),
         server_version: Some("0.11.2".into()),
         control: arm(0),
         constrained: Some(arm(10)),

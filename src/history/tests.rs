@@ -111,7 +111,7 @@ fn copy(from: &Path, to: &Path, names: &[&str]) {
 fn entry_without_steps() -> Entry {
     let mut entry = entry(minute(0), "chat");
     let round = entry.round.as_mut().unwrap();
-    round.answered_by = None;
+    (round.answered_by, round.model, round.revision) = (None, None, None);
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
         (arm.step, arm.step_error_ratio, arm.stall_ratio) = (None, None, None);
     }

@@ -31,7 +31,11 @@ const BY_ARM: [ArmFamily; 4] = [
     ("output_tokens_total", "Output tokens spent, by all requests.", |arm| arm.output_tokens),
 ];
 
-const BY_SERIES: [SeriesFamily; 6] = [
+const BY_SERIES: [SeriesFamily; 8] = [
+    ("cost_total", "Money spent, in the currency of the target's prices.", |_, counts| counts.cost),
+    ("speech_characters_total", "Characters of text that were sent to be spoken.", |kind, counts| {
+        (kind == Kind::Tts).then_some(counts.speech_characters)
+    }),
     ("side_request_failures_total", "Warm-up, enforcement and other unmeasured requests that failed.", |_, counts| {
         Some(counts.side_failures)
     }),

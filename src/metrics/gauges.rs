@@ -3,11 +3,21 @@
 use std::io;
 
 use super::page::{Labels, Page};
-use crate::model::{Figure, Finding, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, epoch_seconds};
+use crate::model::{
+    Figure, Finding, REVISION_LABEL, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, VersionChange,
+    epoch_seconds,
+};
+
+/// The rules join on these labels or drop them, so a target's own is renamed, as Prometheus does when two labels clash.
+const EXPORTED: [&str; 6] =
+    ["exported_cluster", "exported_job", "exported_namespace", "exported_instance", "exported_pod", "exported_node"];
 
 type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
-const OF_SERIES: [Gauge<SeriesStatus>; 5] = [
+const OF_SERIES: [Gauge<SeriesStatus>; 6] = [
+    ("overhead_ceiling_ratio", "The most overhead that the probe's slo.overhead allows.", |series| {
+        series.overhead_ceiling
+    }),
     ("last_round_timestamp_seconds", "When the last round ended.", |series| {
         Some(epoch_seconds(series.last_round.as_ref()?.time))
     }),
@@ -98,15 +108,13 @@ fn write_series(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
 }
 
 fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
-    let targets = || {
-        status.targets.iter().map(|of| (Labels::default().and("target", &of.target).and("replica", &of.replica), &**of))
-    };
+    let targets = || status.targets.iter().map(|of| (Labels::of_replica(&of.target, &of.replica), &**of));
     gauges(page, &OF_TARGET, targets)?;
     // A target that is paused for maintenance may well have no replicas meanwhile.
     let without_replicas = status.discovery.iter().filter(|of| of.replicas == 0);
-    let paused = targets().map(|(labels, target)| (labels, flag(target.pause.is_some()))).chain(
-        without_replicas.map(|of| (Labels::default().and("target", &of.target).and("replica", ""), flag(of.paused))),
-    );
+    let paused = targets()
+        .map(|(labels, target)| (labels, flag(target.pause.is_some())))
+        .chain(without_replicas.map(|of| (Labels::of_replica(&of.target, ""), flag(of.paused))));
     page.gauge("target_paused", "1 while probing is paused.", paused)?;
     for ((name, help), scope) in exported() {
         if let Scope::Load(field) = scope {
@@ -124,6 +132,23 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
             })
         })
     })?;
+    let suspects = targets().flat_map(|(labels, target)| {
+        target.findings.iter().filter_map(move |finding| {
+            let VersionChange { from, to, .. } = finding.version_change.as_ref()?;
+            Some((labels.clone().and("cause", finding.cause.as_str()).and("from", from).and("to", to), 1.0))
+        })
+    });
+    page.gauge("finding_version_change_info", "A change of the server's version near the finding's onset.", suspects)?;
+    let own_labels = status.labels.iter().map(|(target, own)| {
+        // An alert must keep its labels through a rollout.
+        let lasting = own.iter().filter(|(name, _)| *name != REVISION_LABEL);
+        let named = lasting.map(|(name, value)| {
+            let exported = EXPORTED.into_iter().find(|exported| exported.strip_prefix("exported_") == Some(name));
+            (exported.unwrap_or(name), value)
+        });
+        (named.fold(Labels::default().and("target", target), |labels, (name, value)| labels.and(name, value)), 1.0)
+    });
+    page.gauge("target_labels", "The target's own labels, for its alerts.", own_labels)?;
     let enforced = targets().flat_map(|(labels, target)| {
         target.enforced.iter().map(move |(kind, &enforced)| (labels.clone().and("kind", kind.as_str()), flag(enforced)))
     });
@@ -160,12 +185,22 @@ fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     page.gauge(
         "budget_tokens",
         "Tokens that may be spent in a day.",
-        budgets().map(|(l, b)| (l, b.tokens_per_day as f64)),
+        budgets().filter_map(|(l, b)| Some((l, b.tokens_per_day? as f64))),
     )?;
     page.gauge(
         "budget_spent_tokens",
         "Tokens spent since midnight, UTC.",
         budgets().map(|(l, b)| (l, b.tokens_spent as f64)),
+    )?;
+    page.gauge(
+        "budget_cost",
+        "Money that may be spent in a day, in the currency of the prices.",
+        budgets().filter_map(|(l, b)| Some((l, b.cost_per_day?))),
+    )?;
+    page.gauge(
+        "budget_spent_cost",
+        "Money spent since midnight, UTC.",
+        budgets().filter_map(|(l, b)| Some((l, b.cost_spent?))),
     )?;
     let found = || {
         status

@@ -6,6 +6,7 @@
 mod counts;
 mod gauges;
 mod page;
+mod revisions;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -60,6 +61,7 @@ impl Metrics {
             .collect();
         counts::write(page, &tallies)?;
         gauges::write(page, status)?;
+        revisions::write(page, status)?;
         page.process()
     }
 }

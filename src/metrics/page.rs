@@ -14,13 +14,15 @@ pub struct Labels<'a>(Vec<(&'a str, &'a str)>);
 impl<'a> Labels<'a> {
     pub fn of(series: &'a Series) -> Self {
         let Series { target, replica, probe, workload, kind } = series;
-        Self(vec![
-            ("target", target),
-            ("replica", replica),
-            ("probe", probe),
-            ("workload", workload),
-            ("kind", kind.as_str()),
-        ])
+        Self::of_replica(target, replica).and("probe", probe).and("workload", workload).and("kind", kind.as_str())
+    }
+
+    /// Thanos and Mimir often drop or overwrite a label called `replica`, so the name has a second one.
+    pub fn of_replica(target: &'a str, replica: &'a str) -> Self {
+        let mut labels = Vec::with_capacity(8);
+        labels.extend([("target", target), ("replica", replica)]);
+        labels.extend((!replica.is_empty()).then_some(("target_replica", replica)));
+        Self(labels)
     }
 
     pub fn and(mut self, name: &'a str, value: &'a str) -> Self {

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use prometheus::{Histogram, HistogramOpts};
 
-use crate::model::{Arm, Conformance, Kind, Outcome, Purpose, Round, Sample, Seconds, Series, Skip};
+use crate::model::{Arm, Billed, Conformance, Kind, Outcome, Prices, Purpose, Round, Sample, Seconds, Series, Skip};
 
 // Steps of about 1.4 where values usually fall, so that a quantile is off by a fifth at most.
 const TTFT: &[f64] = &[
@@ -51,6 +51,9 @@ pub(super) struct Histograms {
 pub(super) struct Counts {
     pub arms: [ArmCounts; Arm::ALL.len()],
     pub conformance: [f64; Conformance::ALL.len()],
+    /// `None` for a target without prices.
+    pub cost: Option<f64>,
+    pub speech_characters: f64,
     pub side_failures: f64,
     pub runaways: f64,
     pub underruns: f64,
@@ -123,6 +126,12 @@ impl Tally {
         if let Some(histograms) = self.histograms.get(sample.arm as usize).filter(|_| timed) {
             histograms.observe(sample);
         }
+    }
+
+    pub fn bill(&self, billed: Billed, prices: Option<Prices>) {
+        let mut counts = self.counts();
+        counts.speech_characters += billed.speech_characters as f64;
+        counts.cost = prices.map(|_| counts.cost.unwrap_or_default() + billed.at(prices).cost);
     }
 
     pub fn round(&self, round: &Round) {

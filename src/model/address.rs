@@ -13,6 +13,11 @@ impl SecretUrl {
     pub fn expose(&self) -> &Url {
         &self.0
     }
+
+    pub fn with_query(mut self, name: &str, value: &str) -> Self {
+        self.0.query_pairs_mut().append_pair(name, value);
+        self
+    }
 }
 
 impl From<Url> for SecretUrl {

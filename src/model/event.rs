@@ -22,6 +22,8 @@ spelled_enum! {
         /// The workload, model or probe settings changed, and the baseline with them.
         NewBaseline = "new_baseline",
         VersionChanged = "version_changed",
+        /// A new model has had enough rounds to be held against the old one.
+        ModelChanged = "model_changed",
         /// A finding opened.
         Finding = "finding",
         /// A finding closed.
@@ -79,7 +81,7 @@ impl Event {
             Accepted if self.cause.is_some() => Vec::new(),
             Recovered | Accepted | Removed | Resolved => self.subject().into_iter().collect(),
             NewBaseline => SignalGroup::ALL.iter().map(|&signal| self.regression(signal)).collect(),
-            Regressed | Finding | Improved | Undone | VersionChanged => Vec::new(),
+            Regressed | Finding | Improved | Undone | VersionChanged | ModelChanged => Vec::new(),
         }
     }
 }

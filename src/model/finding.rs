@@ -80,6 +80,8 @@ spelled_enum! {
         SpeechSlower = "speech_slower",
         /// One replica is slower than its peers.
         SlowReplica = "slow_replica",
+        /// Constraints cost more than they did with the model that this one replaced.
+        ModelSlower = "model_slower",
     }
 }
 
@@ -101,11 +103,18 @@ pub struct Finding {
     pub advice: String,
     /// A change of the server's version near the onset.
     pub version_change: Option<VersionChange>,
+    /// How many of the target's replicas have it, and what they share, such as "3 of 12 pods, all of revision 7d9f".
+    #[serde(default)]
+    pub spread: Option<String>,
 }
 
 impl Finding {
     pub fn level(&self) -> &'static str {
-        if self.pages { "page" } else { "info" }
+        match (self.pages, self.cause) {
+            (true, _) => "page",
+            (false, Cause::ModelSlower) => "warning",
+            (false, _) => "info",
+        }
     }
 }
 

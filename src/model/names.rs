@@ -38,7 +38,7 @@ macro_rules! name {
 
 name!(TargetName);
 name!(
-    /// The `host:port` of one discovered server behind a target; empty without discovery.
+    /// The `host:port`, pod, rank or worker of one server behind a target; empty without discovery.
     ReplicaName
 );
 name!(ProbeName);

@@ -104,6 +104,8 @@ pub struct Slo {
     pub tpot: Option<Seconds>,
     pub e2e: Option<Seconds>,
     pub rtf: Option<f64>,
+    /// The most overhead that a workload may have. It judges rounds, not requests.
+    pub overhead: Option<f64>,
 }
 
 impl Slo {

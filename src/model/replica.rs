@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{BaseUrl, Budget, ReplicaName, SecretUrl, Target, TargetName};
+use super::{BaseUrl, Budget, REVISION_LABEL, ReplicaName, SecretUrl, Target, TargetName};
 
 pub type ReplicaKey = (TargetName, ReplicaName);
 
@@ -16,8 +16,30 @@ pub struct Replica {
     pub url: BaseUrl,
     /// Where to connect instead of looking up the URL's host, which still names the server for TLS.
     pub address: Option<SocketAddr>,
+    /// What its requests say to reach it, where it shares its address with others.
+    pub pin: Option<Pin>,
     /// Those of its list, and the target's.
     pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pin {
+    /// A data-parallel rank of vLLM or SGLang.
+    Rank(u32),
+    /// Dynamo's.
+    Worker(u64),
+    /// Of vLLM's production-stack.
+    Engine(String),
+}
+
+impl std::fmt::Display for Pin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Rank(rank) => write!(f, "rank-{rank}"),
+            Self::Worker(id) => write!(f, "worker-{id}"),
+            Self::Engine(id) => write!(f, "engine-{id}"),
+        }
+    }
 }
 
 impl Replica {
@@ -25,11 +47,15 @@ impl Replica {
     pub fn only(target: impl Into<Arc<Target>>) -> Self {
         let target: Arc<Target> = target.into();
         let (url, labels) = (target.url.clone(), target.labels.clone());
-        Self { target, name: ReplicaName::default(), url, address: None, labels }
+        Self { target, name: ReplicaName::default(), url, address: None, pin: None, labels }
     }
 
     pub fn key(&self) -> ReplicaKey {
         (self.target.name.clone(), self.name.clone())
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.labels.get(REVISION_LABEL).map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// Every URL that is asked for its sake.
@@ -46,9 +72,11 @@ impl Replica {
             labels: BTreeMap::new(),
             discovery: None,
             budget: Budget::default(),
+            prices: None,
+            self_hosted: None,
             max_waiting: None,
             ..Target::clone(&replica.target)
         };
-        self.address == other.address && settings(self) == settings(other)
+        (self.address, &self.pin) == (other.address, &other.pin) && settings(self) == settings(other)
     }
 }

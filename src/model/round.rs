@@ -14,6 +14,18 @@ pub struct Round {
     pub series: Series,
     /// A digest of the workload, model and probe settings. Rounds of different set-ups do not compare.
     pub setup: String,
+    /// The same without the model. It is not stored.
+    #[serde(skip)]
+    pub requests_digest: Option<u64>,
+    pub model: Option<String>,
+    /// The replica's label of that name.
+    pub revision: Option<String>,
+    /// That label is the target's own, as in a sidecar, which will never see another revision. It is not stored.
+    #[serde(skip)]
+    pub is_of_sidecar: bool,
+    /// The places in a schema that the server does not enforce. They are not stored.
+    #[serde(skip)]
+    pub unenforced_keywords: Vec<String>,
     pub server_version: Option<String>,
     /// The servers behind a gateway that answered, where it says so.
     pub answered_by: Option<String>,
@@ -44,6 +56,11 @@ impl Round {
             constrained: series.kind.is_constrained().then(ArmSummary::default),
             series,
             setup: String::new(),
+            requests_digest: None,
+            model: None,
+            revision: None,
+            is_of_sidecar: false,
+            unenforced_keywords: Vec::new(),
             server_version: None,
             answered_by: None,
             control: ArmSummary::default(),

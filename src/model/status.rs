@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Evidence, FieldCosts, Finding, Kind, Load, ReplicaName, Round, Seconds, Series, SignalStatus, TargetName,
-    spelled_enum,
+    Evidence, FieldCosts, Finding, Kind, Load, ReplicaName, RevisionStatus, Round, Seconds, Series, SignalGroup,
+    SignalStatus, TargetName, spelled_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,9 @@ pub struct Status {
     /// The async tasks of the thread that probes.
     #[serde(skip)]
     pub tasks: Option<usize>,
+    /// Each target's own labels.
+    #[serde(skip)]
+    pub labels: Arc<BTreeMap<TargetName, BTreeMap<String, String>>>,
 }
 
 impl Status {
@@ -79,16 +82,53 @@ pub struct SeriesStatus {
     /// The places of the schema's keywords that the server does not enforce.
     #[serde(default)]
     pub unenforced_keywords: Vec<String>,
+    /// `slo.overhead`.
+    #[serde(default)]
+    pub overhead_ceiling: Option<f64>,
+    #[serde(skip)]
+    pub revision: Option<RevisionStatus>,
     pub last_round: Option<Round>,
     pub last_failure: Option<Arc<Evidence>>,
 }
 
 impl SeriesStatus {
+    /// With nothing known of it.
+    pub fn new(series: Series, concurrency: u32) -> Self {
+        let (interval, unsupported, skipped, signals, fields, unenforced_keywords) = Default::default();
+        let (overhead_ceiling, revision, last_round, last_failure) = Default::default();
+        Self {
+            series,
+            interval,
+            concurrency,
+            unsupported,
+            skipped,
+            signals,
+            fields,
+            unenforced_keywords,
+            overhead_ceiling,
+            revision,
+            last_round,
+            last_failure,
+        }
+    }
+
+    /// In a sentence, if its overhead is over `slo.overhead`.
+    pub fn over_ceiling(&self) -> Option<String> {
+        let level = self.signals.iter().find(|of| of.signal == SignalGroup::Overhead)?.level?;
+        over_ceiling(level, self.overhead_ceiling?).map(|words| format!("For {}, {words}.", self.series))
+    }
+
     /// In a sentence, if there are any.
     pub fn unenforced(&self) -> Option<String> {
         let places = self.unenforced_keywords.join(", ");
         (!places.is_empty()).then(|| format!("For {}, the server does not enforce {places}.", self.series))
     }
+}
+
+/// In words, if an overhead is over its ceiling.
+pub fn over_ceiling(overhead: f64, ceiling: f64) -> Option<String> {
+    let [overhead, ceiling] = [overhead, ceiling].map(|share| 100.0 * share);
+    (overhead > ceiling).then(|| format!("the overhead of {overhead:.1}% is over slo.overhead, which is {ceiling:.1}%"))
 }
 
 spelled_enum! {
@@ -97,8 +137,10 @@ spelled_enum! {
         /// Earlier rounds on the same replica were still running.
         Overlap = "overlap",
         Paused = "paused",
-        /// The day's tokens are spent.
+        /// The day's budget is spent.
         Budget = "budget",
+        /// The round waits so that the budget lasts the day.
+        Paced = "paced",
         /// The server answered 429 or 503.
         Backoff = "backoff",
         /// The server's own queue is deep.
@@ -122,9 +164,21 @@ pub struct Pause {
 pub struct BudgetStatus {
     /// Empty for all targets together.
     pub target: TargetName,
-    pub tokens_per_day: u64,
+    pub tokens_per_day: Option<u64>,
     /// Since midnight, UTC.
     pub tokens_spent: u64,
+    #[serde(default)]
+    pub cost_per_day: Option<f64>,
+    /// Only for a budget in money.
+    #[serde(default)]
+    pub cost_spent: Option<f64>,
+}
+
+impl BudgetStatus {
+    pub fn is_spent(&self) -> bool {
+        self.tokens_per_day.is_some_and(|most| self.tokens_spent >= most)
+            || self.cost_per_day.is_some_and(|most| self.cost_spent >= Some(most))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::{BaseUrl, Secret, SecretUrl, TargetName, spelled_enum};
+use super::{BaseUrl, Budget, Prices, Secret, SecretUrl, TargetName, spelled_enum};
 
 spelled_enum! {
     /// Which of a server's generation routes is used.
@@ -36,7 +36,12 @@ pub struct Target {
     pub dcgm: Option<Dcgm>,
     pub labels: BTreeMap<String, String>,
     pub discovery: Option<Discovery>,
+    /// Each of them is probed as a replica.
+    pub data_parallel_ranks: Option<u32>,
     pub budget: Budget,
+    pub prices: Option<Prices>,
+    /// `None` goes by what the server is.
+    pub self_hosted: Option<bool>,
     /// Probing is skipped while the server's queue is longer than this.
     pub max_waiting: Option<u32>,
 }
@@ -60,7 +65,10 @@ impl Target {
             dcgm: None,
             labels: BTreeMap::new(),
             discovery: None,
+            data_parallel_ranks: None,
             budget: Budget::default(),
+            prices: None,
+            self_hosted: None,
             max_waiting: None,
         }
     }
@@ -95,11 +103,21 @@ pub enum Discovery {
     Dns,
     /// Prometheus file_sd files.
     Files(Vec<PathBuf>),
+    Kubernetes(Pods),
+    /// Those that the router at the URL lists.
+    Workers,
 }
 
-/// Caps on what probing may cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Budget {
-    pub tokens_per_day: Option<u64>,
-    pub requests_in_flight: Option<u32>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pods {
+    /// `None` is the daemon's own.
+    pub namespace: Option<String>,
+    pub of: PodsOf,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PodsOf {
+    Service(String),
+    /// Of labels, as kubectl takes it.
+    Selector(String),
 }

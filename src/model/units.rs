@@ -57,6 +57,16 @@ pub fn number_within(text: &str, range: RangeInclusive<f64>) -> Result<f64, Stri
     number.ok_or_else(|| format!("must be a number from {} to {}", range.start(), range.end()))
 }
 
+/// `0.15` or `15%`.
+pub fn ratio(text: &str) -> Option<f64> {
+    let (number, scale) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    Some(number.trim().parse::<f64>().ok()? / scale).filter(|ratio| ratio.is_finite())
+}
+
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    ratio(text).filter(|share| (0.0..=1.0).contains(share)).ok_or("must be from 0 to 1, or from 0% to 100%")
+}
+
 pub fn epoch_seconds(time: DateTime<Utc>) -> f64 {
     time.timestamp_millis() as f64 / 1e3
 }

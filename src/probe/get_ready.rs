@@ -63,7 +63,7 @@ impl Rounds {
 
     /// Leaves a built-in schema's limits out, for a service that has refused one of them from the start.
     fn simplify(&mut self, endpoint: &Endpoint, warm_up: &Sample) -> bool {
-        let may = self.is_builtin && !self.has_been_taken && endpoint.identity.backend.may_refuse_keywords();
+        let may = self.is_builtin && !self.has_been_taken && endpoint.identity.backend.may_be_hosted();
         self.has_been_taken |= warm_up.is_ok() && warm_up.arm == Arm::Constrained;
         let Some(refusal) = warm_up.error.as_deref().filter(|_| may && warm_up.is_refused()) else { return false };
         let is_named =

@@ -13,7 +13,7 @@ use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
     Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round,
-    Sample, Series, Traffic, Variation, Workload,
+    Sample, Series, Traffic, Variation, Workload, stable_hash,
 };
 use crate::step::{Profile, Replies, Steps};
 use crate::workload;
@@ -137,11 +137,22 @@ impl Rounds {
     }
 
     /// The round of a server that refused even to say what it is.
-    pub fn refused(&self, fault: Fault) -> Measured {
+    pub fn refused(&self, replica: &Replica, fault: Fault) -> Measured {
         let samples = vec![fault.sample()];
         let mut round = Round::new(Utc::now(), self.series.clone());
+        // With no label, the revision would be known only by the model and version.
+        if replica.revision().is_some() {
+            self.name_revision(&mut round, replica);
+        }
         summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
         Measured { round, samples, replies: Replies::default(), profile: None, evidence: None, halted: true }
+    }
+
+    fn name_revision(&self, round: &mut Round, replica: &Replica) {
+        // With no model's name in it, a new model is held against the one that it replaces.
+        round.requests_digest = Some(stable_hash(&[&self.setup(&replica.target, "", None)]));
+        round.revision = replica.revision().map(Into::into);
+        round.is_of_sidecar = round.revision.is_some() && replica.target.discovery.is_none();
     }
 
     /// `before` is the server's load just now.
@@ -183,12 +194,18 @@ impl Rounds {
         if learned.has_answered() || batches.samples.iter().any(Sample::is_ok) {
             round.setup = self.setup(&endpoint.link.replica.target, model_id.expose(), learned.drawn_pin());
         }
+        self.name_revision(&mut round, &endpoint.link.replica);
+        round.model = Some(endpoint.identity.model.clone());
         round.server_version = endpoint.identity.version.clone();
         round.enforced = match verdicts.of(kind).filter(|_| verifies) {
             Some(false) => Some(false),
             _ if self.tests_own_constraint() => self.own.of(&generation).map(|own| *own != Enforced::No),
             of_kind => of_kind,
         };
+        // Of a traffic file, two servers will have seen different lines.
+        if verifies && !matches!(self.workload.variation, Variation::Traffic(_)) {
+            round.unenforced_keywords = self.own.unenforced_keywords().into_iter().cloned().collect();
+        }
         self.take_notes(endpoint, &batches.samples);
         self.pair(&mut round, &mut batches.samples);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));

@@ -1,49 +1,58 @@
-//! How many tokens rounds cost.
+//! What rounds are billed for.
 
 use super::Rounds;
 use super::costs::COMPILE_TOKENS;
 use super::round::WARM_UP_TOKENS;
-use crate::model::{Constraint, Generation, Outcome, Prompt, Sample};
+use crate::model::{BYTES_A_TOKEN, Billed, Constraint, Generation, Outcome, Prompt, Sample, TextGeneration};
 
-/// Few tokenizers make more of English or JSON.
-const BYTES_A_TOKEN: u64 = 3;
 /// What a chat template adds.
 const TEMPLATE_TOKENS: u64 = 40;
 
 impl Rounds {
-    /// An estimate, on the high side, of the next round's input and output tokens.
-    pub fn most_tokens(&self) -> u64 {
+    /// An estimate of the next round, on the high side.
+    pub fn most_billed(&self) -> Billed {
         let (generation, method) = (self.generation(), &self.method);
-        let (input, batch) = (input_tokens(&generation), u64::from(method.concurrency));
-        let Generation::Text(text) = &generation else { return input * batch * u64::from(method.requests) };
-        let whole = input + u64::from(text.max_tokens);
-        let warm_up = batch * (input + u64::from(WARM_UP_TOKENS));
-        let arm = batch * u64::from(method.requests) * whole;
-        if text.constraint.is_none() {
-            return warm_up + arm;
+        let batch = u64::from(method.concurrency);
+        let arm = batch * u64::from(method.requests);
+        let Generation::Text(text) = &generation else { return spoken(&generation, arm) };
+        // Each is a number of requests, and their token limit.
+        let mut requests = vec![(batch, WARM_UP_TOKENS), (arm, text.max_tokens)];
+        if text.constraint.is_some() {
+            requests.extend([
+                (arm, text.max_tokens),
+                (u64::from(method.compile_time) * 2, COMPILE_TOKENS),
+                (u64::from(method.interference) * 2 * u64::from(method.neighbours() + 1), text.max_tokens),
+            ]);
         }
-        let compile = u64::from(method.compile_time) * 2 * (input + u64::from(COMPILE_TOKENS));
-        let interference = u64::from(method.interference) * 2 * u64::from(method.neighbours() + 1) * whole;
-        warm_up + 2 * arm + compile + interference
+        Billed {
+            input_tokens: requests.iter().map(|(count, _)| count).sum::<u64>() * input_tokens(text),
+            output_tokens: requests.iter().map(|&(count, limit)| count * u64::from(limit)).sum(),
+            speech_characters: 0,
+        }
     }
 
-    /// The tokens that these requests cost, with an estimate for any that the server took but did not count.
-    pub fn tokens_spent(&self, samples: &[Sample]) -> u64 {
-        let guess = input_tokens(&self.generation());
+    /// What these requests used, with an estimate for any that the server took but did not count.
+    pub fn billed(&self, samples: &[Sample]) -> Billed {
         let taken = samples
             .iter()
             .filter(|sample| sample.status.is_some_and(|status| status < 300) || sample.outcome == Outcome::Timeout);
-        taken
-            .map(|sample| sample.input_tokens.map_or(guess, u64::from) + u64::from(sample.output_tokens.unwrap_or(0)))
-            .sum()
+        let generation = self.generation();
+        let Generation::Text(text) = &generation else { return spoken(&generation, taken.count() as u64) };
+        let guess = input_tokens(text);
+        Billed {
+            input_tokens: taken.clone().map(|sample| sample.input_tokens.map_or(guess, u64::from)).sum(),
+            output_tokens: taken.filter_map(|sample| sample.output_tokens).map(u64::from).sum(),
+            speech_characters: 0,
+        }
     }
 }
 
-fn input_tokens(generation: &Generation) -> u64 {
-    let text = match generation {
-        Generation::Speech(speech) => return speech.text.len() as u64 / BYTES_A_TOKEN,
-        Generation::Text(text) => text,
-    };
+fn spoken(generation: &Generation, requests: u64) -> Billed {
+    let Generation::Speech(speech) = generation else { return Billed::default() };
+    Billed { speech_characters: requests * speech.text.chars().count() as u64, ..Billed::default() }
+}
+
+fn input_tokens(text: &TextGeneration) -> u64 {
     let prompt = match &text.prompt {
         Prompt::Text(prompt) => prompt.len(),
         Prompt::Messages(messages) => messages.iter().map(|message| message.to_string().len()).sum(),

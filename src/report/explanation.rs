@@ -19,6 +19,7 @@ pub fn explanation(status: &Status) -> String {
             .iter()
             .filter_map(|target| Some(format!("{} cannot be probed: {}", name(target), target.problem.as_ref()?))),
     );
+    parts.extend(all_series(status).filter_map(SeriesStatus::over_ceiling));
     parts.extend(status.discovery.iter().filter_map(DiscoveryStatus::trouble));
     if status.targets.is_empty() {
         parts.push("Nothing is being probed, so a regression would go unseen.".into());
@@ -50,6 +51,7 @@ fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
 
 fn finding(finding: &Finding, status: &Status) -> String {
     let mut lines = vec![finding.summary.clone(), format!("  Since:    {}", moment(finding.since))];
+    lines.extend(finding.spread.as_ref().map(|spread| format!("  On:       {spread}")));
     if let Some(change) = &finding.version_change {
         lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));
     }

@@ -1,8 +1,10 @@
-//! Tables for a terminal.
+//! Tables for a terminal, and in Markdown.
 
 use std::fmt::Display;
 
 use comfy_table::{CellAlignment, Table, presets};
+
+use crate::stats::Change;
 
 /// A table without borders. The first `text_columns` are set left, and the figures after them right.
 pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -15,6 +17,24 @@ pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item 
         }
     }
     table.trim_fmt()
+}
+
+/// The first and the last column are set left, and the figures between them right.
+pub fn markdown_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let head = format!("| {} |\n|---|{}---|", header.join(" | "), "--:|".repeat(header.len().saturating_sub(2)));
+    rows.into_iter().fold(head, |text, row| format!("{text}\n| {} |", row.join(" | ")))
+}
+
+/// A Markdown code span, inside which a file's or a server's words stay words.
+pub fn code(text: &str) -> String {
+    format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
+}
+
+/// The old and the new value, the change and its interval. A change between shares is in points.
+pub fn change_cells(change: &Change, show: impl Fn(f64) -> String, is_of_shares: bool) -> [String; 4] {
+    let signed = |change: f64| format!("{:+.1}{}", change * 100.0, if is_of_shares { " pt" } else { "%" });
+    let interval = change.interval.map(|interval| format!("{} to {}", signed(interval.low), signed(interval.high)));
+    [show(change.old), show(change.new), signed(change.change), figure(interval)]
 }
 
 /// A dash stands for what was not measured.

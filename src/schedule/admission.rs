@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use super::Now;
 use super::budget::Budgets;
 use super::pauses::Pauses;
-use crate::model::{Skip, SteadyClock, TargetName, Trust};
+use crate::model::{Skip, Spend, SteadyClock, TargetName, Trust};
 
 const CLOCK_NOTE: &str = "clock";
 /// A step of the clock that is soon taken back must not fill the budgets again, nor end a pause.
@@ -42,12 +42,12 @@ impl Admission {
         self.pauses.add_stored(notes);
     }
 
-    /// Whether a round of so many tokens may start.
-    pub fn allows(&self, target: &TargetName, tokens: u64) -> Result<(), Skip> {
+    /// Whether a round that spends so much may start today.
+    pub fn allows(&self, target: &TargetName, spend: Spend) -> Result<(), Skip> {
         if self.pauses.of(target).is_some() {
             return Err(Skip::Paused);
         }
-        self.budgets.allows(target, tokens).then_some(()).ok_or(Skip::Budget)
+        self.budgets.allows(target, spend).then_some(()).ok_or(Skip::Budget)
     }
 
     /// Follows the clock, and says whether a pause has ended.
@@ -61,6 +61,7 @@ impl Admission {
         let mut notes = self.budgets.turn_to(self.believed.date_naive());
         if now.instant >= self.noted + CLOCK_NOTE_INTERVAL {
             self.noted = now.instant;
+            self.budgets.forget_idle(now.instant);
             notes.push(self.clock_note());
         }
         notes
@@ -83,7 +84,7 @@ mod tests {
 
     use super::*;
     use crate::model::{Budget, Pause};
-    use crate::schedule::tests::at;
+    use crate::schedule::tests::{at, series, tokens};
 
     fn started(notes: Vec<(String, String)>, now: Now) -> Admission {
         let mut admission = Admission::new(&notes.into_iter().collect(), now);
@@ -94,7 +95,7 @@ mod tests {
     /// The day's tokens are spent, and `paused` is paused for an hour.
     fn stored() -> Vec<(String, String)> {
         let mut first = started(Vec::new(), at(0));
-        first.budgets.book(&"a".into(), 0, 100);
+        first.budgets.book(&series("a"), tokens(0), tokens(100));
         first.pauses.set(Some("paused".into()), Some(Pause { until: Some(at(3600).wall) }), at(0));
         first.notes(None)
     }
@@ -102,7 +103,7 @@ mod tests {
     fn verdicts(admission: &mut Admission, now: Now) -> [Result<(), Skip>; 2] {
         admission.tick(now);
         admission.due_notes(now);
-        ["a", "paused"].map(|target| admission.allows(&target.into(), 1))
+        ["a", "paused"].map(|target| admission.allows(&target.into(), tokens(1)))
     }
 
     const HELD: [Result<(), Skip>; 2] = [Err(Skip::Budget), Err(Skip::Paused)];
@@ -119,7 +120,7 @@ mod tests {
     #[test]
     fn notes_that_are_read_late_add_to_what_has_happened_since() {
         let mut admission = started(Vec::new(), at(10));
-        admission.budgets.book(&"a".into(), 0, 30);
+        admission.budgets.book(&series("a"), tokens(0), tokens(30));
         admission.add_stored(&stored().into_iter().collect());
         assert_eq!((verdicts(&mut admission, at(20)), admission.budgets.status()[0].tokens_spent), (HELD, 130));
     }

@@ -2,6 +2,7 @@
 //! clock.
 
 mod admission;
+mod allowance;
 mod backoff;
 mod budget;
 mod pacer;
@@ -9,7 +10,7 @@ mod pauses;
 mod registry;
 mod replica;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod timetable;
 
 use std::time::Instant;
@@ -17,6 +18,7 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 
 pub use self::admission::Admission;
+pub use self::allowance::Demand;
 pub use self::backoff::Backoff;
 pub use self::registry::Registry;
 pub use self::replica::{ReplicaSchedule, Turn};

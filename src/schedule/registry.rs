@@ -14,11 +14,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Now;
-use crate::detect::{Detector, Ending, Key, RestoreError, TurnedOff, key};
+use crate::detect::{Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    Answerer, DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series, TargetName,
-    TargetStatus, stable_hash,
+    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series,
+    TargetName, TargetStatus, stable_hash,
 };
+use crate::rollout::Gate;
 use crate::step::Profile;
 
 /// Past this many absent series, those that have been away longest are forgotten, but none within the second time.
@@ -120,7 +121,8 @@ impl Registry {
 
     /// Lets a replica's series be found again under another target's name.
     pub fn locate(&mut self, replica: &Replica) {
-        let address = replica.address.map(|address| address.to_string()).unwrap_or_default();
+        let parts = [replica.address.map(|address| address.to_string()), replica.pin.as_ref().map(ToString::to_string)];
+        let address = String::from_iter(parts.into_iter().flatten());
         self.detector.locate(&replica.key(), stable_hash(&[&replica.url.to_string(), &address]));
     }
 
@@ -151,6 +153,26 @@ impl Registry {
         let undone: BTreeSet<_> = events.iter().map(named).collect();
         chosen.retain(|series| undone.contains(&(series.replica_key(), key(series))));
         Entry { events: with_reason(events, reason), ..self.save(&chosen) }
+    }
+
+    pub fn export(&self, is_chosen: impl Fn(&Series) -> bool) -> BaselineFile {
+        self.detector.export(&self.chosen(|life| life.is_present() && is_chosen(&life.series)))
+    }
+
+    /// Replaces the baselines of the chosen series. Also says why any of them kept its own.
+    pub fn import(&mut self, is_chosen: impl Fn(&Series) -> bool, file: &Imported, now: Now) -> (Entry, Vec<String>) {
+        let chosen = self.chosen(|life| life.is_present() && is_chosen(&life.series));
+        let (events, passed_over) = self.detector.import(&chosen, file, now.wall);
+        (Entry { events, ..self.save(&chosen) }, passed_over)
+    }
+
+    /// Series that have no baseline start from these.
+    pub fn start_from(&mut self, file: Imported) {
+        self.detector.imported = file;
+    }
+
+    pub fn gate(&self, question: &GateQuestion<'_>) -> Gate {
+        self.detector.gate(question)
     }
 
     fn chosen(&self, is_chosen: impl Fn(&Life) -> bool) -> Vec<Series> {
@@ -223,11 +245,16 @@ impl Registry {
         self.detector.wants_round(series)
     }
 
+    pub fn is_confirming(&self, series: &Series) -> bool {
+        self.detector.is_confirming(series)
+    }
+
     /// Adds a replica's findings to its status, and each series' signals, costly fields and last failure.
     pub fn describe(&self, status: &mut TargetStatus) {
         let replica = (status.target.clone(), status.replica.clone());
         for of in &mut status.series {
             (of.signals, of.fields) = (self.detector.status(&of.series), self.detector.fields(&of.series));
+            of.revision = self.detector.revision(&of.series);
             of.last_failure =
                 self.lives.get(&replica).and_then(|lives| lives.get(&key(&of.series))?.last_failure.clone());
         }

@@ -36,7 +36,7 @@ impl Backend for Azure {
         deployment(url).map(str::to_owned)
     }
 
-    fn may_refuse_keywords(&self) -> bool {
+    fn may_be_hosted(&self) -> bool {
         true
     }
 

@@ -4,7 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::model::{Answerer, AnswererKind};
+use crate::model::{Answerer, AnswererKind, Pin};
+
+const DYNAMO_WORKER: &str = "x-dynamo-worker-instance-id";
 
 pub struct Gateway {
     pub name: &'static str,
@@ -31,7 +33,16 @@ pub(super) fn pin(body: &mut Value, to: &Answerer) {
 pub fn pin_header(to: &Answerer) -> Option<(&'static str, String)> {
     match to.kind {
         AnswererKind::Deployment | AnswererKind::Provider => None,
-        AnswererKind::Worker => Some(("x-dynamo-worker-instance-id", to.name.clone())),
+        AnswererKind::Worker => Some((DYNAMO_WORKER, to.name.clone())),
         AnswererKind::Pod => Some(("x-session-token", BASE64_STANDARD.encode(&to.name))),
+    }
+}
+
+/// The header that takes a request to a replica, where a header does.
+pub fn replica_header(pin: &Pin) -> Option<(&'static str, String)> {
+    match pin {
+        Pin::Rank(rank) => Some(("x-data-parallel-rank", rank.to_string())),
+        Pin::Worker(id) => Some((DYNAMO_WORKER, id.to_string())),
+        Pin::Engine(_) => None,
     }
 }

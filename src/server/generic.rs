@@ -15,7 +15,7 @@ impl Backend for Generic {
         openai_request::standard(self.name(), call, generation)
     }
 
-    fn may_refuse_keywords(&self) -> bool {
+    fn may_be_hosted(&self) -> bool {
         true
     }
 }

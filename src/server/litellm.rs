@@ -49,7 +49,7 @@ impl Backend for LiteLlm {
         Some(&GATEWAY)
     }
 
-    fn may_refuse_keywords(&self) -> bool {
+    fn may_be_hosted(&self) -> bool {
         true
     }
 }

@@ -36,6 +36,12 @@ pub fn load_on(page: &str) -> Load {
     super::ALL.iter().filter_map(|backend| backend.load_metrics()).find_map(load).unwrap_or_default()
 }
 
+/// The lines of a page that are of one data-parallel rank.
+pub fn of_rank(page: &str, rank: u32) -> String {
+    let labels = ["engine", "dp_rank"].map(|name| ['{', ','].map(|before| format!("{before}{name}=\"{rank}\"")));
+    page.split_inclusive('\n').filter(|line| labels.iter().flatten().any(|label| line.contains(label))).collect()
+}
+
 /// The sum over a metric's series, with nothing counted twice.
 pub fn total(page: &str, name: &str) -> Option<f64> {
     // With priority scheduling, SGLang's series without a priority is the total of the others.
@@ -52,6 +58,12 @@ pub fn total(page: &str, name: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rank_has_its_own_load() {
+        let page = "vllm:num_requests_running{engine=\"1\"} 2\nvllm:num_requests_running{engine=\"11\"} 3\n";
+        assert_eq!([1, 2].map(|rank| load_on(&of_rank(page, rank)).running_requests), [Some(2.0), None]);
+    }
 
     #[test]
     fn each_request_is_counted_once() {

@@ -33,8 +33,8 @@ use serde_json::Value;
 pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, may_switch_thinking};
 pub use self::dcgm::gpu_ratio;
 pub use self::dialect::{caveats, request};
-pub use self::gateway::{Gateway, pin_header};
-pub use self::load::{LoadMetrics, load_on, total};
+pub use self::gateway::{Gateway, pin_header, replica_header};
+pub use self::load::{LoadMetrics, load_on, of_rank, total};
 use crate::api::{Call, Request, Unsupported, speech};
 use crate::model::{BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};
 
@@ -76,6 +76,14 @@ pub fn named(name: &str) -> Option<&'static dyn Backend> {
 /// The dialect that a target's settings or its URL give away.
 pub fn configured(target: &Target, url: &BaseUrl) -> Option<&'static dyn Backend> {
     target.backend.and_then(named).or_else(|| ALL.iter().copied().find(|backend| backend.owns_url(url)))
+}
+
+/// Whether nobody bills a target's tokens.
+pub fn is_self_hosted(target: &Target, backend: &dyn Backend) -> bool {
+    // These services answer as the engines that their makers also give away.
+    const HOSTED_ENGINES: [&str; 2] = ["ollama.com", "api.nvidia.com"];
+    let is_hosted = target.url.root().host_str().is_some_and(|host| HOSTED_ENGINES.iter().any(|of| host.ends_with(of)));
+    target.self_hosted.unwrap_or(!backend.may_be_hosted() && !is_hosted && target.prices.is_none())
 }
 
 /// A server's dialect. The defaults are those of a plain OpenAI-compatible server.
@@ -122,8 +130,8 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Whether it may be a service that takes only some of JSON Schema's keywords, and refuses the others.
-    fn may_refuse_keywords(&self) -> bool {
+    /// Whether it may be a hosted service, which bills its tokens and may refuse some of JSON Schema's keywords.
+    fn may_be_hosted(&self) -> bool {
         false
     }
 

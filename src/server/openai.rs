@@ -25,7 +25,7 @@ impl Backend for OpenAi {
         listing.header("openai-version").is_some()
     }
 
-    fn may_refuse_keywords(&self) -> bool {
+    fn may_be_hosted(&self) -> bool {
         true
     }
 

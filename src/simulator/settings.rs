@@ -135,6 +135,26 @@ settings! {
     error_text: String = "simulated failure".to_owned(), "TEXT", parsed;
 }
 
+#[cfg(test)]
+impl Settings {
+    /// At three arrivals a second, a stream gets about 47 tokens a second, and constraints cost 11%.
+    pub fn busy_large_model(seed: u64) -> Self {
+        Self {
+            ttft_ms: 30.0,
+            itl_ms: 14.0,
+            overhead: 0.03,
+            mask_ms: 1.5,
+            batch_slowdown: 0.003,
+            context_slowdown: 1.25,
+            bursts: 0.25,
+            jitter: 0.02,
+            noise: 0.003,
+            seed,
+            ..Self::default()
+        }
+    }
+}
+
 fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|error: T::Err| error.to_string())
 }

@@ -16,7 +16,7 @@ pub struct Estimate {
     pub degrees_of_freedom: f64,
 }
 
-/// Its interval is a 99% one, so that five changes together are wrong at most one time in twenty.
+/// The interval of a single look is a 99% one, so that five changes together are wrong at most one time in twenty.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub old: f64,

@@ -5,6 +5,7 @@ mod change;
 mod distribution;
 mod interval;
 mod robust;
+mod sequential;
 
 pub use blocks::Blocks;
 pub use change::{Change, Estimate};

@@ -9,6 +9,7 @@ mod layout;
 mod pauses;
 mod profile;
 mod reply;
+mod run;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -22,8 +23,9 @@ pub use self::fields::NormalProfile;
 use self::pauses::Pauses;
 pub use self::profile::Profile;
 pub use self::reply::Reply;
-use self::tuning::SELDOM_STALLED;
-pub use self::tuning::{HISTORY_REPLIES, MOST_REPLIES_A_TURN};
+pub use self::run::Run;
+pub use self::tuning::MOST_REPLIES_A_TURN;
+use self::tuning::{HISTORY_REPLIES, SELDOM_STALLED};
 use crate::model::{Arm, Constraint, Kind, Round, Sample, stable_hash};
 use crate::stats::combined;
 

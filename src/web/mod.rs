@@ -4,6 +4,7 @@ mod access_control;
 mod pages;
 mod past;
 mod rate_limit;
+mod rollouts;
 mod routes;
 mod server;
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use axum::extract::{Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
@@ -17,12 +17,13 @@ use tokio::sync::{mpsc, oneshot};
 use super::access_control::{Peer, may_control};
 use super::pages::page;
 use super::past::Filter;
+use super::rollouts::{baselines, gate, import};
 use crate::control::{Change, Command, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
-use crate::model::{ReplicaName, TargetName, WorkloadName, one_line};
+use crate::model::{BaselineFile, ReplicaName, TargetName, WorkloadName, one_line};
 use crate::report;
 
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; script-src 'self'";
 const OTHER_ROWS_ON_PAGE: usize = 500;
@@ -59,6 +60,8 @@ impl Site {
             .route("/api/v1/resume", post(resume))
             .route("/api/v1/accept", post(accept))
             .route("/api/v1/undo", post(undo))
+            .route("/api/v1/baselines", get(baselines))
+            .route("/api/v1/import", post(import).layer(DefaultBodyLimit::max(BaselineFile::LIMIT_BYTES as usize)))
             .route(
                 "/api/v1/run",
                 post(async |State(site): State<Site>, Query(chosen)| site.change(Change::RunNow(chosen)).await),
@@ -72,27 +75,30 @@ impl Site {
             .route("/api/v1/status", get(status))
             .route("/api/v1/rounds", get(rounds))
             .route("/api/v1/events", get(events))
+            .route("/api/v1/gate", get(gate).post(gate))
             .merge(changing)
             .with_state(self.clone())
             .merge(metrics_route(self.metrics, self.status_cache))
     }
 
-    async fn change(&self, change: Change) -> Response {
+    pub(super) async fn change(&self, change: Change) -> Response {
         self.send(Command::Change(change)).await
     }
 
     async fn send(&self, command: Command) -> Response {
+        self.ask(command).await.map(|message| Json(json!({ "message": message }))).into_response()
+    }
+
+    /// The error is the reply that refuses.
+    pub(super) async fn ask(&self, command: Command) -> Result<String, Response> {
         let (answer, answered) = oneshot::channel();
         let _ = self.commands.send(CommandRequest { command, answer }).await;
-        match answered.await {
-            Ok(Ok(message)) => Json(json!({ "message": message })).into_response(),
-            Ok(Err(cause)) => refusal(StatusCode::BAD_REQUEST, &cause),
-            Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"),
-        }
+        let answer = answered.await.map_err(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"))?;
+        answer.map_err(|cause| refusal(StatusCode::BAD_REQUEST, &cause))
     }
 }
 
-fn refusal(status: StatusCode, cause: &str) -> Response {
+pub(super) fn refusal(status: StatusCode, cause: &str) -> Response {
     (status, Json(json!({ "error": cause }))).into_response()
 }
 

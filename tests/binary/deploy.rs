@@ -3,6 +3,7 @@
 mod chart;
 mod cluster;
 mod container;
+mod discovery;
 mod host;
 
 use std::fs;

@@ -21,6 +21,7 @@ mod promises;
 mod real;
 mod report;
 mod resilience;
+mod rollouts;
 mod scripted;
 mod servers;
 mod simulate;

@@ -1,5 +1,7 @@
 //! The shipped dashboards, rules and Alertmanager example, on real Prometheus and Alertmanager.
 
+mod sidecars;
+
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -79,7 +81,8 @@ fn query(prometheus: &Lab, expr: &str) -> Vec<Value> {
 
 #[test]
 fn every_alert_has_a_runbook_a_dashboard_and_both_kinds_of_test() {
-    let (rules, tests) = (yaml(&shipped("rules.yml")), yaml(&shipped("rules.test.yml")));
+    let (rules, tests) =
+        (yaml(&shipped("rules.yml")), ["rules.test.yml", "rollouts.test.yml"].map(|file| yaml(&shipped(file))));
     let (runbooks, boards) = (fs::read_to_string(project("docs/runbooks.md")).unwrap(), dashboards());
     let alerts: Vec<&Value> = items(&rules["groups"])
         .flat_map(|group| items(&group["rules"]))
@@ -93,7 +96,8 @@ fn every_alert_has_a_runbook_a_dashboard_and_both_kinds_of_test() {
         let uid = text(&notes["dashboard_url"]).split_once("/d/").and_then(|(_, rest)| rest.split('?').next());
         assert!(boards.iter().any(|board| board["uid"].as_str() == uid), "{name} links to {uid:?}");
         for firing in [true, false] {
-            let mut cases = items(&tests["tests"]).flat_map(|test| items(&test["alert_rule_test"]));
+            let mut cases =
+                tests.iter().flat_map(|file| items(&file["tests"])).flat_map(|test| items(&test["alert_rule_test"]));
             let fires = |case: &Value| items(&case["exp_alerts"]).next().is_some();
             assert!(cases.any(|case| case["alertname"] == name && fires(case) == firing), "{name}, firing: {firing}");
         }
@@ -122,7 +126,7 @@ fn promtool_and_amtool_accept_the_shipped_files() {
     for (tool, args) in [
         (&promtool, "check config prometheus.yml"),
         (&promtool, "check rules --lint-fatal rules.yml"),
-        (&promtool, "test rules rules.test.yml"),
+        (&promtool, "test rules rules.test.yml rollouts.test.yml"),
         (&amtool, "check-config alertmanager.yml"),
         (&amtool, "config routes test --config.file=alertmanager.yml --verify.receivers=pager severity=critical"),
         (&amtool, "config routes test --config.file=alertmanager.yml --verify.receivers=tickets severity=warning"),
@@ -141,7 +145,8 @@ impl Variables {
         let mut variables = Self(built_in.map(|(name, value)| (name.into(), value.into())).into());
         for variable in items(&board["templating"]["list"]).filter(|variable| variable["type"] == "query") {
             let options = options(prometheus, &variables.fill(text(&variable["query"])));
-            let first = options.first()?.clone();
+            // One Prometheus has no label for its cluster.
+            let first = options.first().cloned().or((variable["name"] == "cluster").then(String::new))?;
             let all = variable["allValue"].as_str().map_or(options.join("|"), str::to_owned);
             variables
                 .0
@@ -256,7 +261,7 @@ fn daemon(folder: &Path, simulator: &Server) -> Server {
         listen = "127.0.0.1:0"
         state_dir = "state"
         detector = {{ min_change = 0.3 }}
-        targets.chat.url = "{}"
+        targets.chat = {{ url = "{}", labels.team = "search" }}
         probes.structured = {{ targets = ["chat"], workloads = ["json-flat", "json-nested"], schedule = "100ms", requests = 1, max_tokens = 24 }}
         "#,
         simulator.url
@@ -268,7 +273,7 @@ fn daemon(folder: &Path, simulator: &Server) -> Server {
 
 #[test]
 #[ignore = "needs Prometheus and Alertmanager from scripts/lab"]
-fn a_regression_pages_once_and_resolves() {
+fn a_regression_pages_its_team_once_and_resolves() {
     let (folder, webhook) = (tempfile::tempdir().unwrap(), Webhook::start());
     let simulator = Server::start(&["simulate", "--listen", "127.0.0.1:0", "--ttft-ms", "30", "--itl-ms", "3"]);
     let daemon = daemon(folder.path(), &simulator);
@@ -280,14 +285,14 @@ fn a_regression_pages_once_and_resolves() {
     let both = |series: &str| (query(&prometheus, series).len() == 2).then_some(());
 
     eventually("both baselines", || both(r#"decodewatch_signal_learning{signal="overhead"} == 0"#));
-    assert_eq!(webhook.received("pager"), [] as [Value; 0]);
+    assert_eq!(webhook.received("search-pager"), [] as [Value; 0]);
 
     simulator.get("/set?overhead=0.7");
     eventually("both workloads to regress", || both(r#"decodewatch_regression{signal="overhead"} == 1"#));
-    let page = eventually("a page", || webhook.received("pager").pop());
+    let page = eventually("a page", || webhook.received("search-pager").pop());
     assert_eq!(items(&page["alerts"]).count(), 1, "{page}");
     assert_eq!(page["commonLabels"]["alertname"], "DecodewatchConstrainedDecodingRegressed");
-    assert_eq!(page["commonLabels"]["target"], "chat");
+    assert_eq!(["target", "team"].map(|label| text(&page["commonLabels"][label])), ["chat", "search"]);
     let notes = &page["commonAnnotations"];
     let percent = text(&notes["summary"]).split(' ').find_map(|word| word.strip_suffix('%')?.parse::<u32>().ok());
     // From 80% of the control's speed to 30% is 62% slower.
@@ -303,10 +308,13 @@ fn a_regression_pages_once_and_resolves() {
     });
 
     simulator.get("/set?overhead=0.2");
-    eventually("the page to resolve", || webhook.received("pager").pop().filter(|page| page["status"] == "resolved"));
+    eventually("the page to resolve", || {
+        webhook.received("search-pager").pop().filter(|page| page["status"] == "resolved")
+    });
     // Time for an echo: longer than the waits of both servers.
     std::thread::sleep(Duration::from_secs(10));
-    let pages = webhook.received("pager");
+    let pages = webhook.received("search-pager");
     assert_eq!(pages.iter().map(|page| text(&page["status"])).collect::<Vec<_>>(), ["firing", "resolved"], "{pages:?}");
+    assert_eq!(webhook.received("pager"), [] as [Value; 0]);
     assert_rules_ran(&prometheus);
 }

@@ -22,15 +22,17 @@ fn assert_left_alone(daemon: &Server, server: &Server, reason: &str) {
 }
 
 #[test]
-fn a_budget_is_kept_across_a_restart() {
+fn a_budget_is_paced_and_kept_across_a_restart() {
     let (server, folder) = (simulator(&[]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url, "budget = { tokens_per_day = 3000 }"));
     let daemon = folder.daemon(&[]);
-    assert_left_alone(&daemon, &server, "budget");
+    assert_left_alone(&daemon, &server, "paced");
+    assert!(daemon.metric("round_interval_seconds", &[]) > Some(3600.0));
     let spent = daemon.metric("input_tokens_total", &[]).unwrap() + daemon.metric("output_tokens_total", &[]).unwrap();
-    assert!((1000.0..=3000.0).contains(&spent), "{spent}");
+    assert!((200.0..=1000.0).contains(&spent), "{spent}");
     drop(daemon);
 
+    folder.write("c.toml", &quick_config(&server.url, &format!("budget = {{ tokens_per_day = {spent} }}")));
     let daemon = folder.daemon(&[]);
     assert_left_alone(&daemon, &server, "budget");
     assert_eq!(
@@ -56,12 +58,12 @@ fn a_step_of_the_clock_neither_fills_a_budget_nor_ends_a_pause_but_midnight_fill
     command.envs(["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1")));
     let daemon = Server::spawn(&mut command);
     daemon.command(&["pause", "--target", "paused", "--for", "5m"]).exits(0);
-    let mut skipped = daemon.reaches("rounds_skipped_total", &["reason=budget"], 1.0);
+    let mut skipped = daemon.reaches("rounds_skipped_total", &["reason=paced"], 1.0);
     let rounds = daemon.metric("rounds_total", &["target=t"]).unwrap();
 
     let mut dwell = |after_midnight| {
         set_clock(after_midnight);
-        skipped = daemon.reaches("rounds_skipped_total", &["reason=budget"], skipped + 15.0);
+        skipped = daemon.reaches("rounds_skipped_total", &["reason=paced"], skipped + 15.0);
     };
     [2 * 86_400, -300, -400 * 86_400, -300].into_iter().for_each(&mut dwell);
     let state = (daemon.metric("rounds_total", &["target=t"]), daemon.metric("target_paused", &["target=paused"]));

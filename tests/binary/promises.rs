@@ -110,6 +110,10 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted) -> S
         [targets.more]\nurl = '{good}'\ndcgm_url = '{dcgm}/metrics'\ndiscover_dns = true
         [targets.failing]\nurl = '{failing}'
         [targets.plain]\nurl = '{good}'\nbackend = 'openai'
+        [targets.sidecar]\nurl = '{good}'\nlabels.revision = 'a'\nbudget.cost_per_day = 1e6
+        prices = {{ million_input_tokens = 1, million_output_tokens = 2 }}
+        [probes.sidecar]\ntargets = ['sidecar']\nworkloads = ['json-flat']\nschedule = '300ms'\nrequests = 1
+        max_tokens = 24\nslo.overhead = 2
         [probes.more]\ntargets = ['more', 'failing']\nworkloads = ['json-flat', 'json-nested', 'tts']\n{quick}
         compile_time = true\ninterference = true
         [probes.plain]\ntargets = ['plain']\nworkloads = ['regex', 'json-flat', 'json-nested', 'json-union']\n{quick}",
@@ -125,6 +129,7 @@ fn the_daemons_metrics_and_json() {
     folder.write("c.toml", &config_with_everything(&good, &failing, &dcgm));
     let daemon = folder.daemon(&[]);
     daemon.becomes("signal_learning", &["target=t\"", "signal=overhead"], Some(0.0));
+    daemon.command(&["baseline", "accept", "--target", "sidecar"]).exits(0);
     good.set("overhead=0.8&version=2");
     daemon.command(&["pause", "--target", "plain", "--for", "1h"]).exits(0);
 

@@ -11,8 +11,9 @@ imagePullSecrets: []
 # config:
 #   targets:
 #     chat:
-#       url: http://chat-headless.llm.svc:8000
-#       discover_dns: true
+#       url: http://chat.llm.svc:8000
+#       # Probes each pod. Only then do the pods get a token, which may list and watch pods and this Service.
+#       kubernetes: {service: chat, namespace: llm}
 #       api_key_file: chat
 config: {}
 
@@ -42,7 +43,7 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}
 
-# These two need the Prometheus Operator, and the labels that its selectors ask for.
+# These three need the Prometheus Operator, and the labels that its selectors ask for.
 serviceMonitor:
   enabled: false
   labels: {}
@@ -50,6 +51,11 @@ serviceMonitor:
   endpoint: {}
 # The rules and the dashboards cover every decodewatch, so enable them in one release only.
 prometheusRule:
+  enabled: false
+  labels: {}
+# An AlertmanagerConfig in which a cause mutes its symptoms. By default the Operator applies it to the alerts of the
+# release's namespace alone.
+inhibitions:
   enabled: false
   labels: {}
 

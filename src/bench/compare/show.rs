@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Comparison, Figure, Row, TTFT_MARGIN_SECONDS, Verdict};
 use crate::bench::Timing;
-use crate::report::{figure, percent, table};
+use crate::report::{change_cells, code, figure, markdown_table, percent, table};
 
 const HEADER: [&str; 6] = ["figure", "old", "new", "change", "99% interval", "verdict"];
 
@@ -27,9 +27,8 @@ impl Comparison {
         let mut lines = vec![
             format!("### Benchmark: {}\n\n{}\n", words(self.verdict), self.reason()),
             format!("- old: {}\n- new: {}\n", code(&self.old), code(&self.new)),
-            format!("| {} |\n|---|--:|--:|--:|--:|---|", HEADER.join(" | ")),
+            markdown_table(&HEADER, self.figures.iter().map(Row::cells)),
         ];
-        lines.extend(self.figures.iter().map(|row| format!("| {} |", row.cells().join(" | "))));
         lines.extend(self.warnings.iter().map(|warning| format!("\nWarning: {}", code(warning))));
         lines.join("\n")
     }
@@ -82,26 +81,12 @@ impl Figure {
 
 impl Row {
     fn cells(&self) -> Vec<String> {
-        let unit = if matches!(self.figure, Figure::Failed | Figure::Incorrect) { " pt" } else { "%" };
-        let signed = |change: f64| format!("{:+.1}{unit}", change * 100.0);
-        vec![
-            self.figure.label(),
-            self.figure.value(self.change.old),
-            self.figure.value(self.change.new),
-            signed(self.change.change),
-            figure(
-                self.change.interval.map(|interval| format!("{} to {}", signed(interval.low), signed(interval.high))),
-            ),
-            figure(self.verdict.map(words)),
-        ]
+        let is_of_shares = matches!(self.figure, Figure::Failed | Figure::Incorrect);
+        let figures = change_cells(&self.change, |value| self.figure.value(value), is_of_shares);
+        [self.figure.label()].into_iter().chain(figures).chain([figure(self.verdict.map(words))]).collect()
     }
 }
 
 fn words(verdict: Verdict) -> String {
     verdict.as_str().replace('_', " ")
-}
-
-/// A code span, inside which a file's or a server's words stay words.
-fn code(text: &str) -> String {
-    format!("`{}`", text.replace('`', "'").replace(char::is_control, " "))
 }

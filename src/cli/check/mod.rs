@@ -29,6 +29,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     for target in plan.targets.values() {
         Link::new(Replica::only(target.clone())).map_err(|cause| anyhow!("targets.{}: {cause}", target.name))?;
     }
+    crate::detect::Imported::read(&plan.baselines).map_err(|cause| anyhow!("baseline_file: {cause}"))?;
     output::print("The configuration is valid.")?;
     let (mut sent, mut fine) = (Sent::default(), true);
     if flags.connect {

@@ -21,7 +21,7 @@ pub struct Sent {
 }
 
 impl Sent {
-    fn backend(&self, target: &Target) -> Option<&'static dyn Backend> {
+    pub fn backend(&self, target: &Target) -> Option<&'static dyn Backend> {
         self.backends.get(&target.name).copied().or_else(|| server::configured(target, &target.url))
     }
 

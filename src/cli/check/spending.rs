@@ -7,12 +7,13 @@ use chrono::Utc;
 
 use super::sent::Sent;
 use crate::config::{Cadence, Plan};
-use crate::model::{Replica, Schedule, Target, TargetName, Workload};
+use crate::model::{Budget, Replica, Schedule, Spend, Target, TargetName, Workload};
 use crate::probe::Rounds;
 use crate::report::table;
+use crate::server::{GENERIC, is_self_hosted};
 
 pub fn spending(plan: &Plan, sent: &Sent) -> String {
-    let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, f64>::new());
+    let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, Spend>::new());
     for probe in &plan.probes {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
         let mut receivers = Vec::<(Arc<Workload>, Vec<&Arc<Target>>)>::new();
@@ -27,8 +28,12 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
         for (workload, targets) in receivers {
             let rounds =
                 Rounds::new(&Replica::only(targets[0].clone()), &probe.name, workload.clone(), probe.method.clone());
-            let tokens = rounds.most_tokens() as f64 * a_day;
-            targets.iter().for_each(|target| *by_target.entry(&target.name).or_default() += tokens);
+            let billed = rounds.most_billed();
+            for target in &targets {
+                let spend = by_target.entry(&target.name).or_default();
+                *spend = *spend + billed.at(target.prices) * a_day;
+            }
+            let tokens = billed.at(None).tokens * a_day;
             let arms = if rounds.series.kind.is_constrained() { 2 } else { 1 };
             let requests = arms * probe.method.requests * probe.method.concurrency;
             let texts = [
@@ -43,11 +48,11 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     }
     let header =
         ["probe", "workload", "kind", "schedule", "targets", "requests a round", "rounds a day", "tokens a day"];
-    let total: f64 = by_target.values().sum();
+    let total = by_target.values().fold(Spend::default(), |total, &spend| total + spend);
     let mut lines = vec![table(&header, 4, rows), String::new()];
     lines.push(format!(
         "About {} tokens a day, in and out, if every answer runs to its limit; most stop well before.",
-        grouped(total)
+        grouped(total.tokens)
     ));
     if plan.probes.iter().any(|probe| probe.schedule == Schedule::Adaptive) {
         lines.push(
@@ -65,22 +70,55 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
                 lines.push(format!("{} takes none of its workloads, so it is sent nothing.", target.name));
             }
             None => lines.push(format!("No probe names {}, so it is not probed.", target.name)),
-            Some(&tokens) => lines.extend(over_budget(&target.name, target.budget.tokens_per_day, tokens)),
+            Some(&spend) => lines.extend(of_target(target, spend, plan, sent)),
         }
-        if target.discovery.is_some() {
+        if target.discovery.is_some() || target.data_parallel_ranks.is_some() {
             lines.push(format!("{} is counted once; each of its replicas costs as much.", target.name));
         }
     }
-    lines.extend(over_budget("all targets", plan.budget.tokens_per_day, total));
+    lines.extend(over_budget("all targets", plan.budget, total));
     lines.join("\n")
 }
 
-fn over_budget(whose: &str, budget: Option<u64>, tokens: f64) -> Option<String> {
-    let budget = budget.map(|budget| budget as f64).filter(|&budget| budget < tokens)?;
+fn of_target(target: &Target, spend: Spend, plan: &Plan, sent: &Sent) -> Vec<String> {
+    let (name, backend, mut budget) = (&target.name, sent.backend(target), target.budget);
+    let mut lines = Vec::new();
+    let is_covered = [budget, plan.budget].iter().any(|budget| budget.covers(target.prices.is_some()));
+    if !is_covered && !is_self_hosted(target, backend.unwrap_or(GENERIC)) {
+        let is_known = backend.is_some() || target.self_hosted.is_some() || target.prices.is_some();
+        let start = match is_known {
+            true => format!("{name} may be a paid service, so it has"),
+            false => format!("Unless {name} turns out to be a self-hosted engine, it has"),
+        };
+        let tokens = grouped(Budget::DEFAULT_TOKENS as f64);
+        lines.push(format!(
+            "{start} a default budget of {tokens} tokens a day. Set `budget` or `self_hosted` to change that."
+        ));
+        budget.tokens_per_day = is_known.then_some(Budget::DEFAULT_TOKENS);
+    }
+    lines.extend(over_budget(name, budget, spend));
+    if target.prices.is_some() {
+        let cost = spend.cost * affordable(budget, spend).min(affordable(plan.budget, spend));
+        lines.push(format!("{name} costs at most about {cost:.2} a day, in the currency of its prices."));
+    }
+    lines
+}
+
+/// The share of the spending that a budget pays for.
+fn affordable(budget: Budget, spend: Spend) -> f64 {
+    let shares = [
+        budget.tokens_per_day.map(|most| most as f64 / spend.tokens),
+        budget.cost_per_day.map(|most| most / spend.cost),
+    ];
+    shares.into_iter().flatten().fold(1.0, f64::min)
+}
+
+fn over_budget(whose: &str, budget: Budget, spend: Spend) -> Option<String> {
+    let share = Some(affordable(budget, spend)).filter(|share| *share < 1.0)?;
     Some(format!(
-        "The budget of {whose} is {} of those {} tokens; once it is spent, rounds stop until midnight, UTC.",
-        grouped(budget),
-        grouped(tokens)
+        "The budget of {whose} pays for {} of those {} tokens, so rounds are spaced out to make it last the day.",
+        grouped(share * spend.tokens),
+        grouped(spend.tokens)
     ))
 }
 

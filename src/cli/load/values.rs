@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 
 use crate::bench::Timing;
 use crate::model::{Secret, number_within};
+pub use crate::model::{ratio, share};
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 
@@ -18,16 +19,6 @@ pub fn positive(text: &str) -> Result<f64, String> {
 
 pub fn finite(number: f64) -> Option<f64> {
     number.is_finite().then_some(number)
-}
-
-/// `0.15` or `15%`.
-pub fn ratio(text: &str) -> Option<f64> {
-    let (number, scale) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    finite(number.trim().parse::<f64>().ok()? / scale)
-}
-
-pub fn share(text: &str) -> Result<f64, &'static str> {
-    ratio(text).filter(|share| (0.0..=1.0).contains(share)).ok_or("must be from 0 to 1, or from 0% to 100%")
 }
 
 pub fn percentile(text: &str) -> Result<f64, String> {

@@ -7,7 +7,7 @@ use super::conclude::Logged;
 use crate::daemon::now;
 use crate::detect::TurnedOff;
 use crate::metrics::Tally;
-use crate::model::{Probe, Round, Skip, Workload};
+use crate::model::{Billed, Probe, Round, Skip, Workload};
 use crate::probe::Rounds;
 use crate::workload::{builtin, default_text};
 
@@ -62,6 +62,8 @@ impl Worker {
                     runner.unsupported = unsupported;
                 }
                 runner.tally = runner.unsupported.is_none().then(|| self.shared.metrics.series(&series));
+                // The cost is shown from zero, as the other counters are.
+                runner.tally.iter().for_each(|tally| tally.bill(Billed::default(), self.server.replica.target.prices));
                 let turned_off = TurnedOff {
                     compile_time: !probe.method.compile_time,
                     enforcement: !probe.method.verify_enforcement,

@@ -81,6 +81,7 @@ impl Worker {
         recorder.commit(Entry { notes, ..entry }).await;
         if let Some(tally) = &runner.tally {
             tally.round(&round);
+            tally.bill(rounds.billed(&samples), self.server.replica.target.prices);
             for sample in &samples {
                 // Whether a request was late, or even timed out, cannot be said of a spoiled round.
                 if round.discarded {

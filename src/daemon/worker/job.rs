@@ -8,13 +8,16 @@ use tracing::Instrument;
 
 use super::Probes;
 use super::server::{NotReady, Server};
-use crate::daemon::Shared;
-use crate::model::{Deadlines, Series, Skip};
+use crate::client::Endpoint;
+use crate::daemon::{Shared, now};
+use crate::model::{Billed, Budget, Deadlines, Schedule, Series, Skip, Spend};
 use crate::probe::{Measured, Rounds};
+use crate::schedule::Demand;
 
 pub struct Job {
     pub server: Server,
     shared: Rc<Shared>,
+    probes: Probes,
     deadlines: Deadlines,
     wants_defaults: bool,
     /// Its shares of the descriptors, and of the caps on requests in flight.
@@ -33,16 +36,40 @@ impl Job {
     pub fn new(shared: Rc<Shared>, server: Server, probes: &Probes) -> Self {
         let deadlines = probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
         let wants_defaults = probes.iter().any(|(probe, _)| probe.workloads.is_none());
-        Self { server, shared, deadlines, wants_defaults, permits: Vec::new() }
+        Self { server, shared, probes: probes.clone(), deadlines, wants_defaults, permits: Vec::new() }
     }
 
-    fn allows(&self, tokens: u64) -> Result<(), Skip> {
-        self.shared.recorder.admission.borrow().allows(&self.server.replica.target.name, tokens)?;
+    fn allows(&self, spend: Spend) -> Result<(), Skip> {
+        self.shared.recorder.admission.borrow().allows(&self.server.replica.target.name, spend)?;
         if self.server.backoff.holds(Instant::now()) { Err(Skip::Backoff) } else { Ok(()) }
     }
 
-    fn book(&self, booked: u64, tokens: u64) {
-        self.shared.recorder.admission.borrow_mut().budgets.book(&self.server.replica.target.name, booked, tokens);
+    fn allows_round(&self, series: &Series, estimate: Spend) -> Result<(), Skip> {
+        self.allows(estimate)?;
+        let is_confirming = self.shared.recorder.registry.borrow().is_confirming(series);
+        let given =
+            self.probes.iter().find(|(probe, _)| probe.name == series.probe && probe.schedule != Schedule::Adaptive);
+        let demand = Demand { estimate, rounds_a_day: given.map(|(_, cadence)| cadence.a_day), is_confirming };
+        self.shared.recorder.admission.borrow_mut().budgets.pace(series, demand, now())
+    }
+
+    fn book(&self, series: &Series, booked: Spend, spend: Spend) {
+        self.shared.recorder.admission.borrow_mut().budgets.book(series, booked, spend);
+    }
+
+    fn apply_default_budget(&self, endpoint: &Endpoint, estimate: Spend) {
+        let target = &self.server.replica.target;
+        let budgets = &mut self.shared.recorder.admission.borrow_mut().budgets;
+        if crate::server::is_self_hosted(target, endpoint.identity.backend) {
+            budgets.set_self_hosted(&target.name);
+        } else if budgets.set_maybe_paid(&target.name, estimate.cost > 0.0) {
+            tracing::warn!(
+                target = &*target.name,
+                "this may be a paid service, so probes spend at most {} tokens a day on it; to change that, set a \
+                 budget, or self_hosted = true",
+                Budget::DEFAULT_TOKENS
+            );
+        }
     }
 
     fn caps_in_flight(&self) -> Vec<std::sync::Arc<tokio::sync::Semaphore>> {
@@ -52,7 +79,8 @@ impl Job {
     /// Only finds out what the server is.
     pub async fn contact(mut self, delay: Duration) -> (Self, Outcome) {
         tokio::time::sleep(delay).await;
-        let allowed = self.allows(1);
+        let allowed =
+            self.allows(Billed { output_tokens: 1, ..Billed::default() }.at(self.server.replica.target.prices));
         if matches!(allowed, Ok(()) | Err(Skip::Budget)) {
             self.permits.extend(self.shared.descriptors.take(1).await);
             // Choosing workloads takes a request, which under a budget waits for a turn.
@@ -75,8 +103,9 @@ impl Job {
     }
 
     async fn round(&mut self, mut rounds: Rounds, is_default: bool) -> Result<Outcome, Skip> {
-        let (estimate, in_flight) = (rounds.most_tokens(), rounds.method.most_in_flight());
-        self.allows(estimate)?;
+        let prices = self.server.replica.target.prices;
+        let (estimate, in_flight) = (rounds.most_billed().at(prices), rounds.method.most_in_flight());
+        self.allows_round(&rounds.series, estimate)?;
         for cap in self.caps_in_flight() {
             self.permits.extend(cap.acquire_many_owned(in_flight).await);
         }
@@ -89,12 +118,13 @@ impl Job {
         let endpoint = match connected {
             Ok(endpoint) => endpoint,
             Err(NotReady::Refused(fault)) => {
-                let refused = rounds.refused(fault);
+                let refused = rounds.refused(&self.server.replica, fault);
                 return Ok(Outcome::Ran((rounds, refused).into(), Duration::ZERO));
             }
             Err(NotReady::ProberLimit) => return Err(Skip::ProberLimit),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
+        self.apply_default_budget(&endpoint, estimate);
         if !endpoint.identity.learned.has_answered() {
             let last = self.shared.recorder.registry.borrow().answered_by(&self.server.replica.key());
             endpoint.identity.learned.resume_with(last);
@@ -105,11 +135,12 @@ impl Job {
             self.server.status.load = before.load;
             return Err(Skip::Queue);
         }
-        self.allows(estimate)?;
-        self.book(0, estimate);
+        self.allows_round(&rounds.series, estimate)?;
+        self.book(&rounds.series, Spend::default(), estimate);
         let started = Instant::now();
         let measured = rounds.next(&endpoint, &mut self.server.verdicts, before).await;
-        self.book(estimate, measured.as_ref().map_or(0, |measured| rounds.tokens_spent(&measured.samples)));
+        let billed = measured.as_ref().map_or(Billed::default(), |measured| rounds.billed(&measured.samples));
+        self.book(&rounds.series, estimate, billed.at(prices));
         if endpoint.link.has_run_short() {
             return Err(Skip::ProberLimit);
         }

@@ -145,19 +145,17 @@ impl Worker {
                 *enforced.entry(kind).or_insert(true) &= of_kind && own != Some(false);
             }
         }
+        let paced = |series| self.shared.recorder.admission.borrow().budgets.interval(series);
         let series = self.schedule.intervals().filter_map(|(state, interval)| {
             let runner = self.runners.get(&state.series)?;
             Some(SeriesStatus {
-                series: state.series.clone(),
-                interval: Some(interval.into()),
-                concurrency: runner.rounds.method.concurrency,
+                interval: Some(interval.max(paced(&state.series)).into()),
                 unsupported: runner.unsupported.clone(),
                 skipped: state.skipped(),
                 last_round: runner.last_round.clone(),
-                signals: Vec::new(),
-                fields: None,
                 unenforced_keywords: runner.rounds.unenforced(),
-                last_failure: None,
+                overhead_ceiling: runner.rounds.method.slo.overhead.filter(|_| state.series.kind.is_constrained()),
+                ..SeriesStatus::new(state.series.clone(), runner.rounds.method.concurrency)
             })
         });
         self.shared.post(TargetStatus { enforced, series: series.collect(), ..self.server.status.clone() });

@@ -56,13 +56,14 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
 fn finding(finding: &Finding, now: DateTime<Utc>) -> FindingView<'_> {
     let workloads: Vec<&str> = finding.workloads.iter().map(|name| &**name).collect();
     let workloads = if workloads.is_empty() { String::new() } else { format!(" · {}", workloads.join(", ")) };
+    let spread = finding.spread.as_ref().map(|spread| format!(" · {}", words::clip(spread))).unwrap_or_default();
     FindingView {
         target: &finding.target,
         replica: &finding.replica,
         tone: if finding.pages { Tone::Bad } else { Tone::Warn },
         cause: finding.cause,
         change: finding.change,
-        extent: format!("Since {}{workloads}", words::moment(finding.since, now)),
+        extent: format!("Since {}{workloads}{spread}", words::moment(finding.since, now)),
         summary: Some(&finding.summary),
         advice: &finding.advice,
     }
@@ -86,11 +87,10 @@ fn own_trouble(status: &Status, now: DateTime<Utc>) -> Vec<Note> {
             warn(format!("Damage to the history cost some of its {}.", parts.join(", ")));
         }
     }
-    for budget in status.budgets.iter().filter(|budget| budget.tokens_spent >= budget.tokens_per_day) {
+    for budget in status.budgets.iter().filter(|budget| budget.is_spent()) {
         let whose = if budget.target.is_empty() { "all targets" } else { &budget.target };
         warn(format!(
-            "Today's {} tokens for {whose} are spent. Probing resumes at midnight UTC, or when the budget is raised.",
-            budget.tokens_per_day
+            "Today's budget for {whose} is spent. Probing resumes at midnight UTC, or when the budget is raised."
         ));
     }
     status.discovery.iter().filter_map(DiscoveryStatus::trouble).for_each(|trouble| warn(words::clip(&trouble)));
@@ -164,8 +164,8 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     let state = concerns.iter().map(|(state, _)| *state).min().unwrap_or(State::Normal);
     let mut notes: Vec<_> =
         concerns.into_iter().filter_map(|(state, text)| Some(Note::new(state.tone(), text?))).collect();
-    if status.skipped == Some(Skip::Overlap) {
-        notes.push(Note::new(Tone::Idle, skipped(Skip::Overlap)));
+    if let Some(skip @ (Skip::Overlap | Skip::Paced)) = status.skipped {
+        notes.push(Note::new(Tone::Idle, skipped(skip)));
     }
     let fields = status.fields.iter().flat_map(FieldCosts::sentences);
     notes.extend(fields.map(|sentence| Note::new(Tone::Idle, words::clip(&format!("Extra time: {sentence}.")))));
@@ -203,12 +203,13 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
         concerns.push((state, None));
         return concerns;
     }
-    let skip = status.skipped.filter(|skip| !matches!(skip, Skip::Overlap | Skip::Paused));
+    let skip = status.skipped.filter(|skip| !matches!(skip, Skip::Overlap | Skip::Paced | Skip::Paused));
     concerns.extend(skip.map(|skip| (State::Blind, Some(skipped(skip)))));
     let Some(round) = &status.last_round else {
         concerns.push((State::Waiting, None));
         return concerns;
     };
+    concerns.extend(status.over_ceiling().map(|text| (State::Notice, Some(text))));
     concerns.extend(fault(round).map(|(state, text)| (state, Some(text))));
     let age = now - round.time;
     if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {
@@ -235,7 +236,8 @@ fn skipped(skip: Skip) -> String {
     let why = match skip {
         Skip::Overlap => "earlier rounds were still running",
         Skip::Paused => "probing is paused",
-        Skip::Budget => "today's tokens are spent",
+        Skip::Budget => "today's budget is spent",
+        Skip::Paced => "rounds are spaced out so that the budget lasts the day",
         Skip::Backoff => "the server answered 429 or 503",
         Skip::Queue => "the server's queue is deep",
         Skip::NotReady => "the server is not yet identified, or its key or certificates cannot be read",

@@ -66,6 +66,7 @@ fn finding(
     // An event does not say whether its finding paged, so only the causes that speak of a change count as regressions.
     let regression = match cause {
         Cause::Busy | Cause::ProberStarved | Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => false,
+        Cause::ModelSlower => false,
         Cause::NotEnforced => lost_enforcement && !is_accepted,
         _ => true,
     };

@@ -41,6 +41,7 @@ fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
         | EventState::Undone
         | EventState::Removed
         | EventState::NewBaseline
+        | EventState::ModelChanged
         | EventState::VersionChanged => Tone::Idle,
     };
     html! {

@@ -42,16 +42,10 @@ impl Fleet {
             last_round = Some(round);
         }
         let series = SeriesStatus {
-            fields: None,
-            unenforced_keywords: Vec::new(),
             signals: self.detector.status(&series),
-            series,
             interval: Some(Seconds(60.0)),
-            concurrency: 1,
-            unsupported: None,
-            skipped: None,
             last_round,
-            last_failure: None,
+            ..SeriesStatus::new(series, 1)
         };
         let findings = self.detector.findings(&(target.clone(), replica));
         let status = TargetStatus { target, up: Some(true), findings, series: vec![series], ..Default::default() };
@@ -167,7 +161,7 @@ fn all_is_well_is_said_only_of_what_is_being_judged() {
         (|t| (t.up, t.problem) = (Some(false), Some("refused".into())), "No answer from chat", "refused"),
         (|t| t.problem = Some("no key".into()), UNSEEN, "no key"),
         (|t| t.pause = Some(Pause { until: Some(at(310)) }), "Probing is paused on chat", "until 05:10:00"),
-        (|t| t.series[0].skipped = Some(Skip::Budget), UNSEEN, "tokens are spent"),
+        (|t| t.series[0].skipped = Some(Skip::Budget), UNSEEN, "budget is spent"),
         (|t| t.series[0].unsupported = Some("no regex".into()), "No workload is supported by chat", "no regex"),
         (|t| t.series[0].signals[0].learning = true, "Learning what is normal for chat", "learning"),
         (|t| t.series[0].last_round = None, "Waiting for the first round on chat", "no round yet"),
@@ -190,7 +184,13 @@ fn the_daemons_own_trouble_is_shown() {
         config: Some(ConfigStatus { loaded: at(0), error: Some("bad key".into()) }),
         store: Some(StoreStatus { error: Some("disk full".into()), ..Default::default() }),
         budgets: [("a", 9), ("b", 10)]
-            .map(|(name, tokens_spent)| BudgetStatus { target: name.into(), tokens_per_day: 10, tokens_spent })
+            .map(|(name, tokens_spent)| BudgetStatus {
+                target: name.into(),
+                tokens_per_day: Some(10),
+                tokens_spent,
+                cost_per_day: None,
+                cost_spent: None,
+            })
             .into(),
         discovery: vec![DiscoveryStatus {
             target: "c".into(),
@@ -202,7 +202,7 @@ fn the_daemons_own_trouble_is_shown() {
         ..Default::default()
     };
     let page = status_page(&status, &Digest::new(), at(1));
-    assert_in_order(&page, &["Simulated", "bad key", "disk full", "10 tokens for b are spent", "no such host"]);
+    assert_in_order(&page, &["Simulated", "bad key", "disk full", "budget for b is spent", "no such host"]);
     assert!(!page.contains("for a are spent"));
 }
 

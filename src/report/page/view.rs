@@ -172,7 +172,9 @@ pub fn regressed(findings: &[FindingView<'_>]) -> Option<(&'static str, String)>
 /// Its rank and its name.
 fn subject(cause: Cause) -> (u8, &'static str) {
     match cause {
-        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::NotEnforced => (0, "Structured output"),
+        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::NotEnforced | Cause::ModelSlower => {
+            (0, "Structured output")
+        }
         Cause::DecodingSlower => (1, "All decoding"),
         Cause::FirstTokenLater => (2, "Time to first output"),
         Cause::SpeechSlower => (3, "Speech"),

@@ -56,6 +56,7 @@ pub fn title(cause: Cause) -> &'static str {
         Cause::FirstTokenLater => "The first output comes later",
         Cause::SpeechSlower => "Speech is slower",
         Cause::SlowReplica => "One replica is slower than its peers",
+        Cause::ModelSlower => "Constraints cost more with the new model",
     }
 }
 

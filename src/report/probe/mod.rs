@@ -9,7 +9,7 @@ use crate::model::{
     TargetName, TokensPerSecond,
 };
 use crate::stats::{Interval, mean, median};
-use crate::step::{self, HISTORY_REPLIES, Profile, Replies};
+use crate::step::{Profile, Replies, Run};
 
 /// A round is left out of the overhead if its error is over this many times the usual one, and over the second share.
 const UNSURE_ERRORS: f64 = 3.0;
@@ -45,10 +45,9 @@ pub struct ProbedWorkload {
     pub unenforced_keywords: Vec<String>,
     /// How many were asked for.
     planned_rounds: u32,
-    rounds: Vec<Round>,
+    pub overhead_ceiling: Option<f64>,
+    rounds: Run,
     pub samples: Vec<Sample>,
-    /// Of the first rounds, whose step times are estimated again as later ones come.
-    first_replies: Vec<Replies>,
     fields: Option<FieldCosts>,
 }
 
@@ -111,11 +110,12 @@ impl ProbeReport {
         self.servers.iter().flat_map(|server| &server.workloads)
     }
 
-    /// It ran to its end, something was measured, and nothing failed, was violated or went unenforced.
+    /// It ran to its end, something was measured, and nothing failed, was violated, went unenforced or cost too much.
     pub fn is_fine(&self) -> bool {
         let is_fine = |workload: &ProbedWorkload| {
             workload.measured().all(|sample| sample.is_ok() && sample.conformance != Conformance::Violated)
                 && workload.summary().enforced != Some(false)
+                && workload.over_ceiling().is_none()
         };
         let reached = !self.interrupted && self.servers.iter().all(|server| server.unreachable.is_none());
         reached && self.workloads().all(is_fine) && self.workloads().any(|workload| !workload.samples.is_empty())
@@ -134,7 +134,7 @@ impl ProbeReport {
         Json {
             requests: requests.collect(),
             workloads: self.workloads().map(ProbedWorkload::summary).collect(),
-            rounds: self.workloads().flat_map(|workload| &workload.rounds).collect(),
+            rounds: self.workloads().flat_map(|workload| workload.rounds.iter()).collect(),
             targets: &self.servers,
             interrupted: self.interrupted,
         }
@@ -159,22 +159,20 @@ impl ProbedServer {
 
 impl ProbedWorkload {
     pub fn new(series: Series, unsupported: Option<String>, planned_rounds: u32) -> Self {
-        let (unenforced_keywords, rounds, samples, first_replies, fields) = Default::default();
-        Self { series, unsupported, unenforced_keywords, planned_rounds, rounds, samples, first_replies, fields }
+        let (unenforced_keywords, rounds, samples, overhead_ceiling, fields) = Default::default();
+        Self { series, unsupported, unenforced_keywords, planned_rounds, rounds, samples, overhead_ceiling, fields }
     }
 
     pub fn add(&mut self, round: Round, samples: Vec<Sample>, replies: Replies, profile: Option<Profile>) {
-        self.rounds.push(round);
+        self.rounds.add(round, replies);
         self.samples.extend(samples);
         if let Some(profile) = profile {
             self.fields = profile.costs();
         }
-        if self.first_replies.len() < HISTORY_REPLIES {
-            self.first_replies.push(replies);
-            for (index, round) in self.rounds.iter_mut().enumerate() {
-                step::fill(round, step::in_hindsight(&self.first_replies, index).unwrap_or_default());
-            }
-        }
+    }
+
+    fn over_ceiling(&self) -> Option<String> {
+        crate::model::over_ceiling(self.summary().overhead_ratio?, self.overhead_ceiling?)
     }
 
     fn measured(&self) -> impl Iterator<Item = &Sample> {

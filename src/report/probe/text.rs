@@ -179,7 +179,7 @@ impl ProbedWorkload {
                 self.rounds.len(),
                 NoOverhead::ProberStarved.advice()
             ),
-            _ => return None,
+            _ => self.over_ceiling()?,
         };
         Some(format!("{}: {words}", self.series.workload))
     }

@@ -19,6 +19,8 @@ pub struct Pod {
     /// Those that are probed.
     pub workloads: Vec<&'static str>,
     pub model: &'static str,
+    /// With one, its rounds have step times.
+    pub revision: Option<&'static str>,
     pub speed: f64,
     pub overhead: f64,
     pub compile_seconds: f64,
@@ -29,7 +31,16 @@ pub struct Pod {
 impl Default for Pod {
     fn default() -> Self {
         let (workloads, turned_off) = (vec!["flat"], TurnedOff::default());
-        Self { workloads, model: "m", speed: 248.0, overhead: 0.1, compile_seconds: 0.1, enforces: true, turned_off }
+        Self {
+            workloads,
+            model: "m",
+            revision: None,
+            speed: 248.0,
+            overhead: 0.1,
+            compile_seconds: 0.1,
+            enforces: true,
+            turned_off,
+        }
     }
 }
 
@@ -144,7 +155,7 @@ impl Daemon {
             events.extend(self.wait(10));
             for (name, pod) in self.pods.clone() {
                 for workload in &pod.workloads {
-                    if self.admission.allows(&"chat".into(), 1).is_ok() {
+                    if self.admission.allows(&"chat".into(), super::tokens(1)).is_ok() {
                         let entry =
                             self.registry.record(self.round(series(name, workload), &pod), None, None, self.now());
                         events.extend(self.store(entry));
@@ -162,10 +173,14 @@ impl Daemon {
             requests: 2,
             ok: 2,
             tokens_per_second: Some(TokensPerSecond(speed)),
+            step: pod.revision.map(|_| Seconds(1.0 / speed)),
             ..Default::default()
         };
         let mut round =
             Round { setup: format!("{} {}", pod.model, &series.workload[..1]), ..Round::new(self.now().wall, series) };
+        round.is_of_sidecar = pod.revision.is_some() && round.series.replica.is_empty();
+        (round.model, round.revision, round.requests_digest) =
+            (Some(pod.model.into()), pod.revision.map(Into::into), Some(1));
         round.control = arm(pod.speed * wobble(1.7));
         round.constrained = Some(arm(pod.speed * (1.0 - pod.overhead) * wobble(2.9)));
         round.overhead = round.overhead_of_arms();
@@ -177,22 +192,7 @@ impl Daemon {
 
     pub fn status(&self) -> Status {
         let replica = |(name, pod): (&&str, &Pod)| {
-            let of_series = |workload: &&str| {
-                let (interval, unsupported, skipped, signals, fields, last_round, last_failure) = Default::default();
-                let series = series(name, workload);
-                SeriesStatus {
-                    unenforced_keywords: Vec::new(),
-                    series,
-                    concurrency: 1,
-                    interval,
-                    unsupported,
-                    skipped,
-                    signals,
-                    fields,
-                    last_round,
-                    last_failure,
-                }
-            };
+            let of_series = |workload: &&str| SeriesStatus::new(series(name, workload), 1);
             let series = pod.workloads.iter().map(of_series).collect();
             let mut status =
                 TargetStatus { target: "chat".into(), replica: (*name).into(), series, ..Default::default() };

@@ -60,10 +60,11 @@ fn take(daemon: &mut Daemon, step: Step) -> (Vec<Event>, &'static [&'static str]
             (daemon.store(Entry::default()), &[])
         }
         Step::Restart => {
-            let (pods, before) = (daemon.pods.clone(), (daemon.findings(), daemon.admission.allows(&"chat".into(), 1)));
+            let (pods, before) =
+                (daemon.pods.clone(), (daemon.findings(), daemon.admission.allows(&"chat".into(), super::tokens(1))));
             let events = daemon.restart(daemon.stored.clone());
             daemon.pods = pods;
-            assert_eq!((daemon.findings(), daemon.admission.allows(&"chat".into(), 1)), before);
+            assert_eq!((daemon.findings(), daemon.admission.allows(&"chat".into(), super::tokens(1))), before);
             (events, &[])
         }
         Step::AcceptAndUndo => {

@@ -68,21 +68,8 @@ fn start() -> DateTime<Utc> {
 }
 
 impl Replica {
-    /// A large model that makes about 47 tokens a second, and whose constraints cost 11%.
     pub fn new(server: Server, seed: u64) -> Self {
-        let settings = Settings {
-            ttft_ms: 30.0,
-            itl_ms: 14.0,
-            overhead: 0.03,
-            mask_ms: 1.5,
-            batch_slowdown: 0.003,
-            context_slowdown: 1.25,
-            bursts: 0.25,
-            jitter: 0.02,
-            noise: 0.003,
-            seed,
-            ..Settings::default()
-        };
+        let settings = Settings::busy_large_model(seed);
         let rounds = default_text().into_iter().map(|workload| {
             let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
             let series =

@@ -60,6 +60,13 @@ fn the_rules_and_dashboards_are_the_shipped_ones() {
     let objects = documents(&render(&[]).exits(0).stdout);
     assert_eq!(of_kind(&objects, "PrometheusRule")["spec"], documents(&shipped("deploy/prometheus/rules.yml"))[0]);
 
+    let routing = &documents(&shipped("deploy/prometheus/alertmanager.yml"))[0];
+    let inhibitions = &of_kind(&objects, "AlertmanagerConfig")["spec"]["inhibitRules"];
+    assert_eq!(items(inhibitions).count(), items(&routing["inhibit_rules"]).count());
+    let first = serde_json::json!({"name": "alertname", "matchType": "=~", "value": "Decodewatch.+"});
+    assert_eq!(inhibitions[0]["targetMatch"][0], first);
+    assert!(objects.iter().all(|object| object["kind"] != "Role" && object["kind"] != "ServiceAccount"));
+
     let maps = objects.iter().filter(|object| object["metadata"]["labels"]["grafana_dashboard"] == "1");
     let boards: Vec<(&String, &Value)> = maps.flat_map(|map| map["data"].as_object().unwrap()).collect();
     assert_eq!(boards.len(), fs::read_dir(project("grafana/dashboards")).unwrap().count());

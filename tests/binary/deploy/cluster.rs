@@ -13,55 +13,76 @@ use super::{documents, of_kind, project, shipped};
 use crate::lab;
 use crate::support::{Ended, eventually, finish};
 
-const NAMESPACE: &str = "strict";
+pub const NAMESPACE: &str = "strict";
 
 /// It is killed when dropped.
-struct Cluster {
+pub struct Cluster {
     server: Child,
     programs: PathBuf,
-    run: PathBuf,
+    port: u16,
+    flags: &'static [&'static str],
+    pub run: PathBuf,
     scratch: TempDir,
 }
 
 impl Cluster {
     /// With a `restricted` namespace, and kinds that stand in for the Prometheus Operator's and take any field.
-    fn start() -> Self {
+    pub fn start(flags: &'static [&'static str]) -> Self {
         let (programs, port) = (lab::path("kube"), three_free_ports());
-        let mut script = Command::new(project("scripts/lab"));
-        let server = script.args(["serve", "kube", &port.to_string()]).stderr(Stdio::null()).spawn().unwrap();
-        let run = programs.join(format!("../../../run/kube-{port}"));
-        let mut cluster = Self { server, programs, run, scratch: tempfile::tempdir().unwrap() };
-        eventually("the API server", || {
-            assert!(cluster.server.try_wait().unwrap().is_none(), "`scripts/lab serve kube` ended");
-            // With no file, kubectl would ask whatever listens on port 8080.
-            let is_written =
-                fs::read_to_string(cluster.run.join("kubeconfig")).is_ok_and(|file| file.contains("token"));
-            (is_written && cluster.kubectl(&["get", "--raw", "/readyz"]).code == Some(0)).then_some(())
-        });
+        let (server, run) = (serve(port, flags).spawn().unwrap(), programs.join(format!("../../../run/kube-{port}")));
+        let mut cluster = Self { server, programs, port, flags, run, scratch: tempfile::tempdir().unwrap() };
+        cluster.wait_until_ready();
         let labels = json!({
             "pod-security.kubernetes.io/enforce": "restricted",
             "pod-security.kubernetes.io/warn": "restricted",
         });
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}});
-        for object in [namespace, stand_in("ServiceMonitor"), stand_in("PodMonitor"), stand_in("PrometheusRule")] {
+        for object in [
+            namespace,
+            stand_in("ServiceMonitor", "v1"),
+            stand_in("PodMonitor", "v1"),
+            stand_in("PrometheusRule", "v1"),
+            stand_in("AlertmanagerConfig", "v1alpha1"),
+        ] {
             cluster.create(&object.to_string(), "none").exits(0);
         }
         cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).exits(0);
         cluster
     }
 
-    fn ask(&self, command: &mut Command) -> Ended {
+    fn wait_until_ready(&mut self) {
+        eventually("the API server", || {
+            assert!(self.server.try_wait().unwrap().is_none(), "`scripts/lab serve kube` ended");
+            // With no file, kubectl would ask whatever listens on port 8080.
+            let is_written = fs::read_to_string(self.run.join("kubeconfig")).is_ok_and(|file| file.contains("token"));
+            (is_written && self.kubectl(&["get", "--raw", "/readyz"]).code == Some(0)).then_some(())
+        });
+    }
+
+    pub fn stop(&mut self) {
+        let _ = self.server.kill();
+        let _ = self.server.wait();
+    }
+
+    /// Starts again with the same objects and keys, once etcd has ended too.
+    pub fn resume(&mut self) {
+        eventually("etcd to end", || TcpListener::bind(("127.0.0.1", self.port + 2)).ok());
+        self.server = serve(self.port, self.flags).env("LAB_KUBE_KEEP", "1").spawn().unwrap();
+        self.wait_until_ready();
+    }
+
+    pub fn ask(&self, command: &mut Command) -> Ended {
         command.args(["--namespace", NAMESPACE]).arg("--kubeconfig").arg(self.run.join("kubeconfig"));
         finish(command.env("HOME", self.scratch.path()))
     }
 
-    fn kubectl(&self, args: &[&str]) -> Ended {
+    pub fn kubectl(&self, args: &[&str]) -> Ended {
         self.ask(Command::new(self.programs.join("kubectl")).args(args))
     }
 
     /// Fails at an unknown field or any warning.
-    fn create(&self, manifest: &str, dry_run: &str) -> Ended {
+    pub fn create(&self, manifest: &str, dry_run: &str) -> Ended {
         let (file, dry_run) = (self.scratch.path().join("manifest.yaml"), format!("--dry-run={dry_run}"));
         fs::write(&file, manifest).unwrap();
         self.kubectl(&["create", &dry_run, "--validate=strict", "--warnings-as-errors", "-f", file.to_str().unwrap()])
@@ -70,10 +91,15 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let _ = self.server.kill();
-        let _ = self.server.wait();
+        self.stop();
         let _ = fs::remove_dir_all(&self.run);
     }
+}
+
+fn serve(port: u16, flags: &[&str]) -> Command {
+    let mut script = Command::new(project("scripts/lab"));
+    script.args(["serve", "kube", &port.to_string()]).args(flags).stderr(Stdio::null());
+    script
 }
 
 /// The first of them. Outgoing connections take their ports from 32768 up.
@@ -82,7 +108,7 @@ fn three_free_ports() -> u16 {
     (18850..32000).step_by(3).find(|&port| (port..port + 3).all(is_free)).unwrap()
 }
 
-fn stand_in(kind: &str) -> Value {
+fn stand_in(kind: &str, version: &str) -> Value {
     let plural = kind.to_lowercase() + "s";
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     json!({
@@ -93,7 +119,7 @@ fn stand_in(kind: &str) -> Value {
             "group": "monitoring.coreos.com",
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
         },
     })
 }
@@ -101,7 +127,7 @@ fn stand_in(kind: &str) -> Value {
 #[test]
 #[ignore = "needs a Kubernetes API server, from scripts/lab"]
 fn a_restricted_namespace_takes_the_manifests_and_the_chart() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start(&[]);
     for file in fs::read_dir(project("deploy/kubernetes")).unwrap() {
         cluster.create(&fs::read_to_string(file.unwrap().path()).unwrap(), "server").exits(0);
     }

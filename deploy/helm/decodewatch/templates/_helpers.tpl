@@ -16,11 +16,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes the root context, and optionally a suffix for the name and more labels and annotations. */}}
+{{/* Takes the root context, and optionally a suffix for the name, a namespace, and more labels and annotations. */}}
 {{- define "decodewatch.metadata" -}}
 metadata:
   name: {{ include "decodewatch.name" .root }}{{ .suffix }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   labels: {{- merge (include "decodewatch.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 4 }}
   {{- with .annotations }}
   annotations: {{- toYaml . | nindent 4 }}
@@ -35,4 +35,22 @@ tcpSocket: {port: http}
 httpGet: {path: {{ .path }}, port: http}
 {{- end }}
 timeoutSeconds: 5
+{{- end }}
+
+{{/* For each namespace in which a target looks for pods, the Services that it names there. */}}
+{{- define "decodewatch.watched" -}}
+{{- $watched := dict -}}
+{{- range .Values.config.targets }}{{ with .kubernetes }}
+{{- $namespace := .namespace | default $.Release.Namespace | toString -}}
+{{- $_ := set $watched $namespace (append (get $watched $namespace | default list) .service | compact | uniq) -}}
+{{- end }}{{ end -}}
+{{- toYaml $watched -}}
+{{- end }}
+
+{{/* Turns matchers such as `alertname =~ "a|b"` into the Prometheus Operator's form. */}}
+{{- define "decodewatch.matchers" -}}
+{{- range . }}
+{{- $parts := splitn " " 3 . }}
+- {name: {{ $parts._0 }}, matchType: {{ quote $parts._1 }}, value: {{ trimAll "\"" $parts._2 | quote }}}
+{{- end }}
 {{- end }}

@@ -1,0 +1,1 @@
+../../../prometheus/alertmanager.yml

@@ -1,0 +1,92 @@
+//! The flags that say what a round sends.
+
+use std::path::PathBuf;
+
+use crate::config::{Overrides, RawWorkload};
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Workload")]
+pub struct WorkloadFlags {
+    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call or tts; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    workload: Vec<String>,
+    /// Your own JSON Schema
+    #[arg(long, value_name = "FILE", group = "own")]
+    schema: Option<PathBuf>,
+    /// Your own regex, which the whole answer must match
+    #[arg(long, value_name = "PATTERN", group = "own", allow_hyphen_values = true)]
+    regex: Option<String>,
+    /// Your own GBNF or Lark grammar
+    #[arg(long, value_name = "FILE", group = "own")]
+    grammar: Option<PathBuf>,
+    /// One of your own choices; may be repeated
+    #[arg(long, value_name = "TEXT", group = "own")]
+    choice: Vec<String>,
+    /// Your own tool definition, in JSON
+    #[arg(long, value_name = "FILE", group = "own")]
+    tool: Option<PathBuf>,
+    /// Your own prompt, or with --workload tts the text to speak
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+    /// wav, pcm, mp3, flac, opus or aac [default: wav]
+    #[arg(long, value_name = "FORMAT")]
+    audio_format: Option<String>,
+    /// The voice to speak with
+    #[arg(long, value_name = "NAME")]
+    voice: Option<String>,
+    /// The longest that a request may take [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Requests of one arm to send together [default: 1]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<u32>,
+    /// The token limit [default: each workload's own]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u32>,
+    /// Do not ask whether the server enforces its constraints
+    #[arg(long)]
+    no_verify_enforcement: bool,
+}
+
+impl WorkloadFlags {
+    pub fn overrides(&self) -> Overrides {
+        let (workloads, workload) = self.clone().split();
+        Overrides {
+            timeout: self.timeout.clone(),
+            concurrency: self.concurrency,
+            max_tokens: self.max_tokens,
+            verify_enforcement: self.no_verify_enforcement.then_some(false),
+            workloads,
+            workload,
+            ..Overrides::default()
+        }
+    }
+
+    /// The names of workloads, and the one that the other flags make up.
+    fn split(self) -> (Vec<String>, Option<RawWorkload>) {
+        let Self { mut workload, schema, regex, grammar, choice, tool, prompt, audio_format, voice, .. } = self;
+        let constrained =
+            schema.is_some() || regex.is_some() || grammar.is_some() || tool.is_some() || !choice.is_empty();
+        let spoken = audio_format.is_some()
+            || voice.is_some()
+            || prompt.is_some() && !constrained && workload.iter().any(|name| name == "tts");
+        if !constrained && !spoken && prompt.is_none() {
+            return (workload, None);
+        }
+        // The flags change that built-in workload; they do not add to it.
+        workload.retain(|name| constrained || name != if spoken { "tts" } else { "text" });
+        let own = RawWorkload {
+            kind: spoken.then(|| "tts".to_owned().into()),
+            prompt: prompt.map(Into::into),
+            schema_file: schema,
+            regex: regex.map(Into::into),
+            grammar_file: grammar,
+            choices: (!choice.is_empty()).then(|| choice.into_iter().map(Into::into).collect()),
+            tool_file: tool,
+            audio_format: audio_format.map(Into::into),
+            voice: voice.map(Into::into),
+            ..RawWorkload::default()
+        };
+        (workload, Some(own))
+    }
+}

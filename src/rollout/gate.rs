@@ -1,0 +1,245 @@
+//! Whether a new revision may replace an old one. The verdict is valid however often it is asked for.
+
+use serde::Serialize;
+
+use super::Summary;
+use super::fit::Fit;
+use super::moments::{Moments, Scatter};
+use super::tuning::{FEWEST_ROUNDS, UNENFORCED_ROUNDS};
+use crate::model::{Kind, SignalGroup, spelled_enum};
+use crate::stats::{Change, Interval};
+
+spelled_enum! {
+    /// The gravest first.
+    pub enum GateVerdict {
+        Fail = "fail",
+        Undecided = "undecided",
+        Pass = "pass",
+    }
+}
+
+spelled_enum! {
+    pub enum Measure {
+        Step = "step_seconds",
+        /// Its change is in the constrained arm's step time, against its control's.
+        Overhead = "overhead_ratio",
+        /// The new overhead against `slo.overhead`, which stands as the old one.
+        Ceiling = "overhead_ceiling",
+        Rtf = "rtf",
+        Broken = "broken_share",
+        Enforcement = "enforcement",
+    }
+}
+
+/// One workload on both revisions.
+pub struct Pair {
+    pub workload: String,
+    /// The old and the new. One is `None` before its first round.
+    pub sides: [Option<Summary>; 2],
+    pub overhead_ceiling: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    pub verdict: GateVerdict,
+    /// In a sentence.
+    pub reason: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    pub margin: f64,
+    pub old_rounds: u64,
+    pub new_rounds: u64,
+    pub figures: Vec<Row>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub figure: Measure,
+    /// `None` for all together.
+    pub workload: Option<String>,
+    /// The old value is what the old revision would do at the new one's load.
+    #[serde(flatten)]
+    pub change: Option<Change>,
+    pub verdict: GateVerdict,
+}
+
+impl Row {
+    fn new(figure: Measure, workload: Option<&str>, change: Option<Change>, margin: f64) -> Self {
+        let verdict = match change.and_then(|change| Some((change.change, change.interval?))) {
+            Some((_, Interval { low, .. })) if low > margin => GateVerdict::Fail,
+            Some((change, Interval { low, .. })) if figure == Measure::Broken && low > 0.0 && change > margin => {
+                GateVerdict::Fail
+            }
+            Some((_, Interval { high, .. })) if high <= margin => GateVerdict::Pass,
+            _ => GateVerdict::Undecided,
+        };
+        Self { figure, workload: workload.map(Into::into), change, verdict }
+    }
+
+    pub fn label(&self) -> String {
+        let what = match self.figure {
+            Measure::Step => "step time",
+            Measure::Overhead => "overhead",
+            Measure::Ceiling => "overhead ceiling",
+            Measure::Rtf => "real-time factor",
+            Measure::Broken => "broken answers",
+            Measure::Enforcement => "enforcement",
+        };
+        self.workload.as_ref().map_or_else(|| what.into(), |workload| format!("{what} of {workload}"))
+    }
+}
+
+impl Gate {
+    /// A verdict that rests on no figure.
+    pub fn because(verdict: GateVerdict, reason: String, [old, new]: [Option<String>; 2], margin: f64) -> Self {
+        Self {
+            verdict,
+            reason,
+            old,
+            new,
+            margin,
+            old_rounds: 0,
+            new_rounds: 0,
+            figures: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn judge(names: [String; 2], pairs: &[Pair], margin: f64) -> Self {
+        let mut gate = Self::because(GateVerdict::Undecided, String::new(), names.map(Some), margin);
+        let rounds = |side: usize| pairs.iter().filter_map(|pair| Some(pair.sides[side].as_ref()?.rounds)).sum();
+        (gate.old_rounds, gate.new_rounds) = (rounds(0), rounds(1));
+        let (mut both, mut waiting) = (Vec::new(), Vec::new());
+        for pair in pairs {
+            match &pair.sides {
+                [Some(old), Some(new)] => both.push((pair, [old, new])),
+                _ => waiting.push(format!("{} has no round on both sides", pair.workload)),
+            }
+        }
+        gate.judge_speeds(&both);
+        gate.judge_overheads(&both);
+        gate.judge_answers(&both);
+        let worst = gate.figures.iter().map(|row| row.verdict).min().unwrap_or(GateVerdict::Undecided);
+        gate.verdict = if waiting.is_empty() { worst } else { worst.min(GateVerdict::Undecided) };
+        let deciding = Vec::from_iter(gate.figures.iter().filter(|row| row.verdict == gate.verdict).map(Row::label));
+        let (deciding, margin) = (deciding.join(", "), format!("{}%", (margin * 1e4).round() / 1e2));
+        gate.reason = match gate.verdict {
+            GateVerdict::Pass => format!("No figure is worse by more than {margin}."),
+            GateVerdict::Fail => format!("The new side is worse in: {deciding}."),
+            GateVerdict::Undecided if deciding.is_empty() => "There are too few rounds.".into(),
+            GateVerdict::Undecided => format!("A loss of {margin} is neither shown nor ruled out in: {deciding}."),
+        };
+        gate.warnings.extend(waiting);
+        gate
+    }
+
+    fn add(&mut self, figure: Measure, workload: Option<&str>, change: Option<Change>) {
+        self.figures.push(Row::new(figure, workload, change, self.margin));
+    }
+
+    /// Free text decodes alike whatever the prompt, so its workloads are judged together.
+    fn judge_speeds(&mut self, all: &[Both<'_>]) {
+        let speeds = |[old, new]: &[&Summary; 2]| {
+            let is_known = old.is_load_known == new.is_load_known && old.speed.rounds.min(new.speed.rounds) > 0.0;
+            is_known.then_some([old.speed, new.speed])
+        };
+        if all
+            .iter()
+            .any(|(_, [old, new])| old.is_load_known != new.is_load_known && old.speed.rounds * new.speed.rounds > 0.0)
+        {
+            self.warnings.push("only one side gives its load, so their speeds do not compare".into());
+        }
+        let (spoken, written): (Vec<&Both<'_>>, Vec<_>) = all.iter().partition(|(_, [old, _])| old.kind == Kind::Tts);
+        if !written.is_empty() {
+            let steps = Vec::from_iter(written.iter().filter_map(|(_, sides)| speeds(sides)));
+            self.add(Measure::Step, None, change(SignalGroup::Decode, &steps, &steps));
+        }
+        for (pair, sides) in spoken {
+            let own = Vec::from_iter(speeds(sides));
+            self.add(Measure::Rtf, Some(&pair.workload), change(SignalGroup::Rtf, &own, &own));
+        }
+    }
+
+    fn judge_overheads(&mut self, all: &[Both<'_>]) {
+        let overheads = |sides: &[&Summary; 2]| sides.map(|side| side.overhead);
+        let known = all.iter().map(|(_, sides)| overheads(sides)).filter(|of| of.iter().all(|side| side.rounds > 0.0));
+        let known = Vec::from_iter(known);
+        let as_shares = |change: Change| Change { old: share(change.old), new: share(change.new), ..change };
+        if known.len() > 1 {
+            self.add(Measure::Overhead, None, change(SignalGroup::Overhead, &known, &known).map(as_shares));
+        }
+        // A choice is too short to have an overhead.
+        for (pair, sides @ [old, new]) in
+            all.iter().filter(|(_, [old, _])| old.kind.is_constrained() && old.kind != Kind::Choice)
+        {
+            let workload = &pair.workload;
+            if old.enforced == Some(false) && old.overhead.rounds == 0.0 {
+                self.warnings
+                    .push(format!("the old side does not enforce {workload}, so its overhead is not compared"));
+            } else {
+                let change = change(SignalGroup::Overhead, &[overheads(sides)], &known);
+                self.add(Measure::Overhead, Some(workload), change.map(as_shares));
+                let causes =
+                    [("old", old), ("new", new)].into_iter().filter(|(_, of)| of.overhead.rounds < FEWEST_ROUNDS);
+                let causes = causes.filter_map(|(side, of)| Some((side, of.no_overhead?.advice())));
+                self.warnings.extend(
+                    causes.map(|(side, why)| format!("{workload} gives no overhead on the {side} side: {why}")),
+                );
+            }
+            if let Some(ceiling) = pair.overhead_ceiling {
+                self.figures.push(Row::new(
+                    Measure::Ceiling,
+                    Some(workload),
+                    over_ceiling(&new.overhead, ceiling),
+                    0.0,
+                ));
+            }
+        }
+    }
+
+    fn judge_answers(&mut self, all: &[Both<'_>]) {
+        let total = |side: usize| {
+            all.iter().map(|(_, sides)| sides[side].broken).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+        };
+        self.add(Measure::Broken, None, Change::of_shares_at_any_look(total(0), total(1)));
+        for (pair, [old, new]) in all {
+            let workload = Some(&*pair.workload);
+            // One workload has too few requests to pass by itself, but it can fail.
+            let own =
+                Row::new(Measure::Broken, workload, Change::of_shares_at_any_look(old.broken, new.broken), self.margin);
+            self.figures.extend((all.len() > 1 && own.verdict == GateVerdict::Fail).then_some(own));
+            let verdict = match (old.enforced, new.enforced) {
+                (Some(true), _) if new.unenforced_rounds >= UNENFORCED_ROUNDS => GateVerdict::Fail,
+                (Some(true), _) if !new.unenforced_keywords.is_subset(&old.unenforced_keywords) => GateVerdict::Fail,
+                (Some(true), Some(false) | None) => GateVerdict::Undecided,
+                _ => continue,
+            };
+            self.figures.push(Row { verdict, ..Row::new(Measure::Enforcement, workload, None, 0.0) });
+        }
+    }
+}
+
+type Both<'a> = (&'a Pair, [&'a Summary; 2]);
+
+/// Over the workloads `of`, with the noise and the effect of load that `all` show.
+fn change(signal: SignalGroup, of: &[[Moments; 2]], all: &[[Moments; 2]]) -> Option<Change> {
+    let [old, new] = Moments::blend(of);
+    if old.rounds.min(new.rounds) < FEWEST_ROUNDS {
+        return None;
+    }
+    Fit::new(signal, &old, &Scatter::from_iter(all.iter().flatten())).change_to(&new)
+}
+
+/// The overhead that a ratio of step times stands for.
+fn share(ratio: f64) -> f64 {
+    1.0 - ratio.recip()
+}
+
+fn over_ceiling(overhead: &Moments, ceiling: f64) -> Option<Change> {
+    let level = (overhead.rounds >= FEWEST_ROUNDS)
+        .then(|| Fit::new(SignalGroup::Overhead, overhead, &Scatter::from_iter([overhead])).level())?;
+    let error = level.standard_error / level.mean;
+    let change = Change::at_any_look((1.0 - ceiling).recip(), level.mean, error, level.degrees_of_freedom)?;
+    Some(Change { old: ceiling, new: share(level.mean), ..change })
+}

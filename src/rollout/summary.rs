@@ -1,0 +1,167 @@
+//! All that a comparison needs of one series' rounds on one revision.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::fit::Fit;
+use super::moments::{Moments, Scatter};
+use super::tuning::*;
+use crate::model::{Kind, NoOverhead, RevisionFit, Round, SignalGroup};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// The replica's label `revision`, or else its model and version.
+    pub revision: String,
+    /// As [`Round::is_of_sidecar`].
+    pub is_of_sidecar: bool,
+    /// As [`Round::requests_digest`].
+    pub requests_digest: u64,
+    pub kind: Kind,
+    pub first: DateTime<Utc>,
+    pub last: DateTime<Utc>,
+    /// When the operator last accepted the revision (true), or undid that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<(DateTime<Utc>, bool)>,
+    pub(super) rounds: u64,
+    pub(super) is_load_known: bool,
+    /// The control's step time, or the real-time factor.
+    pub(super) speed: Moments,
+    /// The constrained arm's step time over the control's.
+    pub(super) overhead: Moments,
+    /// The requests that failed or broke their constraint, and all.
+    pub(super) broken: (u64, u64),
+    pub(super) enforced: Option<bool>,
+    /// In a row.
+    pub(super) unenforced_rounds: u32,
+    /// Of the last round that said whether the constraint is enforced.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) unenforced_keywords: BTreeSet<String>,
+    /// Of the last round.
+    pub(super) no_overhead: Option<NoOverhead>,
+}
+
+impl Summary {
+    /// With no round in it yet.
+    pub fn like(round: &Round) -> Self {
+        let (speed, overhead, broken) = Default::default();
+        Self {
+            revision: Self::revision_of(round),
+            is_of_sidecar: round.is_of_sidecar,
+            requests_digest: round.requests_digest.unwrap_or_default(),
+            kind: round.series.kind,
+            first: round.time,
+            last: round.time,
+            accepted: None,
+            rounds: 0,
+            is_load_known: false,
+            speed,
+            overhead,
+            broken,
+            enforced: None,
+            unenforced_rounds: 0,
+            unenforced_keywords: BTreeSet::new(),
+            no_overhead: None,
+        }
+    }
+
+    pub fn of(rounds: impl IntoIterator<Item = Round>) -> Option<Self> {
+        let mut summary = None;
+        rounds.into_iter().for_each(|round| summary.get_or_insert_with(|| Self::like(&round)).add(&round));
+        summary
+    }
+
+    fn revision_of(round: &Round) -> String {
+        let known = [&round.model, &round.server_version].into_iter().flatten().map(String::as_str);
+        round.revision.clone().unwrap_or_else(|| known.collect::<Vec<_>>().join(" "))
+    }
+
+    pub fn fits(&self, round: &Round) -> bool {
+        round.requests_digest == Some(self.requests_digest) && self.revision == Self::revision_of(round)
+    }
+
+    pub fn add(&mut self, round: &Round) {
+        if round.discarded {
+            return;
+        }
+        (self.rounds, self.last, self.no_overhead) = (self.rounds + 1, round.time, round.no_overhead);
+        for (_, arm) in round.arms() {
+            let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
+            self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
+        }
+        self.enforced = round.enforced.or(self.enforced);
+        self.unenforced_rounds = if round.enforced == Some(false) { self.unenforced_rounds + 1 } else { 0 };
+        if round.enforced.is_some() {
+            self.unenforced_keywords = round.unenforced_keywords.iter().cloned().collect();
+        }
+        self.add_speed(round);
+        let steps = round.control.step.zip(round.constrained.as_ref().and_then(|arm| arm.step));
+        if let Some((control, constrained)) = steps.filter(|_| round.overhead.is_some()) {
+            self.overhead.add(
+                [control.0, 0.0],
+                constrained.0 / control.0,
+                round.step_ratio_error().unwrap_or_default(),
+            );
+        }
+    }
+
+    fn add_speed(&mut self, round: &Round) -> Option<()> {
+        let value = round.control.step.map(|step| step.0).or_else(|| round.speech?.rtf)?;
+        let load = match round.load.running_requests {
+            Some(running) => {
+                if !std::mem::replace(&mut self.is_load_known, true) {
+                    self.speed = Moments::default();
+                }
+                [running, round.load.kv_cache_ratio.unwrap_or_default() / KV_UNIT]
+            }
+            None if self.is_load_known => return None,
+            None => {
+                [round.control.stall_ratio.map_or(0.0, |share| REQUESTS_PER_STALL_ODDS * share / (1.0 - share)), 0.0]
+            }
+        };
+        self.speed.add(load, value, round.control.step_error_ratio.unwrap_or_default());
+        Some(())
+    }
+
+    /// Takes in the same series' rounds on another replica.
+    pub fn merge(&mut self, other: &Self) {
+        match (self.is_load_known, other.is_load_known) {
+            (false, true) => (self.speed, self.is_load_known) = (other.speed, true),
+            (true, false) => {}
+            _ => self.speed.merge(&other.speed),
+        }
+        self.overhead.merge(&other.overhead);
+        (self.rounds, self.broken) =
+            (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
+        self.enforced = self.enforced.into_iter().chain(other.enforced).min();
+        self.unenforced_rounds = self.unenforced_rounds.max(other.unenforced_rounds);
+        self.unenforced_keywords.extend(other.unenforced_keywords.iter().cloned());
+        self.no_overhead = self.no_overhead.or(other.no_overhead);
+    }
+
+    pub(super) fn speed_signal(&self) -> SignalGroup {
+        if self.kind == Kind::Tts { SignalGroup::Rtf } else { SignalGroup::Decode }
+    }
+
+    /// `all` are the series of the same replica, this one among them. They show the noise and the effect of load.
+    pub fn fits_for_rules(&self, all: &[&Self]) -> Vec<RevisionFit> {
+        let is_alike =
+            |other: &&&Self| (other.speed_signal(), other.is_load_known) == (self.speed_signal(), self.is_load_known);
+        let scatter = |of: fn(&Self) -> &Moments| Scatter::from_iter(all.iter().filter(is_alike).map(|one| of(one)));
+        let (suffix, drift) = if self.is_load_known { ("", 0.0) } else { ("-blind", BLIND_DRIFT) };
+        let figures = [
+            (self.speed_signal(), &self.speed, scatter(|of| &of.speed), suffix, drift),
+            // A wild round must widen its own workload's error.
+            (SignalGroup::Overhead, &self.overhead, Scatter::from_iter([&self.overhead]), "", 0.0),
+        ];
+        let known = figures.into_iter().filter(|(_, own, ..)| own.rounds >= FEWEST_ROUNDS);
+        let fit = |(signal, own, scatter, suffix, drift): (_, &Moments, Scatter, &str, f64)| RevisionFit {
+            signal,
+            setup: format!("{:08x}{suffix}", self.requests_digest as u32),
+            rounds: own.rounds,
+            terms: Fit::new(signal, own, &scatter).terms(drift),
+        };
+        known.map(fit).collect()
+    }
+}

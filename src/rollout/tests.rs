@@ -1,0 +1,238 @@
+//! The gate and the sidecars' fits between busy simulated engines, in made-up time.
+
+use chrono::DateTime;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::*;
+use crate::model::{Load, RevisionFit, Round, Series, SignalGroup};
+use crate::probe::SimulatedRounds;
+use crate::simulator::{OfflineEngine, Settings};
+use crate::workload::default_text;
+
+type Change = fn(&mut Settings);
+
+const SAME: Change = |_| {};
+const CONSTRAINTS: Change = |settings| {
+    (settings.overhead, settings.mask_ms) = (1.0 - 0.85 * (1.0 - settings.overhead), settings.mask_ms / 0.85);
+};
+const DECODING: Change = |settings| settings.itl_ms /= 0.85;
+/// About 15% of `json-flat`, and nothing of the other workloads.
+const ONE_FIELD: Change = |settings| (settings.slow_field, settings.slow_field_ms) = ("email".into(), 25.0);
+
+struct Server {
+    engine: OfflineEngine,
+    series: Vec<(SimulatedRounds, Option<Summary>)>,
+    turn: usize,
+    gives_load: bool,
+}
+
+impl Server {
+    fn new(seed: u64, arrivals: f64, change: Change) -> Self {
+        let mut settings = Settings { arrivals, ..Settings::busy_large_model(seed) };
+        change(&mut settings);
+        let series = default_text().into_iter().map(|workload| {
+            let series = Series {
+                workload: workload.name.clone(),
+                kind: workload.generation.kind(),
+                ..crate::schedule::tests::series("chat")
+            };
+            (SimulatedRounds::new(series, &workload.generation, 2).unwrap(), None)
+        });
+        Self { engine: OfflineEngine::new(settings), series: series.collect(), turn: 0, gives_load: true }
+    }
+
+    /// Runs the next workload's round at this time, and returns the time of its end.
+    fn round(&mut self, now: f64, change: impl Fn(&mut Round)) -> f64 {
+        self.engine.now = now;
+        let index = self.turn % self.series.len();
+        let (rounds, summary) = &mut self.series[index];
+        let mut round = rounds.next(&mut self.engine, DateTime::UNIX_EPOCH).0;
+        round.load = if self.gives_load { round.load } else { Load::default() };
+        round.enforced = Some(true);
+        change(&mut round);
+        summary.get_or_insert_with(|| Summary::like(&round)).add(&round);
+        self.turn += 1;
+        // The warm-up takes about as long as a first token.
+        self.engine.now + round.control.ttft.unwrap().0
+    }
+
+    fn fits(&self) -> Vec<Vec<RevisionFit>> {
+        let all = Vec::from_iter(self.series.iter().filter_map(|(_, summary)| summary.as_ref()));
+        all.iter().map(|summary| summary.fits_for_rules(&all)).collect()
+    }
+}
+
+/// The verdict within ten minutes, and the minutes that it took. `change` is made to each round of the new side.
+fn gate_between([mut old, mut new]: [Server; 2], ceiling: Option<f64>, change: impl Fn(&mut Round)) -> (Gate, f64) {
+    let mut now = 0.0;
+    loop {
+        now = new.round(old.round(now, |_| {}), &change);
+        let pairs = old.series.iter().zip(&new.series).map(|((rounds, old), (_, new))| Pair {
+            workload: rounds.series.workload.to_string(),
+            sides: [old.clone(), new.clone()],
+            overhead_ceiling: ceiling,
+        });
+        let gate = Gate::judge(["old".into(), "new".into()], &Vec::from_iter(pairs), 0.05);
+        if gate.verdict != GateVerdict::Undecided || now > 585.0 {
+            return (gate, now / 60.0);
+        }
+    }
+}
+
+fn busy(seed: u64) -> [Server; 2] {
+    [2 * seed, 2 * seed + 1].map(|seed| Server::new(seed, 3.0, SAME))
+}
+
+/// How many trials failed, stayed undecided and passed, and the median minutes.
+fn trials(seeds: u64, arrivals: [f64; 2], gives_load: bool, change: Change) -> ([u64; 3], f64) {
+    let (mut counts, mut minutes) = ([0; 3], Vec::new());
+    for seed in 0..seeds {
+        let servers = [Server::new(2 * seed, arrivals[0], SAME), Server::new(2 * seed + 1, arrivals[1], change)];
+        let (gate, took) = gate_between(servers.map(|server| Server { gives_load, ..server }), None, |_| {});
+        counts[gate.verdict as usize] += 1;
+        minutes.push(took);
+    }
+    (counts, crate::stats::median(&mut minutes).unwrap())
+}
+
+#[test]
+fn equal_servers_pass_and_a_loss_fails_soon() {
+    let ([failed, _, passed], _) = trials(10, [3.0; 2], true, SAME);
+    assert!(failed == 0 && passed >= 9, "{failed} failed, {passed} passed");
+    for change in [CONSTRAINTS, DECODING] {
+        let (counts, minutes) = trials(10, [3.0; 2], true, change);
+        assert!(counts == [10, 0, 0] && minutes <= 2.5, "{counts:?} in {minutes} minutes");
+    }
+}
+
+#[test]
+fn neither_an_idle_new_server_nor_four_good_workloads_hide_a_loss() {
+    for (arrivals, gives_load, change) in
+        [([4.0, 0.0], true, DECODING), ([4.0, 0.0], false, DECODING), ([3.0; 2], true, ONE_FIELD)]
+    {
+        assert_eq!(trials(5, arrivals, gives_load, change).0[GateVerdict::Pass as usize], 0);
+    }
+    assert_eq!(trials(5, [0.0, 4.0], true, SAME).0[GateVerdict::Fail as usize], 0);
+}
+
+#[test]
+fn lost_enforcement_broken_answers_and_a_ceiling_each_fail() {
+    type Spoil = fn(&mut Round);
+    let cases: [(Option<f64>, Spoil, Measure); 4] = [
+        (None, |round| round.unenforced_keywords = vec!["$.id (pattern)".into()], Measure::Enforcement),
+        (None, |round| (round.enforced, round.overhead) = (Some(false), None), Measure::Enforcement),
+        (None, |round| round.constrained.as_mut().unwrap().violated = 1, Measure::Broken),
+        (Some(0.02), |_| {}, Measure::Ceiling),
+    ];
+    for (ceiling, spoil, want) in cases {
+        let (gate, _) = gate_between(busy(0), ceiling, spoil);
+        let failed = Vec::from_iter(gate.figures.iter().filter(|row| row.verdict == GateVerdict::Fail));
+        assert!(!failed.is_empty() && failed.iter().all(|row| row.figure == want), "{gate:#?}");
+    }
+}
+
+#[test]
+fn what_was_not_measured_does_not_pass() {
+    let (gate, _) = gate_between(busy(0), None, |round| round.overhead = None);
+    assert_eq!(gate.verdict, GateVerdict::Undecided);
+    assert_eq!(Gate::judge(Default::default(), &[], 1.0).verdict, GateVerdict::Undecided);
+}
+
+/// What rules.yml works out from two revisions' terms.
+fn rules_find_slower(old: &RevisionFit, new: &RevisionFit) -> bool {
+    let term = |fit: &RevisionFit, part, input| {
+        fit.terms.iter().find(|term| (term.part, term.input) == (part, input)).map_or(0.0, |term| term.value)
+    };
+    let expected = |part| {
+        ["constant", "load_1", "load_2"]
+            .map(|input| term(old, part, input) * term(new, "load", input))
+            .iter()
+            .sum::<f64>()
+    };
+    let errors = [expected("error"), expected("error_1"), expected("error_2"), term(new, "error", "constant")];
+    let limit = if new.signal == SignalGroup::Overhead { 1.03 } else { 1.06 };
+    let error = errors.iter().map(|error| error * error).sum::<f64>().sqrt();
+    old.setup == new.setup
+        && expected("value") > 0.0
+        && term(new, "mean", "constant") > limit * expected("value") + 3.0 * error
+}
+
+/// The new revision's round, of 200, at which the alert fires. The old one had 300 rounds under `old_arrivals`.
+fn rollout(seed: u64, old_arrivals: impl Fn(f64) -> f64, new_arrivals: f64, change: Change) -> Option<usize> {
+    let (mut old, mut new) = (Server::new(2 * seed, 0.0, SAME), Server::new(2 * seed + 1, new_arrivals, change));
+    for round in 0..300 {
+        old.engine.settings.arrivals = old_arrivals(f64::from(round) / 300.0);
+        old.round(100.0 * f64::from(round), |_| {});
+    }
+    let before = old.fits();
+    (1..=200).find(|&round| {
+        new.round(30.0 * round as f64, |_| {});
+        let now = new.fits();
+        let pairs = before
+            .iter()
+            .zip(&now)
+            .flat_map(|(old, new)| old.iter().flat_map(move |old| new.iter().map(move |new| (old, new))));
+        pairs.filter(|(old, new)| old.signal == new.signal).any(|(old, new)| rules_find_slower(old, new))
+    })
+}
+
+fn a_day(part: f64) -> f64 {
+    3.0 * (1.0 - 0.5 * (std::f64::consts::TAU * part).cos())
+}
+
+fn false_alerts(rollouts: u64) -> usize {
+    let mut random = SmallRng::seed_from_u64(1);
+    let alerts = (0..rollouts).filter_map(|seed| {
+        let [old, new] = [(); 2].map(|()| [0.0, 0.5, 1.5, 3.0, 4.5, 6.0][random.random_range(0..6)]);
+        rollout(seed, |_| old, new, SAME)
+    });
+    alerts.count()
+}
+
+#[test]
+fn a_sidecars_fits_show_a_slower_revision_soon_and_no_equal_one() {
+    for (arrivals, change) in [(3.0, CONSTRAINTS), (3.0, DECODING), (0.0, CONSTRAINTS), (0.0, DECODING)] {
+        let round = rollout(0, a_day, arrivals, change);
+        assert!(round.is_some_and(|round| round <= 15), "{round:?} at {arrivals} requests a second");
+    }
+    assert_eq!(false_alerts(8), 0);
+}
+
+#[test]
+#[ignore = "takes a minute in a release build; prints the tables of docs/rollouts.md"]
+fn figures() {
+    let changes = [
+        ("None", SAME),
+        ("Constraints 15% slower", CONSTRAINTS),
+        ("All decoding 15% slower", DECODING),
+        ("One field", ONE_FIELD),
+    ];
+    for (traffic, arrivals, gives_load) in
+        [("Alike", [3.0; 2], true), ("Alike, load unknown", [3.0; 2], false), ("New one idle", [3.0, 0.0], true)]
+    {
+        for (name, change) in changes {
+            let ([failed, undecided, passed], minutes) = trials(200, arrivals, gives_load, change);
+            println!("| {traffic} | {name} | {passed} | {failed} | {undecided} | {minutes:.1} |");
+            assert!(if name == "None" { failed <= 2 } else { passed == 0 });
+        }
+    }
+    for (name, change) in &changes[1..3] {
+        for (old, traffic) in [("a day's", a_day as fn(f64) -> f64), ("steady", |_| 3.0)] {
+            for arrivals in [3.0, 0.0] {
+                let mut rounds =
+                    Vec::from_iter((0..40).map(|seed| rollout(seed, traffic, arrivals, *change).unwrap_or(usize::MAX)));
+                rounds.sort_unstable();
+                let within = rounds.iter().filter(|&&round| round <= 15).count();
+                println!(
+                    "| {name} | {old} | {arrivals} | {} | {within} | {} |",
+                    rounds[20],
+                    rounds.iter().filter(|&&round| round > 200).count()
+                );
+            }
+        }
+    }
+    let alerts = false_alerts(500);
+    println!("{alerts} false alerts in 500 rollouts");
+    assert!(alerts <= 2);
+}

@@ -192,3 +192,40 @@ tests:
               runbook_url: docs/runbooks.md#decodewatchrolloutslower
       - {eval_time: 60m, alertname: DecodewatchRolloutSlower, exp_alerts: []}
       - {eval_time: 100m, alertname: DecodewatchRolloutSlower, exp_alerts: []}
+
+  - name: a revision that is replaced before it is proven slower is not the one that the next is held against
+    interval: 4m
+    input_series:
+      # Revision a on pod a1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a1",target="chat"}', values: 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 0x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode"}', values: 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="mean",input="constant"}', values: 0.018x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="load",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="value",input="constant"}', values: 0.018x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="error",input="constant"}', values: 0.0002x5 stale}
+      # Revision b on pod b1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="b1",target="chat"}', values: _x5 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1200x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode"}', values: _x5 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="mean",input="constant"}', values: _x5 0.021x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="load",input="constant"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="value",input="constant"}', values: _x5 0.021x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="error",input="constant"}', values: _x5 0.001x5 stale}
+      # Revision c on pod c1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="c1",target="chat"}', values: _x10 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x10 2400x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode"}', values: _x10 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="mean",input="constant"}', values: _x10 0.021x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="load",input="constant"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="value",input="constant"}', values: _x10 0.021x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="error",input="constant"}', values: _x10 0.0002x5 stale}
+    alert_rule_test:
+      - {eval_time: 36m, alertname: DecodewatchRolloutSlower, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (revision, old_revision) (ALERTS{alertname="DecodewatchRolloutSlower"})
+        eval_time: 52m
+        exp_samples: [{labels: '{revision="c",old_revision="a"}', value: 1}]

@@ -205,22 +205,15 @@ groups:
           or (last_over_time(revision:decodewatch_accepted:bool[6h]) and revision:decodewatch_since:timestamp_seconds)
 
       # The revisions that a later one can be held against: those that were measured, and are not slower or were accepted.
-      # One that is replaced within an hour may not have been proven slower yet, so it counts only if it is the first.
       - record: revision:decodewatch_good_since:timestamp_seconds
         expr: |
           revision:decodewatch_since:timestamp_seconds
           and on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_fit:mean{part="mean"}[6h])
-          and on (cluster, job, namespace, target, revision) (
-            last_over_time(revision:decodewatch_good_since:timestamp_seconds[6h])
-            or (revision:decodewatch_since:timestamp_seconds < time() - 3600 and revision:decodewatch_pods:count)
-            or revision:decodewatch_accepted:bool == 1
-            or (
-              revision:decodewatch_since:timestamp_seconds
-              unless on (cluster, job, namespace, target) last_over_time(revision:decodewatch_good_since:timestamp_seconds[6h])
-            )
-          )
           unless on (cluster, job, namespace, target, revision) (
-            last_over_time(revision_signal:decodewatch_slowdown:ratio[6h]) > 0
+            (
+              last_over_time(revision_signal:decodewatch_slowdown:ratio[6h]) > 0
+              or last_over_time(revision:decodewatch_doubted:bool[6h]) == 1
+            )
             unless on (cluster, job, namespace, target, revision) revision:decodewatch_accepted:bool == 1
           )
 
@@ -304,6 +297,15 @@ groups:
             last_over_time(revision_signal:decodewatch_slowdown:ratio[6h])
             and on (cluster, job, namespace, target, revision) revision:decodewatch_since:timestamp_seconds
           )
+
+      # A revision that looks slower, and is replaced within an hour, may have gone before it was proven so.
+      - record: revision:decodewatch_doubted:bool
+        expr: |
+          max by (cluster, job, namespace, target, revision) (
+            workload:decodewatch_rollout_time:ratio
+            > bool workload:decodewatch_rollout_limit:ratio + workload:decodewatch_rollout_error:ratio
+          ) * (revision:decodewatch_since:timestamp_seconds > bool time() - 3600)
+          or (last_over_time(revision:decodewatch_doubted:bool[6h]) and revision:decodewatch_since:timestamp_seconds)
 
       - alert: DecodewatchRolloutSlower
         expr: |

@@ -127,7 +127,7 @@ fn check_says_what_is_spent_and_what_is_enforced() {
     let (server, folder) = (simulator(&[]), Folder::new());
     let config = folder.write("c.toml", &quick_config(&server.url, "budget = { tokens_per_day = 1000 }"));
     let offline = run(&["check", "--config", &config]).exits(0).stdout;
-    assert!(offline.contains("576,000") && offline.contains("The budget of t is 1,000"), "{offline}");
+    assert!(offline.contains("576,000") && offline.contains("The budget of t pays for 1,000"), "{offline}");
     assert_eq!(server.json("/truth")["requests"], 0);
 
     assert_eq!(run(&["check", "--config", &config, "--connect"]).exits(0).stdout.matches(" enforced").count(), 6);

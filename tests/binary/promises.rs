@@ -113,7 +113,7 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted) -> S
         [targets.sidecar]\nurl = '{good}'\nlabels.revision = 'a'\nbudget.cost_per_day = 1e6
         prices = {{ million_input_tokens = 1, million_output_tokens = 2 }}
         [probes.sidecar]\ntargets = ['sidecar']\nworkloads = ['json-flat']\nschedule = '300ms'\nrequests = 1
-        max_tokens = 24\nslo.overhead = 2
+        max_tokens = 24\nslo.overhead = 0.99
         [probes.more]\ntargets = ['more', 'failing']\nworkloads = ['json-flat', 'json-nested', 'tts']\n{quick}
         compile_time = true\ninterference = true
         [probes.plain]\ntargets = ['plain']\nworkloads = ['regex', 'json-flat', 'json-nested', 'json-union']\n{quick}",

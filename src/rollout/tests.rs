@@ -200,7 +200,7 @@ fn a_sidecars_fits_show_a_slower_revision_soon_and_no_equal_one() {
 }
 
 #[test]
-#[ignore = "takes a minute in a release build; prints the tables of docs/rollouts.md"]
+#[ignore = "takes four minutes in a release build; prints the tables of docs/rollouts.md"]
 fn figures() {
     let changes = [
         ("None", SAME),

@@ -134,7 +134,9 @@ fn the_daemons_metrics_and_json() {
     daemon.command(&["pause", "--target", "plain", "--for", "1h"]).exits(0);
 
     let rows = include_str!("../../docs/metrics.md").lines().filter_map(|line| line.strip_prefix("| `"));
-    let families: Vec<&str> = rows.filter_map(|row| row.split(['`', '{']).next()).collect();
+    // These need a damaged store, or a schema of the user's own.
+    let is_expected = |name: &&str| !["store_lost_timestamp_seconds", "unenforced_keywords"].contains(name);
+    let families: Vec<&str> = rows.filter_map(|row| row.split(['`', '{']).next()).filter(is_expected).collect();
     assert_all_kept(|lists| {
         for name in ["status", "rounds", "events"] {
             add_fields(lists.entry(name).or_default(), "", &daemon.json(&format!("/api/v1/{name}")));

@@ -156,8 +156,9 @@ where
                 }
                 Ok(Event::Delete(object)) => drop(all.remove(&object.name_any())),
                 Ok(Event::InitDone) => {}
-                // The watcher lists again by itself.
-                Err(watcher::Error::WatchError(status)) if status.code == EXPIRED => {}
+                Err(watcher::Error::WatchError(status)) if status.code == EXPIRED => {
+                    tracing::info!("a watch of Kubernetes has expired, so its objects are listed again");
+                }
                 Err(error) => return Err(failure(watch_words(&error))),
             }
             if is_whole && self.known.as_ref() != Some(&all) {

@@ -1,7 +1,6 @@
 //! Discovery on a real API server, with no more rights than the chart grants. Simulators stand in for the pods.
 
 use std::fs;
-use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -99,14 +98,18 @@ fn pods_are_followed_through_a_rollout_a_new_token_an_expired_watch_and_a_restar
     cluster.kubectl(&["delete", "pod", "chat-1", "--wait=false"]).exits(0);
     lists(&daemon, "chat-2:b");
 
-    // While the daemon is stopped, its token is replaced, its watch is cut, and the history since then is dropped.
+    // When the server ends a watch, the next one asks for history that has been dropped.
+    eventually("a watch to expire", || daemon.log().contains("has expired").then_some(()));
+    cluster.kubectl(&["label", "pod", "chat-2", "--overwrite", "pod-template-hash=b2"]).exits(0);
+    lists(&daemon, "chat-2:b2");
+
+    // While the daemon is stopped, its token is replaced and its watch is cut.
     daemon.signal(Signal::STOP);
     folder.write("token", cluster.token("second").trim());
     cluster.kubectl(&["delete", "secret", "first"]).exits(0);
     cluster.stop();
     cluster.resume();
     cluster.kubectl(&["label", "pod", "chat-2", "--overwrite", "pod-template-hash=c"]).exits(0);
-    std::thread::sleep(Duration::from_secs(4));
     daemon.signal(Signal::CONT);
     lists(&daemon, "chat-2:c");
 

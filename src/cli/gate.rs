@@ -14,14 +14,17 @@ use super::workload_flags::WorkloadFlags;
 use super::{Exit, block_on, stop_signal};
 use crate::client::Endpoint;
 use crate::config::{Overrides, Plan, Source};
-use crate::model::{BaseUrl, Load, Probe, Replica, Round, Target};
+use crate::model::{BaseUrl, Budget, Load, Probe, Replica, Round, Spend, Target};
 use crate::probe::{Rounds, Verdicts};
 use crate::report::{gate_markdown, gate_text};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
+use crate::server::is_self_hosted;
 use crate::step::Run;
 
 /// A server that is in trouble is left alone for so long before the next round.
 const REST: Duration = Duration::from_secs(1);
+/// After so many rounds in a row with no answer, the old server is taken to have gone.
+const SILENT_ROUNDS: u32 = 10;
 
 #[derive(clap::Args)]
 #[command(
@@ -73,7 +76,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     let probes =
         Vec::from_iter(chosen_probes(&plan, flags.probe.as_deref())?.filter(|probe| probe.targets.contains(&old.name)));
     ensure!(!probes.is_empty(), "no probe names the target {}", old.name);
-    let mut trial = Trial::new([old, new], flags.margin);
+    let mut trial = Trial::new([old, new], flags.margin, plan.budget);
     let gate = block_on(async {
         let stop = stop_signal()?;
         let decided = tokio::select! {
@@ -125,6 +128,15 @@ impl Flags {
     }
 }
 
+/// A daemon would have a whole day for what one run may spend.
+fn fits_budgets(spent: Spend, target: &Target, overall: Budget, endpoint: &Endpoint) -> bool {
+    let given = [target.budget, overall];
+    let is_covered = given.iter().any(|budget| budget.covers(spent.cost > 0.0));
+    let has_default = !is_covered && !is_self_hosted(target, endpoint.identity.backend);
+    let default = Budget { tokens_per_day: has_default.then_some(Budget::DEFAULT_TOKENS), ..Budget::default() };
+    given.into_iter().chain([default]).all(|budget| budget.share(spent).is_none_or(|share| share < 1.0))
+}
+
 /// One workload on the old and the new server.
 struct Contest {
     rounds: [Rounds; 2],
@@ -134,14 +146,30 @@ struct Contest {
 struct Trial {
     replicas: [Arc<Replica>; 2],
     margin: f64,
+    /// That of all targets.
+    budget: Budget,
     contests: Vec<Contest>,
     warnings: BTreeSet<String>,
+    /// The old server's, in a row.
+    silent_rounds: u32,
+    spent: [Spend; 2],
+    /// Why it cannot go on.
+    end: Option<String>,
 }
 
 impl Trial {
-    fn new(targets: [Target; 2], margin: f64) -> Self {
+    fn new(targets: [Target; 2], margin: f64, budget: Budget) -> Self {
         let replicas = targets.map(|target| Arc::new(Replica::only(target)));
-        Self { replicas, margin, contests: Vec::new(), warnings: BTreeSet::new() }
+        Self {
+            replicas,
+            margin,
+            budget,
+            contests: Vec::new(),
+            warnings: BTreeSet::new(),
+            silent_rounds: 0,
+            spent: Default::default(),
+            end: None,
+        }
     }
 
     fn names(&self) -> [String; 2] {
@@ -186,6 +214,9 @@ impl Trial {
                 if gate.verdict != GateVerdict::Undecided {
                     return Ok(gate);
                 }
+                if let Some(reason) = self.end.take() {
+                    return Ok(Gate { reason, ..gate });
+                }
             }
         }
     }
@@ -202,7 +233,17 @@ impl Trial {
             .next(endpoint, verdicts, endpoint.read_load().await)
             .await
             .map_err(|cause| anyhow!(cause.0))?;
-        let round = measured.round;
+        let (round, target) = (measured.round, &self.replicas[side].target);
+        self.spent[side] = self.spent[side] + rounds[side].billed(&measured.samples).at(target.prices);
+        if !fits_budgets(self.spent[side], target, self.budget, endpoint) {
+            self.end = Some(format!("It has spent a day's budget of {}.", target.name));
+        }
+        if side == 0 {
+            self.silent_rounds = if round.arms().all(|(_, arm)| arm.ok == 0) { self.silent_rounds + 1 } else { 0 };
+            if let Some(failure) = round.failure.as_ref().filter(|_| self.silent_rounds >= SILENT_ROUNDS) {
+                self.end = Some(format!("The old server does not answer: {}", failure.message));
+            }
+        }
         if let Some(failure) = &round.failure
             && runs[side].iter().all(|round| round.failure.is_none())
         {

@@ -89,7 +89,7 @@ impl Detector {
             let all = self.targets.values().filter_map(|target| target.left_behind(address, &round.setup));
             all.max_by_key(|old| old.last_round).cloned()
         });
-        let imported = self.imported.of(&round.series);
+        let imported = &self.imported;
         let target = self.targets.entry(round.series.target.clone()).or_default();
         let mut events = target.observe(round, Elsewhere { renamed, imported }, Origin { replica, time }, self.options);
         events.iter().for_each(|event| self.open.apply(event));

@@ -24,6 +24,10 @@ impl Imported {
         file.baselines.iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn of(&self, series: &Series) -> Option<&SeriesDetector> {
         self.0.get(&(series.target.clone(), key(series)))
     }

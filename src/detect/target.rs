@@ -11,6 +11,7 @@ use super::peers::{MOST_PEERS, shift_behind};
 use super::pool::Pool;
 use super::replica::{Key, Replica, Version, key};
 use super::series::SeriesDetector;
+use super::sharing::Imported;
 use super::tuning::SAME_POD_SECONDS;
 use crate::model::{DetectorOptions, Event, EventState, ReplicaName, Round, Series, SignalGroup};
 
@@ -27,7 +28,7 @@ pub struct Absent {
 pub struct Elsewhere<'a> {
     /// The series under its target's old name.
     pub renamed: Option<SeriesDetector>,
-    pub imported: Option<&'a SeriesDetector>,
+    pub imported: &'a Imported,
 }
 
 #[derive(Default)]
@@ -137,6 +138,7 @@ impl Target {
     fn admit(&mut self, round: &Round, Elsewhere { renamed, imported }: Elsewhere<'_>) -> Option<&'static str> {
         let series = &round.series;
         let known = self.resume(series);
+        let is_first = known.setup.is_empty() && !round.setup.is_empty();
         let has_changed = !known.fits(&round.setup);
         if !has_changed && !known.can_start_with(round) {
             return None;
@@ -151,17 +153,25 @@ impl Target {
                 self.donor(&key(series), &round.setup).or_else(|| self.donor_of_another_name(&round.setup))?;
             Some((donor.inherited(), version.now.clone()))
         });
+        let (has_file, imported) = (!imported.is_empty(), imported.of(series));
         let imported_fit = imported.filter(|of| of.fits(&round.setup)).map(|of| (of.inherited(), None));
-        let (successor, version) = found.or(imported_fit).or_else(|| {
+        let of_file = (is_first && has_file && found.is_none()).then_some(match imported_fit {
+            Some(_) => "its baseline is that of baseline_file",
+            None => {
+                "baseline_file has no baseline of these names, model, requests and probe settings, so a new one starts"
+            }
+        });
+        let successor = found.or(imported_fit).or_else(|| {
             let model_change = self.predecessor(round).or(imported).and_then(|of| of.change_to(round.model.as_ref()?));
             (has_changed || model_change.is_some())
                 .then(|| (SeriesDetector { model_change, ..Default::default() }, None))
-        })?;
+        });
+        let Some((successor, version)) = successor else { return of_file };
         self.detector_mut(series)?.give_way_to(successor);
         let replica = self.replicas.get_mut(&series.replica)?;
         replica.version.now = replica.version.now.take().or(version);
         replica.unsettled = true;
-        has_changed.then_some(words)
+        has_changed.then_some(words).or(of_file)
     }
 
     /// What the series was before this round, on its own replica or else on the one that was probed last.

@@ -18,6 +18,13 @@ impl Budget {
     /// For a target that is not known to be self-hosted, if the user has set no budget.
     pub const DEFAULT_TOKENS: u64 = 500_000;
 
+    /// The share that so much takes of the tighter of its limits. `None` if it has none.
+    pub fn share(&self, spend: Spend) -> Option<f64> {
+        let of = |amount: f64, most: f64| if amount > 0.0 { amount / most } else { 0.0 };
+        let tokens = self.tokens_per_day.map(|most| of(spend.tokens, most as f64));
+        tokens.into_iter().chain(self.cost_per_day.map(|most| of(spend.cost, most))).reduce(f64::max)
+    }
+
     /// Whether it limits what is spent on a target that has prices, or has none.
     pub fn covers(&self, is_priced: bool) -> bool {
         self.tokens_per_day.is_some() || (is_priced && self.cost_per_day.is_some())

@@ -1,21 +1,20 @@
 //! A gate's verdict for a terminal, and for a pull request.
 
-use super::{change_cells, code, figure, markdown_table, percent, table};
+use super::{change_cells, code, counted, figure, markdown_table, percent, table};
 use crate::model::Seconds;
 use crate::rollout::{Gate, Measure, Row};
 
 const HEADER: [&str; 6] = ["figure", "old", "new", "change", "95% interval", "verdict"];
-const SAME_LOAD: &str = "Old figures are corrected to the new side's load.";
+const LEGEND: &str = "Old figures are corrected to the new side's load, and a ceiling stands as the old figure. A change of \
+                      overhead is that of a constrained step's time, against its control's.";
 
 pub fn gate_text(gate: &Gate) -> String {
-    let side = |name: &Option<String>, rounds| format!("{} ({rounds} rounds)", figure(name.as_ref()));
+    let side =
+        |name: &Option<String>, rounds| format!("{} ({})", figure(name.as_ref()), counted(rounds as usize, "round"));
     let mut parts =
         vec![format!("old: {}\nnew: {}", side(&gate.old, gate.old_rounds), side(&gate.new, gate.new_rounds))];
     if !gate.figures.is_empty() {
-        parts.push(format!(
-            "{}\n{SAME_LOAD}",
-            table(&HEADER, 1, gate.figures.iter().map(|row| cells(row, row.label())))
-        ));
+        parts.push(format!("{}\n{LEGEND}", table(&HEADER, 1, gate.figures.iter().map(|row| cells(row, row.label())))));
     }
     parts.extend(gate.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     parts.push(format!("Verdict: {}. {}", gate.verdict, gate.reason));
@@ -23,7 +22,9 @@ pub fn gate_text(gate: &Gate) -> String {
 }
 
 pub fn gate_markdown(gate: &Gate) -> String {
-    let side = |name: &Option<String>, rounds| format!("{} ({rounds} rounds)", code(&figure(name.as_ref())));
+    let side = |name: &Option<String>, rounds| {
+        format!("{} ({})", code(&figure(name.as_ref())), counted(rounds as usize, "round"))
+    };
     let mut parts = vec![
         format!("### Rollout gate: {}", gate.verdict),
         code(&gate.reason),
@@ -32,7 +33,7 @@ pub fn gate_markdown(gate: &Gate) -> String {
     if !gate.figures.is_empty() {
         parts.extend([
             markdown_table(&HEADER, gate.figures.iter().map(|row| cells(row, code(&row.label())))),
-            SAME_LOAD.into(),
+            LEGEND.into(),
         ]);
     }
     parts.extend(gate.warnings.iter().map(|warning| format!("Warning: {}", code(warning))));

@@ -127,6 +127,10 @@ impl Gate {
         gate.reason = match gate.verdict {
             GateVerdict::Pass => format!("No figure is worse by more than {margin}."),
             GateVerdict::Fail => format!("The new side is worse in: {deciding}."),
+            GateVerdict::Undecided if gate.new_rounds.min(gate.old_rounds) == 0 => {
+                let side = if gate.new_rounds == 0 { "new" } else { "old" };
+                format!("The {side} side has had no round: it is not listed, does not answer, or has not had its turn.")
+            }
             GateVerdict::Undecided if deciding.is_empty() => "There are too few rounds.".into(),
             GateVerdict::Undecided => format!("A loss of {margin} is neither shown nor ruled out in: {deciding}."),
         };
@@ -202,7 +206,12 @@ impl Gate {
         let total = |side: usize| {
             all.iter().map(|(_, sides)| sides[side].broken).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
         };
-        self.add(Measure::Broken, None, Change::of_shares_at_any_look(total(0), total(1)));
+        let row = |old| Row::new(Measure::Broken, None, Change::of_shares_at_any_look(old, total(1)), self.margin);
+        // An outage of the old side excuses none of the new one's failures. It may be of both, so it proves none either.
+        let (old, outage) = (total(0), all.iter().map(|(_, [old, _])| old.unanswered).sum());
+        let (whole, answering) = (row(old), row((old.0.saturating_sub(outage), old.1.saturating_sub(outage))));
+        let verdict = if whole.verdict == answering.verdict { whole.verdict } else { GateVerdict::Undecided };
+        self.figures.push(Row { verdict, ..answering });
         for (pair, [old, new]) in all {
             let workload = Some(&*pair.workload);
             // One workload has too few requests to pass by itself, but it can fail.

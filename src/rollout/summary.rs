@@ -32,6 +32,8 @@ pub struct Summary {
     pub(super) overhead: Moments,
     /// The requests that failed or broke their constraint, and all.
     pub(super) broken: (u64, u64),
+    /// Of those, the requests of rounds in which none was answered.
+    pub(super) unanswered: u64,
     pub(super) enforced: Option<bool>,
     /// In a row.
     pub(super) unenforced_rounds: u32,
@@ -59,6 +61,7 @@ impl Summary {
             speed,
             overhead,
             broken,
+            unanswered: 0,
             enforced: None,
             unenforced_rounds: 0,
             unenforced_keywords: BTreeSet::new(),
@@ -89,6 +92,9 @@ impl Summary {
         for (_, arm) in round.arms() {
             let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
             self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
+        }
+        if round.arms().all(|(_, arm)| arm.ok == 0) {
+            self.unanswered += round.arms().map(|(_, arm)| u64::from(arm.requests)).sum::<u64>();
         }
         self.enforced = round.enforced.or(self.enforced);
         self.unenforced_rounds = if round.enforced == Some(false) { self.unenforced_rounds + 1 } else { 0 };
@@ -134,6 +140,7 @@ impl Summary {
         self.overhead.merge(&other.overhead);
         (self.rounds, self.broken) =
             (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
+        self.unanswered += other.unanswered;
         self.enforced = self.enforced.into_iter().chain(other.enforced).min();
         self.unenforced_rounds = self.unenforced_rounds.max(other.unenforced_rounds);
         self.unenforced_keywords.extend(other.unenforced_keywords.iter().cloned());

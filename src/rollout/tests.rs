@@ -133,6 +133,24 @@ fn lost_enforcement_broken_answers_and_a_ceiling_each_fail() {
 }
 
 #[test]
+fn an_outage_of_the_old_side_excuses_no_broken_answer() {
+    let [mut old, mut new] = busy(0);
+    for turn in 0..60 {
+        let now = 30.0 * f64::from(turn);
+        old.round(now, |round| {
+            if turn >= 30 {
+                (round.control.ok, round.constrained.as_mut().unwrap().ok) = (0, 0);
+            }
+        });
+        new.round(now, |round| round.control.ok -= u32::from(turn % 2 == 0));
+    }
+    let sides = old.series.into_iter().zip(new.series).map(|(old, new)| [old.1, new.1]);
+    let pairs = Vec::from_iter(sides.map(|sides| Pair { workload: "w".into(), sides, overhead_ceiling: None }));
+    let gate = Gate::judge(Default::default(), &pairs, 0.05);
+    assert!(gate.reason.ends_with("ruled out in: broken answers."), "{gate:#?}");
+}
+
+#[test]
 fn what_was_not_measured_does_not_pass() {
     let (gate, _) = gate_between(busy(0), None, |round| round.overhead = None);
     assert_eq!(gate.verdict, GateVerdict::Undecided);

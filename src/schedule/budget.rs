@@ -39,15 +39,6 @@ struct Cap {
     allowance: Option<Allowance>,
 }
 
-impl Cap {
-    /// Of the tighter of its limits. `None` if it has none.
-    fn share(&self, spend: Spend) -> Option<f64> {
-        let of = |amount: f64, most: f64| if amount > 0.0 { amount / most } else { 0.0 };
-        let tokens = self.budget.tokens_per_day.map(|most| of(spend.tokens, most as f64));
-        tokens.into_iter().chain(self.budget.cost_per_day.map(|most| of(spend.cost, most))).reduce(f64::max)
-    }
-}
-
 impl Budgets {
     pub fn new(day: NaiveDate) -> Self {
         let (caps, maybe_paid, left, spent, outdated) = Default::default();
@@ -149,7 +140,7 @@ impl Budgets {
             let total = self.spent(name) + spend;
             // What is free is not held up by money that others have spent.
             let total = Spend { cost: if spend.cost > 0.0 { total.cost } else { 0.0 }, ..total };
-            cap.share(total).is_none_or(|share| share <= 1.0)
+            cap.budget.share(total).is_none_or(|share| share <= 1.0)
         })
     }
 
@@ -157,7 +148,8 @@ impl Budgets {
     pub fn pace(&mut self, series: &Series, demand: Demand<Spend>, now: Now) -> Result<(), Skip> {
         let allowed = Self::names(&series.target).map(|name| {
             let (spent, cap) = (self.spent(&name), self.caps.get_mut(&name)?);
-            let (spent, estimate) = cap.share(spent).zip(cap.share(demand.estimate).filter(|share| *share > 0.0))?;
+            let (spent, estimate) =
+                cap.budget.share(spent).zip(cap.budget.share(demand.estimate).filter(|share| *share > 0.0))?;
             let new = || Allowance::new(spent, now.wall.num_seconds_from_midnight().into(), now.instant);
             let Demand { rounds_a_day, is_confirming, .. } = demand;
             let demand = Demand { estimate, rounds_a_day, is_confirming };
@@ -180,7 +172,7 @@ impl Budgets {
         for name in Self::names(&series.target) {
             if let Some(cap) = self.caps.get_mut(&name)
                 && let Some(((booked, share), allowance)) =
-                    cap.share(booked).zip(cap.share(spend)).zip(cap.allowance.as_mut())
+                    cap.budget.share(booked).zip(cap.budget.share(spend)).zip(cap.allowance.as_mut())
             {
                 allowance.book(series, booked, share);
             }

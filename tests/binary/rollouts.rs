@@ -40,6 +40,26 @@ fn the_gate_takes_a_files_key_workloads_and_ceiling() {
 }
 
 #[test]
+fn the_gate_gives_up_on_a_failing_old_server_and_at_a_spent_budget() {
+    let (old, new, folder) = (simulator(&["--fault", "error-500"]), simulator(&[]), Folder::new());
+    assert!(gate(&old, &new.url, "--within 80s").exits(3).stdout.contains("The old server does not answer"));
+    let config = folder.write("c.toml", &quick_config(&new.url, "budget.tokens_per_day = 100"));
+    assert!(run(&["gate", "t", "t", "--config", &config]).exits(3).stdout.contains("spent a day's budget of t"));
+}
+
+#[test]
+fn check_warns_of_a_budget_that_pays_for_no_round_and_of_missing_prices() {
+    let folder = Folder::new();
+    for (price, want) in [("output_tokens", "such a round never runs"), ("speech_characters", "a default budget")] {
+        let keys = format!("prices.million_{price} = 10\nbudget.cost_per_day = 0.0001");
+        let said = run(&["check", "--config", &folder.write("c.toml", &quick_config("unused.invalid", &keys))])
+            .exits(0)
+            .stdout;
+        assert!(said.contains(want) && said.contains("Warning"), "{said}");
+    }
+}
+
+#[test]
 fn an_overhead_over_its_ceiling_fails_probe_and_explain() {
     let (server, folder) = (simulator(&["--overhead", "0.6"]), Folder::new());
     let config = folder.write("c.toml", &(quick_config(&server.url, "") + "slo.overhead = 0.1"));

@@ -12,8 +12,15 @@ use crate::probe::Rounds;
 use crate::report::table;
 use crate::server::{GENERIC, is_self_hosted};
 
+#[derive(Default)]
+struct Use {
+    a_day: Spend,
+    /// One of each series.
+    rounds: Vec<Spend>,
+}
+
 pub fn spending(plan: &Plan, sent: &Sent) -> String {
-    let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, Spend>::new());
+    let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, Use>::new());
     for probe in &plan.probes {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
         let mut receivers = Vec::<(Arc<Workload>, Vec<&Arc<Target>>)>::new();
@@ -30,8 +37,9 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
                 Rounds::new(&Replica::only(targets[0].clone()), &probe.name, workload.clone(), probe.method.clone());
             let billed = rounds.most_billed();
             for target in &targets {
-                let spend = by_target.entry(&target.name).or_default();
-                *spend = *spend + billed.at(target.prices) * a_day;
+                let (all, round) = (by_target.entry(&target.name).or_default(), billed.at(target.prices));
+                all.a_day = all.a_day + round * a_day;
+                all.rounds.push(round);
             }
             let tokens = billed.at(None).tokens * a_day;
             let arms = if rounds.series.kind.is_constrained() { 2 } else { 1 };
@@ -48,7 +56,7 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     }
     let header =
         ["probe", "workload", "kind", "schedule", "targets", "requests a round", "rounds a day", "tokens a day"];
-    let total = by_target.values().fold(Spend::default(), |total, &spend| total + spend);
+    let total = by_target.values().fold(Spend::default(), |total, of| total + of.a_day);
     let mut lines = vec![table(&header, 4, rows), String::new()];
     lines.push(format!(
         "About {} tokens a day, in and out, if every answer runs to its limit; most stop well before.",
@@ -70,7 +78,7 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
                 lines.push(format!("{} takes none of its workloads, so it is sent nothing.", target.name));
             }
             None => lines.push(format!("No probe names {}, so it is not probed.", target.name)),
-            Some(&spend) => lines.extend(of_target(target, spend, plan, sent)),
+            Some(used) => lines.extend(of_target(target, used, plan, sent)),
         }
         if target.discovery.is_some() || target.data_parallel_ranks.is_some() {
             lines.push(format!("{} is counted once; each of its replicas costs as much.", target.name));
@@ -80,10 +88,11 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     lines.join("\n")
 }
 
-fn of_target(target: &Target, spend: Spend, plan: &Plan, sent: &Sent) -> Vec<String> {
+fn of_target(target: &Target, used: &Use, plan: &Plan, sent: &Sent) -> Vec<String> {
+    let (spend, is_priced) = (used.a_day, used.rounds.iter().all(|round| round.cost > 0.0));
     let (name, backend, mut budget) = (&target.name, sent.backend(target), target.budget);
     let mut lines = Vec::new();
-    let is_covered = [budget, plan.budget].iter().any(|budget| budget.covers(target.prices.is_some()));
+    let is_covered = [budget, plan.budget].iter().any(|budget| budget.covers(is_priced));
     if !is_covered && !is_self_hosted(target, backend.unwrap_or(GENERIC)) {
         let is_known = backend.is_some() || target.self_hosted.is_some() || target.prices.is_some();
         let start = match is_known {
@@ -97,7 +106,15 @@ fn of_target(target: &Target, spend: Spend, plan: &Plan, sent: &Sent) -> Vec<Str
         budget.tokens_per_day = is_known.then_some(Budget::DEFAULT_TOKENS);
     }
     lines.extend(over_budget(name, budget, spend));
-    if target.prices.is_some() {
+    let is_too_large = |&round: &Spend| [budget, plan.budget].iter().any(|budget| budget.share(round) > Some(1.0));
+    if used.rounds.iter().any(is_too_large) {
+        lines.push(format!(
+            "Warning: a round on {name} can take more than a day's budget, and such a round never runs."
+        ));
+    }
+    if target.prices.is_some() && !is_priced {
+        lines.push(format!("Warning: the prices of {name} leave some of its workloads out, so its cost is unknown."));
+    } else if is_priced {
         let cost = spend.cost * affordable(budget, spend).min(affordable(plan.budget, spend));
         lines.push(format!("{name} costs at most about {cost:.2} a day, in the currency of its prices."));
     }
@@ -106,11 +123,7 @@ fn of_target(target: &Target, spend: Spend, plan: &Plan, sent: &Sent) -> Vec<Str
 
 /// The share of the spending that a budget pays for.
 fn affordable(budget: Budget, spend: Spend) -> f64 {
-    let shares = [
-        budget.tokens_per_day.map(|most| most as f64 / spend.tokens),
-        budget.cost_per_day.map(|most| most / spend.cost),
-    ];
-    shares.into_iter().flatten().fold(1.0, f64::min)
+    budget.share(spend).map_or(1.0, |share| share.recip().min(1.0))
 }
 
 fn over_budget(whose: &str, budget: Budget, spend: Spend) -> Option<String> {

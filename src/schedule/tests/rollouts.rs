@@ -66,6 +66,17 @@ fn a_baseline_from_a_file_catches_what_a_new_daemon_would_learn() {
 }
 
 #[test]
+fn a_new_series_says_once_whether_the_file_had_its_baseline() {
+    for (model, want) in [("m", "is that of baseline_file"), ("other", "baseline_file has no baseline")] {
+        let mut daemon = Daemon::learned([]);
+        daemon.registry.start_from(exported());
+        daemon.change("", |pod| pod.model = model);
+        let events = daemon.run(5);
+        assert!(events.len() == 1 && events[0].message.contains(want), "{events:?}");
+    }
+}
+
+#[test]
 fn a_baseline_of_another_model_is_not_imported() {
     let mut daemon = Daemon::learned([("", Pod { model: "other", ..Pod::default() })]);
     let (entry, passed_over) = daemon.registry.import(|_| true, &exported(), daemon.now());

@@ -93,7 +93,12 @@ def spending() -> Band:
     return (
         8,
         (3, figure("Tokens spent", "Input and output, by all requests, over the whole time range.", COUNT, spent)),
-        (3, figure("Money spent", "In the currency of the prices, over the time range.", "none", cost, empty="No prices")),
+        (
+            3,
+            figure(
+                "Money spent", "In the currency of the prices, over the time range.", "none", cost, empty="No prices"
+            ),
+        ),
         lines(
             "Tokens a minute (highest 10)",
             "Input and output, warm-up and enforcement included: the load that probing puts on each target.",

@@ -148,14 +148,8 @@ pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Ex
         Format::Json => output::print_json(&status)?,
         Format::Text => output::print(explanation(&status))?,
     }
-    let is_too_costly = status.targets.iter().flat_map(|target| &target.series).any(|of| of.over_ceiling().is_some());
-    let regressed = is_too_costly
-        || status
-            .targets
-            .iter()
-            .flat_map(|target| &target.series)
-            .flat_map(|series| &series.signals)
-            .any(|signal| signal.regressed);
+    let mut series = status.targets.iter().flat_map(|target| &target.series);
+    let regressed = series.any(|of| of.over_ceiling().is_some() || of.signals.iter().any(|signal| signal.regressed));
     let down = is_blind || status.targets.iter().any(|target| target.up == Some(false) || target.problem.is_some());
     Ok(if regressed || down || status.findings().any(|finding| finding.pages) { Exit::Found } else { Exit::Fine })
 }

@@ -239,7 +239,7 @@ impl Trial {
             self.end = Some(format!("It has spent a day's budget of {}.", target.name));
         }
         if side == 0 {
-            self.silent_rounds = if round.arms().all(|(_, arm)| arm.ok == 0) { self.silent_rounds + 1 } else { 0 };
+            self.silent_rounds = if round.is_unanswered() { self.silent_rounds + 1 } else { 0 };
             if let Some(failure) = round.failure.as_ref().filter(|_| self.silent_rounds >= SILENT_ROUNDS) {
                 self.end = Some(format!("The old server does not answer: {}", failure.message));
             }

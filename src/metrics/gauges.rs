@@ -235,6 +235,6 @@ where
     })
 }
 
-fn flag(set: bool) -> f64 {
+pub(super) fn flag(set: bool) -> f64 {
     f64::from(u8::from(set))
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::gauges::flag;
 use super::page::{Labels, Page};
 use crate::model::{REVISION_LABEL, Status, epoch_seconds};
 
@@ -20,7 +21,7 @@ pub fn write(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     page.gauge(
         "revision_accepted",
         "1 if the revision was accepted on this sidecar, 0 if that was undone.",
-        revisions().filter_map(|(labels, of)| Some((labels, f64::from(u8::from(of.accepted?))))),
+        revisions().filter_map(|(labels, of)| Some((labels, flag(of.accepted?)))),
     )?;
     let fits = || {
         revisions().flat_map(|(labels, of)| {

@@ -49,6 +49,11 @@ pub struct Round {
 }
 
 impl Round {
+    /// None of its requests succeeded.
+    pub fn is_unanswered(&self) -> bool {
+        self.arms().all(|(_, arm)| arm.ok == 0)
+    }
+
     /// A round with nothing measured.
     pub fn new(time: DateTime<Utc>, series: Series) -> Self {
         Self {

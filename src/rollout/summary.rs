@@ -93,7 +93,7 @@ impl Summary {
             let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
             self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
         }
-        if round.arms().all(|(_, arm)| arm.ok == 0) {
+        if round.is_unanswered() {
             self.unanswered += round.arms().map(|(_, arm)| u64::from(arm.requests)).sum::<u64>();
         }
         self.enforced = round.enforced.or(self.enforced);
@@ -155,10 +155,10 @@ impl Summary {
     pub fn fits_for_rules(&self, all: &[&Self]) -> Vec<RevisionFit> {
         let is_alike =
             |other: &&&Self| (other.speed_signal(), other.is_load_known) == (self.speed_signal(), self.is_load_known);
-        let scatter = |of: fn(&Self) -> &Moments| Scatter::from_iter(all.iter().filter(is_alike).map(|one| of(one)));
+        let speeds = Scatter::from_iter(all.iter().filter(is_alike).map(|one| &one.speed));
         let (suffix, drift) = if self.is_load_known { ("", 0.0) } else { ("-blind", BLIND_DRIFT) };
         let figures = [
-            (self.speed_signal(), &self.speed, scatter(|of| &of.speed), suffix, drift),
+            (self.speed_signal(), &self.speed, speeds, suffix, drift),
             // A wild round must widen its own workload's error.
             (SignalGroup::Overhead, &self.overhead, Scatter::from_iter([&self.overhead]), "", 0.0),
         ];

@@ -203,7 +203,7 @@ fn the_daemons_own_trouble_is_shown() {
     };
     let page = status_page(&status, &Digest::new(), at(1));
     assert_in_order(&page, &["Simulated", "bad key", "disk full", "budget for b is spent", "no such host"]);
-    assert!(!page.contains("for a are spent"));
+    assert!(!page.contains("for a is spent"));
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn framing(bencher: Bencher) {
 #[divan::bench]
 fn event_decoding(bencher: Bencher) {
     let target = Target::new("t".into(), "localhost".parse().unwrap());
-    let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
+    let call = Call::to(&target, Arm::Control);
     let decode = request(GENERIC, &call, &Generation::Text(TextGeneration::new("p", None, 1)), &Adjustments::default())
         .unwrap()
         .decoder;

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from source import fleet, latency, prober, speech, structured
+from source import agents, fleet, latency, prober, speech, structured
 
 ROOT = Path(__file__).resolve().parent.parent
 DASHBOARDS = ROOT / "grafana/dashboards"
@@ -26,7 +26,7 @@ spec:
 
 
 def generated() -> dict[Path, str]:
-    boards = [module.build() for module in (fleet, structured, latency, speech, prober)]
+    boards = [module.build() for module in (fleet, structured, latency, agents, speech, prober)]
     files = {DASHBOARDS / f"{board.uid}.json": json.dumps(board, cls=JSONEncoder, indent=2) + "\n" for board in boards}
     rules = (RULES / "rules.yml").read_text(encoding="utf-8")
     return files | {RULES / "prometheusrule.yaml": RESOURCE + textwrap.indent(rules, "  ")}

@@ -42,7 +42,7 @@ inhibit_rules:
     target_matchers: [alertname = DecodewatchGoodputBudgetBurn]
     equal: [cluster, job, namespace, target]
 
-  - source_matchers: [alertname = DecodewatchEnforcementLost]
+  - source_matchers: [alertname =~ "Decodewatch(EnforcementLost|BadAnswersRegressed)"]
     target_matchers: [alertname = DecodewatchViolations]
     equal: [cluster, job, namespace, target]
 

@@ -526,7 +526,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
-              summary: "20% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              summary: "20% of the last hour's requests to chat failed or missed an SLO"
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - {eval_time: 98m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
@@ -574,7 +574,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
-              summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              summary: "50% of the last hour's requests to chat failed or missed an SLO"
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - eval_time: 98m
@@ -582,7 +582,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
-              summary: "50% of the last hour's requests to chat failed, missed an SLO or broke a constraint"
+              summary: "50% of the last hour's requests to chat failed or missed an SLO"
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
 
@@ -895,3 +895,74 @@ tests:
               summary: "A constraint costs 35% of the decode speed of chat, which is over the ceiling"
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchoverheadhigh
+
+  - name: the finding more_bad_answers pages, and names its workload
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="more_bad_answers",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="more_bad_answers",level="page"}', values: _x4 120x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="bad_answers"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="bad_answers"}', values: 0.4x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchBadAnswersRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchBadAnswersRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: more_bad_answers}
+            exp_annotations:
+              summary: "40% more of the answers of chat are bad than is normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. agent: bad_answers 40% worse."
+              dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchbadanswersregressed
+
+  - name: the finding prefill_slower pages, and names its workload
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="prefill_slower",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="prefill_slower",level="page"}', values: _x4 120x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefill"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefill"}', values: 0.4x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchPrefillRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchPrefillRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: prefill_slower}
+            exp_annotations:
+              summary: "Prefill on chat takes 40% longer than normal"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. agent: prefill 40% worse."
+              dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchprefillregressed
+
+  - name: the finding prefix_cache_lost pages, and names its workload
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="prefix_cache_lost",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="prefix_cache_lost",level="page"}', values: _x4 120x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefix_cache"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefix_cache"}', values: 0.4x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchPrefixCacheRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchPrefixCacheRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: prefix_cache_lost}
+            exp_annotations:
+              summary: "The prefix cache of chat has stopped helping, so long prompts start 40% later"
+              description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. agent: prefix_cache 40% worse."
+              dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchprefixcacheregressed
+
+  - name: a model that always gets some answers wrong does not burn the budget of good requests
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x120}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0+1x120}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",arm="constrained",outcome="ok"}', values: 0+4x120}
+      - {series: 'decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat",arm="constrained"}', values: 0+3x120}
+      - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}', values: 0+1x120}
+    alert_rule_test:
+      - {eval_time: 100m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}

@@ -40,6 +40,9 @@ groups:
             {{- $signal := "decode|rtf" -}}
             {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead" }}{{ end -}}
             {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft" }}{{ end -}}
+            {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers" }}{{ end -}}
+            {{- if eq $labels.cause "prefill_slower" }}{{ $signal = "prefill" }}{{ end -}}
+            {{- if eq $labels.cause "prefix_cache_lost" }}{{ $signal = "prefix_cache" }}{{ end -}}
             {{- $since := printf "decodewatch_finding_since_timestamp_seconds{%s,cause=%q}" $of $labels.cause -}}
             {{- range query (printf "floor(min(%s))" $since) }}Since {{ humanizeTimestamp .Value }}{{ end -}}
             {{- range query (printf "count(%s)" $since) }}, on {{ .Value }}{{ end -}}
@@ -98,6 +101,45 @@ groups:
           description: *evidence
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchcompileregressed'
+
+      - alert: DecodewatchBadAnswersRegressed
+        expr: |
+          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="more_bad_answers"})
+          * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ if eq $value $value }}{{ $value }}% {{ end }}more of the answers of {{ $labels.target }} are bad than is normal
+          description: *evidence
+          dashboard_url: &agents '{{ $externalLabels.grafana_url }}/d/decodewatch-agents?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchbadanswersregressed'
+
+      - alert: DecodewatchPrefillRegressed
+        expr: |
+          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="prefill_slower"})
+          * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Prefill on {{ $labels.target }} takes {{ if eq $value $value }}{{ $value }}% {{ end }}longer than normal
+          description: *evidence
+          dashboard_url: *agents
+          runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchprefillregressed'
+
+      - alert: DecodewatchPrefixCacheRegressed
+        expr: |
+          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="prefix_cache_lost"})
+          * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The prefix cache of {{ $labels.target }} has stopped helping, so long prompts start {{ if eq $value $value }}{{ $value }}% {{ end }}later
+          description: *evidence
+          dashboard_url: *agents
+          runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchprefixcacheregressed'
 
       - alert: DecodewatchSpeechRegressed
         expr: |
@@ -499,10 +541,12 @@ groups:
           and decodewatch_target_paused offset 15m
           unless max_over_time(replica:decodewatch_outage:seconds[15m])
 
+      # Bad answers are left out. They have an alert that knows their normal share.
       - record: target:decodewatch_bad_requests:ratio_rate5m
         expr: |
           1 - sum by (cluster, job, namespace, target) (
-            rate(decodewatch_good_requests_total[5m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            (rate(decodewatch_good_requests_total[5m]) or rate(decodewatch_conformance_checks_total{result="violated"}[5m]))
+            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) / (sum by (cluster, job, namespace, target) (
             rate(decodewatch_requests_total[5m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) > 0)
@@ -510,7 +554,8 @@ groups:
       - record: target:decodewatch_bad_requests:ratio_rate15m
         expr: |
           1 - sum by (cluster, job, namespace, target) (
-            rate(decodewatch_good_requests_total[15m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            (rate(decodewatch_good_requests_total[15m]) or rate(decodewatch_conformance_checks_total{result="violated"}[15m]))
+            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) / (sum by (cluster, job, namespace, target) (
             rate(decodewatch_requests_total[15m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) > 0)
@@ -518,7 +563,8 @@ groups:
       - record: target:decodewatch_bad_requests:ratio_rate1h
         expr: |
           1 - sum by (cluster, job, namespace, target) (
-            rate(decodewatch_good_requests_total[1h]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
+            (rate(decodewatch_good_requests_total[1h]) or rate(decodewatch_conformance_checks_total{result="violated"}[1h]))
+            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) / (sum by (cluster, job, namespace, target) (
             rate(decodewatch_requests_total[1h]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
           ) > 0)
@@ -537,7 +583,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ $value }}% of the last hour's requests to {{ $labels.target }} failed, missed an SLO or broke a constraint
+            {{ $value }}% of the last hour's requests to {{ $labels.target }} failed or missed an SLO
           dashboard_url: *latency
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchgoodputbudgetburn'
 

@@ -4,21 +4,23 @@
 use std::sync::LazyLock;
 
 use decodewatch::internals::{
-    Api, Arm, Call, Decoder, Listing, SERVERS, Surrogates, Target, TextGeneration, decode_speech, error_words,
+    Adjustments, Api, Arm, Call, Decoder, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration,
+    decode_speech, error_words, request,
 };
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
     let mut decoders = Vec::new();
     for &api in Api::ALL {
         let target = Target { api, ..Target::new("t".into(), "localhost:1".parse().unwrap()) };
-        let call = Call { target: &target, model: "m", version: None, arm: Arm::Control };
+        let call = Call::to(&target, Arm::Control);
+        let generation = Generation::Text(TextGeneration::new("p", None, 9));
         let requests =
-            SERVERS.iter().filter_map(|backend| backend.text(&call, &TextGeneration::new("p", None, 9)).ok());
+            SERVERS.iter().filter_map(|backend| request(*backend, &call, &generation, &Adjustments::default()).ok());
         decoders.extend(requests.map(|request| request.decoder));
     }
     decoders.sort_by_key(|&decoder| decoder as usize);
     decoders.dedup_by_key(|decoder| *decoder as usize);
-    assert!(decoders.len() >= 4, "OpenAI, Ollama, TGI and Triton each have one");
+    assert!(decoders.len() >= 6, "chat, Responses, Messages, Ollama, TGI and Triton each have one");
     decoders
 });
 

@@ -23,13 +23,16 @@ from .panels import (
 from .queries import SERIES, STATES, TARGETS, good, mean, metric, signal, state, worst
 
 BY, NAME = "target, workload", "{{target}} {{workload}}"
-STRUCTURED = "constraints_slower|compile_slower|not_enforced|cpu_saturated|gpu_inefficient"
-DETAILS = ("structured", "latency", "speech")
+STRUCTURED = "constraints_slower|compile_slower|not_enforced|more_bad_answers|cpu_saturated|gpu_inefficient"
+DETAILS = ("structured", "latency", "agents", "speech")
 CAUSES = {
     "constraints_slower": "Constrained decoding is slower",
     "decoding_slower": "All decoding is slower",
     "first_token_later": "The first output comes later",
     "compile_slower": "Constraints take longer to prepare",
+    "more_bad_answers": "More answers are bad",
+    "prefill_slower": "Prefill is slower",
+    "prefix_cache_lost": "The prefix cache has stopped helping",
     "speech_slower": "Speech is slower",
     "slow_replica": "A replica is slower than its peers",
     "model_slower": "Constraints cost more with the new model",
@@ -107,7 +110,7 @@ def workloads() -> Panel:
 def build() -> Dashboard:
     structured = verdict(
         "Structured output",
-        "Targets where constraints got slower or are no longer enforced. Green needs recent rounds and a baseline.",
+        "Targets where constraints got slower or are not enforced, or more answers are bad. Green needs a baseline.",
         f'cause=~"{STRUCTURED}"',
         'signal="overhead"',
     )
@@ -115,7 +118,7 @@ def build() -> Dashboard:
         "Decoding, first token and speech",
         "Targets that got slower with or without a constraint, by more than their load explains.",
         f'cause!~"{STRUCTURED}"',
-        'signal!="overhead"',
+        'signal!~"overhead|bad_answers"',
     )
     down = figure(
         "Targets down",

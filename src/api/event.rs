@@ -23,8 +23,14 @@ pub enum Event<'a> {
         name: &'a str,
         arguments: &'a str,
     },
+    WholeCall {
+        name: &'a str,
+        arguments: &'a str,
+    },
     /// The frame's output stands in a whole `message`, not in a `delta`.
     Message,
+    /// The frame's output is the whole reply once more. It counts only if none came before.
+    Recap,
     /// The counts so far. In a frame that holds output, they include it.
     Usage(Usage),
     ServerTpot(Seconds),
@@ -39,6 +45,8 @@ pub struct Usage {
     pub input: Option<u32>,
     pub output: Option<u32>,
     pub reasoning: Option<u32>,
+    /// Of the input.
+    pub cached: Option<u32>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -101,6 +101,9 @@ struct Counts {
     completion_tokens: Option<f64>,
     total_tokens: Option<f64>,
     completion_tokens_details: Option<Details>,
+    prompt_tokens_details: Option<Details>,
+    /// DeepSeek's place for the cached tokens.
+    prompt_cache_hit_tokens: Option<f64>,
     /// SGLang's place for it.
     reasoning_tokens: Option<f64>,
 }
@@ -116,18 +119,21 @@ impl Counts {
         if surplus.is_some() && input > Some(0) && reasoning.is_none_or(|tokens| Some(tokens) == surplus) {
             (output, reasoning) = (made, surplus);
         }
-        Usage { input, output, reasoning }
+        let cached = self.prompt_tokens_details.as_ref().and_then(|details| details.cached_tokens);
+        Usage { input, output, reasoning, cached: count(cached.or(self.prompt_cache_hit_tokens)) }
     }
 }
 
 #[derive(Deserialize)]
 struct Details {
     reasoning_tokens: Option<f64>,
+    cached_tokens: Option<f64>,
 }
 
 #[derive(Deserialize)]
 struct Timings {
     predicted_n: Option<f64>,
+    cache_n: Option<f64>,
     predicted_per_token_ms: Option<f64>,
 }
 
@@ -146,7 +152,11 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
         choice.usage.inspect(|counts| emit(Event::Usage(counts.usage())));
     }
     if let Some(timings) = chunk.timings {
-        emit(Event::Usage(Usage { output: count(timings.predicted_n), ..Usage::default() }));
+        emit(Event::Usage(Usage {
+            output: count(timings.predicted_n),
+            cached: count(timings.cache_n),
+            ..Usage::default()
+        }));
         if let Some(millis) = timings.predicted_per_token_ms {
             emit(Event::ServerTpot(Seconds(millis / 1e3)));
         }

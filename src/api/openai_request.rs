@@ -4,39 +4,57 @@ use serde_json::{Value, json};
 
 use super::request::{messages, plain_prompt};
 use super::{Call, Request, Unsupported, openai_reply};
-use crate::model::{Arm, Constraint, TextGeneration};
+use crate::model::{Api, Arm, Constraint, TextGeneration, Tool, ToolChoice, Tools};
 
-/// How a server is made to call the one tool that it is given.
-#[derive(Clone, Copy)]
+/// How a server is made to call one particular tool.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Forcing {
     Named,
+    /// It is given only that tool, and a call is required.
     Required,
+}
+
+pub fn offered(tools: &Tools, forcing: Forcing) -> impl Iterator<Item = &Tool> {
+    let is_alone = tools.choice == ToolChoice::Named && forcing == Forcing::Required;
+    tools.all().filter(move |tool| !is_alone || tool.name == tools.main.name)
+}
+
+pub fn function(tool: &Tool, is_strict: bool) -> Value {
+    let mut function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+    if is_strict {
+        function["strict"] = true.into();
+    }
+    json!({ "type": "function", "function": function })
 }
 
 /// A streamed chat or plain completion, with any tool but no other constraint.
 pub fn base(call: &Call<'_>, generation: &TextGeneration, forcing: Forcing) -> Result<Request, Unsupported> {
     let mut body = json!({ "model": call.model });
     if call.is_chat() {
-        body["messages"] = messages(&generation.prompt);
+        body["messages"] = messages(generation).into();
     } else {
-        body["prompt"] = plain_prompt(&generation.prompt)?.into();
+        body["prompt"] = plain_prompt(generation)?.into();
     }
     body["max_tokens"] = generation.max_tokens.into();
     body["temperature"] = 0.into();
     body["stream"] = true.into();
     body["stream_options"] = json!({ "include_usage": true });
     match &generation.constraint {
-        // The control gets the tool too, because the tool is part of the prompt.
-        Some(Constraint::Tool(tool)) if call.is_chat() => {
-            let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": true });
-            body["tools"] = json!([{ "type": "function", "function": function }]);
-            body["tool_choice"] = match (call.arm, forcing) {
-                (Arm::Control, _) => json!("none"),
-                (Arm::Constrained, Forcing::Named) => json!({ "type": "function", "function": { "name": tool.name } }),
-                (Arm::Constrained, Forcing::Required) => json!("required"),
+        // The control gets the tools too, because they are part of the prompt.
+        Some(Constraint::Tool(tools)) if call.is_chat() => {
+            body["tools"] = offered(tools, forcing).map(|tool| function(tool, tools.is_strict())).collect();
+            body["tool_choice"] = match (call.arm, tools.choice, forcing) {
+                (Arm::Control, ..) => json!("none"),
+                (_, ToolChoice::Auto, _) => json!("auto"),
+                (_, ToolChoice::Named, Forcing::Named) => {
+                    json!({ "type": "function", "function": { "name": tools.main.name } })
+                }
+                _ => json!("required"),
             };
         }
-        Some(Constraint::Tool(_)) => return Err(Unsupported("a tool call needs api = \"chat\"".into())),
+        Some(Constraint::Tool(_)) => {
+            return Err(Unsupported("plain completions have no tools; choose another api".into()));
+        }
         _ => {}
     }
     let route = if call.is_chat() { "/v1/chat/completions" } else { "/v1/completions" };
@@ -46,6 +64,9 @@ pub fn base(call: &Call<'_>, generation: &TextGeneration, forcing: Forcing) -> R
 /// A request with the constraints that OpenAI itself defines, and no others.
 pub fn standard(server: &str, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
     let mut request = base(call, generation, Forcing::Named)?;
+    if generation.thinks {
+        request.body["reasoning_effort"] = "low".into();
+    }
     match call.constraint(generation) {
         None | Some(Constraint::Tool(_)) => {}
         Some(json @ (Constraint::Schema(_) | Constraint::JsonObject)) if !call.is_chat() => {
@@ -71,14 +92,15 @@ pub fn count_continuously(request: &mut Request) {
     request.body["stream_options"]["continuous_usage_stats"] = true.into();
 }
 
-/// Thinking is not constrained, and uses up the token limit. Templates without the switch ignore it.
-pub fn turn_thinking_off(request: &mut Request, call: &Call<'_>) {
-    if call.is_chat() {
-        request.body["chat_template_kwargs"] = thinking_off();
+/// Thinking is not constrained, and uses up the token limit, so it is off unless the workload asks for it.
+/// Templates without the switch ignore it.
+pub fn switch_thinking(request: &mut Request, call: &Call<'_>, generation: &TextGeneration) {
+    if call.api != Api::Completions {
+        request.body["chat_template_kwargs"] = template_thinking(generation.thinks);
     }
 }
 
 /// Qwen and GLM read the first; Kimi and DeepSeek, the second.
-pub fn thinking_off() -> Value {
-    json!({ "enable_thinking": false, "thinking": false })
+pub fn template_thinking(is_on: bool) -> Value {
+    json!({ "enable_thinking": is_on, "thinking": is_on })
 }

@@ -1,26 +1,33 @@
 //! What all dialects' requests share.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Decoder;
 use crate::model::{Api, Arm, Constraint, Prompt, Target, TextGeneration};
 
 /// To whom a request goes, and in which arm.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub target: &'a Target,
     pub model: &'a str,
     pub version: Option<&'a str>,
     pub arm: Arm,
+    pub api: Api,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// To a server whose model and version do not matter.
+    pub fn to(target: &'a Target, arm: Arm) -> Self {
+        Self { target, model: "", version: None, arm, api: target.api }
+    }
+
     /// The constraint to send: none in the control arm.
-    pub fn constraint<'a>(&self, generation: &'a TextGeneration) -> Option<&'a Constraint> {
+    pub fn constraint<'g>(&self, generation: &'g TextGeneration) -> Option<&'g Constraint> {
         generation.constraint.as_ref().filter(|_| self.arm == Arm::Constrained)
     }
 
     pub fn is_chat(&self) -> bool {
-        self.target.api == Api::Chat
+        self.api == Api::Chat
     }
 }
 
@@ -28,13 +35,15 @@ pub struct Request {
     pub route: String,
     pub body: Value,
     pub decoder: Decoder,
+    /// The shape of its body and events. Plain completions and the servers' own routes count as chat.
+    pub api: Api,
     /// Whether the server says when a reply is over. If not, the body's clean end says so.
     pub says_finish: bool,
 }
 
 impl Request {
     pub fn new(route: &str, body: Value, decoder: Decoder) -> Self {
-        Self { route: route.into(), body, decoder, says_finish: true }
+        Self { route: route.into(), body, decoder, api: Api::Chat, says_finish: true }
     }
 }
 
@@ -53,16 +62,20 @@ impl Unsupported {
     }
 }
 
-pub fn messages(prompt: &Prompt) -> Value {
-    match prompt {
-        Prompt::Text(text) => serde_json::json!([{ "role": "user", "content": text }]),
-        Prompt::Messages(messages) => messages.iter().cloned().collect(),
+/// The system prompt first, if there is one.
+pub fn messages(generation: &TextGeneration) -> Vec<Value> {
+    let system = generation.system.iter().map(|text| json!({ "role": "system", "content": text }));
+    match &generation.prompt {
+        Prompt::Text(text) => system.chain([json!({ "role": "user", "content": text })]).collect(),
+        Prompt::Messages(messages) => system.chain(messages.iter().cloned()).collect(),
     }
 }
 
-pub fn plain_prompt(prompt: &Prompt) -> Result<&str, Unsupported> {
-    match prompt {
-        Prompt::Text(text) => Ok(text),
-        Prompt::Messages(_) => Err(Unsupported("chat messages cannot go to a route for plain completions".into())),
+pub fn plain_prompt(generation: &TextGeneration) -> Result<String, Unsupported> {
+    match (&generation.prompt, &generation.system) {
+        _ if generation.thinks => Err(Unsupported("thinking cannot be turned on for plain completions".into())),
+        (Prompt::Text(text), None) => Ok(text.to_string()),
+        (Prompt::Text(text), Some(system)) => Ok(format!("{system}\n\n{text}")),
+        (Prompt::Messages(_), _) => Err(Unsupported("chat messages cannot go to a route for plain completions".into())),
     }
 }

@@ -13,7 +13,7 @@ use super::requests::address;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
 use crate::client::{Adapter, Endpoint, Link, NotIdentified};
 use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
-use crate::probe::Enforced;
+use crate::probe::{Enforced, Form};
 use crate::workload::traffic::Entry;
 
 /// Of a dataset's distinct constraints.
@@ -132,7 +132,7 @@ impl Session {
             |finished: &Finished<'_>| refused = finished.sample.is_refused().then(|| finished.sample.clone());
         let mut warmed = self.warm_up(requests, load, count, &mut watch);
         if let Some(sample) = refused.filter(|_| warmed.is_err())
-            && Adapter::new(&self.endpoint, self.deadlines).overcome(&sample).await
+            && Adapter::new(&self.endpoint, self.deadlines).overcome(&sample, None).await
         {
             *requests = Requests::new(requests.dataset, &self.endpoint, requests.constrained)?;
             warmed = self.warm_up(requests, load, count, &mut |_| ());
@@ -166,7 +166,8 @@ impl Session {
     pub async fn verify_enforcement(&self, dataset: &Dataset) -> Result<(), Error> {
         let method = Method { deadlines: self.deadlines, ..Method::default() };
         for kind in dataset.kinds().into_iter().filter(|kind| kind.is_constrained()) {
-            let answer = self.endpoint.enforces(kind, &method).await.map_err(|unsupported| unsupported.0)?;
+            let answer =
+                self.endpoint.enforces(Form::plain(kind), &method).await.map_err(|unsupported| unsupported.0)?;
             let cause = match answer.enforced {
                 Some(true) => continue,
                 Some(false) => {

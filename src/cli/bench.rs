@@ -170,8 +170,8 @@ impl Flags {
             Ok(requests) => return Ok(requests),
             Err(refusal) => refusal,
         };
-        if !self.server.access.may_change_route() {
-            return Err(format!("{refusal}; check --backend and --endpoint").into());
+        if !self.server.access.may_change_route() || matches!(session.server().api, Api::Responses | Api::Messages) {
+            return Err(format!("{refusal}; check --backend, --api and --endpoint").into());
         }
         session.turn_to_chat();
         let requests = session.prepare(dataset, constrained)?;

@@ -26,7 +26,7 @@ pub struct ServerFlags {
     /// The model to ask for [default: the only one served]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// chat or completions [default: chat]
+    /// chat, completions, responses or messages [default: chat]
     #[arg(long)]
     api: Option<String>,
     /// The variable that holds the API key

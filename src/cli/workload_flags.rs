@@ -7,7 +7,7 @@ use crate::config::{Overrides, RawWorkload};
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Workload")]
 pub struct WorkloadFlags {
-    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call or tts; may be repeated
+    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call, agent-turn, json-thinking or tts; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     workload: Vec<String>,
     /// Your own JSON Schema
@@ -22,9 +22,27 @@ pub struct WorkloadFlags {
     /// One of your own choices; may be repeated
     #[arg(long, value_name = "TEXT", group = "own")]
     choice: Vec<String>,
-    /// Your own tool definition, in JSON
-    #[arg(long, value_name = "FILE", group = "own")]
+    /// Your own tool definition, or a list of them, in JSON
+    #[arg(long, visible_alias = "tools", value_name = "FILE", group = "own")]
     tool: Option<PathBuf>,
+    /// auto, required or a tool's name [default: one tool is forced, and several are auto]
+    #[arg(long, value_name = "CHOICE", requires = "tool")]
+    tool_choice: Option<String>,
+    /// The tool that a good answer calls
+    #[arg(long, value_name = "NAME", requires = "tool")]
+    expect_tool: Option<String>,
+    /// Your own system prompt
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Your own conversation, as a JSON list of chat messages
+    #[arg(long, value_name = "FILE")]
+    messages: Option<PathBuf>,
+    /// Turn thinking on for your own workload
+    #[arg(long)]
+    thinking: bool,
+    /// Also time a prompt of so many tokens, cold and from the prefix cache
+    #[arg(long, value_name = "N")]
+    long_prompt_tokens: Option<u32>,
     /// Your own prompt, or with --workload tts the text to speak
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
@@ -65,12 +83,14 @@ impl WorkloadFlags {
     /// The names of workloads, and the one that the other flags make up.
     fn split(self) -> (Vec<String>, Option<RawWorkload>) {
         let Self { mut workload, schema, regex, grammar, choice, tool, prompt, audio_format, voice, .. } = self;
+        let Self { tool_choice, expect_tool, system, messages, thinking, long_prompt_tokens, .. } = self;
+        let is_written = prompt.is_some() || system.is_some() || messages.is_some() || long_prompt_tokens.is_some();
         let constrained =
             schema.is_some() || regex.is_some() || grammar.is_some() || tool.is_some() || !choice.is_empty();
         let spoken = audio_format.is_some()
             || voice.is_some()
             || prompt.is_some() && !constrained && workload.iter().any(|name| name == "tts");
-        if !constrained && !spoken && prompt.is_none() {
+        if !constrained && !spoken && !is_written && !thinking {
             return (workload, None);
         }
         // The flags change that built-in workload; they do not add to it.
@@ -83,6 +103,12 @@ impl WorkloadFlags {
             grammar_file: grammar,
             choices: (!choice.is_empty()).then(|| choice.into_iter().map(Into::into).collect()),
             tool_file: tool,
+            tool_choice: tool_choice.map(Into::into),
+            expect_tool: expect_tool.map(Into::into),
+            system: system.map(Into::into),
+            messages_file: messages,
+            thinking: thinking.then_some(true),
+            long_prompt_tokens,
             audio_format: audio_format.map(Into::into),
             voice: voice.map(Into::into),
             ..RawWorkload::default()

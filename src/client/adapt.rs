@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Endpoint, Validator};
-use crate::api::Unsupported;
-use crate::model::{AnswererKind, Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
+use crate::api::{Request, Unsupported};
+use crate::model::{AnswererKind, Api, Arm, Deadlines, Generation, Outcome, Purpose, Sample, TextGeneration};
 use crate::server::{Adjustments, Concession, ThinkingSwitch, may_switch_thinking};
 
 /// Enough to show whether a model begins by thinking. Some services refuse a lower limit.
@@ -28,7 +28,7 @@ impl Endpoint {
         let ask =
             async || Ok(validator.sample(self.send(&self.prepare(generation.clone(), arm)?, deadlines).await).await);
         let sample = ask().await?;
-        if Adapter::new(self, deadlines).overcome(&sample).await { ask().await } else { Ok(sample) }
+        if Adapter::new(self, deadlines).overcome(&sample, generation.api()).await { ask().await } else { Ok(sample) }
     }
 }
 
@@ -56,13 +56,14 @@ impl<'a> Adapter<'a> {
             let is_newly_pinned = self.endpoint.identity.learned.lock().follow(sample);
             return is_newly_pinned || sample.reasoning_tokens > Some(0) && self.stop_thinking(generation).await;
         }
-        self.overcome(sample).await
+        self.overcome(sample, generation.api()).await
     }
 
     /// Looks for the cause of a refusal among the fields that are not the user's. Says whether it found it.
-    pub async fn overcome(&mut self, sample: &Sample) -> bool {
+    /// `api` is that of the request, if it was not the target's.
+    pub async fn overcome(&mut self, sample: &Sample, api: Option<Api>) -> bool {
         let (learned, usual) = (&self.endpoint.identity.learned, self.endpoint.adjustments());
-        let plain = Generation::Text(TextGeneration::new("Say hello.", None, TRIAL_TOKENS));
+        let plain = Generation::Text(TextGeneration::new("Say hello.", None, TRIAL_TOKENS)).through(api);
         let is_pin_suspect = usual.pin.as_ref().is_some_and(|pin| match sample.outcome {
             Outcome::Rejected | Outcome::Auth => true,
             // A marketplace sends its users to another provider. A deployment that fails is the operator's own.
@@ -82,7 +83,7 @@ impl<'a> Adapter<'a> {
         if !self.is_taken(&plain, &usual).await
             && let Some(found) = self.fewest_concessions(&plain, usual, sample.error.as_deref().unwrap_or("")).await
         {
-            found.concessions.iter().for_each(|concession| learned.note(concession.to_string()));
+            found.concessions.values().flatten().for_each(|concession| learned.note(concession.to_string()));
             let mut lessons = learned.lock();
             lessons.has_tried_switches &= found.thinking == lessons.adjustments.thinking;
             (lessons.adjustments.concessions, lessons.adjustments.thinking) = (found.concessions, found.thinking);
@@ -99,30 +100,32 @@ impl<'a> Adapter<'a> {
         usual: Adjustments,
         refusal: &str,
     ) -> Option<Adjustments> {
-        let mut found = Adjustments { thinking: None, concessions: Vec::new(), ..usual };
-        let body = self.endpoint.request(plain, Arm::Control, &found).ok()?.body;
-        found.concessions = Concession::possible(&body, refusal);
+        let bare = Adjustments { thinking: None, concessions: Default::default(), ..usual.clone() };
+        let Request { body, api, .. } = self.endpoint.request(plain, Arm::Control, &bare).ok()?;
+        let with = |concessions: &[Concession]| {
+            let mut adjustments = Adjustments { thinking: None, ..usual.clone() };
+            adjustments.concessions.insert(api, concessions.to_vec());
+            adjustments
+        };
+        let mut needed = Concession::possible(&body, refusal);
         // A server names one fault at a time, and may come to the token limit's only now.
-        let first = self.trial(plain, &found).await?;
+        let first = self.trial(plain, &with(&needed)).await?;
         if !is_success(&first) {
             let more = Concession::possible(&body, first.error.as_deref().unwrap_or(""));
-            if std::mem::replace(&mut found.concessions, more) == found.concessions
-                || !self.is_taken(plain, &found).await
-            {
+            if std::mem::replace(&mut needed, more) == needed || !self.is_taken(plain, &with(&needed)).await {
                 return None;
             }
         }
-        for concession in found.concessions.clone() {
-            let mut fewer = found.clone();
-            fewer.concessions.retain(|kept| *kept != concession);
-            match self.trial(plain, &fewer).await? {
-                taken if is_success(&taken) => found = fewer,
+        for concession in needed.clone() {
+            let fewer: Vec<Concession> = needed.iter().copied().filter(|kept| *kept != concession).collect();
+            match self.trial(plain, &with(&fewer)).await? {
+                taken if is_success(&taken) => needed = fewer,
                 refused if refused.is_refused() => {}
                 // Any other failure says nothing of the field.
                 _ => return None,
             }
         }
-        Some(found)
+        Some(with(&needed))
     }
 
     /// Says whether it found a switch.

@@ -18,7 +18,9 @@ impl Endpoint {
             words[1] = quoted(&format!("{}?{}", request.url, query.join("&")));
         }
         words.extend(pin.and_then(crate::server::replica_header).map(|(name, value)| format!("-H '{name}: {value}'")));
-        if let Some((header, scheme)) = self.link.key_header(self.identity.backend) {
+        let (backend, api) = (self.identity.backend, request.protocol.api);
+        words.extend(super::link::version_header(backend, api).map(|(name, value)| format!("-H '{name}: {value}'")));
+        for (header, scheme) in self.link.key_headers(backend, api) {
             let variable = match &target.api_key {
                 Some(KeySource::Variable(name)) => variable(name),
                 _ => "API_KEY".into(),

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use reqwest::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::{Identity, Link, NotIdentified};
-use crate::api::{Call, Decoder, Request, Unsupported};
+use crate::api::{Call, Request, Unsupported};
 use crate::model::{Arm, Generation, Pin, SecretUrl};
+use crate::reply::Protocol;
 use crate::server::{self, Adjustments};
 use crate::transport::direct;
 use crate::transport::library::usual_headers;
@@ -27,8 +28,7 @@ pub struct Prepared {
     pub(super) body: Bytes,
     /// The whole request in HTTP/1.1. The body is its end.
     pub(super) wire: Bytes,
-    pub(super) decoder: Decoder,
-    pub(super) says_finish: bool,
+    pub(super) protocol: Protocol,
 }
 
 impl Endpoint {
@@ -61,8 +61,8 @@ impl Endpoint {
         adjustments: &Adjustments,
     ) -> Result<Request, Unsupported> {
         let Identity { backend, model_id, version, .. } = &self.identity;
-        let call =
-            Call { target: &self.link.replica.target, model: model_id.expose(), version: version.as_deref(), arm };
+        let (model, version) = (model_id.expose(), version.as_deref());
+        let call = Call { model, version, ..Call::to(&self.link.replica.target, arm) };
         server::request(*backend, &call, generation, adjustments)
     }
 
@@ -87,7 +87,7 @@ impl Endpoint {
         {
             headers.extend(HeaderValue::try_from(value).ok().map(|value| (HeaderName::from_static(name), value)));
         }
-        headers.extend(self.link.credentials(self.identity.backend));
+        headers.extend(self.link.credentials(self.identity.backend, request.api));
         let (mut url, body) = (self.identity.url.join(&request.route), request.body.to_string());
         if let Some(Pin::Engine(id)) = pin {
             url = url.with_query("id", id);
@@ -102,8 +102,7 @@ impl Endpoint {
             url,
             body: wire.slice(wire.len() - body.len()..),
             wire,
-            decoder: request.decoder,
-            says_finish: request.says_finish,
+            protocol: Protocol { api: request.api, decoder: request.decoder, says_finish: request.says_finish },
             headers,
             generation,
             arm,

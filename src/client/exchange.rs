@@ -72,12 +72,7 @@ impl Endpoint {
             }
             let (read, reader) = match &request.generation {
                 Generation::Text(generation) => {
-                    let mut reader = Box::new(TextReader::new(
-                        request.decoder,
-                        request.says_finish,
-                        generation,
-                        content_type.as_deref(),
-                    ));
+                    let mut reader = Box::new(TextReader::new(request.protocol, generation, content_type.as_deref()));
                     (clock.read(response, &mut *reader).await, Body::Text(reader))
                 }
                 Generation::Speech(generation) => {

@@ -43,7 +43,7 @@ impl Learned {
     /// Another version may take other fields.
     pub(super) fn forget_fields(&self) {
         let mut lessons = self.lock();
-        (lessons.adjustments.concessions, lessons.adjustments.thinking) = (Vec::new(), None);
+        (lessons.adjustments.concessions, lessons.adjustments.thinking) = Default::default();
         (lessons.gave_up, lessons.has_tried_switches) = (None, false);
     }
 

@@ -10,7 +10,8 @@ use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::model::{Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
+use crate::api::messages;
+use crate::model::{Api, Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
 use crate::os::{bounded, read_key};
 use crate::server::Backend;
 use crate::transport::direct::Pool;
@@ -116,15 +117,14 @@ impl Link {
         self.redactor.clean(text)
     }
 
-    /// The headers that carry secrets.
-    pub(super) fn credentials(&self, backend: &dyn Backend) -> HeaderMap {
-        let key = self.key.as_ref().map(|key| {
-            let (name, scheme) = backend.key_header(key.expose());
-            (name, format!("{scheme}{}", key.expose()))
-        });
+    /// The headers that carry secrets, and any that names the API's version.
+    pub(super) fn credentials(&self, backend: &dyn Backend, api: Api) -> HeaderMap {
+        let key = self.key.as_ref().map_or("", Secret::expose);
+        let keys = self.key_headers(backend, api).into_iter().map(|(name, scheme)| (name, format!("{scheme}{key}")));
+        let version = version_header(backend, api).map(|(name, value)| (name, value.to_owned()));
         let own = self.replica.target.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
         let mut headers = HeaderMap::new();
-        for (name, value) in key.into_iter().chain(own) {
+        for (name, value) in keys.chain(version).chain(own) {
             // Keys and the configuration's headers were checked when they were read.
             if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
                 value.set_sensitive(true);
@@ -134,9 +134,14 @@ impl Link {
         headers
     }
 
-    /// The name of the header that carries the key, and what stands before the key in it.
-    pub(super) fn key_header(&self, backend: &dyn Backend) -> Option<(&'static str, &'static str)> {
-        self.key.as_ref().map(|key| backend.key_header(key.expose()))
+    /// The names of the headers that carry the key, and what stands before the key in each. On Messages, servers
+    /// read their usual header and gateways may read Anthropic's.
+    pub(super) fn key_headers(&self, backend: &dyn Backend, api: Api) -> Vec<(&'static str, &'static str)> {
+        let Some(key) = &self.key else { return Vec::new() };
+        let mut headers = vec![backend.key_header(key.expose())];
+        headers.extend((api == Api::Messages).then_some(messages::KEY_HEADER));
+        headers.dedup();
+        headers
     }
 
     /// A read-only route's reply, or null if the server has no such route.
@@ -155,7 +160,7 @@ impl Link {
     pub(super) async fn get(&self, backend: &dyn Backend, url: &SecretUrl, patience: Duration) -> Result<Page, Fault> {
         let own = url.expose().origin() == self.replica.url.root().origin();
         let request = self.client.get(url.expose().clone()).headers(if own {
-            self.credentials(backend)
+            self.credentials(backend, Api::Chat)
         } else {
             HeaderMap::new()
         });
@@ -170,6 +175,10 @@ impl Link {
         let late = || Fault::new(Outcome::Timeout, format!("no reply within {}", humantime::format_duration(patience)));
         tokio::time::timeout(patience, page).await.unwrap_or_else(|_| Err(late()))
     }
+}
+
+pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'static str, &'static str)> {
+    backend.version_header().or((api == Api::Messages).then_some(messages::VERSION_HEADER))
 }
 
 fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {

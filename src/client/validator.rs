@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::Reply;
 use super::exchange::Body;
-use crate::conformance::Checker;
-use crate::model::{Arm, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample};
+use crate::conformance::{CallChecker, Checker, Verdict};
+use crate::model::{Arm, BadAnswer, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample};
 use crate::reply::mentions_thinking;
 
 /// Checks the replies to one generation. Clones share the compiled constraint.
@@ -15,17 +15,26 @@ pub struct Validator(Arc<Rule>);
 struct Rule {
     constraint: Option<Constraint>,
     /// Compiled by the first reply that needs it.
-    checker: OnceLock<Result<Checker, String>>,
+    compiled: OnceLock<Compiled>,
+}
+
+enum Compiled {
+    Answer(Checker),
+    Calls(CallChecker),
+    Uncheckable(String),
 }
 
 impl Validator {
     pub fn new(generation: &Generation) -> Self {
-        Self(Arc::new(Rule { constraint: generation.constraint().cloned(), checker: OnceLock::new() }))
+        Self(Arc::new(Rule { constraint: generation.constraint().cloned(), compiled: OnceLock::new() }))
     }
 
     /// A validator of the same generation that calls its answers unchecked, for this reason, and so takes no time.
     pub fn excused(&self, reason: &str) -> Self {
-        Self(Arc::new(Rule { constraint: self.0.constraint.clone(), checker: Err(reason.into()).into() }))
+        Self(Arc::new(Rule {
+            constraint: self.0.constraint.clone(),
+            compiled: Compiled::Uncheckable(reason.into()).into(),
+        }))
     }
 
     pub fn is_for(&self, generation: &Generation) -> bool {
@@ -51,9 +60,9 @@ impl Validator {
             Body::None => {}
             Body::Speech(reader) => fault = reader.record(&mut sample).err().or(fault),
             Body::Text(reader) => {
-                let called = reader.record(&mut sample, !self.allows_think_tag());
+                let thought = reader.record(&mut sample, !self.allows_think_tag());
                 if fault.is_none() {
-                    self.check(&mut sample, called.as_deref());
+                    self.check(&mut sample, &thought);
                 }
             }
         }
@@ -61,6 +70,10 @@ impl Validator {
             (sample.outcome, sample.error) = (outcome, Some(link.tidy(message)));
         }
         sample.text = sample.text.take().map(|text| link.redact(text));
+        sample.text_beside_calls = sample.text_beside_calls.take().map(|text| link.redact(text));
+        for text in sample.tool_calls.iter_mut().flat_map(|call| [&mut call.name, &mut call.arguments]) {
+            *text = link.redact(std::mem::take(text));
+        }
         sample.request_id = sample.request_id.take().map(|id| link.tidy(id));
         sample
             .answered_by
@@ -76,43 +89,60 @@ impl Validator {
         matches!(&self.0.constraint, Some(Constraint::Regex(rule) | Constraint::Grammar(rule)) if mentions_thinking(rule))
     }
 
-    fn check(&self, sample: &mut Sample, called: Option<&str>) {
-        let text = sample.text.as_deref().unwrap_or("");
-        let constraint = self.0.constraint.as_ref().filter(|_| sample.arm == Arm::Constrained);
-        let cut = sample.finish != Some(Finish::Stop);
-        let said = |conformance, detail: &str| (conformance, Some(detail.to_owned()));
-        let (conformance, detail) = match (constraint, called) {
-            (_, None) if sample.reasoning_tokens.is_some() && text.trim().is_empty() => said(
-                if cut { Conformance::Truncated } else { Conformance::Violated },
-                "the model reasoned, but gave no answer",
-            ),
-            (None, _) => return,
-            (Some(Constraint::Tool(_)), None) if !(cut && text.trim().is_empty()) => {
-                said(Conformance::Violated, "no tool was called")
-            }
-            (Some(Constraint::Tool(tool)), Some(name))
-                if name != tool.name && !(cut && tool.name.starts_with(name)) && !name.is_empty() =>
-            {
-                said(Conformance::Violated, "another tool was called")
-            }
-            (Some(constraint), _) => {
-                match self.0.checker.get_or_init(|| Checker::new(constraint).map_err(|error| error.to_string())) {
-                    Err(cause) => said(Conformance::Unchecked, cause),
-                    Ok(checker) => {
-                        let text = if called.is_some() && !cut && text.trim().is_empty() { "{}" } else { text };
-                        let verdict = checker.check(text, if cut { Finish::Length } else { Finish::Stop });
-                        sample.runaway_whitespace = verdict.runaway_whitespace;
-                        sample.too_costly = verdict.too_costly;
-                        (verdict.conformance, verdict.detail)
-                    }
-                }
-            }
-        };
-        (sample.conformance, sample.conformance_detail) = match conformance {
+    fn check(&self, sample: &mut Sample, thought: &str) {
+        let Some(verdict) = self.verdict(sample, thought) else { return };
+        let verdict = match verdict.conformance {
             Conformance::Truncated if sample.finish.is_none() => {
-                said(Conformance::Unchecked, "the server does not say whether it cut the answer")
+                Verdict::unchecked("the server does not say whether it cut the answer")
             }
-            _ => (conformance, detail),
+            _ => verdict,
         };
+        (sample.conformance, sample.conformance_detail) = (verdict.conformance, verdict.detail);
+        (sample.runaway_whitespace, sample.too_costly) = (verdict.runaway_whitespace, verdict.too_costly);
+        sample.bad_answer = verdict.bad;
+    }
+
+    fn verdict(&self, sample: &Sample, thought: &str) -> Option<Verdict> {
+        let text = sample.text.as_deref().unwrap_or("");
+        let finish = sample.finish.unwrap_or(Finish::Length);
+        let constraint = self.0.constraint.as_ref().filter(|_| sample.arm == Arm::Constrained);
+        let compiled = constraint.map(|constraint| self.0.compiled.get_or_init(|| compile(constraint)));
+        if sample.reasoning_tokens.is_some() && sample.tool_calls.is_empty() && text.trim().is_empty() {
+            return Some(without_answer(compiled, thought, finish));
+        }
+        Some(match compiled? {
+            Compiled::Answer(checker) => checker.check(text, finish),
+            Compiled::Calls(checker) if sample.tool_calls.is_empty() => checker.check(&[], text, finish),
+            Compiled::Calls(checker) => {
+                checker.check(&sample.tool_calls, sample.text_beside_calls.as_deref().unwrap_or(""), finish)
+            }
+            Compiled::Uncheckable(cause) => Verdict::unchecked(cause),
+        })
+    }
+}
+
+fn compile(constraint: &Constraint) -> Compiled {
+    let compiled = match constraint {
+        Constraint::Tool(tools) => CallChecker::new(tools).map(Compiled::Calls),
+        _ => Checker::new(constraint).map(Compiled::Answer),
+    };
+    compiled.unwrap_or_else(|error| Compiled::Uncheckable(error.to_string()))
+}
+
+/// A constraint that holds from the first token never lets the model end its thinking, so the answer lands there.
+fn without_answer(compiled: Option<&Compiled>, thought: &str, finish: Finish) -> Verdict {
+    let fits = |checker: &Checker| match checker.check(thought, Finish::Length).conformance {
+        Conformance::Valid => finish == Finish::Stop || thought.starts_with(['{', '[']),
+        Conformance::Truncated => thought.trim_start().starts_with(['{', '[']),
+        Conformance::Violated | Conformance::Unchecked => false,
+    };
+    let detail = "the model reasoned, but gave no answer".to_owned();
+    match (compiled, finish) {
+        (Some(Compiled::Answer(checker)), _) if !thought.trim().is_empty() && fits(checker) => Verdict::bad(
+            BadAnswer::ConstrainedThinking,
+            "the server applies the constraint to the thinking: the answer came as reasoning".into(),
+        ),
+        (_, Finish::Length) => Verdict { detail: Some(detail), ..Verdict::plain(Conformance::Truncated) },
+        (_, Finish::Stop) => Verdict::bad(BadAnswer::Violated, detail),
     }
 }

@@ -3,6 +3,7 @@
 mod discovery;
 mod document;
 mod error;
+mod given;
 mod overrides;
 mod plan;
 mod probe;
@@ -12,6 +13,7 @@ mod source;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod values;
 mod web;
 mod workload;

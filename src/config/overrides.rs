@@ -71,6 +71,11 @@ impl Overrides {
                 ("grammar_file", "--grammar"),
                 ("choices", "--choice"),
                 ("tool_file", "--tool"),
+                ("tool_choice", "--tool-choice"),
+                ("expect_tool", "--expect-tool"),
+                ("system", "--system"),
+                ("messages_file", "--messages"),
+                ("long_prompt_tokens", "--long-prompt-tokens"),
             ] {
                 flag(&["workloads", FLAG_WORKLOAD, key], name);
             }

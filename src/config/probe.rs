@@ -7,8 +7,10 @@ use super::error::{Key, suggest};
 use super::raw::{RawProbe, RawSlo};
 use super::values::{Text, duration, within};
 use super::{ConfigError, schedule, workload};
-use crate::model::{Budget, Deadlines, Method, Probe, Schedule, Seconds, Slo, Target, TargetName, Workload};
-use crate::workload::{BUILTIN, builtin};
+use crate::model::{
+    Api, Budget, Deadlines, Generation, Kind, Method, Probe, Schedule, Seconds, Slo, Target, TargetName, Workload,
+};
+use crate::workload::{BUILTIN, builtin, default_text};
 
 const MOST_CONCURRENCY: u32 = 1024;
 const MOST_REQUESTS: u32 = 100;
@@ -52,14 +54,28 @@ impl Known<'_> {
             );
             return Err(at.invalid(cause));
         }
+        let named = at.check("workloads", raw.workloads.as_deref(), |names| resolve(names, workload))?;
+        let apis = at.check("apis", raw.apis.as_deref(), |names| resolve(names, str::parse))?;
         Ok(Probe {
             name: name.into(),
             targets,
-            workloads: at.check("workloads", raw.workloads.as_deref(), |names| resolve(names, workload))?,
+            workloads: apis.map(|apis| through_each(&apis, named.as_deref())).or(named),
             schedule: at.parse("schedule", &raw.schedule, schedule::parse)?.unwrap_or(Schedule::Adaptive),
             method,
         })
     }
+}
+
+/// Each workload once for each API. The default is JSON alone, which every API can ask for.
+fn through_each(apis: &[Api], named: Option<&[Arc<Workload>]>) -> Vec<Arc<Workload>> {
+    let json = || default_text().into_iter().filter(|workload| workload.generation.kind() == Kind::Json).collect();
+    let each = |workload: Arc<Workload>| match workload.generation {
+        Generation::Speech(_) => vec![workload],
+        Generation::Text(_) => {
+            BTreeSet::from_iter(apis).into_iter().map(|&api| Arc::new(workload.through(api))).collect()
+        }
+    };
+    named.map_or_else(json, <[_]>::to_vec).into_iter().flat_map(each).collect()
 }
 
 /// Looks names up, in their order and each once.

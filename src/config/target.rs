@@ -25,14 +25,15 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
         .ok_or_else(|| at.invalid("it needs a url, such as \"http://127.0.0.1:8000\""))?;
     let dcgm_metric =
         at.parse("dcgm_metric", &raw.dcgm_metric, |text| Selector::parse(text).map(|_| text.to_owned()))?;
+    let api_of_route = [&raw.endpoint, &raw.url].into_iter().flatten().find_map(|route| Api::named_by(&route.0));
     Ok(Target {
         backend: at.parse("backend", &raw.backend, dialect)?.flatten(),
         model: raw.model.as_ref().map(|model| model.0.trim().to_owned()).filter(|model| !model.is_empty()),
-        api: at.parse("api", &raw.api, str::parse)?.unwrap_or(Api::Chat),
+        api: at.parse("api", &raw.api, str::parse)?.or(api_of_route).unwrap_or(Api::Chat),
         endpoint: raw.endpoint.as_ref().map(|endpoint| endpoint.0.clone()),
         api_key: key(raw, at)?,
         headers: headers(raw, &at.field("headers"))?,
-        extra_body: extra_body(raw, &at.field("extra_body"))?,
+        extra_body: extra_body(&raw.extra_body, &at.field("extra_body"))?,
         proxy: at.parse("proxy", &raw.proxy, str::parse)?,
         tls: tls(raw, at)?,
         metrics_url: at.parse("metrics_url", &raw.metrics_url, str::parse)?,
@@ -75,11 +76,11 @@ fn prices(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Prices>, ConfigError> 
 }
 
 /// These fields would slip past the budget, and spoil the timing.
-fn extra_body(raw: &RawTarget, at: &Key<'_>) -> Result<Map<String, Value>, ConfigError> {
-    let is_set = |key: &&str| raw.extra_body.get(*key).is_some_and(|value| !value.is_null());
-    match ["max_tokens", "max_completion_tokens", "n_predict", "n"].into_iter().find(is_set) {
+pub(super) fn extra_body(fields: &Map<String, Value>, at: &Key<'_>) -> Result<Map<String, Value>, ConfigError> {
+    let is_set = |key: &&str| fields.get(*key).is_some_and(|value| !value.is_null());
+    match ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict", "n"].into_iter().find(is_set) {
         Some(key) => Err(at.field(key).invalid("set a probe's own max_tokens and concurrency instead")),
-        None => Ok(raw.extra_body.clone()),
+        None => Ok(fields.clone()),
     }
 }
 

@@ -1,29 +1,31 @@
 //! Checks a workload of the user's own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+
+use serde_json::json;
 
 use super::ConfigError;
 use super::error::Key;
+use super::given::Given;
 use super::raw::RawWorkload;
-use super::values::{Text, within};
+use super::values::within;
 use crate::conformance::validate;
 use crate::model::{
-    Constraint, Generation, Kind, MAX_TEXT_BYTES, MAX_TOKENS, SpeechGeneration, TextGeneration, Tool, Traffic,
-    Variation, Workload, check_text_size, parse_json,
+    Constraint, Generation, Kind, MAX_TOKENS, Prompt, SpeechGeneration, TextGeneration, Traffic, Variation, Workload,
 };
-use crate::workload::{builtin, default_prompt, read_schema, traffic};
+use crate::workload::{builtin, default_prompt, read_messages, read_schema, traffic};
 
 const USUAL_TOKENS: u32 = 256;
+const THINKING_TOKENS: u32 = 1024;
+/// Its text stays within the limit of a prompt.
+const MOST_PROMPT_TOKENS: u32 = 200_000;
 
 pub(super) fn token_limit(tokens: u32) -> Result<u32, String> {
     within(tokens, 1, MAX_TOKENS)
 }
 
 pub(super) fn check(name: &str, raw: &RawWorkload, at: &Key<'_>) -> Result<Workload, ConfigError> {
-    if builtin(name).is_some() {
-        return Err(at.invalid("a built-in workload has this name; choose another"));
-    }
     if let Some(file) = &raw.requests_file {
         return own_traffic(name, file, raw, at);
     }
@@ -31,7 +33,9 @@ pub(super) fn check(name: &str, raw: &RawWorkload, at: &Key<'_>) -> Result<Workl
         Kind::Tts => Generation::Speech(speech(raw, at)?),
         kind => Generation::Text(text(kind, raw, at)?),
     };
-    Ok(Workload { name: name.into(), generation, variation: Variation::None })
+    let long_prompt_tokens =
+        at.check("long_prompt_tokens", raw.long_prompt_tokens, |tokens| within(tokens, 256, MOST_PROMPT_TOKENS))?;
+    Ok(Workload { long_prompt_tokens, ..Workload::new(name, generation) })
 }
 
 fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Result<Workload, ConfigError> {
@@ -49,18 +53,27 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
         .collect();
     let generation =
         generations.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
-    Ok(Workload { name: name.into(), generation, variation: Variation::Traffic(Traffic::new(generations)) })
+    Ok(Workload { variation: Variation::Traffic(Traffic::new(generations)), ..Workload::new(name, generation) })
 }
 
 /// The kind that is written, or else the one that the keys imply. They must agree.
 fn kind(raw: &RawWorkload, at: &Key<'_>) -> Result<Kind, ConfigError> {
     let speaks = raw.text.is_some() || raw.voice.is_some() || raw.audio_format.is_some() || raw.sample_rate.is_some();
+    let has_tools = raw.tool.is_some() || raw.tool_file.is_some() || raw.tools.is_some() || raw.tools_file.is_some();
+    let of_tools = [
+        ("tool_choice", raw.tool_choice.is_some()),
+        ("expect_tool", raw.expect_tool.is_some()),
+        ("expect_arguments", raw.expect_arguments.is_some()),
+    ];
+    if let Some((key, _)) = of_tools.iter().find(|(_, given)| *given && !has_tools) {
+        return Err(at.field(key).invalid("it needs tools or tools_file"));
+    }
     let keys = [
         (Kind::Json, "schema or schema_file", raw.schema.is_some() || raw.schema_file.is_some()),
         (Kind::Regex, "regex", raw.regex.is_some()),
         (Kind::Grammar, "grammar or grammar_file", raw.grammar.is_some() || raw.grammar_file.is_some()),
         (Kind::Choice, "choices", raw.choices.is_some()),
-        (Kind::ToolCall, "tool or tool_file", raw.tool.is_some() || raw.tool_file.is_some()),
+        (Kind::ToolCall, "tool, tools or a file of them", has_tools),
         (Kind::Tts, "text, voice, audio_format or sample_rate", speaks),
     ];
     let implied = keys.iter().find(|(.., given)| *given).map(|(kind, ..)| *kind);
@@ -73,6 +86,16 @@ fn kind(raw: &RawWorkload, at: &Key<'_>) -> Result<Kind, ConfigError> {
 }
 
 fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechGeneration, ConfigError> {
+    let of_text = [
+        ("system", raw.system.is_some() || raw.system_file.is_some()),
+        ("messages", raw.messages.is_some() || raw.messages_file.is_some()),
+        ("thinking", raw.thinking.is_some()),
+        ("long_prompt_tokens", raw.long_prompt_tokens.is_some()),
+        ("extra_body", !raw.extra_body.is_empty()),
+    ];
+    if let Some((key, _)) = of_text.iter().find(|(_, given)| *given) {
+        return Err(at.invalid(format!("a tts workload takes no {key}")));
+    }
     let Some(Workload { generation: Generation::Speech(usual), .. }) = builtin("tts") else {
         return Err(at.invalid("speech is not built in"));
     };
@@ -91,16 +114,33 @@ fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechGeneration, ConfigErr
 
 fn text(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<TextGeneration, ConfigError> {
     let constraint = constraint(kind, raw, at)?;
-    let prompt = match (Given::read(at, "prompt", &raw.prompt, &raw.prompt_file)?, &constraint) {
-        (Some(given), _) => given.text,
-        (None, Some(constraint)) => default_prompt(constraint),
-        (None, None) => return Err(at.invalid("a text workload needs prompt or prompt_file")),
-    };
-    Ok(TextGeneration::new(
-        &prompt,
-        constraint,
-        at.check("max_tokens", raw.max_tokens, token_limit)?.unwrap_or(USUAL_TOKENS),
-    ))
+    let thinks = raw.thinking == Some(true);
+    let usual_tokens = if thinks { THINKING_TOKENS } else { USUAL_TOKENS };
+    let max_tokens = at.check("max_tokens", raw.max_tokens, token_limit)?.unwrap_or(usual_tokens);
+    Ok(TextGeneration {
+        prompt: prompt(raw, constraint.as_ref(), at)?,
+        system: Given::read(at, "system", &raw.system, &raw.system_file)?.map(|given| given.text.into()),
+        extra: super::target::extra_body(&raw.extra_body, &at.field("extra_body"))?,
+        thinks,
+        ..TextGeneration::new("", constraint, max_tokens)
+    })
+}
+
+/// A prompt beside messages is the user's next message.
+fn prompt(raw: &RawWorkload, constraint: Option<&Constraint>, at: &Key<'_>) -> Result<Prompt, ConfigError> {
+    let text = Given::read(at, "prompt", &raw.prompt, &raw.prompt_file)?.map(|given| given.text);
+    if let Some(given) = Given::read_data(at, "messages", &raw.messages, &raw.messages_file)? {
+        let mut messages = read_messages(&given.json()?).map_err(|cause| given.invalid(&cause))?;
+        messages.extend(text.map(|text| json!({ "role": "user", "content": text })));
+        return Ok(Prompt::Messages(messages.into()));
+    }
+    match (text.or_else(|| constraint.map(default_prompt)), builtin("text")) {
+        (Some(text), _) => Ok(Prompt::Text(text.into())),
+        (None, Some(Workload { generation: Generation::Text(usual), .. })) if raw.long_prompt_tokens.is_some() => {
+            Ok(usual.prompt)
+        }
+        (None, _) => Err(at.invalid("a text workload needs prompt, prompt_file or messages")),
+    }
 }
 
 fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Constraint>, ConfigError> {
@@ -113,7 +153,7 @@ fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Cons
             return at.check("choices", Some(choices), usable);
         }
         Kind::Json => (Given::read(at, "schema", &raw.schema, &raw.schema_file)?, read_schema),
-        Kind::ToolCall => (Given::read(at, "tool", &raw.tool, &raw.tool_file)?, tool),
+        Kind::ToolCall => return super::tools::check(raw, at).map(Some),
         Kind::Regex => (Given::read(at, "regex", &raw.regex, &None)?, |text| Ok(Constraint::Regex(text.into()))),
         Kind::Grammar => {
             (Given::read(at, "grammar", &raw.grammar, &raw.grammar_file)?, |text| Ok(Constraint::Grammar(text.into())))
@@ -124,56 +164,4 @@ fn constraint(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<Option<Cons
 
 fn usable(constraint: Constraint) -> Result<Constraint, String> {
     validate(&constraint).map(|()| constraint)
-}
-
-fn tool(text: &str) -> Result<Constraint, String> {
-    let whole = parse_json(text)?;
-    let listed = whole.get("tools").unwrap_or(&whole);
-    let one = match listed.as_array().map(Vec::as_slice) {
-        Some([only]) => only,
-        Some(_) => return Err("give exactly one tool".into()),
-        None => listed,
-    };
-    let function = one.get("function").unwrap_or(one);
-    let name = function["name"].as_str().ok_or("a tool needs a \"name\"")?;
-    let parameters = function
-        .get("parameters")
-        .or(function.get("input_schema"))
-        .ok_or("a tool needs \"parameters\", a JSON Schema")?;
-    let description = function["description"].as_str().unwrap_or("").to_owned();
-    Ok(Constraint::Tool(Arc::new(Tool { name: name.into(), description, parameters: parameters.clone() })))
-}
-
-/// Text that stands under a key, or in the file that `<key>_file` names.
-struct Given<'a> {
-    text: String,
-    at: Key<'a>,
-    file: Option<PathBuf>,
-}
-
-impl<'a> Given<'a> {
-    fn read(
-        at: &Key<'a>,
-        key: &str,
-        inline: &Option<Text>,
-        file: &Option<PathBuf>,
-    ) -> Result<Option<Self>, ConfigError> {
-        let file_key = format!("{key}_file");
-        let given = match (inline, file) {
-            (None, None) => return Ok(None),
-            (Some(_), Some(_)) => return Err(at.invalid(format!("give {key} or a file, not both"))),
-            (Some(text), None) => Self { text: text.0.clone(), at: at.field(key), file: None },
-            (None, Some(file)) => {
-                let (file, text) = at.read(&file_key, file, MAX_TEXT_BYTES as u64)?;
-                Self { text, at: at.field(&file_key), file: Some(file) }
-            }
-        };
-        check_text_size("it", given.text.len()).map_err(|cause| given.invalid(&cause))?;
-        if given.text.trim().is_empty() { Err(given.invalid("it is empty")) } else { Ok(Some(given)) }
-    }
-
-    fn invalid(&self, cause: &str) -> ConfigError {
-        self.at
-            .invalid(self.file.as_ref().map_or_else(|| cause.to_owned(), |file| format!("{}: {cause}", file.display())))
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! A good answer is never called a violation: in doubt, or past a limit of work, it is unchecked.
 
+mod calls;
 mod choice;
 mod grammar;
 mod json;
@@ -13,7 +14,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use crate::model::{Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES, check_size};
+pub use self::calls::CallChecker;
+use crate::model::{BadAnswer, Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES, check_size};
 
 /// This much whitespace at the end of a cut answer is more than any indentation.
 const RUNAWAY_WHITESPACE: usize = 32;
@@ -30,11 +32,26 @@ pub struct Verdict {
     pub detail: Option<String>,
     /// The model wrote whitespace until the token limit.
     pub runaway_whitespace: bool,
+    pub bad: Option<BadAnswer>,
     /// The check used up its limit of work.
     pub too_costly: bool,
 }
 
-/// A compiled constraint.
+impl Verdict {
+    pub fn plain(conformance: Conformance) -> Self {
+        Self { conformance, detail: None, runaway_whitespace: false, bad: None, too_costly: false }
+    }
+
+    pub fn bad(reason: BadAnswer, detail: String) -> Self {
+        Self { bad: Some(reason), detail: Some(detail), ..Self::plain(Conformance::Violated) }
+    }
+
+    pub fn unchecked(reason: &str) -> Self {
+        Self { detail: Some(reason.into()), ..Self::plain(Conformance::Unchecked) }
+    }
+}
+
+/// A compiled constraint. Of tools, it checks the main one's arguments.
 pub struct Checker(Rule);
 
 enum Rule {
@@ -68,14 +85,18 @@ enum Fit {
 
 /// Says what is wrong with a constraint that no server should be sent.
 pub fn validate(constraint: &Constraint) -> Result<(), String> {
-    Checker::new(constraint).map(drop).map_err(|error| error.to_string())
+    let compiled = match constraint {
+        Constraint::Tool(tools) => CallChecker::new(tools).map(drop),
+        _ => Checker::new(constraint).map(drop),
+    };
+    compiled.map_err(|error| error.to_string())
 }
 
 impl Checker {
     pub fn new(constraint: &Constraint) -> Result<Self, InvalidConstraint> {
         let rule = match constraint {
             Constraint::Schema(schema) => schema::Schema::new(schema).map(Rule::Schema),
-            Constraint::Tool(tool) => schema::Schema::new(&tool.parameters).map(Rule::Schema),
+            Constraint::Tool(tools) => schema::Schema::new(&tools.main.parameters).map(Rule::Schema),
             Constraint::JsonObject => Ok(Rule::JsonObject),
             Constraint::Regex(pattern) => regex::Regex::new(pattern).map(|regex| Rule::Regex(Box::new(regex))),
             Constraint::Grammar(text) => grammar::Grammar::new(text).map(Rule::Grammar),
@@ -111,7 +132,9 @@ impl Checker {
             }
         };
         let runaway_whitespace = cut && text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE;
-        Verdict { conformance, detail, runaway_whitespace, too_costly }
+        let violated = (conformance == Conformance::Violated).then_some(BadAnswer::Violated);
+        let bad = violated.or(runaway_whitespace.then_some(BadAnswer::Runaway));
+        Verdict { conformance, detail, runaway_whitespace, bad, too_costly }
     }
 
     /// The places of a schema's keywords that this JSON, or the beginning of it, breaks.

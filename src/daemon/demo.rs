@@ -41,6 +41,7 @@ fn settings(name: &str) -> Settings {
             interference: 0.1,
             arrivals: 4.0,
             prefill_ms: 25.0,
+            own_prefill_ms: 25.0,
             batch_slowdown: 0.005,
             jitter: 0.02,
             slow_field_ms: 12.0,

@@ -133,6 +133,10 @@ impl SeriesDetector {
                 state.move_by(shift);
             }
         }
+        if self.bad_answers.alarm_since().is_some() {
+            self.bad_answers.accept();
+            self.accepted = Some(now);
+        }
         let conditions = &mut self.conditions;
         if std::mem::take(&mut conditions.behind_peers).since().is_some() {
             conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
@@ -171,6 +175,9 @@ impl SeriesDetector {
         }
         if is_inherited || before.regressed_since(SignalGroup::Overhead).is_some() {
             self.normal_profile = before.normal_profile;
+        }
+        if before.bad_answers.alarm_since().is_some() || (is_inherited && self.bad_answers.alarm_since().is_none()) {
+            self.bad_answers = before.bad_answers;
         }
         if before.conditions.behind_peers.since().is_some() {
             self.conditions.behind_peers = before.conditions.behind_peers;

@@ -84,7 +84,7 @@ impl ChangeDetector {
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
         let expected = self.baseline.expect(at.info.context, traits, at.info.pool);
-        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.info.error));
+        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.info.error, traits));
         let comparison = expected.map(|expected| Comparison {
             residual: value - expected.estimate.value,
             previous,

@@ -22,7 +22,12 @@ impl SeriesDetector {
             Signal::TtftGap | Signal::Compile => TTFT_ERROR_PER_STALLS * self.stall_shift(round),
             _ => error,
         };
-        let excuses = [self.gain_of_control(signal), self.own_delay(signal, round), self.others_stalls(signal, round)];
+        let excuses = [
+            self.gain_of_control(signal),
+            self.own_delay(signal, round),
+            self.others_stalls(signal, round),
+            self.of_long_prompt(signal, round),
+        ];
         Circumstances {
             time: round.time,
             info: RoundInfo {
@@ -54,6 +59,9 @@ impl SeriesDetector {
             Some(SignalGroup::Ttft) => {
                 self.usual(Signal::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
             }
+            Some(SignalGroup::PrefixCache) => {
+                self.usual(signal).map_or(0.0, |ratio| (LEAST_WARM_RISE / ratio.exp()).ln_1p())
+            }
             _ if self.inherited && signal.differs_by_machine() => LEAST_INHERITED_SHIFT,
             _ => 0.0,
         }
@@ -75,6 +83,25 @@ impl SeriesDetector {
         Some((lag.0 / self.usual(Signal::Ttft)?.exp()).ln_1p()).filter(|shift| shift.is_finite())
     }
 
+    /// A wait that every prompt has, such as a queue or a new hop, is neither prefill nor a lost cache.
+    fn of_long_prompt(&self, signal: Signal, round: &Round) -> Option<f64> {
+        let (long, usual_cold) = (round.long_prompt?, self.usual(Signal::Prefill)?.exp());
+        match signal {
+            Signal::Prefill => {
+                let delay = round.control.ttft?.0 - self.usual(Signal::Ttft)?.exp();
+                Some((delay.max(0.0) / usual_cold).ln_1p())
+            }
+            Signal::PrefixCache => {
+                let (cold, usual_ratio) = (long.cold_ttft?.0, self.usual(signal)?.exp());
+                let saves =
+                    cold - long.warm_ttft?.0 >= WORKING_CACHE_SAVING * (1.0 - usual_ratio) * usual_cold.min(cold);
+                let held = long.cached_tokens.zip(long.input_tokens).map(|(cached, all)| cached / all);
+                (saves || held >= Some(WORKING_CACHE_TOKENS)).then_some(f64::MAX)
+            }
+            _ => None,
+        }
+    }
+
     /// Where other users cause the stalls, the mean speed is theirs to move, and only the step time can regress.
     /// More stalls also mean a longer queue and a larger batch.
     fn others_stalls(&self, signal: Signal, round: &Round) -> Option<f64> {
@@ -85,7 +112,7 @@ impl SeriesDetector {
             Signal::Step if !self.signal(signal)?.baseline.knows_load(self.context(signal)) => {
                 STEP_PER_STALL_ODDS * self.stalls.rise()
             }
-            Signal::Ttft => TTFT_PER_STALL_ODDS * self.stalls.rise(),
+            Signal::Ttft | Signal::Prefill => TTFT_PER_STALL_ODDS * self.stalls.rise(),
             _ => return None,
         };
         self.stalls.are_from_load(&self.traffic).then_some(excuse)

@@ -32,7 +32,8 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
         Signal::ALL
             .map(|signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()))),
         [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].map(|latch| latch.since().is_some()),
-        [detector.unenforced_since(), detector.model_worse_since()].map(|since| since.is_some()),
+        [detector.unenforced_since(), detector.model_worse_since(), detector.bad_answers.alarm_since()]
+            .map(|since| since.is_some()),
     )
 }
 
@@ -57,15 +58,24 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
     // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
     let (singled_out, slower) = (!behind.is_empty(), !(behind.is_empty() && decode.is_empty() && speech.is_empty()));
     let queued = !busy.is_empty() && late.iter().any(|one| one.detector.conditions.queueing.since().is_some());
+    let (prefill, uncached) = (alarmed(Cause::PrefillSlower), alarmed(Cause::PrefixCacheLost));
+    // A short prompt is prefilled and cached too.
+    let is_of_prompts = !(prefill.is_empty() && uncached.is_empty());
     let unless = |explained: bool, affected| if explained { Vec::new() } else { affected };
 
     [
         (Cause::NotEnforced, showing(&|detector| detector.unenforced_since())),
+        (
+            Cause::MoreBadAnswers,
+            showing(&|of| of.bad_answers.alarm_since().filter(|_| of.unenforced_since().is_none())),
+        ),
         (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
         (Cause::SlowReplica, behind),
         (Cause::DecodingSlower, unless(singled_out, decode)),
         (Cause::SpeechSlower, unless(singled_out, speech)),
-        (Cause::FirstTokenLater, unless(slower || queued, late)),
+        (Cause::PrefixCacheLost, uncached),
+        (Cause::PrefillSlower, unless(slower || queued, prefill)),
+        (Cause::FirstTokenLater, unless(slower || queued || is_of_prompts, late)),
         (Cause::CompileSlower, alarmed(Cause::CompileSlower)),
         (Cause::ModelSlower, showing(&SeriesDetector::model_worse_since)),
         (Cause::CpuSaturated, latched(|c| &c.cpu_bound)),

@@ -6,7 +6,7 @@ use super::change::Improvement;
 use super::replica::Key;
 use super::series::SeriesDetector;
 use super::signal::Signal;
-use super::wording::{figures, percent, regression};
+use super::wording::{bad_answers, figures, percent, regression};
 use crate::model::{Cause, Event, EventState, Finding, ReplicaKey, SignalGroup, VersionChange, place};
 
 /// Why a finding ends.
@@ -62,11 +62,18 @@ impl Origin<'_> {
 
     /// `state` is `Regressed`, `Recovered` or `Accepted`.
     pub fn of_signal(self, key: &Key, state: EventState, of: &SeriesDetector, group: SignalGroup) -> Option<Event> {
-        let (signal, status) = (of.leading_signal(group)?.0, of.status(group)?);
+        let status = of.status(group)?;
+        let (regression, recovery) = match of.leading_signal(group) {
+            Some((signal, _)) => (
+                regression(of, signal),
+                format!("{} is back to normal{}", signal.traits().subject, figures(of, signal)),
+            ),
+            None => (bad_answers(of), "the share of bad answers is back to normal".into()),
+        };
         let what = match state {
-            EventState::Recovered => format!("{} is back to normal{}", signal.traits().subject, figures(of, signal)),
-            EventState::Accepted => format!("accepted as normal: {}", regression(of, signal)),
-            _ => regression(of, signal),
+            EventState::Recovered => recovery,
+            EventState::Accepted => format!("accepted as normal: {regression}"),
+            _ => regression,
         };
         let event = self.of_series(key, state, &what);
         Some(Event { signal: Some(group), change: status.change, since: status.since, ..event })

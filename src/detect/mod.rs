@@ -4,6 +4,7 @@
 //! docs/detection.md explains the method.
 
 mod acceptance;
+mod bad_answers;
 mod baseline;
 mod change;
 mod circumstances;

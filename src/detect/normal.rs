@@ -55,8 +55,9 @@ pub struct Expectation {
 
 impl Expectation {
     /// Whether a round with this error of its own was measured far worse than most.
-    pub fn finds_unsure(&self, error: f64) -> bool {
-        error > UNSURE_NOISES * self.noise.max(self.usual_error)
+    pub fn finds_unsure(&self, error: f64, traits: &Traits) -> bool {
+        // Where half of the rounds are disturbed, the usual error says nothing of the others.
+        error > UNSURE_NOISES * self.noise.max(self.usual_error) || error > traits.useless_error
     }
 
     /// For a round whose noise is known to reach `least`.
@@ -84,13 +85,17 @@ impl Normal {
     /// From the first rounds.
     pub fn fit(load_model: LoadModel, all: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
         let usual_error = median(&mut all.iter().map(|round| round.error).collect::<Vec<_>>())?.max(LEAST_NOISE);
-        let rounds = all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error);
+        let is_useful = |round: &&Observation| round.error <= traits.useless_error;
+        let has_useful = 3 * all.iter().filter(is_useful).count() >= all.len();
+        let rounds =
+            all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error && (is_useful(round) || !has_useful));
         let mut values: Vec<f64> = rounds.clone().map(|round| round.value).collect();
         let mut steps: Vec<f64> = values.iter().zip(values.iter().skip(1)).map(|(a, b)| b - a).collect();
         let noise = (spread(&mut steps)? / 2f64.sqrt()).max(LEAST_NOISE);
         let (middle, scatter) = (median(&mut values)?, spread(&mut values)?.max(noise));
         let tamed =
             |round: &Observation| clip((round.value - middle) * trust(scatter, round.error), FIRST_CLIP * scatter);
+        let rounds = rounds.filter(|round| (round.value - middle).abs() <= traits.outlier_noises * scatter);
         let rounds = rounds.map(|round| (round.position, middle + tamed(round)));
 
         let mut curve = Curve::default();
@@ -200,11 +205,16 @@ impl Normal {
         self.has_jumped |= round.jumps_from(self.curve.mean());
         let scatter = combined(noise, estimate.std_error);
         let is_oddly_slow = value - estimate.value > ODDLY_SLOW_ERRORS * estimate.std_error + noise + drift;
-        if (estimate.std_error > noise && is_oddly_slow) || expected.with_least_noise(scatter).finds_unsure(error) {
+        if (estimate.std_error > noise && is_oddly_slow)
+            || expected.with_least_noise(scatter).finds_unsure(error, traits)
+        {
             return;
         }
         // One bad round is cut down to size, but a level that has moved is followed.
         let off = (value - estimate.value - self.level) * trust(scatter, error);
+        if off.abs() > traits.outlier_noises * scatter {
+            return;
+        }
         let residual = self.level + clip(off, LATER_CLIP * scatter);
         self.rounds += 1.0;
         self.seconds += pace_seconds;

@@ -24,6 +24,8 @@ impl Signal {
             Self::Ttft => value(control.ttft?.0),
             Self::Rtf if speech && stalled(control) => Some(Reading::TimedOut),
             Self::Rtf => value(round.speech?.rtf?),
+            Self::Prefill => value(round.long_prompt?.cold_ttft?.0),
+            Self::PrefixCache => value(round.long_prompt?.warm_ratio?),
             // Without a sound control, a slow constrained arm says nothing about the constraint.
             _ if stalled(control) || silent(control) => None,
             Self::StepOverhead | Self::Overhead if control.ok > 0 && constrained.is_some_and(stalled) => {

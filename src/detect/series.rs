@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::bad_answers::BadAnswers;
 use super::baseline::Context;
 use super::change::{ChangeDetector, Improvement};
 use super::conditions::Conditions;
@@ -62,6 +63,8 @@ pub struct SeriesDetector {
     #[serde(skip)]
     pub fields: Option<FieldCosts>,
     pub conditions: Conditions,
+    #[serde(default, skip_serializing_if = "BadAnswers::is_unknown")]
+    pub bad_answers: BadAnswers,
     #[serde(rename = "watches")]
     pub signals: Vec<(Signal, ChangeDetector)>,
     /// Those of its last few set-ups, oldest first.
@@ -92,12 +95,15 @@ impl SeriesDetector {
     }
 
     pub fn regressed_since(&self, group: SignalGroup) -> Option<DateTime<Utc>> {
-        Signal::of(group).filter_map(|signal| self.alarm_since(signal)).min()
+        match group {
+            SignalGroup::BadAnswers => self.bad_answers.alarm_since(),
+            _ => Signal::of(group).filter_map(|signal| self.alarm_since(signal)).min(),
+        }
     }
 
     /// Whether a few more rounds may raise or end an alarm.
     pub fn is_undecided(&self) -> bool {
-        self.measured().any(|(signal, state)| state.is_undecided(*signal))
+        self.measured().any(|(signal, state)| state.is_undecided(*signal)) || self.bad_answers.is_undecided()
     }
 
     pub fn is_learning(&self) -> bool {
@@ -123,6 +129,7 @@ impl SeriesDetector {
         if round.discarded {
             return Vec::new();
         }
+        self.bad_answers.observe(round, options.sensitivity);
         self.stalls.observe(round.control.stall_ratio);
         let judge = |signal| Some((signal, self.judge(signal, round, pool, options)?));
         let mut improvements: Vec<_> = Signal::ALL.into_iter().filter_map(judge).collect();
@@ -298,6 +305,9 @@ impl SeriesDetector {
     }
 
     pub fn status(&self, group: SignalGroup) -> Option<SignalStatus> {
+        if group == SignalGroup::BadAnswers {
+            return self.bad_answers.status();
+        }
         let (signal, state) = self.leading_signal(group)?;
         let ((baseline, level), since) = (self.figures(signal), self.regressed_since(group));
         let change = state.shift().map(|shift| signal.share(shift));
@@ -308,12 +318,15 @@ impl SeriesDetector {
 
     pub fn end_alarms(&mut self) {
         self.signals.iter_mut().for_each(|(_, state)| state.end_alarm());
+        self.bad_answers.end_alarm();
         let accepted_peer_shift = self.conditions.accepted_peer_shift;
         self.conditions = Conditions { accepted_peer_shift, ..self.conditions.of_another_server() };
     }
 
     pub fn is_sound(&self) -> bool {
         let mut kept = self.earlier.iter().chain(self.before_acceptance.iter().map(|(_, before)| &**before));
-        self.signals.iter().all(|(_, state)| state.baseline.is_sound()) && kept.all(Self::is_sound)
+        self.signals.iter().all(|(_, state)| state.baseline.is_sound())
+            && self.bad_answers.is_sound()
+            && kept.all(Self::is_sound)
     }
 }

@@ -23,6 +23,10 @@ pub enum Signal {
     TtftGap,
     Rtf,
     Compile,
+    /// The TTFT of a long prompt that the server has not seen.
+    Prefill,
+    /// Its warm TTFT over that.
+    PrefixCache,
 }
 
 /// What a signal means, and what is assumed of it until its own history says more.
@@ -52,6 +56,10 @@ pub struct Traits {
     pub noise_per_load: f64,
     /// Whether a regression is about as large in each round, so that a far worse round must have been a wild one.
     pub keeps_size: bool,
+    /// A round that is this many standard deviations off is left out of the baseline. Others are only clipped.
+    pub outlier_noises: f64,
+    /// A round with a larger error of its own is unsure, however many are like it.
+    pub useless_error: f64,
     /// No smaller change matters, whatever the options say.
     pub least_change: f64,
     /// No fewer rounds raise or end an alarm. Unpaired signals need more, as a passing stall reaches them.
@@ -95,6 +103,8 @@ const DECODE: Traits = Traits {
     steady_noise: 0.022,
     noise_per_load: 0.007,
     keeps_size: true,
+    outlier_noises: f64::INFINITY,
+    useless_error: f64::INFINITY,
     least_change: 0.0,
     least_rounds: 5.0,
 };
@@ -131,6 +141,9 @@ const STEP_OVERHEAD: Traits = Traits {
     mean: Some(Signal::Overhead),
     load: LoadKind::None,
     early_drift: 0.004,
+    // A CPU that changes speed between the arms gives a ratio far from all others, in either direction.
+    outlier_noises: 5.0,
+    useless_error: 0.12,
     ..OVERHEAD
 };
 
@@ -150,6 +163,8 @@ const TTFT: Traits = Traits {
     steady_noise: 0.15,
     noise_per_load: 0.007,
     keeps_size: true,
+    outlier_noises: f64::INFINITY,
+    useless_error: f64::INFINITY,
     least_change: 0.1,
     least_rounds: 6.0,
 };
@@ -178,9 +193,27 @@ const RTF: Traits = Traits {
 const COMPILE: Traits =
     Traits { group: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
 
+const PREFILL: Traits = Traits {
+    group: Some(SignalGroup::Prefill),
+    cause: Cause::PrefillSlower,
+    subject: "prefill of a long prompt",
+    ..TTFT
+};
+
+/// Behind a balancer only some rounds miss the cache, so a regression does not keep its size.
+const PREFIX_CACHE: Traits = Traits {
+    group: Some(SignalGroup::PrefixCache),
+    cause: Cause::PrefixCacheLost,
+    subject: "the prefix cache",
+    control: None,
+    keeps_size: false,
+    least_change: 0.3,
+    ..TTFT_GAP
+};
+
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Step,
         Self::Decode,
         Self::StepOverhead,
@@ -189,6 +222,8 @@ impl Signal {
         Self::Compile,
         Self::TtftGap,
         Self::Rtf,
+        Self::Prefill,
+        Self::PrefixCache,
     ];
 
     pub fn traits(self) -> &'static Traits {
@@ -201,6 +236,8 @@ impl Signal {
             Self::TtftGap => &TTFT_GAP,
             Self::Rtf => &RTF,
             Self::Compile => &COMPILE,
+            Self::Prefill => &PREFILL,
+            Self::PrefixCache => &PREFIX_CACHE,
         }
     }
 

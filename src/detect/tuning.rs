@@ -161,6 +161,37 @@ pub const COMPILE_OFFSET_SECONDS: f64 = 0.05;
 pub const FELT_SLOWING: f64 = 0.2;
 pub const FELT_DELAY: f64 = 0.7;
 
+// Bad answers
+
+/// A series needs this many checked answers before it can alarm.
+pub const LEARNING_ANSWERS: f64 = 20.0;
+/// The normal share is remembered for this many answers, and the present one for the second number.
+pub const BAD_SHARE_MEMORY: f64 = 20_000.0;
+pub const RECENT_ANSWERS: f64 = 50.0;
+/// So many bad answers, and as many good ones, are assumed beside those seen, so that a lucky start is not normal.
+pub const PRIOR_BAD_ANSWERS: f64 = 2.0;
+/// Even a flawless series is allowed this share, so that two or three bad answers prove nothing.
+pub const LEAST_BAD_SHARE: f64 = 0.005;
+/// For each test: the share of the good answers that it supposes to have turned bad, and the log-likelihood ratio
+/// that proves it. The second starts afresh more often, so it needs more for as few false alarms.
+pub const BAD_SHARE_TESTS: [(f64, f64); 2] = [(0.18, 13.5), (0.9, 15.0)];
+/// Those ratios are multiplied by this at low, normal and high sensitivity.
+pub const BAD_SHARE_CAUTION: [f64; 3] = [1.5, 1.0, 0.75];
+/// The log-likelihood ratio that ends an alarm.
+pub const RECOVERY_EVIDENCE: f64 = 9.0;
+/// No single round is a proof, however many answers it has.
+pub const MOST_PROOF_A_ROUND: f64 = 0.55;
+/// This share of a proof brings the next round forward.
+pub const SUSPICIOUS_BAD_PROOF: f64 = 0.35;
+
+// Long prompts
+
+/// A warm TTFT must rise by this share of the cold one to matter.
+pub const LEAST_WARM_RISE: f64 = 0.15;
+/// The cache works while it saves this share of its usual time, or the server says that it held the second share.
+pub const WORKING_CACHE_SAVING: f64 = 0.6;
+pub const WORKING_CACHE_TOKENS: f64 = 0.8;
+
 // Load and stalls
 
 /// A count is a glimpse of the load that the round met, so this much of the last estimate is kept a minute later.

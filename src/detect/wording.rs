@@ -24,7 +24,10 @@ pub fn percent(share: f64) -> String {
 pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
     let state = match change(detector, signal) {
         Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap) => format!("comes {} later", percent(share)),
-        Some(share) if matches!(signal, Signal::Rtf | Signal::Compile) => format!("takes {} longer", percent(share)),
+        Some(_) if signal == Signal::PrefixCache => "saves less time".into(),
+        Some(share) if matches!(signal, Signal::Rtf | Signal::Compile | Signal::Prefill) => {
+            format!("takes {} longer", percent(share))
+        }
         Some(share) => format!("is {} slower", percent(share)),
         None if detector.signal(signal).is_some_and(ChangeDetector::is_timing_out) => {
             "is so slow that requests time out".into()
@@ -34,6 +37,13 @@ pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
     format!("{} {state}{}", signal.traits().subject, figures(detector, signal))
 }
 
+/// Such as "21% of the answers are bad (normally 1%)".
+pub fn bad_answers(detector: &SeriesDetector) -> String {
+    let shares = detector.bad_answers.status().and_then(|status| status.level.zip(status.baseline));
+    let words = |(level, normal)| format!("{} of the answers are bad (normally {})", percent(level), percent(normal));
+    shares.map_or_else(|| "more answers are bad".into(), words)
+}
+
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.
 pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
     let group = signal.traits().group.unwrap_or(SignalGroup::Ttft);
@@ -41,7 +51,9 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
         SignalGroup::Overhead => "overhead ",
         SignalGroup::Rtf => "RTF ",
         SignalGroup::Decode if signal == Signal::Step => "without stalls ",
-        SignalGroup::Decode | SignalGroup::Ttft => "",
+        SignalGroup::Prefill => "TTFT ",
+        SignalGroup::PrefixCache => "warm TTFT as a share of cold: ",
+        SignalGroup::Decode | SignalGroup::Ttft | SignalGroup::BadAnswers => "",
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
@@ -113,6 +125,7 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
         Cause::Busy => detector.raw_shift(Signal::Decode).map(|shift| Signal::Decode.share(shift)),
         Cause::CpuSaturated | Cause::GpuInefficient => detector.conditions.shortfall,
         Cause::SlowReplica => detector.conditions.peer_shift.map(|shift| Signal::Decode.share(shift)),
+        Cause::MoreBadAnswers => detector.bad_answers.status()?.change,
         Cause::ModelSlower => detector.loss_since_model_change(),
         _ => change(detector, signal_of(cause, detector)?),
     }
@@ -139,6 +152,8 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
     let regression = signal_of(cause, detector).map(|signal| regression(detector, signal)).unwrap_or_default();
     match cause {
         Cause::ConstraintsSlower | Cause::CompileSlower => format!("{regression} for {workload}"),
+        Cause::MoreBadAnswers => format!("for {workload}, {}", bad_answers(detector)),
+        Cause::PrefillSlower | Cause::PrefixCacheLost => regression,
         Cause::DecodingSlower => format!("all {regression}, {}", side_effects(detector)),
         Cause::FirstTokenLater | Cause::SpeechSlower if detector.traffic.now.is_none() => {
             format!("{regression}, though the server's load is unknown")
@@ -213,6 +228,15 @@ pub fn advice(cause: Cause) -> &'static str {
         Cause::ProberStarved => "Give decodewatch more CPU, or probe less. It cannot see regressions meanwhile.",
         Cause::FirstTokenLater => {
             "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server."
+        }
+        Cause::MoreBadAnswers => {
+            "Read the last bad answer. Look for a change of the model, its chat template, or the server's tool or reasoning parser."
+        }
+        Cause::PrefillSlower => {
+            "Look for a change of version, attention backend, chunked prefill or batch token limit."
+        }
+        Cause::PrefixCacheLost => {
+            "Check that prefix caching is on, that the router still sends one prefix to one replica, and that the KV cache is not full."
         }
         Cause::SpeechSlower => "Look for a change of voice, version or hardware, and for throttling.",
         Cause::SlowReplica => "Compare its node, limits and version with those of its peers; restart or drain it.",

@@ -178,7 +178,9 @@ pub fn complete_overhead(round: &mut Round) {
 /// A round with every field set, each to a value of its own.
 #[cfg(test)]
 pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
-    use crate::model::{Costs, Kind, Load, NoOverhead, Seconds, Series, SpeechSummary, TokensPerSecond};
+    use crate::model::{
+        Answers, Costs, Kind, Load, LongPrompt, NoOverhead, Seconds, Series, SpeechSummary, TokensPerSecond,
+    };
     // No `..Default::default()`: a new field must fail to compile here until it has a column.
     let arm = |n: u32| ArmSummary {
         requests: n + 9,
@@ -188,6 +190,8 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         timeouts_before_output: n + 2,
         timeouts_during_output: n + 1,
         ttft: Some(Seconds(0.1 + f64::from(n))),
+        first_answer: Some(Seconds(0.15 + f64::from(n))),
+        reasoning_tokens: Some(30.5 + f64::from(n)),
         tokens_per_second: Some(TokensPerSecond(100.0 / 3.0 + f64::from(n))),
         step: Some(Seconds(0.021 + f64::from(n))),
         step_error_ratio: Some(0.022 + f64::from(n)),
@@ -219,6 +223,15 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         no_overhead: Some(NoOverhead::Violated),
         enforced: Some(false),
         costs: Costs { compile: Some(Seconds(-0.5)), interference_ratio: Some(0.6), token_expansion_ratio: Some(0.7) },
+        answers: Answers { checked: Some(4.0), bad_ratio: Some(0.25) },
+        long_prompt: Some(LongPrompt {
+            cold_ttft: Some(Seconds(1.5)),
+            warm_ttft: Some(Seconds(0.15)),
+            warm_ratio: Some(0.1),
+            prefill_speed: Some(TokensPerSecond(2700.0)),
+            input_tokens: Some(4050.0),
+            cached_tokens: Some(4032.0),
+        }),
         speech: Some(SpeechSummary {
             rtf: Some(0.8),
             underrun: Some(Seconds(0.9)),

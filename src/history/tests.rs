@@ -112,8 +112,9 @@ fn entry_without_steps() -> Entry {
     let mut entry = entry(minute(0), "chat");
     let round = entry.round.as_mut().unwrap();
     (round.answered_by, round.model, round.revision) = (None, None, None);
+    (round.answers, round.long_prompt) = Default::default();
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
-        (arm.step, arm.step_error_ratio, arm.stall_ratio) = (None, None, None);
+        (arm.step, arm.step_error_ratio, arm.stall_ratio, arm.first_answer, arm.reasoning_tokens) = Default::default();
     }
     entry
 }

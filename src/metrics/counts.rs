@@ -3,12 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use prometheus::Histogram;
-
 use super::Tally;
+use super::histogram::Histogram;
 use super::page::{Labels, Page};
 use super::tally::{ArmCounts, Counts, Histograms};
-use crate::model::{Arm, Conformance, Kind, Outcome, Series, Skip};
+use crate::model::{Arm, BadAnswer, Conformance, Kind, Outcome, Series, Skip};
 
 type Family<Read> = (&'static str, &'static str, Read);
 type HistogramFamily = Family<fn(&Histograms) -> &Option<Histogram>>;
@@ -16,7 +15,8 @@ type ArmFamily = Family<fn(&ArmCounts) -> f64>;
 /// Read as `None` for a kind of series that has no such count.
 type SeriesFamily = Family<fn(Kind, &Counts) -> Option<f64>>;
 
-const HISTOGRAMS: [HistogramFamily; 5] = [
+const HISTOGRAMS: [HistogramFamily; 6] = [
+    ("first_answer_seconds", "Time from sending to the first output that is not reasoning.", |h| &h.first_answer),
     ("ttft_seconds", "Time from sending to the first output or audio sample.", |h| &h.ttft),
     ("tpot_seconds", "A request's time for each output token after the first.", |h| &h.tpot),
     ("itl_seconds", "Gaps between chunks that hold output.", |h| &h.itl),
@@ -54,8 +54,11 @@ const BY_SERIES: [SeriesFamily; 8] = [
 
 pub fn write(page: &mut Page<'_>, tallies: &[Arc<Tally>]) -> io::Result<()> {
     for (name, help, read) in HISTOGRAMS {
-        let arms = tallies.iter().flat_map(|tally| arms(&tally.series, &tally.histograms));
-        page.histogram(name, help, arms.filter_map(|(labels, histograms)| Some((labels, read(histograms).as_ref()?))))?;
+        let rows = tallies.iter().flat_map(|tally| {
+            let copies: Vec<Option<Histogram>> = tally.histograms().iter().map(|arm| read(arm).clone()).collect();
+            arms(&tally.series, copies).filter_map(|(labels, histogram)| Some((labels, histogram?)))
+        });
+        page.histogram(name, help, rows)?;
     }
     // Copied at once, so that good requests never outnumber requests within one scrape.
     let counts: Vec<(&Series, Counts)> = tallies.iter().map(|tally| (&tally.series, tally.counts().clone())).collect();
@@ -81,6 +84,12 @@ pub fn write(page: &mut Page<'_>, tallies: &[Arc<Tally>]) -> io::Result<()> {
         "Answers checked against their constraint, and audio for silence.",
         checked,
     )?;
+    let bad = counts.iter().filter(|(series, _)| series.kind != Kind::Text).flat_map(|(series, counts)| {
+        let possible =
+            BadAnswer::ALL.iter().zip(counts.bad_answers).filter(|(reason, _)| reason.is_possible_for(series.kind));
+        possible.map(|(reason, count)| (Labels::of(series).and("reason", reason.as_str()), count))
+    });
+    page.counter("bad_answers_total", "Checked answers that were bad, by what was wrong.", bad)?;
     let skipped = counts.iter().flat_map(|(series, counts)| {
         split(Labels::of(series), "reason", Skip::ALL.iter().map(|skip| skip.as_str()), &counts.skipped)
     });
@@ -88,7 +97,7 @@ pub fn write(page: &mut Page<'_>, tallies: &[Arc<Tally>]) -> io::Result<()> {
 }
 
 /// The arms that a series has, each with its part of `parts`.
-fn arms<'a, T>(series: &'a Series, parts: &'a [T]) -> impl Iterator<Item = (Labels<'a>, &'a T)> {
+fn arms<T>(series: &Series, parts: impl IntoIterator<Item = T>) -> impl Iterator<Item = (Labels<'_>, T)> {
     let present = Arm::ALL.iter().filter(|&&arm| arm == Arm::Control || series.kind.is_constrained());
     present.zip(parts).map(|(arm, part)| (Labels::of(series).and("arm", arm.as_str()), part))
 }

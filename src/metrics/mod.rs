@@ -5,6 +5,7 @@
 
 mod counts;
 mod gauges;
+mod histogram;
 mod page;
 mod revisions;
 mod tally;

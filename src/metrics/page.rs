@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
-use prometheus::core::Metric as _;
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
-use prometheus::{Histogram, TextEncoder};
+use prometheus::TextEncoder;
+use prometheus::proto::{self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
+use super::histogram::Histogram;
 use crate::model::Series;
+
+const ROWS_AT_A_TIME: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Labels<'a>(Vec<(&'a str, &'a str)>);
@@ -88,14 +90,23 @@ impl<'a> Page<'a> {
         &mut self,
         name: &'static str,
         help: &str,
-        rows: impl IntoIterator<Item = (Labels<'r>, &'r Histogram)>,
+        rows: impl IntoIterator<Item = (Labels<'r>, Histogram)>,
     ) -> io::Result<()> {
-        self.family(
-            name,
-            help,
-            MetricType::HISTOGRAM,
-            rows.into_iter().map(|(labels, histogram)| labels.on(histogram.metric())),
-        )
+        let bucket = |(bound, count)| {
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(bound);
+            bucket.set_cumulative_count(count);
+            bucket
+        };
+        let metrics = rows.into_iter().map(|(labels, own)| {
+            let (mut metric, mut histogram) = (Metric::default(), proto::Histogram::default());
+            histogram.set_bucket(own.buckets().map(bucket).collect());
+            histogram.set_sample_count(own.count());
+            histogram.set_sample_sum(own.sum);
+            metric.set_histogram(histogram);
+            labels.on(metric)
+        });
+        self.family(name, help, MetricType::HISTOGRAM, metrics)
     }
 
     /// The usual `process_*` families, which only Linux has.
@@ -115,14 +126,24 @@ impl<'a> Page<'a> {
         metrics: impl Iterator<Item = Metric>,
     ) -> io::Result<()> {
         self.offered.push(name);
-        let mut family = MetricFamily::default();
-        family.set_name(format!("decodewatch_{name}"));
-        family.set_help(help.into());
-        family.set_field_type(kind);
-        family.set_metric(metrics.collect());
-        if family.get_metric().is_empty() { Ok(()) } else { self.encode(&[family]) }
+        // A few rows at a time, or a fleet's largest family would be in memory twice over.
+        let (mut metrics, mut text, mut is_first) = (metrics.peekable(), Vec::new(), true);
+        while metrics.peek().is_some() {
+            let mut family = MetricFamily::default();
+            family.set_name(format!("decodewatch_{name}"));
+            family.set_help(help.into());
+            family.set_field_type(kind);
+            family.set_metric(metrics.by_ref().take(ROWS_AT_A_TIME).collect());
+            text.clear();
+            prometheus::Encoder::encode(&TextEncoder, &[family], &mut text).map_err(io::Error::other)?;
+            // The lines of help and type stand only once.
+            let head = if std::mem::take(&mut is_first) { 0 } else { 2 };
+            self.out.write_all(text.splitn(head + 1, |&byte| byte == b'\n').last().unwrap_or_default())?;
+        }
+        Ok(())
     }
 
+    #[cfg(target_os = "linux")]
     fn encode(&mut self, families: &[MetricFamily]) -> io::Result<()> {
         prometheus::Encoder::encode(&TextEncoder, families, &mut self.out).map_err(io::Error::other)
     }

@@ -2,9 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use prometheus::{Histogram, HistogramOpts};
-
-use crate::model::{Arm, Billed, Conformance, Kind, Outcome, Prices, Purpose, Round, Sample, Seconds, Series, Skip};
+use super::histogram::Histogram;
+use crate::model::{
+    Arm, BadAnswer, Billed, Conformance, Kind, Outcome, Prices, Purpose, Round, Sample, Seconds, Series, Skip,
+};
 
 // Steps of about 1.4 where values usually fall, so that a quantile is off by a fifth at most.
 const TTFT: &[f64] = &[
@@ -34,7 +35,7 @@ const AUDIBLE_UNDERRUN: Seconds = Seconds(0.1);
 pub struct Tally {
     pub(super) series: Series,
     /// One for each arm that the series has.
-    pub(super) histograms: Vec<Histograms>,
+    histograms: Mutex<Vec<Histograms>>,
     counts: Mutex<Counts>,
 }
 
@@ -45,12 +46,15 @@ pub(super) struct Histograms {
     pub itl: Option<Histogram>,
     pub duration: Option<Histogram>,
     pub rtf: Option<Histogram>,
+    /// From the first reply that has reasoning on. Until then it would only repeat `ttft`.
+    pub first_answer: Option<Histogram>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Counts {
     pub arms: [ArmCounts; Arm::ALL.len()],
     pub conformance: [f64; Conformance::ALL.len()],
+    pub bad_answers: [f64; BadAnswer::ALL.len()],
     /// `None` for a target without prices.
     pub cost: Option<f64>,
     pub speech_characters: f64,
@@ -74,9 +78,7 @@ pub(super) struct ArmCounts {
 
 impl Tally {
     pub(super) fn new(series: Series) -> Self {
-        // They get their names and labels at each scrape.
-        let histogram =
-            |buckets: &[f64]| Histogram::with_opts(HistogramOpts::new("h", "h").buckets(buckets.into())).ok();
+        let histogram = |bounds| Some(Histogram::new(bounds));
         let speaks = series.kind == Kind::Tts;
         let of_arm = |_| Histograms {
             ttft: histogram(TTFT),
@@ -84,13 +86,18 @@ impl Tally {
             itl: histogram(ITL).filter(|_| !speaks),
             duration: histogram(DURATION),
             rtf: histogram(RTF).filter(|_| speaks),
+            first_answer: None,
         };
         let arms = if series.kind.is_constrained() { 2 } else { 1 };
-        Self { histograms: (0..arms).map(of_arm).collect(), series, counts: Mutex::default() }
+        Self { histograms: Mutex::new((0..arms).map(of_arm).collect()), series, counts: Mutex::default() }
     }
 
     pub(super) fn counts(&self) -> MutexGuard<'_, Counts> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn histograms(&self) -> MutexGuard<'_, Vec<Histograms>> {
+        self.histograms.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Counts a request's tokens, whatever it was sent for.
@@ -117,13 +124,14 @@ impl Tally {
         if sample.is_ok() && (sample.arm == Arm::Constrained || self.series.kind == Kind::Tts) {
             counts.conformance[sample.conformance as usize] += 1.0;
             counts.runaways += one(sample.runaway_whitespace);
+            sample.bad_answer.into_iter().for_each(|reason| counts.bad_answers[reason as usize] += 1.0);
         }
         if let Some(underrun) = sample.underrun {
             counts.underruns += one(underrun > AUDIBLE_UNDERRUN);
             counts.underrun_seconds += underrun.0;
         }
         drop(counts);
-        if let Some(histograms) = self.histograms.get(sample.arm as usize).filter(|_| timed) {
+        if let Some(histograms) = self.histograms().get_mut(sample.arm as usize).filter(|_| timed) {
             histograms.observe(sample);
         }
     }
@@ -146,22 +154,24 @@ impl Tally {
 }
 
 impl Histograms {
-    fn observe(&self, sample: &Sample) {
+    fn observe(&mut self, sample: &Sample) {
+        if sample.reasoning_tokens.is_some() {
+            self.first_answer.get_or_insert_with(|| Histogram::new(DURATION));
+        }
         let seconds = |time: Option<Seconds>| time.map(|time| time.0);
         for (histogram, value) in [
-            (&self.ttft, seconds(sample.ttft)),
-            (&self.tpot, seconds(sample.tpot)),
-            (&self.duration, seconds(sample.duration)),
-            (&self.rtf, sample.rtf),
+            (&mut self.ttft, seconds(sample.ttft)),
+            (&mut self.tpot, seconds(sample.tpot)),
+            (&mut self.duration, seconds(sample.duration)),
+            (&mut self.rtf, sample.rtf),
+            (&mut self.first_answer, seconds(sample.first_answer)),
         ] {
             if let (Some(histogram), Some(value)) = (histogram, value) {
                 histogram.observe(value);
             }
         }
-        if let (Some(histogram), Some(gaps)) = (&self.itl, &sample.itl) {
-            let local = histogram.local();
-            gaps.iter().for_each(|gap| local.observe(gap.0));
-            local.flush();
+        if let (Some(histogram), Some(gaps)) = (&mut self.itl, &sample.itl) {
+            gaps.iter().for_each(|gap| histogram.observe(gap.0));
         }
     }
 }

@@ -99,9 +99,9 @@ impl FromStr for BaseUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const OPENAI_ROUTES: [&str; 4] = ["/chat/completions", "/completions", "/audio/speech", "/models"];
-        const OTHER_ROUTES: [&str; 6] =
-            ["/api/chat", "/api/generate", "/generate_stream", "/synthesize", "/v1/responses", "/v1/messages"];
+        const OPENAI_ROUTES: [&str; 6] =
+            ["/chat/completions", "/completions", "/responses", "/messages", "/audio/speech", "/models"];
+        const OTHER_ROUTES: [&str; 4] = ["/api/chat", "/api/generate", "/generate_stream", "/synthesize"];
         let SecretUrl(mut url) = text.parse()?;
         let path = url.path().trim_end_matches('/').to_owned();
         let without = |routes: &[&str]| routes.iter().find_map(|route| path.strip_suffix(route));

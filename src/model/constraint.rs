@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::spelled_enum;
+use super::{ToolChoice, Tools, spelled_enum};
 
 spelled_enum! {
     /// The sort of a workload.
@@ -39,16 +39,16 @@ pub enum Constraint {
     /// GBNF or, if no line has `::=`, Lark.
     Grammar(Arc<str>),
     Choice(Arc<[String]>),
-    /// A forced call; the answer is its arguments.
-    Tool(Arc<Tool>),
+    /// The answer is the arguments of the first call.
+    Tool(Arc<Tools>),
 }
 
 impl Constraint {
-    /// Of the answer, or of the tool's arguments.
+    /// Of the answer, or of the main tool's arguments.
     pub fn schema(&self) -> Option<&Value> {
         match self {
             Self::Schema(schema) => Some(schema),
-            Self::Tool(tool) => Some(&tool.parameters),
+            Self::Tool(tools) => Some(&tools.main.parameters),
             _ => None,
         }
     }
@@ -57,9 +57,14 @@ impl Constraint {
     pub fn with_schema(&self, schema: Value) -> Self {
         match self {
             Self::Schema(_) => Self::Schema(Arc::new(schema)),
-            Self::Tool(tool) => Self::Tool(Arc::new(Tool { parameters: schema, ..Tool::clone(tool) })),
+            Self::Tool(tools) => Self::Tool(Arc::new(tools.with_parameters(schema))),
             _ => self.clone(),
         }
+    }
+
+    /// Whether the server is asked to enforce it. Under `tool_choice = "auto"` the model is free to answer in words.
+    pub fn is_binding(&self) -> bool {
+        !matches!(self, Self::Tool(tools) if tools.choice == ToolChoice::Auto)
     }
 
     pub fn kind(&self) -> Kind {
@@ -72,15 +77,6 @@ impl Constraint {
             Self::Tool(_) => Kind::ToolCall,
         }
     }
-}
-
-/// A function that the model must call.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Tool {
-    pub name: String,
-    pub description: String,
-    /// The JSON Schema of the arguments.
-    pub parameters: Value,
 }
 
 /// Whether a character may stand in the name of a GBNF rule.

@@ -190,6 +190,25 @@ figures! {
         metric("server_cpu_cores", "CPU seconds a second of the server's process.");
     GPU: "gpu_ratio", Share, Any, Load(field!(gpu_ratio)),
         metric("server_gpu_ratio", "Mean SM activity of the server's GPUs.");
+    FIRST_ANSWER: "first_answer_seconds", Time, NotNegative, Arm(field!(first_answer, Seconds)),
+        chart("Time to first answer, after thinking");
+    REASONING: "reasoning_tokens", Number, NotNegative, Arm(field!(reasoning_tokens)),
+        metric("reasoning_tokens", "Tokens of thinking before an answer, in the last round.");
+    CHECKED_ANSWERS: "checked_answers", Number, NotNegative, Round(field!(answers.checked));
+    BAD_ANSWERS: "bad_answer_ratio", Share, NotNegative, Round(field!(answers.bad_ratio)), chart("Bad answers");
+    COLD_TTFT: "cold_ttft_seconds", Time, NotNegative, Round(field!(long_prompt ? cold_ttft, Seconds)),
+        metric("cold_ttft_seconds", "TTFT of a long prompt that the server has not seen."),
+        chart("TTFT of a new long prompt");
+    WARM_TTFT: "warm_ttft_seconds", Time, NotNegative, Round(field!(long_prompt ? warm_ttft, Seconds)),
+        metric("warm_ttft_seconds", "TTFT of the same long prompt, sent again with another question.");
+    WARM_RATIO: "warm_ttft_ratio", Share, NotNegative, Round(field!(long_prompt ? warm_ratio)),
+        chart("Warm TTFT as a share of cold");
+    PREFILL: "prefill_tokens_per_second", Speed, Positive, Round(field!(long_prompt ? prefill_speed, TokensPerSecond)),
+        metric("prefill_tokens_per_second", "A new long prompt's tokens over its TTFT.");
+    LONG_PROMPT: "long_prompt_tokens", Number, NotNegative, Round(field!(long_prompt ? input_tokens)),
+        metric("long_prompt_tokens", "The length of the long prompt, by the server's count.");
+    CACHED_TOKENS: "cached_tokens", Number, NotNegative, Round(field!(long_prompt ? cached_tokens)),
+        metric("cached_tokens", "Tokens of the repeated long prompt that the server says it took from its cache.");
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.

@@ -15,6 +15,12 @@ spelled_enum! {
         /// The time to the first token or audio.
         Ttft = "ttft",
         Rtf = "rtf",
+        /// The share of answers that are bad.
+        BadAnswers = "bad_answers",
+        /// The TTFT of a long prompt that the server has not seen.
+        Prefill = "prefill",
+        /// A long prompt's warm TTFT over its cold one.
+        PrefixCache = "prefix_cache",
     }
 }
 
@@ -26,6 +32,9 @@ impl SignalGroup {
             Self::Decode => Figure::SPEED,
             Self::Ttft => Figure::TTFT,
             Self::Rtf => Figure::RTF,
+            Self::BadAnswers => Figure::BAD_ANSWERS,
+            Self::Prefill => Figure::COLD_TTFT,
+            Self::PrefixCache => Figure::WARM_RATIO,
         }
     }
 }
@@ -82,6 +91,9 @@ spelled_enum! {
         SlowReplica = "slow_replica",
         /// Constraints cost more than they did with the model that this one replaced.
         ModelSlower = "model_slower",
+        MoreBadAnswers = "more_bad_answers",
+        PrefillSlower = "prefill_slower",
+        PrefixCacheLost = "prefix_cache_lost",
     }
 }
 
@@ -128,7 +140,7 @@ pub struct VersionChange {
 /// Where one signal of a series stands.
 ///
 /// `baseline` and `level` are in the signal's own unit: the overhead ratio, tokens a second,
-/// seconds, or the real-time factor.
+/// seconds, the real-time factor, or a share.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SignalStatus {
     pub signal: SignalGroup,
@@ -143,7 +155,8 @@ pub struct SignalStatus {
     /// The last few rounds, smoothed.
     pub level: Option<f64>,
     /// How much worse than normal, as a share; negative is better. For `overhead` and `decode` it is
-    /// the speed lost (0.15 is 15% slower), for `ttft` and `rtf` the time added (1 is twice as long).
+    /// the speed lost (0.15 is 15% slower), for `bad_answers` the rise of their share, and for the others the time
+    /// added (1 is twice as long).
     pub change: Option<f64>,
     /// When the standing regression is estimated to have begun.
     pub since: Option<DateTime<Utc>>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Constraint, Kind, WorkloadName, spelled_enum};
+use super::{Api, Constraint, Kind, WorkloadName, spelled_enum};
 
 /// The largest prompt, schema, tool, grammar or list of choices.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -67,6 +67,23 @@ impl Generation {
         }
     }
 
+    /// The API that it names, in place of its target's.
+    pub fn api(&self) -> Option<Api> {
+        if let Self::Text(text) = self { text.api } else { None }
+    }
+
+    pub fn thinks(&self) -> bool {
+        matches!(self, Self::Text(text) if text.thinks)
+    }
+
+    /// The same request through another API. Speech has only one, and is unchanged.
+    pub fn through(mut self, api: Option<Api>) -> Self {
+        if let Self::Text(text) = &mut self {
+            text.api = api;
+        }
+        self
+    }
+
     /// The same request with another token limit. Speech has none, and is unchanged.
     pub fn with_max_tokens(mut self, limit: u32) -> Self {
         if let Self::Text(text) = &mut self {
@@ -76,6 +93,7 @@ impl Generation {
     }
 }
 
+/// Its JSON is part of a baseline's digest, so an optional field is left out unless it is set.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TextGeneration {
     pub prompt: Prompt,
@@ -84,11 +102,20 @@ pub struct TextGeneration {
     pub max_tokens: u32,
     /// Further top-level fields of the request's body, which replace the usual ones.
     pub extra: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<Arc<str>>,
+    /// Thinking is turned on. Otherwise it is turned off, where the server allows that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub thinks: bool,
+    /// Replaces the target's.
+    #[serde(skip)]
+    pub api: Option<Api>,
 }
 
 impl TextGeneration {
     pub fn new(prompt: &str, constraint: Option<Constraint>, max_tokens: u32) -> Self {
-        Self { prompt: Prompt::Text(prompt.into()), constraint, max_tokens, extra: Map::new() }
+        let (extra, system, thinks, api) = Default::default();
+        Self { prompt: Prompt::Text(prompt.into()), constraint, max_tokens, extra, system, thinks, api }
     }
 }
 
@@ -116,6 +143,20 @@ pub struct Workload {
     pub name: WorkloadName,
     pub generation: Generation,
     pub variation: Variation,
+    /// Each round also times a prompt of this length, cold and warm.
+    pub long_prompt_tokens: Option<u32>,
+}
+
+impl Workload {
+    pub fn new(name: &str, generation: Generation) -> Self {
+        Self { name: name.into(), generation, variation: Variation::None, long_prompt_tokens: None }
+    }
+
+    /// The same requests through another API, named such as `json-flat/responses`.
+    pub fn through(&self, api: Api) -> Self {
+        let name = format!("{}/{api}", self.name).as_str().into();
+        Self { name, generation: self.generation.clone().through(Some(api)), ..self.clone() }
+    }
 }
 
 /// How a workload's requests differ from one another.

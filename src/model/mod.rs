@@ -27,6 +27,7 @@ mod stored;
 mod subschemas;
 mod syntax;
 mod target;
+mod tools;
 mod units;
 
 pub use access::*;
@@ -56,6 +57,7 @@ pub use stored::*;
 pub use subschemas::*;
 pub use syntax::*;
 pub use target::*;
+pub use tools::*;
 pub use units::*;
 
 /// Declares an enum whose variants each have one spelling in flags, files, labels and JSON.

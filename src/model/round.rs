@@ -37,6 +37,9 @@ pub struct Round {
     /// The latest verdict on whether the server enforces this constraint.
     pub enforced: Option<bool>,
     pub costs: Costs,
+    #[serde(default)]
+    pub answers: Answers,
+    pub long_prompt: Option<LongPrompt>,
     pub speech: Option<SpeechSummary>,
     pub load: Load,
     /// The longest that the prober itself was kept waiting for a CPU.
@@ -73,6 +76,8 @@ impl Round {
             no_overhead: None,
             enforced: None,
             costs: Costs::default(),
+            answers: Answers::default(),
+            long_prompt: None,
             speech: None,
             load: Load::default(),
             prober_lag: None,
@@ -127,6 +132,10 @@ pub struct ArmSummary {
     pub timeouts_during_output: u32,
     #[serde(rename = "ttft_seconds")]
     pub ttft: Option<Seconds>,
+    /// This and the next are present only where the model reasoned.
+    #[serde(rename = "first_answer_seconds")]
+    pub first_answer: Option<Seconds>,
+    pub reasoning_tokens: Option<f64>,
     /// Of one stream, over the answer alone. Present only where it can be trusted: with both
     /// arms' speeds there is an overhead.
     pub tokens_per_second: Option<TokensPerSecond>,
@@ -225,6 +234,33 @@ pub struct Costs {
     pub interference_ratio: Option<f64>,
     /// Tokens of the structured answer / those of the same content in plain words.
     pub token_expansion_ratio: Option<f64>,
+}
+
+/// The answers that could be checked. Both are absent if there was none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answers {
+    pub checked: Option<f64>,
+    /// The share of them that were a [`super::BadAnswer`].
+    pub bad_ratio: Option<f64>,
+}
+
+/// A long prompt that is new to the server (cold), and then the same prompt with another question (warm).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LongPrompt {
+    #[serde(rename = "cold_ttft_seconds")]
+    pub cold_ttft: Option<Seconds>,
+    #[serde(rename = "warm_ttft_seconds")]
+    pub warm_ttft: Option<Seconds>,
+    /// Warm over cold TTFT. It is near 1 where no cache helps.
+    pub warm_ratio: Option<f64>,
+    /// The cold prompt's uncached tokens over its TTFT.
+    #[serde(rename = "prefill_tokens_per_second")]
+    pub prefill_speed: Option<TokensPerSecond>,
+    /// Of the warm prompt, by the server's count.
+    pub input_tokens: Option<f64>,
+    pub cached_tokens: Option<f64>,
 }
 
 /// Means over a round's speech requests. Time to first audio is the control arm's TTFT.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Answerer, Arm, Seconds, spelled_enum};
+use super::{Answerer, Arm, Kind, Seconds, ToolCall, spelled_enum};
 
 spelled_enum! {
     pub enum Outcome {
@@ -39,6 +39,33 @@ spelled_enum! {
 }
 
 spelled_enum! {
+    /// What is wrong with the answer of a request that succeeded.
+    pub enum BadAnswer {
+        /// It broke its constraint, and none of the others says more.
+        Violated = "violated",
+        NoCall = "no_call",
+        WrongTool = "wrong_tool",
+        /// They are valid, but not those that the workload expects.
+        WrongArguments = "wrong_arguments",
+        LeakedMarkup = "leaked_markup",
+        /// The model wrote whitespace until the token limit.
+        Runaway = "runaway",
+        /// The server applied the constraint to the thinking.
+        ConstrainedThinking = "constrained_thinking",
+    }
+}
+
+impl BadAnswer {
+    pub fn is_possible_for(self, kind: Kind) -> bool {
+        match self {
+            Self::Violated => true,
+            Self::Runaway | Self::ConstrainedThinking => kind.is_constrained(),
+            Self::NoCall | Self::WrongTool | Self::WrongArguments | Self::LeakedMarkup => kind == Kind::ToolCall,
+        }
+    }
+}
+
+spelled_enum! {
     /// Why the server stopped.
     pub enum Finish {
         Stop = "stop",
@@ -62,6 +89,7 @@ spelled_enum! {
         ColdCompile = "cold_compile",
         Interference = "interference",
         Expansion = "expansion",
+        LongPrompt = "long_prompt",
     }
 }
 
@@ -101,13 +129,20 @@ pub struct Sample {
     pub conformance: Conformance,
     /// Where the answer broke its constraint, or why it could not be checked.
     pub conformance_detail: Option<String>,
+    pub bad_answer: Option<BadAnswer>,
     /// The check used up its limit of work.
     #[serde(skip)]
     pub too_costly: bool,
     /// The answer ran away in whitespace.
     pub runaway_whitespace: bool,
     pub finish: Option<Finish>,
+    /// The answer, or the arguments of the first call.
     pub text: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// What the model wrote beside its calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_beside_calls: Option<String>,
     pub buffered: bool,
     /// A gateway replayed it from its cache, so it has no timings.
     pub cached: bool,
@@ -122,6 +157,9 @@ pub struct Sample {
 
     #[serde(rename = "ttft_seconds")]
     pub ttft: Option<Seconds>,
+    /// From sending to the first output that is not reasoning.
+    #[serde(rename = "first_answer_seconds")]
+    pub first_answer: Option<Seconds>,
     #[serde(rename = "tpot_seconds")]
     pub tpot: Option<Seconds>,
     /// TPOT over the answer alone, without the reasoning, which is not constrained.
@@ -144,6 +182,8 @@ pub struct Sample {
     pub slowing_ratio: Option<f64>,
 
     pub input_tokens: Option<u32>,
+    /// Those of the input that the server took from its prefix cache.
+    pub cached_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
     pub token_source: Option<TokenSource>,
     /// Output tokens that are not reasoning.
@@ -177,16 +217,20 @@ impl Sample {
             began: false,
             conformance: Conformance::Unchecked,
             conformance_detail: None,
+            bad_answer: None,
             too_costly: false,
             runaway_whitespace: false,
             finish: None,
             text: None,
+            tool_calls: Vec::new(),
+            text_beside_calls: None,
             buffered: false,
             cached: false,
             sent_twice: false,
             uncounted: false,
             leading_tokens: None,
             ttft: None,
+            first_answer: None,
             tpot: None,
             answer_tpot: None,
             server_tpot: None,
@@ -196,6 +240,7 @@ impl Sample {
             longest_stall: None,
             slowing_ratio: None,
             input_tokens: None,
+            cached_tokens: None,
             output_tokens: None,
             token_source: None,
             answer_tokens: None,
@@ -210,6 +255,19 @@ impl Sample {
 
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
+    }
+
+    /// Calls the answer a violation.
+    pub fn reject(&mut self, reason: BadAnswer, detail: &str) {
+        (self.conformance, self.conformance_detail) = (Conformance::Violated, Some(detail.into()));
+        self.bad_answer = Some(reason);
+    }
+
+    /// All that the model wrote, but for its reasoning.
+    pub fn whole_answer(&self) -> Option<String> {
+        let calls = self.tool_calls.iter().map(|call| format!("{}({})", call.name, call.arguments));
+        let parts = self.text_beside_calls.clone().into_iter().chain(calls);
+        parts.reduce(|all, part| format!("{all}\n{part}")).or_else(|| self.text.clone())
     }
 
     /// A failure of a request that is not measured. Such a request asks for so few tokens that none may come.

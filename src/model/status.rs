@@ -89,13 +89,16 @@ pub struct SeriesStatus {
     pub revision: Option<RevisionStatus>,
     pub last_round: Option<Round>,
     pub last_failure: Option<Arc<Evidence>>,
+    /// The last of the failures that was a bad answer.
+    #[serde(default)]
+    pub last_bad_answer: Option<Arc<Evidence>>,
 }
 
 impl SeriesStatus {
     /// With nothing known of it.
     pub fn new(series: Series, concurrency: u32) -> Self {
         let (interval, unsupported, skipped, signals, fields, unenforced_keywords) = Default::default();
-        let (overhead_ceiling, revision, last_round, last_failure) = Default::default();
+        let (overhead_ceiling, revision, last_round, last_failure, last_bad_answer) = Default::default();
         Self {
             series,
             interval,
@@ -109,7 +112,14 @@ impl SeriesStatus {
             revision,
             last_round,
             last_failure,
+            last_bad_answer,
         }
+    }
+
+    /// The last bad answer while their share is regressed, and otherwise the last failure.
+    pub fn evidence(&self) -> Option<&Evidence> {
+        let has_risen = self.signals.iter().any(|of| of.signal == SignalGroup::BadAnswers && of.regressed);
+        self.last_bad_answer.as_deref().filter(|_| has_risen).or(self.last_failure.as_deref())
     }
 
     /// In a sentence, if its overhead is over `slo.overhead`.

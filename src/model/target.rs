@@ -12,6 +12,18 @@ spelled_enum! {
     pub enum Api {
         Chat = "chat",
         Completions = "completions",
+        /// OpenAI's.
+        Responses = "responses",
+        /// Anthropic's.
+        Messages = "messages",
+    }
+}
+
+impl Api {
+    /// That of a URL or route that ends in the name of one of the newer APIs.
+    pub fn named_by(url: &str) -> Option<Self> {
+        let last = url.split('?').next()?.trim_end_matches('/').rsplit_once('/')?.1;
+        [Self::Responses, Self::Messages].into_iter().find(|api| api.as_str() == last)
     }
 }
 

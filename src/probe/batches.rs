@@ -20,8 +20,8 @@ pub(super) struct BatchRunner<'a> {
     pub running: [Duration; 2],
     /// The server is in trouble, and is asked nothing more in this round.
     pub halted: bool,
-    /// The first failing request, and the command that repeats it.
-    pub evidence: Option<(Sample, String)>,
+    /// The measured requests, each with the place of its record.
+    measured: Vec<(usize, Prepared)>,
 }
 
 impl<'a> BatchRunner<'a> {
@@ -33,7 +33,7 @@ impl<'a> BatchRunner<'a> {
             samples: Vec::new(),
             running: [Duration::ZERO; 2],
             halted: false,
-            evidence: None,
+            measured: Vec::new(),
         }
     }
 
@@ -41,11 +41,19 @@ impl<'a> BatchRunner<'a> {
         lag.spoils(&self.samples, self.endpoint.is_direct())
     }
 
+    /// The first bad answer or else the first failing request, and the command that repeats it.
+    pub fn evidence(&self) -> Option<(&Sample, String)> {
+        let all = self.measured.iter().filter_map(|(place, request)| Some((self.samples.get(*place)?, request)));
+        let failed = all.filter(|(sample, _)| failure(sample).is_some());
+        let (sample, request) = failed.min_by_key(|(sample, _)| sample.bad_answer.is_none())?;
+        Some((sample, self.endpoint.curl(request)))
+    }
+
     /// Takes back the failures from this request on. Their cause was in the request, and has been mended.
     pub fn forgive(&mut self, first: usize) {
         let taken: Vec<_> = self.samples.drain(first..).filter(|sample| sample.status < Some(300)).collect();
         self.samples.extend(taken);
-        (self.halted, self.evidence, self.running) = Default::default();
+        (self.halted, self.measured, self.running) = Default::default();
     }
 
     /// Sends requests together, and returns their records in the same order; none after a halt.
@@ -64,7 +72,7 @@ impl<'a> BatchRunner<'a> {
         }
         let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;
         let mut longest = [Duration::ZERO; 2];
-        for (request, reply) in requests.iter().zip(replies) {
+        for (request, reply) in requests.into_iter().zip(replies) {
             let validator = if self.validator.is_for(&request.generation) {
                 self.validator.clone()
             } else {
@@ -82,9 +90,7 @@ impl<'a> BatchRunner<'a> {
             if sample.purpose == Purpose::Measure {
                 let took = sample.duration.and_then(|took| Duration::try_from_secs_f64(took.0).ok()).unwrap_or(elapsed);
                 longest[sample.arm as usize] = longest[sample.arm as usize].max(took);
-                if self.evidence.is_none() && failure(&sample).is_some() {
-                    self.evidence = Some((sample.clone(), self.endpoint.curl(request)));
-                }
+                self.measured.push((self.samples.len(), request));
             }
             self.samples.push(sample);
         }

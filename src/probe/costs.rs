@@ -2,7 +2,7 @@
 
 use super::batches::BatchRunner;
 use super::{Rounds, watch_lag};
-use crate::model::{Arm, Conformance, Costs, Generation, Purpose, Sample, Seconds, TextGeneration};
+use crate::model::{Api, Arm, Conformance, Costs, Generation, Purpose, Sample, Seconds, TextGeneration};
 use crate::workload;
 
 /// Enough for some output, even from a server that holds its first tokens back.
@@ -19,7 +19,7 @@ impl Rounds {
             .cloned();
         let Some(answer) = answer else { return Costs::default() };
         if count.is_multiple_of(ROUNDS_AN_EXPANSION) {
-            self.token_expansion = token_expansion(batches, &answer).await;
+            self.token_expansion = token_expansion(batches, &answer, generation.api()).await;
         }
         let (mut compile, mut beside) = (None, None);
         let ((), lag) = watch_lag(async {
@@ -76,12 +76,12 @@ async fn beside_each_arm(
 }
 
 /// The server's own tokenizer counts the plain words: they are sent as a prompt, and a prompt without them is taken off.
-async fn token_expansion(batches: &mut BatchRunner<'_>, answer: &Sample) -> Option<f64> {
+async fn token_expansion(batches: &mut BatchRunner<'_>, answer: &Sample, api: Option<Api>) -> Option<f64> {
     let words = workload::plain_words(answer.text.as_deref().filter(|_| answer.conformance == Conformance::Valid)?)?;
     let mut counts = [0; 2];
     // They differ from the first token, for servers that count only what their cache lacks.
     for (count, prompt) in counts.iter_mut().zip(["A".to_owned(), format!("B {words}")]) {
-        let batch = vec![(Generation::Text(TextGeneration::new(&prompt, None, 1)), Arm::Control)];
+        let batch = vec![(Generation::Text(TextGeneration::new(&prompt, None, 1)).through(api), Arm::Control)];
         *count = batches.take(batch, Purpose::Expansion).await.ok()?.first()?.input_tokens?;
     }
     let plain = counts[1].checked_sub(counts[0]).filter(|&tokens| tokens > 0)?;

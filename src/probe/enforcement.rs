@@ -9,11 +9,41 @@ use tokio::time::Instant;
 
 use crate::api::Unsupported;
 use crate::client::Endpoint;
-use crate::model::{Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
+use crate::model::{Api, Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
 pub(super) const AGAIN_AFTER_ROUNDS: u32 = 20;
 pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(15 * 60);
+const THINKING_TOKENS: u32 = 1024;
+
+/// What one verdict covers. A server may enforce a kind of constraint on one API and not on another, or only while
+/// thinking is off.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Form {
+    pub kind: Kind,
+    /// `None` is the target's.
+    pub api: Option<Api>,
+    pub thinks: bool,
+}
+
+impl Form {
+    pub fn plain(kind: Kind) -> Self {
+        Self { kind, api: None, thinks: false }
+    }
+
+    /// `None` if there is nothing that a server must enforce.
+    pub fn of(generation: &Generation) -> Option<Self> {
+        let kind = generation.constraint().filter(|constraint| constraint.is_binding())?.kind();
+        Some(Self { kind, api: generation.api(), thinks: generation.thinks() })
+    }
+}
+
+impl std::fmt::Display for Form {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let api = self.api.map(|api| format!("/{api}")).unwrap_or_default();
+        f.pad(&format!("{}{api}{}", self.kind, if self.thinks { " with thinking" } else { "" }))
+    }
+}
 
 /// One enforcement request.
 pub struct Enforcement {
@@ -23,12 +53,15 @@ pub struct Enforcement {
 }
 
 impl Endpoint {
-    pub async fn enforces(&self, kind: Kind, method: &Method) -> Result<Enforcement, Unsupported> {
+    pub async fn enforces(&self, form: Form, method: &Method) -> Result<Enforcement, Unsupported> {
+        let Form { kind, api, thinks } = form;
         let Some(Generation::Text(mut generation)) = workload::enforcement(kind) else {
             return Err(Unsupported(format!("{kind} has no constraint")));
         };
         // A raised limit leaves a model room to think first.
-        generation.max_tokens = generation.max_tokens.max(method.max_tokens.unwrap_or(0));
+        let for_thinking = if thinks { THINKING_TOKENS } else { 0 };
+        generation.max_tokens = (generation.max_tokens + for_thinking).max(method.max_tokens.unwrap_or(0));
+        (generation.api, generation.thinks) = (api, thinks);
         let sample = self.ask_unmeasured(Generation::Text(generation), Arm::Constrained, method.deadlines).await?;
         let answered = sample.answer_tokens != Some(0);
         let enforced = match sample.conformance {
@@ -49,7 +82,7 @@ impl Endpoint {
 pub struct Verdicts {
     /// The dialect, model, version and settings that the verdicts are of.
     server: Option<(&'static str, String, Option<String>, Arc<Target>)>,
-    kinds: BTreeMap<Kind, Verdict>,
+    forms: BTreeMap<Form, Verdict>,
 }
 
 #[derive(Clone, Default)]
@@ -61,17 +94,17 @@ struct Verdict {
 }
 
 impl Verdicts {
-    pub fn of(&self, kind: Kind) -> Option<bool> {
-        self.kinds.get(&kind)?.enforced
+    pub fn of(&self, form: Form) -> Option<bool> {
+        self.forms.get(&form)?.enforced
     }
 
-    /// Has the next round of this kind ask again.
-    pub(super) fn invalidate(&mut self, kind: Kind) {
-        self.kinds.entry(kind).or_default().asked = None;
+    /// Has the next round of this form ask again.
+    pub(super) fn invalidate(&mut self, form: Form) {
+        self.forms.entry(form).or_default().asked = None;
     }
 
     /// Sends an enforcement request if one is due before this round, and returns its record.
-    pub(super) async fn refresh(&mut self, endpoint: &Endpoint, kind: Kind, method: &Method) -> Option<Sample> {
+    pub(super) async fn refresh(&mut self, endpoint: &Endpoint, form: Form, method: &Method) -> Option<Sample> {
         let identity = &endpoint.identity;
         let server = Some((
             identity.backend.name(),
@@ -81,9 +114,9 @@ impl Verdicts {
         ));
         if self.server != server {
             self.server = server;
-            self.kinds.values_mut().for_each(|verdict| verdict.asked = None);
+            self.forms.values_mut().for_each(|verdict| verdict.asked = None);
         }
-        let verdict = self.kinds.entry(kind).or_default();
+        let verdict = self.forms.entry(form).or_default();
         verdict.rounds_since = verdict.rounds_since.saturating_add(1);
         let fresh = verdict.asked.is_some_and(|asked| asked.elapsed() < AGAIN_AFTER)
             && verdict.rounds_since < AGAIN_AFTER_ROUNDS;
@@ -91,7 +124,7 @@ impl Verdicts {
         if fresh && verdict.enforced != Some(false) {
             return None;
         }
-        let Enforcement { enforced, sample } = endpoint.enforces(kind, method).await.ok()?;
+        let Enforcement { enforced, sample } = endpoint.enforces(form, method).await.ok()?;
         *verdict = Verdict {
             enforced: enforced.or(verdict.enforced),
             asked: sample.is_ok().then(Instant::now),

@@ -38,8 +38,7 @@ impl Rounds {
 
     /// The test of a kind stands for the built-in workloads, and for any object.
     pub(super) fn tests_own_constraint(&self) -> bool {
-        let kind = self.series.kind;
-        self.method.verify_enforcement && kind.is_constrained() && kind != Kind::JsonObject && !self.is_builtin
+        self.verified_form().is_some_and(|form| form.kind != Kind::JsonObject) && !self.is_builtin
     }
 
     /// It opens the connections and fills the prefix and grammar caches, so both arms find them alike. It is sent

@@ -2,7 +2,7 @@
 
 use super::Rounds;
 use crate::client::Endpoint;
-use crate::model::{Sample, one_line};
+use crate::model::{Purpose, Sample, one_line};
 use crate::server;
 
 const SENT_TWICE: &str =
@@ -21,6 +21,14 @@ impl Rounds {
         let (identity, name) = (&endpoint.identity, &self.series.workload);
         if samples.iter().any(|sample| sample.sent_twice) {
             identity.learned.note(SENT_TWICE.into());
+        }
+        let mut answered =
+            samples.iter().filter(|sample| sample.purpose == Purpose::Measure && sample.is_ok()).peekable();
+        if self.workload.generation.thinks()
+            && answered.peek().is_some()
+            && answered.all(|sample| sample.reasoning_tokens.is_none())
+        {
+            identity.learned.note(format!("{name}: thinking is turned on, but the replies show none"));
         }
         if self.count == 0 && !self.is_builtin {
             let caveats = server::caveats(identity.backend, &endpoint.link.replica.target, &self.workload.generation);

@@ -8,7 +8,7 @@ use chrono::Utc;
 use super::batches::BatchRunner;
 use super::own_verdicts::OwnVerdicts;
 use super::summary::{failure, summarise};
-use super::{Enforced, Verdicts, pairing, watch_lag};
+use super::{Enforced, Form, Verdicts, long_prompt, pairing, thinking, watch_lag};
 use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
@@ -97,6 +97,11 @@ impl Rounds {
         }
     }
 
+    /// What the test of enforcement asks for this series, if there is a test.
+    pub fn verified_form(&self) -> Option<Form> {
+        Form::of(&self.workload.generation).filter(|_| self.method.verify_enforcement)
+    }
+
     /// Whether the server can be asked this at all.
     pub fn is_supported_by(&self, endpoint: &Endpoint) -> Result<(), Unsupported> {
         self.supported_turn(endpoint, 0).map(drop)
@@ -169,22 +174,26 @@ impl Rounds {
         let mut batches = BatchRunner::new(endpoint, self.method.deadlines, self.validator.clone());
         let mut round = Round::new(Utc::now(), self.series.clone());
         let kind = self.series.kind;
-        let verifies = self.method.verify_enforcement && kind.is_constrained();
+        let verified = self.verified_form();
 
         let (paired, lag) = watch_lag(self.run_arms(endpoint, &mut batches)).await;
         paired?;
         let generation = self.generation();
+        // A hosted model may choose for itself whether to think.
+        if Form::of(&generation).is_some_and(|form| form.thinks) && !endpoint.identity.backend.may_be_hosted() {
+            thinking::reject_if_suppressed(&mut batches.samples);
+        }
         let is_violation =
             |sample: &Sample| sample.conformance == Conformance::Violated && sample.purpose != Purpose::Enforcement;
         if batches.samples.iter().any(is_violation) {
-            verdicts.invalidate(kind);
+            verified.into_iter().for_each(|form| verdicts.invalidate(form));
             self.own.invalidate(&generation);
         }
         if !batches.halted {
             tokio::time::sleep(SETTLE).await;
             round.load = before.until(endpoint.read_load().await);
-            if verifies {
-                batches.samples.extend(verdicts.refresh(endpoint, kind, &self.method).await);
+            if let Some(form) = verified {
+                batches.samples.extend(verdicts.refresh(endpoint, form, &self.method).await);
             }
         } else {
             round.load = before.load;
@@ -197,13 +206,13 @@ impl Rounds {
         self.name_revision(&mut round, &endpoint.link.replica);
         round.model = Some(endpoint.identity.model.clone());
         round.server_version = endpoint.identity.version.clone();
-        round.enforced = match verdicts.of(kind).filter(|_| verifies) {
+        round.enforced = match verified.and_then(|form| verdicts.of(form)) {
             Some(false) => Some(false),
             _ if self.tests_own_constraint() => self.own.of(&generation).map(|own| *own != Enforced::No),
             of_kind => of_kind,
         };
         // Of a traffic file, two servers will have seen different lines.
-        if verifies && !matches!(self.workload.variation, Variation::Traffic(_)) {
+        if verified.is_some() && !matches!(self.workload.variation, Variation::Traffic(_)) {
             round.unenforced_keywords = self.own.unenforced_keywords().into_iter().cloned().collect();
         }
         self.take_notes(endpoint, &batches.samples);
@@ -221,13 +230,14 @@ impl Rounds {
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
             round.costs = self.costs(&mut batches, &generation, self.count).await;
         }
+        if let Some(tokens) = self.workload.long_prompt_tokens.filter(|_| !round.discarded) {
+            round.long_prompt = long_prompt::measure(&mut batches, &generation, tokens).await;
+        }
         round.time = Utc::now();
         (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
-        let evidence =
-            batches.evidence.filter(|_| !round.discarded).map(|(sample, curl)| (failure(&sample), sample, curl));
-        let evidence = evidence.and_then(|(failure, sample, curl)| {
-            let answer = sample.text.map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
-            Some(Evidence { time: round.time, series: round.series.clone(), failure: failure?, answer, curl })
+        let evidence = batches.evidence().filter(|_| !round.discarded).and_then(|(sample, curl)| {
+            let answer = sample.whole_answer().map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
+            Some(Evidence { time: round.time, series: round.series.clone(), failure: failure(sample)?, answer, curl })
         });
         Ok(Measured { round, samples: batches.samples, replies, profile, evidence, halted: batches.halted })
     }

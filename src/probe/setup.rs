@@ -18,11 +18,13 @@ impl Rounds {
             concurrency,
             requests,
             max_tokens,
-            target.api,
+            self.workload.generation.api().unwrap_or(target.api),
             target.extra_body
         ]);
         let learned = [pin.map(|pin| pin.to_string()), self.is_simplified.then(|| "simplified".into())];
-        let learned = learned.iter().flatten().map(|part| format!("-{:08x}", stable_hash(&[part]) as u32));
+        let long_prompt = self.workload.long_prompt_tokens.map(|tokens| tokens.to_string());
+        let learned =
+            learned.iter().chain([&long_prompt]).flatten().map(|part| format!("-{:08x}", stable_hash(&[part]) as u32));
         format!("{:016x}{of_traffic}{}", stable_hash(&[model, &settings.to_string()]), learned.collect::<String>())
     }
 }
@@ -38,7 +40,7 @@ mod tests {
         let setup = |prompts: [&str; 3]| {
             let lines = prompts.map(|prompt| Generation::Text(TextGeneration::new(prompt, None, 9)));
             let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new(lines.into())));
-            let workload = Workload { name: "own".into(), generation, variation }.into();
+            let workload = Workload { variation, ..Workload::new("own", generation) }.into();
             Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m", None)
         };
         let [first, same, edited] = [["a", "b", "c"], ["a", "b", "c"], ["a", "b", "d"]].map(setup);

@@ -2,8 +2,9 @@
 
 use super::Rounds;
 use super::costs::COMPILE_TOKENS;
+use super::long_prompt::ANSWER_TOKENS;
 use super::round::WARM_UP_TOKENS;
-use crate::model::{BYTES_A_TOKEN, Billed, Constraint, Generation, Outcome, Prompt, Sample, TextGeneration};
+use crate::model::{BYTES_A_TOKEN, Billed, Constraint, Generation, Outcome, Prompt, Purpose, Sample, TextGeneration};
 
 /// What a chat template adds.
 const TEMPLATE_TOKENS: u64 = 40;
@@ -24,9 +25,12 @@ impl Rounds {
                 (u64::from(method.interference) * 2 * u64::from(method.neighbours() + 1), text.max_tokens),
             ]);
         }
+        let long_prompt = self.workload.long_prompt_tokens.map(|tokens| u64::from(tokens) + TEMPLATE_TOKENS);
         Billed {
-            input_tokens: requests.iter().map(|(count, _)| count).sum::<u64>() * input_tokens(text),
-            output_tokens: requests.iter().map(|&(count, limit)| count * u64::from(limit)).sum(),
+            input_tokens: requests.iter().map(|(count, _)| count).sum::<u64>() * input_tokens(text)
+                + long_prompt.map_or(0, |tokens| 2 * tokens),
+            output_tokens: requests.iter().map(|&(count, limit)| count * u64::from(limit)).sum::<u64>()
+                + long_prompt.map_or(0, |_| 2 * u64::from(ANSWER_TOKENS)),
             speech_characters: 0,
         }
     }
@@ -38,9 +42,15 @@ impl Rounds {
             .filter(|sample| sample.status.is_some_and(|status| status < 300) || sample.outcome == Outcome::Timeout);
         let generation = self.generation();
         let Generation::Text(text) = &generation else { return spoken(&generation, taken.count() as u64) };
-        let guess = input_tokens(text);
+        let guess = |sample: &Sample| match self.workload.long_prompt_tokens {
+            Some(tokens) if sample.purpose == Purpose::LongPrompt => tokens.into(),
+            _ => input_tokens(text),
+        };
         Billed {
-            input_tokens: taken.clone().map(|sample| sample.input_tokens.map_or(guess, u64::from)).sum(),
+            input_tokens: taken
+                .clone()
+                .map(|sample| sample.input_tokens.map_or_else(|| guess(sample), u64::from))
+                .sum(),
             output_tokens: taken.filter_map(|sample| sample.output_tokens).map(u64::from).sum(),
             speech_characters: 0,
         }
@@ -57,6 +67,11 @@ fn input_tokens(text: &TextGeneration) -> u64 {
         Prompt::Text(prompt) => prompt.len(),
         Prompt::Messages(messages) => messages.iter().map(|message| message.to_string().len()).sum(),
     };
-    let tool = if let Some(Constraint::Tool(tool)) = &text.constraint { tool.parameters.to_string().len() } else { 0 };
-    TEMPLATE_TOKENS + (prompt + tool) as u64 / BYTES_A_TOKEN
+    let tools = match &text.constraint {
+        Some(Constraint::Tool(tools)) => {
+            tools.all().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum()
+        }
+        _ => 0,
+    };
+    TEMPLATE_TOKENS + (text.system.as_deref().map_or(0, str::len) + prompt + tools) as u64 / BYTES_A_TOKEN
 }

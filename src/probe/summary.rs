@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::pairing::are_of_different_servers;
 use crate::model::{
-    Arm, ArmSummary, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round, Sample, Seconds, Slo,
-    SpeechSummary,
+    Answers, Arm, ArmSummary, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round, Sample,
+    Seconds, Slo, SpeechSummary,
 };
 use crate::stats::mean;
 
@@ -47,12 +47,25 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
             silence_ratio: mean(control.iter().filter_map(|sample| sample.silence_ratio)),
         });
     }
+    let checked_arm = if round.series.kind.is_constrained() { &constrained } else { &control };
+    let checked = checked_arm.iter().filter(|sample| {
+        round.series.kind != Kind::Text
+            && sample.is_ok()
+            && !sample.cached
+            && sample.conformance != Conformance::Unchecked
+    });
+    let bad_ratio = mean(checked.clone().map(|sample| f64::from(u8::from(sample.bad_answer.is_some()))));
+    round.answers = Answers { checked: bad_ratio.map(|_| checked.count() as f64), bad_ratio };
     round.failure = measured.iter().find_map(|sample| failure(sample));
 }
 
 pub(super) fn failure(sample: &Sample) -> Option<Failure> {
     let violation = || sample.conformance_detail.clone().unwrap_or_else(|| "the answer broke its constraint".into());
-    let message = sample.error.clone().or_else(|| (sample.conformance == Conformance::Violated).then(violation))?;
+    let message = match (&sample.error, sample.conformance) {
+        (Some(error), _) => error.clone(),
+        (None, Conformance::Violated) => violation(),
+        (None, _) => sample.runaway_whitespace.then(|| "the answer ran away in whitespace".into())?,
+    };
     Some(Failure { arm: sample.arm, outcome: sample.outcome, message, request_id: sample.request_id.clone() })
 }
 
@@ -71,6 +84,7 @@ fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmS
         Kind::Text => sample.tpot.map(|tpot| tpot.0),
         _ => pace(sample).filter(|_| violated == 0),
     };
+    let has_reasoned = timed().any(|sample| sample.reasoning_tokens.is_some());
     ArmSummary {
         requests: count(&|_| true),
         ok: count(&Sample::is_ok),
@@ -79,6 +93,11 @@ fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmS
         timeouts_before_output: count(&|sample| sample.outcome == Outcome::Timeout && !sample.began),
         timeouts_during_output: count(&|sample| sample.outcome == Outcome::Timeout && sample.began),
         ttft: mean(timed().filter_map(|sample| Some(sample.ttft?.0))).map(Seconds),
+        first_answer: mean(timed().filter_map(|sample| Some(sample.first_answer?.0)))
+            .filter(|_| has_reasoned)
+            .map(Seconds),
+        reasoning_tokens: mean(timed().map(|sample| sample.reasoning_tokens.unwrap_or(0).into()))
+            .filter(|_| has_reasoned),
         tokens_per_second: mean(timed().filter_map(tpot)).and_then(|tpot| Seconds(tpot).per_token_speed()),
         step: None,
         step_error_ratio: None,

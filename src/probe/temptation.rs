@@ -52,7 +52,13 @@ struct Test<'a> {
 impl Endpoint {
     /// One short request shows whether the constraint is dropped. `with_keywords` adds one that tries each keyword.
     pub async fn tempt(&self, own: &TextGeneration, method: &Method, with_keywords: bool) -> Tempted {
-        let Some(constraint) = own.constraint.clone() else { return Tempted::default() };
+        let constraint = match own.constraint.clone().filter(Constraint::is_binding) {
+            None => return Tempted::default(),
+            // Whichever tool the model would choose, only this one's schema is tried.
+            Some(Constraint::Tool(tools)) => Constraint::Tool(tools.alone().into()),
+            Some(constraint) => constraint,
+        };
+        let own = &TextGeneration { constraint: Some(constraint.clone()), ..own.clone() };
         let Ok(Some(prompts)) = tokio::task::spawn_blocking(move || prompts(&constraint)).await else {
             // It allows every one of the baits, so there is nothing that a server could be seen to drop.
             return Tempted { enforced: Some(Enforced::Yes), ..Tempted::default() };
@@ -78,6 +84,9 @@ impl Test<'_> {
     async fn bait(&mut self, prompts: &Prompts) -> Option<Enforced> {
         let mut limit =
             if matches!(self.own.constraint, Some(Constraint::Tool(_))) { CALL_TOKENS } else { BAIT_TOKENS };
+        if self.own.thinks {
+            limit = limit.max(self.own.max_tokens);
+        }
         let (mut sample, mut shown) = self.ask(&prompts.bait, Arm::Constrained, limit).await?;
         if sample.only_reasoned() && self.own.max_tokens > limit {
             limit = self.own.max_tokens;

@@ -1,5 +1,6 @@
 //! A reply's bytes and their times in, a sample out. It does no I/O and reads no clock.
 
+mod calls;
 mod inline_thinking;
 mod origin;
 mod repeats;
@@ -14,7 +15,7 @@ use std::time::Duration;
 pub use inline_thinking::mentions_thinking;
 pub use origin::note_gateway;
 pub use speech_reader::SpeechReader;
-pub use text_reader::TextReader;
+pub use text_reader::{Protocol, TextReader};
 
 use crate::api::error_words;
 use crate::model::{Fault, Outcome};

@@ -34,8 +34,14 @@ impl Head {
             model: Value,
             provider: Value,
             nvext: Value,
+            /// Responses and Messages have the fields one level down.
+            response: Value,
+            message: Value,
         }
-        let Fields { id, model, provider, nvext } = serde_json::from_slice(frame).unwrap_or_default();
+        let Fields { id, model, provider, nvext, response, message } =
+            serde_json::from_slice(frame).unwrap_or_default();
+        let [id, model] = [("id", id), ("model", model)]
+            .map(|(key, own)| response.get(key).or(message.get(key)).cloned().unwrap_or(own));
         let text = |value: Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let worker = nvext["worker_id"]["decode_worker_id"].as_u64().or(nvext["worker_id"].as_u64());
         let worker = worker.map(|id| Answerer { kind: AnswererKind::Worker, name: id.to_string() });

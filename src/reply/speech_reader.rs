@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Reader;
 use crate::api::speech::{self, SpeechEvent};
 use crate::api::{Malformed, error_words};
-use crate::model::{Conformance, Fault, Outcome, Sample, Seconds, SpeechGeneration};
+use crate::model::{BadAnswer, Conformance, Fault, Outcome, Sample, Seconds, SpeechGeneration};
 use crate::wire::audio::{AudioError, Meter};
 use crate::wire::{Frame, Framer};
 
@@ -70,6 +70,7 @@ impl SpeechReader {
             }
         };
         (sample.conformance, sample.conformance_detail) = (conformance, detail.map(str::to_owned));
+        sample.bad_answer = (conformance == Conformance::Violated).then_some(BadAnswer::Violated);
         Ok(())
     }
 }

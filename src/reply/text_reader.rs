@@ -7,7 +7,7 @@ use super::timeline::Timeline;
 use super::transcript::{Transcript, ended_early};
 use super::{Reader, inline_thinking, repeats};
 use crate::api::{Decoder, error_words};
-use crate::model::{Arm, Constraint, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
+use crate::model::{Api, Arm, Constraint, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
 use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
@@ -19,6 +19,15 @@ fn event_limit(max_tokens: u32) -> usize {
 
 fn reply_limit(max_tokens: u32) -> usize {
     (max_tokens as usize).saturating_mul(16 << 10).saturating_add(8 << 20)
+}
+
+/// How the reply to a request is read.
+#[derive(Clone, Copy)]
+pub struct Protocol {
+    pub api: Api,
+    pub decoder: Decoder,
+    /// Whether the server says when a reply is over.
+    pub says_finish: bool,
 }
 
 pub struct TextReader {
@@ -34,30 +43,37 @@ pub struct TextReader {
 }
 
 impl TextReader {
-    pub fn new(decoder: Decoder, says_finish: bool, generation: &TextGeneration, content_type: Option<&str>) -> Self {
+    pub fn new(protocol: Protocol, generation: &TextGeneration, content_type: Option<&str>) -> Self {
         Self {
             framer: Framer::new(event_limit(generation.max_tokens)),
             bytes_left: reply_limit(generation.max_tokens),
             opening: Some(Vec::new()),
             labelled_as_events: content_type.is_some_and(|label| label.contains("event-stream")),
-            says_finish,
+            says_finish: protocol.says_finish,
             max_tokens: generation.max_tokens,
             offers_tool: matches!(generation.constraint, Some(Constraint::Tool(_))),
-            heard: Transcript::new(decoder, generation.max_tokens),
+            heard: Transcript::new(protocol, generation.max_tokens),
         }
     }
 
-    /// Fills in what was measured, and returns the name of the tool that was called, if any.
+    /// Fills in what was measured, and returns the beginning of the reasoning.
     /// `inline_thinking` takes a leading `<think>` block for reasoning.
-    pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> Option<String> {
+    pub fn record(self, sample: &mut Sample, inline_thinking: bool) -> String {
         let unstreamed = self.is_unstreamed();
         let dropped_call = self.has_dropped_a_call(sample.arm);
-        let Transcript { chunks, silent, answer, call, usage, server_tpot, finish, head, restated, .. } = self.heard;
+        let Transcript {
+            chunks, silent, mut answer, calls, thought, usage, server_tpot, finish, head, restated, ..
+        } = self.heard;
         let mut chunks = if dropped_call { silent } else { chunks };
-        let (name, mut text) = call.map_or((None, answer), |call| (Some(call.name), call.arguments));
-        sample.sent_twice = repeats::remove(&mut text, &mut chunks, name.is_some(), usage.output) || restated;
-        if inline_thinking && name.is_none() {
-            inline_thinking::split_off(&mut text, &mut chunks);
+        let mut calls = calls.into_vec();
+        let has_calls = !calls.is_empty();
+        let text = calls.first_mut().map_or(&mut answer, |call| &mut call.arguments);
+        sample.sent_twice = repeats::remove(text, &mut chunks, has_calls, usage.output) || restated;
+        if inline_thinking {
+            // Once there is a call, the chunks count its bytes.
+            let of_text = chunks.windows(2).position(|pair| pair[1].end_byte < pair[0].end_byte).map(|last| last + 1);
+            let of_text = if has_calls { of_text.unwrap_or(0) } else { chunks.len() };
+            inline_thinking::split_off(&mut answer, &mut chunks[..of_text]);
         }
         head.record(sample);
         let timeline = Timeline { chunks: &chunks, usage, unstreamed };
@@ -69,7 +85,11 @@ impl TextReader {
             Some((finish, _)) => Some(finish),
             None => (sample.output_tokens >= Some(self.max_tokens)).then_some(Finish::Length),
         };
-        sample.text = sample.began.then_some(text);
+        (sample.text, sample.text_beside_calls) = match calls.first() {
+            Some(first) => (Some(first.arguments.clone()), Some(answer).filter(|text| !text.trim().is_empty())),
+            None => (sample.began.then_some(answer), None),
+        };
+        sample.tool_calls = calls;
         if sample.is_ok() && !sample.cached {
             timeline.time(sample);
             sample.uncounted |= dropped_call && sample.answer_tpot.is_none();
@@ -79,7 +99,7 @@ impl TextReader {
                 sample.chunks = chunks;
             }
         }
-        name
+        thought
     }
 
     /// One JSON value was the whole reply.

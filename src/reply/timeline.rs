@@ -28,7 +28,7 @@ pub struct Timeline<'a> {
 impl Timeline<'_> {
     /// Fills in the token counts.
     pub fn count(&self, sample: &mut Sample) {
-        sample.input_tokens = self.usage.input;
+        (sample.input_tokens, sample.cached_tokens) = (self.usage.input, self.usage.cached);
         (sample.output_tokens, sample.token_source) = match self.usage.output {
             Some(tokens) => (Some(tokens), Some(TokenSource::Usage)),
             None if self.chunks.is_empty() || self.unstreamed => (None, None),
@@ -50,6 +50,7 @@ impl Timeline<'_> {
     /// Fills in the timings, after the counts.
     pub fn time(&self, sample: &mut Sample) {
         sample.ttft = self.chunks.first().map(|first| first.at.into());
+        sample.first_answer = self.chunks.iter().find(|chunk| !chunk.reasoning).map(|first| first.at.into());
         let (thinking, answer) = self.phases();
         let streamed_tokens = if thinking.is_empty() { sample.answer_tokens } else { sample.output_tokens };
         sample.buffered = self.is_buffered(streamed_tokens);
@@ -182,7 +183,7 @@ mod tests {
     }
 
     fn timed(chunks: &[Chunk], output: Option<u32>, reasoning: Option<u32>) -> Sample {
-        let timeline = Timeline { chunks, usage: Usage { input: None, output, reasoning }, unstreamed: false };
+        let timeline = Timeline { chunks, usage: Usage { output, reasoning, ..Usage::default() }, unstreamed: false };
         let mut sample = Sample::new(Arm::Control, Outcome::Ok);
         timeline.count(&mut sample);
         timeline.time(&mut sample);

@@ -2,18 +2,25 @@
 
 use std::time::Duration;
 
+use super::Protocol;
+use super::calls::Calls;
 use super::origin::Head;
-use crate::api::{Decoder, Event, Malformed, Usage, error_words};
+use crate::api::{Event, Malformed, Usage, error_words, has_event};
 use crate::model::{Chunk, Fault, Finish, Outcome, Seconds};
 use crate::wire::{Frame, Surrogates};
 
+/// Enough to tell whether the answer was written into the reasoning.
+pub const THOUGHT_BYTES: usize = 4 << 10;
+
 pub struct Transcript {
-    decoder: Decoder,
+    protocol: Protocol,
     surrogates: Surrogates,
     pub frames: u32,
     pub chunks: Vec<Chunk>,
     pub answer: String,
-    pub call: Option<ToolCall>,
+    pub calls: Calls,
+    /// The beginning of the reasoning.
+    pub thought: String,
     pub usage: Usage,
     pub server_tpot: Option<Seconds>,
     pub finish: Option<(Finish, Duration)>,
@@ -26,32 +33,23 @@ pub struct Transcript {
     pub ending: Option<Result<(), Fault>>,
 }
 
-/// The first call of a reply. Any later ones are timed, but are not its answer.
-pub struct ToolCall {
-    index: u32,
-    id: String,
-    /// Another call has begun under the same index.
-    over: bool,
-    pub name: String,
-    pub arguments: String,
-}
-
 pub fn ended_early() -> Fault {
     Fault::new(Outcome::Incomplete, "the reply ended before the server gave a finish reason")
 }
 
 impl Transcript {
-    pub fn new(decoder: Decoder, max_tokens: u32) -> Self {
+    pub fn new(protocol: Protocol, max_tokens: u32) -> Self {
         let chunks = Vec::with_capacity(max_tokens.min(256) as usize);
-        let (surrogates, frames, answer, call, usage, server_tpot, finish, head, ending) = Default::default();
-        let (silent, has_deltas, restated) = Default::default();
+        let (surrogates, frames, answer, calls, usage, server_tpot, finish, head, ending) = Default::default();
+        let (thought, silent, has_deltas, restated) = Default::default();
         Self {
-            decoder,
+            protocol,
             surrogates,
             frames,
             chunks,
             answer,
-            call,
+            calls,
+            thought,
             usage,
             server_tpot,
             finish,
@@ -68,7 +66,7 @@ impl Transcript {
             return;
         }
         match frame.name {
-            b"" | b"message" => self.decode(frame.data, at),
+            name if has_event(self.protocol.api, name) => self.decode(frame.data, at),
             b"error" => self.ending = Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
             _ => {}
         }
@@ -80,16 +78,26 @@ impl Transcript {
             self.head = Head::of(data);
         }
         let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);
+        let (mut is_recap, was_answered) = (false, !self.answer.is_empty() || !self.first_answer().is_empty());
         let mut decode = |heard: &mut Self, data: &[u8]| {
-            (heard.decoder)(data, &mut |event| {
-                let is_output = matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::Reasoning(_));
+            (heard.protocol.decoder)(data, &mut |event| {
+                let is_answer = matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::WholeCall { .. });
+                let is_output = is_answer || matches!(event, Event::Reasoning(_));
+                is_recap |= matches!(event, Event::Recap);
+                // Of a call whose arguments were never streamed, the recap has the name again.
+                if is_recap && is_answer && !was_answered && !answered {
+                    heard.calls = Calls::default();
+                }
+                if is_recap && is_output && (was_answered || !is_answer && !heard.chunks.is_empty()) {
+                    return;
+                }
                 is_message |= matches!(event, Event::Message);
                 if is_output && is_message && heard.has_deltas {
                     heard.restated = true;
                     return;
                 }
                 output |= is_output;
-                answered |= matches!(event, Event::Answer(_) | Event::ToolCall { .. });
+                answered |= is_answer;
                 if let Event::Usage(usage) = event {
                     count = usage.output.or(count);
                 }
@@ -104,8 +112,7 @@ impl Transcript {
         let count = count.and_then(std::num::NonZero::new);
         self.has_deltas |= answered && !is_message;
         if output {
-            let answer = self.call.as_ref().map_or(&self.answer, |call| &call.arguments);
-            let end_byte = answer.len().try_into().unwrap_or(u32::MAX);
+            let end_byte = self.first_answer().len().try_into().unwrap_or(u32::MAX);
             self.chunks.push(Chunk { at, count, end_byte, reasoning: !answered });
         } else if self.chunks.is_empty() && count > self.silent.last().and_then(|chunk| chunk.count) {
             self.silent.push(Chunk { at, count, end_byte: 0, reasoning: false });
@@ -116,36 +123,27 @@ impl Transcript {
         }
     }
 
+    /// The first call's arguments, or else the text.
+    fn first_answer(&self) -> &str {
+        self.calls.first().map_or(&self.answer, |call| &call.arguments)
+    }
+
     fn note(&mut self, event: Event<'_>, at: Duration) {
         match event {
             Event::Answer(text) => self.answer.push_str(text),
-            Event::Reasoning(_) | Event::Message => {}
-            Event::ToolCall { index, id, name, arguments } => {
-                let call = self.call.get_or_insert_with(|| ToolCall {
-                    index,
-                    id: id.into(),
-                    over: false,
-                    name: String::new(),
-                    arguments: String::new(),
-                });
-                let is_another = !id.is_empty() && call.id != id && !name.is_empty();
-                call.over |= call.index == index && is_another && call.arguments.trim_end().ends_with('}');
-                if call.index == index && !call.over {
-                    // Some servers repeat the whole name with each piece.
-                    if call.name != name {
-                        call.name.push_str(name);
-                    }
-                    call.arguments.push_str(arguments);
-                }
-            }
+            Event::Reasoning(text) if self.thought.len() < THOUGHT_BYTES => self.thought.push_str(text),
+            Event::Reasoning(_) | Event::Message | Event::Recap => {}
+            Event::ToolCall { index, id, name, arguments } => self.calls.add(Some(index), id, name, arguments),
+            Event::WholeCall { name, arguments } => self.calls.add(None, "", name, arguments),
             Event::Usage(usage) => {
                 // A zero is a placeholder that some servers send with every chunk.
                 let newer = |new: Option<u32>, old: Option<u32>| new.filter(|&count| count > 0).or(old);
-                let Usage { input, output, reasoning } = self.usage;
+                let Usage { input, output, reasoning, cached } = self.usage;
                 self.usage = Usage {
                     input: newer(usage.input, input),
                     output: newer(usage.output, output),
                     reasoning: newer(usage.reasoning, reasoning),
+                    cached: usage.cached.max(cached),
                 };
             }
             Event::ServerTpot(tpot) => self.server_tpot = Some(tpot),

@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 
 use super::{figure, percent, table};
 use crate::model::{
-    Cause, DiscoveryStatus, Evidence, FieldCosts, Finding, SeriesStatus, SignalStatus, Status, TargetStatus, place,
+    Cause, DiscoveryStatus, Evidence, FieldCosts, Finding, LongPrompt, Series, SeriesStatus, SignalGroup, SignalStatus,
+    Status, TargetStatus, place,
 };
 
 pub fn explanation(status: &Status) -> String {
@@ -34,11 +35,26 @@ pub fn explanation(status: &Status) -> String {
     let fields: Vec<String> = all_series(status).flat_map(usual_fields).collect();
     parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
     parts.extend(all_series(status).filter_map(SeriesStatus::unenforced));
-    let last_failure = |target: &TargetStatus| {
-        target.series.iter().filter_map(|series| series.last_failure.clone()).max_by_key(|evidence| evidence.time)
-    };
-    parts.extend(status.targets.iter().filter_map(|target| last_failure(target)).map(|evidence| failure(&evidence)));
+    parts.extend(all_series(status).filter_map(|of| long_prompt(&of.series, of.last_round.as_ref()?.long_prompt?)));
+    parts.extend(status.targets.iter().filter_map(|target| telling_failure(target)).map(failure));
     parts.join("\n\n")
+}
+
+/// The latest, unless a finding has a bad answer as its evidence.
+fn telling_failure(target: &TargetStatus) -> Option<&Evidence> {
+    let is_blamed =
+        |of: &SeriesStatus| of.signals.iter().any(|of| of.signal == SignalGroup::BadAnswers && of.regressed);
+    let all = target.series.iter().filter_map(|of| Some((is_blamed(of), of.evidence()?)));
+    all.max_by_key(|(is_blamed, evidence)| (*is_blamed, evidence.time)).map(|(_, evidence)| evidence)
+}
+
+fn long_prompt(series: &Series, last: LongPrompt) -> Option<String> {
+    let cached = last
+        .cached_tokens
+        .zip(last.input_tokens)
+        .map(|(cached, all)| format!(", with {cached} of {all} tokens from the cache"));
+    let (cold, warm) = (last.cold_ttft?, last.warm_ttft?);
+    Some(format!("The last long prompt of {series} took {cold} cold and {warm} warm{}.", cached.unwrap_or_default()))
 }
 
 fn name(target: &TargetStatus) -> String {

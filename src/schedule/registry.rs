@@ -16,8 +16,8 @@ use std::time::{Duration, Instant};
 use super::Now;
 use crate::detect::{Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, Replica, ReplicaKey, Restored, Round, Series,
-    TargetName, TargetStatus, stable_hash,
+    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, Outcome, Replica, ReplicaKey, Restored, Round,
+    Series, TargetName, TargetStatus, stable_hash,
 };
 use crate::rollout::Gate;
 use crate::step::Profile;
@@ -42,6 +42,7 @@ struct Life {
     series: Series,
     phase: Phase,
     last_failure: Option<Arc<Evidence>>,
+    last_bad_answer: Option<Arc<Evidence>>,
 }
 
 pub struct Registry {
@@ -52,6 +53,14 @@ pub struct Registry {
 }
 
 impl Life {
+    fn keep(&mut self, evidence: Evidence) {
+        let evidence = Arc::new(evidence);
+        if evidence.failure.outcome == Outcome::Ok {
+            self.last_bad_answer = Some(evidence.clone());
+        }
+        self.last_failure = Some(evidence);
+    }
+
     fn is_present(&self) -> bool {
         matches!(self.phase, Phase::Present { .. })
     }
@@ -68,7 +77,8 @@ impl Registry {
 
     /// A series that is new starts absent.
     fn life(&mut self, series: &Series, now: Now) -> &mut Life {
-        let new = || Life { series: series.clone(), phase: Phase::Absent { since: now.instant }, last_failure: None };
+        let phase = Phase::Absent { since: now.instant };
+        let new = || Life { series: series.clone(), phase, last_failure: None, last_bad_answer: None };
         self.lives.entry(series.replica_key()).or_default().entry(key(series)).or_insert_with(new)
     }
 
@@ -77,7 +87,7 @@ impl Registry {
     }
 
     /// Takes in what was stored, in place of anything learned meanwhile. Also returns the baselines that are damaged.
-    pub fn restore(&mut self, restored: Restored, now: Now) -> (Entry, Vec<(Series, RestoreError)>) {
+    pub fn restore(&mut self, mut restored: Restored, now: Now) -> (Entry, Vec<(Series, RestoreError)>) {
         let mut damaged = Vec::new();
         for (series, text) in restored.baselines {
             match self.detector.restore(&series, &text) {
@@ -85,10 +95,11 @@ impl Registry {
                 Err(error) => damaged.push((series, error)),
             }
         }
+        restored.evidence.sort_by_key(|evidence| evidence.time);
         for evidence in restored.evidence {
-            let kept = &mut self.life(&evidence.series, now).last_failure;
-            if kept.as_ref().is_none_or(|kept| kept.time <= evidence.time) {
-                *kept = Some(evidence.into());
+            let life = self.life(&evidence.series, now);
+            if life.last_failure.as_ref().is_none_or(|kept| kept.time <= evidence.time) {
+                life.keep(evidence);
             }
         }
         self.detector.open = restored.open;
@@ -131,7 +142,7 @@ impl Registry {
         self.detector.observe_profile(&round.series, profile);
         let life = self.life(&round.series, now);
         life.phase = Phase::Present { saved: Some(now.instant) };
-        life.last_failure = evidence.clone().map(Arc::new).or(life.last_failure.take());
+        evidence.iter().for_each(|evidence| life.keep(evidence.clone()));
         let saved = self.save([&round.series]);
         Entry { round: Some(round), events, evidence, ..saved }
     }
@@ -255,8 +266,9 @@ impl Registry {
         for of in &mut status.series {
             (of.signals, of.fields) = (self.detector.status(&of.series), self.detector.fields(&of.series));
             of.revision = self.detector.revision(&of.series);
-            of.last_failure =
-                self.lives.get(&replica).and_then(|lives| lives.get(&key(&of.series))?.last_failure.clone());
+            if let Some(life) = self.lives.get(&replica).and_then(|lives| lives.get(&key(&of.series))) {
+                (of.last_failure, of.last_bad_answer) = (life.last_failure.clone(), life.last_bad_answer.clone());
+            }
         }
         status.findings = self.detector.findings(&replica);
     }

@@ -1,17 +1,21 @@
 //! What one server needs beyond its dialect. These change only the fields that decodewatch itself adds.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::{Gateway, gateway};
-use crate::api::openai_request::thinking_off;
-use crate::model::{Answerer, Generation, Target};
+use crate::api::Request;
+use crate::api::openai_request::template_thinking;
+use crate::model::{Answerer, Api, Generation, Target};
 
 /// Fields that a request can do without, as the path to each.
-const OPTIONAL: [&[&str]; 11] = [
+const OPTIONAL: [&[&str]; 12] = [
     &["stream_options"],
     &["stream_options", "continuous_usage_stats"],
     &["chat_template_kwargs"],
     &["think"],
+    &["thinking"],
     &["cache"],
     &["num_retries"],
     &["disable_fallbacks"],
@@ -28,7 +32,8 @@ pub struct Adjustments {
     pub gateway: Option<&'static Gateway>,
     pub pin: Option<Answerer>,
     pub thinking: Option<ThinkingSwitch>,
-    pub concessions: Vec<Concession>,
+    /// One API of a server may refuse what another takes.
+    pub concessions: BTreeMap<Api, Vec<Concession>>,
 }
 
 /// A change for a server that refuses the usual request.
@@ -52,15 +57,16 @@ impl ThinkingSwitch {
     pub fn field(self) -> (&'static str, Value) {
         match self {
             Self::Effort(effort) => ("reasoning_effort", json!(effort)),
-            Self::Template => ("chat_template_kwargs", thinking_off()),
+            Self::Template => ("chat_template_kwargs", template_thinking(false)),
         }
     }
 }
 
-/// Whether it asks for text, and the user's own fields do not say how much the model thinks.
+/// Whether it asks for text, and the user's own settings do not say how much the model thinks.
 pub fn may_switch_thinking(target: &Target, generation: &Generation) -> bool {
     let Generation::Text(text) = generation else { return false };
-    !THINKING_FIELDS.iter().any(|&field| target.extra_body.contains_key(field) || text.extra.contains_key(field))
+    !text.thinks
+        && !THINKING_FIELDS.iter().any(|&field| target.extra_body.contains_key(field) || text.extra.contains_key(field))
 }
 
 impl Concession {
@@ -101,7 +107,8 @@ impl std::fmt::Display for Concession {
 
 impl Adjustments {
     /// `may_switch_thinking` is false where the user has chosen how much the model thinks.
-    pub(super) fn apply(&self, body: &mut Value, is_text: bool, may_switch_thinking: bool) {
+    pub(super) fn apply(&self, request: &mut Request, is_text: bool, may_switch_thinking: bool) {
+        let Request { body, api, .. } = request;
         if let Some(pin) = &self.pin {
             gateway::pin(body, pin);
         }
@@ -109,8 +116,13 @@ impl Adjustments {
         if let Some(Value::Object(bypass)) = self.gateway.filter(|_| is_text).map(|gateway| (gateway.bypass)()) {
             body.extend(bypass);
         }
-        self.concessions.iter().for_each(|concession| concession.apply(body));
-        let switch = self.thinking.filter(|_| may_switch_thinking && body.contains_key("messages"));
-        body.extend(switch.map(ThinkingSwitch::field).map(|(name, value)| (name.to_owned(), value)));
+        self.concessions.get(api).into_iter().flatten().for_each(|concession| concession.apply(body));
+        let (name, value) = match (self.thinking.filter(|_| may_switch_thinking), api) {
+            (Some(ThinkingSwitch::Effort(effort)), Api::Responses) => ("reasoning", json!({ "effort": effort })),
+            (Some(switch @ ThinkingSwitch::Template), Api::Responses) => switch.field(),
+            (Some(switch), Api::Chat) if body.contains_key("messages") => switch.field(),
+            _ => return,
+        };
+        body.insert(name.into(), value);
     }
 }

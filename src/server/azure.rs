@@ -2,7 +2,7 @@
 
 use super::{Backend, Listing, openai};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, Constraint, SpeechGeneration, TextGeneration};
+use crate::model::{Api, BaseUrl, Constraint, SpeechGeneration, TextGeneration};
 
 /// For a deployment's URL that names none. Reasoning models refuse the earlier ones.
 const API_VERSION: &str = "2024-12-01-preview";
@@ -16,6 +16,20 @@ impl Backend for Azure {
 
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         Ok(reroute(openai::request(self, call, generation)?, &call.target.url))
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        openai::APIS
+    }
+
+    fn responses(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        if deployment(&call.target.url).is_some() {
+            return Err(Unsupported(
+                "a deployment's URL has no Responses API; give the resource's URL, and the deployment as the model"
+                    .into(),
+            ));
+        }
+        Ok(reroute(openai::response(call, generation)?, &call.target.url))
     }
 
     fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {

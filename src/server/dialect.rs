@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{Adjustments, Backend, may_switch_thinking};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::{Arm, Constraint, Generation, LENGTH_PINS, Target};
+use crate::model::{Api, Arm, Constraint, Generation, LENGTH_PINS, Target};
 
 /// The request in the server's dialect, with the user's own route and fields.
 pub fn request(
@@ -13,12 +13,18 @@ pub fn request(
     generation: &Generation,
     adjustments: &Adjustments,
 ) -> Result<Request, Unsupported> {
-    let mut request = match generation {
-        Generation::Text(text) => backend.text(call, text)?,
-        Generation::Speech(speech) => backend.speech(call, speech)?,
+    let call = &Call { api: generation.api().unwrap_or(call.api), ..*call };
+    let mut request = match (generation, call.api) {
+        (Generation::Speech(speech), _) => backend.speech(call, speech)?,
+        (_, api) if !backend.apis().contains(&api) => {
+            return Err(Unsupported(format!("{} has no {api} API", backend.name())));
+        }
+        (Generation::Text(text), Api::Chat | Api::Completions) => backend.text(call, text)?,
+        (Generation::Text(text), Api::Responses) => backend.responses(call, text)?,
+        (Generation::Text(text), Api::Messages) => backend.messages(call, text)?,
     };
     let is_text = matches!(generation, Generation::Text(_));
-    adjustments.apply(&mut request.body, is_text, may_switch_thinking(call.target, generation));
+    adjustments.apply(&mut request, is_text, may_switch_thinking(call.target, generation));
     // The control of a constrained workload goes without the pins too, to stay like the other arm.
     let allowed = |key: &str| generation.constraint().is_none() || !LENGTH_PINS.contains(&key);
     merge(&mut request.body, call.target.extra_body.iter().filter(|(key, _)| allowed(key)));
@@ -32,7 +38,7 @@ pub fn request(
         }
         merge(&mut request.body, text.extra.iter());
     }
-    if let Some(endpoint) = &call.target.endpoint {
+    if let Some(endpoint) = call.target.endpoint.as_ref().filter(|_| call.api == call.target.api) {
         request.route.clone_from(endpoint);
     }
     Ok(request)
@@ -40,7 +46,7 @@ pub fn request(
 
 /// What to tell a user about their constraint on this server: what it drops or refuses, and any rewriting.
 pub fn caveats(backend: &dyn Backend, target: &Target, generation: &Generation) -> Vec<String> {
-    let call = Call { target, model: "", version: None, arm: Arm::Constrained };
+    let call = Call::to(target, Arm::Constrained);
     let sent = request(backend, &call, generation, &Adjustments::default()).ok();
     let Some((constraint, sent)) = generation.constraint().zip(sent) else { return Vec::new() };
     let written = match constraint {

@@ -17,7 +17,7 @@ impl Backend for Dynamo {
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
-        openai::turn_thinking_off(&mut request, call);
+        openai::switch_thinking(&mut request, call, generation);
         request.body["nvext"] = json!({ "extra_fields": ["worker_id"] });
         let (field, value) = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),

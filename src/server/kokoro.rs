@@ -2,13 +2,17 @@
 
 use super::{Backend, Listing};
 use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, SpeechGeneration, TextGeneration};
+use crate::model::{Api, BaseUrl, SpeechGeneration, TextGeneration};
 
 pub struct Kokoro;
 
 impl Backend for Kokoro {
     fn name(&self) -> &'static str {
         "kokoro"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        super::OLDER_APIS
     }
 
     fn text(&self, _call: &Call<'_>, _generation: &TextGeneration) -> Result<Request, Unsupported> {

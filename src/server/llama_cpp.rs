@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
-use crate::api::{Call, Request, Unsupported};
+use crate::api::{Call, Request, Unsupported, messages, responses};
 use crate::model::{Constraint, TextGeneration, is_lark, subschemas};
 
 pub struct LlamaCpp;
@@ -17,7 +17,7 @@ impl Backend for LlamaCpp {
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         // It takes a named tool choice for "auto".
         let mut request = openai::base(call, generation, Forcing::Required)?;
-        openai::turn_thinking_off(&mut request, call);
+        openai::switch_thinking(&mut request, call, generation);
         // Under a schema it swallows the first tokens, so without a running count TPOT reads 10-17% low.
         request.body["timings_per_token"] = true.into();
         let schema = |schema: &Value| {
@@ -44,6 +44,19 @@ impl Backend for LlamaCpp {
             Some(Constraint::Grammar(grammar)) => ("grammar", translate::gbnf_for_llama(grammar).into()),
         };
         request.body[field] = value;
+        Ok(request)
+    }
+
+    /// Only the API's own fields are sent, as its users' clients send them.
+    fn responses(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = responses::standard(self.name(), call, generation, Forcing::Required)?;
+        openai::switch_thinking(&mut request, call, generation);
+        Ok(request)
+    }
+
+    fn messages(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = messages::request(self.name(), call, generation, Forcing::Required)?;
+        openai::switch_thinking(&mut request, call, generation);
         Ok(request)
     }
 

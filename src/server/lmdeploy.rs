@@ -17,7 +17,7 @@ impl Backend for LmDeploy {
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         // A named tool choice only filters its list of tools.
         let mut request = openai::base(call, generation, Forcing::Required)?;
-        openai::turn_thinking_off(&mut request, call);
+        openai::switch_thinking(&mut request, call, generation);
         let regex = |regex: &str| json!({ "type": "regex_schema", "regex_schema": regex });
         request.body["response_format"] = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),

@@ -1,6 +1,7 @@
 //! One file a server: its fingerprint and quirks. Nothing here sends or reads the clock.
 
 mod adjustments;
+mod anthropic;
 mod azure;
 mod dcgm;
 mod dialect;
@@ -35,11 +36,15 @@ pub use self::dcgm::gpu_ratio;
 pub use self::dialect::{caveats, request};
 pub use self::gateway::{Gateway, pin_header, replica_header};
 pub use self::load::{LoadMetrics, load_on, of_rank, total};
-use crate::api::{Call, Request, Unsupported, speech};
-use crate::model::{BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};
+use crate::api::openai_request::{Forcing, switch_thinking};
+use crate::api::{Call, Request, Unsupported, messages, responses, speech};
+use crate::model::{Api, BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};
 
 /// Base models come first in a listing. An adapter's is looked for among this many.
 const MOST_PARENTS: usize = 64;
+
+/// For a server that has neither Responses nor Messages.
+const OLDER_APIS: &[Api] = &[Api::Chat, Api::Completions];
 
 /// Every dialect, in the order in which they are tried on an unknown server.
 pub static ALL: &[&dyn Backend] = &[
@@ -57,6 +62,7 @@ pub static ALL: &[&dyn Backend] = &[
     &azure::Azure,
     &litellm::LiteLlm,
     &openai::OpenAi,
+    &anthropic::Anthropic,
     &scalellm::ScaleLlm,
     &mii::Mii,
     &kokoro::Kokoro,
@@ -90,7 +96,31 @@ pub fn is_self_hosted(target: &Target, backend: &dyn Backend) -> bool {
 pub trait Backend: Send + Sync {
     fn name(&self) -> &'static str;
 
+    /// Those that it may have. Where a version lacks one, the server's own 404 says so.
+    fn apis(&self) -> &'static [Api] {
+        Api::ALL
+    }
+
+    /// For chat and plain completions.
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported>;
+
+    fn responses(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = responses::standard(self.name(), call, generation, Forcing::Named)?;
+        if self.may_be_hosted() {
+            responses::fit_to_service(&mut request, generation);
+        } else {
+            switch_thinking(&mut request, call, generation);
+        }
+        Ok(request)
+    }
+
+    fn messages(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = messages::request(self.name(), call, generation, Forcing::Named)?;
+        if !self.may_be_hosted() {
+            switch_thinking(&mut request, call, generation);
+        }
+        Ok(request)
+    }
 
     fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
         Ok(speech::request(call, generation, Some("alloy")))
@@ -143,6 +173,11 @@ pub trait Backend: Send + Sync {
     /// The header that carries the key, and what stands before the key in it.
     fn key_header(&self, _key: &str) -> (&'static str, &'static str) {
         ("authorization", "Bearer ")
+    }
+
+    /// One that every request needs, even to a read-only route.
+    fn version_header(&self) -> Option<(&'static str, &'static str)> {
+        None
     }
 
     /// Whether this is a server that closes the connection after each stream without saying so. A next request on it

@@ -2,9 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Backend, Listing};
-use crate::api::{Call, Request, Unsupported, openai_request};
-use crate::model::{BaseUrl, Constraint, TextGeneration, subschemas};
+use super::{Backend, Listing, translate};
+use crate::api::openai_request::Forcing;
+use crate::api::{Call, Request, Unsupported, openai_request, responses};
+use crate::model::{Api, BaseUrl, Constraint, TextGeneration, subschemas};
+
+pub(super) const APIS: &[Api] = &[Api::Chat, Api::Completions, Api::Responses];
 
 pub struct OpenAi;
 
@@ -15,6 +18,14 @@ impl Backend for OpenAi {
 
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         request(self, call, generation)
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        APIS
+    }
+
+    fn responses(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        response(call, generation)
     }
 
     fn owns_url(&self, url: &BaseUrl) -> bool {
@@ -37,7 +48,8 @@ impl Backend for OpenAi {
 /// The first breach of each rule.
 pub(super) fn strict_mode_caveats(constraint: &Constraint) -> Vec<String> {
     const REFUSED: &str = "allOf oneOf not if dependentRequired dependentSchemas uniqueItems contains";
-    let Some(schema) = constraint.schema() else { return Vec::new() };
+    let is_strict = !matches!(constraint, Constraint::Tool(tools) if !tools.is_strict());
+    let Some(schema) = constraint.schema().filter(|_| is_strict) else { return Vec::new() };
     let all = subschemas(schema);
     let objects = || all.iter().filter(|(_, schema)| schema["type"] == "object" || schema["properties"].is_object());
     let optional = |(place, schema): &(String, &Value)| {
@@ -72,5 +84,18 @@ pub(super) fn request(
         body.shift_remove("max_tokens");
         body.insert("max_completion_tokens".into(), generation.max_tokens.into());
     }
+    Ok(request)
+}
+
+pub(super) fn response(call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+    let mut request = responses::base(call, generation, Forcing::Named)?;
+    responses::fit_to_service(&mut request, generation);
+    request.body.as_object_mut().map(|body| body.shift_remove("temperature"));
+    let rule = match &generation.constraint {
+        Some(rule @ (Constraint::Regex(_) | Constraint::Grammar(_))) => rule.clone(),
+        Some(Constraint::Choice(choices)) => Constraint::Regex(translate::choice_to_regex(choices).into()),
+        _ => return Ok(request),
+    };
+    responses::through_custom_tool(&mut request, &rule, call.arm)?;
     Ok(request)
 }

@@ -4,13 +4,17 @@ use serde_json::json;
 
 use super::{Backend, Fingerprint};
 use crate::api::{Call, Request, Unsupported, openai_reply};
-use crate::model::{AudioFormat, BaseUrl, SpeechGeneration, TextGeneration};
+use crate::model::{Api, AudioFormat, BaseUrl, SpeechGeneration, TextGeneration};
 
 pub struct Piper;
 
 impl Backend for Piper {
     fn name(&self) -> &'static str {
         "piper"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        super::OLDER_APIS
     }
 
     fn text(&self, _call: &Call<'_>, _generation: &TextGeneration) -> Result<Request, Unsupported> {

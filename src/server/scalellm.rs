@@ -3,13 +3,17 @@
 use super::{Backend, Listing};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
-use crate::model::TextGeneration;
+use crate::model::{Api, TextGeneration};
 
 pub struct ScaleLlm;
 
 impl Backend for ScaleLlm {
     fn name(&self) -> &'static str {
         "scalellm"
+    }
+
+    fn apis(&self) -> &'static [Api] {
+        super::OLDER_APIS
     }
 
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {

@@ -1,6 +1,6 @@
 //! TensorRT-LLM's trtllm-serve. It refuses fields that it does not know.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Backend, Listing, LoadMetrics, translate};
 use crate::api::openai_request::{self as openai, Forcing};
@@ -18,8 +18,11 @@ impl Backend for TensorRtLlm {
         let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
         // Only newer versions know `strict`.
-        if let Some(function) = request.body.pointer_mut("/tools/0/function").and_then(|f| f.as_object_mut()) {
-            function.shift_remove("strict");
+        for tool in request.body.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten() {
+            tool["function"].as_object_mut().map(|function| function.shift_remove("strict"));
+        }
+        if generation.thinks {
+            openai::switch_thinking(&mut request, call, generation);
         }
         request.body["response_format"] = match call.constraint(generation) {
             None | Some(Constraint::Tool(_)) => return Ok(request),

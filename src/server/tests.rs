@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::{Event, Usage};
-use crate::model::{Api, Arm, Constraint, Finish, Generation, Target, Tool};
+use crate::model::{Api, Arm, Constraint, Finish, Generation, Target, Tool, Tools};
 
 fn target(url: &str) -> Target {
     Target::new("t".into(), url.parse().unwrap())
@@ -19,7 +19,7 @@ fn built(
 ) -> Result<Request, Unsupported> {
     request(
         named(backend).unwrap(),
-        &Call { target, model: "m", version, arm },
+        &Call { model: "m", version, ..Call::to(target, arm) },
         &Generation::Text(generation),
         &Adjustments::default(),
     )
@@ -37,7 +37,11 @@ fn constraints() -> [Constraint; 6] {
         Constraint::Regex("a+".into()),
         Constraint::Grammar("root ::= \"a\"".into()),
         Constraint::Choice(["a".to_owned()].into()),
-        Constraint::Tool(Arc::new(Tool { name: "f".into(), description: String::new(), parameters: schema })),
+        Constraint::Tool(Arc::new(Tools::forced(Tool {
+            name: "f".into(),
+            description: String::new(),
+            parameters: schema,
+        }))),
     ]
 }
 
@@ -159,7 +163,7 @@ fn decoded(backend: &str, frame: Value) -> Vec<String> {
 
 #[test]
 fn each_dialect_reads_its_own_frames() {
-    let counts = |input, output| Event::Usage(Usage { input, output: Some(output), reasoning: None });
+    let counts = |input, output| Event::Usage(Usage { input, output: Some(output), ..Usage::default() });
     for (backend, frame, want) in [
         ("vllm", json!({ "choices": [{ "delta": { "role": "assistant", "content": "" } }], "error": null }), vec![]),
         (

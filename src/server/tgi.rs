@@ -8,7 +8,7 @@ use crate::api::event::{Text, filled, finish, parse};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::request::plain_prompt;
 use crate::api::{Call, Event, Malformed, Request, Unsupported, Usage};
-use crate::model::{Constraint, TextGeneration};
+use crate::model::{Api, Constraint, TextGeneration};
 
 pub struct Tgi;
 
@@ -37,6 +37,10 @@ impl Backend for Tgi {
         "tgi"
     }
 
+    fn apis(&self) -> &'static [Api] {
+        super::OLDER_APIS
+    }
+
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         let grammar = self.grammar(call, generation)?;
         if call.is_chat() {
@@ -53,7 +57,7 @@ impl Backend for Tgi {
         }
         Ok(Request::new(
             "/generate_stream",
-            json!({ "inputs": plain_prompt(&generation.prompt)?, "parameters": parameters }),
+            json!({ "inputs": plain_prompt(generation)?, "parameters": parameters }),
             decode,
         ))
     }
@@ -112,7 +116,7 @@ fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malformed
         emit(Event::Usage(Usage { output: step.index, ..Usage::default() }));
     }
     if let Some(details) = step.details {
-        emit(Event::Usage(Usage { input: details.input_length, output: details.generated_tokens, reasoning: None }));
+        emit(Event::Usage(Usage { input: details.input_length, output: details.generated_tokens, ..Usage::default() }));
         finish(&details.finish_reason, emit);
         emit(Event::End);
     }

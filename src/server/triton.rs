@@ -7,7 +7,7 @@ use super::{Backend, Fingerprint, LoadMetrics, translate};
 use crate::api::event::{Text, filled, parse};
 use crate::api::request::plain_prompt;
 use crate::api::{Call, Event, Malformed, Request, Unsupported};
-use crate::model::{BaseUrl, Constraint, TextGeneration};
+use crate::model::{Api, BaseUrl, Constraint, TextGeneration};
 
 pub struct Triton;
 
@@ -16,8 +16,13 @@ impl Backend for Triton {
         "triton"
     }
 
+    fn apis(&self) -> &'static [Api] {
+        super::OLDER_APIS
+    }
+
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
-        let mut body = json!({ "text_input": plain_prompt(&generation.prompt)?, "max_tokens": generation.max_tokens, "stream": true });
+        let mut body =
+            json!({ "text_input": plain_prompt(generation)?, "max_tokens": generation.max_tokens, "stream": true });
         if let Some(constraint) = call.constraint(generation) {
             let (kind, guide) = match constraint {
                 Constraint::Schema(schema) => ("json_schema", schema.to_string()),

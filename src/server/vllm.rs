@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Backend, Listing, LoadMetrics};
 use crate::api::openai_request::{self as openai, Forcing};
-use crate::api::{Call, Request, Unsupported, speech};
+use crate::api::{Call, Request, Unsupported, responses, speech};
 use crate::model::{AudioFormat, Constraint, SpeechGeneration, TextGeneration};
 
 pub struct Vllm;
@@ -17,7 +17,7 @@ impl Backend for Vllm {
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
         let mut request = openai::base(call, generation, Forcing::Named)?;
         openai::count_continuously(&mut request);
-        openai::turn_thinking_off(&mut request, call);
+        openai::switch_thinking(&mut request, call, generation);
         let body = &mut request.body;
         if matches!(generation.constraint, Some(Constraint::Tool(_))) {
             // Some parsers drop a call that the control writes anyway. With this, its empty chunks still come.
@@ -31,6 +31,18 @@ impl Backend for Vllm {
             Some(Constraint::Grammar(grammar)) => guide(body, call.version, "grammar", json!(grammar)),
             Some(Constraint::Choice(choices)) => guide(body, call.version, "choice", json!(choices)),
         }
+        Ok(request)
+    }
+
+    fn responses(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
+        let mut request = responses::base(call, generation, Forcing::Named)?;
+        openai::switch_thinking(&mut request, call, generation);
+        request.body["structured_outputs"] = match call.constraint(generation) {
+            Some(Constraint::Regex(regex)) => json!({ "regex": regex }),
+            Some(Constraint::Grammar(grammar)) => json!({ "grammar": grammar }),
+            Some(Constraint::Choice(choices)) => json!({ "choice": choices }),
+            _ => return Ok(request),
+        };
         Ok(request)
     }
 

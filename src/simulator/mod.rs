@@ -1,10 +1,14 @@
 //! A stand-in server for tests and `demo`. It shares no parsing code with the client, so that it can disagree with it.
 
 mod answer;
+mod ask;
+mod chat;
 mod engine;
+mod messages;
 mod offline;
 mod pace;
 mod refusal;
+mod responses;
 mod routes;
 mod settings;
 mod speech;

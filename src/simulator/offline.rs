@@ -35,7 +35,7 @@ impl Answer {
     pub fn to(constraint: Option<&Constraint>, max_tokens: usize) -> Result<Self, String> {
         let rule = constraint.map(|constraint| match constraint {
             Constraint::Schema(schema) => Rule::Schema(schema.to_string()),
-            Constraint::Tool(tool) => Rule::Schema(tool.parameters.to_string()),
+            Constraint::Tool(tools) => Rule::Schema(tools.main.parameters.to_string()),
             Constraint::JsonObject => Rule::Schema(r#"{"type":"object"}"#.into()),
             Constraint::Regex(pattern) => Rule::Regex(pattern.to_string()),
             Constraint::Grammar(grammar) => Rule::Grammar(grammar.to_string()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Query, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
@@ -13,12 +13,14 @@ use serde_json::{Value, json};
 
 use super::engine::Engine;
 use super::refusal::Refusal;
-use super::{Mode, speech, text};
+use super::{Mode, ask, speech, text};
 use crate::model::Api;
 
 const REQUEST_LIMIT_BYTES: usize = 4 << 20;
 const CHAT: &str = "/v1/chat/completions";
 const COMPLETIONS: &str = "/v1/completions";
+const RESPONSES: &str = "/v1/responses";
+const MESSAGES: &str = "/v1/messages";
 const SPEECH: &str = "/v1/audio/speech";
 
 type Shared = State<Arc<Engine>>;
@@ -33,6 +35,8 @@ pub fn router(engine: Arc<Engine>) -> Router {
     Router::new()
         .route(CHAT, text(Api::Chat))
         .route(COMPLETIONS, text(Api::Completions))
+        .route(RESPONSES, text(Api::Responses))
+        .route(MESSAGES, text(Api::Messages))
         .route(SPEECH, post(speak))
         .route("/v1/models", get(models))
         .route("/version", get(async |engine: Shared| Json(json!({"version": engine.settings().version}))))
@@ -54,13 +58,15 @@ fn not_found() -> Refusal {
 async fn admit(engine: Shared, request: Request, next: Next) -> Result<Response, Refusal> {
     let (settings, path) = (engine.settings(), request.uri().path());
     if let Some(key) = settings.api_key.as_deref().filter(|_| path.starts_with("/v1/")) {
-        let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let given = given.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
+        let header = |name| request.headers().get(name)?.to_str().ok();
+        let bearer = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        let given = bearer.or(header("x-api-key")).unwrap_or_default();
         if given != key {
             return Err(Refusal(StatusCode::UNAUTHORIZED, format!("Incorrect API key provided: {given}")));
         }
     }
-    if matches!((settings.mode, path), (Mode::Text, SPEECH) | (Mode::Speech, CHAT | COMPLETIONS)) {
+    if matches!((settings.mode, path), (Mode::Text, SPEECH) | (Mode::Speech, CHAT | COMPLETIONS | RESPONSES | MESSAGES))
+    {
         return Err(not_found());
     }
     Ok(next.run(request).await)
@@ -84,7 +90,7 @@ async fn speak(State(engine): Shared, body: Bytes) -> Result<Response, Refusal> 
 
 async fn models(engine: Shared) -> Json<Value> {
     let id = &engine.settings().model;
-    let model = json!({"id": id, "object": "model", "owned_by": "vllm", "root": id, "max_model_len": text::MAX_TOKENS});
+    let model = json!({"id": id, "object": "model", "owned_by": "vllm", "root": id, "max_model_len": ask::MAX_TOKENS});
     Json(json!({"object": "list", "data": [model]}))
 }
 

@@ -31,6 +31,14 @@ spelled_enum! {
         /// Text runs away in whitespace until the token limit.
         Whitespace = "whitespace",
         Silence = "silence",
+        /// A tool call stays in the text, as when a server's parser does not fit the model.
+        LeakedMarkup = "leaked-markup",
+        NoCall = "no-call",
+        WrongTool = "wrong-tool",
+        /// Constraints are dropped from every request with thinking.
+        ThinkingUnenforced = "thinking-unenforced",
+        /// The constraint holds from the first token, so the answer comes as reasoning.
+        ThinkingConstrained = "thinking-constrained",
     }
 }
 
@@ -123,11 +131,17 @@ settings! {
     enforce: bool = true, "BOOL", parsed;
     /// Tokens of thinking before each chat answer, even if the request turns thinking off
     reasoning_tokens: u32 = 0, "N", parsed;
+    /// Tokens of thinking for a request that turns thinking on
+    thinking_tokens: u32 = 60, "N", parsed;
+    /// Time to prefill 1,000 tokens of a request's own prompt, unless they are cached
+    own_prefill_ms: f64 = 0.0, "MS", millis;
+    /// Whether a request's first message is cached for the next request that has it
+    prefix_cache: bool = true, "BOOL", parsed;
     /// Name of the model served
     model: String = MODEL.to_owned(), "NAME", parsed;
     /// What is served: text, speech or both
     mode: Mode = Mode::Both, "MODE", parsed;
-    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace or silence
+    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, leaked-markup, no-call, wrong-tool, thinking-unenforced or thinking-constrained
     fault: Fault = Fault::None, "FAULT", parsed;
     /// Share of generation requests that get the fault
     fault_rate: f64 = 1.0, "SHARE", share;

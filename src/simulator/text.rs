@@ -1,5 +1,6 @@
-//! Chat and plain completions, as vLLM writes them.
+//! What the simulated model says to a request for text, and when.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,183 +9,144 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Fault;
-use super::answer::{self, Rule, Tokens};
+use super::answer::{self, Tokens};
+use super::ask::{Ask, Call};
+use super::chat::Chat;
 use super::engine::{Engine, Job, millis};
+use super::messages::Messages;
 use super::pace::{self, EVENT_STREAM, Script};
 use super::refusal::Refusal;
+use super::responses::Responses;
 use crate::model::Api;
 
-pub const MAX_TOKENS: usize = 32_768;
 pub const FREE_TOKENS: usize = 96;
-/// What a chat template adds to each message.
-const TEMPLATE_TOKENS: usize = 4;
+/// In tokens.
+const SHORTEST_CACHED: usize = 256;
+const THOUGHT: &str = " hmm";
+
+/// A whole reply, in no API's form.
+pub struct Said {
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    /// The first so many tokens are thinking.
+    pub thinking: usize,
+    pub tokens: usize,
+    pub is_cut: bool,
+    pub call: Option<Call>,
+    /// Repeated if it is shorter than the reply.
+    written: Tokens,
+    /// The token at which `written` begins.
+    written_from: usize,
+}
+
+/// How an API writes a reply.
+pub trait Format: Send {
+    fn opening(&self, said: &Said, out: &mut Vec<u8>);
+    fn token(&self, said: &Said, piece: usize, out: &mut Vec<u8>);
+    fn closing(&self, said: &Said, out: &mut Vec<u8>);
+    /// For a request that does not stream.
+    fn whole(&self, said: &Said) -> String;
+    fn error_event(&self, error: &Refusal) -> String;
+}
 
 pub async fn reply(engine: Arc<Engine>, api: Api, request: Value) -> Result<Response, Refusal> {
     let (arrived, settings) = (Instant::now(), engine.settings());
-    let (limit, prompt_tokens) = (token_limit(&request)?, prompt_tokens(api, &request)?);
-    let thinking = if api == Api::Chat { limit.min(settings.reasoning_tokens as usize) } else { 0 };
-    let call = forced_call(&request)?.filter(|_| settings.enforce && api == Api::Chat);
-    let rule = match &call {
-        Some(call) => Some(Rule::Schema(call.parameters.to_string())),
-        None if settings.enforce => Rule::of(&request).map_err(Refusal::bad)?,
-        None => None,
-    };
+    let Ask { limit, prompt_tokens, prefix: (prefix, prefix_tokens), thinks, mut call, rule } = Ask::of(api, &request)?;
+    let thinking = settings.reasoning_tokens.max(if thinks { settings.thinking_tokens } else { 0 }) as usize;
+    let thinking = if api == Api::Completions { 0 } else { limit.min(thinking) };
+    let is_dropped = !settings.enforce || (thinking > 0 && settings.fault == Fault::ThinkingUnenforced);
+    call.take_if(|call| is_dropped && !call.is_optional);
+    let rule = rule.filter(|_| !is_dropped || call.is_some());
     let constrained = rule.is_some();
-    let (mut answer, is_new) = match rule {
+    let (written, is_new) = match rule {
         Some(rule) => engine.answers.get(rule, limit - thinking).await.map_err(Refusal::bad)?,
         None => (answer::free_text(), false),
     };
+    let cached_tokens =
+        if settings.prefix_cache && prefix_tokens >= SHORTEST_CACHED && engine.answers.has_seen_prefix(&prefix) {
+            prefix_tokens
+        } else {
+            0
+        };
     let job = Job::start(engine, settings, arrived, constrained);
-    let mut wanted = if constrained { answer.len() } else { FREE_TOKENS };
-    if job.fault == Fault::Whitespace {
-        (answer, wanted) = (answer::runaway(&answer, limit), usize::MAX);
-    } else if !constrained && request["ignore_eos"] == true {
-        wanted = usize::MAX;
-    }
-    let streams = request["stream"] == true;
-    let usage = request["stream_options"]["include_usage"] == true;
-    let script = Text {
-        api,
-        head: head(api, streams, &job),
-        streams,
-        closing_usage: usage,
-        running_usage: usage && request["stream_options"]["continuous_usage_stats"] == true,
-        compile_ms: if is_new { job.settings.compile_ms } else { 0.0 },
-        prompt_tokens,
-        thinking,
-        tokens: thinking + wanted.min(limit - thinking),
-        finish: if wanted > limit - thinking { "length" } else { call.as_ref().map_or("stop", |call| call.finish) },
-        tool: call.map(|call| call.name.to_string()),
-        slow: job.settings.slow_tokens(&answer),
-        answer,
+    let wanted = match constrained {
+        true => written.len(),
+        false if request["ignore_eos"] == true => usize::MAX,
+        false => FREE_TOKENS,
     };
-    drop(request);
+    let (tokens, written_from) = (thinking.saturating_add(wanted), thinking);
+    let mut said = Said { prompt_tokens, cached_tokens, thinking, tokens, is_cut: false, call, written, written_from };
+    said.spoil(job.fault, constrained, limit);
+    (said.is_cut, said.tokens, said.thinking) = (said.tokens > limit, said.tokens.min(limit), said.thinking.min(limit));
+    let script = Text {
+        format: match api {
+            Api::Chat | Api::Completions => Box::new(Chat::new(api, &request, &job)),
+            Api::Responses => Box::new(Responses::new(&job)),
+            Api::Messages => Box::new(Messages::new(&job)),
+        },
+        streams: request["stream"] == true,
+        start_ms: job.settings.own_prefill_ms * (prompt_tokens - cached_tokens) as f64 / 1e3
+            + if is_new { job.settings.compile_ms } else { 0.0 },
+        slow: job.settings.slow_tokens(&said.written),
+        said,
+    };
+    drop((request, prefix));
     Ok(pace::respond(script, job).await)
 }
 
-fn token_limit(request: &Value) -> Result<usize, Refusal> {
-    let given = [&request["max_completion_tokens"], &request["max_tokens"]].into_iter().find(|value| !value.is_null());
-    let limit = given.map_or(Some(MAX_TOKENS), |value| usize::try_from(value.as_u64()?).ok());
-    let limit = limit.filter(|limit| (1..=MAX_TOKENS).contains(limit));
-    limit.ok_or_else(|| Refusal::bad(format!("max_tokens must be from 1 to {MAX_TOKENS}")))
-}
+impl Said {
+    /// As it stands in a JSON string.
+    pub fn token(&self, piece: usize) -> &str {
+        piece.checked_sub(self.written_from).map_or(THOUGHT, |index| &self.written[index % self.written.len()])
+    }
 
-fn prompt_tokens(api: Api, request: &Value) -> Result<usize, Refusal> {
-    fn count(content: &Value) -> usize {
-        match content {
-            Value::String(text) => answer::split(text).count(),
-            Value::Array(parts) => parts.iter().map(count).sum(),
-            Value::Object(part) => part.get("text").map_or(0, count),
-            other => other.is_number().into(),
+    pub fn text(&self, pieces: Range<usize>) -> String {
+        let escaped: String = pieces.map(|piece| self.token(piece)).collect();
+        serde_json::from_str(&format!("\"{escaped}\"")).unwrap_or_default()
+    }
+
+    pub fn thought(&self) -> String {
+        self.text(0..self.thinking)
+    }
+
+    pub fn answer(&self) -> String {
+        self.text(self.thinking..self.tokens)
+    }
+
+    /// The faults that change what is said.
+    fn spoil(&mut self, fault: Fault, constrained: bool, limit: usize) {
+        match (fault, &mut self.call) {
+            (Fault::Whitespace, _) => (self.written, self.tokens) = (answer::runaway(&self.written, limit), usize::MAX),
+            (Fault::ThinkingConstrained, None) if constrained && self.thinking > 0 => {
+                (self.written_from, self.thinking, self.tokens) = (0, self.written.len(), self.written.len());
+            }
+            (Fault::WrongTool, Some(call)) => call.name.push('2'),
+            (Fault::NoCall, Some(_)) => (self.call, self.written) = (None, answer::free_text()),
+            (Fault::LeakedMarkup, Some(call)) => {
+                let name = json!(call.name);
+                let text = format!(r#"<tool_call>{{"name":{name},"arguments":{}}}</tool_call>"#, self.answer());
+                (self.call, self.written) = (None, answer::tokens(&text));
+                self.tokens = self.thinking + self.written.len();
+            }
+            _ => {}
         }
     }
-    match (api, &request["messages"], &request["prompt"]) {
-        (Api::Chat, Value::Array(messages), _) => {
-            Ok(messages.iter().map(|message| TEMPLATE_TOKENS + count(&message["content"])).sum())
-        }
-        (Api::Chat, ..) => Err(Refusal::bad("messages must be a list")),
-        (Api::Completions, _, Value::Null) => Err(Refusal::bad("prompt is required")),
-        (Api::Completions, _, prompt) => Ok(count(prompt)),
-    }
 }
 
-struct Call<'a> {
-    name: &'a Value,
-    parameters: Value,
-    finish: &'static str,
+/// One SSE event, named by its own type.
+pub fn write_event(out: &mut Vec<u8>, event: &Value) {
+    out.extend(format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()).bytes());
 }
 
-fn forced_call(request: &Value) -> Result<Option<Call<'_>>, Refusal> {
-    let choice = &request["tool_choice"];
-    let mut functions = request["tools"].as_array().into_iter().flatten().map(|tool| &tool["function"]);
-    let (function, finish) = match choice {
-        Value::Object(_) => (functions.find(|function| function["name"] == choice["function"]["name"]), "stop"),
-        _ if choice == "required" => (functions.next(), "tool_calls"),
-        _ => return Ok(None),
-    };
-    let function = function.ok_or_else(|| Refusal::bad("tool_choice matches none of the tools"))?;
-    let parameters = function.get("parameters").cloned().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-    Ok(Some(Call { name: &function["name"], parameters, finish }))
-}
-
-/// What every chunk of a reply starts with, up to its choices.
-fn head(api: Api, streams: bool, job: &Job) -> String {
-    let (prefix, object) = match api {
-        Api::Chat if streams => ("chatcmpl", "chat.completion.chunk"),
-        Api::Chat => ("chatcmpl", "chat.completion"),
-        Api::Completions => ("cmpl", "text_completion"),
-    };
-    let (number, created, model) = (job.number, chrono::Utc::now().timestamp(), json!(job.settings.model));
-    format!(r#"{{"id":"{prefix}-{number}","object":"{object}","created":{created},"model":{model},"choices":["#)
-}
-
-/// Chunks are joined from pieces that are already JSON, because thousands of streams share a thread.
 struct Text {
-    api: Api,
-    head: String,
+    said: Said,
+    format: Box<dyn Format>,
     streams: bool,
-    closing_usage: bool,
-    running_usage: bool,
-    compile_ms: f64,
-    prompt_tokens: usize,
-    thinking: usize,
-    /// Thinking included.
-    tokens: usize,
-    /// Repeated if it is shorter than the reply.
-    answer: Tokens,
+    /// What its own prompt and constraint add to the first token.
+    start_ms: f64,
     /// The tokens of the answer that are of the slow field.
-    slow: std::ops::Range<usize>,
-    /// The function's name, as JSON.
-    tool: Option<String>,
-    finish: &'static str,
+    slow: Range<usize>,
 }
-
-fn put(out: &mut Vec<u8>, parts: &[&str]) {
-    parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
-}
-
-impl Text {
-    const THOUGHT: &str = " hmm";
-
-    fn token(&self, piece: usize) -> &str {
-        piece.checked_sub(self.thinking).map_or(Self::THOUGHT, |index| &self.answer[index % self.answer.len()])
-    }
-
-    fn usage(&self, made: usize) -> String {
-        let (prompt, total) = (self.prompt_tokens, self.prompt_tokens + made);
-        format!(r#","usage":{{"prompt_tokens":{prompt},"total_tokens":{total},"completion_tokens":{made}}}"#)
-    }
-
-    /// One event, whose choice holds `output`, after `made` tokens in all.
-    fn write_chunk(&self, out: &mut Vec<u8>, output: &[&str], made: usize) {
-        out.reserve(self.head.len() + 256);
-        put(out, &["data: ", &self.head, r#"{"index":0,"#]);
-        put(out, output);
-        put(out, &[r#","logprobs":null,"finish_reason":"#]);
-        put(out, &if made == self.tokens { ["\"", self.finish, "\"}]"] } else { ["null", "}", "]"] });
-        put(out, &[&if self.running_usage { self.usage(made) } else { String::new() }, "}\n\n"]);
-    }
-
-    fn write_whole(&self, out: &mut Vec<u8>) {
-        let answer: String = (self.thinking..self.tokens).map(|piece| self.token(piece)).collect();
-        put(out, &[&self.head, r#"{"index":0,"#]);
-        if self.api == Api::Completions {
-            put(out, &[r#""text":""#, &answer, "\""]);
-        } else {
-            put(out, &[r#""message":{"role":"assistant","#]);
-            if self.thinking > 0 {
-                put(out, &[r#""reasoning":""#, &Self::THOUGHT.repeat(self.thinking), "\","]);
-            }
-            match &self.tool {
-                Some(name) => put(out, &[r#""content":"","#, CALL, name, r#","arguments":""#, &answer, "\"}}]}"]),
-                None => put(out, &[r#""content":""#, &answer, "\"}"]),
-            }
-        }
-        put(out, &[r#","finish_reason":""#, self.finish, "\"}]", &self.usage(self.tokens), "}"]);
-    }
-}
-
-const CALL: &str = r#""tool_calls":[{"index":0,"id":"call-0","type":"function","function":{"name":"#;
 
 impl Script for Text {
     fn content_type(&self) -> &'static str {
@@ -196,49 +158,41 @@ impl Script for Text {
     }
 
     fn pieces(&self) -> usize {
-        self.tokens
+        self.said.tokens
     }
 
     fn gap(&self, piece: usize, start: Instant, job: &mut Job) -> Duration {
+        let thinking = self.said.thinking;
         match piece {
-            0 => millis(job.settings.ttft_ms * job.luck.start + self.compile_ms) + job.queue_time(),
-            _ => job.token_time(start, piece < self.thinking, self.slow.contains(&piece.wrapping_sub(self.thinking))),
+            0 => millis(job.settings.ttft_ms * job.luck.start + self.start_ms) + job.queue_time(),
+            _ => job.token_time(start, piece < thinking, self.slow.contains(&piece.wrapping_sub(thinking))),
         }
     }
 
     fn opening(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        if self.streams && self.api == Api::Chat {
-            self.write_chunk(&mut out, &[r#""delta":{"role":"assistant","content":""}"#], 0);
+        if self.streams {
+            self.format.opening(&self.said, &mut out);
         }
         out
     }
 
     fn write_piece(&self, piece: usize, job: &mut Job, out: &mut Vec<u8>) {
         job.count_token();
-        let token = self.token(piece);
-        let output: &[&str] = match &self.tool {
-            _ if !self.streams => return,
-            _ if self.api == Api::Completions => &[r#""text":""#, token, "\""],
-            _ if piece < self.thinking => &[r#""delta":{"reasoning":""#, token, "\"}"],
-            Some(name) if piece == self.thinking => &[r#""delta":{"#, CALL, name, r#","arguments":""#, token, "\"}}]}"],
-            Some(_) => &[r#""delta":{"tool_calls":[{"index":0,"function":{"arguments":""#, token, "\"}}]}"],
-            None => &[r#""delta":{"content":""#, token, "\"}"],
-        };
-        self.write_chunk(out, output, piece + 1);
+        if self.streams {
+            self.format.token(&self.said, piece, out);
+        }
     }
 
     fn write_closing(&self, out: &mut Vec<u8>) {
-        if !self.streams {
-            return self.write_whole(out);
+        if self.streams {
+            self.format.closing(&self.said, out)
+        } else {
+            out.extend(self.format.whole(&self.said).bytes())
         }
-        if self.closing_usage {
-            put(out, &["data: ", &self.head, "]", &self.usage(self.tokens), "}\n\n"]);
-        }
-        put(out, &["data: [DONE]\n\n"]);
     }
 
     fn error_event(&self, error: &Refusal) -> Option<String> {
-        self.streams.then(|| format!("data: {}\n\ndata: [DONE]\n\n", error.body()))
+        self.streams.then(|| self.format.error_event(error))
     }
 }

@@ -1,5 +1,7 @@
 //! One arm's step time in one round, and how sure it is.
 
+use std::collections::VecDeque;
+
 use super::Turn;
 use super::history::History;
 use super::reply::Reply;
@@ -46,6 +48,8 @@ pub struct ArmSteps {
     usual_variance: Option<f64>,
     /// For how many more rounds a jump of the step is expected to pass, because an earlier one did.
     jumpy_rounds: u32,
+    /// The step times of the last rounds, in seconds. The newest is first.
+    times: VecDeque<f64>,
 }
 
 impl ArmSteps {
@@ -74,7 +78,10 @@ impl ArmSteps {
         // A CPU that gets busier is seldom on its floor, and is a CPU still.
         let is_jumpy = self.history.has_fallen() && (self.jumpy_rounds > 0 || self.history.has_floor());
         self.jumpy_rounds = if is_jumpy { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
-        let jump = self.history.jump(rough).filter(|_| self.jumpy_rounds > 0);
+        self.times.truncate(FLOOR_ROUNDS - 1);
+        self.times.push_front(time);
+        let floor = self.times.iter().copied().fold(time, f64::min);
+        let jump = Some((time / floor).ln()).filter(|&jump| jump > DOUBTED_JUMP && self.jumpy_rounds > 0);
         let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
     }

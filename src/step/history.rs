@@ -66,11 +66,6 @@ impl History {
         self.0.push_front(Past { keys, excess: excess.into(), disturbance, cheap, wait });
     }
 
-    /// The logarithm of a level over the cheapest steps of these replies, if it is a jump.
-    pub fn jump(&self, level: Level) -> Option<f64> {
-        Some((level.step / self.floor()).ln()).filter(|shift| *shift > LEAST_JUMP)
-    }
-
     /// Whether the cheap steps came back from a jump. A regression does not come back.
     pub fn has_fallen(&self) -> bool {
         let floor = self.floor();

@@ -7,6 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
+use super::tuning::FLOOR_ROUNDS;
 use super::*;
 use crate::model::{Chunk, FieldCosts, Outcome, Seconds};
 
@@ -197,8 +198,8 @@ fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted
     let mut error = |pieces: &[Piece]| engine.round([pieces, pieces], 0)[0].unwrap().error_ratio;
     assert!([free(), free(), shared.clone(), free()].iter().all(|pieces| error(pieces) < 0.01));
     assert!(error(&shared) > 0.2);
-    let lasting: Vec<f64> = (0..HISTORY_REPLIES).map(|_| error(&shared)).collect();
-    assert!(lasting[HISTORY_REPLIES - 1] < 0.01, "{lasting:?}");
+    let lasting: Vec<f64> = (0..FLOOR_ROUNDS).map(|_| error(&shared)).collect();
+    assert!(lasting[FLOOR_ROUNDS - 1] < 0.01, "{lasting:?}");
 }
 
 #[test]

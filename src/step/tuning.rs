@@ -50,6 +50,10 @@ pub const FLOOR_WIDTH: f64 = 0.08;
 /// For so many rounds after a jump has passed, the second share of a new one counts as the round's error.
 pub const JUMPY_ROUNDS: u32 = 50;
 pub const JUMP_ERROR_SHARE: f64 = 0.5;
+/// A new jump is a step time that is this logarithm over the least of so many rounds. Other programs slow a CPU by
+/// less than another request does, and for longer.
+pub const DOUBTED_JUMP: f64 = 0.22;
+pub const FLOOR_ROUNDS: usize = 9;
 /// The weight of a round in an arm's usual variance.
 pub const ERROR_SMOOTHING: f64 = 0.25;
 

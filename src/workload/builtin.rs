@@ -5,8 +5,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::{arrange_tools, read_messages, read_tools};
 use crate::model::{
-    AudioFormat, Constraint, Generation, SpeechGeneration, TextGeneration, Tool, Variation, Workload, subschemas,
+    AudioFormat, Constraint, Generation, Prompt, SpeechGeneration, TextGeneration, Tool, ToolChoice, Tools, Variation,
+    Workload, subschemas,
 };
 
 pub const BUILTIN: &[&str] = &[
@@ -20,6 +22,8 @@ pub const BUILTIN: &[&str] = &[
     "grammar",
     "choice",
     "tool-call",
+    "agent-turn",
+    "json-thinking",
     "tts",
 ];
 
@@ -37,7 +41,13 @@ pub fn default_text() -> Vec<Arc<Workload>> {
 
 pub fn is_builtin(workload: &Workload) -> bool {
     static ALL: LazyLock<Vec<Workload>> = LazyLock::new(|| BUILTIN.iter().copied().filter_map(builtin).collect());
-    ALL.contains(workload)
+    let generation = workload.generation.clone().through(None);
+    let name = workload
+        .generation
+        .api()
+        .and_then(|_| workload.name.rsplit_once('/'))
+        .map_or(&*workload.name, |(name, _)| name);
+    ALL.iter().any(|own| (&*own.name, &own.generation, &own.variation) == (name, &generation, &workload.variation))
 }
 
 /// The request without the keywords that limit a value, which some services refuse; and the keywords that it had.
@@ -86,7 +96,12 @@ pub fn builtin(name: &str) -> Option<Workload> {
                 description: "Books a train trip for one traveller.".into(),
                 parameters: serde_json::from_str(data!("tool-call.schema.json")).ok()?,
             };
-            bound(data!("tool-call.txt"), Constraint::Tool(Arc::new(tool)), 256)
+            bound(data!("tool-call.txt"), Constraint::Tool(Arc::new(Tools::forced(tool))), 256)
+        }
+        "agent-turn" => Generation::Text(agent_turn()?),
+        "json-thinking" => {
+            let flat = TextGeneration::new(data!("json-flat.txt"), schema(data!("json-flat.schema.json")), 1024);
+            Generation::Text(TextGeneration { thinks: true, ..flat })
         }
         "tts" => Generation::Speech(SpeechGeneration {
             text: data!("tts.txt").into(),
@@ -97,5 +112,17 @@ pub fn builtin(name: &str) -> Option<Workload> {
         _ => return None,
     };
     let variation = if name == "json-unique" { Variation::UniqueConstraint } else { Variation::None };
-    Some(Workload { name: name.into(), generation, variation })
+    Some(Workload { variation, ..Workload::new(name, generation) })
+}
+
+/// A system prompt, a dozen tools and an earlier result. The next step is plain to any capable model.
+fn agent_turn() -> Option<TextGeneration> {
+    let turn = serde_json::from_str(data!("agent-turn.json")).ok()?;
+    let tools = arrange_tools(read_tools(&turn).ok()?, ToolChoice::Auto, Some("book_trip"), false).ok()?;
+    let tools = Constraint::Tool(Arc::new(Tools { expected_arguments: Some(Default::default()), ..tools }));
+    Some(TextGeneration {
+        prompt: Prompt::Messages(read_messages(&turn).ok()?.into()),
+        system: Some(data!("agent-turn.txt").into()),
+        ..TextGeneration::new("", Some(tools), 256)
+    })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::model::{Constraint, Generation, Kind, TextGeneration, Tool};
+use crate::model::{Constraint, Generation, Kind, TextGeneration, Tool, Tools};
 
 /// No prompt mentions it. It never changes, so it takes one place in the server's grammar cache.
 const CONSTANT: &str = "zq7";
@@ -28,7 +28,7 @@ pub fn enforcement(kind: Kind) -> Option<Generation> {
         Kind::Choice => (PROSE, Constraint::Choice([format!("{CONSTANT}a"), format!("{CONSTANT}b")].into()), 16),
         Kind::ToolCall => {
             let tool = Tool { name: "note".into(), description: "Notes a word.".into(), parameters: schema };
-            (PROSE, Constraint::Tool(Arc::new(tool)), 128)
+            (PROSE, Constraint::Tool(Arc::new(Tools::forced(tool))), 128)
         }
     };
     Some(Generation::Text(TextGeneration::new(prompt, Some(constraint), max_tokens)))

@@ -3,7 +3,10 @@
 mod builtin;
 mod counterexample;
 mod enforcement;
+mod long_prompt;
+mod messages;
 mod schema;
+mod tools;
 pub mod traffic;
 mod unique;
 mod words;
@@ -11,7 +14,10 @@ mod words;
 pub use builtin::{BUILTIN, builtin, default_text, is_builtin, without_limits};
 pub use counterexample::counterexample;
 pub use enforcement::enforcement;
+pub use long_prompt::long_text;
+pub use messages::read_messages;
 pub use schema::read_schema;
+pub use tools::{arrange_tools, has_strict_tool, read_tools};
 pub use unique::made_unique;
 pub use words::{default_prompt, plain_words};
 
@@ -26,7 +32,7 @@ pub fn generation(workload: &Workload, turn: u64, nonce: u64) -> Generation {
             turn.checked_rem(generations.len() as u64).and_then(|at| generations.get(at as usize)).cloned()
         }
     };
-    varied.unwrap_or_else(|| workload.generation.clone())
+    varied.map_or_else(|| workload.generation.clone(), |varied| varied.through(workload.generation.api()))
 }
 
 #[cfg(test)]

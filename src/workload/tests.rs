@@ -39,7 +39,7 @@ fn assert_strict(schema: &Value) {
 
 #[test]
 fn each_prompt_spells_out_an_answer_that_fits_even_when_made_unique() {
-    for generation in constrained_builtins() {
+    for generation in constrained_builtins().filter(|one| one.constraint().unwrap().is_binding()) {
         let answer =
             if generation.kind() == Kind::Choice { "Positive" } else { prompt(&generation).lines().last().unwrap() };
         assert_eq!(judge(&generation, answer), Conformance::Valid, "{answer}");
@@ -58,7 +58,7 @@ fn built_in_schemas_are_strict_and_bounded() {
     {
         match generation.constraint() {
             Some(Constraint::Schema(schema)) => assert_strict(schema),
-            Some(Constraint::Tool(tool)) => assert_strict(&tool.parameters),
+            Some(Constraint::Tool(tools)) => tools.all().for_each(|tool| assert_strict(&tool.parameters)),
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{Constraint, Generation, TextGeneration, Tool, is_lark};
+use crate::model::{Constraint, Generation, TextGeneration, is_lark};
 
 /// Keywords that must stay at a schema's root.
 const ROOT_KEYWORDS: [&str; 5] = ["$schema", "$id", "id", "$defs", "definitions"];
@@ -21,10 +21,7 @@ pub fn made_unique(generation: &Generation, nonce: u64) -> Option<Generation> {
         Constraint::Schema(schema) => {
             Constraint::Schema(Arc::new(marked_object(schema, &mark).or_else(|| marked_root(schema, &mark))?))
         }
-        Constraint::Tool(tool) => {
-            let parameters = marked_object(&tool.parameters, &mark)?;
-            Constraint::Tool(Arc::new(Tool { parameters, ..Tool::clone(tool) }))
-        }
+        tools @ Constraint::Tool(_) => tools.with_schema(marked_object(tools.schema()?, &mark)?),
         Constraint::Regex(pattern) => Constraint::Regex(format!("{pattern}|{mark}").into()),
         Constraint::Grammar(grammar) => Constraint::Grammar(marked_grammar(grammar, &mark)?.into()),
         Constraint::Choice(choices) => Constraint::Choice(choices.iter().cloned().chain([mark]).collect()),

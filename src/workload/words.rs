@@ -38,9 +38,9 @@ pub fn default_prompt(constraint: &Constraint) -> String {
             format!("Write one realistic text, and nothing else, that follows this grammar:\n{grammar}")
         }
         Constraint::Choice(choices) => format!("Answer with exactly one of these:\n{}", choices.join("\n")),
-        Constraint::Tool(tool) => format!(
+        Constraint::Tool(tools) => format!(
             "Call the function {} with realistic arguments, as JSON. {}\nIts parameters are:\n{}",
-            tool.name, tool.description, tool.parameters
+            tools.main.name, tools.main.description, tools.main.parameters
         ),
     }
 }

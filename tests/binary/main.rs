@@ -1,5 +1,6 @@
 //! Tests of the program from outside, as one binary because linking is slow.
 
+mod agents;
 mod backtest;
 mod bench;
 mod busy;
@@ -14,6 +15,7 @@ mod lab;
 mod layers;
 mod limits;
 mod monitoring;
+mod named_events;
 mod operations;
 mod page;
 mod probe;

@@ -114,8 +114,9 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted) -> S
         prices = {{ million_input_tokens = 1, million_output_tokens = 2 }}
         [probes.sidecar]\ntargets = ['sidecar']\nworkloads = ['json-flat']\nschedule = '300ms'\nrequests = 1
         max_tokens = 24\nslo.overhead = 0.99
-        [probes.more]\ntargets = ['more', 'failing']\nworkloads = ['json-flat', 'json-nested', 'tts']\n{quick}
+        [probes.more]\ntargets = ['more', 'failing']\nworkloads = ['json-flat', 'json-nested', 'tts', 'agent']\n{quick}
         compile_time = true\ninterference = true
+        [workloads.agent]\nregex = '[0-9]'\nthinking = true\nlong_prompt_tokens = 256
         [probes.plain]\ntargets = ['plain']\nworkloads = ['regex', 'json-flat', 'json-nested', 'json-union']\n{quick}",
         quick_config(good, "budget.tokens_per_day = 1000000000"),
     )

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 use crate::lab;
-use crate::support::{eventually, run, send};
+use crate::support::{eventually, finish, run, send};
 
 fn once(url: &str, flags: &[&str]) -> Value {
     run(&[&["probe", "--url", url, "--once", "--format", "json"], flags].concat()).json()["requests"][0].take()
@@ -215,4 +215,57 @@ fn prometheus_answers_for_real_servers() {
     )
     .exits(0);
     assert_eq!(linted.stdout + &linted.stderr, "");
+}
+
+#[test]
+#[ignore = "needs the vendors' SDKs"]
+fn the_sdks_of_openai_and_anthropic_read_the_simulator() {
+    let server = simulator(&[]);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/lab.d/read_with_sdks.py");
+    let read = finish(Command::new(lab::path("sdks").join("python")).args([script, &server.url])).exits(0).json();
+    for (api, parts, cut) in [
+        ("responses", ["reasoning", "message"], "response.incomplete"),
+        ("messages", ["thinking", "text"], "max_tokens"),
+    ] {
+        let answer = &read[api]["answer"];
+        assert!(answer["n"].is_i64(), "{read}");
+        assert_eq!(read[api], json!({ "parts": parts, "answer": answer, "call": ["count", answer], "cut": cut }));
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp and Ollama"]
+fn a_schema_is_enforced_on_some_apis_and_dropped_on_others() {
+    for (name, api, verdict) in [
+        ("llama", "responses", "json NOT ENFORCED"),
+        ("llama", "messages", "json NOT ENFORCED"),
+        ("ollama", "responses", "json enforced"),
+        ("ollama", "messages", "json NOT ENFORCED"),
+    ] {
+        let server = lab::serve(name, &[], &[]);
+        assert_eq!(verdicts(&server.url, &["--api", api])[0], verdict, "{name}, {api}");
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn llama_cpp_without_its_prompt_cache_is_caught() {
+    let (folder, small) = (Folder::new(), ["--parallel", "1", "--cache-ram", "0"]);
+    let (cached, uncached) =
+        (lab::serve("llama", &small, &[]), lab::serve("llama", &[&small[..], &["--no-cache-prompt"]].concat(), &[]));
+    let config = |url: &str| {
+        let probe = "[probes.p]\nworkloads = ['long']\nschedule = '100ms'\nrequests = 1";
+        format!(
+            "[targets.t]\nurl = '{url}'\n[workloads.long]\nprompt = 'Hi.'\nmax_tokens = 2\nlong_prompt_tokens = 256\n{probe}"
+        )
+    };
+    folder.write("c.toml", &config(&cached.url));
+    let daemon = folder.daemon(&[]);
+    daemon.becomes("signal_learning", &["signal=prefix_cache"], Some(0.0));
+    folder.write("c.toml", &config(&uncached.url));
+    daemon.signal(rustix::process::Signal::HUP);
+    daemon.becomes("finding", &["cause=prefix_cache_lost", "level=page"], Some(1.0));
+    let said = daemon.command(&["explain"]).exits(1).stdout;
+    eprintln!("{said}");
+    assert!(said.contains("with 0 of"), "{said}");
 }

@@ -8,8 +8,8 @@ use crate::cli::output;
 use crate::client::{Adapter, Endpoint};
 use crate::config::Plan;
 use crate::discovery;
-use crate::model::{Generation, Kind, Probe, Target, Workload, one_line};
-use crate::probe::{Enforced, Rounds};
+use crate::model::{BadAnswer, Generation, Kind, Probe, Target, Workload, one_line};
+use crate::probe::{Enforced, Form, Rounds};
 use crate::workload::{self, builtin, is_builtin};
 
 const DROPPED: &str = "NOT ENFORCED: the server takes the constraint and ignores it";
@@ -28,7 +28,8 @@ pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>, sent: &mut Sent) ->
         for probe in &probes {
             match crate::cli::probe::open(replica, probe).await? {
                 Ok((endpoint, workloads)) => {
-                    needed.extend(workloads.iter().map(|workload| workload.generation.kind()));
+                    let generations = workloads.iter().map(|workload| &workload.generation);
+                    needed.extend(generations.map(|one| Form::of(one).unwrap_or_else(|| unconstrained(one))));
                     let is_taken = |workload: &Arc<Workload>| {
                         Rounds::new(replica, &probe.name, workload.clone(), probe.method.clone())
                             .is_supported_by(&endpoint)
@@ -63,16 +64,28 @@ pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>, sent: &mut Sent) ->
     Ok(fine)
 }
 
-async fn ask_kinds(endpoint: &Endpoint, probe: &Probe, needed: &BTreeSet<Kind>) -> anyhow::Result<bool> {
-    let (mut fine, writes) = (true, needed.iter().any(|&kind| kind != Kind::Tts));
-    for &kind in Kind::ALL.iter().filter(|&kind| needed.contains(kind) || writes && kind.is_constrained()) {
-        let (good, verdict) = if kind.is_constrained() {
-            enforcement(endpoint, probe, kind).await
+/// Optional tools are tried as text, since there is nothing to enforce.
+fn unconstrained(generation: &Generation) -> Form {
+    let kind = if generation.kind() == Kind::Tts { Kind::Tts } else { Kind::Text };
+    Form { api: generation.api(), ..Form::plain(kind) }
+}
+
+/// Tries what the probes need, and every other kind of constraint on each API that they use.
+async fn ask_kinds(endpoint: &Endpoint, probe: &Probe, needed: &BTreeSet<Form>) -> anyhow::Result<bool> {
+    let apis = needed.iter().filter(|form| form.kind != Kind::Tts).map(|form| form.api);
+    let kinds = || Kind::ALL.iter().copied().filter(|kind| kind.is_constrained());
+    let others = apis.flat_map(|api| kinds().map(move |kind| Form { api, ..Form::plain(kind) }));
+    let (mut fine, mut all) = (true, Vec::from_iter(needed.iter().copied().chain(others).collect::<BTreeSet<_>>()));
+    all.sort_by_key(|form| form.api);
+    let width = all.iter().map(|form| form.to_string().len()).fold(12, usize::max);
+    for form in all {
+        let (good, verdict) = if form.kind.is_constrained() {
+            enforcement(endpoint, probe, form).await
         } else {
-            trial(endpoint, probe, kind).await
+            trial(endpoint, probe, form).await
         };
-        fine &= good || !needed.contains(&kind);
-        output::print(format_args!("  {kind:12} {verdict}"))?;
+        fine &= good || !needed.contains(&form);
+        output::print(format_args!("  {form:width$} {verdict}"))?;
     }
     Ok(fine)
 }
@@ -101,13 +114,13 @@ async fn ask_own(endpoint: &Endpoint, probes: &[&Arc<Probe>]) -> anyhow::Result<
     Ok(fine)
 }
 
-async fn enforcement(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, String) {
-    let mut asked = endpoint.enforces(kind, &probe.method).await;
-    if let Some(short) =
-        workload::enforcement(kind).filter(|_| asked.as_ref().is_ok_and(|asked| asked.sample.only_reasoned()))
-        && Adapter::new(endpoint, probe.method.deadlines).stop_thinking(&short).await
+async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (bool, String) {
+    let mut asked = endpoint.enforces(form, &probe.method).await;
+    if let Some(short) = workload::enforcement(form.kind)
+        .filter(|_| !form.thinks && asked.as_ref().is_ok_and(|asked| asked.sample.only_reasoned()))
+        && Adapter::new(endpoint, probe.method.deadlines).stop_thinking(&short.through(form.api)).await
     {
-        asked = endpoint.enforces(kind, &probe.method).await;
+        asked = endpoint.enforces(form, &probe.method).await;
     }
     let asked = match asked {
         Ok(asked) => asked,
@@ -117,6 +130,9 @@ async fn enforcement(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, S
         (Some(true), _) => (true, "enforced".into()),
         (Some(false), _) => (!probe.method.verify_enforcement, DROPPED.into()),
         (None, Some(error)) => (false, format!("failed ({}): {error}", asked.sample.outcome)),
+        (None, None) if asked.sample.bad_answer == Some(BadAnswer::ConstrainedThinking) => {
+            (false, asked.sample.conformance_detail.unwrap_or_default())
+        }
         (None, None) if asked.sample.only_reasoned() => {
             (false, format!("unknown: {}", crate::model::NoOverhead::OnlyReasoning.advice()))
         }
@@ -125,9 +141,10 @@ async fn enforcement(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, S
 }
 
 /// A kind without a constraint is tried with the built-in workload of its name.
-async fn trial(endpoint: &Endpoint, probe: &Probe, kind: Kind) -> (bool, String) {
-    let own = probe.workloads.iter().flatten().find(|workload| workload.generation.kind() == kind).cloned();
-    let Some(workload) = own.or_else(|| builtin(kind.as_str()).map(Arc::new)) else {
+async fn trial(endpoint: &Endpoint, probe: &Probe, Form { kind, api, .. }: Form) -> (bool, String) {
+    let is_own = |workload: &&Arc<Workload>| (workload.generation.kind(), workload.generation.api()) == (kind, api);
+    let usual = || builtin(kind.as_str()).map(|usual| Arc::new(api.map(|api| usual.through(api)).unwrap_or(usual)));
+    let Some(workload) = probe.workloads.iter().flatten().find(is_own).cloned().or_else(usual) else {
         return (true, "not tried".into());
     };
     match Rounds::new(&endpoint.link.replica, &probe.name, workload, probe.method.clone()).once(endpoint).await {

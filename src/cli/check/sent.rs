@@ -29,7 +29,7 @@ impl Sent {
         if let Some(found) = self.workloads.get(&(target.name.clone(), probe.name.clone())) {
             return found.clone();
         }
-        let call = Call { target, model: "", version: None, arm: Arm::Constrained };
+        let call = Call::to(target, Arm::Constrained);
         let takes = |workload: &Arc<Workload>| {
             let asked = |backend| server::request(backend, &call, &workload.generation, &Adjustments::default());
             self.backend(target).is_none_or(|backend| asked(backend).is_ok())

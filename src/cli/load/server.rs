@@ -13,7 +13,7 @@ use crate::server;
 
 const USUAL_KEY: &str = "OPENAI_API_KEY";
 /// The routes that each dialect has its own form of.
-const STANDARD_ROUTES: [&str; 3] = ["/chat/completions", "/completions", "/audio/speech"];
+const STANDARD_ROUTES: [&str; 5] = ["/chat/completions", "/completions", "/responses", "/messages", "/audio/speech"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
@@ -45,6 +45,9 @@ pub struct AccessFlags {
     /// The model to ask for [default: the only one served]
     #[arg(long)]
     model: Option<String>,
+    /// chat, completions, responses or messages
+    #[arg(long)]
+    api: Option<Api>,
     /// The generation route; one that ends in /chat/completions takes chat messages
     #[arg(long, value_name = "ROUTE")]
     endpoint: Option<String>,
@@ -88,7 +91,7 @@ impl AccessFlags {
         let mut target =
             Target::new("bench".into(), url.parse().map_err(|cause| anyhow!("the server's URL: {cause}"))?);
         let url = url.trim_end_matches('/');
-        target.api = if url.ends_with("/completions") { api_of(url) } else { api };
+        target.api = if url.ends_with("/completions") { api_of(url) } else { Api::named_by(url).unwrap_or(api) };
         let key_is_set = std::env::var(USUAL_KEY).is_ok_and(|key| !key.trim().is_empty());
         target.api_key = key_is_set.then(|| KeySource::Variable(USUAL_KEY.into()));
         self.apply(target, url.ends_with("/v1"))
@@ -105,6 +108,7 @@ impl AccessFlags {
             target.api = api_of(&route);
             target.endpoint = (!bare.is_some_and(|bare| STANDARD_ROUTES.contains(&bare))).then_some(route);
         }
+        target.api = self.api.unwrap_or(target.api);
         target.model = self.model.clone().or(target.model);
         target.api_key = self.api_key_env.clone().map(KeySource::Variable).or(target.api_key);
         for header in &self.header {
@@ -127,7 +131,7 @@ impl AccessFlags {
 
     /// Whether the user left the choice of route open.
     pub fn may_change_route(&self) -> bool {
-        self.endpoint.is_none()
+        self.endpoint.is_none() && self.api.is_none()
     }
 
     pub async fn open(&self, target: Target, stop: Stop) -> Result<Session, Error> {
@@ -137,7 +141,8 @@ impl AccessFlags {
 
 fn api_of(route: &str) -> Api {
     let path = route.split('?').next().unwrap_or(route);
-    if path.ends_with("/chat/completions") || path.ends_with("/chat") { Api::Chat } else { Api::Completions }
+    let is_chat = path.ends_with("/chat/completions") || path.ends_with("/chat");
+    Api::named_by(route).unwrap_or(if is_chat { Api::Chat } else { Api::Completions })
 }
 
 #[cfg(test)]

@@ -139,9 +139,9 @@ impl Worker {
 
     fn post(&self) {
         let mut enforced = BTreeMap::new();
-        for runner in self.runners.values().filter(|runner| runner.rounds.method.verify_enforcement) {
+        for runner in self.runners.values() {
             let (kind, own) = (runner.rounds.series.kind, runner.last_round.as_ref().and_then(|round| round.enforced));
-            if let Some(of_kind) = self.server.verdicts.of(kind) {
+            if let Some(of_kind) = runner.rounds.verified_form().and_then(|form| self.server.verdicts.of(form)) {
                 *enforced.entry(kind).or_insert(true) &= of_kind && own != Some(false);
             }
         }

@@ -6,7 +6,7 @@ mod fleet;
 mod scenarios;
 mod steps;
 mod stored;
-mod world;
+pub(super) mod world;
 
 use self::world::{Change, Setting, World, series};
 use super::{Detector, Ending, TurnedOff};

@@ -51,6 +51,9 @@ pub fn charts(view: &SeriesView<'_>, digest: &Digest, baseline: &str) -> Option<
     let (trend, kind) = (&digest.series.get(view.series)?.trend, view.series.kind);
     let chart = |&figure: &&'static Figure| {
         let title = if figure == Figure::TTFT && kind == Kind::Tts { "Time to first audio" } else { figure.chart? };
+        if figure == Figure::BAD_ANSWERS && trend.mean(Plotted(figure, Arm::Control), i64::MAX)? == 0.0 {
+            return None;
+        }
         let lines = Plotted::lines(figure).filter(|line| kind.is_constrained() || line.1 == Arm::Control);
         let (mut chart, named) = (Chart::new(title, XAxis::Time, unit(figure)), lines.clone().count() > 1);
         for line in lines {

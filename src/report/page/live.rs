@@ -185,7 +185,7 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
         notes,
         baselines: status.signals.iter().filter_map(charts::baseline).collect(),
         onsets: standing.chain(ended).collect(),
-        evidence: status.last_failure.as_deref(),
+        evidence: status.evidence(),
     }
 }
 

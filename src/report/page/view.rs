@@ -172,11 +172,13 @@ pub fn regressed(findings: &[FindingView<'_>]) -> Option<(&'static str, String)>
 /// Its rank and its name.
 fn subject(cause: Cause) -> (u8, &'static str) {
     match cause {
-        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::NotEnforced | Cause::ModelSlower => {
-            (0, "Structured output")
-        }
+        Cause::ConstraintsSlower
+        | Cause::CompileSlower
+        | Cause::NotEnforced
+        | Cause::ModelSlower
+        | Cause::MoreBadAnswers => (0, "Structured output"),
         Cause::DecodingSlower => (1, "All decoding"),
-        Cause::FirstTokenLater => (2, "Time to first output"),
+        Cause::FirstTokenLater | Cause::PrefillSlower | Cause::PrefixCacheLost => (2, "Time to first output"),
         Cause::SpeechSlower => (3, "Speech"),
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica | Cause::Busy | Cause::ProberStarved => {
             (4, "Speed")

@@ -55,6 +55,9 @@ pub fn title(cause: Cause) -> &'static str {
         Cause::ProberStarved => "The prober is short of CPU",
         Cause::FirstTokenLater => "The first output comes later",
         Cause::SpeechSlower => "Speech is slower",
+        Cause::MoreBadAnswers => "More answers are bad",
+        Cause::PrefillSlower => "Prefill is slower",
+        Cause::PrefixCacheLost => "The prefix cache has stopped helping",
         Cause::SlowReplica => "One replica is slower than its peers",
         Cause::ModelSlower => "Constraints cost more with the new model",
     }
@@ -63,8 +66,9 @@ pub fn title(cause: Cause) -> &'static str {
 /// Such as `15%` and `slower`.
 pub fn size(cause: Cause, change: Option<f64>) -> Option<(String, &'static str)> {
     let word = match cause {
-        Cause::FirstTokenLater => "later",
-        Cause::SpeechSlower | Cause::CompileSlower => "longer",
+        Cause::FirstTokenLater | Cause::PrefixCacheLost => "later",
+        Cause::SpeechSlower | Cause::CompileSlower | Cause::PrefillSlower => "longer",
+        Cause::MoreBadAnswers => "more of the answers",
         _ => "slower",
     };
     // A regression that is on its way out can stand with no loss left to show.
@@ -82,6 +86,9 @@ pub fn signal(signal: SignalGroup) -> &'static str {
         SignalGroup::Decode => "decode speed",
         SignalGroup::Ttft => "time to first output",
         SignalGroup::Rtf => "real-time factor",
+        SignalGroup::BadAnswers => "bad answers",
+        SignalGroup::Prefill => "prefill time",
+        SignalGroup::PrefixCache => "prefix cache",
     }
 }
 

@@ -5,8 +5,8 @@ mod text;
 use serde::Serialize;
 
 use crate::model::{
-    ArmSummary, Conformance, FieldCosts, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round, Sample, Series,
-    TargetName, TokensPerSecond,
+    ArmSummary, Conformance, FieldCosts, LongPrompt, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round,
+    Sample, Seconds, Series, TargetName, TokensPerSecond,
 };
 use crate::stats::{Interval, mean, median};
 use crate::step::{Profile, Replies, Run};
@@ -71,6 +71,8 @@ struct Summary<'a> {
     interference_ratio: Option<f64>,
     interference_interval: Option<Interval>,
     token_expansion_ratio: Option<f64>,
+    bad_answer_ratio: Option<f64>,
+    long_prompt: Option<LongPrompt>,
     rtf: Option<f64>,
     underrun_seconds: Option<f64>,
     silence_ratio: Option<f64>,
@@ -80,6 +82,8 @@ struct Summary<'a> {
 #[derive(Serialize)]
 struct Speeds {
     ttft_seconds: Option<f64>,
+    first_answer_seconds: Option<f64>,
+    reasoning_tokens: Option<f64>,
     tokens_per_second: Option<f64>,
     step_seconds: Option<f64>,
     stall_ratio: Option<f64>,
@@ -211,6 +215,15 @@ impl ProbedWorkload {
             interference_ratio: mean(interferences.iter().copied()),
             interference_interval: Interval::of_mean(&interferences),
             token_expansion_ratio: over(|round| round.costs.token_expansion_ratio),
+            bad_answer_ratio: over(|round| round.answers.bad_ratio),
+            long_prompt: over(|round| Some(round.long_prompt?.cold_ttft?.0)).map(|cold| LongPrompt {
+                cold_ttft: Some(Seconds(cold)),
+                warm_ttft: over(|round| Some(round.long_prompt?.warm_ttft?.0)).map(Seconds),
+                warm_ratio: over(|round| round.long_prompt?.warm_ratio),
+                prefill_speed: over(|round| Some(round.long_prompt?.prefill_speed?.0)).map(TokensPerSecond),
+                input_tokens: over(|round| round.long_prompt?.input_tokens),
+                cached_tokens: over(|round| round.long_prompt?.cached_tokens),
+            }),
             rtf: over(|round| round.speech?.rtf),
             underrun_seconds: over(|round| Some(round.speech?.underrun?.0)),
             silence_ratio: over(|round| round.speech?.silence_ratio),
@@ -233,6 +246,8 @@ impl Speeds {
         let all = |figure: fn(&ArmSummary) -> Option<f64>| arms.clone().filter_map(figure);
         Self {
             ttft_seconds: mean(all(|arm| Some(arm.ttft?.0))),
+            first_answer_seconds: mean(all(|arm| Some(arm.first_answer?.0))),
+            reasoning_tokens: mean(all(|arm| arm.reasoning_tokens)),
             tokens_per_second: mean(all(|arm| arm.tokens_per_second.map(|TokensPerSecond(speed)| speed))),
             step_seconds: mean(all(|arm| Some(arm.step?.0))),
             stall_ratio: mean(all(|arm| arm.stall_ratio)),
@@ -245,7 +260,7 @@ impl Speeds {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Arm, Kind, Seconds};
+    use crate::model::{Arm, Kind};
 
     fn count_telling(errors: &[Option<f64>]) -> usize {
         let round = |&error| {

@@ -49,6 +49,25 @@ impl ProbedServer {
                 .map(ProbedWorkload::cost_row)
                 .collect();
             parts.extend((!constrained.is_empty()).then(|| table(&header, 2, constrained)));
+            let header = [
+                "workload",
+                "free\nthinking tokens",
+                "constrained\nthinking tokens",
+                "free\nfirst answer",
+                "constrained\nfirst answer",
+            ];
+            let thinking: Vec<_> = ran(false).filter_map(ProbedWorkload::thinking_row).collect();
+            parts.extend((!thinking.is_empty()).then(|| table(&header, 1, thinking)));
+            let header = [
+                "workload",
+                "long prompt\ntokens",
+                "cold\nTTFT",
+                "warm\nTTFT",
+                "prefill\ntok/s",
+                "tokens from\nthe cache",
+            ];
+            let long: Vec<_> = ran(false).filter_map(ProbedWorkload::long_prompt_row).collect();
+            parts.extend((!long.is_empty()).then(|| table(&header, 1, long)));
             let fields: Vec<String> = ran(false).flat_map(ProbedWorkload::field_lines).collect();
             parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
         }
@@ -116,6 +135,30 @@ impl ProbedWorkload {
             figure(overhead_ratio.map(percent)),
             figure(overhead_interval.map(interval)),
         ]
+    }
+
+    fn thinking_row(&self) -> Option<Vec<String>> {
+        let Summary { control, constrained, .. } = self.summary();
+        control.reasoning_tokens.or(constrained.reasoning_tokens)?;
+        Some(vec![
+            self.series.workload.to_string(),
+            whole(control.reasoning_tokens),
+            whole(constrained.reasoning_tokens),
+            time(control.first_answer_seconds),
+            time(constrained.first_answer_seconds),
+        ])
+    }
+
+    fn long_prompt_row(&self) -> Option<Vec<String>> {
+        let long = self.summary().long_prompt?;
+        Some(vec![
+            self.series.workload.to_string(),
+            whole(long.input_tokens),
+            figure(long.cold_ttft),
+            figure(long.warm_ttft),
+            whole(long.prefill_speed.map(|speed| speed.0)),
+            whole(long.cached_tokens),
+        ])
     }
 
     fn field_lines(&self) -> impl Iterator<Item = String> {
@@ -189,6 +232,10 @@ fn interval(Interval { low, high }: Interval) -> String {
     format!("{} to {}", percent(low), percent(high))
 }
 
+fn whole(number: Option<f64>) -> String {
+    figure(number.map(|number| format!("{number:.0}")))
+}
+
 fn time(seconds: Option<f64>) -> String {
     figure(seconds.map(Seconds))
 }
@@ -208,14 +255,16 @@ fn record(sample: &Sample) -> String {
         ("cached", shown(sample.cached.then_some("yes"))),
         ("buffered", shown(sample.buffered.then_some("yes"))),
         ("TTFT", shown(sample.ttft)),
+        ("first answer", shown(sample.first_answer.filter(|_| sample.reasoning_tokens.is_some()))),
         ("TPOT", shown(sample.tpot)),
         ("duration", shown(sample.duration)),
         ("tokens", shown(sample.output_tokens)),
+        ("of thinking", shown(sample.reasoning_tokens)),
         ("audio", shown(sample.audio)),
         ("RTF", sample.rtf.map(|rtf| format!("{rtf:.3}"))),
         ("underrun", shown(sample.underrun)),
         // Quoted, so that no answer can steer the terminal.
-        ("answer", sample.text.as_ref().map(|text| format!("{text:?}"))),
+        ("answer", sample.whole_answer().map(|text| format!("{text:?}"))),
     ];
     lines.into_iter().filter_map(|(name, value)| Some(format!("{name:12} {}", value?))).collect::<Vec<_>>().join("\n")
 }

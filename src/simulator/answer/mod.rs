@@ -136,16 +136,25 @@ pub fn runaway(answer: &Tokens, length: usize) -> Tokens {
     first.into_iter().chain(std::iter::repeat("\\n   ".into())).take(length).collect()
 }
 
-/// The constraints seen lately, as an engine's grammar cache holds them, and their answers.
+/// The constraints seen lately, as an engine's grammar cache holds them, with their answers; and the prompts' prefixes.
 #[derive(Default)]
 pub struct Answers {
     hasher: RandomState,
     compiled: Mutex<Recent<()>>,
     written: Mutex<Recent<Tokens>>,
+    prefixes: Mutex<Recent<()>>,
 }
 
 impl Answers {
     const LONGEST_KEPT: usize = 1024;
+
+    /// From now on it has.
+    pub fn has_seen_prefix(&self, prefix: &str) -> bool {
+        let (key, mut prefixes) = (self.hasher.hash_one(prefix), lock(&self.prefixes));
+        let has_seen = prefixes.get(key).is_some();
+        prefixes.put(key, ());
+        has_seen
+    }
 
     /// The answer, and whether the rule is new.
     pub async fn get(&self, rule: Rule, max_tokens: usize) -> Result<(Tokens, bool), String> {

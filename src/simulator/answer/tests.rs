@@ -105,7 +105,7 @@ fn every_built_in_and_enforcement_request_gets_a_valid_answer() {
             Constraint::Regex(regex) => Rule::Regex(regex.to_string()),
             Constraint::Grammar(grammar) => Rule::Grammar(grammar.to_string()),
             Constraint::Choice(choices) => Rule::Choice(choices.to_vec()),
-            Constraint::Tool(tool) => Rule::Schema(tool.parameters.to_string()),
+            Constraint::Tool(tools) => Rule::Schema(tools.main.parameters.to_string()),
         };
         let answer = rule.answer(limit).unwrap();
         let verdict = Checker::new(&constraint).unwrap().check(&answer, Finish::Stop);

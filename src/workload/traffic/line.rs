@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{Entry, foreign};
 use crate::model::{
     AudioFormat, Constraint, Generation, MAX_NESTING, MAX_TOKENS, Prompt, SpeechGeneration, SyntaxFault,
-    TextGeneration, Tool, check_text_size,
+    TextGeneration, ToolChoice, check_text_size,
 };
+use crate::workload::{arrange_tools, has_strict_tool, read_tools};
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
 /// September 2001. A timestamp below it counts from a trace's own start.
@@ -154,7 +155,7 @@ fn generation(mut fields: Fields) -> Result<Generation, String> {
             return Err(format!("unknown key {key:?}; did you mean {meant:?}?"));
         }
     }
-    Ok(Generation::Text(TextGeneration { prompt, constraint, max_tokens, extra: fields.0 }))
+    Ok(Generation::Text(TextGeneration { prompt, extra: fields.0, ..TextGeneration::new("", constraint, max_tokens) }))
 }
 
 fn speech(mut fields: Fields) -> Result<Generation, String> {
@@ -228,21 +229,28 @@ fn structured_outputs(value: Value) -> Result<Option<Constraint>, String> {
 /// Tools that the model is free to leave alone constrain nothing, and go to the server as they are.
 fn forced_tool(fields: &mut Fields) -> Result<Option<Constraint>, String> {
     let Some(choice) = fields.0.get("tool_choice") else { return Ok(None) };
-    let tools = fields.0.get("tools").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    let tool = match (choice["function"]["name"].as_str(), tools) {
-        (Some(name), _) => tools.iter().find(|tool| tool["function"]["name"] == name),
-        (None, _) if choice != "required" => return Ok(None),
-        (None, [only]) => Some(only),
-        (None, _) => None,
+    let (choice, name) = match choice["function"]["name"].as_str() {
+        Some(name) => (ToolChoice::Named, Some(name)),
+        None if choice == "required" => (ToolChoice::Required, None),
+        None => return Ok(None),
     };
-    let function = &tool.ok_or("a forced call can be checked only if tool_choice names one of `tools`")?["function"];
-    let tool = Tool {
-        name: function["name"].as_str().ok_or("the tool has no function.name")?.into(),
-        description: function["description"].as_str().unwrap_or("").into(),
-        parameters: function.get("parameters").cloned().unwrap_or_else(|| json!({ "type": "object" })),
-    };
-    // Other tools stay, as part of the prompt.
-    let alone = tools.len() == 1;
-    fields.take(if alone { &["tool_choice", "tools"] } else { &["tool_choice"] });
-    Ok(Some(Constraint::Tool(Arc::new(tool))))
+    let all = read_tools(fields.0.get("tools").ok_or("tool_choice forces a call, but there are no `tools`")?)?;
+    let choice = if all.len() == 1 { ToolChoice::Named } else { choice };
+    let tools = arrange_tools(all, choice, name, true).map_err(|cause| format!("tool_choice: {cause}"))?;
+    fields.take(&["tool_choice", "tools"]);
+    Ok(Some(Constraint::Tool(Arc::new(tools))))
+}
+
+/// The same request with its optional tools as a constraint, so that its calls are checked.
+pub(super) fn with_checked_calls(generation: &Generation) -> Option<Generation> {
+    let Generation::Text(text @ TextGeneration { constraint: None, .. }) = generation else { return None };
+    let mut extra = text.extra.clone();
+    let listed = extra.shift_remove("tools")?;
+    extra.shift_remove("tool_choice").is_none_or(|choice| choice == "auto" || choice.is_null()).then_some(())?;
+    let tools = arrange_tools(read_tools(&listed).ok()?, ToolChoice::Auto, None, has_strict_tool(&listed)).ok()?;
+    Some(Generation::Text(TextGeneration {
+        constraint: Some(Constraint::Tool(Arc::new(tools))),
+        extra,
+        ..text.clone()
+    }))
 }

@@ -171,6 +171,15 @@ fn share_constraint(
 }
 
 fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Generation>, String> {
+    // A line whose tools are optional is text among text, and a tool call among tool calls or among its like.
+    let checked: Vec<_> = entries.iter().map(|entry| line::with_checked_calls(&entry.generation)).collect();
+    let may_call =
+        |(entry, checked): (&Entry, &Option<_>)| checked.is_some() || entry.generation.kind() == Kind::ToolCall;
+    if kind.map_or(entries.iter().zip(&checked).all(may_call), |kind| kind == Kind::ToolCall) {
+        for (entry, checked) in entries.iter_mut().zip(checked) {
+            checked.into_iter().for_each(|checked| entry.generation = checked);
+        }
+    }
     entries.retain(|entry| kind.is_none_or(|kind| entry.generation.kind() == kind));
     let first = entries.first().ok_or_else(|| format!("holds no request of kind {}", kind.unwrap_or(Kind::Text)))?;
     if let Some(other) = entries.iter().find(|entry| entry.generation.kind() != first.generation.kind()) {

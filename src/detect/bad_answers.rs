@@ -1,0 +1,245 @@
+//! Learns a series' normal share of bad answers, and looks for a rise.
+//!
+//! It is a CUSUM of Bernoulli log-likelihood ratios. Answers of one round tend to fail together, as they do at
+//! temperature 0, so a round counts for as many answers as the series' own past shows to be independent.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::cusum::Cusum;
+use super::tuning::*;
+use crate::model::{Round, Sensitivity, SignalGroup, SignalStatus};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Counts {
+    bad: f64,
+    all: f64,
+    /// The pairs in one round whose first answer is bad, and those in which both are.
+    pairs: f64,
+    bad_pairs: f64,
+}
+
+impl Counts {
+    fn of(round: &Round) -> Option<Self> {
+        let all = round.answers.checked.unwrap_or(1.0);
+        let bad = round.answers.bad_ratio?.min(1.0) * all;
+        (all >= 1.0).then(|| Self { bad, all, pairs: bad * (all - 1.0), bad_pairs: bad * (bad - 1.0).max(0.0) })
+    }
+
+    /// Adds newer counts. The older ones fade, so that about `memory` answers remain.
+    fn add(&mut self, new: Self, memory: f64) {
+        let kept = ((memory - new.all).max(0.0) / self.all.max(1.0)).min(1.0);
+        *self = Self {
+            bad: kept * self.bad + new.bad,
+            all: kept * self.all + new.all,
+            pairs: kept * self.pairs + new.pairs,
+            bad_pairs: kept * self.bad_pairs + new.bad_pairs,
+        };
+    }
+
+    fn share(self) -> Option<f64> {
+        (self.all > 0.0).then(|| self.bad / self.all)
+    }
+
+    /// On the high side while the answers are few.
+    fn cautious_share(self) -> f64 {
+        ((self.bad + PRIOR_BAD_ANSWERS) / (self.all + 2.0 * PRIOR_BAD_ANSWERS)).max(LEAST_BAD_SHARE)
+    }
+
+    /// What one answer counts for in a round of so many.
+    fn weight(self, answers: f64) -> f64 {
+        let share = self.cautious_share();
+        let after_bad = (self.bad_pairs + PRIOR_BAD_ANSWERS * share) / (self.pairs + PRIOR_BAD_ANSWERS);
+        let correlation = ((after_bad - share) / (1.0 - share)).clamp(0.0, 1.0);
+        1.0 / (1.0 + (answers - 1.0) * correlation)
+    }
+
+    /// The logarithm of how much likelier these answers are at one share than at another.
+    fn evidence(self, share: f64, against: f64) -> f64 {
+        self.bad * (share / against).ln() + (self.all - self.bad) * ((1.0 - share) / (1.0 - against)).ln()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BadAnswers {
+    normal: Counts,
+    /// The answers since a suspicion or an alarm began. They are learned only if it comes to nothing.
+    held: Counts,
+    recent: Counts,
+    /// One for each of [`BAD_SHARE_TESTS`].
+    rises: [Cusum; 2],
+    alarm_since: Option<DateTime<Utc>>,
+    back: Cusum,
+}
+
+impl BadAnswers {
+    pub fn observe(&mut self, round: &Round, sensitivity: Sensitivity) {
+        // A lost enforcement has a finding of its own.
+        let Some(counts) = Counts::of(round).filter(|_| round.enforced != Some(false)) else { return };
+        self.recent.add(counts, RECENT_ANSWERS);
+        if self.is_learning() {
+            return self.normal.add(counts, BAD_SHARE_MEMORY);
+        }
+        let (normal, weight) = (self.normal.cautious_share(), self.normal.weight(counts.all));
+        let risen = |(rise, _): (f64, f64)| normal + rise * (1.0 - normal);
+        let proof =
+            |evidence: f64, needed: f64| (weight * evidence / needed).clamp(-MOST_PROOF_A_ROUND, MOST_PROOF_A_ROUND);
+        if self.alarm_since.is_some() {
+            self.held.add(counts, RECENT_ANSWERS * 4.0);
+            self.back.add(proof(counts.evidence(normal, risen(BAD_SHARE_TESTS[0])), RECOVERY_EVIDENCE), round.time);
+            if self.back.is_proven() {
+                self.end_alarm();
+            }
+            return;
+        }
+        self.held.add(counts, BAD_SHARE_MEMORY);
+        for (test, of) in self.rises.iter_mut().zip(BAD_SHARE_TESTS) {
+            test.add(
+                proof(counts.evidence(risen(of), normal), of.1 * BAD_SHARE_CAUTION[sensitivity as usize]),
+                round.time,
+            );
+        }
+        if let Some(proven) = self.rises.iter().rfind(|test| test.is_proven()) {
+            self.alarm_since = proven.since;
+        } else if self.rises.iter().all(|test| test.sum <= 0.0) {
+            self.normal.add(std::mem::take(&mut self.held), BAD_SHARE_MEMORY);
+        }
+    }
+
+    pub fn alarm_since(&self) -> Option<DateTime<Utc>> {
+        self.alarm_since
+    }
+
+    fn is_learning(&self) -> bool {
+        self.normal.all < LEARNING_ANSWERS
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.normal.all == 0.0
+    }
+
+    /// Whether a few more rounds may raise or end an alarm.
+    pub fn is_undecided(&self) -> bool {
+        let tests = if self.alarm_since.is_some() { std::slice::from_ref(&self.back) } else { &self.rises };
+        tests.iter().any(|test| test.sum >= SUSPICIOUS_BAD_PROOF && test.rounds <= LONGEST_SUSPICION_ROUNDS)
+    }
+
+    pub fn status(&self) -> Option<SignalStatus> {
+        let baseline = self.normal.share().filter(|_| !self.is_learning());
+        let level = if self.alarm_since.is_some() { self.held } else { self.recent }.share().or(baseline)?;
+        Some(SignalStatus {
+            signal: SignalGroup::BadAnswers,
+            learning: self.is_learning(),
+            regressed: self.alarm_since.is_some(),
+            on_step: false,
+            baseline,
+            level: Some(level),
+            change: baseline.map(|baseline| level - baseline),
+            since: self.alarm_since,
+        })
+    }
+
+    /// Takes the share of a standing alarm as normal.
+    pub fn accept(&mut self) {
+        if self.alarm_since.is_some() {
+            *self = Self { normal: self.held, recent: self.recent, ..Self::default() };
+        }
+    }
+
+    pub fn end_alarm(&mut self) {
+        *self = self.inherited();
+    }
+
+    /// What another replica can start from.
+    pub fn inherited(&self) -> Self {
+        Self { normal: self.normal, ..Self::default() }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        let is_sound =
+            |of: &Counts| of.bad >= 0.0 && of.bad <= of.all * 1.001 && of.pairs >= 0.0 && of.bad_pairs >= 0.0;
+        [self.normal, self.held, self.recent].iter().all(is_sound)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::detect::tests::world::{DAY, minute, series};
+    use crate::model::Answers;
+
+    /// A series with two answers a round, and a round a minute.
+    struct Model {
+        detector: BadAnswers,
+        round: Round,
+        random: SmallRng,
+        /// The second answer of a round is always the same as the first.
+        repeats: bool,
+    }
+
+    impl Model {
+        fn new(seed: u64) -> Self {
+            let (round, random) = (Round::new(minute(0), series("", "w")), SmallRng::seed_from_u64(seed));
+            Self { detector: BadAnswers::default(), round, random, repeats: false }
+        }
+
+        /// Says whether there is an alarm after it.
+        fn round(&mut self, share: f64) -> bool {
+            let first = self.random.random_bool(share);
+            let second = if self.repeats { first } else { self.random.random_bool(share) };
+            let bad_ratio = Some(f64::from(u8::from(first) + u8::from(second)) / 2.0);
+            self.round.answers = Answers { checked: Some(2.0), bad_ratio };
+            self.detector.observe(&self.round, Sensitivity::Normal);
+            self.detector.alarm_since().is_some()
+        }
+
+        fn answers_until(&mut self, is_alarmed: bool, share: f64) -> u32 {
+            2 * (1..DAY).find(|_| self.round(share) == is_alarmed).unwrap_or(DAY)
+        }
+    }
+
+    #[test]
+    fn a_rise_is_found_within_a_few_answers_and_ends_when_it_is_mended() {
+        for (normal, risen, most) in [(0.01, 0.2, 40), (0.0, 1.0, 4), (0.0, 0.1, 90), (0.1, 0.5, 40)] {
+            let delay = |seed| {
+                let mut model = Model::new(seed);
+                assert!(!(0..DAY).any(|_| model.round(normal)), "seed {seed}");
+                let delay = model.answers_until(true, risen);
+                assert!(model.answers_until(false, normal) < 400, "seed {seed}");
+                delay
+            };
+            let mut delays: Vec<u32> = (0..101).map(delay).collect();
+            delays.sort_unstable();
+            println!("{normal} to {risen}: {} answers (median), {} (90%)", delays[50], delays[90]);
+            assert!(delays[50] <= most, "{normal} to {risen}: {}", delays[50]);
+        }
+    }
+
+    #[test]
+    fn a_steady_share_gives_at_most_one_false_alarm_a_year() {
+        const YEARS: u64 = 3;
+        for (share, repeats) in [(0.0, false), (0.02, false), (0.1, false), (0.02, true), (0.1, true)] {
+            let in_a_year = |seed| {
+                let (mut model, mut was) = (Model { repeats, ..Model::new(seed) }, false);
+                (0..365 * DAY).filter(|_| !std::mem::replace(&mut was, model.round(share)) && was).count()
+            };
+            let alarms: usize = (0..YEARS).map(in_a_year).sum();
+            println!("{share}, repeats {repeats}: {alarms} false alarms in {YEARS} years");
+            assert!(alarms as u64 <= YEARS, "{share}, {repeats}: {alarms}");
+        }
+    }
+
+    #[test]
+    fn an_accepted_share_is_normal_and_a_standing_alarm_is_never_learned() {
+        let mut model = Model::new(1);
+        (0..100).for_each(|_| assert!(!model.round(0.0)));
+        model.answers_until(true, 0.3);
+        assert!((0..7 * DAY).all(|_| model.round(0.3)));
+        model.detector.accept();
+        assert!(!(0..DAY).any(|_| model.round(0.3)));
+    }
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What decodewatch costs, and how far its timings are from the truth, against its own paced simulator.
+"""What decodewatch costs, and how far its timings are from the truth, against servers with a known clock.
 
 Clients take turns within one run, so compare them as ratios. It needs Linux, GNU time and a C compiler, and a machine
 that is doing nothing else.
@@ -10,6 +10,7 @@ import json
 import os
 import re
 import resource
+import shlex
 import statistics
 import subprocess
 import tempfile
@@ -21,7 +22,9 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-TOKENS, WAVES = 64, 4
+TOKENS, WAVES = 128, 2
+CA = HERE.parent / "tests/fixtures/tls/ca.pem"
+SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 Command = list[object]
 Client = Callable[[int, int], Command]  # streams, requests
 
@@ -66,17 +69,19 @@ def load(streams: int, requests: int) -> Command:
 
 
 def clients(args: argparse.Namespace, url: str, folder: Path) -> dict[str, Client]:
-    # Through a proxy, requests go by reqwest. The simulator can be its own proxy.
-    (folder / "proxied.toml").write_text(f"[targets.t]\nurl = '{url}'\nproxy = '{url}'")
+    port = url.rsplit(":", 1)[1]
+    (folder / "tls.toml").write_text(f"[targets.t]\nurl = 'https://localhost:{port}'\nca_file = '{CA}'")
+    (folder / "schema.json").write_text(json.dumps(SCHEMA))
     subprocess.run(["cc", "-O2", HERE / "floor.c", "-o", folder / "floor"], check=True)
-    ours = [args.binary, "bench", "--dataset", "json-flat", "--output-len", TOKENS]
+    ours = [args.binary, "bench", "--dataset", "json", "--json-schema-path", folder / "schema.json"]
+    ours += ["--output-len", TOKENS]
     found: dict[str, Client] = {
-        "floor": lambda *shape: [folder / "floor", url.rsplit(":", 1)[1], *shape, TOKENS],
+        "floor": lambda *shape: [folder / "floor", port, *shape, TOKENS],
         "decodewatch": lambda *shape: [*ours, "--base-url", url, *load(*shape)],
-        "decodewatch by reqwest": lambda *shape: [*ours, "--config", folder / "proxied.toml", *load(*shape)],
+        "decodewatch over TLS": lambda *shape: [*ours, "--config", folder / "tls.toml", *load(*shape)],
     }
     if args.peer:
-        peer = [args.peer.resolve(), "--backend", "openai-chat", "--base-url", url, "--dataset-name", "random"]
+        peer = [*shlex.split(args.peer), "--backend", "openai-chat", "--base-url", url, "--dataset-name", "random"]
         peer += ["--tokenizer", args.tokenizer.resolve(), "--random-input-len", 32, "--random-output-len", TOKENS]
         found["vllm-bench"] = lambda *shape: [*peer, *load(*shape)]
     return found
@@ -94,7 +99,7 @@ def measure(client: Client, url: str, streams: int) -> dict[str, float]:
     if streams > 1:
         figures["cpu_us_a_token"] = (cpu - start_up) * 1e6 / truth["tokens"]
     for name in ("ttft", "tpot") if result else ():
-        figures[f"{name}_error_ms"] = result[f"mean_{name}_ms"] - truth[f"mean_{name}_seconds"] * 1e3
+        figures[f"{name}_error_ms"] = result[f"mean_{name}_ms"] - truth[f"{name}_sum_ms"] / truth["requests"]
     return figures
 
 
@@ -104,7 +109,7 @@ def show(what: str, figures: dict[str, float]) -> None:
 
 def streams(args: argparse.Namespace, folder: Path) -> None:
     for count, gap in ((1, 5), (1024, 40)):
-        with server(args.binary, "simulate", "--ttft-ms", 100, "--itl-ms", gap, "--overhead", 0) as (url, _):
+        with server(args.binary.parent / "examples/pacer", "--ttft-ms", 100, "--itl-ms", gap) as (url, _):
             found = clients(args, url, folder)
             runs = [{name: measure(client, url, count) for name, client in found.items()} for _ in range(args.repeats)]
         for name, figures in runs[0].items():
@@ -145,8 +150,45 @@ def daemon(args: argparse.Namespace, folder: Path) -> None:
             time.sleep(8)
             show("daemon, one target", memory(pid) | {"idle_cpu_percent": (cpu_seconds(pid) - before) / 8 * 100})
     with server(args.binary, "simulate", "--ttft-ms", 50, "--itl-ms", 20) as (url, _):
-        for count in (100, 1000):
-            fleet(args.binary, url, count, folder)
+        fleet(args.binary, url, 1000, folder)
+    with server(args.binary, "simulate", "--ttft-ms", 20, "--itl-ms", 2) as (url, _):
+        defaults(args.binary, url, 300, folder)
+
+
+def default_fleet(url: str, count: int, schedule: str, folder: Path) -> Command:
+    targets = "".join(f"[targets.t{n}]\nurl = '{url}'\n" for n in range(count))
+    (folder / "defaults.toml").write_text(f"{targets}[probes.p]\nschedule = '{schedule}'")
+    return ["run", "--config", folder / "defaults.toml", "--state-dir", folder / f"defaults-{count}"]
+
+
+def defaults(binary: Path, url: str, count: int, folder: Path) -> None:
+    """Each target has the default workloads. Prometheus scrapes throughout, and the last scrapes are timed."""
+    with server(binary, *default_fleet(url, count, "1m", folder)) as (address, pid):
+        scrapes = []
+        for _ in range(10):
+            time.sleep(15)
+            start = time.monotonic()
+            text = get(f"{address}/metrics")
+            scrapes.append(time.monotonic() - start)
+        series = sum(not line.startswith(b"#") for line in text.splitlines())
+        figures = {"series": series, "scrape_s": statistics.median(scrapes[-5:])}
+        show(f"daemon, {count} targets, default workloads", memory(pid) | figures)
+
+
+def hours(args: argparse.Namespace, folder: Path) -> None:
+    """The daemon's own memory every ten minutes for two hours, with a scrape and a look at the page every 15 s."""
+    with (
+        server(args.binary, "simulate", "--ttft-ms", 20, "--itl-ms", 5) as (url, _),
+        server(args.binary, *default_fleet(url, 3, "10s", folder)) as (address, pid),
+    ):
+        for minute in range(10, 130, 10):
+            sizes = []
+            for _scrape in range(40):
+                time.sleep(15)
+                get(f"{address}/metrics")
+                get(f"{address}/")
+                sizes.append(memory(pid)["private_mb"])
+            show(f"daemon, to minute {minute}", {"private_mb": statistics.median(sizes)})
 
 
 def fleet(binary: Path, url: str, count: int, folder: Path) -> None:
@@ -184,18 +226,18 @@ def program(args: argparse.Namespace, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (streams, extremes, daemon, program)}
+    parts = {part.__name__: part for part in (streams, extremes, daemon, program, hours)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=lambda path: Path(path).resolve(), help="default: build a release")
-    parser.add_argument("--peer", type=Path, help="a vllm-bench binary")
+    parser.add_argument("--peer", help="the command that runs vllm-bench, such as 'vllm-rs bench serve'")
     parser.add_argument("--tokenizer", type=Path, help="a model's folder, which vllm-bench needs")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts)[:-1])
     args = parser.parse_args()
     if args.peer and not args.tokenizer:
         parser.error("--peer needs --tokenizer")
     if not args.binary:
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=HERE, check=True)
+        subprocess.run(["cargo", "build", "--release", "--locked", "--bins", "--examples"], cwd=HERE, check=True)
         args.binary = HERE.parent / "target/release/decodewatch"
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with tempfile.TemporaryDirectory() as folder:

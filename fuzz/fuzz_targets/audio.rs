@@ -15,6 +15,6 @@ libfuzzer_sys::fuzz_target!(init: drop(std::panic::take_hook()), |reply: &[u8]| 
     }
     if let Ok(heard) = meter.finish() {
         assert!(heard.audio.0.is_finite() && heard.audio.0 > 0.0 && heard.underrun.0 >= 0.0, "{heard:?}");
-        assert!(heard.silence_ratio.is_none_or(|ratio| (0.0..=1.0).contains(&ratio)), "{heard:?}");
+        assert!(heard.sound.is_none_or(|sound| (0.0..=1.0).contains(&sound.silence_ratio)), "{heard:?}");
     }
 });

@@ -8,6 +8,7 @@ pub mod openai_request;
 pub mod request;
 pub mod responses;
 pub mod speech;
+pub mod speech_socket;
 
 pub use event::{Decoder, Event, Malformed, Usage, error_words};
 pub use request::{Call, Request, Unsupported};

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Decoder;
-use crate::model::{Api, Arm, Constraint, Prompt, Target, TextGeneration};
+use super::speech_socket::Session;
+use crate::model::{Api, Arm, AudioFormat, Constraint, Prompt, Target, TextGeneration};
 
 /// To whom a request goes, and in which arm.
 #[derive(Clone, Copy)]
@@ -39,11 +40,15 @@ pub struct Request {
     pub api: Api,
     /// Whether the server says when a reply is over. If not, the body's clean end says so.
     pub says_finish: bool,
+    /// The format and rate that the server was asked for, where they are not the workload's own.
+    pub audio: Option<(AudioFormat, Option<u32>)>,
+    /// Present if the route is a WebSocket.
+    pub session: Option<Session>,
 }
 
 impl Request {
     pub fn new(route: &str, body: Value, decoder: Decoder) -> Self {
-        Self { route: route.into(), body, decoder, api: Api::Chat, says_finish: true }
+        Self { route: route.into(), body, decoder, api: Api::Chat, says_finish: true, audio: None, session: None }
     }
 }
 

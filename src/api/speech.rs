@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::event::{Text, filled, parse};
-use super::{Call, Malformed, Request, error_words, openai_reply};
-use crate::model::SpeechGeneration;
+use super::{Call, Malformed, Request, Unsupported, error_words, openai_reply};
+use crate::model::{AudioFormat, SpeechGeneration};
 
 pub fn request(call: &Call<'_>, generation: &SpeechGeneration, usual_voice: Option<&str>) -> Request {
     let mut body = json!({ "model": call.model, "input": generation.text, "response_format": generation.format, "stream_format": "audio" });
@@ -18,8 +18,32 @@ pub fn request(call: &Call<'_>, generation: &SpeechGeneration, usual_voice: Opti
     Request::new("/v1/audio/speech", body, openai_reply::decode)
 }
 
+/// The format to ask of a server that streams no WAV. WAV is a workload's default, and so stands for raw PCM there.
+pub fn raw_format(
+    server: &str,
+    generation: &SpeechGeneration,
+    offered: &[AudioFormat],
+) -> Result<AudioFormat, Unsupported> {
+    match generation.format {
+        AudioFormat::Wav => Ok(AudioFormat::Pcm),
+        format if offered.contains(&format) => Ok(format),
+        format => {
+            let names: Vec<&str> = offered.iter().map(|format| format.as_str()).collect();
+            Err(Unsupported(format!("{server} streams {}, and not {format}", names.join(", "))))
+        }
+    }
+}
+
+/// A voice or model as one part of a path or query.
+pub fn in_url(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
+}
+
 #[derive(Debug, PartialEq)]
 pub enum SpeechEvent {
+    Configured,
+    /// Of the raw audio that follows, in hertz.
+    Rate(u32),
     Audio(Vec<u8>),
     Done,
     Failed(String),

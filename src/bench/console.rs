@@ -47,6 +47,9 @@ impl Run {
             Timing::Itl => "Inter-token Latency",
             Timing::E2el => "End-to-end Latency",
             Timing::Rtf => "Real-time Factor",
+            Timing::FirstAudible => "Time to First Sound",
+            Timing::Connect => "Time to Connect",
+            Timing::TlsHandshake => "TLS Handshake",
         };
         writeln!(f, "{title:-^50}")?;
         let mut figure = |name: &str, value| timing_line(f, name, timing, value);

@@ -99,6 +99,8 @@ impl Run {
             "free": arm(&measured.free),
             "lateness_ms": delay(&measured.lateness),
             "cap_wait_ms": delay(&measured.cap_wait),
+            "mean_connect_ms": all.mean(Timing::Connect).map(|seconds| seconds * 1e3),
+            "mean_tls_handshake_ms": all.mean(Timing::TlsHandshake).map(|seconds| seconds * 1e3),
             "client_kept_up": measured.fell_behind().is_none(),
             "interrupted": measured.interrupted,
             "warnings": self.warnings(),
@@ -126,10 +128,11 @@ impl Run {
         warnings
     }
 
-    /// The timings that were asked for, and RTF if there was speech.
+    /// The timings that were asked for, and those of speech if there was any.
     pub(super) fn reported(&self, tally: &Tally) -> impl Iterator<Item = Timing> {
         let wanted = |timing: &Timing| {
-            self.settings.percentile_metrics.contains(timing) || *timing == Timing::Rtf && tally.audio().is_some()
+            self.settings.percentile_metrics.contains(timing)
+                || matches!(timing, Timing::Rtf | Timing::FirstAudible) && tally.audio().is_some()
         };
         Timing::ALL.iter().copied().filter(wanted)
     }

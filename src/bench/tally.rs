@@ -9,13 +9,16 @@ use crate::probe::pace;
 use crate::stats::Distribution;
 
 spelled_enum! {
-    /// A timing, by the name that vLLM's script gives it.
+    /// A timing, by the name that vLLM's script gives it, if it has one.
     pub enum Timing {
         Ttft = "ttft",
         Tpot = "tpot",
         Itl = "itl",
         E2el = "e2el",
         Rtf = "rtf",
+        FirstAudible = "first_audible",
+        Connect = "connect",
+        TlsHandshake = "tls_handshake",
     }
 }
 
@@ -28,6 +31,9 @@ impl Timing {
             Self::Itl => None,
             Self::E2el => Some(sample.duration?.0),
             Self::Rtf => sample.rtf,
+            Self::FirstAudible => Some(sample.first_audible?.0),
+            Self::Connect => Some(sample.connect?.0),
+            Self::TlsHandshake => Some(sample.tls_handshake?.0),
         }
     }
 
@@ -49,6 +55,7 @@ impl Limits {
             ttft: time(Timing::Ttft),
             tpot: time(Timing::Tpot),
             e2e: time(Timing::E2el),
+            first_audible: time(Timing::FirstAudible),
             rtf: self.0.get(&Timing::Rtf).copied(),
             overhead: None,
         }

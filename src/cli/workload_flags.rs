@@ -46,12 +46,15 @@ pub struct WorkloadFlags {
     /// Your own prompt, or with --workload tts the text to speak
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
-    /// wav, pcm, mp3, flac, opus or aac [default: wav]
+    /// wav, pcm, mp3, flac, opus, aac, mulaw or alaw [default: wav]
     #[arg(long, value_name = "FORMAT")]
     audio_format: Option<String>,
     /// The voice to speak with
     #[arg(long, value_name = "NAME")]
     voice: Option<String>,
+    /// Send the text to speak over a WebSocket
+    #[arg(long)]
+    websocket: bool,
     /// The longest that a request may take [default: 60s]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
@@ -83,11 +86,12 @@ impl WorkloadFlags {
     /// The names of workloads, and the one that the other flags make up.
     fn split(self) -> (Vec<String>, Option<RawWorkload>) {
         let Self { mut workload, schema, regex, grammar, choice, tool, prompt, audio_format, voice, .. } = self;
-        let Self { tool_choice, expect_tool, system, messages, thinking, long_prompt_tokens, .. } = self;
+        let Self { tool_choice, expect_tool, system, messages, thinking, long_prompt_tokens, websocket, .. } = self;
         let is_written = prompt.is_some() || system.is_some() || messages.is_some() || long_prompt_tokens.is_some();
         let constrained =
             schema.is_some() || regex.is_some() || grammar.is_some() || tool.is_some() || !choice.is_empty();
-        let spoken = audio_format.is_some()
+        let spoken = websocket
+            || audio_format.is_some()
             || voice.is_some()
             || prompt.is_some() && !constrained && workload.iter().any(|name| name == "tts");
         if !constrained && !spoken && !is_written && !thinking {
@@ -110,6 +114,7 @@ impl WorkloadFlags {
             thinking: thinking.then_some(true),
             long_prompt_tokens,
             audio_format: audio_format.map(Into::into),
+            websocket: websocket.then_some(true),
             voice: voice.map(Into::into),
             ..RawWorkload::default()
         };

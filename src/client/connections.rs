@@ -1,5 +1,6 @@
 //! Opens connections, and hands a request to its transport.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,6 +11,8 @@ use super::{Endpoint, Prepared};
 use crate::model::Fault;
 use crate::transport;
 use crate::transport::Response;
+use crate::transport::connection::Connection;
+use crate::transport::direct::Pool;
 
 /// Under the time for which a connection is kept idle, or the first would be gone before the last was open.
 const OPENING: Duration = Duration::from_secs(2);
@@ -19,13 +22,23 @@ const TAKING_UP: Duration = Duration::from_micros(250);
 impl Endpoint {
     /// Whether generation requests go beneath reqwest.
     pub fn is_direct(&self) -> bool {
-        self.link.direct.is_some()
+        self.pool().is_some()
+    }
+
+    fn pool(&self) -> Option<&Arc<Pool>> {
+        self.link.direct.as_ref().filter(|pool| !pool.dialer.speaks_only_http2())
+    }
+
+    /// `None` where reqwest opens its own.
+    pub(super) async fn connection(&self) -> Result<Option<Connection>, Fault> {
+        let Some(pool) = self.pool() else { return Ok(None) };
+        pool.connection().await
     }
 
     /// Opens connections before any clock starts, so that the time to open them does not pass for the server's.
     /// One that fails is left for a request to find.
     pub async fn open_connections(&self, count: usize) {
-        match &self.link.direct {
+        match self.pool() {
             Some(pool) => {
                 let opened = timeout(OPENING, pool.fill(count)).await.unwrap_or(0);
                 if opened > 0 {
@@ -41,10 +54,14 @@ impl Endpoint {
         }
     }
 
-    pub(super) async fn post(&self, request: &Prepared) -> Result<(u16, HeaderMap, Response), Fault> {
-        if let Some(pool) = &self.link.direct {
+    pub(super) async fn post(
+        &self,
+        request: &Prepared,
+        connection: Option<Connection>,
+    ) -> Result<(u16, HeaderMap, Response), Fault> {
+        if let Some((pool, connection)) = self.link.direct.as_ref().zip(connection) {
             let (status, headers, response) =
-                pool.send(&request.wire, !request.headers.contains_key(CONNECTION)).await?;
+                pool.send(connection, &request.wire, !request.headers.contains_key(CONNECTION)).await?;
             return Ok((status, headers, Response::Direct(response)));
         }
         let post = self

@@ -8,12 +8,20 @@ use crate::model::KeySource;
 impl Endpoint {
     pub fn curl(&self, request: &Prepared) -> String {
         let target = &self.link.replica.target;
+        if request.session.is_some() {
+            return format!("decodewatch probe --once --websocket --url {}", quoted(&self.identity.url.to_string()));
+        }
         let mut words =
             vec!["curl -N".to_owned(), quoted(&request.url.to_string()), "-H 'content-type: application/json'".into()];
         let pin = self.link.replica.pin.as_ref();
-        // Any other part of the query may be a secret.
+        // Any other part of the user's own query may be a secret.
         let is_public = |pair: &&str| pair.starts_with("api-version=") || pair.starts_with("id=") && pin.is_some();
-        let query = Vec::from_iter(request.url.expose().query().unwrap_or("").split('&').filter(is_public));
+        let is_of_route = |pair: &&str| {
+            let given = self.identity.url.root().query().into_iter().chain(target.endpoint.as_deref());
+            !given.flat_map(|query| query.split(['?', '&'])).any(|own| own == *pair)
+        };
+        let pairs = request.url.expose().query().into_iter().flat_map(|query| query.split('&'));
+        let query = Vec::from_iter(pairs.filter(|pair| is_public(pair) || is_of_route(pair)));
         if !query.is_empty() {
             words[1] = quoted(&format!("{}?{}", request.url, query.join("&")));
         }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use reqwest::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::{Identity, Link, NotIdentified};
+use crate::api::speech_socket::Session;
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Arm, Generation, Pin, SecretUrl};
 use crate::reply::Protocol;
@@ -29,6 +30,7 @@ pub struct Prepared {
     /// The whole request in HTTP/1.1. The body is its end.
     pub(super) wire: Bytes,
     pub(super) protocol: Protocol,
+    pub(super) session: Option<Session>,
 }
 
 impl Endpoint {
@@ -68,12 +70,15 @@ impl Endpoint {
 
     pub(super) fn prepare_with(
         &self,
-        generation: Generation,
+        mut generation: Generation,
         arm: Arm,
         adjustments: &Adjustments,
     ) -> Result<Prepared, Unsupported> {
         let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
         let request = self.request(&generation, arm, adjustments)?;
+        if let (Generation::Speech(speech), Some(audio)) = (&mut generation, request.audio) {
+            (speech.format, speech.sample_rate) = audio;
+        }
         let mut headers = usual_headers();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         // A probe repeats itself, and would time a gateway's cache of replies.
@@ -103,6 +108,7 @@ impl Endpoint {
             body: wire.slice(wire.len() - body.len()..),
             wire,
             protocol: Protocol { api: request.api, decoder: request.decoder, says_finish: request.says_finish },
+            session: request.session,
             headers,
             generation,
             arm,

@@ -20,10 +20,9 @@ const ERROR_BODY_TIME: Duration = Duration::from_secs(1);
 /// How long to wait for the token counts and the terminator, once the server has said why it stopped.
 const AFTER_FINISH: Duration = Duration::from_secs(5);
 /// How long to wait, after the terminator, for the end of the body, which frees the connection.
-const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
+pub(super) const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
 const SAMPLE_RATE_HEADERS: [&str; 3] = ["x-sample-rate", "x-audio-sample-rate", "sample-rate"];
-const AUDIBLE_RATES: std::ops::RangeInclusive<u32> = 4_000..=384_000;
 
 /// A reply that has been timed but not yet worked out. [`super::Validator`] makes a sample of it.
 pub struct Reply {
@@ -50,44 +49,60 @@ impl Endpoint {
     /// Sends the request once. It is never retried, since a retry hides the failure.
     pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
-        let clock = Clock { sent: Instant::now(), deadlines };
+        let (start, span) = (Instant::now(), tracing::debug_span!("request", arm = %request.arm));
         let exchange = async {
-            let (status, content_type, rate, response) = {
-                let posted = timeout_at(clock.sent + deadlines.total, self.post(request)).await;
-                let (status, headers, response) =
-                    posted.map_err(|_| clock.late(None))?.map_err(|fault| self.link.note(fault))?;
-                sample.status = Some(status);
-                self.notice_gateway(&headers);
-                let rate =
-                    SAMPLE_RATE_HEADERS.into_iter().find_map(|name| headers.get(name)?.to_str().ok()?.parse().ok());
-                (
-                    status,
-                    note_headers(&mut sample, &headers)?,
-                    rate.filter(|rate| AUDIBLE_RATES.contains(rate)),
-                    response,
-                )
-            };
-            if !(200..300).contains(&status) {
-                return Err(self.refusal(status, response, &clock).await);
+            match (&request.session, &request.generation) {
+                (Some(session), Generation::Speech(speech)) => {
+                    Box::pin(self.converse((request, session, speech), deadlines, &mut sample, &mut body)).await
+                }
+                _ => self.exchange(request, deadlines, &mut sample, &mut body).await,
             }
-            let (read, reader) = match &request.generation {
-                Generation::Text(generation) => {
-                    let mut reader = Box::new(TextReader::new(request.protocol, generation, content_type.as_deref()));
-                    (clock.read(response, &mut *reader).await, Body::Text(reader))
-                }
-                Generation::Speech(generation) => {
-                    let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref(), rate));
-                    (clock.read(response, &mut *reader).await, Body::Speech(reader))
-                }
-            };
-            body = reader;
-            read
         };
-        let span = tracing::debug_span!("request", arm = %request.arm);
         let fault = exchange.instrument(span.clone()).await.err();
         let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
-        tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?clock.sent.elapsed(), "the reply ended");
-        Reply { elapsed: clock.sent.elapsed(), link: self.link.clone(), sample, fault, body }
+        tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?start.elapsed(), "the reply ended");
+        Reply { elapsed: start.elapsed(), link: self.link.clone(), sample, fault, body }
+    }
+
+    async fn exchange(
+        &self,
+        request: &Prepared,
+        deadlines: Deadlines,
+        sample: &mut Sample,
+        body: &mut Body,
+    ) -> Result<(), Fault> {
+        let mut clock = Clock::start(deadlines);
+        let (status, content_type, rate, response) = {
+            let opened = timeout(deadlines.total, self.connection()).await.map_err(|_| clock.late(None))?;
+            let mut connection = opened.map_err(|fault| self.link.note(fault))?;
+            if let Some(opening) = connection.as_mut().and_then(|connection| connection.opening.take()) {
+                (sample.connect, sample.tls_handshake) = (Some(opening.connect), opening.tls_handshake);
+            }
+            // The request's own time begins only now.
+            clock.sent = Instant::now();
+            let posted = timeout_at(clock.sent + deadlines.total, self.post(request, connection)).await;
+            let (status, headers, response) =
+                posted.map_err(|_| clock.late(None))?.map_err(|fault| self.link.note(fault))?;
+            sample.status = Some(status);
+            self.notice_gateway(&headers);
+            let rate = SAMPLE_RATE_HEADERS.into_iter().find_map(|name| headers.get(name)?.to_str().ok()?.parse().ok());
+            (status, note_headers(sample, &headers)?, rate, response)
+        };
+        if !(200..300).contains(&status) {
+            return Err(self.refusal(status, response, &clock).await);
+        }
+        let (read, reader) = match &request.generation {
+            Generation::Text(generation) => {
+                let mut reader = Box::new(TextReader::new(request.protocol, generation, content_type.as_deref()));
+                (clock.read(response, &mut *reader).await, Body::Text(reader))
+            }
+            Generation::Speech(generation) => {
+                let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref(), rate));
+                (clock.read(response, &mut *reader).await, Body::Speech(reader))
+            }
+        };
+        *body = reader;
+        read
     }
 
     /// A proxy further in front may pass on completions alone, and so hide a gateway's own routes.
@@ -139,12 +154,16 @@ pub(super) fn retry_after(headers: &HeaderMap, now: chrono::DateTime<chrono::Utc
     }
 }
 
-struct Clock {
-    sent: Instant,
+pub(super) struct Clock {
+    pub sent: Instant,
     deadlines: Deadlines,
 }
 
 impl Clock {
+    pub fn start(deadlines: Deadlines) -> Self {
+        Self { sent: Instant::now(), deadlines }
+    }
+
     async fn read(&self, mut response: Response, reader: &mut impl Reader) -> Result<(), Fault> {
         // The timer is moved only when it fires too early, not for each token.
         let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
@@ -183,13 +202,13 @@ impl Clock {
     }
 
     /// Only output moves this, so keep-alives cannot hold a request open.
-    fn due(&self, reader: &impl Reader) -> Duration {
+    pub fn due(&self, reader: &impl Reader) -> Duration {
         let stalled = reader.last_output().map(|at| at + self.deadlines.stall);
         let over = reader.finished().map(|at| at + AFTER_FINISH);
         [stalled, over].into_iter().flatten().fold(self.deadlines.total, Duration::min)
     }
 
-    fn late(&self, last_output: Option<Duration>) -> Fault {
+    pub fn late(&self, last_output: Option<Duration>) -> Fault {
         let Deadlines { total, stall } = self.deadlines;
         let (what, limit) = match last_output {
             None => ("no output within", total),

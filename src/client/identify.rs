@@ -180,7 +180,9 @@ impl RouteReader<'_> {
         if !(200..300).contains(&page.status) {
             let fault = reply::refusal(page.status, &page.body);
             // Some servers have no such route, and a key may allow generation alone.
-            let needless = self.link.replica.target.model.is_some() && matches!(page.status, 401 | 403);
+            let knows_model = self.link.replica.target.model.is_some()
+                || (backend.may_be_hosted() && backend.usual_model(self.base).is_some());
+            let needless = knows_model && matches!(page.status, 401 | 403);
             let absent = fault.outcome == Outcome::Rejected && page.status >= 400 || page.status == 501;
             if !absent && !needless {
                 let retry_after = super::exchange::retry_after(&page.headers, chrono::Utc::now());

@@ -26,7 +26,7 @@ const EARLIER_KEYS: usize = 16;
 pub struct Link {
     pub replica: Arc<Replica>,
     pub(super) client: Client,
-    /// For generation requests, unless they need TLS or a proxy.
+    /// For generation requests, unless they go through a proxy.
     pub(super) direct: Option<Arc<Pool>>,
     key: Option<Secret>,
     redactor: Arc<Redactor>,
@@ -54,8 +54,9 @@ impl Link {
     pub fn new(replica: impl Into<Arc<Replica>>) -> Result<Self, String> {
         let replica: Arc<Replica> = replica.into();
         let key = replica.target.api_key.as_ref().map(read_key).transpose()?;
-        let (client, redactor) = (library::client(&replica)?, Arc::new(redactor(&replica, key.as_ref())));
-        Ok(Self { direct: Pool::of(&replica), replica, client, key, redactor, ran_short: Arc::default() })
+        let tls = transport::tls::client_config(&replica)?;
+        let (client, redactor) = (library::client(&replica, tls.as_ref())?, Arc::new(redactor(&replica, key.as_ref())));
+        Ok(Self { direct: Pool::of(&replica, tls.as_ref()), replica, client, key, redactor, ran_short: Arc::default() })
     }
 
     /// [`Self::new`], but a file that hangs is an error, and blocks nothing.

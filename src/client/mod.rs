@@ -11,6 +11,7 @@ mod link;
 mod load;
 mod profiler;
 mod validator;
+mod websocket;
 
 pub use adapt::Adapter;
 pub use endpoint::{Endpoint, Prepared};

@@ -126,6 +126,7 @@ pub struct RawWorkload {
     pub voice: Option<Text>,
     pub audio_format: Option<Text>,
     pub sample_rate: Option<u32>,
+    pub websocket: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -152,6 +153,7 @@ pub struct RawSlo {
     pub ttft: Option<Text>,
     pub tpot: Option<Text>,
     pub e2e: Option<Text>,
+    pub first_audible: Option<Text>,
     pub rtf: Option<f64>,
     pub overhead: Option<f64>,
 }

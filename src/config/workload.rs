@@ -58,7 +58,11 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
 
 /// The kind that is written, or else the one that the keys imply. They must agree.
 fn kind(raw: &RawWorkload, at: &Key<'_>) -> Result<Kind, ConfigError> {
-    let speaks = raw.text.is_some() || raw.voice.is_some() || raw.audio_format.is_some() || raw.sample_rate.is_some();
+    let speaks = raw.text.is_some()
+        || raw.voice.is_some()
+        || raw.audio_format.is_some()
+        || raw.sample_rate.is_some()
+        || raw.websocket.is_some();
     let has_tools = raw.tool.is_some() || raw.tool_file.is_some() || raw.tools.is_some() || raw.tools_file.is_some();
     let of_tools = [
         ("tool_choice", raw.tool_choice.is_some()),
@@ -74,7 +78,7 @@ fn kind(raw: &RawWorkload, at: &Key<'_>) -> Result<Kind, ConfigError> {
         (Kind::Grammar, "grammar or grammar_file", raw.grammar.is_some() || raw.grammar_file.is_some()),
         (Kind::Choice, "choices", raw.choices.is_some()),
         (Kind::ToolCall, "tool, tools or a file of them", has_tools),
-        (Kind::Tts, "text, voice, audio_format or sample_rate", speaks),
+        (Kind::Tts, "text, voice, audio_format, sample_rate or websocket", speaks),
     ];
     let implied = keys.iter().find(|(.., given)| *given).map(|(kind, ..)| *kind);
     let kind = at.parse("kind", &raw.kind, str::parse)?.or(implied).unwrap_or(Kind::Text);
@@ -109,6 +113,7 @@ fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechGeneration, ConfigErr
         voice: raw.voice.as_ref().map(|voice| voice.0.clone()),
         format: at.parse("audio_format", &raw.audio_format, str::parse)?.unwrap_or(usual.format),
         sample_rate: at.check("sample_rate", raw.sample_rate, |hertz| within(hertz, 1000, 768_000))?,
+        websocket: raw.websocket == Some(true),
     })
 }
 

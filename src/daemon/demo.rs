@@ -112,7 +112,12 @@ fn speech_round(mut round: Round, settings: &Settings, random: &mut StdRng) -> R
     let mut noisy = |value: f64| value * (1.0 + settings.noise * random.sample::<f64, _>(rand_distr::StandardNormal));
     let ttft = Some(Seconds(noisy(settings.ttft_ms) / 1e3));
     round.control = ArmSummary { requests: 1, ok: 1, good: 1, ttft, ..ArmSummary::default() };
-    round.speech = Some(SpeechSummary { rtf: Some(noisy(settings.rtf)), ..SpeechSummary::default() });
+    round.speech = Some(SpeechSummary {
+        rtf: Some(noisy(settings.rtf)),
+        first_audible: ttft,
+        audio_per_character: Some(Seconds(settings.character_ms / 1e3)),
+        ..SpeechSummary::default()
+    });
     round.load.running_requests = Some(settings.busy.into());
     round
 }

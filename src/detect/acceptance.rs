@@ -133,6 +133,10 @@ impl SeriesDetector {
                 state.move_by(shift);
             }
         }
+        // The other direction has been held still, so both learn the new length afresh.
+        if before.regressed_since(SignalGroup::AudioLength).is_some() {
+            self.signals.retain(|(signal, _)| signal.can_improve());
+        }
         if self.bad_answers.alarm_since().is_some() {
             self.bad_answers.accept();
             self.accepted = Some(now);
@@ -172,6 +176,10 @@ impl SeriesDetector {
             if let Some((_, now)) = self.signals.iter_mut().find(|(kept, _)| *kept == signal) {
                 *now = state;
             }
+        }
+        if before.regressed_since(SignalGroup::AudioLength).is_some() {
+            self.signals.retain(|(signal, _)| signal.can_improve());
+            self.signals.extend(before.signals.iter().filter(|(signal, _)| !signal.can_improve()).cloned());
         }
         if is_inherited || before.regressed_since(SignalGroup::Overhead).is_some() {
             self.normal_profile = before.normal_profile;

@@ -106,7 +106,7 @@ impl ChangeDetector {
             return None;
         }
         self.look_for_regression(signal, &comparison, at);
-        self.look_for_improvement(&comparison, at)
+        signal.can_improve().then(|| self.look_for_improvement(&comparison, at))?
     }
 
     fn look_for_regression(&mut self, signal: Signal, comparison: &Comparison, at: &Circumstances<'_>) {

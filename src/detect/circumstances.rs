@@ -56,7 +56,7 @@ impl SeriesDetector {
 
     fn least_shift(&self, signal: Signal) -> f64 {
         match signal.traits().group {
-            Some(SignalGroup::Ttft) => {
+            Some(SignalGroup::Ttft | SignalGroup::FirstAudible) => {
                 self.usual(Signal::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
             }
             Some(SignalGroup::PrefixCache) => {
@@ -79,7 +79,9 @@ impl SeriesDetector {
 
     /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.
     fn own_delay(&self, signal: Signal, round: &Round) -> Option<f64> {
-        let lag = round.prober_lag.filter(|lag| signal.traits().group == Some(SignalGroup::Ttft) && lag.0 > 0.0)?;
+        let lag = round.prober_lag.filter(|lag| {
+            matches!(signal.traits().group, Some(SignalGroup::Ttft | SignalGroup::FirstAudible)) && lag.0 > 0.0
+        })?;
         Some((lag.0 / self.usual(Signal::Ttft)?.exp()).ln_1p()).filter(|shift| shift.is_finite())
     }
 

@@ -77,6 +77,7 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
         (Cause::PrefillSlower, unless(slower || queued, prefill)),
         (Cause::FirstTokenLater, unless(slower || queued || is_of_prompts, late)),
         (Cause::CompileSlower, alarmed(Cause::CompileSlower)),
+        (Cause::AudioLengthChanged, alarmed(Cause::AudioLengthChanged)),
         (Cause::ModelSlower, showing(&SeriesDetector::model_worse_since)),
         (Cause::CpuSaturated, latched(|c| &c.cpu_bound)),
         (Cause::GpuInefficient, latched(|c| &c.gpu_wasted)),

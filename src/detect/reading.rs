@@ -26,6 +26,9 @@ impl Signal {
             Self::Rtf => value(round.speech?.rtf?),
             Self::Prefill => value(round.long_prompt?.cold_ttft?.0),
             Self::PrefixCache => value(round.long_prompt?.warm_ratio?),
+            Self::FirstAudible => value(round.speech?.first_audible?.0),
+            Self::LongerAudio => value(round.speech?.audio_per_character?.0),
+            Self::ShorterAudio => value(round.speech?.audio_per_character?.0.recip()),
             // Without a sound control, a slow constrained arm says nothing about the constraint.
             _ if stalled(control) || silent(control) => None,
             Self::StepOverhead | Self::Overhead if control.ok > 0 && constrained.is_some_and(stalled) => {

@@ -131,7 +131,14 @@ impl SeriesDetector {
         }
         self.bad_answers.observe(round, options.sensitivity);
         self.stalls.observe(round.control.stall_ratio);
-        let judge = |signal| Some((signal, self.judge(signal, round, pool, options)?));
+        // Neither direction may learn what the other has found wrong.
+        let is_held = |of: &Self, signal: Signal| {
+            !signal.can_improve()
+                && of.regressed_since(SignalGroup::AudioLength).is_some()
+                && of.alarm_since(signal).is_none()
+        };
+        let judge =
+            |signal| Some((signal, (!is_held(self, signal)).then(|| self.judge(signal, round, pool, options))??));
         let mut improvements: Vec<_> = Signal::ALL.into_iter().filter_map(judge).collect();
         for (improved, _) in &improvements {
             let followers = self.signals.iter_mut().filter(|(signal, _)| signal.control() == Some(*improved));

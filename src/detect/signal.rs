@@ -27,6 +27,10 @@ pub enum Signal {
     Prefill,
     /// Its warm TTFT over that.
     PrefixCache,
+    FirstAudible,
+    /// Seconds of audio for a character, and the inverse of that.
+    LongerAudio,
+    ShorterAudio,
 }
 
 /// What a signal means, and what is assumed of it until its own history says more.
@@ -211,9 +215,25 @@ const PREFIX_CACHE: Traits = Traits {
     ..TTFT_GAP
 };
 
+const FIRST_AUDIBLE: Traits = Traits { group: Some(SignalGroup::FirstAudible), subject: "the first sound", ..TTFT };
+
+/// Load does not bear on it.
+const LONGER_AUDIO: Traits = Traits {
+    group: Some(SignalGroup::AudioLength),
+    cause: Cause::AudioLengthChanged,
+    subject: "the audio",
+    load: LoadKind::None,
+    early_blind_drift: 0.02,
+    least_change: 0.15,
+    least_rounds: 4.0,
+    ..TTFT
+};
+
+const SHORTER_AUDIO: Traits = Traits { scale: Scale::Speed, ..LONGER_AUDIO };
+
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Step,
         Self::Decode,
         Self::StepOverhead,
@@ -224,6 +244,9 @@ impl Signal {
         Self::Rtf,
         Self::Prefill,
         Self::PrefixCache,
+        Self::FirstAudible,
+        Self::LongerAudio,
+        Self::ShorterAudio,
     ];
 
     pub fn traits(self) -> &'static Traits {
@@ -238,6 +261,9 @@ impl Signal {
             Self::Compile => &COMPILE,
             Self::Prefill => &PREFILL,
             Self::PrefixCache => &PREFIX_CACHE,
+            Self::FirstAudible => &FIRST_AUDIBLE,
+            Self::LongerAudio => &LONGER_AUDIO,
+            Self::ShorterAudio => &SHORTER_AUDIO,
         }
     }
 
@@ -254,6 +280,11 @@ impl Signal {
     /// The signal that this one is measured against.
     pub fn control(self) -> Option<Self> {
         Some(self.traits().control?.0)
+    }
+
+    /// Whether a lasting change in the other direction is a gain, and so becomes normal.
+    pub fn can_improve(self) -> bool {
+        self.traits().group != Some(SignalGroup::AudioLength)
     }
 
     /// Whether it is a plain speed, in which like machines differ by a few percent.

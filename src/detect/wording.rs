@@ -23,7 +23,11 @@ pub fn percent(share: f64) -> String {
 /// Such as "decoding is 15% slower (42.5 tok/s, normally 50.0 tok/s)".
 pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
     let state = match change(detector, signal) {
-        Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap) => format!("comes {} later", percent(share)),
+        Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap | Signal::FirstAudible) => {
+            format!("comes {} later", percent(share))
+        }
+        Some(share) if signal == Signal::LongerAudio => format!("is {} longer", percent(share)),
+        Some(share) if signal == Signal::ShorterAudio => format!("is {} shorter", percent(share)),
         Some(_) if signal == Signal::PrefixCache => "saves less time".into(),
         Some(share) if matches!(signal, Signal::Rtf | Signal::Compile | Signal::Prefill) => {
             format!("takes {} longer", percent(share))
@@ -53,7 +57,8 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
         SignalGroup::Decode if signal == Signal::Step => "without stalls ",
         SignalGroup::Prefill => "TTFT ",
         SignalGroup::PrefixCache => "warm TTFT as a share of cold: ",
-        SignalGroup::Decode | SignalGroup::Ttft | SignalGroup::BadAnswers => "",
+        SignalGroup::Decode | SignalGroup::Ttft | SignalGroup::BadAnswers | SignalGroup::FirstAudible => "",
+        SignalGroup::AudioLength => "per character ",
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
@@ -134,7 +139,7 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
 /// What has always been so is worth knowing, but not worth waking anyone.
 fn pages(cause: Cause, detector: &SeriesDetector) -> bool {
     match cause {
-        Cause::Busy | Cause::ProberStarved | Cause::ModelSlower => false,
+        Cause::Busy | Cause::ProberStarved | Cause::ModelSlower | Cause::AudioLengthChanged => false,
         Cause::NotEnforced => detector.conditions.was_enforced,
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => {
             [SignalGroup::Decode, SignalGroup::Overhead, SignalGroup::Rtf]
@@ -151,7 +156,9 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
     let (gpu, size) = (share(conditions.gpu_ratio), share(size(cause, detector)));
     let regression = signal_of(cause, detector).map(|signal| regression(detector, signal)).unwrap_or_default();
     match cause {
-        Cause::ConstraintsSlower | Cause::CompileSlower => format!("{regression} for {workload}"),
+        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::AudioLengthChanged => {
+            format!("{regression} for {workload}")
+        }
         Cause::MoreBadAnswers => format!("for {workload}, {}", bad_answers(detector)),
         Cause::PrefillSlower | Cause::PrefixCacheLost => regression,
         Cause::DecodingSlower => format!("all {regression}, {}", side_effects(detector)),
@@ -227,7 +234,7 @@ pub fn advice(cause: Cause) -> &'static str {
         }
         Cause::ProberStarved => "Give decodewatch more CPU, or probe less. It cannot see regressions meanwhile.",
         Cause::FirstTokenLater => {
-            "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server."
+            "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server. For speech, also look for silence at the start of the audio."
         }
         Cause::MoreBadAnswers => {
             "Read the last bad answer. Look for a change of the model, its chat template, or the server's tool or reasoning parser."
@@ -237,6 +244,9 @@ pub fn advice(cause: Cause) -> &'static str {
         }
         Cause::PrefixCacheLost => {
             "Check that prefix caching is on, that the router still sends one prefix to one replica, and that the KV cache is not full."
+        }
+        Cause::AudioLengthChanged => {
+            "Listen to a reply: the model may drop or repeat words. Check the voice, its speed and the sample rate."
         }
         Cause::SpeechSlower => "Look for a change of voice, version or hardware, and for throttling.",
         Cause::SlowReplica => "Compare its node, limits and version with those of its peers; restart or drain it.",

@@ -237,6 +237,9 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
             underrun: Some(Seconds(0.9)),
             silence_ratio: Some(0.11),
             audio_per_character: Some(Seconds(0.12)),
+            first_audible: Some(Seconds(0.31)),
+            longest_gap: Some(Seconds(0.32)),
+            clipping_ratio: Some(0.033),
         }),
         load: Load {
             running_requests: Some(13.0),
@@ -245,6 +248,8 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
             cpu_cores: Some(1.625),
             gpu_ratio: Some(0.17),
         },
+        connect: Some(Seconds(0.0019)),
+        tls_handshake: Some(Seconds(0.0029)),
         prober_lag: Some(Seconds(0.018)),
         discarded: true,
         failure: Some(Failure {

@@ -112,7 +112,9 @@ fn entry_without_steps() -> Entry {
     let mut entry = entry(minute(0), "chat");
     let round = entry.round.as_mut().unwrap();
     (round.answered_by, round.model, round.revision) = (None, None, None);
-    (round.answers, round.long_prompt) = Default::default();
+    (round.answers, round.long_prompt, round.connect, round.tls_handshake) = Default::default();
+    let speech = round.speech.as_mut().unwrap();
+    (speech.first_audible, speech.longest_gap, speech.clipping_ratio) = Default::default();
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
         (arm.step, arm.step_error_ratio, arm.stall_ratio, arm.first_answer, arm.reasoning_tokens) = Default::default();
     }

@@ -15,7 +15,8 @@ type ArmFamily = Family<fn(&ArmCounts) -> f64>;
 /// Read as `None` for a kind of series that has no such count.
 type SeriesFamily = Family<fn(Kind, &Counts) -> Option<f64>>;
 
-const HISTOGRAMS: [HistogramFamily; 6] = [
+const HISTOGRAMS: [HistogramFamily; 7] = [
+    ("first_audible_seconds", "Time from sending until a player first makes a sound.", |h| &h.first_audible),
     ("first_answer_seconds", "Time from sending to the first output that is not reasoning.", |h| &h.first_answer),
     ("ttft_seconds", "Time from sending to the first output or audio sample.", |h| &h.ttft),
     ("tpot_seconds", "A request's time for each output token after the first.", |h| &h.tpot),
@@ -81,7 +82,7 @@ pub fn write(page: &mut Page<'_>, tallies: &[Arc<Tally>]) -> io::Result<()> {
     });
     page.counter(
         "conformance_checks_total",
-        "Answers checked against their constraint, and audio for silence.",
+        "Answers checked against their constraint, and audio against its text.",
         checked,
     )?;
     let bad = counts.iter().filter(|(series, _)| series.kind != Kind::Text).flat_map(|(series, counts)| {

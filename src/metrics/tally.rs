@@ -46,6 +46,7 @@ pub(super) struct Histograms {
     pub itl: Option<Histogram>,
     pub duration: Option<Histogram>,
     pub rtf: Option<Histogram>,
+    pub first_audible: Option<Histogram>,
     /// From the first reply that has reasoning on. Until then it would only repeat `ttft`.
     pub first_answer: Option<Histogram>,
 }
@@ -86,6 +87,7 @@ impl Tally {
             itl: histogram(ITL).filter(|_| !speaks),
             duration: histogram(DURATION),
             rtf: histogram(RTF).filter(|_| speaks),
+            first_audible: histogram(TTFT).filter(|_| speaks),
             first_answer: None,
         };
         let arms = if series.kind.is_constrained() { 2 } else { 1 };
@@ -164,6 +166,7 @@ impl Histograms {
             (&mut self.tpot, seconds(sample.tpot)),
             (&mut self.duration, seconds(sample.duration)),
             (&mut self.rtf, sample.rtf),
+            (&mut self.first_audible, seconds(sample.first_audible)),
             (&mut self.first_answer, seconds(sample.first_answer)),
         ] {
             if let (Some(histogram), Some(value)) = (histogram, value) {

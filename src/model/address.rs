@@ -35,7 +35,9 @@ impl FromStr for SecretUrl {
         let mut url =
             Url::parse(&with_scheme).map_err(|error| format!("not a URL ({error}); write it as http://host:port"))?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(format!("the scheme is {}, but must be http or https", url.scheme()));
+            let hint =
+                if url.scheme().starts_with("ws") { "; --websocket or `websocket` chooses a WebSocket" } else { "" };
+            return Err(format!("the scheme is {}, but must be http or https{hint}", url.scheme()));
         }
         url.set_fragment(None);
         Ok(Self(url))
@@ -67,13 +69,16 @@ impl BaseUrl {
         self.root.expose()
     }
 
-    /// The URL of a route such as `/v1/models`. The root's own query is kept, and wins.
+    /// The URL of a route such as `/v1/models`. The root's own query is kept, and wins where both have a parameter.
     pub fn join(&self, route: &str) -> SecretUrl {
         let (path, query) = route.split_once('?').map_or((route, None), |(path, query)| (path, Some(query)));
         let path = path.strip_prefix("/v1/").filter(|_| self.unversioned).unwrap_or(path);
         let mut url = self.root().clone();
         url.set_path(&format!("{}/{}", self.root().path().trim_end_matches('/'), path.trim_start_matches('/')));
-        url.set_query(self.root().query().or(query));
+        let is_set = |pair: &&str| self.root().query_pairs().any(|(name, _)| pair.split('=').next() == Some(&name));
+        let added = query.into_iter().flat_map(|query| query.split('&')).filter(|pair| !is_set(pair));
+        let pairs: Vec<&str> = self.root().query().into_iter().chain(added).collect();
+        url.set_query(Some(pairs.join("&")).filter(|_| !pairs.is_empty()).as_deref());
         url.into()
     }
 

@@ -177,7 +177,8 @@ figures! {
     SILENCE: "silence_ratio", Share, Any, Round(field!(speech ? silence_ratio)),
         metric("audio_silence_ratio", "The share of the last round's audio that was silent.");
     AUDIO_LENGTH: "audio_seconds_per_character", Time, Any, Round(field!(speech ? audio_per_character, Seconds)),
-        metric("audio_seconds_per_character", "Audio over the length of its text; it rises when a model repeats itself.");
+        metric("audio_seconds_per_character", "Audio over the length of its text; it rises when a model repeats itself."),
+        chart("Audio per character");
     PROBER_LAG: "prober_lag_seconds", Time, Any, Round(field!(prober_lag, Seconds)),
         metric("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.");
     RUNNING: "running_requests", Number, NotNegative, Load(field!(running_requests)),
@@ -209,6 +210,16 @@ figures! {
         metric("long_prompt_tokens", "The length of the long prompt, by the server's count.");
     CACHED_TOKENS: "cached_tokens", Number, NotNegative, Round(field!(long_prompt ? cached_tokens)),
         metric("cached_tokens", "Tokens of the repeated long prompt that the server says it took from its cache.");
+    FIRST_AUDIBLE: "first_audible_seconds", Time, NotNegative, Round(field!(speech ? first_audible, Seconds)),
+        chart("Time to first sound");
+    LONGEST_GAP: "longest_gap_seconds", Time, NotNegative, Round(field!(speech ? longest_gap, Seconds)),
+        metric("audio_longest_gap_seconds", "The longest silence inside the last round's speech.");
+    CLIPPING: "clipping_ratio", Share, NotNegative, Round(field!(speech ? clipping_ratio)),
+        metric("audio_clipping_ratio", "The share of the last round's samples that were cut off at full scale.");
+    CONNECT: "connect_seconds", Time, NotNegative, Round(field!(connect, Seconds)),
+        metric("connect_seconds", "Time to open a connection in the last round, without its TLS handshake.");
+    TLS_HANDSHAKE: "tls_handshake_seconds", Time, NotNegative, Round(field!(tls_handshake, Seconds)),
+        metric("tls_handshake_seconds", "Time of a TLS handshake in the last round.");
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.

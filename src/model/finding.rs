@@ -21,6 +21,10 @@ spelled_enum! {
         Prefill = "prefill",
         /// A long prompt's warm TTFT over its cold one.
         PrefixCache = "prefix_cache",
+        /// The time until a player first makes a sound.
+        FirstAudible = "first_audible",
+        /// Seconds of audio for a character, in either direction.
+        AudioLength = "audio_length",
     }
 }
 
@@ -35,6 +39,8 @@ impl SignalGroup {
             Self::BadAnswers => Figure::BAD_ANSWERS,
             Self::Prefill => Figure::COLD_TTFT,
             Self::PrefixCache => Figure::WARM_RATIO,
+            Self::FirstAudible => Figure::FIRST_AUDIBLE,
+            Self::AudioLength => Figure::AUDIO_LENGTH,
         }
     }
 }
@@ -94,6 +100,8 @@ spelled_enum! {
         MoreBadAnswers = "more_bad_answers",
         PrefillSlower = "prefill_slower",
         PrefixCacheLost = "prefix_cache_lost",
+        /// The same text gives longer or shorter audio than it did.
+        AudioLengthChanged = "audio_length_changed",
     }
 }
 
@@ -124,7 +132,7 @@ impl Finding {
     pub fn level(&self) -> &'static str {
         match (self.pages, self.cause) {
             (true, _) => "page",
-            (false, Cause::ModelSlower) => "warning",
+            (false, Cause::ModelSlower | Cause::AudioLengthChanged) => "warning",
             (false, _) => "info",
         }
     }

@@ -42,6 +42,20 @@ spelled_enum! {
         Flac = "flac",
         Opus = "opus",
         Aac = "aac",
+        Mulaw = "mulaw",
+        Alaw = "alaw",
+    }
+}
+
+impl AudioFormat {
+    /// Whether it is bare samples, with no header to say their rate.
+    pub fn is_raw(self) -> bool {
+        matches!(self, Self::Pcm | Self::Mulaw | Self::Alaw)
+    }
+
+    /// In hertz.
+    pub fn usual_rate(self) -> u32 {
+        if matches!(self, Self::Mulaw | Self::Alaw) { 8000 } else { 24_000 }
     }
 }
 
@@ -135,6 +149,9 @@ pub struct SpeechGeneration {
     pub format: AudioFormat,
     /// The rate of raw PCM in hertz, where the reply does not state it.
     pub sample_rate: Option<u32>,
+    /// The text goes over a WebSocket, a word at a time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub websocket: bool,
 }
 
 /// A named thing to ask, again and again.

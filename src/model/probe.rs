@@ -103,6 +103,7 @@ pub struct Slo {
     pub ttft: Option<Seconds>,
     pub tpot: Option<Seconds>,
     pub e2e: Option<Seconds>,
+    pub first_audible: Option<Seconds>,
     pub rtf: Option<f64>,
     /// The most overhead that a workload may have. It judges rounds, not requests.
     pub overhead: Option<f64>,
@@ -120,6 +121,7 @@ impl Slo {
             && within(sample.ttft, self.ttft)
             && within(sample.tpot, self.tpot)
             && within(sample.duration, self.e2e)
+            && within(sample.first_audible, self.first_audible)
             && within(sample.rtf, self.rtf)
     }
 }

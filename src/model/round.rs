@@ -42,6 +42,11 @@ pub struct Round {
     pub long_prompt: Option<LongPrompt>,
     pub speech: Option<SpeechSummary>,
     pub load: Load,
+    /// This and the next are means over the connections that its requests opened.
+    #[serde(rename = "connect_seconds")]
+    pub connect: Option<Seconds>,
+    #[serde(rename = "tls_handshake_seconds")]
+    pub tls_handshake: Option<Seconds>,
     /// The longest that the prober itself was kept waiting for a CPU.
     #[serde(rename = "prober_lag_seconds")]
     pub prober_lag: Option<Seconds>,
@@ -80,6 +85,8 @@ impl Round {
             long_prompt: None,
             speech: None,
             load: Load::default(),
+            connect: None,
+            tls_handshake: None,
             prober_lag: None,
             discarded: false,
             failure: None,
@@ -273,6 +280,11 @@ pub struct SpeechSummary {
     pub silence_ratio: Option<f64>,
     #[serde(rename = "audio_seconds_per_character")]
     pub audio_per_character: Option<Seconds>,
+    #[serde(rename = "first_audible_seconds")]
+    pub first_audible: Option<Seconds>,
+    #[serde(rename = "longest_gap_seconds")]
+    pub longest_gap: Option<Seconds>,
+    pub clipping_ratio: Option<f64>,
 }
 
 /// How busy the server was with other work, by its own metrics.

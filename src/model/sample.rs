@@ -155,6 +155,11 @@ pub struct Sample {
     #[serde(skip)]
     pub leading_tokens: Option<u32>,
 
+    /// This and the next are present if the request was the first on its connection. No other timing includes them.
+    #[serde(rename = "connect_seconds")]
+    pub connect: Option<Seconds>,
+    #[serde(rename = "tls_handshake_seconds")]
+    pub tls_handshake: Option<Seconds>,
     #[serde(rename = "ttft_seconds")]
     pub ttft: Option<Seconds>,
     /// From sending to the first output that is not reasoning.
@@ -199,6 +204,16 @@ pub struct Sample {
     pub silence_ratio: Option<f64>,
     #[serde(rename = "audio_seconds_per_character")]
     pub audio_per_character: Option<Seconds>,
+    /// When a player that starts at the first sample first makes a sound.
+    #[serde(rename = "first_audible_seconds")]
+    pub first_audible: Option<Seconds>,
+    /// The longest silence inside the speech.
+    #[serde(rename = "longest_gap_seconds")]
+    pub longest_gap: Option<Seconds>,
+    /// The share of the samples that were cut off at full scale.
+    pub clipping_ratio: Option<f64>,
+    /// Of the text that was spoken, which is what speech is billed by.
+    pub input_characters: Option<u32>,
 }
 
 impl Sample {
@@ -229,6 +244,8 @@ impl Sample {
             sent_twice: false,
             uncounted: false,
             leading_tokens: None,
+            connect: None,
+            tls_handshake: None,
             ttft: None,
             first_answer: None,
             tpot: None,
@@ -250,6 +267,10 @@ impl Sample {
             underrun: None,
             silence_ratio: None,
             audio_per_character: None,
+            first_audible: None,
+            longest_gap: None,
+            clipping_ratio: None,
+            input_characters: None,
         }
     }
 

@@ -66,8 +66,9 @@ impl<'a> BatchRunner<'a> {
             .into_iter()
             .map(|(generation, arm)| self.endpoint.prepare(generation, arm))
             .collect::<Result<_, _>>()?;
-        // The warm-up finds out whether the server is there, and with reqwest leaves the connections open.
-        if purpose != Purpose::WarmUp && self.endpoint.is_direct() {
+        // A batch must start together. The warm-up finds out whether the server is there, and with reqwest leaves the
+        // connections open.
+        if purpose != Purpose::WarmUp && self.endpoint.is_direct() && requests.len() > 1 {
             self.endpoint.open_connections(requests.len()).await;
         }
         let replies = join_all(requests.iter().map(|request| self.endpoint.send(request, self.deadlines))).await;

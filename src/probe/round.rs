@@ -135,7 +135,6 @@ impl Rounds {
     pub async fn once(&mut self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
         self.skip_unsupported(endpoint)?;
         let request = endpoint.prepare(self.generation(), Arm::Constrained)?;
-        endpoint.open_connections(1).await;
         let sample = endpoint.sample(&request, self.method.deadlines).await;
         self.take_notes(endpoint, std::slice::from_ref(&sample));
         Ok(sample)

@@ -44,8 +44,15 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
             rtf: over(|sample| sample.rtf),
             underrun: over(|sample| Some(sample.underrun?.0)).map(Seconds),
             audio_per_character: over(|sample| Some(sample.audio_per_character?.0)).map(Seconds),
+            first_audible: over(|sample| Some(sample.first_audible?.0)).map(Seconds),
+            longest_gap: control.iter().filter_map(|sample| Some(sample.longest_gap?.0)).reduce(f64::max).map(Seconds),
+            clipping_ratio: mean(control.iter().filter_map(|sample| sample.clipping_ratio)),
             silence_ratio: mean(control.iter().filter_map(|sample| sample.silence_ratio)),
         });
+    }
+    if !round.discarded {
+        round.connect = mean(samples.iter().filter_map(|sample| Some(sample.connect?.0))).map(Seconds);
+        round.tls_handshake = mean(samples.iter().filter_map(|sample| Some(sample.tls_handshake?.0))).map(Seconds);
     }
     let checked_arm = if round.series.kind.is_constrained() { &constrained } else { &control };
     let checked = checked_arm.iter().filter(|sample| {

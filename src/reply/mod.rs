@@ -5,6 +5,7 @@ mod inline_thinking;
 mod origin;
 mod repeats;
 mod speech_reader;
+mod speech_verdict;
 mod text_reader;
 mod timeline;
 mod transcript;

@@ -1,15 +1,17 @@
 //! Reads a spoken reply, as bytes or as events: bytes and their times in, a record out.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Reader;
+use super::{Reader, speech_verdict};
 use crate::api::speech::{self, SpeechEvent};
-use crate::api::{Malformed, error_words};
+use crate::api::{Malformed, error_words, speech_socket};
 use crate::model::{BadAnswer, Conformance, Fault, Outcome, Sample, Seconds, SpeechGeneration};
 use crate::wire::audio::{AudioError, Meter};
 use crate::wire::{Frame, Framer};
 
+const AUDIBLE_RATES: std::ops::RangeInclusive<u32> = 4_000..=384_000;
 const REPLY_BYTES: usize = 16 << 20;
 /// Twice what 48 kHz stereo floats take for a character of slow speech.
 const REPLY_BYTES_A_CHARACTER: usize = 64 << 10;
@@ -19,7 +21,7 @@ pub struct SpeechReader {
     framer: Option<Framer>,
     begun: bool,
     bytes_left: usize,
-    characters: usize,
+    text: Arc<str>,
     heard: Heard,
 }
 
@@ -33,17 +35,46 @@ struct Heard {
 impl SpeechReader {
     /// `rate` is that of raw PCM in hertz, where a header states it.
     pub fn new(generation: &SpeechGeneration, content_type: Option<&str>, rate: Option<u32>) -> Self {
-        let characters = generation.text.chars().count();
+        let (characters, rate) = (generation.text.chars().count(), rate.filter(|rate| AUDIBLE_RATES.contains(rate)));
         let limit = REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(characters));
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
         let meter = Meter::new(generation.format, content_type.filter(|_| !events), rate.or(generation.sample_rate));
         let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
-        Self { framer: events.then(|| Framer::new(limit)), begun: false, bytes_left: limit, characters, heard }
+        Self {
+            framer: events.then(|| Framer::new(limit)),
+            begun: false,
+            bytes_left: limit,
+            text: generation.text.clone(),
+            heard,
+        }
+    }
+
+    /// A WebSocket's binary message.
+    pub fn take_audio(&mut self, audio: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
+        self.count(audio)?;
+        self.heard.audio(audio, at);
+        ControlFlow::Continue(())
+    }
+
+    /// A WebSocket's text message.
+    pub fn take_message(&mut self, message: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
+        self.count(message)?;
+        self.heard.note(speech_socket::decode(message), at);
+        self.heard.ending.take().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+    }
+
+    fn count(&mut self, read: &[u8]) -> ControlFlow<Result<(), Fault>> {
+        let Some(left) = self.bytes_left.checked_sub(read.len()) else {
+            return ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, "the audio is far longer than its text")));
+        };
+        self.bytes_left = left;
+        ControlFlow::Continue(())
     }
 
     /// Fills in what was measured. It blocks while compressed audio is decoded.
     pub fn record(self, sample: &mut Sample) -> Result<(), Fault> {
-        sample.began = self.heard.last_audio.is_some();
+        let characters = self.text.chars().count();
+        (sample.began, sample.input_characters) = (self.heard.last_audio.is_some(), characters.try_into().ok());
         if !sample.is_ok() {
             return Ok(());
         }
@@ -57,20 +88,22 @@ impl SpeechReader {
             sample.duration = Some(heard.last_byte.into());
             sample.buffered = heard.first_sample == heard.last_byte;
             sample.rtf = (heard.audio.0 > 0.0).then(|| heard.last_byte.as_secs_f64() / heard.audio.0);
-            sample.underrun = Some(heard.underrun);
+            (sample.underrun, sample.first_audible) = (Some(heard.underrun), heard.first_audible);
         }
         sample.audio = Some(heard.audio);
-        sample.silence_ratio = heard.silence_ratio;
-        sample.audio_per_character = (self.characters > 0).then(|| Seconds(heard.audio.0 / self.characters as f64));
-        let (conformance, detail) = match heard.silent {
-            Some(false) => (Conformance::Valid, None),
-            Some(true) => (Conformance::Violated, Some("the audio is silent")),
+        sample.audio_per_character = (characters > 0).then(|| Seconds(heard.audio.0 / characters as f64));
+        if let Some(sound) = heard.sound {
+            (sample.silence_ratio, sample.clipping_ratio) = (Some(sound.silence_ratio), Some(sound.clipping_ratio));
+            sample.longest_gap = sound.speech.map(|speech| speech.longest_gap);
+        }
+        match speech_verdict::fault(&self.text, heard.audio, heard.sound) {
+            Some(fault) => sample.reject(BadAnswer::Violated, &fault),
+            None if heard.sound.is_some() => sample.conformance = Conformance::Valid,
             None => {
-                (Conformance::Unchecked, Some("this format is timed but not decoded, so silence would go unnoticed"))
+                sample.conformance_detail =
+                    Some("this format is not decoded, so silence or noise would go unnoticed".into());
             }
-        };
-        (sample.conformance, sample.conformance_detail) = (conformance, detail.map(str::to_owned));
-        sample.bad_answer = (conformance == Conformance::Violated).then_some(BadAnswer::Violated);
+        }
         Ok(())
     }
 }
@@ -92,10 +125,20 @@ impl Heard {
         if self.ending.is_some() || !known || frame.data.trim_ascii().is_empty() {
             return;
         }
-        self.ending = match speech::decode(frame.name, frame.data) {
-            _ if frame.name == b"error" => Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
+        match frame.name {
+            b"error" => self.ending = Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
+            name => self.note(speech::decode(name, frame.data), at),
+        }
+    }
+
+    fn note(&mut self, event: Result<SpeechEvent, Malformed>, at: Duration) {
+        self.ending = match event {
             Ok(SpeechEvent::Audio(bytes)) => return self.audio(&bytes, at),
-            Ok(SpeechEvent::Other) => None,
+            Ok(SpeechEvent::Rate(hertz)) if AUDIBLE_RATES.contains(&hertz) => return self.meter.set_sample_rate(hertz),
+            Ok(SpeechEvent::Rate(hertz)) => {
+                Some(Err(Fault::new(Outcome::Malformed, format!("the server gives a sample rate of {hertz} Hz"))))
+            }
+            Ok(SpeechEvent::Other | SpeechEvent::Configured) => None,
             Ok(SpeechEvent::Done) => Some(Ok(())),
             Ok(SpeechEvent::Failed(words)) => Some(Err(Fault::new(Outcome::ServerError, words))),
             Err(Malformed(cause)) => {
@@ -107,14 +150,12 @@ impl Heard {
 
 impl Reader for SpeechReader {
     fn feed(&mut self, read: &[u8], at: Duration) -> ControlFlow<Result<(), Fault>> {
-        let Some(left) = self.bytes_left.checked_sub(read.len()) else {
-            return ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, "the audio is far longer than its text")));
-        };
+        self.count(read)?;
         // The first bytes count for more than the Content-Type.
         if !std::mem::replace(&mut self.begun, true) {
             let opens_with = |starts: &[&str]| starts.iter().any(|start| read.starts_with(start.as_bytes()));
             if opens_with(&["data:", "event:"]) {
-                self.framer = Some(Framer::new(self.bytes_left));
+                self.framer = Some(Framer::new(self.bytes_left + read.len()));
             } else if opens_with(&["RIFF", "fLaC", "OggS", "ID3"]) {
                 self.framer = None;
             } else if opens_with(&["{"])
@@ -123,7 +164,6 @@ impl Reader for SpeechReader {
                 return ControlFlow::Break(Err(Fault::new(Outcome::ServerError, words)));
             }
         }
-        self.bytes_left = left;
         match &mut self.framer {
             // No event can pass the framer's limit, which is the whole reply's.
             Some(framer) => drop(framer.feed(read, &mut |frame| self.heard.take(&frame, at))),

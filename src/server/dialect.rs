@@ -15,6 +15,7 @@ pub fn request(
 ) -> Result<Request, Unsupported> {
     let call = &Call { api: generation.api().unwrap_or(call.api), ..*call };
     let mut request = match (generation, call.api) {
+        (Generation::Speech(speech), _) if speech.websocket => backend.speech_socket(call, speech)?,
         (Generation::Speech(speech), _) => backend.speech(call, speech)?,
         (_, api) if !backend.apis().contains(&api) => {
             return Err(Unsupported(format!("{} has no {api} API", backend.name())));

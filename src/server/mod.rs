@@ -3,9 +3,12 @@
 mod adjustments;
 mod anthropic;
 mod azure;
+mod cartesia;
 mod dcgm;
+mod deepgram;
 mod dialect;
 mod dynamo;
+mod elevenlabs;
 mod gateway;
 mod generic;
 mod kokoro;
@@ -21,6 +24,7 @@ mod piper;
 mod scalellm;
 mod sglang;
 mod sglang_gateway;
+mod sglang_omni;
 mod tensorrt_llm;
 #[cfg(test)]
 mod tests;
@@ -67,6 +71,10 @@ pub static ALL: &[&dyn Backend] = &[
     &mii::Mii,
     &kokoro::Kokoro,
     &piper::Piper,
+    &sglang_omni::SglangOmni,
+    &elevenlabs::ElevenLabs,
+    &cartesia::Cartesia,
+    &deepgram::Deepgram,
     GENERIC,
 ];
 
@@ -124,6 +132,10 @@ pub trait Backend: Send + Sync {
 
     fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
         Ok(speech::request(call, generation, Some("alloy")))
+    }
+
+    fn speech_socket(&self, _call: &Call<'_>, _generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        Err(Unsupported(format!("only vllm and sglang-omni are asked over a WebSocket, and this is {}", self.name())))
     }
 
     /// Whether the URL alone gives the server away, so that the key can go in the right header at once.

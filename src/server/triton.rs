@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{Backend, Fingerprint, LoadMetrics, translate};
 use crate::api::event::{Text, filled, parse};
 use crate::api::request::plain_prompt;
+use crate::api::speech::in_url;
 use crate::api::{Call, Event, Malformed, Request, Unsupported};
 use crate::model::{Api, BaseUrl, Constraint, TextGeneration};
 
@@ -36,7 +37,7 @@ impl Backend for Triton {
             body["guided_decoding_guide_type"] = kind.into();
             body["guided_decoding_guide"] = guide.into();
         }
-        let model: String = url::form_urlencoded::byte_serialize(call.model.as_bytes()).collect();
+        let model = in_url(call.model);
         Ok(Request { says_finish: false, ..Request::new(&format!("/v2/models/{model}/generate_stream"), body, decode) })
     }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Backend, Listing, LoadMetrics};
 use crate::api::openai_request::{self as openai, Forcing};
-use crate::api::{Call, Request, Unsupported, responses, speech};
+use crate::api::{Call, Request, Unsupported, responses, speech, speech_socket};
 use crate::model::{AudioFormat, Constraint, SpeechGeneration, TextGeneration};
 
 pub struct Vllm;
@@ -55,6 +55,10 @@ impl Backend for Vllm {
             body.shift_remove("stream_format");
         }
         Ok(request)
+    }
+
+    fn speech_socket(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
+        speech_socket::request(call, generation, false)
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {

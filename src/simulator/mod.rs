@@ -12,9 +12,12 @@ mod responses;
 mod routes;
 mod settings;
 mod speech;
+mod speech_socket;
+mod speech_vendors;
 mod text;
 mod timing;
 mod users;
+mod voice;
 
 use std::io;
 use std::net::SocketAddr;

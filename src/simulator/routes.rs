@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Query, Request, State, WebSocketUpgrade};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::engine::Engine;
 use super::refusal::Refusal;
-use super::{Mode, ask, speech, text};
+use super::{Mode, ask, speech, speech_socket, speech_vendors, text};
 use crate::model::Api;
 
 const REQUEST_LIMIT_BYTES: usize = 4 << 20;
@@ -22,6 +22,7 @@ const COMPLETIONS: &str = "/v1/completions";
 const RESPONSES: &str = "/v1/responses";
 const MESSAGES: &str = "/v1/messages";
 const SPEECH: &str = "/v1/audio/speech";
+const SPEECH_SOCKET: &str = "/v1/audio/speech/stream";
 
 type Shared = State<Arc<Engine>>;
 
@@ -38,6 +39,7 @@ pub fn router(engine: Arc<Engine>) -> Router {
         .route(RESPONSES, text(Api::Responses))
         .route(MESSAGES, text(Api::Messages))
         .route(SPEECH, post(speak))
+        .route(SPEECH_SOCKET, get(converse))
         .route("/v1/models", get(models))
         .route("/version", get(async |engine: Shared| Json(json!({"version": engine.settings().version}))))
         .route("/health", get(async || ()))
@@ -46,6 +48,9 @@ pub fn router(engine: Arc<Engine>) -> Router {
         .route("/set", get(set))
         .fallback(async || not_found())
         .layer(from_fn_with_state(engine.clone(), admit))
+        .route("/v1/text-to-speech/{voice}/stream", post(speech_vendors::elevenlabs))
+        .route("/tts/bytes", post(speech_vendors::cartesia))
+        .route("/v1/speak", post(speech_vendors::deepgram))
         .layer(DefaultBodyLimit::max(REQUEST_LIMIT_BYTES))
         .with_state(engine)
 }
@@ -65,8 +70,10 @@ async fn admit(engine: Shared, request: Request, next: Next) -> Result<Response,
             return Err(Refusal(StatusCode::UNAUTHORIZED, format!("Incorrect API key provided: {given}")));
         }
     }
-    if matches!((settings.mode, path), (Mode::Text, SPEECH) | (Mode::Speech, CHAT | COMPLETIONS | RESPONSES | MESSAGES))
-    {
+    if matches!(
+        (settings.mode, path),
+        (Mode::Text, SPEECH | SPEECH_SOCKET) | (Mode::Speech, CHAT | COMPLETIONS | RESPONSES | MESSAGES)
+    ) {
         return Err(not_found());
     }
     Ok(next.run(request).await)
@@ -86,6 +93,10 @@ fn parse(engine: &Engine, body: Bytes) -> Result<Value, Refusal> {
 async fn speak(State(engine): Shared, body: Bytes) -> Result<Response, Refusal> {
     let request = parse(&engine, body)?;
     speech::reply(engine, request).await
+}
+
+async fn converse(State(engine): Shared, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(async |socket| speech_socket::converse(engine, socket).await.unwrap_or_default())
 }
 
 async fn models(engine: Shared) -> Json<Value> {

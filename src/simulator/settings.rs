@@ -31,6 +31,7 @@ spelled_enum! {
         /// Text runs away in whitespace until the token limit.
         Whitespace = "whitespace",
         Silence = "silence",
+        Noise = "noise",
         /// A tool call stays in the text, as when a server's parser does not fit the model.
         LeakedMarkup = "leaked-markup",
         NoCall = "no-call",
@@ -125,6 +126,10 @@ settings! {
     waiting: u32 = 0, "N", parsed;
     /// Seconds taken to make a second of speech
     rtf: f64 = 0.2, "FACTOR", factor;
+    /// Length of the audio for each character
+    character_ms: f64 = 60.0, "MS", short_millis;
+    /// Silence before the speech
+    lead_silence_ms: f64 = 0.0, "MS", short_millis;
     /// What /version says
     version: String = "0.35.0-simulated".to_owned(), "TEXT", parsed;
     /// Whether constraints are obeyed; false ignores them without a word
@@ -141,7 +146,7 @@ settings! {
     model: String = MODEL.to_owned(), "NAME", parsed;
     /// What is served: text, speech or both
     mode: Mode = Mode::Both, "MODE", parsed;
-    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, leaked-markup, no-call, wrong-tool, thinking-unenforced or thinking-constrained
+    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, noise, leaked-markup, no-call, wrong-tool, thinking-unenforced or thinking-constrained
     fault: Fault = Fault::None, "FAULT", parsed;
     /// Share of generation requests that get the fault
     fault_rate: f64 = 1.0, "SHARE", share;
@@ -175,6 +180,10 @@ fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T,
 
 fn millis(text: &str) -> Result<f64, String> {
     number_within(text, 0.0..=3_600_000.0)
+}
+
+fn short_millis(text: &str) -> Result<f64, String> {
+    number_within(text, 0.0..=5000.0)
 }
 
 fn share(text: &str) -> Result<f64, String> {

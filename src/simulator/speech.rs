@@ -1,6 +1,6 @@
-//! OpenAI-style speech: a tone as long as the text would take to say, a sentence at a time.
+//! Speech, a sentence at a time.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
@@ -12,28 +12,35 @@ use super::Fault;
 use super::engine::{Engine, Job, millis};
 use super::pace::{self, EVENT_STREAM, Script};
 use super::refusal::Refusal;
+use super::voice::{Encoding, Voice};
 
 const INPUT_LIMIT: usize = 4096;
-const RATE: u32 = 24_000;
-const CHARACTER_MS: u32 = 60;
 
-/// The audio of one character: whole periods of 200 Hz.
-static TONE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let sample = |i| (f64::from(i) * 200.0 * std::f64::consts::TAU / f64::from(RATE)).sin() * 8000.0;
-    (0..RATE * CHARACTER_MS / 1000).flat_map(|i| (sample(i) as i16).to_le_bytes()).collect()
-});
+/// How the audio is sent.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub voice: Voice,
+    pub wav: bool,
+    pub events: bool,
+}
 
+/// OpenAI's route.
 pub async fn reply(engine: Arc<Engine>, request: Value) -> Result<Response, Refusal> {
-    let input = request["input"].as_str().map(str::trim);
-    let input = input.filter(|input| (1..=INPUT_LIMIT).contains(&input.chars().count()));
-    let input = input.ok_or_else(|| Refusal::bad(format!("input must be 1 to {INPUT_LIMIT} characters of text")))?;
-    let wav = match request["response_format"].as_str() {
-        None | Some("wav") => true,
-        Some("pcm") => false,
-        Some(_) => return Err(Refusal::bad("response_format must be wav or pcm")),
+    let (wav, voice) = match request["response_format"].as_str() {
+        None | Some("wav") => (true, Voice::USUAL),
+        Some("pcm") => (false, Voice::USUAL),
+        Some("mulaw") => (false, Voice { encoding: Encoding::MuLaw, rate: 8000 }),
+        Some("alaw") => (false, Voice { encoding: Encoding::ALaw, rate: 8000 }),
+        Some(_) => return Err(Refusal::bad("response_format must be wav, pcm, mulaw or alaw")),
     };
     let events = request["stream_format"].as_str().map_or(request["stream"] == true, |format| format == "sse");
-    let mut sentences: Vec<usize> = input.split_inclusive(['.', '!', '?']).map(|text| text.chars().count()).collect();
+    speak(engine, &request["input"], Form { voice, wav, events }).await
+}
+
+pub async fn speak(engine: Arc<Engine>, text: &Value, form: Form) -> Result<Response, Refusal> {
+    let text = text.as_str().map(str::trim).filter(|text| (1..=INPUT_LIMIT).contains(&text.chars().count()));
+    let text = text.ok_or_else(|| Refusal::bad(format!("input must be 1 to {INPUT_LIMIT} characters of text")))?;
+    let mut sentences: Vec<usize> = text.split_inclusive(['.', '!', '?']).map(|text| text.chars().count()).collect();
     let settings = engine.settings();
     let job = Job::start(engine, settings, Instant::now(), false);
     // Nothing that follows a sound WAV header could be told from samples.
@@ -41,13 +48,13 @@ pub async fn reply(engine: Arc<Engine>, request: Value) -> Result<Response, Refu
     if garbage {
         sentences.truncate(1);
     }
-    drop(request);
-    Ok(pace::respond(Speech { wav: wav && !garbage, events, due: due_times(&sentences, &job), sentences }, job).await)
+    let form = Form { wav: form.wav && !garbage, ..form };
+    Ok(pace::respond(Speech { form, due: due_times(&sentences, &job), sentences }, job).await)
 }
 
 /// From the request to each sentence. The last one gives the real-time factor exactly.
 fn due_times(sentences: &[usize], job: &Job) -> Vec<Duration> {
-    let character_ms = f64::from(CHARACTER_MS) * job.settings.rtf * job.luck.speed;
+    let character_ms = job.settings.character_ms * job.settings.rtf * job.luck.speed;
     let mut said = 0;
     let due = |characters: &usize| {
         said += characters;
@@ -57,8 +64,7 @@ fn due_times(sentences: &[usize], job: &Job) -> Vec<Duration> {
 }
 
 struct Speech {
-    wav: bool,
-    events: bool,
+    form: Form,
     /// The characters of each.
     sentences: Vec<usize>,
     due: Vec<Duration>,
@@ -66,7 +72,7 @@ struct Speech {
 
 impl Speech {
     fn framed(&self, audio: Vec<u8>) -> Vec<u8> {
-        if !self.events {
+        if !self.form.events {
             return audio;
         }
         format!("data: {{\"type\":\"speech.audio.delta\",\"audio\":\"{}\"}}\n\n", BASE64_STANDARD.encode(audio)).into()
@@ -75,10 +81,10 @@ impl Speech {
 
 impl Script for Speech {
     fn content_type(&self) -> &'static str {
-        match (self.events, self.wav) {
-            (true, _) => EVENT_STREAM,
-            (false, true) => "audio/wav",
-            (false, false) => "audio/pcm",
+        match self.form {
+            Form { events: true, .. } => EVENT_STREAM,
+            Form { wav: true, .. } => "audio/wav",
+            _ => "audio/pcm",
         }
     }
 
@@ -95,31 +101,32 @@ impl Script for Speech {
     }
 
     fn opening(&self) -> Vec<u8> {
-        if !self.wav {
+        if !self.form.wav {
             return Vec::new();
         }
         // PCM in one channel, 2 bytes and 16 bits a sample, of unknown length.
-        let (rate, byte_rate) = (RATE.to_le_bytes(), (RATE * 2).to_le_bytes());
+        let [rate, byte_rate] = [1, 2].map(|bytes| (bytes * self.form.voice.rate).to_le_bytes());
         let start = b"RIFF\xff\xff\xff\xffWAVEfmt \x10\0\0\0\x01\0\x01\0";
         self.framed([&start[..], &rate, &byte_rate, b"\x02\0\x10\0data\xff\xff\xff\xff"].concat())
     }
 
     fn write_piece(&self, piece: usize, job: &mut Job, out: &mut Vec<u8>) {
-        let mut audio = TONE.repeat(self.sentences[piece]);
-        if job.fault == Fault::Silence {
-            audio.fill(0);
-        }
-        out.append(&mut self.framed(audio));
+        out.append(&mut self.framed(self.form.voice.sentence(
+            self.sentences[piece],
+            piece == 0,
+            job.fault,
+            &job.settings,
+        )));
     }
 
     fn write_closing(&self, out: &mut Vec<u8>) {
-        if self.events {
+        if self.form.events {
             out.extend(b"data: {\"type\":\"speech.audio.done\"}\n\n");
         }
     }
 
     fn error_event(&self, error: &Refusal) -> Option<String> {
-        self.events
-            .then(|| format!("data: {}\n\n", json!({"type": "speech.audio.error", "error": error.body()["error"]})))
+        let event = json!({"type": "speech.audio.error", "error": error.body()["error"]});
+        self.form.events.then(|| format!("data: {event}\n\n"))
     }
 }

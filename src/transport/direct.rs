@@ -1,55 +1,39 @@
-//! Generation requests over plain HTTP/1.1, with the socket and its reader in one task.
+//! Generation requests over HTTP/1.1, with the socket and its reader in one task.
 //!
 //! reqwest passes each read from a connection's task to the reader's through a channel, and keeps a buffer for each
 //! connection. Under load that is most of what the client itself costs, and so of its error: see docs/performance.md.
 
-use std::cell::RefCell;
-use std::io;
-use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::task::{Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use reqwest::header::{self, HeaderValue};
-use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
-use tokio::net::TcpStream;
+use rustls::ClientConfig;
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep};
 use url::Position;
 
+use super::connection::{Connection, Dialer};
 use super::{IDLE, fault};
 use crate::model::{Fault, Replica};
 use crate::wire::http::{Body, Head};
 
-/// An address that stays silent this long is raced by the name's next one.
-const HEAD_START: Duration = Duration::from_millis(300);
-
-thread_local! {
-    /// A read is handled before the next begins, so one buffer serves all of a thread's connections.
-    static BUFFER: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
-}
-
 /// The connections to one server.
 pub struct Pool {
-    host: String,
-    port: u16,
-    address: Option<SocketAddr>,
+    pub dialer: Dialer,
     idle: Mutex<Idle>,
 }
 
 #[derive(Default)]
 struct Idle {
     /// The most recently used is last.
-    connections: Vec<(TcpStream, Instant)>,
+    connections: Vec<(Connection, Instant)>,
     swept: bool,
 }
 
 pub struct Response {
     /// `None` once it has gone back to the pool.
-    stream: Option<TcpStream>,
+    connection: Option<Connection>,
     /// `None` if the connection is not to be used again.
     pool: Option<Arc<Pool>>,
     body: Body,
@@ -73,16 +57,10 @@ pub fn head_of(request: &reqwest::Request, length: usize) -> Vec<u8> {
 }
 
 impl Pool {
-    /// `None` for a target that needs TLS or a proxy.
-    pub fn of(replica: &Replica) -> Option<Arc<Self>> {
-        let url = Some(replica.url.root()).filter(|url| url.scheme() == "http" && replica.target.proxy.is_none())?;
-        let host = url.host_str()?.trim_matches(['[', ']']).to_owned();
-        Some(Arc::new(Self {
-            host,
-            port: url.port_or_known_default()?,
-            address: replica.address,
-            idle: Mutex::default(),
-        }))
+    /// `None` for a target behind a proxy.
+    pub fn of(replica: &Replica, tls: Option<&ClientConfig>) -> Option<Arc<Self>> {
+        let dialer = Dialer::new(replica, tls).filter(|_| replica.target.proxy.is_none())?;
+        Some(Arc::new(Self { dialer, idle: Mutex::default() }))
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle> {
@@ -91,35 +69,43 @@ impl Pool {
 
     /// Opens connections until so many are waiting, and returns how many are new.
     pub async fn fill(self: &Arc<Self>, wanted: usize) -> usize {
-        self.idle().connections.retain(|(stream, since)| is_usable(stream, *since));
+        self.idle().connections.retain_mut(is_usable);
         let missing = wanted.saturating_sub(self.idle().connections.len());
-        let opened = futures_util::stream::iter(0..missing).map(|_| self.connect()).buffer_unordered(64);
-        let opened = opened.filter_map(async |stream| stream.ok().map(|stream| self.put_back(stream)));
+        let opened = futures_util::stream::iter(0..missing).map(|_| self.dialer.open()).buffer_unordered(64);
+        let opened =
+            opened.filter_map(async |opened| opened.ok().flatten().map(|connection| self.put_back(connection)));
         opened.count().await
+    }
+
+    /// A waiting connection, or else a new one. `None` if the server speaks only HTTP/2.
+    pub async fn connection(&self) -> Result<Option<Connection>, Fault> {
+        let mut waiting = std::iter::from_fn(|| self.idle().connections.pop());
+        match waiting.find_map(|mut idle| is_usable(&mut idle).then_some(idle.0)) {
+            Some(connection) => Ok(Some(connection)),
+            None if self.dialer.speaks_only_http2() => Ok(None),
+            None => Box::pin(self.dialer.open()).await,
+        }
     }
 
     /// `keep` says whether the connection may be used again.
     pub async fn send(
         self: &Arc<Self>,
+        mut connection: Connection,
         request: &Bytes,
         keep: bool,
     ) -> Result<(u16, header::HeaderMap, Response), Fault> {
-        let waiting =
-            std::iter::from_fn(|| self.idle().connections.pop()).find(|(stream, since)| is_usable(stream, *since));
-        let mut stream = match waiting {
-            Some((stream, _)) => stream,
-            None => Box::pin(self.connect()).await.map_err(|error| fault::cannot_connect(&error))?,
-        };
         // A server that refuses a request may say why, and hang up, before it has read all of it.
-        let written = stream.write_all(request).await.is_ok();
+        let written = connection.stream.write_all(request).await.is_ok() && connection.stream.flush().await.is_ok();
         let mut bytes = Vec::new();
         loop {
-            let at =
-                match read(&mut stream, |read, at| (!read.is_empty()).then(|| bytes.extend(read)).map(|()| at)).await {
-                    Ok(Some(at)) => at,
-                    Ok(None) => return Err(fault::no_reply("it ended before the reply's head")),
-                    Err(error) => return Err(fault::no_reply(error)),
-                };
+            let at = match connection.read(|read, at| (!read.is_empty()).then(|| bytes.extend(read)).map(|()| at)).await
+            {
+                Ok(Some(at)) => at,
+                Ok(None) => return Err(fault::no_reply("it ended before the reply's head")),
+                // In TLS 1.3 a server refuses a client's certificate only after the handshake.
+                Err(error) if fault::of_rustls(&error).is_some() => return Err(fault::tls(&error)),
+                Err(error) => return Err(fault::no_reply(error)),
+            };
             if let Some((Head { status, headers, keeps_alive, body }, length)) =
                 Head::parse(&bytes).map_err(fault::not_http)?
             {
@@ -127,34 +113,15 @@ impl Pool {
                 return Ok((
                     status,
                     headers,
-                    Response { stream: Some(stream), pool, body, early: Some((bytes.split_off(length), at)) },
+                    Response { connection: Some(connection), pool, body, early: Some((bytes.split_off(length), at)) },
                 ));
             }
         }
     }
 
-    async fn connect(&self) -> io::Result<TcpStream> {
-        let mut addresses = match self.address {
-            Some(address) => vec![address].into_iter(),
-            None => tokio::net::lookup_host((&*self.host, self.port)).await?.collect::<Vec<_>>().into_iter(),
-        };
-        let (mut attempts, mut failure) = (FuturesUnordered::new(), io::Error::other("the name has no address"));
-        loop {
-            attempts.extend(addresses.next().map(TcpStream::connect));
-            tokio::select! {
-                attempt = attempts.next() => match attempt {
-                    Some(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream),
-                    Some(Err(error)) => failure = error,
-                    None => return Err(failure),
-                },
-                () = sleep(HEAD_START), if addresses.len() > 0 => {}
-            }
-        }
-    }
-
-    fn put_back(self: &Arc<Self>, stream: TcpStream) {
+    fn put_back(self: &Arc<Self>, connection: Connection) {
         let mut idle = self.idle();
-        idle.connections.push((stream, Instant::now()));
+        idle.connections.push((connection, Instant::now()));
         if !std::mem::replace(&mut idle.swept, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
@@ -175,44 +142,32 @@ async fn sweep(pool: Weak<Pool>) {
     }
 }
 
-/// The socket itself is asked whether the server has closed it, since the runtime may not have heard yet.
-fn is_usable(stream: &TcpStream, idle_since: Instant) -> bool {
-    idle_since.elapsed() < IDLE && rustix::io::read(stream, &mut [0]) == Err(rustix::io::Errno::AGAIN)
-}
-
-/// Hands one read, and the time at which it returned, to `take`. An empty one is the connection's end.
-async fn read<T>(stream: &mut TcpStream, mut take: impl FnMut(&[u8], Instant) -> T) -> io::Result<T> {
-    std::future::poll_fn(|context| {
-        BUFFER.with_borrow_mut(|buffer| {
-            let mut buffer = ReadBuf::new(buffer);
-            ready!(Pin::new(&mut *stream).poll_read(context, &mut buffer))?;
-            Poll::Ready(Ok(take(buffer.filled(), Instant::now())))
-        })
-    })
-    .await
+fn is_usable((connection, idle_since): &mut (Connection, Instant)) -> bool {
+    idle_since.elapsed() < IDLE && connection.is_quiet()
 }
 
 impl Response {
     /// Hands the body's bytes in the next read to `sink`, and says whether more may follow.
     pub async fn read(&mut self, sink: &mut impl FnMut(&[u8], Instant)) -> Result<bool, Fault> {
-        let Some(stream) = &mut self.stream else { return Ok(false) };
+        let Some(connection) = &mut self.connection else { return Ok(false) };
         let mut feed = |read: &[u8], at| self.body.feed(read, &mut |bytes| sink(bytes, at)).map_err(fault::not_http);
         let fed = match self.early.take() {
             Some((early, at)) => Some(feed(&early, at)),
-            None => {
-                read(stream, |read, at| (!read.is_empty()).then(|| feed(read, at))).await.map_err(|_| fault::broke())?
-            }
+            None => connection
+                .read(|read, at| (!read.is_empty()).then(|| feed(read, at)))
+                .await
+                .map_err(|_| fault::broke())?,
         };
         match fed {
             Some(fed) => fed?,
             None if self.body.ends_by_closing() => return Ok(false),
             None => return Err(fault::broke()),
         }
-        if let Some(stream) = self.stream.take_if(|_| self.body.is_over())
+        if let Some(connection) = self.connection.take_if(|_| self.body.is_over())
             && let Some(pool) = self.pool.as_ref().filter(|_| self.body.ended_exactly())
         {
-            pool.put_back(stream);
+            pool.put_back(connection);
         }
-        Ok(self.stream.is_some())
+        Ok(self.connection.is_some())
     }
 }

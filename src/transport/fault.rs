@@ -12,8 +12,7 @@ pub fn from_reqwest(error: &reqwest::Error) -> Fault {
     // Only the innermost cause is shown: the outer ones hold the URL, and say less.
     let innermost = causes[1..].last().map_or_else(|| "the request could not be sent".into(), ToString::to_string);
     if causes.iter().any(|cause| cause.is::<rustls::Error>()) {
-        let hint = "check the URL's scheme and the target's ca_file, cert_file and key_file";
-        Fault::new(Outcome::Tls, format!("TLS failed: {innermost} ({hint})"))
+        tls(&innermost)
     } else if error.is_connect() {
         causes
             .iter()
@@ -25,6 +24,15 @@ pub fn from_reqwest(error: &reqwest::Error) -> Fault {
     } else {
         no_reply(innermost)
     }
+}
+
+pub fn tls(cause: &impl Display) -> Fault {
+    let hint = "check the URL's scheme and the target's ca_file, cert_file and key_file";
+    Fault::new(Outcome::Tls, format!("TLS failed: {cause} ({hint})"))
+}
+
+pub fn of_rustls(error: &std::io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
 }
 
 pub fn cannot_connect(error: &std::io::Error) -> Fault {

@@ -1,8 +1,10 @@
-//! Carries requests and replies: directly for plain HTTP, and by reqwest for all else.
+//! Carries requests and replies: directly over HTTP/1.1, with or without TLS, and by reqwest through a proxy or over HTTP/2.
 
+pub mod connection;
 pub mod direct;
 pub mod fault;
 pub mod library;
+pub mod tls;
 
 use std::time::Duration;
 

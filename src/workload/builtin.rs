@@ -108,6 +108,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
             voice: None,
             format: AudioFormat::Wav,
             sample_rate: None,
+            websocket: false,
         }),
         _ => return None,
     };

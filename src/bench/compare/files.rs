@@ -47,6 +47,9 @@ impl Comparison {
         }
         let mut comparison = Self::of_sides([&old, &new].map(|file| file.path.display().to_string()), sides, margin);
         comparison.warnings.extend(warnings);
+        if runs.iter().flatten().any(|run| run.measured.fell_behind().is_some()) {
+            comparison.withhold_verdict();
+        }
         Ok(comparison)
     }
 

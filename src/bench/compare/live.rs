@@ -56,6 +56,9 @@ impl Comparison {
         for (name, side) in SIDES.into_iter().zip(&pooled) {
             comparison.warnings.extend(side.warnings().into_iter().map(|warning| format!("{name}: {warning}")));
         }
+        if pooled.iter().any(|side| side.fell_behind().is_some()) {
+            comparison.withhold_verdict();
+        }
         if paired.rounds() < rounds as usize {
             comparison.warnings.push(format!("interrupted after {} of {rounds} rounds", paired.rounds()));
         }

@@ -14,7 +14,7 @@ use crate::model::{Conformance, spelled_enum};
 use crate::stats::{Change, Interval};
 
 /// ITL says nothing that TPOT does not.
-const JUDGED: [Timing; 4] = [Timing::Ttft, Timing::Tpot, Timing::E2el, Timing::Rtf];
+const JUDGED: [Timing; 5] = [Timing::Ttft, Timing::Tpot, Timing::E2el, Timing::Rtf, Timing::FirstAudible];
 /// Two runs' TTFT differs by half this with no change in the server, from connecting and the client's own timing.
 const TTFT_MARGIN_SECONDS: f64 = 0.004;
 
@@ -35,6 +35,8 @@ pub struct Comparison {
     /// The smallest change that matters.
     margin: f64,
     figures: Vec<Row>,
+    /// False if the load generator's own lag spoiled a side's timings. Nothing is judged then.
+    pub client_kept_up: bool,
     pub warnings: Vec<String>,
 }
 
@@ -91,7 +93,12 @@ impl Comparison {
         let row = |(figure, change)| Row { figure, change, verdict: judge(figure, &change, margin) };
         let figures: Vec<Row> = changes.into_iter().map(row).collect();
         let [old, new] = names;
-        Self { verdict: overall(&figures), old, new, margin, figures, warnings: Vec::new() }
+        Self { verdict: overall(&figures), old, new, margin, figures, client_kept_up: true, warnings: Vec::new() }
+    }
+
+    fn withhold_verdict(&mut self) {
+        (self.verdict, self.client_kept_up) = (Verdict::TooLittleData, false);
+        self.figures.iter_mut().for_each(|row| row.verdict = None);
     }
 }
 

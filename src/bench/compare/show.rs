@@ -46,6 +46,9 @@ impl Comparison {
                 percent(self.margin),
                 TTFT_MARGIN_SECONDS * 1e3
             ),
+            Verdict::TooLittleData if !self.client_kept_up => {
+                "The load generator could not keep up, so its own delay is in the figures. Give it more CPU, or lower the load, and run again.".into()
+            }
             Verdict::TooLittleData if names(true).is_empty() => "No timing was measured on both sides.".into(),
             Verdict::TooLittleData => {
                 format!(

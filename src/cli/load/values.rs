@@ -44,7 +44,11 @@ pub fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
 pub fn goodput(text: &str) -> Result<(Timing, f64), String> {
     let form = "write it as KEY:MILLISECONDS, where KEY is ttft, tpot or e2el, or as rtf:RATIO";
     let (key, limit) = text.split_once(':').ok_or(form)?;
-    let timing = key.parse().ok().filter(|&timing| timing != Timing::Itl).ok_or(form)?;
+    let timing = key
+        .parse()
+        .ok()
+        .filter(|&timing| ![Timing::Itl, Timing::Connect, Timing::TlsHandshake].contains(&timing))
+        .ok_or(form)?;
     Ok((timing, number_within(limit, 0.0..=1e9)?))
 }
 

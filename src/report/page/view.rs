@@ -179,7 +179,7 @@ fn subject(cause: Cause) -> (u8, &'static str) {
         | Cause::MoreBadAnswers => (0, "Structured output"),
         Cause::DecodingSlower => (1, "All decoding"),
         Cause::FirstTokenLater | Cause::PrefillSlower | Cause::PrefixCacheLost => (2, "Time to first output"),
-        Cause::SpeechSlower => (3, "Speech"),
+        Cause::SpeechSlower | Cause::AudioLengthChanged => (3, "Speech"),
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica | Cause::Busy | Cause::ProberStarved => {
             (4, "Speed")
         }

@@ -58,6 +58,7 @@ pub fn title(cause: Cause) -> &'static str {
         Cause::MoreBadAnswers => "More answers are bad",
         Cause::PrefillSlower => "Prefill is slower",
         Cause::PrefixCacheLost => "The prefix cache has stopped helping",
+        Cause::AudioLengthChanged => "The audio's length has changed",
         Cause::SlowReplica => "One replica is slower than its peers",
         Cause::ModelSlower => "Constraints cost more with the new model",
     }
@@ -68,6 +69,7 @@ pub fn size(cause: Cause, change: Option<f64>) -> Option<(String, &'static str)>
     let word = match cause {
         Cause::FirstTokenLater | Cause::PrefixCacheLost => "later",
         Cause::SpeechSlower | Cause::CompileSlower | Cause::PrefillSlower => "longer",
+        Cause::AudioLengthChanged => "off its usual length",
         Cause::MoreBadAnswers => "more of the answers",
         _ => "slower",
     };
@@ -89,6 +91,8 @@ pub fn signal(signal: SignalGroup) -> &'static str {
         SignalGroup::BadAnswers => "bad answers",
         SignalGroup::Prefill => "prefill time",
         SignalGroup::PrefixCache => "prefix cache",
+        SignalGroup::FirstAudible => "time to first sound",
+        SignalGroup::AudioLength => "audio length",
     }
 }
 

@@ -77,6 +77,11 @@ struct Summary<'a> {
     underrun_seconds: Option<f64>,
     silence_ratio: Option<f64>,
     audio_seconds_per_character: Option<f64>,
+    first_audible_seconds: Option<f64>,
+    longest_gap_seconds: Option<f64>,
+    clipping_ratio: Option<f64>,
+    connect_seconds: Option<f64>,
+    tls_handshake_seconds: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -228,6 +233,11 @@ impl ProbedWorkload {
             underrun_seconds: over(|round| Some(round.speech?.underrun?.0)),
             silence_ratio: over(|round| round.speech?.silence_ratio),
             audio_seconds_per_character: over(|round| Some(round.speech?.audio_per_character?.0)),
+            first_audible_seconds: over(|round| Some(round.speech?.first_audible?.0)),
+            longest_gap_seconds: over(|round| Some(round.speech?.longest_gap?.0)),
+            clipping_ratio: over(|round| round.speech?.clipping_ratio),
+            connect_seconds: over(|round| Some(round.connect?.0)),
+            tls_handshake_seconds: over(|round| Some(round.tls_handshake?.0)),
         }
     }
 }

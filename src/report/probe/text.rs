@@ -72,7 +72,18 @@ impl ProbedServer {
             parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
         }
         if ran(true).next().is_some() {
-            let header = ["workload", "conformance", "first audio", "RTF", "underrun", "silence", "audio a character"];
+            let header = [
+                "workload",
+                "conformance",
+                "first\naudio",
+                "first\nsound",
+                "real-time\nfactor",
+                "player\nwaited",
+                "longest\npause",
+                "silent",
+                "clipped",
+                "audio per\ncharacter",
+            ];
             parts.push(table(&header, 2, ran(true).map(ProbedWorkload::speech_row)));
         }
         parts.extend(
@@ -194,9 +205,12 @@ impl ProbedWorkload {
             self.series.workload.to_string(),
             self.conformance(),
             time(summary.control.ttft_seconds),
+            time(summary.first_audible_seconds),
             figure(summary.rtf.map(|rtf| format!("{rtf:.3}"))),
             time(summary.underrun_seconds),
+            time(summary.longest_gap_seconds),
             figure(summary.silence_ratio.map(percent)),
+            figure(summary.clipping_ratio.map(percent)),
             time(summary.audio_seconds_per_character),
         ]
     }
@@ -254,7 +268,10 @@ fn record(sample: &Sample) -> String {
         ("answered by", shown(sample.answered_by.as_ref())),
         ("cached", shown(sample.cached.then_some("yes"))),
         ("buffered", shown(sample.buffered.then_some("yes"))),
+        ("connect", shown(sample.connect)),
+        ("handshake", shown(sample.tls_handshake)),
         ("TTFT", shown(sample.ttft)),
+        ("first sound", shown(sample.first_audible)),
         ("first answer", shown(sample.first_answer.filter(|_| sample.reasoning_tokens.is_some()))),
         ("TPOT", shown(sample.tpot)),
         ("duration", shown(sample.duration)),

@@ -1,4 +1,4 @@
-//! Decodes compressed frames, only to hear how loud they are.
+//! Decodes compressed frames, so that their sound can be judged.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -6,7 +6,7 @@ use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDe
 use symphonia::core::packet::Packet;
 use symphonia::core::units::{Duration, Timestamp};
 
-use super::Loudness;
+use super::Analyser;
 
 /// A few bytes can stand for minutes of silence, so the work is limited by samples: half an hour at 48 kHz.
 const SAMPLE_LIMIT: usize = 48_000 * 1800;
@@ -25,7 +25,7 @@ impl Listener {
         self.decoder = guarded(make).and_then(Result::ok);
     }
 
-    pub fn hear(&mut self, frame: &[u8], loudness: &mut Loudness) {
+    pub fn hear(&mut self, frame: &[u8], sound: &mut Analyser) {
         let Some(decoder) = self.decoder.as_mut().filter(|_| self.decoded < SAMPLE_LIMIT) else { return };
         let decoded = guarded(|| {
             let audio = decoder.decode(&Packet::new(0, Timestamp::new(0), Duration::new(0), frame)).ok()?;
@@ -35,7 +35,7 @@ impl Listener {
         match decoded {
             Some(Some(per_second)) => {
                 self.decoded += self.samples.len();
-                loudness.add(self.samples.iter().copied().map(f64::from), per_second);
+                sound.add(self.samples.iter().copied().map(f64::from), per_second);
             }
             Some(None) => {}
             None => self.decoder = None,

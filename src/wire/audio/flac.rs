@@ -39,7 +39,7 @@ fn read_file(file: &[u8], offset: usize, listener: &mut Listener, track: &mut Tr
     while let Ok(Some(packet)) = reader.next_packet() {
         let length = packet.dur.get() as f64 / rate;
         track.runs.push(Run::frame(offset + at, packet.data.len(), length));
-        listener.hear(&packet.data, &mut track.loudness);
+        listener.hear(&packet.data, &mut track.sound);
         at += packet.data.len();
         seconds += length;
     }

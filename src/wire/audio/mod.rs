@@ -5,10 +5,12 @@
 
 mod codec;
 mod flac;
-mod loudness;
 mod mpeg;
+mod noise;
 mod ogg;
 mod pcm;
+mod repetition;
+mod sound;
 #[cfg(test)]
 mod tests;
 mod wav;
@@ -16,7 +18,8 @@ mod wav;
 use std::time::Duration;
 
 use crate::model::{AudioFormat, Seconds};
-use loudness::Loudness;
+use sound::Analyser;
+pub use sound::Sound;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Heard {
@@ -26,9 +29,10 @@ pub struct Heard {
     pub audio: Seconds,
     /// The total wait of a player that starts at the first sample.
     pub underrun: Seconds,
-    /// The share of the audio that is quieter than -60 dBFS; unknown if it cannot be decoded.
-    pub silence_ratio: Option<f64>,
-    pub silent: Option<bool>,
+    /// When that player first makes a sound.
+    pub first_audible: Option<Seconds>,
+    /// Unknown if the audio cannot be decoded.
+    pub sound: Option<Sound>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -57,6 +61,10 @@ impl Meter {
         Self { asked, content_type, sample_rate, bytes: Vec::new(), reads: Vec::new() }
     }
 
+    pub fn set_sample_rate(&mut self, hertz: u32) {
+        self.sample_rate = Some(hertz);
+    }
+
     /// Keeps a read that returned `at` after the request was sent. The caller limits the size.
     pub fn feed(&mut self, bytes: &[u8], at: Duration) {
         if !bytes.is_empty() {
@@ -70,26 +78,37 @@ impl Meter {
         let track = self.track()?;
         let (mut runs, mut whole_runs) = (track.runs.iter().peekable(), 0.0);
         let (mut first_sample, mut audio, mut underrun) = (None, 0.0, 0.0_f64);
+        // For each read: the audio that came before it, and when a player starts on the read's own.
+        let mut plays = Vec::new();
         for &(received, at) in &self.reads {
             while let Some(run) = runs.next_if(|run| run.end() <= received) {
                 whole_runs += run.seconds_within(received);
             }
             let playable = whole_runs + runs.peek().map_or(0.0, |run| run.seconds_within(received));
             if playable > audio {
-                let since_start = at.saturating_sub(*first_sample.get_or_insert(at));
-                underrun = underrun.max(since_start.as_secs_f64() - audio);
+                let start = *first_sample.get_or_insert(at);
+                underrun = underrun.max(at.saturating_sub(start).as_secs_f64() - audio);
+                plays.push((audio, start.as_secs_f64() + underrun + audio));
                 audio = playable;
             }
         }
         let (&(_, last_byte), first_sample) = self.reads.last().zip(first_sample).ok_or(AudioError::Empty)?;
-        let (silence_ratio, silent) = track.loudness.verdict(audio).unzip();
-        Ok(Heard { first_sample, last_byte, audio: Seconds(audio), underrun: Seconds(underrun), silence_ratio, silent })
+        let sound = track.sound.finish(audio);
+        let first_audible = sound.and_then(|sound| {
+            // The sound may begin anywhere in its first window, and so in the read that ends that window.
+            let start = sound.speech?.start.0;
+            let (before, played) = plays.iter().rfind(|(before, _)| *before < start + 0.9 * sound::WINDOW_SECONDS)?;
+            Some(Seconds(played + (start - before).max(0.0)))
+        });
+        Ok(Heard { first_sample, last_byte, audio: Seconds(audio), underrun: Seconds(underrun), first_audible, sound })
     }
 
     /// Goes by the bytes first, because servers ignore the format asked for and mislabel what they send.
     fn track(&self) -> Result<Track, AudioError> {
         let bytes = &self.bytes[..];
-        let may_be_raw = self.asked == AudioFormat::Pcm || pcm::is_named_by(&self.content_type);
+        let may_be_raw = self.asked.is_raw() || pcm::is_named_by(&self.content_type);
+        // A-law's silence is a row of letters.
+        let is_companded = matches!(self.asked, AudioFormat::Mulaw | AudioFormat::Alaw);
         let tags = mpeg::tags_len(bytes);
         let untagged = bytes.get(tags..).ok_or_else(|| cut("an ID3 tag"))?;
         if untagged.is_empty() {
@@ -100,14 +119,16 @@ impl Meter {
             flac::read(bytes, tags)
         } else if untagged.starts_with(ogg::MAGIC) {
             ogg::read(bytes, tags)
-        } else if let Some(words) = first_words(bytes) {
+        } else if let Some(words) =
+            first_words(bytes).filter(|words| !is_companded || words.contains(' ') || words.starts_with(['{', '<']))
+        {
             Err(AudioError::Malformed(format!("the reply is text, not audio: {words}")))
         } else if let Some(name) = unread_container(bytes) {
             Err(AudioError::Malformed(format!("the reply is {name}, which cannot be timed; ask for wav or pcm")))
         } else if let Some(start) = mpeg::first_frame(bytes, tags, may_be_raw && tags == 0) {
             mpeg::read(bytes, start)
         } else if may_be_raw && tags == 0 {
-            pcm::read(bytes, &self.content_type, self.sample_rate)
+            pcm::read(bytes, self.asked, &self.content_type, self.sample_rate)
         } else {
             let start = &untagged[..untagged.len().min(8)];
             Err(AudioError::Malformed(format!(
@@ -118,12 +139,12 @@ impl Meter {
     }
 }
 
-/// Where the audio lies in a reply, and how loud it is.
+/// Where the audio lies in a reply, and what it sounds like.
 #[derive(Default)]
 struct Track {
     /// In the order of the bytes.
     runs: Vec<Run>,
-    loudness: Loudness,
+    sound: Analyser,
 }
 
 /// Equal units back to back, each playable once it is whole: PCM samples, or one compressed frame.

@@ -126,7 +126,7 @@ pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
         } else {
             seconds += frame.seconds();
             track.runs.push(Run::frame(at, frame.bytes, frame.seconds()));
-            listener.hear(if frame.stream.aac { &data[frame.payload..] } else { data }, &mut track.loudness);
+            listener.hear(if frame.stream.aac { &data[frame.payload..] } else { data }, &mut track.sound);
         }
         at += frame.bytes;
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{AudioError, Run, Track};
+use crate::model::AudioFormat;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Encoding {
@@ -86,7 +87,7 @@ impl Layout {
             unit_seconds: 1.0 / rate,
         });
         let samples = self.encoding.samples(bytes.get(data).unwrap_or_default());
-        track.loudness.add(samples, rate * f64::from(self.channels));
+        track.sound.add(samples, rate * f64::from(self.channels));
     }
 }
 
@@ -105,7 +106,12 @@ pub fn is_named_by(content_type: &str) -> bool {
     named(content_type).is_some()
 }
 
-pub fn read(bytes: &[u8], content_type: &str, sample_rate: Option<u32>) -> Result<Track, AudioError> {
+pub fn read(
+    bytes: &[u8],
+    asked: AudioFormat,
+    content_type: &str,
+    sample_rate: Option<u32>,
+) -> Result<Track, AudioError> {
     let parameter = |names: &[&str]| {
         let mut pairs = content_type.split([';', ',']).filter_map(|pair| pair.split_once('='));
         let found = pairs.find(|(name, _)| names.contains(&name.trim()));
@@ -115,7 +121,13 @@ pub fn read(bytes: &[u8], content_type: &str, sample_rate: Option<u32>) -> Resul
         });
         number.transpose()
     };
-    let (mut encoding, usual_rate) = named(content_type).unwrap_or((Encoding::Signed(2), 24_000));
+    // Servers say audio/pcm of any bare samples.
+    let stated = named(content_type).filter(|(encoding, _)| *encoding != Encoding::Signed(2));
+    let (mut encoding, usual_rate) = stated.unwrap_or(match asked {
+        AudioFormat::Mulaw => (Encoding::MuLaw, asked.usual_rate()),
+        AudioFormat::Alaw => (Encoding::ALaw, asked.usual_rate()),
+        _ => (Encoding::Signed(2), asked.usual_rate()),
+    });
     // L16 is big-endian by its standard, yet many servers send it little-endian. Sound is the smoother reading.
     if encoding == Encoding::BigEndian16 && roughness(Encoding::Signed(2), bytes) < roughness(encoding, bytes) {
         encoding = Encoding::Signed(2);

@@ -49,6 +49,10 @@ fn whole(bytes: &[u8]) -> Result<Heard, AudioError> {
     hear(Wav, "text/html", &[(1, bytes)])
 }
 
+fn is_silent(heard: &Heard) -> Option<bool> {
+    heard.sound.map(|sound| sound.speech.is_none())
+}
+
 #[track_caller]
 fn near(got: Seconds, want: f64, within: f64) {
     assert!((got.0 - want).abs() <= within, "{got:?}, not {want}");
@@ -84,7 +88,7 @@ fn every_wav_encoding_tells_sound_from_silence() {
             let samples: Vec<u8> = wave(4000).flat_map(|v| encode(v.abs() * level)).collect();
             let heard = whole(&[header(tag, bits, 2, 0, b""), samples].concat()).unwrap();
             near(heard.audio, 0.25, 1e-9);
-            assert_eq!(heard.silent, Some(silent), "format {tag}, {bits} bits");
+            assert_eq!(is_silent(&heard), Some(silent), "format {tag}, {bits} bits");
         }
     }
 }
@@ -114,7 +118,7 @@ fn raw_pcm_takes_its_rate_from_the_reply_then_the_configuration() {
         near(hear(Pcm, "", &[(1, &start), (2, &tone(11_998))]).unwrap().audio, 0.5, 1e-9);
     }
     let half_silent = hear(Pcm, "", &[(1, &tone(4800)), (2, &[0; 9600])]).unwrap();
-    assert_eq!((half_silent.silence_ratio, half_silent.silent), (Some(0.5), Some(false)));
+    assert_eq!((half_silent.sound.unwrap().silence_ratio, is_silent(&half_silent)), (0.5, Some(false)));
 }
 
 #[test]
@@ -123,12 +127,12 @@ fn compressed_audio_is_known_by_its_bytes_and_starts_after_its_headers() {
         let (head, rest) = file.split_at(headers);
         let (early, late) = rest.split_at(rest.len() / 2);
         let heard = hear(Pcm, "audio/wav", &[(0, head), (200, early), (2200, late)]).unwrap();
-        assert_eq!((heard.first_sample.as_millis(), heard.silent), (200, decoded.then_some(false)), "{headers}");
+        assert_eq!((heard.first_sample.as_millis(), is_silent(&heard)), (200, decoded.then_some(false)), "{headers}");
         near(heard.audio, 1.0, 0.08);
         near(heard.underrun, 1.5, 0.15);
         near(whole(&file.repeat(3)).unwrap().audio, heard.audio.0 * 3.0, 1e-6);
     }
-    assert_eq!(whole(fixture!("silence.flac")).unwrap().silent, Some(true));
+    assert_eq!(is_silent(&whole(fixture!("silence.flac")).unwrap()), Some(true));
 }
 
 #[test]

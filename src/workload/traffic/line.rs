@@ -170,6 +170,7 @@ fn speech(mut fields: Fields) -> Result<Generation, String> {
         voice: Some(text_of(&voice)),
         format,
         sample_rate: None,
+        websocket: false,
     }))
 }
 

@@ -1,0 +1,131 @@
+//! What the decoded samples sound like: where there is sound, and whether it is noise, clipped or a loop.
+
+use super::{noise, repetition};
+use crate::model::Seconds;
+
+pub(super) const WINDOW_SECONDS: f64 = 0.01;
+/// Samples are held back for this many windows, and then judged together.
+const BLOCK_WINDOWS: usize = 40;
+/// The power of -60 dBFS.
+const QUIET: f32 = 1e-6;
+/// A listener who has set the volume for the loudest window does not hear one that is 40 dB under it.
+const AUDIBLE_SHARE: f32 = 1e-4;
+/// Less sound than this is a click, not a word.
+const SHORTEST_WORD_WINDOWS: usize = 5;
+/// The largest value of μ-law is just over this.
+const FULL_SCALE: f32 = 0.98;
+/// A peak may touch full scale. So many samples in a row were cut off.
+const CLIPPED_RUN: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sound {
+    /// The share of the audio that is quieter than -60 dBFS.
+    pub silence_ratio: f64,
+    /// The share of the samples that were cut off at full scale.
+    pub clipping_ratio: f64,
+    /// `None` if the audio is silent.
+    pub speech: Option<Speech>,
+}
+
+/// The audio from its first sound to its last.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Speech {
+    /// Into the audio.
+    pub start: Seconds,
+    pub length: Seconds,
+    pub longest_gap: Seconds,
+    pub is_noise: bool,
+    /// It is one piece of a second or more, played twice or more.
+    pub is_loop: bool,
+}
+
+#[derive(Default)]
+pub struct Analyser {
+    pending: Vec<f32>,
+    /// Samples of all channels.
+    per_second: f64,
+    powers: Vec<f32>,
+    /// When each window ends, into the audio. A rate is not always a whole number of samples a window.
+    ends: Vec<f32>,
+    seconds: f64,
+    noise_windows: usize,
+    samples: usize,
+    clipped_samples: usize,
+}
+
+impl Analyser {
+    /// Takes samples from -1 to 1; `per_second` counts those of all channels.
+    pub fn add(&mut self, samples: impl Iterator<Item = f64>, per_second: f64) {
+        if per_second != self.per_second {
+            self.judge_block();
+            self.per_second = per_second;
+        }
+        let block = BLOCK_WINDOWS * self.window();
+        for sample in samples {
+            // NaN is not heard.
+            self.pending.push(if sample.is_nan() { 0.0 } else { sample.clamp(-1.0, 1.0) as f32 });
+            if self.pending.len() >= block {
+                self.judge_block();
+            }
+        }
+    }
+
+    fn window(&self) -> usize {
+        ((self.per_second * WINDOW_SECONDS) as usize).max(2)
+    }
+
+    fn judge_block(&mut self) {
+        let (first, window) = (self.powers.len(), self.window());
+        for samples in self.pending.chunks(window) {
+            self.seconds += samples.len() as f64 / self.per_second;
+            self.powers.push(power(samples));
+            self.ends.push(self.seconds as f32);
+        }
+        let loud = self.powers[first..].iter().filter(|&&power| power > QUIET).count();
+        if 2 * loud > BLOCK_WINDOWS && noise::is_noise(&self.pending, self.per_second) {
+            self.noise_windows += loud;
+        }
+        let runs = self.pending.split(|sample| sample.abs() < FULL_SCALE).map(<[f32]>::len);
+        self.clipped_samples += runs.filter(|&run| run >= CLIPPED_RUN).sum::<usize>();
+        self.samples += self.pending.len();
+        self.pending.clear();
+    }
+
+    /// Unknown unless most of the audio was decoded.
+    pub fn finish(mut self, audio_seconds: f64) -> Option<Sound> {
+        self.judge_block();
+        let loud = self.powers.iter().filter(|&&power| power > QUIET).count();
+        (self.seconds > audio_seconds * 0.8).then(|| Sound {
+            silence_ratio: 1.0 - loud as f64 / self.powers.len() as f64,
+            clipping_ratio: self.clipped_samples as f64 / self.samples as f64,
+            speech: self.speech(loud),
+        })
+    }
+
+    fn speech(&self, loud_windows: usize) -> Option<Speech> {
+        let audible = self.powers.iter().fold(QUIET, |most, power| most.max(power * AUDIBLE_SHARE));
+        let (mut words, mut place) = (Vec::new(), 0);
+        for run in self.powers.split(|&power| power <= audible) {
+            words.extend(
+                (run.len() >= SHORTEST_WORD_WINDOWS.min(self.powers.len())).then_some(place..place + run.len()),
+            );
+            place += run.len() + 1;
+        }
+        let time = |window: usize| window.checked_sub(1).map_or(0.0, |before| f64::from(self.ends[before]));
+        let (first, last) = (words.first()?.start, words.last()?.end);
+        let gaps = words.windows(2).map(|pair| time(pair[1].start) - time(pair[0].end));
+        Some(Speech {
+            start: Seconds(time(first)),
+            length: Seconds(time(last) - time(first)),
+            longest_gap: Seconds(gaps.fold(0.0, f64::max)),
+            is_noise: 2 * self.noise_windows > loud_windows,
+            is_loop: repetition::is_loop(&self.powers[first..last], audible),
+        })
+    }
+}
+
+/// Taken about the mean, because a constant offset is not heard.
+pub(super) fn power(samples: &[f32]) -> f32 {
+    let mean = samples.iter().sum::<f32>() / samples.len() as f32;
+    samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f32>() / samples.len() as f32
+}

@@ -5,6 +5,7 @@ pub mod direct;
 pub mod fault;
 pub mod library;
 pub mod tls;
+mod verifier;
 
 use std::time::Duration;
 

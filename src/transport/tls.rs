@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use rustls::client::Resumption;
+use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
+use super::verifier::OnceASecond;
 use crate::model::Replica;
 use crate::os::{crypto_provider, read_text_file};
 
@@ -21,11 +22,13 @@ pub fn client_config(replica: &Replica) -> Result<Option<ClientConfig>, String> 
     let tls = &replica.target.tls;
     let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| error.to_string())?;
-    let builder = match &tls.ca_file {
-        Some(path) => builder.with_root_certificates(authorities(path)?),
+    let verifier = match &tls.ca_file {
+        Some(path) => trusting(certificates(path)?)
+            .map_err(|error| format!("{} holds a certificate that cannot be used: {error}", path.display()))?,
         None if replica.urls().all(|url| url.scheme() == "http") => return Ok(None),
-        None => builder.dangerous().with_custom_certificate_verifier(system_verifier()?),
+        None => system_verifier()?,
     };
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(OnceASecond::new(verifier)));
     let mut config = match &tls.identity_files {
         None => builder.with_no_client_auth(),
         Some((cert, key)) => {
@@ -56,14 +59,10 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     found.ok().filter(|found| !found.is_empty()).ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
 }
 
-fn authorities(path: &Path) -> Result<RootCertStore, String> {
+pub(super) fn trusting(authorities: Vec<CertificateDer<'static>>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
     let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots
-            .add(certificate)
-            .map_err(|error| format!("{} holds a certificate that cannot be used: {error}", path.display()))?;
-    }
-    Ok(roots)
+    authorities.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+    Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build()?)
 }
 
 /// The system's authorities, read once however many targets there are.

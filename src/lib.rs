@@ -33,7 +33,9 @@ pub use cli::main;
 /// For `fuzz/` and `benches/` alone. It changes without notice.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::api::{Call, Decoder, error_words, speech::decode as decode_speech};
+    pub use crate::api::{
+        Call, Decoder, error_words, speech::decode as decode_speech, speech_socket::decode as decode_socket,
+    };
     pub use crate::conformance::Checker;
     pub use crate::detect::Detector;
     pub use crate::history::csv::Reader as CsvReader;

@@ -47,7 +47,8 @@ spec:
               {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
               {{- $signal := "decode|rtf" -}}
               {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead" }}{{ end -}}
-              {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft" }}{{ end -}}
+              {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft|first_audible" }}{{ end -}}
+              {{- if eq $labels.cause "audio_length_changed" }}{{ $signal = "audio_length" }}{{ end -}}
               {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers" }}{{ end -}}
               {{- if eq $labels.cause "prefill_slower" }}{{ $signal = "prefill" }}{{ end -}}
               {{- if eq $labels.cause "prefix_cache_lost" }}{{ $signal = "prefix_cache" }}{{ end -}}
@@ -222,6 +223,22 @@ spec:
             description: *evidence
             dashboard_url: *structured
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchmodelslower'
+
+        - alert: DecodewatchAudioLengthChanged
+          expr: |
+            round(100 * max by (cluster, job, namespace, target, cause) (
+              decodewatch_finding_change_ratio{cause="audio_length_changed"}
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            ))
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The length of the audio that {{ $labels.target }} makes for the same text has changed by {{ $value }}%
+            description: *evidence
+            dashboard_url: *speech
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchaudiolengthchanged'
 
     # A sidecar ends with its pod, so these rules hold each revision against the last good one. They read their own
     # earlier results, which carries them through up to six hours without Prometheus. See docs/rollouts.md.

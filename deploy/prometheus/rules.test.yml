@@ -896,6 +896,24 @@ tests:
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchoverheadhigh
 
+  - name: audio of another length is a warning
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x30}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="voice",cause="audio_length_changed",level="warning"}', values: _x4 0.4x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",cause="audio_length_changed",level="warning"}', values: _x4 60x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchAudioLengthChanged, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchAudioLengthChanged
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: voice, cause: audio_length_changed}
+            exp_annotations:
+              summary: "The length of the audio that voice makes for the same text has changed by 40%"
+              description: "Since 1970-01-01 00:01:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchaudiolengthchanged
+
   - name: the finding more_bad_answers pages, and names its workload
     interval: 1m
     input_series:

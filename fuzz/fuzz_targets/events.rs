@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use decodewatch::internals::{
     Adjustments, Api, Arm, Call, Decoder, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration,
-    decode_speech, error_words, request,
+    decode_socket, decode_speech, error_words, request,
 };
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
@@ -30,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|frame: &[u8]| {
     }
     let mut surrogates = Surrogates::default();
     let _ = [surrogates.mend(frame), surrogates.mend(frame)];
-    let _ = (decode_speech(b"", frame), error_words(frame));
+    let _ = (decode_speech(b"", frame), decode_socket(frame), error_words(frame));
     let listing = Listing { headers: Vec::new(), body: serde_json::from_slice(frame).unwrap_or_default() };
     for backend in SERVERS {
         let _ = (backend.owns_listing(&listing), backend.hangs_up(&listing));

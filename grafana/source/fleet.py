@@ -34,6 +34,7 @@ CAUSES = {
     "prefill_slower": "Prefill is slower",
     "prefix_cache_lost": "The prefix cache has stopped helping",
     "speech_slower": "Speech is slower",
+    "audio_length_changed": "The audio's length has changed",
     "slow_replica": "A replica is slower than its peers",
     "model_slower": "Constraints cost more with the new model",
     "not_enforced": "A constraint is not enforced",

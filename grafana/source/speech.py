@@ -25,8 +25,8 @@ def voices() -> Panel:
         state_column(series),
         Query("RTF", signal(by, "level", "rtf", series), factor | limits),
         Query("Normal RTF", signal(by, "baseline", "rtf", series), factor),
-        Query("First audio", signal(by, "level", "ttft", series), {"unit": SECONDS, "decimals": 0}),
-        Query("Normal first audio", signal(by, "baseline", "ttft", series), {"unit": SECONDS, "decimals": 0}),
+        Query("First sound", signal(by, "level", "first_audible", series), {"unit": SECONDS, "decimals": 0}),
+        Query("Normal first sound", signal(by, "baseline", "first_audible", series), {"unit": SECONDS, "decimals": 0}),
         Query("Underruns", of_replies(by, "audio_underruns_total", series), {"unit": SHARE, "decimals": 0}),
         good_column(series),
         sort="State",
@@ -42,7 +42,8 @@ def against_normal(histogram: str, which: str) -> list[Query]:
 
 
 def build() -> Dashboard:
-    first = "The time from sending to the first audio sample: the pause that a listener hears."
+    first = "The time from sending to the first audio sample, which may be silence."
+    sound = "The time from sending until a player makes a sound. This is the pause that a caller hears."
     underruns = lines(
         "Replies with an underrun",
         "The share of replies that left a player waiting for over 0.1 s. It can rise while RTF is still under 1.",
@@ -57,17 +58,31 @@ def build() -> Dashboard:
         top=0.5,
     )
     silence = lines(
-        "Silence",
-        "Pauses make some of the audio silent. A wholly silent reply is a fault, however fast it came.",
+        "Silence and bad replies",
+        "Pauses make some of the audio silent. A reply is bad if it is silent, noise, a loop, or far too short or long.",
         SHARE,
         Query("of the audio", mean("", "audio_silence_ratio", OF), colour(CONTROL)),
-        Query("silent replies", of_replies("", "conformance_checks_total", OF, 'result="violated"'), colour("red")),
+        Query("bad replies", of_replies("", "conformance_checks_total", OF, 'result="violated"'), colour("red")),
     )
     length = lines(
         "Audio for each character",
         "It rises when a model repeats itself and falls when it drops words. RTF shows neither.",
         SECONDS,
         Query("{{workload}}", mean("workload", "audio_seconds_per_character", OF), colour(CONTROL)),
+    )
+    gap = lines(
+        "Longest gap in the speech",
+        "The longest silence between two sounds of a reply. A pause between sentences is usually under a second.",
+        SECONDS,
+        Query("{{workload}}", mean("workload", "audio_longest_gap_seconds", OF), colour(CONTROL)),
+        top=1,
+    )
+    clipping = lines(
+        "Clipping",
+        "The share of samples that are cut off at full scale. A listener hears them as distortion.",
+        SHARE,
+        Query("{{workload}}", mean("workload", "audio_clipping_ratio", OF), colour(CONTROL)),
+        top=0.01,
     )
     return board(
         "speech",
@@ -85,6 +100,12 @@ def build() -> Dashboard:
             (14, lines("First audio", first, SECONDS, *against_normal("ttft_seconds", "ttft"))),
             heat("First audio of each reply", first, SECONDS, rate("le", "ttft_seconds_bucket", OF), CONTROL),
         ),
-        (7, underruns, waiting, silence, length),
+        (
+            8,
+            (14, lines("First sound", sound, SECONDS, *against_normal("first_audible_seconds", "first_audible"))),
+            heat("First sound of each reply", sound, SECONDS, rate("le", "first_audible_seconds_bucket", OF), CONTROL),
+        ),
+        (7, underruns, waiting, gap),
+        (7, silence, length, clipping),
         variables=[shown(SPEECH)],
     )

@@ -81,14 +81,17 @@ mod tests {
 
     #[test]
     fn an_accepted_chain_vouches_for_no_other_name_time_or_chain() {
-        let [ca, cert] = [include_str!("../../tests/fixtures/tls/ca.pem"), include_str!("../../tests/fixtures/tls/cert.pem")]
-            .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap());
+        let [ca, cert] =
+            [include_str!("../../tests/fixtures/tls/ca.pem"), include_str!("../../tests/fixtures/tls/cert.pem")]
+                .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap());
         let verifier = OnceASecond::new(super::super::tls::trusting(vec![ca.clone()]).unwrap());
         let accepts = |certificate, name: &str, time| {
             verifier.verify_server_cert(certificate, &[], &name.try_into().unwrap(), &[], time).is_ok()
         };
         let (now, long_ago) = (UnixTime::now(), UnixTime::since_unix_epoch(Duration::ZERO));
-        for (certificate, name, time) in [(&cert, "example.org", now), (&cert, "localhost", long_ago), (&ca, "localhost", now)] {
+        for (certificate, name, time) in
+            [(&cert, "example.org", now), (&cert, "localhost", long_ago), (&ca, "localhost", now)]
+        {
             assert!(accepts(&cert, "localhost", now));
             assert!(!accepts(certificate, name, time) && !accepts(certificate, name, time));
         }

@@ -107,3 +107,17 @@ fn a_negative_overhead_without_a_percent_sign_must_be_a_share() {
     }
     assert_eq!(plan("-5%").exits(0).stdout, plan("-0.05").exits(0).stdout);
 }
+
+#[test]
+fn a_run_that_its_own_lag_spoiled_is_not_judged() {
+    let (folder, clean) = (tempfile::tempdir().unwrap(), fixtures().join("bench-v1.json"));
+    let text = std::fs::read_to_string(&clean).unwrap();
+    std::fs::write(folder.path().join("clean"), &text).unwrap();
+    std::fs::write(folder.path().join("lagged"), text.replace("\"held_up_seconds\": 0.0", "\"held_up_seconds\": 99"))
+        .unwrap();
+    let compare = |sides| run_in(folder.path(), &format!("compare {sides} --format json")).json();
+    assert_eq!(compare("clean clean")["client_kept_up"], true);
+    let lagged = compare("clean lagged");
+    assert_eq!((&lagged["client_kept_up"], &lagged["verdict"]), (&json!(false), &json!("too_little_data")));
+    assert!(run_in(folder.path(), "compare lagged clean").stdout.contains("could not keep up"));
+}

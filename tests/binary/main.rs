@@ -28,5 +28,7 @@ mod scripted;
 mod servers;
 mod simulate;
 mod snapshot;
+mod speech;
 mod support;
+mod tls;
 mod wire;

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::fixture::*;
-use crate::scripted::{Script, Scripted};
+use crate::scripted::{Script, Scripted, tls_file};
 use crate::snapshot::{Lines, assert_kept, promised};
 use crate::support::{Server, eventually, run, send};
+use crate::tls::Front;
 
 /// The paths of the keys in one of raw.rs's structs.
 fn keys(structure: &str) -> Vec<String> {
@@ -102,14 +103,15 @@ fn assert_all_kept(mut look: impl FnMut(&mut BTreeMap<&str, Lines>) -> bool) {
 }
 
 /// Makes every part of the status and every metric appear.
-fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted) -> String {
+fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted, secure: &Front) -> String {
+    let (secure, ca) = (&secure.url, tls_file("ca"));
     let (good, failing, dcgm) = (&good.url, &failing.url, &dcgm.url);
     let quick = "schedule = '1s'\nrequests = 1";
     format!(
         "{}targets = ['t']
         [targets.more]\nurl = '{good}'\ndcgm_url = '{dcgm}/metrics'\ndiscover_dns = true
         [targets.failing]\nurl = '{failing}'
-        [targets.plain]\nurl = '{good}'\nbackend = 'openai'
+        [targets.plain]\nurl = '{secure}'\nca_file = '{ca}'\nheaders.connection = 'close'\nbackend = 'openai'
         [targets.sidecar]\nurl = '{good}'\nlabels.revision = 'a'\nbudget.cost_per_day = 1e6
         prices = {{ million_input_tokens = 1, million_output_tokens = 2 }}
         [probes.sidecar]\ntargets = ['sidecar']\nworkloads = ['json-flat']\nschedule = '300ms'\nrequests = 1
@@ -126,8 +128,8 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted) -> S
 fn the_daemons_metrics_and_json() {
     let (good, failing) = (simulator(&["--rtf", "0.01"]), simulator(&["--fault", "error-500"]));
     let dcgm = Scripted::start(|_| Some(Script::of("text/plain", vec![(0, "DCGM_FI_PROF_SM_ACTIVE 0.5\n".into())])));
-    let folder = Folder::new();
-    folder.write("c.toml", &config_with_everything(&good, &failing, &dcgm));
+    let (folder, secure) = (Folder::new(), Front::of(&good, Default::default()));
+    folder.write("c.toml", &config_with_everything(&good, &failing, &dcgm, &secure));
     let daemon = folder.daemon(&[]);
     daemon.becomes("signal_learning", &["target=t\"", "signal=overhead"], Some(0.0));
     daemon.command(&["baseline", "accept", "--target", "sidecar"]).exits(0);

@@ -1,0 +1,149 @@
+//! Speech as a listener hears it, and the protocols that carry it.
+
+use std::process::Command;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::fixture::*;
+use crate::lab;
+use crate::scripted::{Script, Scripted};
+use crate::support::{finish, program};
+
+const KEY: &str = "sk-made-up-key";
+/// It has 40 characters, which the simulator speaks in 2.4 s.
+const TEXT: &str = "Your order has left. It comes on Friday.";
+
+fn hear(url: &str, text: &str, flags: &[&str]) -> Value {
+    let usual = [
+        "probe",
+        "--url",
+        url,
+        "--once",
+        "--format",
+        "json",
+        "--api-key-env",
+        "KEY",
+        "--workload",
+        "tts",
+        "--prompt",
+        text,
+    ];
+    finish(program(&[&usual[..], flags].concat()).env("KEY", KEY)).json()["requests"][0].take()
+}
+
+fn lead(record: &Value) -> Value {
+    json!(record["first_audible_seconds"].as_f64().unwrap() - record["ttft_seconds"].as_f64().unwrap())
+}
+
+#[track_caller]
+fn assert_violated(record: &Value, why: &str) {
+    assert!(record["conformance"] == "violated" && record.to_string().contains(why), "{why}: {record}");
+}
+
+#[test]
+fn audio_that_cannot_be_its_text_is_violated_and_says_why() {
+    let server = simulator(&["--rtf", "0.001"]);
+    for (settings, why) in
+        [("character_ms=3", "too short"), ("character_ms=500", "too long"), ("character_ms=60&fault=noise", "noise")]
+    {
+        server.set(settings);
+        assert_violated(&hear(&server.url, TEXT, &[]), why);
+    }
+}
+
+#[test]
+fn leading_silence_delays_the_first_sound_and_misses_its_slo() {
+    let (server, folder) = (simulator(&["--rtf", "0.01", "--lead-silence-ms", "1500"]), Folder::new());
+    assert_near(&lead(&hear(&server.url, TEXT, &[])), 1.5, 0.02);
+    let config = quick_config(&server.url, "").replace("json-flat", "tts") + "slo.first_audible = '1s'";
+    folder.write("c.toml", &config);
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("first_audible_seconds_count", &[], 2.0);
+    assert_eq!(daemon.metric("good_requests_total", &[]), Some(0.0));
+}
+
+#[test]
+fn the_daemon_notices_shorter_audio_and_a_later_first_sound() {
+    let (server, folder) = (simulator(&["--rtf", "0.002"]), Folder::new());
+    folder.write("c.toml", &quick_config(&server.url, "").replace("json-flat", "tts"));
+    let daemon = folder.daemon(&[]);
+    for signal in ["signal=audio_length", "signal=first_audible"] {
+        daemon.becomes("signal_learning", &[signal], Some(0.0));
+    }
+    server.set("character_ms=35");
+    daemon.becomes("finding", &["cause=audio_length_changed", "level=warning"], Some(1.0));
+    assert!(daemon.command(&["explain"]).stdout.contains("shorter"));
+    server.set("lead_silence_ms=1000");
+    daemon.becomes("regression", &["signal=first_audible"], Some(1.0));
+    daemon.becomes("finding", &["cause=first_token_later"], Some(1.0));
+}
+
+#[test]
+fn each_vendor_gets_its_own_route_key_and_telephone_formats() {
+    let server = simulator(&["--rtf", "0.01", "--api-key", KEY]);
+    for backend in ["elevenlabs", "cartesia", "deepgram"] {
+        for format in ["pcm", "mulaw", "alaw"] {
+            let record = hear(&server.url, TEXT, &["--backend", backend, "--audio-format", format, "--voice", "v"]);
+            assert_eq!(record["conformance"], "valid", "{backend}, {format}: {record}");
+            assert_near(&record["audio_seconds"], 2.4, 0.01);
+        }
+    }
+}
+
+#[test]
+fn a_websocket_is_opened_before_the_clock_starts_and_its_faults_are_named() {
+    let server = simulator(&["--rtf", "0.01", "--api-key", KEY]);
+    for backend in ["vllm", "sglang-omni"] {
+        let record = hear(&server.url, TEXT, &["--backend", backend, "--websocket"]);
+        assert!(record["conformance"] == "valid" && record["connect_seconds"].is_f64(), "{record}");
+        assert_near(&record["audio_seconds"], 2.4, 0.01);
+    }
+    server.set("fault=error-500");
+    assert_eq!(hear(&server.url, TEXT, &["--websocket"])["outcome"], "server_error");
+    let without = Scripted::start(|_| None);
+    assert_eq!(hear(&without.url, TEXT, &["--backend", "vllm", "--model", "m", "--websocket"])["outcome"], "rejected");
+}
+
+#[test]
+#[ignore = "needs the vendors' SDKs"]
+fn the_sdks_of_the_speech_vendors_hear_the_simulator() {
+    let server = simulator(&["--rtf", "0.01", "--api-key", KEY]);
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/lab.d/hear_with_sdks.py");
+    let heard = finish(Command::new(lab::path("sdks").join("python")).args([script, &server.url, KEY, TEXT]));
+    assert_eq!(heard.exits(0).json(), json!({ "elevenlabs": 19_200, "cartesia": 19_200, "deepgram": 19_200 }));
+}
+
+#[test]
+#[ignore = "needs Piper"]
+fn real_voices_are_valid_until_they_are_cut_repeated_or_replaced() {
+    let (programs, folder) = (lab::path("speech"), Folder::new());
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/lab.d/record_voices.py");
+    let mut record = Command::new(programs.join("python"));
+    let recordings = finish(record.arg(script).arg(programs.join("../en")).arg(folder.path(""))).exits(0).json();
+    assert_eq!(recordings.as_array().unwrap().len(), 9);
+    for recording in recordings.as_array().unwrap() {
+        let (file, rate) = (recording["file"].as_str().unwrap(), recording["rate"].as_u64().unwrap() as usize);
+        let play = |audio: Vec<u8>| {
+            let server = Scripted::posts(Script::of(&format!("audio/pcm; rate={rate}"), vec![(0, audio)]));
+            let flags = ["--backend", "generic", "--model", "m", "--audio-format", "pcm"];
+            hear(&server.url, recording["text"].as_str().unwrap(), &flags)
+        };
+        let (audio, mut random) = (std::fs::read(file).unwrap(), StdRng::seed_from_u64(1));
+        let whole = play(audio.clone());
+        eprintln!("{file}: {} s, first sound after {} s", whole["audio_seconds"], lead(&whole));
+        assert_eq!(whole["conformance"], "valid", "{whole}");
+        let sizes: Vec<u16> =
+            audio.chunks(2).map(|pair| i16::from_le_bytes([pair[0], pair[1]]).unsigned_abs()).collect();
+        let loudest = sizes.iter().max().unwrap();
+        let onset = sizes.iter().position(|size| *size > loudest / 30).unwrap();
+
+        let led = play([vec![0; 3 * rate], audio.clone()].concat());
+        assert_near(&lead(&led), lead(&whole).as_f64().unwrap() + 1.5, 0.02);
+        assert_violated(&play(audio[..2 * (onset + rate / 8)].to_vec()), "too short");
+        assert_eq!(play(audio.repeat(5))["conformance"], "violated", "five times");
+        let noise = sizes.iter().flat_map(|_| random.random_range(-8000..8000_i16).to_le_bytes());
+        assert_violated(&play(noise.collect()), "noise");
+    }
+}

@@ -41,6 +41,7 @@ struct Pacer {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    #[expect(deprecated, reason = "it is the provider that the program uses")]
     let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let mut tls = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
         vec![CertificateDer::from_pem_slice(include_bytes!("../tests/fixtures/tls/cert.pem"))?],

@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: merge
-          image: decodewatch:0.1.0
+          image: decodewatch:0.2.0
           command:
             - sh
             - -c

@@ -45,7 +45,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: decodewatch-bench}
       containers:
         - name: bench
-          image: decodewatch:0.1.0
+          image: decodewatch:0.2.0
           args:
             - bench
             - --base-url=http://chat:8000

@@ -44,7 +44,7 @@ spec:
         # ConfigMap or Secret in order to start, and restarts the daemon itself. As an init container with
         # restartPolicy: Always, it would also hold up vLLM's start.
         - name: decodewatch
-          image: decodewatch:0.1.0
+          image: decodewatch:0.2.0
           command:
             - sh
             - -c

@@ -83,9 +83,19 @@ impl Run {
     fn write_client(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let p99 = |delays: &crate::stats::Distribution| delays.percentile(99.0).map(|seconds| seconds * 1e3);
         writeln!(f, "{:-^50}", "Client")?;
+        self.metadata.iter().try_for_each(|(key, value)| line(f, "Tag", Some(Tag(key, value))))?;
         line(f, "Peak requests in flight", Some(self.measured.peak_in_flight))?;
         line(f, "P99 lateness against schedule (ms)", p99(&self.measured.lateness))?;
         line(f, "P99 wait for the concurrency cap (ms)", p99(&self.measured.cap_wait).filter(|&wait| wait > 0.0))
+    }
+}
+
+/// Escaped, so that a merged file's tag cannot steer the terminal.
+struct Tag<'a>(&'a str, &'a str);
+
+impl Display for Tag<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.0.escape_debug(), self.1.escape_debug())
     }
 }
 

@@ -62,8 +62,9 @@ impl Dataset {
                 Self { name: name.into(), entries, unique: false, file: Some(path.clone()), is_own: true }
             }
             ("xgrammar_bench", None) => {
-                return Err("xgrammar_bench is not downloaded: save the train split of NousResearch/json-mode-eval \
-                            as JSONL, and give it as --dataset-path"
+                return Err("xgrammar_bench needs the train split of NousResearch/json-mode-eval as --dataset-path. \
+                            To get it, run:\n  uv run --with datasets python -c \"import datasets; \
+                            datasets.load_dataset('NousResearch/json-mode-eval', split='train').to_json('json-mode-eval.jsonl')\""
                     .into());
             }
             ("traffic", None) => return Err("--dataset traffic needs its JSONL file as --dataset-path".into()),

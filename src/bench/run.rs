@@ -17,6 +17,9 @@ pub struct Run {
     /// The parts of the load that this holds.
     pub shards: Vec<Shard>,
     pub measured: Measured,
+    /// The user's own tags, such as a commit.
+    #[serde(default)]
+    pub metadata: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +105,7 @@ impl Run {
             "mean_connect_ms": all.mean(Timing::Connect).map(|seconds| seconds * 1e3),
             "mean_tls_handshake_ms": all.mean(Timing::TlsHandshake).map(|seconds| seconds * 1e3),
             "client_kept_up": measured.fell_behind().is_none(),
+            "metadata": self.metadata,
             "interrupted": measured.interrupted,
             "warnings": self.warnings(),
             "run": self,

@@ -102,6 +102,9 @@ struct ResultFlags {
     /// The result file's name, which implies --save-results [default: made from the settings]
     #[arg(long, value_name = "FILE")]
     result_filename: Option<PathBuf>,
+    /// Tags to save with the result, such as commit=4f2a9c1
+    #[arg(long, visible_alias = "tag", num_args = 1.., value_parser = values::tag, value_name = "KEY=VALUE")]
+    metadata: Vec<(String, String)>,
     /// Serve /metrics on this address during the run
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -142,7 +145,9 @@ impl Flags {
         let (server, endpoint) = (session.server(), session.endpoint.clone());
         drop(session);
 
-        let exit = report(&Run { server, settings, shards: vec![shard], measured }, writer, self.results.format);
+        let metadata = self.results.metadata.iter().cloned().collect();
+        let exit =
+            report(&Run { server, settings, shards: vec![shard], measured, metadata }, writer, self.results.format);
         if self.load.profile {
             load::warn(
                 endpoint.switch_profiler(false).await.err().map(|cause| format!("the profiler did not stop: {cause}")),

@@ -27,6 +27,12 @@ pub struct Flags {
     /// Only this probe of the file
     #[arg(long, value_name = "NAME")]
     probe: Option<String>,
+    /// Only this target of the file
+    #[arg(long = "target", value_name = "NAME")]
+    only_target: Option<String>,
+    /// Only this one of a target's discovered replicas
+    #[arg(long, value_name = "NAME")]
+    replica: Option<String>,
     /// The form of the result
     #[arg(long, default_value = "text")]
     format: Format,
@@ -47,7 +53,16 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         Overrides { compile_time: flags.compile_time, interference: flags.interference, ..flags.workload.overrides() };
     let plan = flags.target.source(overrides)?.plan()?;
     plan.idle_workloads.iter().for_each(|name| tracing::warn!("{}", Plan::idle_workload_warning(name)));
-    let jobs = block_on(jobs(&plan, flags.probe.as_deref()))?;
+    let mut jobs = block_on(jobs(&plan, flags.probe.as_deref(), flags.only_target.as_deref()))?;
+    if let Some(name) = &flags.replica {
+        let known = std::collections::BTreeSet::from_iter(jobs.iter().map(|(replica, _)| replica.name.to_string()));
+        ensure!(
+            known.contains(name),
+            "--replica: there is no replica {name:?}; there are: {}",
+            Vec::from_iter(known).join(", ")
+        );
+        jobs.retain(|(replica, _)| *replica.name == **name);
+    }
     let one_workload = |(_, probe): &Job| probe.workloads.as_ref().is_some_and(|workloads| workloads.len() == 1);
     ensure!(
         !flags.once || matches!(&jobs[..], [only] if one_workload(only)),
@@ -75,14 +90,19 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
 
 type Job = (Arc<Replica>, Arc<Probe>);
 
-async fn jobs(plan: &Plan, chosen: Option<&str>) -> anyhow::Result<Vec<Job>> {
+async fn jobs(plan: &Plan, chosen: Option<&str>, only_target: Option<&str>) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for probe in chosen_probes(plan, chosen)? {
-        for target in probe.targets.iter().filter_map(|name| plan.targets.get(name)) {
+        let names = probe.targets.iter().filter(|name| only_target.is_none_or(|only| ***name == *only));
+        for target in names.filter_map(|name| plan.targets.get(name)) {
             let replicas =
                 discovery::at_least_one(target).await.map_err(|cause| anyhow!("{}: {cause}", target.name))?;
             jobs.extend(replicas.into_iter().map(|replica| (replica, probe.clone())));
         }
+    }
+    if let Some(name) = only_target.filter(|_| jobs.is_empty()) {
+        let known: Vec<&str> = plan.targets.keys().map(|name| &**name).collect();
+        bail!("--target: no chosen probe has a target {name:?}; the targets are: {}", known.join(", "));
     }
     Ok(jobs)
 }

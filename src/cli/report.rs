@@ -8,9 +8,8 @@ use chrono::Utc;
 
 use super::history_flags::{Period, StateDir};
 use super::{Exit, output};
-use crate::history::{self, Archive, Query};
 use crate::os::replace_file;
-use crate::report::{Digest, history_page};
+use crate::report::{history_page, read_period};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -25,7 +24,7 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
     let (query, dir) = (flags.period.query()?, flags.state.path()?);
-    let digest = digest(&flags.state.archive()?, &query).with_context(|| dir.display().to_string())?;
+    let digest = read_period(&flags.state.archive()?, &query).with_context(|| dir.display().to_string())?;
     let scope = [("target", query.target.as_deref()), ("workload", query.workload.as_deref())];
     let scope: Vec<_> = scope.into_iter().filter_map(|(what, name)| Some(format!("{what} {}", name?))).collect();
     let page = history_page(&digest, &scope, Utc::now());
@@ -38,23 +37,4 @@ pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
         output::note("no stored round matches");
     }
     Ok(Exit::Fine)
-}
-
-fn digest(archive: &Archive, query: &Query) -> Result<Digest, history::Error> {
-    let mut digest = Digest::new();
-    archive.rounds(query, |round| {
-        digest.add_round(round);
-        Ok::<_, history::Error>(())
-    })?;
-    // What began before the period may stand throughout it, and a finding names no workload.
-    archive.events(&Query { since: None, workload: None, ..query.clone() }, |event| {
-        if event.workload.is_empty() || query.workload.as_ref().is_none_or(|wanted| *wanted == event.workload) {
-            digest.add_event(event);
-        }
-        Ok::<_, history::Error>(())
-    })?;
-    if let Some(since) = query.since {
-        digest.forget_events_before(since);
-    }
-    Ok(digest)
 }

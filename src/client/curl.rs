@@ -1,5 +1,6 @@
 //! A shell command that repeats a request, with a variable in each secret's place.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Endpoint, Prepared};
@@ -29,11 +30,7 @@ impl Endpoint {
         let (backend, api) = (self.identity.backend, request.protocol.api);
         words.extend(super::link::version_header(backend, api).map(|(name, value)| format!("-H '{name}: {value}'")));
         for (header, scheme) in self.link.key_headers(backend, api) {
-            let variable = match &target.api_key {
-                Some(KeySource::Variable(name)) => variable(name),
-                _ => "API_KEY".into(),
-            };
-            words.push(format!("-H \"{header}: {scheme}${variable}\""));
+            words.push(format!("-H \"{header}: {scheme}${}\"", self.key_variable()));
         }
         words.extend(
             target
@@ -52,6 +49,21 @@ impl Endpoint {
         );
         words.push(format!("--data-raw {}", quoted(&String::from_utf8_lossy(&request.body))));
         self.link.redact(words.join(" "))
+    }
+
+    /// The variables that [`Self::curl`] uses, and what each must hold.
+    pub fn curl_variables(&self) -> BTreeMap<String, String> {
+        let target = &self.link.replica.target;
+        let key = target.api_key.iter().map(|_| (self.key_variable(), "the API key".into()));
+        key.chain(target.headers.iter().map(|(name, _)| (variable(name), format!("the value of the header {name}"))))
+            .collect()
+    }
+
+    fn key_variable(&self) -> String {
+        match &self.link.replica.target.api_key {
+            Some(KeySource::Variable(name)) => variable(name),
+            _ => "API_KEY".into(),
+        }
     }
 }
 

@@ -114,7 +114,7 @@ impl Link {
         one_line(&self.redact(words))
     }
 
-    pub(super) fn redact(&self, text: String) -> String {
+    pub fn redact(&self, text: String) -> String {
         self.redactor.clean(text)
     }
 

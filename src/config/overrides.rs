@@ -9,9 +9,9 @@ use super::values::Text;
 use crate::model::BaseUrl;
 
 /// The probe that runs when none is configured.
-const DEFAULT_PROBE: &str = "default";
+pub(super) const DEFAULT_PROBE: &str = "default";
 /// It runs beside that one, for the workloads that the file defines.
-const OWN_PROBE: &str = "own";
+pub(super) const OWN_PROBE: &str = "own";
 const FLAG_WORKLOAD: &str = "custom";
 
 /// What flags say. Those of a probe apply to every probe.

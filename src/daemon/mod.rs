@@ -26,6 +26,7 @@ use crate::schedule::Now;
 /// What the supervisor and the workers have in common.
 struct Shared {
     status_cache: StatusCache,
+    source: crate::config::Source,
     metrics: Metrics,
     recorder: recorder::Recorder,
     descriptors: descriptors::Descriptors,
@@ -34,11 +35,10 @@ struct Shared {
 }
 
 impl Shared {
-    /// Posts a replica's status, with what the detector and the operator now say of it.
-    fn post(&self, mut status: TargetStatus) {
-        self.recorder.registry.borrow().describe(&mut status);
+    /// Adds to a replica's status what the detector and the operator now say of it.
+    fn describe(&self, status: &mut TargetStatus) {
+        self.recorder.registry.borrow().describe(status);
         status.pause = self.recorder.admission.borrow().pauses.of(&status.target);
-        self.status_cache.post_target(status);
     }
 }
 

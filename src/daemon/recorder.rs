@@ -136,6 +136,8 @@ fn log(event: &Event) {
     let (replica, workload) =
         (Some(&**replica).filter(|name| !name.is_empty()), Some(&**workload).filter(|name| !name.is_empty()));
     match state {
+        // The worker has logged these.
+        EventState::Down | EventState::Up => {}
         EventState::Finding => tracing::warn!(%target, replica, workload, event = %state, "{message}"),
         _ => tracing::info!(%target, replica, workload, event = %state, reason, "{message}"),
     }

@@ -70,7 +70,7 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     if store.is_none() {
         tracing::warn!("there is no home folder, so nothing is stored; give --state-dir");
     }
-    let shared = Rc::new(share(&plan, store, simulated_history.is_some()));
+    let shared = Rc::new(share(&plan, source.clone(), store, simulated_history.is_some()));
     let (commands, mut commanded) = mpsc::channel::<CommandRequest>(16);
     let (found, mut look_ups) = mpsc::unbounded_channel();
     let ((reload, reload_requests), (loaded, mut plans)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
@@ -118,13 +118,14 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     ended
 }
 
-fn share(plan: &Plan, store: Option<Store>, is_demo: bool) -> Shared {
+fn share(plan: &Plan, source: Source, store: Option<Store>, is_demo: bool) -> Shared {
     let status_cache = StatusCache::default();
     Shared {
         recorder: Recorder::new(plan, store, status_cache.clone()),
         descriptors: Descriptors::new(crate::os::descriptor_limit()),
         restless: (!is_demo).then(Default::default),
         metrics: Metrics::default(),
+        source,
         status_cache,
     }
 }
@@ -223,12 +224,10 @@ impl Supervisor {
 
     /// Shows at once a change that the workers did not make.
     pub fn repost_targets(&self) {
-        self.shared
-            .status_cache
-            .status()
-            .targets
-            .into_iter()
-            .for_each(|status| self.shared.post(Arc::unwrap_or_clone(status)));
+        for mut status in self.shared.status_cache.status().targets.into_iter().map(Arc::unwrap_or_clone) {
+            self.shared.describe(&mut status);
+            self.shared.status_cache.post_target(status);
+        }
     }
 
     fn post(&self) {

@@ -169,7 +169,7 @@ impl SeriesDetector {
                 continue;
             }
             // A regression that has been mended since must not page again.
-            let (accepted, since) = (state.shift(), self.signal(signal).and_then(|now| now.shift()));
+            let (accepted, since) = (state.shift(), self.signal(signal).and_then(|now| now.shift_like(&state)));
             if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < RETURN_SHARE * accepted) {
                 state.end_alarm();
             }

@@ -131,6 +131,7 @@ impl BadAnswers {
         Some(SignalStatus {
             signal: SignalGroup::BadAnswers,
             learning: self.is_learning(),
+            learning_progress: self.is_learning().then(|| self.normal.all / LEARNING_ANSWERS),
             regressed: self.alarm_since.is_some(),
             on_step: false,
             baseline,

@@ -247,6 +247,11 @@ impl ChangeDetector {
         self.baseline.residual(self.level_rounds()?)
     }
 
+    /// The same over as many rounds as `other` looks at. A young alarm looks only at the rounds since its onset.
+    pub fn shift_like(&self, other: &Self) -> Option<f64> {
+        self.baseline.residual(other.level_rounds()?.min(self.level_rounds()?))
+    }
+
     pub fn level(&self) -> Option<f64> {
         self.baseline.value(self.level_rounds()?)
     }

@@ -27,20 +27,25 @@ pub struct Diagnosis<'a> {
 
 /// All that [`diagnose`] reads of a series, but for its pace. While this stands, so does the diagnosis.
 pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
+    let signal = |signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()));
+    (Signal::ALL.map(signal), conditions(detector))
+}
+
+/// One bit for each symptom that is not a signal's alarm.
+fn conditions(detector: &SeriesDetector) -> u16 {
     let Conditions { starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers, .. } = &detector.conditions;
-    (
-        Signal::ALL
-            .map(|signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()))),
-        [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].map(|latch| latch.since().is_some()),
-        [detector.unenforced_since(), detector.model_worse_since(), detector.bad_answers.alarm_since()]
-            .map(|since| since.is_some()),
-    )
+    let latched = [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].into_iter().map(Latch::since);
+    let others = [detector.unenforced_since(), detector.model_worse_since(), detector.bad_answers.alarm_since()];
+    latched.chain(others).fold(0, |bits, since| bits << 1 | u16::from(since.is_some()))
 }
 
 /// It has no memory of its own, so restored series give the same causes again.
 pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Diagnosis<'a>> {
+    // Most series show nothing, and a replica may have thousands.
+    let troubled =
+        Vec::from_iter(series.iter().copied().filter(|(_, of)| of.alarms().next().is_some() || conditions(of) != 0));
     let showing = |since: &dyn Fn(&SeriesDetector) -> Option<DateTime<Utc>>| -> Vec<AffectedSeries<'a>> {
-        series
+        troubled
             .iter()
             .filter_map(|&(workload, detector)| Some(AffectedSeries { workload, detector, since: since(detector)? }))
             .collect()

@@ -7,10 +7,12 @@ use super::replica::Key;
 use super::series::SeriesDetector;
 use super::signal::Signal;
 use super::wording::{bad_answers, figures, percent, regression};
-use crate::model::{Cause, Event, EventState, Finding, ReplicaKey, SignalGroup, VersionChange, place};
+use crate::model::{
+    Cause, Conclusion, Event, EventState, Finding, ReplicaKey, SignalGroup, Subject, VersionChange, place,
+};
 
 /// Why a finding ends.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Measured,
     NewBaseline,
@@ -23,9 +25,18 @@ pub enum Ending {
 }
 
 impl Ending {
+    fn conclusion(self) -> Conclusion {
+        match self {
+            Self::Measured => Conclusion::Recovered,
+            Self::Accepted => Conclusion::Accepted,
+            Self::Reconfigured | Self::ReplicaGone => Conclusion::Removed,
+            Self::NewBaseline | Self::Undone | Self::Restored | Self::Imported => Conclusion::NewBaseline,
+        }
+    }
+
     fn words(self) -> &'static str {
         match self {
-            Self::Measured => "no longer holds",
+            Self::Measured => "has ended: the latest rounds no longer show it",
             Self::NewBaseline => "ends because the workload, model or probe settings changed",
             Self::Accepted => "ends because it was accepted as normal",
             Self::Undone => "ends because an acceptance was undone",
@@ -47,8 +58,22 @@ pub struct Origin<'a> {
 impl Origin<'_> {
     fn event(self, state: EventState, message: String) -> Event {
         let ((target, replica), time) = (self.replica.clone(), self.time);
-        let (probe, workload, signal, change, since, cause, reason) = Default::default();
-        Event { time, target, replica, probe, workload, signal, state, change, since, cause, message, reason }
+        let (probe, workload, signal, change, since, cause, reason, conclusion) = Default::default();
+        Event {
+            time,
+            target,
+            replica,
+            probe,
+            workload,
+            signal,
+            state,
+            change,
+            since,
+            cause,
+            message,
+            reason,
+            conclusion,
+        }
     }
 
     fn place(self) -> String {
@@ -105,11 +130,23 @@ impl Origin<'_> {
         let (key, signal) = ((open.probe.clone(), open.workload.clone()), open.signal.map_or("", SignalGroup::as_str));
         let event = match open.cause {
             Some(cause) => self.of_finding(EventState::Resolved, cause, ending.words()),
+            None if open.subject() == Some(Subject::Outage) => {
+                self.of_replica(EventState::Removed, &format!("the outage {}", ending.words()))
+            }
             None => {
                 self.of_series(&key, EventState::Removed, &format!("the regression of {signal} {}", ending.words()))
             }
         };
-        Event { signal: open.signal, since: open.since, ..event }
+        Event { signal: open.signal, since: open.since, conclusion: Some(ending.conclusion()), ..event }
+    }
+
+    pub fn down(self, cause: Option<&str>) -> Event {
+        let message = format!("{} does not answer: {}", self.place(), cause.unwrap_or("the cause is unknown"));
+        Event { since: Some(self.time), ..self.event(EventState::Down, message) }
+    }
+
+    pub fn up(self, down: &Event) -> Event {
+        Event { since: down.since, ..self.event(EventState::Up, format!("{} answers again.", self.place())) }
     }
 
     pub fn of_finding(self, state: EventState, cause: Cause, what: &str) -> Event {

@@ -110,6 +110,24 @@ impl Detector {
         events
     }
 
+    /// The event, if this begins or ends an outage. `problem` says why the replica is down.
+    pub fn set_up(
+        &mut self,
+        replica: &ReplicaKey,
+        is_up: bool,
+        problem: Option<&str>,
+        time: DateTime<Utc>,
+    ) -> Option<Event> {
+        let origin = Origin { replica, time };
+        let event = match (self.open.of(replica).get(&crate::model::Subject::Outage), is_up) {
+            (Some(down), true) => origin.up(down),
+            (None, false) => origin.down(problem),
+            _ => return None,
+        };
+        self.open.apply(&event);
+        Some(event)
+    }
+
     /// Takes where the time went in the round that was just observed. It changes no alarm.
     pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
         if let Some(detector) = self.targets.get_mut(&series.target).and_then(|target| target.detector_mut(series)) {

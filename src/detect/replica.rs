@@ -99,7 +99,10 @@ impl Replica {
         holding.extend(self.findings(origin.replica).iter().map(|finding| origin.opened(finding)));
         let holds: BTreeSet<Subject> = holding.iter().filter_map(Event::opens).collect();
         holding.retain(|event| event.opens().is_some_and(|subject| !open.contains_key(&subject)));
-        let ended = open.iter().filter(|(subject, _)| !holds.contains(subject));
+        // An outage is not the detector's to end, unless the replica itself has gone.
+        let lasts =
+            |subject: &Subject| holds.contains(subject) || *subject == Subject::Outage && ending != Ending::ReplicaGone;
+        let ended = open.iter().filter(|(subject, _)| !lasts(subject));
         ended.map(|(_, event)| origin.closed(event, ending)).chain(holding).collect()
     }
 }

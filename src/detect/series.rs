@@ -97,8 +97,13 @@ impl SeriesDetector {
     pub fn regressed_since(&self, group: SignalGroup) -> Option<DateTime<Utc>> {
         match group {
             SignalGroup::BadAnswers => self.bad_answers.alarm_since(),
-            _ => Signal::of(group).filter_map(|signal| self.alarm_since(signal)).min(),
+            _ => self.alarms().filter(|(signal, _)| signal.traits().group == Some(group)).map(|(_, since)| since).min(),
         }
+    }
+
+    /// The signals that are alarming, each with its onset.
+    pub fn alarms(&self) -> impl Iterator<Item = (Signal, DateTime<Utc>)> {
+        self.measured().filter_map(|(signal, state)| Some((*signal, state.alarm_since()?)))
     }
 
     /// Whether a few more rounds may raise or end an alarm.
@@ -320,7 +325,19 @@ impl SeriesDetector {
         let change = state.shift().map(|shift| signal.share(shift));
         let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
         let on_step = signal.traits().mean.is_some();
-        Some(SignalStatus { signal: group, learning, regressed, on_step, baseline, level, change, since })
+        let learning_progress =
+            learning.then(|| (state.baseline.rounds_seen() / super::tuning::LEARNING_ROUNDS as f64).min(1.0));
+        Some(SignalStatus {
+            signal: group,
+            learning,
+            learning_progress,
+            regressed,
+            on_step,
+            baseline,
+            level,
+            change,
+            since,
+        })
     }
 
     pub fn end_alarms(&mut self) {

@@ -67,6 +67,12 @@ impl Archive {
         self.scan(query, selection, fetch, rows::read_json, each)
     }
 
+    /// The series that a daemon has probed, as opposed to those that were only imported.
+    pub fn series_with_baselines(&self) -> Result<std::collections::BTreeSet<crate::model::Series>, Error> {
+        let sql = format!("SELECT {SERIES_COLUMNS} FROM baselines JOIN series ON id = series");
+        Ok(self.readable(&sql, rows::read_series)?.into_iter().collect())
+    }
+
     /// A row that makes no sense is left out, so that it costs no other.
     pub(super) fn restore(&self) -> Result<Restored, Error> {
         let mut open = OpenEvents::default();

@@ -26,6 +26,7 @@ fn entry(time: DateTime<Utc>, target: &str) -> Entry {
     let series = round.series.clone();
     Entry {
         events: vec![Event {
+            conclusion: None,
             time,
             target: series.target.clone(),
             replica: series.replica.clone(),

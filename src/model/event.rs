@@ -1,4 +1,4 @@
-//! What the detector says once, and which of it still stands.
+//! Events, and which of the incidents that they began are still open.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ spelled_enum! {
         Accepted = "accepted",
         /// The operator took an acceptance back.
         Undone = "undone",
-        /// A regressed series is no longer probed.
+        /// A regressed series, or a replica that was down, is no longer probed.
         Removed = "removed",
         /// The workload, model or probe settings changed, and the baseline with them.
         NewBaseline = "new_baseline",
@@ -28,10 +28,24 @@ spelled_enum! {
         Finding = "finding",
         /// A finding closed.
         Resolved = "resolved",
+        /// A replica stopped answering.
+        Down = "down",
+        /// It answers again.
+        Up = "up",
     }
 }
 
-/// Something that the detector said once.
+spelled_enum! {
+    /// How a regression, a finding or an outage ended.
+    pub enum Conclusion {
+        Recovered = "recovered",
+        Accepted = "accepted",
+        Removed = "removed",
+        NewBaseline = "new_baseline",
+    }
+}
+
+/// One change of state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: DateTime<Utc>,
@@ -52,6 +66,9 @@ pub struct Event {
     /// The operator's, for an acceptance or its undoing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For the states `resolved` and `removed`, which have several causes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conclusion: Option<Conclusion>,
 }
 
 /// What an event opens or closes, on its replica.
@@ -59,6 +76,7 @@ pub struct Event {
 pub enum Subject {
     Regression(ProbeName, WorkloadName, SignalGroup),
     Finding(Cause),
+    Outage,
 }
 
 impl Event {
@@ -67,11 +85,26 @@ impl Event {
     }
 
     pub fn subject(&self) -> Option<Subject> {
-        self.cause.map(Subject::Finding).or_else(|| Some(self.regression(self.signal?)))
+        match (self.cause, self.signal, self.state) {
+            (Some(cause), ..) => Some(Subject::Finding(cause)),
+            (_, Some(signal), _) => Some(self.regression(signal)),
+            (.., EventState::Down | EventState::Up | EventState::Removed) => Some(Subject::Outage),
+            _ => None,
+        }
+    }
+
+    pub fn conclusion(&self) -> Option<Conclusion> {
+        self.conclusion.or(match self.state {
+            EventState::Recovered | EventState::Up => Some(Conclusion::Recovered),
+            EventState::Accepted => Some(Conclusion::Accepted),
+            EventState::Removed => Some(Conclusion::Removed),
+            EventState::NewBaseline => Some(Conclusion::NewBaseline),
+            _ => None,
+        })
     }
 
     pub fn opens(&self) -> Option<Subject> {
-        self.subject().filter(|_| matches!(self.state, EventState::Regressed | EventState::Finding))
+        self.subject().filter(|_| matches!(self.state, EventState::Regressed | EventState::Finding | EventState::Down))
     }
 
     pub fn closes(&self) -> Vec<Subject> {
@@ -79,14 +112,14 @@ impl Event {
         match self.state {
             // An accepted finding stays open, and no longer pages.
             Accepted if self.cause.is_some() => Vec::new(),
-            Recovered | Accepted | Removed | Resolved => self.subject().into_iter().collect(),
+            Recovered | Accepted | Removed | Resolved | Up => self.subject().into_iter().collect(),
             NewBaseline => SignalGroup::ALL.iter().map(|&signal| self.regression(signal)).collect(),
-            Regressed | Finding | Improved | Undone | VersionChanged | ModelChanged => Vec::new(),
+            Regressed | Finding | Improved | Undone | VersionChanged | ModelChanged | Down => Vec::new(),
         }
     }
 }
 
-/// The events that opened a finding or a regression which no later event has closed.
+/// The events that opened a finding, a regression or an outage which no later event has closed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenEvents(BTreeMap<ReplicaKey, BTreeMap<Subject, Event>>);
 

@@ -48,6 +48,7 @@ pub struct TargetStatus {
     pub labels: BTreeMap<String, String>,
     /// Whether the last request was answered; `None` before the first.
     pub up: Option<bool>,
+    pub down_since: Option<DateTime<Utc>>,
     /// Why it is down, or cannot be probed.
     pub problem: Option<String>,
     pub backend: Option<String>,
@@ -61,6 +62,21 @@ pub struct TargetStatus {
     pub enforced: BTreeMap<Kind, bool>,
     pub findings: Vec<Finding>,
     pub series: Vec<SeriesStatus>,
+}
+
+impl TargetStatus {
+    /// What to do in place of a finding's own advice, while the replica is not being measured.
+    pub fn advice_while_unmeasured(&self) -> Option<&'static str> {
+        match (self.pause, self.up) {
+            (Some(_), _) => Some(
+                "Probing is paused, so this was last seen before the pause. Run `decodewatch resume` to check it again.",
+            ),
+            (_, Some(false)) => {
+                Some("The server is down, so this was last seen before the outage. Bring the server back first.")
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +108,54 @@ pub struct SeriesStatus {
     /// The last of the failures that was a bad answer.
     #[serde(default)]
     pub last_bad_answer: Option<Arc<Evidence>>,
+    /// How many of the [`RecentRounds`] had a failed request.
+    #[serde(default)]
+    pub recent_failed_rounds: u32,
+    /// Only while it has an alarm.
+    #[serde(default)]
+    pub repeat: Option<Arc<Repeat>>,
+}
+
+/// Shell commands that measure a series again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    pub probe: String,
+    /// This and the next send one request each.
+    pub control: String,
+    pub constrained: Option<String>,
+    /// The variables that stand for secrets in the commands, and what each must hold.
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Repeat {
+    /// Each with its title.
+    pub fn commands(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let control =
+            if self.constrained.is_some() { "The same request without its constraint" } else { "One request" };
+        let constrained = self.constrained.as_deref().map(|command| ("One request with its constraint", command));
+        [("Measure it again", &*self.probe)].into_iter().chain(constrained).chain([(control, &*self.control)])
+    }
+
+    pub fn needs(&self) -> Option<String> {
+        let needs: Vec<String> = self.variables.iter().map(|(name, what)| format!("`{name}` to {what}")).collect();
+        (!needs.is_empty()).then(|| format!("First set and export {}.", needs.join(", and ")))
+    }
+}
+
+/// Which of a series' latest rounds had a failed request, one bit each.
+#[derive(Clone, Copy, Default)]
+pub struct RecentRounds(u32);
+
+impl RecentRounds {
+    pub const KEPT: u32 = 20;
+
+    pub fn add(&mut self, has_failed: bool) {
+        self.0 = (self.0 << 1 | u32::from(has_failed)) & ((1 << Self::KEPT) - 1);
+    }
+
+    pub fn failed(self) -> u32 {
+        self.0.count_ones()
+    }
 }
 
 impl SeriesStatus {
@@ -113,7 +177,15 @@ impl SeriesStatus {
             last_round,
             last_failure,
             last_bad_answer,
+            recent_failed_rounds: 0,
+            repeat: None,
         }
+    }
+
+    /// In a sentence, if there were any.
+    pub fn recent_failures(&self) -> Option<String> {
+        let (failed, kept) = (self.recent_failed_rounds, RecentRounds::KEPT);
+        (failed > 0).then(|| format!("A request failed in {failed} of the last {kept} rounds."))
     }
 
     /// The last bad answer while their share is regressed, and otherwise the last failure.
@@ -161,6 +233,23 @@ spelled_enum! {
         Reconfigured = "reconfigured",
         /// The prober itself had run out of file descriptors or memory.
         ProberLimit = "prober_limit",
+    }
+}
+
+impl Skip {
+    /// Follows "because".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Overlap => "earlier rounds were still running",
+            Self::Paused => "probing is paused",
+            Self::Budget => "today's budget is spent",
+            Self::Paced => "rounds are spaced out so that the budget lasts the day",
+            Self::Backoff => "the server answered 429 or 503",
+            Self::Queue => "the server's queue is longer than `max_waiting`",
+            Self::NotReady => "the server is not yet identified, or its key or certificates cannot be read",
+            Self::Reconfigured => "a reload changed its requests while it ran",
+            Self::ProberLimit => "decodewatch ran out of file descriptors or memory",
+        }
     }
 }
 

@@ -270,7 +270,7 @@ impl Rounds {
         Ok(())
     }
 
-    pub(super) fn generation(&self) -> Generation {
+    pub fn generation(&self) -> Generation {
         let generation = workload::generation(&self.workload, self.turn, rand::random());
         let generation = if self.is_simplified { workload::without_limits(generation).0 } else { generation };
         match self.method.max_tokens {

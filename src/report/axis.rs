@@ -63,7 +63,9 @@ impl Axis {
         let mut axis = Self { low, high, log: true, ticks: Vec::new() };
         for &value in values {
             if axis.ticks.last().is_none_or(|(last, _)| axis.place(value) - axis.place(*last) > 0.12) {
-                axis.ticks.push((value, number(value)));
+                // Three digits, since a search measures at rates such as 113.1371.
+                let unit = 10f64.powf(value.log10().floor() - 2.0).min(1.0);
+                axis.ticks.push((value, number((value / unit).round() * unit)));
             }
         }
         axis
@@ -131,6 +133,7 @@ mod tests {
             (Axis::of_values(50.0, 50.0, Unit::Named("tok/s")), "45|50|55"),
             (Axis::linear(0.0, 30_000.0), "0|5000|10k|15k|20k|25k|30k"),
             (Axis::log(&[1.0, 4.0, 5.0, 16.0, 64.0]), "1|4|16|64"),
+            (Axis::log(&[0.35355, 22.6274, 113.1371, 1024.0]), "0.354|22.6|113|1024"),
             (Axis::time(7.0, 50.0), "00:00:10|00:00:20|00:00:30|00:00:40|00:00:50"),
             (Axis::time(0.5 * DAY, 1.5 * DAY), "12:00|18:00|2 Jan|06:00|12:00"),
             (Axis::time(0.0, 30.0 * DAY), "1 Jan|8 Jan|15 Jan|22 Jan|29 Jan"),

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::{figure, percent, table};
 use crate::model::{
     Cause, DiscoveryStatus, Evidence, FieldCosts, Finding, LongPrompt, Series, SeriesStatus, SignalGroup, SignalStatus,
-    Status, TargetStatus, place,
+    Skip, Status, TargetStatus, place,
 };
 
 pub fn explanation(status: &Status) -> String {
@@ -13,13 +13,8 @@ pub fn explanation(status: &Status) -> String {
     if status.simulated {
         parts.push("Every figure here is simulated.".to_owned());
     }
-    parts.extend(status.findings().map(|found| finding(found, status)));
-    parts.extend(
-        status
-            .targets
-            .iter()
-            .filter_map(|target| Some(format!("{} cannot be probed: {}", name(target), target.problem.as_ref()?))),
-    );
+    parts.extend(status.targets.iter().filter_map(|target| problem(target)));
+    parts.extend(status.targets.iter().flat_map(|target| target.findings.iter().map(|found| finding(found, target))));
     parts.extend(all_series(status).filter_map(SeriesStatus::over_ceiling));
     parts.extend(status.discovery.iter().filter_map(DiscoveryStatus::trouble));
     if status.targets.is_empty() {
@@ -29,6 +24,9 @@ pub fn explanation(status: &Status) -> String {
     if parts.len() == usize::from(status.simulated) {
         parts.push("There are no findings.".into());
     }
+    parts.extend(learning(status));
+    parts.extend(status.targets.iter().filter_map(|target| skipping(target)));
+    parts.extend(all_series(status).filter_map(|of| Some(format!("{}: {}", of.series, of.recent_failures()?))));
     let rows =
         status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
     parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
@@ -37,7 +35,44 @@ pub fn explanation(status: &Status) -> String {
     parts.extend(all_series(status).filter_map(SeriesStatus::unenforced));
     parts.extend(all_series(status).filter_map(|of| long_prompt(&of.series, of.last_round.as_ref()?.long_prompt?)));
     parts.extend(status.targets.iter().filter_map(|target| telling_failure(target)).map(failure));
+    // One for each target is enough to copy from, and `--workload` gives any other.
+    let mut repeated = std::collections::HashSet::new();
+    parts.extend(
+        all_series(status).filter(|of| of.repeat.is_some() && repeated.insert(&of.series.target)).filter_map(repeat),
+    );
     parts.join("\n\n")
+}
+
+fn problem(target: &TargetStatus) -> Option<String> {
+    let since = target.down_since.map(|since| format!("\n  Down since: {}", moment(since))).unwrap_or_default();
+    Some(format!("{} cannot be probed: {}{since}", name(target), target.problem.as_ref()?))
+}
+
+fn learning(status: &Status) -> Option<String> {
+    let watched = || all_series(status).filter(|of| of.unsupported.is_none());
+    let count = watched().filter(|of| of.signals.is_empty() || of.signals.iter().any(|signal| signal.learning)).count();
+    (count > 0).then(|| {
+        format!(
+            "{count} of {} series are still learning. A signal cannot alarm until it has a baseline, which takes 12 to 30 rounds.",
+            watched().count()
+        )
+    })
+}
+
+fn skipping(target: &TargetStatus) -> Option<String> {
+    let pause = target.pause.map(|_| Skip::Paused);
+    let reasons: std::collections::BTreeSet<Skip> =
+        target.series.iter().filter_map(|of| of.skipped).chain(pause).collect();
+    let reasons: Vec<&str> = reasons.into_iter().map(Skip::words).collect();
+    (!reasons.is_empty())
+        .then(|| format!("Rounds on {} are being skipped because {}.", name(target), reasons.join(", and because ")))
+}
+
+fn repeat(of: &SeriesStatus) -> Option<String> {
+    let repeat = of.repeat.as_ref()?;
+    let needs = repeat.needs().map(|needs| format!(" {needs}")).unwrap_or_default();
+    let commands = repeat.commands().map(|(title, command)| format!("\n  {title}:\n    {command}"));
+    Some(format!("To repeat {}.{needs}{}", of.series, commands.collect::<String>()))
 }
 
 /// The latest, unless a finding has a bad answer as its evidence.
@@ -65,20 +100,16 @@ fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
     time.format("%Y-%m-%d %H:%M:%S UTC")
 }
 
-fn finding(finding: &Finding, status: &Status) -> String {
+fn finding(finding: &Finding, target: &TargetStatus) -> String {
     let mut lines = vec![finding.summary.clone(), format!("  Since:    {}", moment(finding.since))];
     lines.extend(finding.spread.as_ref().map(|spread| format!("  On:       {spread}")));
     if let Some(change) = &finding.version_change {
         lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));
     }
-    let is_its_own = |of: &&SeriesStatus| {
-        finding.cause == Cause::ConstraintsSlower
-            && (&of.series.target, &of.series.replica) == (&finding.target, &finding.replica)
-    };
-    for of in all_series(status).filter(is_its_own) {
+    for of in target.series.iter().filter(|_| finding.cause == Cause::ConstraintsSlower) {
         lines.extend(sentences(of, true).map(|sentence| format!("  Where:    {}: {sentence}.", of.series.workload)));
     }
-    lines.push(format!("  Try:      {}", finding.advice));
+    lines.push(format!("  Try:      {}", target.advice_while_unmeasured().unwrap_or(&finding.advice)));
     lines.join("\n")
 }
 
@@ -90,10 +121,11 @@ fn rows(target: &TargetStatus, series: &SeriesStatus) -> Vec<Vec<String>> {
         return vec![row(["-".into(), format!("{state}{skipped}"), "-".into(), "-".into(), "-".into()])];
     }
     let of_signal = |status: &SignalStatus| {
-        let state = match (status.regressed, status.learning) {
-            (true, _) => "REGRESSED",
-            (_, true) => "learning",
-            _ => "normal",
+        let state = match (status.regressed, status.learning, status.learning_progress) {
+            (true, ..) => "REGRESSED".into(),
+            (_, true, Some(progress)) => format!("learning ({:.0}%)", 100.0 * progress),
+            (_, true, None) => "learning".into(),
+            _ => "normal".to_owned(),
         };
         let value =
             |value: Option<f64>| figure(value.map(|value| status.signal.figure().quantity.show(value, percent)));

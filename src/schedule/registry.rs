@@ -17,7 +17,7 @@ use super::Now;
 use crate::detect::{Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
     Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, Outcome, Replica, ReplicaKey, Restored, Round,
-    Series, TargetName, TargetStatus, stable_hash,
+    Series, Subject, TargetName, TargetStatus, stable_hash,
 };
 use crate::rollout::Gate;
 use crate::step::Profile;
@@ -147,6 +147,15 @@ impl Registry {
         Entry { round: Some(round), events, evidence, ..saved }
     }
 
+    /// Begins or ends a replica's outage, as its status says.
+    pub fn record_outage(&mut self, status: &TargetStatus, now: Now) -> Entry {
+        let replica = (status.target.clone(), status.replica.clone());
+        let is_probed = self.lives.get(&replica).is_some_and(|lives| lives.values().any(Life::is_present));
+        let up = status.up.filter(|_| is_probed);
+        let event = up.and_then(|up| self.detector.set_up(&replica, up, status.problem.as_deref(), now.wall));
+        Entry { events: event.into_iter().collect(), ..Entry::default() }
+    }
+
     /// Takes the present levels of the chosen series as normal.
     pub fn accept(&mut self, is_chosen: impl Fn(&Series) -> bool, reason: Option<&str>, now: Now) -> Entry {
         let chosen = self.chosen(|life| life.is_present() && is_chosen(&life.series));
@@ -271,6 +280,8 @@ impl Registry {
             }
         }
         status.findings = self.detector.findings(&replica);
+        let outage = self.detector.open.of(&replica).get(&Subject::Outage);
+        status.down_since = outage.map(|event| event.time).filter(|_| status.up == Some(false));
     }
 }
 

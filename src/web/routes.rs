@@ -21,7 +21,7 @@ use super::rollouts::{baselines, gate, import};
 use crate::control::{Change, Command, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
 use crate::model::{BaselineFile, ReplicaName, TargetName, WorkloadName, one_line};
-use crate::report;
+use crate::report::{self, Narrowing};
 
 pub(super) const JSON: &str = "application/json";
 const POLICY: &str =
@@ -153,24 +153,14 @@ fn write_list(out: &mut dyn io::Write, name: &str, items: &[impl serde::Serializ
     Ok(serde_json::to_writer(out, &std::collections::BTreeMap::from([(name, items)]))?)
 }
 
-#[derive(Deserialize)]
-struct OneTarget {
-    target: Option<TargetName>,
-    replica: Option<ReplicaName>,
-}
-
-async fn status_page(
-    State(site): State<Site>,
-    Query(OneTarget { target, replica }): Query<OneTarget>,
-    headers: HeaderMap,
-) -> Response {
+async fn status_page(State(site): State<Site>, Query(narrowing): Query<Narrowing>, headers: HeaderMap) -> Response {
     let page = page(&headers, "text/html; charset=utf-8", move |out| {
         let mut status = site.status_cache.status();
-        status.targets.retain(|shown| target.as_ref().is_none_or(|target| shown.target == *target));
-        status.targets.retain(|shown| replica.as_ref().is_none_or(|replica| shown.replica == *replica));
-        let filter = Filter { target, replica, limit: Some(OTHER_ROWS_ON_PAGE), ..Filter::default() };
-        let digest = site.digest(&report::charted(&status, Utc::now()), &filter);
-        out.write_all(report::status_page(&status, &digest, Utc::now()).as_bytes())
+        narrowing.apply(&mut status);
+        let Narrowing { target, replica, probe, workload, .. } = narrowing.clone();
+        let filter = Filter { target, replica, probe, workload, since: None, limit: Some(OTHER_ROWS_ON_PAGE) };
+        let digest = site.digest(&report::charted(&status, &narrowing, Utc::now()), &filter);
+        out.write_all(report::status_page(&status, &digest, &narrowing, Utc::now()).as_bytes())
     });
     ([(header::CONTENT_SECURITY_POLICY, POLICY)], page.await).into_response()
 }

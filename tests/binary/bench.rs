@@ -271,3 +271,9 @@ fn a_constraint_that_keeps_reaching_its_limit_is_checked_no_more() {
     assert_eq!(ended.json()["conformance"], json!({ "valid": 1, "unchecked": 11 }));
     assert_eq!(ended.stderr.matches("is too slow").count(), 1);
 }
+
+#[test]
+fn a_result_keeps_its_tags() {
+    let ended = bench(&simulator(""), "--num-prompts 1 --format json --metadata commit=4f2a9c1 flags=a=b");
+    assert_eq!(ended.exits(0).json()["metadata"], serde_json::json!({ "commit": "4f2a9c1", "flags": "a=b" }));
+}

@@ -18,6 +18,7 @@ fn a_sweep_finds_the_overhead_and_capacity_reads_it() {
     let sweep = read(folder.path().join("s.json"));
     assert!((sweep["cells"][1]["overhead"]["ratio"].as_f64().unwrap() - 0.5).abs() < 0.25, "{sweep}");
     let page = std::fs::read_to_string(folder.path().join("s.html")).unwrap();
+    assert!(page.contains("Constraints cost from") && page.contains(" UTC</span>"), "{page}");
     assert!(page.contains("<svg") && page.contains("&lt;b&gt;m") && !page.contains("<b>m"));
     let ended =
         run_in(folder.path(), "capacity --gpus 100 --mix json-flat=1 --sweep s.json --batch-size 64 --format json")

@@ -1,5 +1,6 @@
 //! The shipped dashboards, rules and Alertmanager example, on real Prometheus and Alertmanager.
 
+mod guide;
 mod sidecars;
 
 use std::fs;

@@ -1,141 +1,124 @@
-//! The status page of a real daemon, in headless Chromium.
+//! The status page of a real daemon, in Chromium and Firefox.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+mod browser;
+
+use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
 
-use crate::support::{Server, eventually};
+use self::browser::{Browser, Key, Make};
+use crate::fixture::*;
+use crate::support::{Server, eventually, finish, program};
 
 const MODEL: &str = r#"<b class="planted">model</b><script>window.ran = 1</script>"#;
 const ERROR: &str = r#"</td></pre><img class=planted src=x onerror='window.ran = 1'> &amp; failed"#;
-const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                     --disable-component-update --disable-sync --remote-debugging-pipe";
+const MAKES: [Make; 2] = [Make::Chromium, Make::Firefox];
 
-/// One tab, driven over the DevTools protocol.
-struct Browser {
-    child: Child,
-    replies: BufReader<ChildStdout>,
-    session: Option<Value>,
-    calls: u64,
-    _profile: TempDir,
-}
+#[test]
+#[ignore = "needs Chromium and Firefox"]
+fn the_page_keeps_markup_as_text_fits_a_phone_and_says_when_the_daemon_is_gone() {
+    for make in MAKES {
+        let (server, folder) = (simulator(&["--model", MODEL, "--error-text", ERROR]), Folder::new());
+        folder.write("c.toml", &quick_config(&server.url, ""));
+        let daemon = folder.daemon(&[]);
+        let mut browser = Browser::open(make, &daemon.url, 390);
+        browser.wait_for_text(MODEL);
+        browser.wait_for("document.querySelector('.constrained path')?.getBoundingClientRect().width > 100");
+        server.set("fault=error-500");
+        browser.wait_for_text(ERROR);
 
-impl Browser {
-    fn open(url: &str) -> Self {
-        let profile = tempdir().unwrap();
-        // The protocol runs on descriptors 3 and 4, which only a shell can set up without unsafe code.
-        let mut child = Command::new("sh")
-            .args(["-c", r#"exec "${CHROMIUM:-chromium}" "$@" 3<&0 4>&1 >&2 </dev/null"#, "sh"])
-            .args(FLAGS.split_whitespace())
-            .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
-            .arg(format!("--user-data-dir={}", profile.path().display()))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let replies = BufReader::new(child.stdout.take().unwrap());
-        let mut browser = Self { child, replies, session: None, calls: 0, _profile: profile };
-        let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
-        let attached = browser.call("Target.attachToTarget", json!({"targetId": tab["targetId"], "flatten": true}));
-        browser.session = Some(attached["sessionId"].clone());
-        let phone = json!({"width": 390, "height": 500, "deviceScaleFactor": 1, "mobile": false});
-        browser.call("Emulation.setDeviceMetricsOverride", phone);
-        browser.call("Page.navigate", json!({"url": url}));
-        browser.wait_for("document.readyState === 'complete' && document.querySelector('h1') !== null");
-        browser
-    }
-
-    fn call(&mut self, method: &str, params: Value) -> Value {
-        const GONE: &str = "Chromium ended or did not start; put chromium on PATH, or its path in CHROMIUM";
-        self.calls += 1;
-        let mut call = json!({"id": self.calls, "method": method, "params": params});
-        if let Some(session) = &self.session {
-            call["sessionId"] = session.clone();
-        }
-        self.child.stdin.as_ref().unwrap().write_all(format!("{call}\0").as_bytes()).expect(GONE);
-        let messages =
-            (&mut self.replies).split(0).map(|text| serde_json::from_slice::<Value>(&text.unwrap()).unwrap());
-        let reply = { messages }.find(|message| message["id"] == call["id"]).expect(GONE);
-        assert!(reply["error"].is_null() && reply["result"]["exceptionDetails"].is_null(), "{call}: {reply}");
-        reply["result"].clone()
-    }
-
-    fn evaluate(&mut self, script: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
-    }
-
-    #[track_caller]
-    fn wait_for(&mut self, condition: &str) {
-        eventually(condition, || (self.evaluate(condition) == true).then_some(()));
-    }
-
-    /// `innerText` holds only what can be seen.
-    #[track_caller]
-    fn wait_for_text(&mut self, text: &str) {
-        self.wait_for(&format!("document.body.innerText.includes({})", json!(text)));
-    }
-}
-
-impl Drop for Browser {
-    fn drop(&mut self) {
-        // Chromium ends, with its helpers, when its pipe closes.
-        drop(self.child.stdin.take());
-        let _ = self.child.wait();
+        assert_eq!(browser.evaluate("document.querySelectorAll('.planted, main script').length"), 0);
+        assert_eq!(browser.evaluate("window.ran"), Value::Null);
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "it fits a phone");
+        let outside = "performance.getEntriesByType('resource').map(r => r.name).filter(n => n.startsWith('http') && !n.startsWith(origin))";
+        assert_eq!(browser.evaluate(outside), json!([]));
+        assert_eq!(browser.evaluate("document.body.innerText.includes('no longer answers')"), false);
+        drop(daemon);
+        browser.wait_for_text("decodewatch no longer answers");
     }
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn the_page_keeps_markup_as_text_refreshes_in_place_and_says_when_the_daemon_is_gone() {
-    let simulator = Server::start(&[
-        "simulate",
-        "--listen",
-        "127.0.0.1:0",
-        "--itl-ms",
-        "2",
-        "--model",
-        MODEL,
-        "--error-text",
-        ERROR,
-    ]);
-    let state = tempdir().unwrap();
-    let dir = state.path().to_str().unwrap();
-    let daemon = Server::start(&[
-        "run",
-        "--url",
-        &simulator.url,
-        "--listen",
-        "127.0.0.1:0",
-        "--state-dir",
-        dir,
-        "--schedule",
-        "200ms",
-    ]);
-    let mut browser = Browser::open(&daemon.url);
-    // A reload would lose this.
-    browser.evaluate("window.first = true");
-    browser.wait_for_text(MODEL);
-    browser.wait_for("document.querySelector('.constrained path')?.getBoundingClientRect().width > 100");
+#[ignore = "needs Chromium and Firefox"]
+fn nothing_that_the_reader_uses_moves_or_resets() {
+    for make in MAKES {
+        let (steady, last, folder) = (simulator(&[]), simulator(&[]), Folder::new());
+        let targets: String = (10..22).map(|n| format!("[targets.a{n}]\nurl = '{}'\n", steady.url)).collect();
+        folder.write("c.toml", &(targets + &quick_config(&last.url, "").replace("150ms", "2s")));
+        let daemon = folder.daemon(&[]);
+        daemon.becomes("target_up", &[], Some(13.0));
+        let mut browser = Browser::open(make, &daemon.url, 1200);
 
-    simulator.get("/set?fault=error-500");
-    browser.wait_for_text(ERROR);
-    browser.wait_for("document.querySelector('details.evidence') !== null");
-    browser.evaluate("window.old = document.querySelector('details.evidence'); old.open = true");
-    let heading = "document.querySelector('.target').getBoundingClientRect().top";
-    browser.evaluate(&format!("scrollBy(0, {heading} + 100)"));
-    browser.wait_for("!old.isConnected");
-    assert_eq!(browser.evaluate("window.first && scrollY > 100 && document.getElementById(old.id).open"), true);
+        // When the last target fails it belongs first, but the rows under the pointer stay.
+        let rows = "[...document.querySelectorAll('#targets > table tr[id]')].map(row => row.id)";
+        let middle = "document.querySelectorAll('#targets tr[id]')[3].getBoundingClientRect()";
+        let (before, y) = (
+            browser.evaluate(&format!("[{rows}, {middle}.top]")),
+            browser.evaluate(&format!("Math.round({middle}.top + 9)")),
+        );
+        browser.point_at(600, y.as_i64().unwrap());
+        last.set("fault=unavailable");
+        browser.wait_for_text("1 down");
+        let after = browser.evaluate(&format!("[{rows}, {middle}.top]"));
+        assert_eq!(after[0], before[0], "{make:?}");
+        assert_near(&after[1], before[1].as_f64().unwrap(), 1.0);
 
-    assert_eq!(browser.evaluate("document.querySelectorAll('.planted, main script').length"), 0);
-    assert_eq!(browser.evaluate("window.ran"), Value::Null);
-    assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true, "it fits a phone");
-    let outside = "performance.getEntriesByType('resource').map(r => r.name).filter(n => !n.startsWith(origin))";
-    assert_eq!(browser.evaluate(outside), json!([]));
+        // By keyboard: open a fold, and keep both it and the focus across a refresh.
+        browser.tab_to("#more-targets > summary");
+        browser.press(Key::Enter);
+        browser.evaluate("void (window.focused = document.activeElement)");
+        browser.wait_for_refresh();
+        assert_eq!(
+            browser.evaluate("document.activeElement === focused && focused.parentElement.open"),
+            true,
+            "{make:?}"
+        );
 
-    assert_eq!(browser.evaluate("document.body.innerText.includes('no longer answers')"), false);
-    drop(daemon);
-    browser.wait_for_text("decodewatch no longer answers");
+        // The text of the newest round would leave the table within a refresh or two.
+        browser.evaluate("getSelection().selectAllChildren(document.querySelector('.rounds td.time'))");
+        let selected = browser.evaluate("String(getSelection())");
+        (0..2).for_each(|_| browser.wait_for_refresh());
+        assert!(selected != "" && browser.evaluate("String(getSelection())") == selected, "{make:?}");
+
+        browser.evaluate("(getSelection().empty(), document.querySelector('.verdict a').focus())");
+        browser.press(Key::Enter);
+        browser.wait_for("location.search === '?state=down' && document.querySelectorAll('.target').length === 1");
+        browser.wait_for_text("Down since");
+        browser.evaluate("history.back()");
+        browser.wait_for("location.search === '' && document.getElementById('more-targets').open");
+    }
+}
+
+fn commands(page: &str) -> Vec<String> {
+    let fold = page.split_once("class=\"repeat\"").unwrap().1.split_once("</details>").unwrap().0;
+    let text =
+        |markup: &str| markup.replace("&quot;", "\"").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    fold.split("<pre>").skip(1).map(|rest| text(rest.split_once("</pre>").unwrap().0)).collect()
+}
+
+#[test]
+fn the_lines_of_an_alarm_repeat_it_against_a_server_that_needs_a_key() {
+    const KEY: &str = "sk-made-up-key";
+    let (server, folder) = (simulator(&["--api-key", KEY]), Folder::new());
+    let config = folder.write("my config.toml", &quick_config(&server.url, "api_key_env = 'CHAT_KEY'"));
+    let flags = ["run", "--config", &config, "--listen", "127.0.0.1:0", "--state-dir", &folder.path("state")];
+    let daemon = Server::spawn(program(&flags).env("CHAT_KEY", KEY));
+    daemon.becomes("signal_learning", &["signal=overhead"], Some(0.0));
+    server.set("overhead=0.8");
+    let page = eventually("the alarm", || Some(daemon.get("/")).filter(|page| page.contains("Repeat this")));
+    let (explained, lines) = (daemon.command(&["explain"]).exits(1).stdout, commands(&page));
+    assert!(page.contains("<code>CHAT_KEY</code> to the API key") && !page.contains(KEY) && !explained.contains(KEY));
+
+    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_decodewatch")).parent().unwrap().display();
+    let [probe, constrained, control] = <[String; 3]>::try_from(lines).unwrap().map(|line| {
+        assert!(explained.contains(&line), "{explained}");
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &line]).env_clear().env("PATH", format!("{programs}:/usr/bin:/bin"));
+        assert!(!finish(&mut shell).stdout.contains("[DONE]"), "it needs the key");
+        (finish(shell.env("CHAT_KEY", KEY)).exits(0).stdout, line)
+    });
+    assert!(probe.0.contains("Result: The constraint of json-flat costs"), "{probe:?}");
+    for ((reply, line), has_constraint) in [(constrained, true), (control, false)] {
+        assert!(reply.contains("[DONE]") && line.contains("response_format") == has_constraint, "{line}: {reply}");
+    }
 }

@@ -80,7 +80,8 @@ fn the_default_probe_suits_the_server() {
         .exits(0)
         .stdout;
     assert!(
-        speech.contains("RTF") && speech.lines().any(|line| line.starts_with("tts") && line.contains("2 valid")),
+        speech.contains("real-time factor is")
+            && speech.lines().any(|line| line.starts_with("tts") && line.contains("2 valid")),
         "{speech}"
     );
 }

@@ -1,6 +1,7 @@
 //! What constraints cost over a range of loads, each load against its own control.
 
 mod cell;
+mod conclusion;
 mod page;
 mod search;
 mod tables;
@@ -19,6 +20,8 @@ const FORMAT_VERSION: u64 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sweep {
     format_version: u64,
+    #[serde(default)]
+    pub started: Option<chrono::DateTime<chrono::Utc>>,
     pub server: Server,
     pub goodput: Limits,
     pub cells: Vec<Cell>,
@@ -30,6 +33,7 @@ impl Sweep {
     pub fn new(server: Server, goodput: Limits) -> Self {
         Self {
             format_version: FORMAT_VERSION,
+            started: Some(chrono::Utc::now()),
             server,
             goodput,
             cells: Vec::new(),

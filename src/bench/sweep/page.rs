@@ -3,9 +3,12 @@
 use maud::{Markup, html};
 
 use super::tables::Table;
-use super::{Cell, Figures, Sweep};
+use super::{Cell, Figures, Search, Sweep};
 use crate::model::Arm;
 use crate::report::{Chart, Colour, Line, Point, Rule, Unit, XAxis, document};
+
+/// More lines go in another chart, so that no two in one chart share a colour.
+const MOST_LINES: usize = 5;
 
 /// A setting that a sweep may vary.
 #[derive(Clone, Copy)]
@@ -56,9 +59,11 @@ impl Sweep {
     pub fn page(&self) -> String {
         let (varied, warnings) = (self.varied(), self.warnings());
         let lines = self.lines(varied);
-        let overview = [overhead_chart(varied, &lines), self.search_chart()];
+        let overheads = lines.chunks(MOST_LINES).map(|lines| overhead_chart(varied, lines));
+        let overview = overheads.chain(self.searches.chunks(MOST_LINES).map(search_chart));
         let body = html! {
-            header { h1 { "Structured-output sweep" } span.muted { (self.server) } }
+            header { h1 { "Structured-output sweep" } span.muted { (self.server) } @if let Some(started) = self.started { span.muted { (started.format("%-d %b %Y %H:%M UTC")) } } }
+            section.card { @for sentence in self.conclusion() { p { b { (sentence) } } } }
             section.card {
                 (charts(overview))
                 @for table in self.tables() { (html_table(&table)) }
@@ -95,30 +100,27 @@ impl Sweep {
         lines.iter_mut().for_each(|(_, cells)| cells.sort_by(|a, b| a.0.total_cmp(&b.0)));
         lines
     }
+}
 
-    fn search_chart(&self) -> Chart {
-        let mut chart = Chart { from_zero: true, ..Chart::new("Good requests", Varied::Rate.axis(), Unit::Share) };
-        for (index, search) in self.searches.iter().enumerate() {
-            let points = search.trials.iter().map(|trial| Point {
-                x: trial.request_rate,
-                y: trial.figures.good_share,
-                band: None,
-            });
-            chart.lines.push(Line {
-                name: search.to_string(),
-                colour: Colour::Other(index),
-                points: points.collect(),
-                dots: true,
-            });
-        }
-        let target = self.searches.first().map(|search| Rule {
-            name: "target".into(),
-            colour: Colour::Other(5),
-            y: search.good_share,
+fn search_chart(searches: &[Search]) -> Chart {
+    let mut chart = Chart { from_zero: true, ..Chart::new("Good requests", Varied::Rate.axis(), Unit::Share) };
+    for (index, search) in searches.iter().enumerate() {
+        let points =
+            search.trials.iter().map(|trial| Point { x: trial.request_rate, y: trial.figures.good_share, band: None });
+        chart.lines.push(Line {
+            name: search.to_string(),
+            colour: Colour::Other(index),
+            points: points.collect(),
+            dots: true,
         });
-        chart.rules.extend(target);
-        chart
     }
+    let target = searches.first().map(|search| Rule {
+        name: "target".into(),
+        colour: Colour::Other(MOST_LINES),
+        y: search.good_share,
+    });
+    chart.rules.extend(target);
+    chart
 }
 
 fn overhead_chart(varied: Varied, lines: &[(String, Vec<(f64, &Cell)>)]) -> Chart {

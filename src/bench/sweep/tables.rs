@@ -83,12 +83,15 @@ impl Sweep {
     }
 
     pub(super) fn legend(&self) -> String {
-        match self.searches.first() {
+        let reading = match self.searches.first() {
             Some(search) => {
                 format!("A rate passes if at least {} of its requests are good.", percent(search.good_share))
             }
-            None => "Pairs read control → structured. Overhead is the share of a stream's speed that is lost.".into(),
-        }
+            None => {
+                "Pairs read control → structured. Overhead is the share of a stream's speed that is lost.".to_owned()
+            }
+        };
+        Vec::from_iter([reading].into_iter().chain(self.limits_sentence())).join("\n")
     }
 }
 
@@ -96,6 +99,6 @@ impl fmt::Display for Sweep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n", self.server)?;
         self.tables().try_for_each(|Table { header, rows }| writeln!(f, "{}\n", table(&header, 1, rows)))?;
-        f.write_str(&self.legend())
+        write!(f, "{}\n\n{}", self.legend(), self.conclusion().join("\n"))
     }
 }

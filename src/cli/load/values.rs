@@ -42,7 +42,7 @@ pub fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
 }
 
 pub fn goodput(text: &str) -> Result<(Timing, f64), String> {
-    let form = "write it as KEY:MILLISECONDS, where KEY is ttft, tpot or e2el, or as rtf:RATIO";
+    let form = "write it as KEY:MILLISECONDS, where KEY is ttft, tpot, e2el or first_audible, or as rtf:RATIO";
     let (key, limit) = text.split_once(':').ok_or(form)?;
     let timing = key
         .parse()
@@ -59,6 +59,11 @@ pub fn header(text: &str) -> Result<(String, Secret), &'static str> {
     reqwest::header::HeaderName::try_from(name).map_err(|_| "--header has a name that HTTP does not allow")?;
     reqwest::header::HeaderValue::try_from(value).map_err(|_| "--header has a value that HTTP does not allow")?;
     Ok((name.to_ascii_lowercase(), Secret::new(value)))
+}
+
+pub fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE, such as commit=4f2a9c1")
 }
 
 pub fn json_object(text: &str) -> Result<serde_json::Map<String, serde_json::Value>, String> {

@@ -7,7 +7,7 @@ use super::conclude::Logged;
 use crate::daemon::now;
 use crate::detect::TurnedOff;
 use crate::metrics::Tally;
-use crate::model::{Billed, Probe, Round, Skip, Workload};
+use crate::model::{Billed, Probe, RecentRounds, Round, Skip, Workload};
 use crate::probe::Rounds;
 use crate::workload::{builtin, default_text};
 
@@ -20,6 +20,7 @@ pub struct Runner {
     pub tally: Option<Arc<Tally>>,
     pub unsupported: Option<String>,
     pub last_round: Option<Round>,
+    pub recent: RecentRounds,
     pub logged: Logged,
 }
 
@@ -51,6 +52,7 @@ impl Worker {
                         tally: None,
                         unsupported: None,
                         last_round: None,
+                        recent: RecentRounds::default(),
                         logged: Logged::default(),
                     },
                 };

@@ -39,6 +39,8 @@ impl Worker {
             JobOutcome::Skipped(reason) => Turn::Skipped(reason),
             JobOutcome::NoRound => Turn::Unsupported,
         };
+        let outage = self.shared.recorder.registry.borrow_mut().record_outage(&self.server.status, now());
+        self.shared.recorder.commit(outage).await;
         series.inspect(|series| self.finish(series, turn));
         self.post();
     }
@@ -105,6 +107,7 @@ impl Worker {
         {
             tracing::warn!(%purpose, "{series}: an auxiliary request, such as a warm-up, failed: {error}");
         }
+        runner.recent.add(round.failure.as_ref().is_some_and(|failure| failure.outcome != Outcome::Ok));
         (runner.rounds, runner.last_round) = (rounds, Some(round));
     }
 }

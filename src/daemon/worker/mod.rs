@@ -19,9 +19,9 @@ use self::arrange::Runner;
 use self::job::{Job, Outcome};
 use self::server::Server;
 use super::Shared;
-use crate::config::Cadence;
+use crate::config::{Cadence, Source};
 use crate::control::Selection;
-use crate::model::{Probe, Replica, Series, SeriesStatus, Skip, TargetStatus};
+use crate::model::{Arm, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus};
 use crate::schedule::{Firings, ReplicaSchedule, Turn};
 
 /// The first contacts of a fleet are spread over this time.
@@ -153,11 +153,39 @@ impl Worker {
                 unsupported: runner.unsupported.clone(),
                 skipped: state.skipped(),
                 last_round: runner.last_round.clone(),
+                recent_failed_rounds: runner.recent.failed(),
                 unenforced_keywords: runner.rounds.unenforced(),
                 overhead_ceiling: runner.rounds.method.slo.overhead.filter(|_| state.series.kind.is_constrained()),
                 ..SeriesStatus::new(state.series.clone(), runner.rounds.method.concurrency)
             })
         });
-        self.shared.post(TargetStatus { enforced, series: series.collect(), ..self.server.status.clone() });
+        let mut status = TargetStatus { enforced, series: series.collect(), ..self.server.status.clone() };
+        self.shared.describe(&mut status);
+        for of in &mut status.series {
+            let is_named = status
+                .findings
+                .iter()
+                .any(|found| found.level() != "info" && found.workloads.contains(&of.series.workload));
+            if is_named || of.signals.iter().any(|signal| signal.regressed) {
+                of.repeat = self.repeat(&of.series).map(Arc::new);
+            }
+        }
+        self.shared.status_cache.post_target(status);
+    }
+
+    fn repeat(&self, series: &Series) -> Option<Repeat> {
+        let (rounds, endpoint, source) =
+            (&self.runners.get(series)?.rounds, self.server.endpoint()?, &self.shared.source);
+        let curl = |arm| Some(endpoint.curl(&endpoint.prepare(rounds.generation(), arm).ok()?));
+        let mut variables = endpoint.curl_variables();
+        variables.extend(
+            source.has_secret_url().then(|| (Source::URL_VARIABLE.into(), "the URL that the daemon was given".into())),
+        );
+        Some(Repeat {
+            probe: endpoint.link.redact(source.probe_command(series)),
+            control: curl(Arm::Control)?,
+            constrained: curl(Arm::Constrained).filter(|_| series.kind.is_constrained()),
+            variables,
+        })
     }
 }

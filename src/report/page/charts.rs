@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::view::{Onset, SeriesView};
+use super::view::{Onset, SeriesView, State};
 use crate::model::{Arm, Figure, Kind, Quantity, Series, SignalGroup, SignalStatus, epoch_seconds};
-use crate::report::digest::Past;
+use crate::report::episodes::Past;
 use crate::report::trend::Plotted;
 use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis};
 
@@ -30,8 +30,12 @@ fn past<'a>(digest: &'a Digest, series: &Series) -> Option<&'a Past> {
 /// The regressions that the events tell of, the newest first.
 pub fn onsets(digest: &Digest, series: &Series) -> impl Iterator<Item = Onset> {
     let all = past(digest, series).into_iter().flat_map(|past| past.regressions.iter().rev());
-    all.filter(|found| (&found.event.probe, &found.event.workload) == (&series.probe, &series.workload))
-        .filter_map(|found| Some(Onset { signal: found.event.signal?, since: found.since, ended: found.ended }))
+    all.filter(|found| (&found.event.probe, &found.event.workload) == (&series.probe, &series.workload)).filter_map(
+        |found| {
+            let state = State::after(found.end.as_ref().map(|end| end.how));
+            Some(Onset { signal: found.event.signal?, since: found.since, ended: found.ended(), state })
+        },
+    )
 }
 
 /// Those that were measured, each with its name.

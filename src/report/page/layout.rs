@@ -2,14 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::parts::{badge, facts, folded, name, notes, prose};
-use super::view::{FindingView, Note, ReplicaView, SeriesView, Tone, View};
-use super::{charts, recent, words};
-use crate::model::{Evidence, Series, stable_hash};
+use super::parts::{badge, badges, facts, folded, id_of, link, name, notes, prose};
+use super::view::{Note, ReplicaView, SeriesView, Tone, View};
+use super::{Narrowing, cards, charts, recent, words};
+use crate::model::{Evidence, Repeat, Series};
 use crate::report::{Digest, percent};
 
-/// Any more findings of one cause, notes or rows than these are folded away.
-pub const MOST_FINDINGS: usize = 5;
+/// Any more notes or rows than these are folded away.
 const MOST_NOTES: usize = 4;
 const MOST_ROWS: usize = 10;
 
@@ -42,16 +41,18 @@ pub fn body(view: &View<'_>, digest: &Digest) -> Markup {
     html! {
         section.verdict.(view.tone.class()) {
             h1 { (view.headline) }
-            @if view.replicas.len() > 1 { (tally(&view.replicas)) }
+            @if view.replicas.len() > 1 || view.narrowing.state.is_some() { (tally(view)) }
+            @if let Some(remark) = view.remark { p.remark { (remark) } }
         }
-        (findings(view))
+        (cards::findings(view))
+        (cards::outages(view))
         @if !view.notes.is_empty() { (own_trouble(&view.notes)) }
         @if view.replicas.len() > 3 { (fleet(view)) }
         @for shown in view.replicas.iter().take(room.replicas) { (replica(shown, view, digest, room.series)) }
         @if view.replicas.len() > room.replicas {
             p.muted {
                 "Charts are drawn for the first " (room.replicas) " of " (view.replicas.len()) ". "
-                @if view.now.is_some() { "A name in the table leads to its own." } @else { "Choose another with --target." }
+                @if view.now.is_some() { "Follow a name in the table for its charts." } @else { "Choose another with --target." }
             }
         }
         (recent::events(digest, view.now))
@@ -59,57 +60,28 @@ pub fn body(view: &View<'_>, digest: &Digest) -> Markup {
     }
 }
 
-fn tally(replicas: &[ReplicaView<'_>]) -> Markup {
+/// On the status page each count is a filter, and a second click clears it.
+fn tally(view: &View<'_>) -> Markup {
+    let Narrowing { target, state: chosen, .. } = &view.narrowing;
     html! {
         p.facts {
-            @for alike in replicas.chunk_by(|a, b| a.state == b.state) {
-                span.badge.(alike[0].state.tone().class()) { (alike.len()) " " (alike[0].state.label()) }
-            }
-        }
-    }
-}
-
-/// One card for each cause, so that a roll-out to many replicas reads as the one thing that it is.
-fn findings(view: &View<'_>) -> Markup {
-    let mut groups: Vec<Vec<&FindingView<'_>>> = Vec::new();
-    for found in &view.findings {
-        match groups.iter_mut().find(|group| (group[0].cause, group[0].tone) == (found.cause, found.tone)) {
-            Some(group) => group.push(found),
-            None => groups.push(vec![found]),
-        }
-    }
-    html! { @for (worst, others) in groups.iter().filter_map(|group| group.split_first()) { (finding(worst, others, view)) } }
-}
-
-fn finding(found: &FindingView<'_>, others: &[&FindingView<'_>], view: &View<'_>) -> Markup {
-    let also = |others: &[&FindingView<'_>]| {
-        html! {
-            @for other in others {
-                p.also {
-                    "Also on " b { (name(other.target, other.replica, view)) }
-                    @if let Some((share, word)) = words::size(other.cause, other.change) { ", " (share) " " (word) }
-                    ". " span.muted { (other.extent) }
+            @for (state, count) in &view.tally {
+                @let (is_chosen, class) = (chosen.as_deref() == Some(state.label()), state.tone().class());
+                @if view.now.is_some() {
+                    @let pairs = [("target", target.as_deref().unwrap_or_default()), ("state", if is_chosen { "" } else { state.label() })];
+                    a.badge.(class) id=(id_of(&[state.label()])) href=(link(&pairs)) aria-current=[is_chosen.then_some("true")] {
+                        (count) " " (state.label())
+                    }
+                } @else {
+                    span.badge.(class) { (count) " " (state.label()) }
                 }
-            }
-        }
-    };
-    let id = format!("more-{}-{}", found.cause, found.tone.class());
-    html! {
-        article.card.finding.(found.tone.class()) {
-            @if let Some((share, word)) = words::size(found.cause, found.change) { div.size { b { (share) } " " (word) } }
-            div {
-                h3 { (words::title(found.cause)) " on " (name(found.target, found.replica, view)) }
-                p.extent { (found.extent) }
-                @if let Some(summary) = found.summary { p.muted { (words::clip(summary)) } }
-                p { b { "What to try: " } (prose(&words::clip(found.advice))) }
-                (folded(&id, others, MOST_FINDINGS - 1, also))
             }
         }
     }
 }
 
 fn own_trouble(all: &[Note]) -> Markup {
-    html! { section.card.warn { h3 { "decodewatch itself needs attention" } (folded("more-notes", all, MOST_NOTES, notes)) } }
+    html! { section #own-trouble .card.warn { h3 { "decodewatch itself needs attention" } (folded("more-notes", all, MOST_NOTES, notes)) } }
 }
 
 fn fleet(view: &View<'_>) -> Markup {
@@ -122,8 +94,8 @@ fn fleet(view: &View<'_>) -> Markup {
         }
     };
     html! {
-        h2 { "Targets" }
-        section.card { (folded("more-targets", &view.replicas, MOST_ROWS, table)) }
+        h2 #targets-title { "Targets" }
+        section #targets .card.list { (folded("more-targets", &view.replicas, MOST_ROWS, table)) }
     }
 }
 
@@ -135,9 +107,9 @@ fn fleet_row(replica: &ReplicaView<'_>, view: &View<'_>) -> Markup {
         || troubled.clone().find_map(|one| Some(format!("{}: {}", one.series.workload, one.notes.first()?.text)));
     let detail = replica.gist.clone().or(own).or_else(of_series).or_else(|| replica.facts.first().cloned());
     html! {
-        tr {
+        tr id=(id_of(&["row", replica.target, replica.replica])) {
             td { b { (name(replica.target, replica.replica, view)) } }
-            td { (badge(replica.state)) }
+            td { (badges(replica)) }
             td.num data-label="overhead" { @if let Some(overhead) = overhead { (percent(overhead)) } }
             td.wide.muted { (prose(&detail.unwrap_or_default())) }
         }
@@ -150,15 +122,15 @@ fn replica(replica: &ReplicaView<'_>, view: &View<'_>, digest: &Digest, charted:
     let mut probes = std::collections::HashMap::<_, usize>::new();
     replica.series.iter().for_each(|one| *probes.entry(&one.series.workload).or_default() += 1);
     html! {
-        section.card.target {
+        section.card.target id=(id_of(&["card", replica.target, replica.replica])) {
             div.heading {
-                h2 { (name(replica.target, replica.replica, view)) } (badge(replica.state)) (facts(&replica.facts))
+                h2 { (name(replica.target, replica.replica, view)) } (badges(replica)) (facts(&replica.facts))
             }
             (notes(&replica.notes))
             @for (index, one) in replica.series.iter().enumerate() {
                 @let twin = probes.get(&one.series.workload) > Some(&1);
                 @let drawn = (index < charted).then(|| charts::charts(one, digest, baseline)).flatten();
-                (series(one, twin, drawn))
+                (series(one, twin, view.now.is_some(), drawn))
             }
             @if uncharted {
                 p.muted {
@@ -175,23 +147,39 @@ fn replica(replica: &ReplicaView<'_>, view: &View<'_>, digest: &Digest, charted:
 }
 
 /// A `twin` shares its workload with another probe.
-fn series(view: &SeriesView<'_>, twin: bool, charts: Option<Markup>) -> Markup {
+fn series(view: &SeriesView<'_>, twin: bool, is_live: bool, charts: Option<Markup>) -> Markup {
+    let Series { target, replica, probe, workload, .. } = view.series;
+    let id = id_of(&[target, replica, probe, workload]);
+    let href = link(&[("target", target), ("replica", replica), ("probe", probe), ("workload", workload)]);
     html! {
-        div.series {
+        div.series id=(id) {
             div.heading {
-                h3 { (view.series.workload) @if twin { " " small { (view.series.probe) } } }
+                h3 {
+                    @if is_live { a href=(href) { (workload) } } @else { (workload) }
+                    @if twin { " " small { (probe) } }
+                }
                 (badge(view.state))
                 (facts(&view.facts))
             }
             (notes(&view.notes))
             @if let Some(charts) = charts { (charts) }
-            @if let Some(found) = view.evidence { (evidence(found)) }
+            @if let Some(found) = view.repeat { (repeat(found, &id)) }
+            @if let Some(found) = view.evidence { (evidence(found, &id)) }
         }
     }
 }
 
-fn evidence(Evidence { time, series, failure, answer, curl }: &Evidence) -> Markup {
-    let id = stable_hash(&[&series.target, &series.replica, &series.probe, &series.workload]);
+fn repeat(repeat: &Repeat, id: &str) -> Markup {
+    html! {
+        details.repeat id={ "repeat-" (id) } {
+            summary { "Repeat this measurement" }
+            @if let Some(needs) = repeat.needs() { p { (prose(&needs)) } }
+            @for (title, command) in repeat.commands() { p.muted { (title) ":" } pre { (command) } }
+        }
+    }
+}
+
+fn evidence(Evidence { time, failure, answer, curl, .. }: &Evidence, id: &str) -> Markup {
     html! {
         details.evidence id={ "failure-" (id) } {
             summary { "Last failure, " (words::clock(*time, None)) " UTC" }

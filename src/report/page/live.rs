@@ -1,9 +1,11 @@
 //! The view of how things stand now.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 
 use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State, Tone, View};
-use super::{charts, words};
+use super::{Narrowing, charts, words};
 use crate::model::{
     DiscoveryStatus, FieldCosts, Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus,
 };
@@ -13,36 +15,62 @@ use crate::report::trend::Plotted;
 /// A series is overdue after three of its intervals and this long, which a slow round may take.
 const GRACE_SECONDS: f64 = 300.0;
 
-pub fn view<'a>(status: &'a Status, digest: &Digest, now: DateTime<Utc>) -> View<'a> {
-    let mut findings: Vec<_> = status.findings().map(|found| finding(found, now)).collect();
-    findings.sort_by(FindingView::order);
+pub fn view<'a>(status: &'a Status, digest: &Digest, narrowing: &Narrowing, now: DateTime<Utc>) -> View<'a> {
     let mut replicas: Vec<_> = status.targets.iter().map(|target| replica(target, digest, now)).collect();
+    let findings_of = |target: &'a TargetStatus| target.findings.iter().map(move |found| finding(found, target, now));
+    let mut findings: Vec<_> = status.targets.iter().flat_map(|target| findings_of(target)).collect();
+    findings.sort_by(FindingView::order);
     // Among the regressed, the order is that of the findings shown above them.
     let rank = |replica: &ReplicaView<'_>| {
         let same = |found: &FindingView<'_>| (found.target, found.replica) == (replica.target, replica.replica);
-        findings.iter().take(super::layout::MOST_FINDINGS).position(same).unwrap_or(usize::MAX)
+        findings.iter().take(super::cards::MOST_FINDINGS).position(same).unwrap_or(usize::MAX)
     };
     replicas.sort_by_cached_key(|replica| (replica.state, rank(replica)));
-    let (tone, headline) = headline(&findings, &replicas);
-    View { tone, headline, findings, notes: own_trouble(status, now), replicas, now: Some(now) }
+    let ((mut tone, mut headline), tally, mut remark) = (headline(&findings, &replicas), view::tally(&replicas), None);
+    if let Some(missing) = narrowing.missing().filter(|_| replicas.is_empty()) {
+        (tone, headline) = (Tone::Warn, missing);
+        remark =
+            Some("It may have been removed, or its name may be mistyped. “All targets” lists those that are probed.");
+    } else if let Some(wanted) = &narrowing.state {
+        replicas.retain(|one| [Some(one.state), one.also].into_iter().flatten().any(|state| state.label() == wanted));
+        let shown: HashSet<_> = replicas.iter().map(|one| (one.target, one.replica)).collect();
+        findings.retain(|found| shown.contains(&(found.target, found.replica)));
+        remark = Some(if replicas.is_empty() {
+            "No target is in the chosen state now."
+        } else {
+            "Only targets in the chosen state are shown below."
+        });
+    }
+    let (notes, narrowing) = (own_trouble(status, now), narrowing.clone());
+    View { tone, headline, remark, tally, narrowing, outages: Vec::new(), findings, notes, replicas, now: Some(now) }
 }
 
 /// It says "no regression" only of what is being judged.
 fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone, String) {
+    let names = |state| words::targets(replicas.iter().filter(|one| one.state == state).map(|one| &**one.target));
     let paging = findings.partition_point(|finding| finding.tone == Tone::Bad);
-    if let Some((what, names)) = view::regressed(&findings[..paging]) {
-        return (Tone::Bad, format!("{what} has regressed on {names}"));
+    if let Some((what, regressed)) = view::regressed(&findings[..paging]) {
+        let is_paused = replicas.iter().any(|one| one.state == State::Paused && one.is(State::Regressed));
+        let text = match names(State::Down) {
+            down if down == regressed => format!("No answer from {down}, where {} had regressed", what.to_lowercase()),
+            down if !down.is_empty() => format!("{what} has regressed on {regressed}; no answer from {down}"),
+            _ if is_paused => {
+                format!("{what} has regressed on {regressed}; probing is paused on {}", names(State::Paused))
+            }
+            _ => format!("{what} has regressed on {regressed}"),
+        };
+        return (Tone::Bad, text);
     }
     let Some(worst) = replicas.first().map(|replica| replica.state) else {
         return (Tone::Idle, "No target is being watched".into());
     };
-    let names = |state| words::targets(replicas.iter().filter(|one| one.state == state).map(|one| &**one.target));
     let (those, normal) = (names(worst), names(State::Normal));
     let text = match worst {
         State::Regressed => format!("Speed has regressed on {those}"),
         State::Down => format!("No answer from {those}"),
         State::Failing => format!("Requests are failing on {those}"),
         State::Blind => format!("A regression could go unseen on {those}"),
+        State::Flaky => format!("Requests have failed recently on {those}"),
         State::Notice => format!("No regression, but look at {those}"),
         _ if !normal.is_empty() => return (Tone::Good, format!("No regression on {normal}")),
         State::Paused => format!("Probing is paused on {those}"),
@@ -53,7 +81,7 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
     (worst.tone(), text)
 }
 
-fn finding(finding: &Finding, now: DateTime<Utc>) -> FindingView<'_> {
+fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) -> FindingView<'a> {
     let workloads: Vec<&str> = finding.workloads.iter().map(|name| &**name).collect();
     let workloads = if workloads.is_empty() { String::new() } else { format!(" · {}", workloads.join(", ")) };
     let spread = finding.spread.as_ref().map(|spread| format!(" · {}", words::clip(spread))).unwrap_or_default();
@@ -63,9 +91,11 @@ fn finding(finding: &Finding, now: DateTime<Utc>) -> FindingView<'_> {
         tone: if finding.pages { Tone::Bad } else { Tone::Warn },
         cause: finding.cause,
         change: finding.change,
-        extent: format!("Since {}{workloads}{spread}", words::moment(finding.since, now)),
+        size_note: target.advice_while_unmeasured().map(|_| "when last measured"),
+        extent: Some(format!("Since {}{workloads}{spread}", words::moment(finding.since, now))),
+        steps: Vec::new(),
         summary: Some(&finding.summary),
-        advice: &finding.advice,
+        advice: Some(target.advice_while_unmeasured().unwrap_or(&finding.advice)),
     }
 }
 
@@ -102,14 +132,12 @@ fn replica<'a>(target: &'a TargetStatus, digest: &Digest, now: DateTime<Utc>) ->
     series.sort_by_key(|series| series.state);
     let of_findings = target.findings.iter().map(|found| if found.pages { State::Regressed } else { State::Notice });
     let states = series.iter().map(|series| series.state).chain(of_findings).chain(hindrance(target));
-    let state = match states.min().unwrap_or(State::Waiting) {
-        State::Regressed => State::Regressed,
-        _ if target.pause.is_some() => State::Paused,
-        state => state,
-    };
+    let gravest = states.min().unwrap_or(State::Waiting);
+    let state = hindrance(target).filter(|state| *state != State::Blind).unwrap_or(gravest);
+    let also = Some(gravest).filter(|gravest| *gravest == State::Regressed && *gravest != state);
     let (facts, notes) = (replica_facts(target, now), replica_notes(target, now));
-    let gist = target.findings.first().map(|found| words::gist(found.cause, found.change));
-    ReplicaView { target: &target.target, replica: &target.replica, state, gist, facts, notes, series }
+    let gist = target.findings.first().filter(|_| also.is_none()).map(|found| words::gist(found.cause, found.change));
+    ReplicaView { target: &target.target, replica: &target.replica, state, also, gist, facts, notes, series }
 }
 
 /// What keeps every series of a replica from being measured.
@@ -151,7 +179,10 @@ fn replica_notes(target: &TargetStatus, now: DateTime<Utc>) -> Vec<Note> {
     });
     let notes = [
         pause.map(|text| Note::new(Tone::Idle, text)),
-        target.problem.as_deref().map(|problem| Note::new(Tone::Bad, words::clip(problem))),
+        target.problem.as_deref().map(|problem| {
+            let since = target.down_since.map(|since| format!("Down since {}: ", words::moment(since, now)));
+            Note::new(Tone::Bad, since.unwrap_or_default() + &words::clip(problem))
+        }),
         kinds(target, false)
             .map(|kinds| Note::new(Tone::Warn, format!("Drops some or all constraints of the kind {kinds}."))),
     ];
@@ -172,8 +203,9 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     // What stands is the detector's to say: the digest may lack the event that began or ended it.
     let ended = charts::onsets(digest, &status.series).filter(|onset| onset.ended.is_some());
     let standing = status.signals.iter().filter(|signal| signal.regressed);
-    let standing =
-        standing.filter_map(|signal| Some(Onset { signal: signal.signal, since: signal.since?, ended: None }));
+    let standing = standing.filter_map(|signal| {
+        Some(Onset { signal: signal.signal, since: signal.since?, ended: None, state: State::Regressed })
+    });
     let last = status.last_round.as_ref();
     let mut facts = last.map(|round| charts::figures(&status.series, |figure| figure.of(round))).unwrap_or_default();
     facts.extend(last.map(|round| format!("{} ago", words::span(now - round.time))));
@@ -186,6 +218,7 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
         baselines: status.signals.iter().filter_map(charts::baseline).collect(),
         onsets: standing.chain(ended).collect(),
         evidence: status.evidence(),
+        repeat: status.repeat.as_deref(),
     }
 }
 
@@ -211,6 +244,7 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
     };
     concerns.extend(status.over_ceiling().map(|text| (State::Notice, Some(text))));
     concerns.extend(fault(round).map(|(state, text)| (state, Some(text))));
+    concerns.extend(status.recent_failures().map(|text| (State::Flaky, Some(text))));
     let age = now - round.time;
     if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {
         concerns.push((State::Blind, Some(format!("No round has ended for {}.", words::span(age)))));
@@ -233,16 +267,5 @@ fn fault(round: &Round) -> Option<(State, String)> {
 }
 
 fn skipped(skip: Skip) -> String {
-    let why = match skip {
-        Skip::Overlap => "earlier rounds were still running",
-        Skip::Paused => "probing is paused",
-        Skip::Budget => "today's budget is spent",
-        Skip::Paced => "rounds are spaced out so that the budget lasts the day",
-        Skip::Backoff => "the server answered 429 or 503",
-        Skip::Queue => "the server's queue is deep",
-        Skip::NotReady => "the server is not yet identified, or its key or certificates cannot be read",
-        Skip::Reconfigured => "a reload changed its requests while it ran",
-        Skip::ProberLimit => "decodewatch ran out of file descriptors or memory",
-    };
-    format!("The latest round was skipped: {why}.")
+    format!("The latest round was skipped because {}.", skip.words())
 }

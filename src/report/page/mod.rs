@@ -1,8 +1,11 @@
 //! The status page, and the report of a period, which looks the same.
 
+mod cards;
 mod charts;
+mod incidents;
 mod layout;
 mod live;
+mod narrowing;
 mod parts;
 mod past;
 mod recent;
@@ -14,6 +17,7 @@ mod words;
 use chrono::{DateTime, Utc};
 use maud::{PreEscaped, html};
 
+pub use self::narrowing::Narrowing;
 use super::Digest;
 use super::html::shell;
 use crate::model::{Series, Status};
@@ -23,12 +27,13 @@ pub const SCRIPT: &str = include_str!("refresh.js");
 const STYLE: &str = include_str!("page.css");
 
 /// The series that [`status_page`] will chart. In a large fleet, the newest rounds of all hold too few of theirs.
-pub fn charted(status: &Status, now: DateTime<Utc>) -> Vec<&Series> {
-    layout::charted(&live::view(status, &Digest::new(), now))
+pub fn charted<'a>(status: &'a Status, narrowing: &Narrowing, now: DateTime<Utc>) -> Vec<&'a Series> {
+    layout::charted(&live::view(status, &Digest::new(), narrowing, now))
 }
 
-pub fn status_page(status: &Status, digest: &Digest, now: DateTime<Utc>) -> String {
-    let view = live::view(status, digest, now);
+/// `status` is already narrowed.
+pub fn status_page(status: &Status, digest: &Digest, narrowing: &Narrowing, now: DateTime<Utc>) -> String {
+    let view = live::view(status, digest, narrowing, now);
     let refresh = refresh_seconds(status);
     let head = html! {
         style { (PreEscaped(STYLE)) }
@@ -42,7 +47,7 @@ pub fn status_page(status: &Status, digest: &Digest, now: DateTime<Utc>) -> Stri
         }
         header {
             b.brand { "decodewatch" }
-            a #all-targets href="./" { "All targets" }
+            @if *narrowing != Narrowing::default() { a #all-targets href="./" { "All targets" } }
             @if status.simulated { span.badge.warn { "Simulated: no model is running" } }
             span.stamp #updated data-refresh-seconds=(refresh) { "Updated " (words::date(now)) }
         }
@@ -73,8 +78,8 @@ pub fn history_page(digest: &Digest, scope: &[String], now: DateTime<Utc>) -> St
         footer {
             (KEY)
             p {
-                "Findings are those that the daemon recorded, for whole targets, with their size when it first spoke. "
-                "Rounds imported from CSV have none: " code { "decodewatch backtest" } " judges those."
+                "The worst of an incident, and the highest overhead, are medians of five rounds in a row within the period. "
+                "The worst is compared with the median of the 30 rounds before the start, whatever the server's load was."
             }
             p { "Written by decodewatch " (env!("CARGO_PKG_VERSION")) " on " (words::date(now)) "." }
         }

@@ -1,23 +1,39 @@
 //! Small pieces of markup.
 
 use maud::{Markup, html};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::view::{Note, State, View};
-use crate::model::place;
+use super::view::{Note, ReplicaView, State, View};
+use crate::model::{place, stable_hash};
 
 pub fn badge(state: State) -> Markup {
     html! { span.badge.(state.tone().class()) { (state.label()) } }
 }
 
-/// A link to the replica's own page, where there is one to go to.
+pub fn badges(replica: &ReplicaView<'_>) -> Markup {
+    html! { (badge(replica.state)) @if let Some(also) = replica.also { " " (badge(also)) } }
+}
+
+/// A query for the status page. Empty values are left out.
+pub fn link(pairs: &[(&str, &str)]) -> String {
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
+    format!(
+        "?{}",
+        Vec::from_iter(pairs.map(|(key, value)| format!("{key}={}", utf8_percent_encode(value, KEPT)))).join("&")
+    )
+}
+
+/// The script knows an element by its `id` from one refresh to the next.
+pub fn id_of(parts: &[&str]) -> String {
+    format!("i{:x}", stable_hash(parts))
+}
+
+/// A link to the replica's own page, except in a report.
 pub fn name(target: &str, replica: &str, view: &View<'_>) -> Markup {
-    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
     html! {
-        @if view.now.is_some() && view.replicas.len() > 1 {
-            a href={ "?target=" (encode(target)) @if !replica.is_empty() { "&replica=" (encode(replica)) } } {
-                (place(target, replica))
-            }
+        @if view.now.is_some() {
+            a href=(link(&[("target", target), ("replica", replica)])) { (place(target, replica)) }
         } @else {
             (place(target, replica))
         }

@@ -2,97 +2,99 @@
 
 use std::collections::BTreeMap;
 
-use super::view::{self, FindingView, Note, ReplicaView, SeriesView, State, Tone, View};
+use super::incidents::{self, Setting};
+use super::view::{self, FindingView, Note, OutageView, ReplicaView, SeriesView, State, Tone, View};
 use super::{charts, words};
-use crate::detect::advice;
-use crate::model::{Cause, EventState, Series, SignalGroup};
+use crate::model::{Series, SignalGroup};
 use crate::report::Digest;
-use crate::report::digest::{Episode, SeriesDigest};
+use crate::report::digest::{Judged, SeriesDigest};
 use crate::report::trend::Plotted;
 
 pub fn view(digest: &Digest) -> View<'_> {
-    let mut grouped: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    // A replica that never answered has events, but no rounds.
+    let with_outages = digest.replicas.iter().filter(|(_, past)| !past.outages.is_empty());
+    let mut grouped: BTreeMap<_, Vec<_>> =
+        with_outages.map(|((target, replica), _)| ((target, replica), Vec::new())).collect();
     for (key, found) in &digest.series {
         grouped.entry((&key.target, &key.replica)).or_default().push(series(key, found, digest));
     }
-    let (mut findings, mut replicas) = (Vec::new(), Vec::new());
+    let (mut findings, mut outages, mut replicas) = (Vec::new(), Vec::new(), Vec::new());
     for ((target, replica), mut series) in grouped {
         series.sort_by_key(|series| series.state);
         let past = digest.replicas.get(&(target.clone(), replica.clone()));
         let found = || series.iter().filter_map(|series| digest.series.get(series.series));
-        let lost_enforcement = found().any(|found| found.lost_enforcement);
-        let episodes = past.iter().flat_map(|past| past.findings.iter().rev());
-        let own: Vec<_> = episodes.filter_map(|episode| finding(episode, lost_enforcement)).collect();
-        let of_findings = own.iter().map(|(state, _)| *state);
-        let state = series.iter().map(|series| series.state).chain(of_findings).min().unwrap_or(State::Quiet);
-        let last = found().max_by_key(|found| found.last.time);
-        let version = last.and_then(|found| found.last.server_version.as_deref());
+        let last = found().map(|found| &found.last).max_by_key(|round| round.time);
+        let (lost_enforcement, last_round) =
+            (found().any(|found| found.lost_enforcement), last.map(|round| round.time));
+        let settings = past.map(|past| Setting { past, lost_enforcement, last_round }).into_iter();
+        let episodes =
+            settings.flat_map(|setting| setting.past.findings.iter().rev().map(move |episode| (episode, setting)));
+        let own: Vec<_> = episodes.filter_map(|(episode, setting)| incidents::finding(episode, setting)).collect();
+        let down = past.map_or(&[][..], |past| &past.outages);
+        let of_outages = down.last().map(|last| if last.end.is_some() { State::WasDown } else { State::Down });
+        let states = series.iter().map(|series| series.state).chain(own.iter().map(|(state, _)| *state));
+        let state = states.chain(of_outages).min().unwrap_or(State::Quiet);
+        let version = last.and_then(|round| round.server_version.as_deref());
         let facts = version.map(|version| format!("version {}", words::clip(version))).into_iter().collect();
         let gravest = own.iter().map(|(_, found)| found).min_by(|a, b| a.order(b));
         let gist = gravest.map(|found| words::gist(found.cause, found.change));
+        let notes = incidents::outage_gist(down).map(|gist| Note::new(Tone::Warn, gist + ".")).into_iter().collect();
         findings.extend(own.into_iter().map(|(_, finding)| finding));
-        replicas.push(ReplicaView { target, replica, state, gist, facts, notes: Vec::new(), series });
+        outages.extend(down.iter().map(incidents::outage));
+        let also = of_outages.filter(|also| *also != state);
+        replicas.push(ReplicaView { target, replica, state, also, gist, facts, notes, series });
     }
     findings.sort_by(FindingView::order);
+    outages.sort_by_key(|outage: &OutageView<'_>| std::cmp::Reverse((outage.length.is_none(), outage.length)));
     replicas.sort_by_key(|replica| replica.state);
     let (tone, headline) = headline(&findings, &replicas);
-    View { tone, headline, findings, notes: Vec::new(), replicas, now: None }
+    let remark = digest.series.values().any(|found| found.judged != Judged::ByDaemon).then_some(
+        "Some of these rounds were imported, so no daemon judged them. This report did, with the detector's default options.",
+    );
+    View { tone, headline, remark, findings, outages, tally: view::tally(&replicas), replicas, ..View::default() }
 }
 
 fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone, String) {
     let Some(worst) = replicas.first().map(|replica| replica.state) else {
         return (Tone::Idle, "No round is stored for this period".into());
     };
-    let those = words::targets(replicas.iter().filter(|one| one.state == worst).map(|one| &**one.target));
+    let names = |states: &[State]| {
+        words::targets(replicas.iter().filter(|one| states.iter().any(|&state| one.is(state))).map(|one| &**one.target))
+    };
+    let (those, down) = (names(&[worst]), names(&[State::Down, State::WasDown]));
     let regressions = findings.partition_point(|finding| finding.tone != Tone::Idle);
-    match (view::regressed(&findings[..regressions]), worst) {
-        (Some((what, names)), _) if findings[0].tone == Tone::Bad => {
-            (Tone::Bad, format!("{what} regressed on {names}"))
+    let text = match (view::regressed(&findings[..regressions]), worst) {
+        (Some((what, names)), _) if findings[0].tone == Tone::Bad => format!("{what} regressed on {names}"),
+        (Some((what, names)), _) if replicas.iter().all(|one| !one.is(State::Accepted) && !one.is(State::Ended)) => {
+            format!("{what} regressed for a time on {names}")
         }
-        (Some((what, names)), _) => (Tone::Warn, format!("{what} regressed for a time on {names}")),
-        (None, State::Regressed | State::Recovered) => (worst.tone(), format!("Speed regressed on {those}")),
-        (None, State::Failing) => (Tone::Bad, format!("Requests were failing on {those}")),
-        (None, State::Blind) => (Tone::Warn, format!("A regression could have gone unseen on {those}")),
-        (None, State::Notice) => (Tone::Warn, format!("No regression was recorded, but look at {those}")),
-        (None, _) => (Tone::Idle, "No regression was recorded".into()),
-    }
-}
-
-fn finding(
-    Episode { event, since, ended, is_accepted }: &Episode,
-    lost_enforcement: bool,
-) -> Option<(State, FindingView<'_>)> {
-    let cause = event.cause?;
-    // An event does not say whether its finding paged, so only the causes that speak of a change count as regressions.
-    let regression = match cause {
-        Cause::Busy | Cause::ProberStarved | Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => false,
-        Cause::ModelSlower => false,
-        Cause::NotEnforced => lost_enforcement && !is_accepted,
-        _ => true,
+        (Some((what, names)), _) => format!("{what} regressed on {names}, and was not always seen to recover"),
+        (None, State::Regressed | State::Recovered | State::Accepted | State::Ended) => {
+            format!("Speed regressed on {those}")
+        }
+        (None, State::Down) => return (Tone::Bad, format!("No answer from {those} at the end of the period")),
+        (None, _) if !down.is_empty() => return (worst.tone(), format!("No answer from {down} for a time")),
+        (None, State::Failing | State::Flaky) => format!("Requests failed on {those}"),
+        (None, State::Blind) => format!("A regression could have gone unseen on {those}"),
+        (None, State::Notice) => format!("No regression was recorded, but look at {those}"),
+        (None, State::Learning) => format!("There are too few rounds to judge {those}"),
+        (None, _) => "No regression was recorded".into(),
     };
-    let (state, tone) = match (regression, ended) {
-        (true, None) => (State::Regressed, Tone::Bad),
-        (true, Some(_)) => (State::Recovered, Tone::Warn),
-        (false, _) => (State::Notice, Tone::Idle),
-    };
-    let from = words::clock(*since, None);
-    let extent = match ended {
-        Some(end) => format!("From {from} to {} UTC ({})", words::clock(*end, None), words::span(*end - *since)),
-        None => format!("From {from} UTC; it had not ended by the end of the period"),
-    };
-    let (target, replica, change) = (&event.target, &event.replica, event.change);
-    let summary = (event.state == EventState::Finding).then_some(&*event.message);
-    Some((state, FindingView { target, replica, tone, cause, change, extent, summary, advice: advice(cause) }))
+    (worst.tone(), if down.is_empty() { text } else { format!("{text}; no answer from {down} for a time") })
 }
 
 fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> SeriesView<'a> {
     let onsets: Vec<_> = charts::onsets(digest, series).collect();
     let mean = |figure| found.trend.mean(figure, i64::MAX);
     let unmeasured = found.last.no_overhead.filter(|_| mean(Plotted::OVERHEAD).is_none());
-    let states = onsets.iter().map(|onset| if onset.ended.is_some() { State::Recovered } else { State::Regressed });
-    let states =
-        states.chain(found.last.failure.as_ref().map(|_| State::Failing)).chain(unmeasured.map(|_| State::Blind));
-    let state = states.min().unwrap_or(State::Quiet);
+    let others = [
+        found.last.failure.as_ref().map(|_| State::Failing),
+        unmeasured.map(|_| State::Blind),
+        (found.failed > 0).then_some(State::Flaky),
+        (found.judged == Judged::TooFewRounds).then_some(State::Learning),
+    ];
+    let state =
+        onsets.iter().map(|onset| onset.state).chain(others.into_iter().flatten()).min().unwrap_or(State::Quiet);
 
     let mut notes = Vec::new();
     if found.failed > 0 {
@@ -108,6 +110,7 @@ fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> Seri
     let before = |line| Some((line, found.trend.mean(line, first?)?));
     let watched =
         SignalGroup::ALL.iter().flat_map(|&signal| [true, false].map(|on_step| charts::watched(signal, on_step)));
-    let baselines = watched.filter_map(before).collect();
-    SeriesView { series, state, overhead: mean(Plotted::OVERHEAD), facts, notes, baselines, onsets, evidence: None }
+    let (baselines, overhead) =
+        (watched.filter_map(before).collect(), found.overhead.highest().map(|(level, _)| level));
+    SeriesView { series, state, overhead, facts, notes, baselines, onsets, evidence: None, repeat: None }
 }

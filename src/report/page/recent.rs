@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
-use super::parts::folded;
+use super::parts::{folded, id_of};
 use super::view::Tone;
 use super::words;
 use crate::model::{Arm, Event, EventState, Figure, NoOverhead, Round};
@@ -26,17 +26,17 @@ pub fn events(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
     let table = |events: &[&Event]| html! { table.stack.events { tbody { @for one in events { (event(one, now)) } } } };
     html! {
         @if !newest.is_empty() {
-            h2 { "Latest events" }
-            section.card { (folded("more-events", &newest, MOST_EVENTS, table)) }
+            h2 #events-title { "Latest events" }
+            section #events .card.list { (folded("more-events", &newest, MOST_EVENTS, table)) }
         }
     }
 }
 
 fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
     let tone = match event.state {
-        EventState::Regressed => Tone::Bad,
+        EventState::Regressed | EventState::Down => Tone::Bad,
         EventState::Finding => Tone::Warn,
-        EventState::Recovered | EventState::Resolved | EventState::Improved => Tone::Good,
+        EventState::Recovered | EventState::Resolved | EventState::Improved | EventState::Up => Tone::Good,
         EventState::Accepted
         | EventState::Undone
         | EventState::Removed
@@ -45,7 +45,7 @@ fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
         | EventState::VersionChanged => Tone::Idle,
     };
     html! {
-        tr {
+        tr id=(id_of(&[&event.time.to_string(), &event.message])) {
             td.time { (words::clock(event.time, now)) }
             td { span.badge.(tone.class()) { (event.state.as_str().replace('_', " ")) } }
             td.wide { (words::clip(&event.message)) }
@@ -58,7 +58,7 @@ pub fn rounds(digest: &Digest, now: Option<DateTime<Utc>>) -> Markup {
     let failed: Vec<_> = digest.failures.iter().rev().filter(|round| !newest.contains(round)).collect();
     html! {
         @for (title, rounds) in [("Latest rounds", &newest), ("Earlier failures", &failed)] {
-            @if !rounds.is_empty() { h2 { (title) } section.card { (round_table(rounds, now)) } }
+            @if !rounds.is_empty() { h2 id=(id_of(&["title", title])) { (title) } section.card.list id=(id_of(&[title])) { (round_table(rounds, now)) } }
         }
     }
 }
@@ -72,7 +72,7 @@ fn round_table(rounds: &[&Round], now: Option<DateTime<Utc>>) -> Markup {
             thead { tr { th { "UTC" } th { "Workload" } @for (name, _) in &columns { th.num { (name) } } th { "Result" } } }
             tbody {
                 @for round in rounds {
-                    tr {
+                    tr id=(id_of(&[&round.time.to_string(), &round.series.to_string()])) {
                         td.time { (words::clock(round.time, now)) }
                         td.what { (round.series) }
                         @for &(name, figure) in &columns {

@@ -1,9 +1,28 @@
-// Fetches the page again and swaps its content in place, which keeps the scroll position.
+// Fetches the page again and changes only what differs, so that focus, selection and open folds stay as they are.
 "use strict";
 
+// For this long after the reader's last move, what they point at keeps its place. A forgotten pointer holds nothing.
+const ATTENTION_MS = 60000;
+
 const root = document.documentElement;
-root.classList.toggle("narrowed", new URLSearchParams(location.search).has("target"));
-let shown = Date.now();
+let pointer = null;
+let lastActive = -Infinity;
+// Room that is added above the content, when what stood there has gone and the page cannot scroll up any further.
+let padding = 0;
+
+for (const type of ["pointermove", "pointerdown", "keydown", "wheel"]) {
+  const note = (event) => {
+    lastActive = performance.now();
+    pointer = type === "keydown" ? null : [event.clientX, event.clientY];
+  };
+  addEventListener(type, note, { passive: true });
+}
+root.addEventListener("pointerleave", () => (pointer = null));
+
+// The history entry remembers the folds, so Back finds them open.
+for (const id of history.state?.open ?? []) document.getElementById(id)?.setAttribute("open", "");
+const rememberFolds = () => [...document.querySelectorAll("details[id][open]")].map((fold) => fold.id);
+addEventListener("toggle", () => history.replaceState({ open: rememberFolds() }, ""), true);
 
 async function fetchPage() {
   // Not location.href: fetch refuses a URL that holds a password.
@@ -15,19 +34,81 @@ async function fetchPage() {
   return page;
 }
 
-function show(page) {
-  document.title = page.title;
-  // Someone may be copying a command, but a forgotten selection must not freeze the page.
-  if (String(getSelection()) && Date.now() - shown < 20000) return;
-  shown = Date.now();
-  for (const old of document.querySelectorAll("details[id]")) {
-    page.getElementById(old.id)?.toggleAttribute("open", old.open);
+// `held` are the elements that must not move or go. `kept` are those that must stay in the document if they still exist.
+function whatIsInUse() {
+  const [main, selection] = [document.querySelector("main"), getSelection()];
+  const range = selection.isCollapsed ? null : selection.getRangeAt(0);
+  const element = (node) => (node instanceof Element ? node : node?.parentElement);
+  const inside = (nodes) => nodes.map(element).filter((node) => node && node !== main && main.contains(node));
+  const kept = inside([pointer && document.elementFromPoint(...pointer), range?.startContainer, document.activeElement]);
+  const isAttending = performance.now() - lastActive < ATTENTION_MS;
+  return { range, kept, held: isAttending ? kept : inside([range?.startContainer]) };
+}
+
+const holdsAny = (node, elements) => elements.some((element) => node.contains(element));
+const keyOf = (node) => node.id || `${node.nodeName} ${node.classList?.[0] ?? ""}`;
+
+function update(old, fresh, use) {
+  if (!(old instanceof Element)) {
+    if (old.data !== fresh.data && !use.range?.intersectsNode(old)) old.data = fresh.data;
+    return;
   }
-  const focused = document.activeElement?.id;
-  const [x, y] = [scrollX, scrollY];
-  document.querySelector("main").replaceChildren(...page.querySelector("main").childNodes);
-  document.getElementById(focused)?.focus({ preventScroll: true });
-  if (scrollY !== y) scrollTo(x, y);
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  if (old.classList.contains("list") && holdsAny(old, use.held)) updateRowsInPlace(old, use);
+  else updateChildren(old, fresh, use);
+}
+
+// A list in use keeps its rows and their order. Only their content changes.
+function updateRowsInPlace(list, use) {
+  for (const row of list.querySelectorAll("tr[id]")) {
+    const fresh = use.page.getElementById(row.id);
+    if (fresh) update(row, fresh, use);
+    else row.classList.add("stale");
+  }
+}
+
+function updateChildren(old, fresh, use) {
+  const unmatched = Map.groupBy(old.childNodes, keyOf);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const match = unmatched.get(keyOf(child))?.shift();
+    if (match) update(match, child, use);
+    return match ?? document.importNode(child, true);
+  });
+  for (const gone of [...unmatched.values()].flat()) {
+    if (holdsAny(gone, use.held) || use.range?.intersectsNode(gone)) gone.classList?.add("stale");
+    else gone.remove();
+  }
+  // Moving a node drops its focus and selection, so those in use stay and the others move around them.
+  const isFixed = (node) => node.parentNode === old && (holdsAny(node, use.kept) || use.range?.intersectsNode(node));
+  let previous = null;
+  for (const node of wanted) {
+    const next = previous ? previous.nextSibling : old.firstChild;
+    if (node !== next && !isFixed(node)) old.insertBefore(node, next);
+    previous = node;
+  }
+}
+
+function show(page) {
+  const [use, focused, open] = [{ ...whatIsInUse(), page }, document.activeElement, rememberFolds()];
+  const [anchor] = use.held;
+  const top = anchor?.getBoundingClientRect().top;
+  document.title = page.title;
+  updateChildren(document.querySelector("main"), page.querySelector("main"), use);
+  // These matter only for what has moved to another parent, such as a row that went into a fold.
+  for (const id of open) document.getElementById(id)?.setAttribute("open", "");
+  if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
+
+  const shift = () => (anchor?.isConnected ? anchor.getBoundingClientRect().top - top : 0);
+  const pad = (pixels) => (document.body.style.paddingTop = `${(padding = pixels)}px`);
+  if (padding) pad(0);
+  root.style.minHeight = anchor ? `${scrollY + shift() + innerHeight}px` : "";
+  scrollBy(0, shift());
+  if (shift() < -1) pad(-shift());
 }
 
 async function refresh() {

@@ -53,7 +53,7 @@ impl Fleet {
     }
 
     fn page(&self) -> String {
-        status_page(&self.status, &self.digest, at(300))
+        status_page(&self.status, &self.digest, &Narrowing::default(), at(300))
     }
 
     fn report(&self) -> String {
@@ -201,7 +201,7 @@ fn the_daemons_own_trouble_is_shown() {
         }],
         ..Default::default()
     };
-    let page = status_page(&status, &Digest::new(), at(1));
+    let page = status_page(&status, &Digest::new(), &Narrowing::default(), at(1));
     assert_in_order(&page, &["Simulated", "bad key", "disk full", "budget for b is spent", "no such host"]);
     assert!(!page.contains("for a is spent"));
 }
@@ -233,8 +233,50 @@ fn a_thousand_targets_are_all_listed_with_the_troubled_first_and_few_charts() {
     fleet.add("worst", 300, worse);
     let page = fleet.page();
     assert_in_order(&page, &["1 regressed", "1 down", "999 learning", "Targets", "=worst", "=t700", "=t0", "=t999"]);
-    let charted: Vec<_> = charted(&fleet.status, at(300)).iter().map(|series| &*series.target).collect();
+    let charted: Vec<_> =
+        charted(&fleet.status, &Narrowing::default(), at(300)).iter().map(|series| &*series.target).collect();
     assert_eq!(charted, ["worst", "t700", "t0", "t1"]);
     assert_eq!(page.matches("<figure").count(), 12);
-    assert!(page.len() < 400_000, "{}", page.len());
+    assert!(page.len() < 450_000, "{}", page.len());
+}
+
+#[test]
+fn a_regressed_target_that_is_down_or_paused_says_both_and_gives_no_stale_advice() {
+    let mut fleet = Fleet::new();
+    let target = fleet.add("chat", 300, worse);
+    (target.up, target.problem, target.down_since) = (Some(false), Some("refused".into()), Some(at(295)));
+    let parts = ["No answer from chat, where structured output had", "Bring the server back", ">down<", ">regressed<"];
+    assert_in_order(&fleet.page(), &[&parts[..], &["Down since 04:55:00 UTC, 5 min ago: refused"]].concat());
+
+    let mut fleet = Fleet::new();
+    fleet.add("chat", 300, worse).pause = Some(Pause { until: None });
+    assert_in_order(&fleet.page(), &["probing is paused on chat", "decodewatch resume", ">paused<", ">regressed<"]);
+    assert!(!fleet.page().contains("Flatten"));
+}
+
+#[test]
+fn a_good_last_round_does_not_hide_recent_failures() {
+    let mut fleet = Fleet::new();
+    fleet.add("chat", 100, steady).series[0].recent_failed_rounds = 6;
+    assert_in_order(&fleet.page(), &["verdict warn", "Requests have failed recently on chat", "6 of the last 20"]);
+}
+
+#[test]
+fn links_narrow_the_page_to_a_state_or_a_series_and_say_when_nothing_is_left() {
+    let mut fleet = Fleet::new();
+    fleet.add("calm", 100, steady);
+    fleet.add("gone", 100, steady).up = Some(false);
+    let follow = |query: &str| {
+        let pairs = url::form_urlencoded::parse(query.as_bytes()).map(|(key, value)| (key.into(), value.into()));
+        let (narrowing, mut status): (Narrowing, _) =
+            (serde_json::from_value(serde_json::Value::Object(pairs.collect())).unwrap(), fleet.status.clone());
+        narrowing.apply(&mut status);
+        status_page(&status, &Digest::new(), &narrowing, at(300))
+    };
+    assert_in_order(&fleet.page(), &["href=\"?state=down\"", "?target=calm&amp;probe=p&amp;workload=json-flat"]);
+    let down = follow("state=down");
+    assert!(down.contains("1 normal") && down.contains("?target=gone") && !down.contains("?target=calm"));
+    assert_eq!(headline(&follow("target=calm&probe=p&workload=json-flat")), "No regression on calm");
+    assert_eq!(headline(&follow("target=clam")), "“clam” is not being probed");
+    assert_eq!(headline(&follow("target=calm&workload=regex")), "“regex” on “calm” is not being probed");
 }

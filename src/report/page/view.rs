@@ -1,17 +1,19 @@
 //! What a page says, before it is laid out. The status page and the report each fill it in their own way.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
-use super::words;
-use crate::model::{Cause, Evidence, ReplicaName, Series, SignalGroup, TargetName};
+use super::{Narrowing, words};
+use crate::model::{Cause, Conclusion, Evidence, Repeat, ReplicaName, Series, SignalGroup, TargetName};
 use crate::report::trend::Plotted;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {
     Bad,
     Warn,
+    #[default]
     Idle,
     Good,
 }
@@ -35,8 +37,14 @@ pub enum State {
     Failing,
     /// A regression would go unseen.
     Blind,
-    /// In a report: it regressed, and that ended within the period.
+    /// The next four are for a report. A regression was accepted as normal.
+    Accepted,
+    /// A regression ended in another way, as when its series was removed.
+    Ended,
     Recovered,
+    WasDown,
+    /// Requests failed, though not in the last round.
+    Flaky,
     /// It has a finding that is not worth waking anyone for.
     Notice,
     Paused,
@@ -49,6 +57,16 @@ pub enum State {
 }
 
 impl State {
+    /// Of a regression, by whether it has ended and how.
+    pub fn after(end: Option<Option<Conclusion>>) -> Self {
+        match end {
+            None => Self::Regressed,
+            Some(Some(Conclusion::Recovered)) => Self::Recovered,
+            Some(Some(Conclusion::Accepted)) => Self::Accepted,
+            Some(_) => Self::Ended,
+        }
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Regressed => "regressed",
@@ -56,7 +74,11 @@ impl State {
             Self::Failing => "failing",
             Self::Blind => "not measured",
             Self::Notice => "worth a look",
-            Self::Recovered => "regression ended",
+            Self::Accepted => "regression accepted",
+            Self::Ended => "regression closed",
+            Self::Recovered => "recovered",
+            Self::WasDown => "had outages",
+            Self::Flaky => "had failures",
             Self::Paused => "paused",
             Self::Waiting => "no round yet",
             Self::Learning => "learning",
@@ -69,16 +91,25 @@ impl State {
     pub fn tone(self) -> Tone {
         match self {
             Self::Regressed | Self::Down | Self::Failing => Tone::Bad,
-            Self::Blind | Self::Notice | Self::Recovered => Tone::Warn,
+            Self::Blind | Self::Notice | Self::WasDown | Self::Flaky => Tone::Warn,
+            Self::Accepted | Self::Ended | Self::Recovered => Tone::Warn,
             Self::Paused | Self::Waiting | Self::Learning | Self::Quiet | Self::Unsupported => Tone::Idle,
             Self::Normal => Tone::Good,
         }
     }
 }
 
+#[derive(Default)]
 pub struct View<'a> {
     pub tone: Tone,
     pub headline: String,
+    /// What the reader must know beside the headline.
+    pub remark: Option<&'static str>,
+    /// How many replicas are in each state, those that a filter hides included.
+    pub tally: BTreeMap<State, usize>,
+    pub narrowing: Narrowing,
+    /// In a report; the longest first.
+    pub outages: Vec<OutageView<'a>>,
     /// The gravest first.
     pub findings: Vec<FindingView<'a>>,
     /// About decodewatch itself.
@@ -107,16 +138,32 @@ pub struct FindingView<'a> {
     pub tone: Tone,
     pub cause: Cause,
     pub change: Option<f64>,
-    /// When, and in which workloads.
-    pub extent: String,
+    /// When `change` was measured, unless that is now.
+    pub size_note: Option<&'static str>,
+    /// Since when, and in which workloads.
+    pub extent: Option<String>,
+    /// In a report: its start, alarm, worst and end, each with its name.
+    pub steps: Vec<(&'static str, String)>,
     pub summary: Option<&'a str>,
-    pub advice: &'a str,
+    pub advice: Option<&'a str>,
+}
+
+pub struct OutageView<'a> {
+    pub target: &'a TargetName,
+    pub replica: &'a ReplicaName,
+    pub since: DateTime<Utc>,
+    /// `None` if it has not ended.
+    pub length: Option<TimeDelta>,
+    pub end: String,
+    pub cause: Option<&'a str>,
 }
 
 pub struct ReplicaView<'a> {
     pub target: &'a TargetName,
     pub replica: &'a ReplicaName,
     pub state: State,
+    /// A second state that holds too, as when a regressed replica is down.
+    pub also: Option<State>,
     /// Its gravest finding, in a few words.
     pub gist: Option<String>,
     /// What the server is.
@@ -129,13 +176,14 @@ pub struct ReplicaView<'a> {
 pub struct SeriesView<'a> {
     pub series: &'a Series,
     pub state: State,
-    /// The latest in the status page, the mean in a report.
+    /// The latest in the status page, the highest in a report.
     pub overhead: Option<f64>,
     pub facts: Vec<String>,
     pub notes: Vec<Note>,
     pub baselines: Vec<(Plotted, f64)>,
     pub onsets: Vec<Onset>,
     pub evidence: Option<&'a Evidence>,
+    pub repeat: Option<&'a Repeat>,
 }
 
 #[derive(Clone, Copy)]
@@ -143,6 +191,23 @@ pub struct Onset {
     pub signal: SignalGroup,
     pub since: DateTime<Utc>,
     pub ended: Option<DateTime<Utc>>,
+    pub state: State,
+}
+
+impl ReplicaView<'_> {
+    pub fn is(&self, state: State) -> bool {
+        self.state == state || self.also == Some(state)
+    }
+}
+
+pub fn tally(replicas: &[ReplicaView<'_>]) -> BTreeMap<State, usize> {
+    let mut tally = BTreeMap::new();
+    replicas
+        .iter()
+        .flat_map(|one| [Some(one.state), one.also])
+        .flatten()
+        .for_each(|state| *tally.entry(state).or_default() += 1);
+    tally
 }
 
 impl View<'_> {

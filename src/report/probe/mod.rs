@@ -1,5 +1,6 @@
 //! What `probe` found: what do constraints cost on this server?
 
+mod conclusion;
 mod text;
 
 use serde::Serialize;

@@ -5,10 +5,36 @@ use crate::model::{Arm, Conformance, FieldCosts, Kind, NoOverhead, Sample, Secon
 use crate::report::{figure, percent, table};
 use crate::stats::Interval;
 
+const SPEED_KEY: &str = "\n  free: the same request without its constraint. TTFT: time to the first token.";
+const STEP_KEY: &str = "\n  stalls: waits for other users' requests. step: a token's time without them.\
+                        \n  overhead: the share of the decode speed that the constraint costs.";
+const SPEECH_KEY: &str = "\n  real-time factor: the time to make the audio over its length; under 1 is good.\
+                          \n  player waited: how long playback would have stopped for more audio.";
+
+/// Columns that no workload has a figure for are left out, and those that need it are explained.
+fn cost_table(header: &[&str], rows: Vec<Vec<String>>) -> String {
+    let filled: Vec<usize> = (0..header.len()).filter(|&at| at < 2 || rows.iter().any(|row| row[at] != "-")).collect();
+    let header: Vec<&str> = filled.iter().map(|&at| header[at]).collect();
+    let key = header.iter().filter_map(|title| match *title {
+        "compile\ntime" => Some("\n  compile time: extra TTFT for a constraint that the server has not seen."),
+        "inter-\nference" => Some("\n  interference: the speed that free requests lose beside constrained ones."),
+        "token\nexpansion" => {
+            Some("\n  token expansion: the answer's tokens over those of its content in plain words.")
+        }
+        "slowdown along\nthe answer" => {
+            Some("\n  slowdown: a token's time in the answer's last third over that in its first.")
+        }
+        _ => None,
+    });
+    table(&header, 2, rows.iter().map(|row| filled.iter().map(|&at| row[at].clone()).collect()))
+        + &key.collect::<String>()
+}
+
 impl ProbeReport {
     pub fn text(&self) -> String {
         let cut = self.interrupted.then(|| "INTERRUPTED: these figures are of the rounds that had ended.".to_owned());
-        cut.into_iter().chain(self.servers.iter().map(ProbedServer::text)).collect::<Vec<_>>().join("\n\n")
+        let parts = cut.into_iter().chain(self.servers.iter().map(ProbedServer::text));
+        parts.chain(self.conclusion()).collect::<Vec<_>>().join("\n\n")
     }
 }
 
@@ -30,10 +56,10 @@ impl ProbedServer {
         if ran(false).next().is_some() {
             let header =
                 ["workload", "conformance", "free\nTTFT", "constrained\nTTFT", "free\ntok/s", "constrained\ntok/s"];
-            parts.push(table(&header, 2, ran(false).map(ProbedWorkload::speed_row)));
+            parts.push(table(&header, 2, ran(false).map(ProbedWorkload::speed_row)) + SPEED_KEY);
             let header =
                 ["workload", "time lost\nto stalls", "free\nstep", "constrained\nstep", "overhead", "95% interval"];
-            parts.push(table(&header, 1, ran(false).map(ProbedWorkload::step_row)));
+            parts.push(table(&header, 1, ran(false).map(ProbedWorkload::step_row)) + STEP_KEY);
             let header = [
                 "workload",
                 "enforced",
@@ -41,14 +67,14 @@ impl ProbedServer {
                 "compile\ntime",
                 "inter-\nference",
                 "token\nexpansion",
-                "late/early\ngaps",
+                "slowdown along\nthe answer",
                 "longest\nstall",
             ];
             let constrained: Vec<_> = ran(false)
                 .filter(|workload| workload.series.kind.is_constrained())
                 .map(ProbedWorkload::cost_row)
                 .collect();
-            parts.extend((!constrained.is_empty()).then(|| table(&header, 2, constrained)));
+            parts.extend((!constrained.is_empty()).then(|| cost_table(&header, constrained)));
             let header = [
                 "workload",
                 "free\nthinking tokens",
@@ -84,7 +110,7 @@ impl ProbedServer {
                 "clipped",
                 "audio per\ncharacter",
             ];
-            parts.push(table(&header, 2, ran(true).map(ProbedWorkload::speech_row)));
+            parts.push(table(&header, 2, ran(true).map(ProbedWorkload::speech_row)) + SPEECH_KEY);
         }
         parts.extend(
             self.workloads

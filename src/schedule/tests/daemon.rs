@@ -25,6 +25,7 @@ pub struct Pod {
     pub overhead: f64,
     pub compile_seconds: f64,
     pub enforces: bool,
+    pub is_up: bool,
     pub turned_off: TurnedOff,
 }
 
@@ -39,6 +40,7 @@ impl Default for Pod {
             overhead: 0.1,
             compile_seconds: 0.1,
             enforces: true,
+            is_up: true,
             turned_off,
         }
     }
@@ -51,6 +53,8 @@ pub struct Daemon {
     pub seconds: u64,
     pub stored: Restored,
     digest: Digest,
+    /// Every event so far.
+    pub events: Vec<Event>,
 }
 
 fn series(replica: &str, workload: &str) -> Series {
@@ -75,7 +79,7 @@ impl Daemon {
         let (registry, admission) =
             (Registry::new(Default::default(), RETENTION), Admission::new(&Default::default(), at(0)));
         let (pods, stored, digest) = (pods.into_iter().collect(), Restored::default(), Digest::new());
-        let mut daemon = Self { registry, admission, pods, seconds: 0, stored, digest };
+        let mut daemon = Self { registry, admission, pods, seconds: 0, stored, digest, events: Vec::new() };
         daemon.configure();
         assert_eq!(daemon.run(45), []);
         daemon
@@ -94,6 +98,7 @@ impl Daemon {
             self.stored.open.apply(event);
             self.digest.add_event(event.clone());
         }
+        self.events.extend(entry.events.clone());
         entry.events
     }
 
@@ -154,7 +159,15 @@ impl Daemon {
         for _ in 0..rounds {
             events.extend(self.wait(10));
             for (name, pod) in self.pods.clone() {
-                for workload in &pod.workloads {
+                let status = TargetStatus {
+                    target: "chat".into(),
+                    replica: name.into(),
+                    up: Some(pod.is_up),
+                    ..Default::default()
+                };
+                let entry = self.registry.record_outage(&status, self.now());
+                events.extend(self.store(entry));
+                for workload in pod.workloads.iter().filter(|_| pod.is_up) {
                     if self.admission.allows(&"chat".into(), super::tokens(1)).is_ok() {
                         let entry =
                             self.registry.record(self.round(series(name, workload), &pod), None, None, self.now());
@@ -205,6 +218,26 @@ impl Daemon {
         }
     }
 
+    /// An incident that comes back with its old onset is the same one, so only its last event counts.
+    fn assert_incidents_are_those_of_the_events(&self, report: &str) {
+        let incidents = self
+            .events
+            .iter()
+            .filter(|event| event.signal.is_none() && (event.opens().is_some() || !event.closes().is_empty()));
+        let incidents = incidents.filter(|event| event.state != EventState::NewBaseline);
+        let last: BTreeMap<_, _> =
+            incidents.map(|event| ((&event.replica, event.subject(), event.since), event)).collect();
+        for (how, words) in [
+            (Conclusion::Recovered, "It recovered."),
+            (Conclusion::Accepted, "It was accepted as normal: “planned”"),
+            (Conclusion::Removed, "It was removed"),
+            (Conclusion::NewBaseline, "Its baseline was replaced"),
+        ] {
+            let ended = last.values().filter(|event| event.conclusion() == Some(how));
+            assert_eq!(report.matches(words).count(), ended.count(), "{words} in {report}");
+        }
+    }
+
     /// The open findings, such as "a constraints_slower page", once every view has been seen to agree on them.
     #[track_caller]
     pub fn findings(&self) -> Vec<String> {
@@ -220,20 +253,22 @@ impl Daemon {
             );
         }
         shown.sort();
-        let stored =
-            Vec::from_iter(self.stored.open.all().map(|event| (event.replica.clone(), event.opens().unwrap())));
+        let stored = self.stored.open.all().map(|event| (event.replica.clone(), event.opens().unwrap()));
+        let (outages, stored): (Vec<_>, Vec<_>) = stored.partition(|(_, subject)| *subject == Subject::Outage);
         assert_eq!(shown, stored, "the status and the store");
 
         let raised = |family| metrics.lines().filter(|row| row.starts_with(family) && row.ends_with(" 1")).count();
         assert_eq!(raised("decodewatch_finding{") + raised("decodewatch_regression{"), shown.len(), "{metrics}");
-        let (explained, page) = (explanation(&status), status_page(&status, &self.digest, self.now().wall));
+        let (explained, page) =
+            (explanation(&status), status_page(&status, &self.digest, &Default::default(), self.now().wall));
         assert_eq!(explained.matches("  Since: ").count(), findings.len(), "{explained}");
         assert!(findings.iter().all(|finding| explained.contains(&finding.summary)), "{explained}");
         let is_red = page.contains("has regressed on");
         assert!(is_red || findings.iter().all(|finding| !finding.pages), "{page}");
         assert!(!is_red || !shown.is_empty(), "{page}");
         let report = history_page(&self.digest, &[], self.now().wall);
-        assert_eq!(report.contains("it had not ended"), !findings.is_empty(), "{report}");
+        assert_eq!(report.matches("It had not ended").count(), findings.len() + outages.len(), "{report}");
+        self.assert_incidents_are_those_of_the_events(&report);
         findings.iter().map(|of| format!("{} {} {}", of.replica, of.cause, of.level()).trim().into()).collect()
     }
 }

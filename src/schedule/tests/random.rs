@@ -20,6 +20,7 @@ enum Step {
     Enforce(&'static str, bool),
     Verify(&'static str, bool),
     Model(&'static str, &'static str),
+    Up(&'static str, bool),
     Pause(bool),
     Restart,
     AcceptAndUndo,
@@ -36,6 +37,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (pod(), any::<bool>()).prop_map(|(pod, verifies)| Step::Verify(pod, verifies)),
         1 => (pod(), select(&["m", "other"][..])).prop_map(|(pod, model)| Step::Model(pod, model)),
         1 => prop::bool::weighted(0.3).prop_map(Step::Pause),
+        2 => (pod(), any::<bool>()).prop_map(|(pod, is_up)| Step::Up(pod, is_up)),
         2 => Just(Step::Restart),
         1 => Just(Step::AcceptAndUndo),
     ]
@@ -45,12 +47,15 @@ fn step() -> impl Strategy<Value = Step> {
 fn take(daemon: &mut Daemon, step: Step) -> (Vec<Event>, &'static [&'static str]) {
     const UNMEASURED: &[&str] = &["no longer probed", "no longer measured"];
     match step {
-        Step::Run(rounds) => (daemon.run(rounds), &["back to normal", "no longer holds", "settings changed"]),
+        Step::Run(rounds) => {
+            (daemon.run(rounds), &["back to normal", "no longer show it", "settings changed", "answers again"])
+        }
         Step::Wait(seconds) => (daemon.wait(seconds), &[]),
         Step::Probe(pod, workloads) => (daemon.change(pod, |pod| pod.workloads = workloads), UNMEASURED),
         Step::Slow(pod, is_slow) => (daemon.change(pod, |pod| pod.overhead = if is_slow { 0.5 } else { 0.1 }), &[]),
         Step::Enforce(pod, enforces) => (daemon.change(pod, |pod| pod.enforces = enforces), &[]),
         Step::Model(pod, model) => (daemon.change(pod, |pod| pod.model = model), &[]),
+        Step::Up(pod, is_up) => (daemon.change(pod, |pod| pod.is_up = is_up), &[]),
         Step::Verify(pod, verifies) => {
             let turned_off = TurnedOff { compile_time: false, enforcement: !verifies };
             (daemon.change(pod, |pod| pod.turned_off = turned_off), UNMEASURED)
@@ -96,5 +101,7 @@ proptest! {
         daemon.run(12);
         prop_assert_eq!(daemon.findings(), ["a constraints_slower page", "b constraints_slower page"]);
         prop_assert!(daemon.status().findings().all(|finding| finding.workloads.len() == WORKLOADS.len()));
+        daemon.accept();
+        prop_assert!(daemon.findings().is_empty());
     }
 }

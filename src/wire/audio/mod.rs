@@ -78,7 +78,7 @@ impl Meter {
         let track = self.track()?;
         let (mut runs, mut whole_runs) = (track.runs.iter().peekable(), 0.0);
         let (mut first_sample, mut audio, mut underrun) = (None, 0.0, 0.0_f64);
-        // For each read: the audio that came before it, and when a player starts on the read's own.
+        // For each read: the audio that came before it, and how far behind the request a player then is.
         let mut plays = Vec::new();
         for &(received, at) in &self.reads {
             while let Some(run) = runs.next_if(|run| run.end() <= received) {
@@ -88,7 +88,7 @@ impl Meter {
             if playable > audio {
                 let start = *first_sample.get_or_insert(at);
                 underrun = underrun.max(at.saturating_sub(start).as_secs_f64() - audio);
-                plays.push((audio, start.as_secs_f64() + underrun + audio));
+                plays.push((audio, start.as_secs_f64() + underrun));
                 audio = playable;
             }
         }
@@ -97,8 +97,8 @@ impl Meter {
         let first_audible = sound.and_then(|sound| {
             // The sound may begin anywhere in its first window, and so in the read that ends that window.
             let start = sound.speech?.start.0;
-            let (before, played) = plays.iter().rfind(|(before, _)| *before < start + 0.9 * sound::WINDOW_SECONDS)?;
-            Some(Seconds(played + (start - before).max(0.0)))
+            let (_, behind) = plays.iter().rfind(|(before, _)| *before < start + 0.9 * sound::WINDOW_SECONDS)?;
+            Some(Seconds(behind + start))
         });
         Ok(Heard { first_sample, last_byte, audio: Seconds(audio), underrun: Seconds(underrun), first_audible, sound })
     }

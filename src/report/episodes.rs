@@ -1,0 +1,149 @@
+//! One replica's findings, regressions and outages, each from its start to its end, as its events tell them.
+
+use std::collections::VecDeque;
+
+use chrono::{DateTime, Utc};
+
+use super::worst::Worst;
+use crate::model::{Cause, Conclusion, Event, EventState, SignalGroup, Subject};
+
+/// How many findings, regressions and version changes are kept for each replica.
+const EPISODES: usize = 100;
+
+/// Each list has its oldest first.
+#[derive(Default)]
+pub(super) struct Past {
+    pub findings: VecDeque<Episode>,
+    pub regressions: VecDeque<Episode>,
+    pub outages: Vec<Episode>,
+    pub version_changes: VecDeque<DateTime<Utc>>,
+}
+
+pub(super) struct Episode {
+    /// The event that began it or, if that is no longer stored, the one that ended it.
+    pub event: Event,
+    pub since: DateTime<Utc>,
+    pub end: Option<End>,
+    /// The operator accepted it, and it stayed open without paging.
+    pub is_accepted: bool,
+    /// Of a regression in a report, within the report's period.
+    pub worst: Option<Worst>,
+}
+
+#[derive(Clone)]
+pub(super) struct End {
+    pub time: DateTime<Utc>,
+    pub how: Option<Conclusion>,
+    /// The operator's.
+    pub reason: Option<String>,
+}
+
+impl End {
+    fn of(event: &Event) -> Self {
+        Self { time: event.time, how: event.conclusion(), reason: event.reason.clone() }
+    }
+}
+
+impl Past {
+    pub fn add(&mut self, event: &Event) {
+        let episodes = if event.cause.is_some() { &mut self.findings } else { &mut self.regressions };
+        match event.state {
+            EventState::VersionChanged => {
+                self.version_changes.push_back(event.time);
+                self.version_changes.drain(..self.version_changes.len().saturating_sub(EPISODES));
+            }
+            _ if event.subject() == Some(Subject::Outage) => self.add_outage(event),
+            EventState::Accepted if event.cause.is_some() => {
+                standing(episodes, &Vec::from_iter(event.subject())).for_each(|episode| episode.is_accepted = true);
+            }
+            _ if event.opens().is_some() => begin(episodes, event),
+            _ => end(episodes, event),
+        }
+    }
+
+    fn add_outage(&mut self, event: &Event) {
+        match (self.outages.last_mut().filter(|last| last.end.is_none()), event.opens()) {
+            (Some(_), Some(_)) => {}
+            (Some(open), None) => open.end = Some(End::of(event)),
+            (None, Some(_)) => self.outages.push(Episode::new(event, None)),
+            (None, None) => self.outages.push(Episode::new(event, Some(End::of(event)))),
+        }
+    }
+
+    pub fn forget_before(&mut self, start: DateTime<Utc>) {
+        let lasts = |episode: &Episode| episode.ended().is_none_or(|end| end >= start);
+        self.findings.retain(lasts);
+        self.regressions.retain(lasts);
+        self.outages.retain(lasts);
+    }
+
+    /// The regressions behind a finding.
+    pub fn evidence<'a>(&'a self, finding: &Episode) -> impl Iterator<Item = &'a Episode> + Clone + use<'a> {
+        let (signals, since, ended) = (finding.event.cause.map_or(&[][..], signals_of), finding.since, finding.ended());
+        self.regressions.iter().filter(move |of| {
+            of.event.signal.is_some_and(|signal| signals.contains(&signal))
+                && ended.is_none_or(|end| of.since < end)
+                && of.ended().is_none_or(|end| since < end)
+        })
+    }
+}
+
+/// Those whose alarms make a finding of this cause.
+pub(super) fn signals_of(cause: Cause) -> &'static [SignalGroup] {
+    match cause {
+        Cause::ConstraintsSlower => &[SignalGroup::Overhead],
+        Cause::DecodingSlower => &[SignalGroup::Decode],
+        Cause::FirstTokenLater => &[SignalGroup::Ttft, SignalGroup::FirstAudible],
+        Cause::SpeechSlower => &[SignalGroup::Rtf],
+        Cause::MoreBadAnswers => &[SignalGroup::BadAnswers],
+        Cause::PrefillSlower => &[SignalGroup::Prefill],
+        Cause::PrefixCacheLost => &[SignalGroup::PrefixCache],
+        Cause::AudioLengthChanged => &[SignalGroup::AudioLength],
+        Cause::CompileSlower | Cause::NotEnforced | Cause::ModelSlower | Cause::SlowReplica => &[],
+        Cause::Busy | Cause::CpuSaturated | Cause::GpuInefficient | Cause::ProberStarved => &[],
+    }
+}
+
+impl Episode {
+    fn new(event: &Event, end: Option<End>) -> Self {
+        Self { event: event.clone(), since: event.since.unwrap_or(event.time), end, is_accepted: false, worst: None }
+    }
+
+    pub fn ended(&self) -> Option<DateTime<Utc>> {
+        self.end.as_ref().map(|end| end.time)
+    }
+
+    fn has_onset_of(&self, event: &Event) -> bool {
+        (self.event.subject(), Some(self.since)) == (event.subject(), event.since)
+    }
+}
+
+fn standing<'a>(episodes: &'a mut VecDeque<Episode>, of: &'a [Subject]) -> impl Iterator<Item = &'a mut Episode> {
+    let is_among = |episode: &Episode| episode.event.subject().is_some_and(|subject| of.contains(&subject));
+    episodes.iter_mut().filter(move |episode| episode.end.is_none() && is_among(episode))
+}
+
+/// One that comes back with its old onset, as after a replica's absence, is the same episode.
+fn begin(episodes: &mut VecDeque<Episode>, event: &Event) {
+    if standing(episodes, &Vec::from_iter(event.opens())).next().is_none() {
+        episodes.retain(|episode| !episode.has_onset_of(event));
+        record(episodes, Episode::new(event, None));
+    }
+}
+
+fn end(episodes: &mut VecDeque<Episode>, event: &Event) {
+    let closed = event.closes();
+    let ended = standing(episodes, &closed).map(|episode| episode.end = Some(End::of(event))).count();
+    let is_known = ended > 0 || episodes.iter().any(|episode| episode.has_onset_of(event));
+    if !closed.is_empty() && event.since.is_some() && !is_known {
+        record(episodes, Episode::new(event, Some(End::of(event))));
+    }
+}
+
+/// When the list is full, one that has ended is dropped before one that is still open.
+fn record(episodes: &mut VecDeque<Episode>, episode: Episode) {
+    if episodes.len() >= EPISODES {
+        episodes.remove(episodes.iter().position(|old| old.end.is_some()).unwrap_or(0));
+    }
+    episodes.push_back(episode);
+}

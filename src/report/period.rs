@@ -1,0 +1,146 @@
+//! Reads a period of the history for a report.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, Utc};
+
+use super::Digest;
+use super::digest::Judged;
+use super::episodes::{Episode, Past, signals_of};
+use super::worst::{Search, Worst};
+use crate::detect::Detector;
+use crate::history::{Archive, Error, Query};
+use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series};
+
+/// A regression is measured against this many rounds before its onset.
+const ROUNDS_BEFORE: usize = 30;
+
+pub fn read_period(archive: &Archive, query: &Query) -> Result<Digest, Error> {
+    let (mut digest, probed, mut imported) = (Digest::new(), archive.series_with_baselines()?, BTreeSet::new());
+    // The daemon stores a baseline for each series that it judges, and a set-up with each answered round.
+    let is_imported =
+        |round: &Round| !probed.contains(&round.series) || round.setup.is_empty() && !round.is_unanswered();
+    archive.rounds(query, |round| {
+        imported.extend(is_imported(&round).then(|| round.series.replica_key()));
+        digest.add_round(round);
+        Ok::<_, Error>(())
+    })?;
+    // What began before the period may last into it, and a finding names no workload.
+    let (earlier_too, mut alarms) =
+        (Query { since: None, workload: None, ..query.clone() }, BTreeMap::<_, Vec<_>>::new());
+    let is_wanted =
+        |event: &Event| event.workload.is_empty() || query.workload.as_ref().is_none_or(|name| *name == event.workload);
+    archive.events(&earlier_too, |event| {
+        if event.opens().is_some() && event.signal.is_some() {
+            alarms.entry((event.target.clone(), event.replica.clone())).or_default().push(event.time);
+        }
+        is_wanted(&event).then(|| digest.add_event(event));
+        Ok::<_, Error>(())
+    })?;
+    for key in imported {
+        let replay = Replay::of(archive, &of_replica(&key, query.until), is_imported)?;
+        // Rounds that were imported with their events have been judged already.
+        if !alarms.get(&key).into_iter().flatten().any(|time| replay.covers(*time)) {
+            replay.add_to(&mut digest, key, is_wanted);
+        }
+    }
+    query.since.into_iter().for_each(|since| digest.forget_events_before(since));
+    for regression in digest.replicas.values_mut().flat_map(|past| &mut past.regressions) {
+        regression.worst = worst(archive, regression, query)?;
+    }
+    query.workload.iter().for_each(|workload| narrow(&mut digest, workload));
+    Ok(digest)
+}
+
+fn of_replica((target, replica): &ReplicaKey, until: Option<DateTime<Utc>>) -> Query {
+    Query { target: Some(target.clone()), replica: Some(replica.clone()), until, ..Query::default() }
+}
+
+/// The detector's verdict on rounds that no daemon has judged, as `backtest` gives it.
+struct Replay {
+    detector: Detector,
+    events: Vec<Event>,
+    spans: BTreeMap<Series, (DateTime<Utc>, DateTime<Utc>)>,
+}
+
+impl Replay {
+    fn of(archive: &Archive, query: &Query, is_wanted: impl Fn(&Round) -> bool) -> Result<Self, Error> {
+        let mut replay =
+            Self { detector: Detector::new(DetectorOptions::default()), events: Vec::new(), spans: BTreeMap::new() };
+        archive.rounds(query, |round| {
+            if is_wanted(&round) {
+                replay.events.extend(replay.detector.observe(&round));
+                replay.spans.entry(round.series).or_insert((round.time, round.time)).1 = round.time;
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(replay)
+    }
+
+    fn covers(&self, time: DateTime<Utc>) -> bool {
+        self.spans.values().any(|&(first, last)| (first..=last).contains(&time))
+    }
+
+    /// Its episodes are kept apart from the daemon's, so that neither's events end the other's.
+    fn add_to(self, digest: &mut Digest, key: ReplicaKey, is_wanted: impl Fn(&Event) -> bool) {
+        let mut found = Past::default();
+        self.events.iter().filter(|event| is_wanted(event)).for_each(|event| found.add(event));
+        let past = digest.replicas.entry(key).or_default();
+        past.findings.extend(found.findings);
+        past.regressions.extend(found.regressions);
+        for series in self.spans.keys() {
+            let is_learning = self.detector.status(series).iter().all(|signal| signal.learning);
+            if let Some(found) = digest.series.get_mut(series) {
+                found.judged = if is_learning { Judged::TooFewRounds } else { Judged::ByReport };
+            }
+        }
+    }
+}
+
+fn worst(archive: &Archive, regression: &Episode, period: &Query) -> Result<Option<Worst>, Error> {
+    let Event { target, replica, probe, workload, signal, .. } = regression.event.clone();
+    let series = Query {
+        probe: Some(probe),
+        workload: Some(workload),
+        ..of_replica(&(target, replica), Some(regression.since))
+    };
+    let mut earlier = Vec::new();
+    archive.rounds(&Query { newest: Some(ROUNDS_BEFORE), ..series.clone() }, |round| {
+        earlier.push(round);
+        Ok::<_, Error>(())
+    })?;
+    let mut searches = signal.map(|signal| Search::all(signal, &earlier)).unwrap_or_default();
+    let (since, until) = (period.since.max(Some(regression.since)), regression.ended().or(period.until));
+    archive.rounds(&Query { since, until, ..series }, |round| {
+        searches.iter_mut().for_each(|search| search.add(&round));
+        Ok::<_, Error>(())
+    })?;
+    Ok(searches.iter().filter_map(Search::worst).max_by(|a, b| a.change.total_cmp(&b.change)))
+}
+
+/// A finding is of a whole replica. This keeps those that bear on one workload, with that workload's own evidence.
+fn narrow(digest: &mut Digest, workload: &str) {
+    for (key, past) in &mut digest.replicas {
+        let mut own = digest.series.iter().filter(|(series, _)| series.replica_key() == *key).map(|(_, found)| found);
+        let (has_rounds, was_unenforced) = (own.clone().next().is_some(), own.any(|found| found.was_unenforced));
+        for mut finding in std::mem::take(&mut past.findings) {
+            let evidence = past.evidence(&finding);
+            let (first, last) =
+                (evidence.clone().min_by_key(|of| of.since), evidence.max_by_key(|of| (of.end.is_none(), of.ended())));
+            let is_named =
+                finding.event.message.split([' ', ',', ';']).any(|word| word.trim_end_matches('.') == workload);
+            let bears = match finding.event.cause {
+                Some(cause) if !signals_of(cause).is_empty() => first.is_some(),
+                Some(Cause::NotEnforced) => was_unenforced,
+                Some(Cause::CompileSlower | Cause::ModelSlower | Cause::GpuInefficient) => is_named,
+                _ => has_rounds,
+            };
+            if let Some((first, last)) = first.zip(last) {
+                (finding.since, finding.end) = (first.since, last.end.clone());
+                (finding.event.message, finding.event.change) = (first.event.message.clone(), first.event.change);
+            }
+            past.findings.extend(bears.then_some(finding));
+        }
+    }
+    digest.events.retain(|event| event.cause.is_none());
+}

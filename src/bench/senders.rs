@@ -16,10 +16,6 @@ use crate::client::{Endpoint, Link};
 const STREAMS_A_THREAD: usize = 2048;
 const BUSY_SHARE: f64 = 0.6;
 const BUSY_WINDOW: Duration = Duration::from_millis(250);
-/// Waking for each token is most of what a token costs. So a thread with this many streams lets tokens gather for a
-/// moment before it reads again, which stamps a token at most that much late.
-const GATHERED_STREAMS: usize = 128;
-const GATHER: Duration = Duration::from_micros(300);
 const TICK: Duration = Duration::from_millis(20);
 /// A timer is this late even on an idle machine.
 const USUAL_LAG: Duration = Duration::from_millis(5);
@@ -115,18 +111,11 @@ impl Senders {
 impl Sender {
     fn start(endpoint: &Endpoint) -> io::Result<Self> {
         let link = Link::new(endpoint.link.replica.clone()).map_err(io::Error::other)?;
-        let endpoint = Arc::new(Endpoint { link, identity: endpoint.identity.clone() });
-        let in_flight = Arc::downgrade(&endpoint);
-        let gather = move || {
-            if in_flight.strong_count() > GATHERED_STREAMS {
-                std::thread::sleep(GATHER);
-            }
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(gather).build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (keep_alive, dropped) = oneshot::channel();
         let sender = Self {
             runtime: runtime.handle().clone(),
-            endpoint,
+            endpoint: Arc::new(Endpoint { link, identity: endpoint.identity.clone() }),
             held_up_micros: Arc::default(),
             busy_at: (Instant::now(), Duration::ZERO),
             _keep_alive: keep_alive,

@@ -8,6 +8,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::Instrument;
 
+use super::backlog::Backlog;
 use super::validator::Validator;
 use super::{Endpoint, Link, Prepared};
 use crate::model::{Deadlines, Fault, Generation, Outcome, Sample};
@@ -21,6 +22,8 @@ const ERROR_BODY_TIME: Duration = Duration::from_secs(1);
 const AFTER_FINISH: Duration = Duration::from_secs(5);
 /// How long to wait, after the terminator, for the end of the body, which frees the connection.
 pub(super) const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
+/// How long a read may wait to be parsed.
+const LONGEST_BACKLOG: Duration = Duration::from_millis(500);
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
 const SAMPLE_RATE_HEADERS: [&str; 3] = ["x-sample-rate", "x-audio-sample-rate", "sample-rate"];
 
@@ -165,21 +168,20 @@ impl Clock {
     }
 
     async fn read(&self, mut response: Response, reader: &mut impl Reader) -> Result<(), Fault> {
-        // The timer is moved only when it fires too early, not for each token.
         let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
+        let (mut backlog, mut is_mid_stream) = (Backlog::default(), false);
         loop {
-            let (mut at, mut flow) = (None, ControlFlow::Continue(()));
-            let mut feed = |bytes: &[u8], read_at: Instant| {
-                if flow.is_continue() {
-                    flow = reader.feed(bytes, *at.insert(read_at - self.sent));
-                }
-            };
+            let mut at = None;
+            let mut keep = |bytes: &[u8], read_at: Instant| backlog.push(bytes, *at.insert(read_at - self.sent));
             let more = tokio::select! {
                 biased;
-                more = response.read(&mut feed) => more,
+                more = response.read(&mut keep) => more,
                 () = &mut timer => Ok(true),
             };
-            let at = at.unwrap_or_else(|| self.sent.elapsed());
+            if is_mid_stream && at.is_some() && matches!(more, Ok(true)) && backlog.has_room() {
+                continue;
+            }
+            let (at, flow) = (at.unwrap_or_else(|| self.sent.elapsed()), backlog.parse(reader));
             match (flow, more) {
                 (ControlFlow::Break(Ok(())), Ok(true)) => {
                     let _ = timeout(AFTER_TERMINATOR, response.read_rest(&mut Vec::new(), ERROR_BODY_LIMIT)).await;
@@ -195,9 +197,8 @@ impl Clock {
             if at >= due {
                 return if reader.finished().is_some() { Ok(()) } else { Err(self.late(reader.last_output())) };
             }
-            if timer.is_elapsed() || self.sent + due < timer.deadline() {
-                timer.as_mut().reset(self.sent + due);
-            }
+            is_mid_stream = reader.last_output().is_some() && reader.finished().is_none();
+            timer.as_mut().reset(self.sent + if is_mid_stream { due.min(at + LONGEST_BACKLOG) } else { due });
         }
     }
 

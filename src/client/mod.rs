@@ -1,6 +1,7 @@
 //! The one place that sends and times a request. It also recognises a server, and reads its load.
 
 mod adapt;
+mod backlog;
 mod connections;
 mod curl;
 mod endpoint;

@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use tokio::time::sleep;
 
 use crate::config::Plan;
-use crate::model::{ArmSummary, Round, Seconds, Series, SpeechSummary};
+use crate::model::{Answers, ArmSummary, Round, Seconds, Series, SpeechSummary};
 use crate::probe::SimulatedRounds;
 use crate::simulator::{Mode, OfflineEngine, Settings, Simulator};
 use crate::step::Profile;
@@ -99,6 +99,9 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<(Round, Option<Profile>)>
                     None => (speech_round(Round::new(now, series.clone()), &engine.settings, &mut random), None),
                 };
                 round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;
+                if kind.is_constrained() {
+                    round.answers = Answers { checked: Some(probe.method.requests.into()), bad_ratio: Some(0.0) };
+                }
                 round.server_version = Some(OLD_VERSION.into());
                 all.push((round, profile));
             }

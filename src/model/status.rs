@@ -246,7 +246,7 @@ impl Skip {
             Self::Paced => "rounds are spaced out so that the budget lasts the day",
             Self::Backoff => "the server answered 429 or 503",
             Self::Queue => "the server's queue is longer than `max_waiting`",
-            Self::NotReady => "the server is not yet identified, or its key or certificates cannot be read",
+            Self::NotReady => "the server has not answered yet, or its key or certificates cannot be read",
             Self::Reconfigured => "a reload changed its requests while it ran",
             Self::ProberLimit => "decodewatch ran out of file descriptors or memory",
         }

@@ -89,7 +89,7 @@ fn long_prompt(series: &Series, last: LongPrompt) -> Option<String> {
         .zip(last.input_tokens)
         .map(|(cached, all)| format!(", with {cached} of {all} tokens from the cache"));
     let (cold, warm) = (last.cold_ttft?, last.warm_ttft?);
-    Some(format!("The last long prompt of {series} took {cold} cold and {warm} warm{}.", cached.unwrap_or_default()))
+    Some(format!("For {series}, the last long prompt took {cold} cold and {warm} warm{}.", cached.unwrap_or_default()))
 }
 
 fn name(target: &TargetStatus) -> String {

@@ -63,7 +63,7 @@ impl Sweep {
         let overview = overheads.chain(self.searches.chunks(MOST_LINES).map(search_chart));
         let body = html! {
             header { h1 { "Structured-output sweep" } span.muted { (self.server) } @if let Some(started) = self.started { span.muted { (started.format("%-d %b %Y %H:%M UTC")) } } }
-            section.card { @for sentence in self.conclusion() { p { b { (sentence) } } } }
+            section.card { @for sentence in self.conclusion() { p { b { (sentence) } } } @if let Some(limits) = self.limits_sentence() { p { (limits) } } }
             section.card {
                 (charts(overview))
                 @for table in self.tables() { (html_table(&table)) }

@@ -83,15 +83,12 @@ impl Sweep {
     }
 
     pub(super) fn legend(&self) -> String {
-        let reading = match self.searches.first() {
+        match self.searches.first() {
             Some(search) => {
                 format!("A rate passes if at least {} of its requests are good.", percent(search.good_share))
             }
-            None => {
-                "Pairs read control → structured. Overhead is the share of a stream's speed that is lost.".to_owned()
-            }
-        };
-        Vec::from_iter([reading].into_iter().chain(self.limits_sentence())).join("\n")
+            None => "Pairs read control → structured. Overhead is the share of a stream's speed that is lost.".into(),
+        }
     }
 }
 
@@ -99,6 +96,8 @@ impl fmt::Display for Sweep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n", self.server)?;
         self.tables().try_for_each(|Table { header, rows }| writeln!(f, "{}\n", table(&header, 1, rows)))?;
-        write!(f, "{}\n\n{}", self.legend(), self.conclusion().join("\n"))
+        writeln!(f, "{}", self.legend())?;
+        self.limits_sentence().into_iter().try_for_each(|limits| writeln!(f, "{limits}"))?;
+        write!(f, "\n{}", self.conclusion().join("\n"))
     }
 }

@@ -68,7 +68,7 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         (Some((what, names)), _) if replicas.iter().all(|one| !one.is(State::Accepted) && !one.is(State::Ended)) => {
             format!("{what} regressed for a time on {names}")
         }
-        (Some((what, names)), _) => format!("{what} regressed on {names}, and was not always seen to recover"),
+        (Some((what, names)), _) => format!("{what} regressed on {names}"),
         (None, State::Regressed | State::Recovered | State::Accepted | State::Ended) => {
             format!("Speed regressed on {those}")
         }
@@ -80,7 +80,7 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         (None, State::Learning) => format!("There are too few rounds to judge {those}"),
         (None, _) => "No regression was recorded".into(),
     };
-    (worst.tone(), if down.is_empty() { text } else { format!("{text}; no answer from {down} for a time") })
+    (worst.tone(), if down.is_empty() { text } else { format!("{text}; there were outages on {down}") })
 }
 
 fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> SeriesView<'a> {

@@ -120,7 +120,9 @@ impl Measured {
         warnings
             .extend(all.failures().map(|(kind, count)| format!("{count} requests failed ({kind}): {}", cause(kind))));
         warnings.extend(self.fell_behind().map(|how| {
-            format!("the client could not keep up: {how}, so the figures hold its own delay; give it more CPU, or use --shard")
+            format!(
+                "the client could not keep up: {how}, so figures include its delay; give it more CPU, or use --shard"
+            )
         }));
         let counted = [
             (
@@ -140,7 +142,7 @@ impl Measured {
                 all.cached,
                 "replies came from a gateway's cache, so have no timings, and the throughput is too high".into(),
             ),
-            (all.sent_twice, "replies held some output twice, which ordinary clients will show twice".into()),
+            (all.sent_twice, "replies contained some output twice, which ordinary clients will show twice".into()),
             (all.uncounted, "replies began with an unknown number of tokens, so have no TPOT".into()),
             (
                 all.token_sources.of(TokenSource::Chunks),

@@ -39,7 +39,7 @@ pub fn merge(first: &Path, others: &[PathBuf], mut writer: Option<&mut ResultWri
     let spread = (last_start - run.measured.started).as_seconds_f64();
     let warning = (spread > run.measured.seconds * START_SPREAD).then(|| {
         format!(
-            "the shards started up to {spread:.1} s apart, so the server did not bear their whole load; use --start-at"
+            "the shards started up to {spread:.1} s apart, so the server did not get their full load; use --start-at"
         )
     });
     Ok(Merged { run, warning })

@@ -24,7 +24,7 @@ pub struct Flags {
     /// The smallest change that matters, as a share: 0.05 is 5%
     #[arg(long, value_name = "SHARE", value_parser = share, default_value_t = DetectorOptions::default().min_change)]
     min_change: f64,
-    /// How little evidence an alarm needs: low, normal or high
+    /// How readily alarms are raised (higher needs less evidence): low, normal or high
     #[arg(long, value_name = "LEVEL", default_value_t = DetectorOptions::default().sensitivity)]
     sensitivity: Sensitivity,
 }

@@ -52,7 +52,7 @@ struct LoadFlags {
     /// How long to go on sending, such as 10m or 2d
     #[arg(long, value_parser = values::duration, value_name = "TIME")]
     duration: Option<Duration>,
-    /// Requests a second; inf sends all at once, or at the timestamps of your own traffic
+    /// Requests per second; inf sends all at once, or at the timestamps of your own traffic
     #[arg(long, default_value = "inf", value_parser = values::positive, value_name = "RATE")]
     request_rate: f64,
     /// The most requests in flight

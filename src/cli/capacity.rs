@@ -88,7 +88,7 @@ impl Flags {
         match (self.overhead.first()?, self.overhead_batch_size.zip(self.batch_size)) {
             (_, Some((measured, production))) => crate::bench::unlike_sizes("--overhead", measured, production),
             (_, None) => Some(
-                "--overhead holds only at the batch size at which it was measured, and a lone probe's is not a full \
+                "--overhead is valid only at the batch size at which it was measured, and a lone probe's is not a full \
                  batch's; have that checked with --batch-size and --overhead-batch-size"
                     .into(),
             ),

@@ -19,7 +19,7 @@ const USUAL_CONCURRENCY: u32 = 4;
 pub struct Flags {
     /// A result file of bench or of vLLM's script, or a server's URL
     old: String,
-    /// The same for the side that is on trial
+    /// The result file or URL of the new side
     new: String,
     /// The smallest change that matters
     #[arg(long, default_value = "5%", value_parser = values::share, value_name = "SHARE")]
@@ -34,7 +34,7 @@ pub struct Flags {
     turn: TurnFlags,
     #[command(flatten)]
     access: AccessFlags,
-    /// The new server's model, if it is another
+    /// The new server's model, if it differs from the old server's
     #[arg(long, help_heading = "Server", value_name = "MODEL")]
     new_model: Option<String>,
     /// Any dataset that bench takes [default: json]
@@ -47,16 +47,16 @@ pub struct Flags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rounds")]
 struct TurnFlags {
-    /// In a round, each server has one turn
+    /// The number of rounds; in each, both servers have one turn
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(2..=1000), value_name = "N")]
     rounds: u32,
-    /// Requests a turn [default: twice the concurrency, or ten seconds' worth]
+    /// Requests per turn [default: twice the concurrency, or ten seconds' worth]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     num_prompts: Option<u64>,
     /// The most requests in flight [default: 4, unless there is a rate]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..), value_name = "N")]
     max_concurrency: Option<u32>,
-    /// Requests a second
+    /// Requests per second
     #[arg(long, default_value = "inf", value_parser = values::positive, value_name = "RATE")]
     request_rate: f64,
     /// The share of requests that carry their constraint

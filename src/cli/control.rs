@@ -24,7 +24,7 @@ pub struct Daemon {
     /// The daemon's address, or a URL such as https://user:password@host:9847
     #[arg(long, env = "DECODEWATCH_DAEMON", hide_env_values = true, default_value_t = Plan::LISTEN.to_string(), value_name = "ADDR")]
     daemon: String,
-    /// The certificate of the CA that signed the daemon's
+    /// The certificate of the CA that signed the daemon's certificate
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// A client certificate, if the daemon wants one
@@ -63,7 +63,7 @@ pub struct Explain {
 pub enum Baseline {
     /// Take the present level of what has regressed as normal, which ends its alarm
     Accept(BaselineChange),
-    /// Take back the latest acceptance
+    /// Undo the latest acceptance
     Undo(BaselineChange),
     /// Print the baselines as JSON, to keep in git or a ConfigMap
     Export {
@@ -120,7 +120,7 @@ pub struct Resume {
 
 pub fn explain(Explain { chosen, format, daemon }: Explain) -> anyhow::Result<Exit> {
     let mut status: Status = serde_json::from_value(daemon.ask(Method::GET, "/api/v1/status", &[], None)?)
-        .context("the reply is no daemon's status")?;
+        .context("the reply is not a decodewatch status")?;
     let selection = Selection {
         target: chosen.target.as_deref().map(Into::into),
         replica: chosen.replica.as_deref().map(Into::into),

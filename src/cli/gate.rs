@@ -34,12 +34,12 @@ const SILENT_ROUNDS: u32 = 10;
 pub struct Flags {
     /// The URL of the server that runs now, or with --config a target's name
     old: String,
-    /// The same for the server that is on trial
+    /// The URL of the new server, or with --config a target's name
     new: String,
     /// How much worse the new server may be
     #[arg(long, default_value = "5%", value_parser = values::share, value_name = "SHARE")]
     margin: f64,
-    /// The longest that it may take
+    /// The time limit for the comparison
     #[arg(long, default_value = "10m", value_parser = values::duration, value_name = "DURATION")]
     within: Duration,
     /// The form of the result
@@ -54,7 +54,7 @@ pub struct Flags {
     /// The file's target whose settings the URLs take, if it has several
     #[arg(long, value_name = "NAME", requires = "config")]
     target: Option<String>,
-    /// The new server's model, if it is another
+    /// The new server's model, if it differs from the old server's
     #[arg(long, value_name = "NAME")]
     new_model: Option<String>,
     #[command(flatten)]

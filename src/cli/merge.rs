@@ -11,7 +11,7 @@ pub struct Flags {
     /// A result file of `bench --shard`
     #[arg(value_name = "FILE")]
     first: PathBuf,
-    /// Those of the other shards
+    /// The result files of the other shards
     #[arg(required = true, value_name = "FILE")]
     others: Vec<PathBuf>,
     /// Write the merged result file

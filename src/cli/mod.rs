@@ -48,7 +48,7 @@ enum Command {
     Run(run::Flags),
     /// Measure now what constraints cost on a server
     Probe(Box<probe::Flags>),
-    /// Take turns on an old and a new server until it is clear whether the new one is worse
+    /// Probe an old and a new server in turn until it is clear whether the new one is worse
     Gate(Box<gate::Flags>),
     /// Validate a configuration, and say what it will send and spend
     Check(check::Flags),

@@ -39,16 +39,16 @@ struct GridFlags {
     #[arg(long, alias = "concurrency", num_args = 1.., value_delimiter = ',', value_name = "LIST")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_concurrency: Vec<u32>,
-    /// Requests a second; a search starts at the first
+    /// Requests per second; a search starts at the first
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = |text: &str| number_within(text, 1e-6..=1e6), value_name = "LIST")]
     request_rate: Vec<f64>,
     /// Shares of requests that carry their constraint
     #[arg(long, default_value = "1.0", num_args = 1.., value_delimiter = ',', value_parser = values::share, value_name = "LIST")]
     structured_output_ratio: Vec<f64>,
-    /// In a round, a load and its control each have one turn
+    /// The number of rounds; in each, a load and its control both have one turn
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1000), value_name = "N")]
     rounds: u32,
-    /// Requests a turn [default: twice the concurrency, or ten seconds' worth]
+    /// Requests per turn [default: twice the concurrency, or ten seconds' worth]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     num_prompts: Option<u64>,
     /// How long a turn lasts, in place of a number of requests [default in a search: 30s]
@@ -60,7 +60,7 @@ struct GridFlags {
     /// Search for the highest rate at which enough requests are good
     #[arg(long, requires = "goodput", conflicts_with = "max_concurrency")]
     find_max_rate: bool,
-    /// The share of requests that is enough
+    /// The share of requests that must be good
     #[arg(long, default_value = "95%", requires = "find_max_rate", value_parser = values::share, value_name = "SHARE")]
     good_share: f64,
     /// First check that the server enforces the constraints

@@ -64,7 +64,7 @@ pub struct WorkloadFlags {
     /// The token limit [default: each workload's own]
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
-    /// Do not ask whether the server enforces its constraints
+    /// Do not check whether the server enforces its constraints
     #[arg(long)]
     no_verify_enforcement: bool,
 }

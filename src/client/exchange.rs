@@ -142,7 +142,7 @@ fn note_headers(sample: &mut Sample, headers: &HeaderMap) -> Result<Option<Strin
     {
         Some(coding) => Err(Fault::new(
             Outcome::Malformed,
-            format!("the reply is compressed ({coding}), unasked; turn that off in any proxy"),
+            format!("the reply is compressed ({coding}), which was not requested; turn that off in any proxy"),
         )),
         None => Ok(text("content-type").map(str::to_ascii_lowercase)),
     }
@@ -214,7 +214,7 @@ impl Clock {
         let (what, limit) = match last_output {
             None => ("no output within", total),
             Some(at) if at + stall < total => ("the output stalled for", stall),
-            Some(_) => ("the reply was not over within", total),
+            Some(_) => ("the reply did not finish within", total),
         };
         Fault::new(Outcome::Timeout, format!("{what} {}", humantime::format_duration(limit)))
     }

@@ -124,7 +124,7 @@ impl Lessons {
         self.adjustments.pin = None;
         self.refused_pins += 1;
         if self.refused_pins == MOST_REFUSED_PINS {
-            self.note("the gateway refuses a pin, so a round counts only if one server answers all of it".into());
+            self.note("the gateway refuses pinning, so a round counts only if one server answers all of it".into());
         }
     }
 }

@@ -45,7 +45,7 @@ impl Validator {
     pub async fn sample(&self, reply: Reply) -> Sample {
         let (validator, arm) = (self.clone(), reply.sample.arm);
         tokio::task::spawn_blocking(move || validator.sample_blocking(reply)).await.unwrap_or_else(|error| Sample {
-            error: Some(format!("the reply could not be worked out: {error}")),
+            error: Some(format!("the reply could not be processed: {error}")),
             ..Sample::new(arm, Outcome::Malformed)
         })
     }

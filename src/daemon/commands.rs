@@ -29,11 +29,9 @@ impl Supervisor {
             Change::Accept { chosen, reason } => {
                 self.count(&chosen)?;
                 let entry = registry.borrow_mut().accept(|series| chosen.has(series), reason.as_deref(), now());
-                let said = self
-                    .publish(entry)
-                    .await
-                    .map(|said| format!("{said}\n`decodewatch baseline undo` takes this back."));
-                Ok(said.unwrap_or_else(|| "Nothing there is regressed, so nothing changed.".into()))
+                let said =
+                    self.publish(entry).await.map(|said| format!("{said}\n`decodewatch baseline undo` reverts this."));
+                Ok(said.unwrap_or_else(|| "None of the selected series is regressed, so nothing changed.".into()))
             }
             Change::Undo { chosen, reason } => {
                 self.check_target(chosen.target.as_ref())?;

@@ -13,7 +13,8 @@ use crate::schedule::{Fired, Firings};
 pub struct Cron {
     pub firings: watch::Sender<Firings>,
     schedules: BTreeMap<String, Vec<String>>,
-    /// It wakes twice a second, so the first cron line makes it. It is kept, since a shutdown leaves its tasks behind.
+    /// It wakes twice a second, so it is created only for the first cron line. It is kept, since a shutdown
+    /// leaves its tasks behind.
     scheduler: Option<JobScheduler>,
     jobs: Vec<Job>,
     last_seen: DateTime<Utc>,
@@ -41,7 +42,7 @@ impl Cron {
 
     async fn renew(&mut self) {
         if let Err(error) = self.replace_jobs().await {
-            tracing::error!("cron lines will not fire: {error}");
+            tracing::error!("cron schedules will not run: {error}");
         }
     }
 

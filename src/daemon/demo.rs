@@ -50,7 +50,8 @@ fn settings(name: &str) -> Settings {
     }
 }
 
-/// Starts the servers and their story on a thread of their own, and returns the configuration that probes them.
+/// Starts the servers and their scripted changes on a thread of their own, and returns the configuration that
+/// probes them.
 pub fn start_servers() -> io::Result<String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let start = |name| runtime.block_on(Simulator::start(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), settings(name)));

@@ -111,7 +111,7 @@ impl Recorder {
         }
     }
 
-    /// Queues the entry at once. Waiting for the future before showing anything means that a crash takes nothing back.
+    /// Queues the entry at once. Waiting for the future before showing anything means that a crash loses nothing shown.
     pub fn commit(&self, entry: Entry) -> impl Future<Output = ()> + use<> {
         entry.events.iter().for_each(log);
         self.status_cache.post_history(entry.round.clone(), entry.events.clone());

@@ -67,7 +67,7 @@ impl Reloader {
         let source = self.source.clone();
         let loaded = reading(self.files.clone(), PATIENCE, move || source.plan_and_files()).await;
         let (plan, files) = loaded.map_err(|hung| hung.to_string())?;
-        // The files of a refused plan are watched too: mending one of them is a change.
+        // The files of a refused plan are watched too: fixing one of them is a change.
         if files != self.files {
             self.files = files;
             self.read = self.stamps().await;

@@ -151,7 +151,7 @@ impl Supervisor {
         let Self { shared, plan, .. } = self;
         let budgets = plan.targets.values().map(|target| (target.name.clone(), target.budget));
         shared.recorder.admission.borrow_mut().budgets.set(plan.budget, budgets);
-        // A default budget that is spent lets no round find this out.
+        // Once a default budget is spent, no round runs that could find this out.
         for target in plan.targets.values().filter(|target| target.self_hosted == Some(true)) {
             shared.recorder.admission.borrow_mut().budgets.set_self_hosted(&target.name);
         }
@@ -214,7 +214,7 @@ impl Supervisor {
                 Ok("The configuration was reloaded.".into())
             }
             Err(cause) => {
-                tracing::error!("the configuration stays as it was: {cause}");
+                tracing::error!("reload failed, so the previous configuration stays in use: {cause}");
                 Err(cause)
             }
         };

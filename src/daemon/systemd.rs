@@ -1,4 +1,4 @@
-//! Tells systemd how things stand. Without its socket, nothing happens.
+//! Reports the daemon's state to systemd. Without its socket, nothing happens.
 
 use sd_notify::NotifyState;
 
@@ -25,6 +25,6 @@ pub fn alive() {
 
 fn tell(state: &[NotifyState<'_>]) {
     if let Err(error) = sd_notify::notify(state) {
-        tracing::debug!("systemd cannot be told: {error}");
+        tracing::debug!("cannot notify systemd: {error}");
     }
 }

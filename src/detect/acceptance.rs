@@ -1,4 +1,4 @@
-//! The operator takes what is wrong as normal, or takes that back.
+//! Lets the operator accept a regression as the new baseline, or undo that.
 
 use chrono::{DateTime, Utc};
 
@@ -152,7 +152,7 @@ impl SeriesDetector {
         self.before_acceptance = Some((now, before.into()));
     }
 
-    /// Takes back what the acceptance moved, and leaves whatever has happened to the other signals since.
+    /// Reverts what the acceptance changed, and leaves whatever has happened to the other signals since.
     fn undo(&mut self, time: DateTime<Utc>) -> Option<()> {
         if let Some(summary) = self.revisions.last_mut().filter(|summary| summary.accepted == Some((time, true))) {
             summary.accepted = Some((time, false));
@@ -168,7 +168,7 @@ impl SeriesDetector {
             if !(alarmed(signal) || partners.any(alarmed) || is_inherited && self.alarm_since(signal).is_none()) {
                 continue;
             }
-            // A regression that has been mended since must not page again.
+            // A regression that has been fixed since must not page again.
             let (accepted, since) = (state.shift(), self.signal(signal).and_then(|now| now.shift_like(&state)));
             if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < RETURN_SHARE * accepted) {
                 state.end_alarm();

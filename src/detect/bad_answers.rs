@@ -64,7 +64,7 @@ impl Counts {
 #[serde(default)]
 pub struct BadAnswers {
     normal: Counts,
-    /// The answers since a suspicion or an alarm began. They are learned only if it comes to nothing.
+    /// The answers since a suspicion or an alarm began. They are learned only if it proves false.
     held: Counts,
     recent: Counts,
     /// One for each of [`BAD_SHARE_TESTS`].
@@ -141,7 +141,7 @@ impl BadAnswers {
         })
     }
 
-    /// Takes the share of a standing alarm as normal.
+    /// Accepts the share of bad answers during an active alarm as normal.
     pub fn accept(&mut self) {
         if self.alarm_since.is_some() {
             *self = Self { normal: self.held, recent: self.recent, ..Self::default() };

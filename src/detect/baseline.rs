@@ -169,7 +169,7 @@ impl Baseline {
         self.blind.iter_mut().chain(&mut self.by_load).for_each(Normal::drop_swing);
     }
 
-    /// Takes a level that is about `by` away as normal.
+    /// Moves the baseline to a new level, about `by` away.
     pub fn shift(&mut self, by: f64) {
         self.shift_exactly(by);
         self.blind.iter_mut().chain(&mut self.by_load).for_each(Normal::loosen);

@@ -17,7 +17,7 @@ pub struct Circumstances<'a> {
     pub time: DateTime<Utc>,
     pub info: RoundInfo,
     pub pool: &'a Pool<'a>,
-    /// What this round's noise is known to reach, whatever the baseline has met.
+    /// A lower bound on this round's noise, whatever noise the baseline has seen.
     pub least_noise: f64,
     /// A shift that does not matter here, whatever the options say.
     pub least_shift: f64,
@@ -114,7 +114,7 @@ impl ChangeDetector {
         for (test, reach) in worse.iter_mut().zip(REACHES) {
             test.add(comparison.weigh(comparison.residual - at.excuse, reach) - comparison.retraction(), at.time);
         }
-        // Quick rounds, or those of other workloads, must not prove sooner than a passing burst of traffic ends.
+        // Quick rounds, or those of other workloads, must not raise an alarm before a short burst of traffic can end.
         let usual_seconds = (comparison.proof.most_per_round.recip() - 1.5) * at.info.pace_seconds;
         let least_seconds = if signal.control().is_none() { usual_seconds.min(BURST_SECONDS) } else { 0.0 };
         let proven = |test: &Cusum| {
@@ -166,7 +166,7 @@ impl ChangeDetector {
         Some(improvement)
     }
 
-    /// Takes the level of a standing alarm as normal, or learns afresh if that level is unknown.
+    /// Accepts the level of an active alarm as normal, or learns again if that level is unknown.
     pub fn accept(&mut self) {
         match self.shift() {
             Some(shift) => self.baseline.shift(shift),
@@ -202,7 +202,7 @@ impl ChangeDetector {
         }
     }
 
-    /// The share of a proof of a regression that it has.
+    /// Its evidence of a regression, as a share of what an alarm needs.
     pub fn proof(&self) -> f64 {
         match &self.state {
             State::Calm { worse, .. } => worse.iter().map(|test| test.sum).fold(0.0, f64::max),
@@ -210,7 +210,7 @@ impl ChangeDetector {
         }
     }
 
-    /// When the evidence began that it has of a regression which is not yet proven.
+    /// When the evidence of a suspected, still unproven regression began.
     pub fn suspicious_since(&self) -> Option<DateTime<Utc>> {
         let State::Calm { worse, .. } = &self.state else { return None };
         worse.iter().max_by(|a, b| a.sum.total_cmp(&b.sum))?.since

@@ -1,4 +1,4 @@
-//! What bears on one reading besides its value: its load, its error, and what else could explain it.
+//! What affects one reading besides its value: its load, its error, and what else could explain it.
 
 use super::baseline::RoundInfo;
 use super::change::{ChangeDetector, Circumstances};
@@ -104,7 +104,7 @@ impl SeriesDetector {
         }
     }
 
-    /// Where other users cause the stalls, the mean speed is theirs to move, and only the step time can regress.
+    /// Where other users cause the stalls, they determine the mean speed, so only the step time can regress.
     /// More stalls also mean a longer queue and a larger batch.
     fn others_stalls(&self, signal: Signal, round: &Round) -> Option<f64> {
         let has_steps = round.control.step.is_some() || self.signal(Signal::Step).is_some();

@@ -29,8 +29,8 @@ impl Comparison {
         self.proof.weigh(off - boundary, (boundary - allowance).max(reach * noise), noise)
     }
 
-    /// A real change keeps its size. So if the round before was far worse than this one, it was a wild
-    /// round, and this much of its evidence is taken back.
+    /// A real change keeps its size. So if the round before was far worse than this one, it was an outlier,
+    /// and this much of its evidence is removed.
     pub fn retraction(&self) -> f64 {
         let wild = self
             .previous

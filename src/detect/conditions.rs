@@ -12,11 +12,11 @@ const GPU_BUSY: f64 = 0.7;
 /// Throughput this far under that of free text is worth a finding.
 const SHORTFALL: f64 = 0.2;
 
-/// In rounds: the lead that turns a latch on, and the most that it can have to spend.
+/// A latch counts rounds with its condition minus rounds without: the count that turns it on, and the cap.
 const LATCHING_LEAD: u8 = 3;
 const LONGEST_LEAD: u8 = 6;
 
-/// Turns on once a thing has held in a few more rounds than not, and off only when that lead is well spent.
+/// Turns on once a condition was true in a few more rounds than not, and off only when that lead has fallen well back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latch {
     lead: u8,

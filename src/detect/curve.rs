@@ -32,7 +32,8 @@ struct Bin(f64, f64, f64, #[serde(default)] f64);
 pub struct Curve(Vec<Bin>);
 
 impl Curve {
-    /// Adds a round. A `settled` curve learns only at loads that it hardly knows, so that it cannot follow a creep.
+    /// Adds a round. A `settled` curve learns only at loads that it hardly knows, so that it cannot follow a slow
+    /// regression.
     pub fn add(&mut self, position: Position, value: f64, settled: bool) {
         let slot = |position: Position| position.map(|load| (load / BIN_WIDTH).floor() as i32);
         match self.0.iter_mut().find(|bin| slot([bin.1, bin.3]) == slot(position)) {

@@ -25,7 +25,7 @@ pub struct Diagnosis<'a> {
     pub affected: Vec<AffectedSeries<'a>>,
 }
 
-/// All that [`diagnose`] reads of a series, but for its pace. While this stands, so does the diagnosis.
+/// All that [`diagnose`] reads of a series, except its pace. The diagnosis changes only if this does.
 pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
     let signal = |signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()));
     (Signal::ALL.map(signal), conditions(detector))

@@ -40,7 +40,7 @@ impl Ending {
             Self::NewBaseline => "ends because the workload, model or probe settings changed",
             Self::Accepted => "ends because it was accepted as normal",
             Self::Undone => "ends because an acceptance was undone",
-            Self::Reconfigured => "ends because what showed it is no longer measured",
+            Self::Reconfigured => "ends because its signal or workload is no longer measured",
             Self::ReplicaGone => "ends because that server is no longer probed",
             Self::Restored => "ends because the stored baselines do not show it",
             Self::Imported => "ends because a baseline was imported",

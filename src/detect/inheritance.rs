@@ -58,7 +58,7 @@ impl SeriesDetector {
         }
     }
 
-    /// Which baseline is best to inherit: the one accepted last, then the best founded. `None` while learning.
+    /// Which baseline is best to inherit: the one accepted last, then the one with most data. `None` while learning.
     pub fn donor_rank(&self) -> Option<(Option<DateTime<Utc>>, u64)> {
         let rounds = self.signals.iter().filter_map(|(_, state)| state.baseline.rounds());
         Some((self.accepted, rounds.reduce(|a, b| a + b)? as u64))
@@ -107,7 +107,7 @@ impl SeriesDetector {
         }
         if rounds >= OWN_LEVEL_ROUNDS || (rounds >= FEWEST_OWN_LEVEL_ROUNDS && level.seconds >= OWN_LEVEL_SECONDS) {
             for (signal, shift) in &mut level.shifts {
-                // The more that a signal moves by itself, the less of its mean is the machine's.
+                // The more a signal drifts by itself, the less of its mean offset is attributed to the machine.
                 let chance =
                     self.expect(*signal, self.context(*signal)).map(|of| of.drift.powi(2) + of.noise.powi(2) / memory);
                 let share = chance.map_or(0.0, |chance| 1.0 / (1.0 + chance / LEAST_INHERITED_SHIFT.powi(2)));

@@ -56,7 +56,7 @@ use crate::model::{
 use crate::step::Profile;
 
 pub struct Detector {
-    /// A change keeps the baselines and standing alarms.
+    /// A change keeps the baselines and active alarms.
     pub options: DetectorOptions,
     /// What has been announced. Every event that it gives passes through here.
     pub open: OpenEvents,
@@ -128,7 +128,7 @@ impl Detector {
         Some(event)
     }
 
-    /// Takes where the time went in the round that was just observed. It changes no alarm.
+    /// Records the cost profile of the round that was just observed. It changes no alarm.
     pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
         if let Some(detector) = self.targets.get_mut(&series.target).and_then(|target| target.detector_mut(series)) {
             detector.observe_profile(profile);
@@ -170,7 +170,7 @@ impl Detector {
         detector.last_round.and_then(|_| saved::write(detector, version))
     }
 
-    /// Takes back what `save` gave. The series is absent, unless it was present already.
+    /// Restores what `save` returned. The series is absent, unless it was present already.
     pub fn restore(&mut self, series: &Series, text: &str) -> Result<(), RestoreError> {
         let (detector, version) = saved::read(text)?;
         let target = self.targets.entry(series.target.clone()).or_default();

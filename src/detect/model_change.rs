@@ -1,4 +1,4 @@
-//! A new model starts a new baseline. Its first rounds are still held against the old model's.
+//! A new model starts a new baseline. Its first rounds are still compared with the old model's.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ impl ModelChange {
 }
 
 impl SeriesDetector {
-    /// What a series that follows this one with `model` is held against. A model whose overhead is not settled is no
+    /// What a series that follows this one with `model` is compared with. A model whose overhead is not settled is no
     /// measure, or else two changes in a row would hide the first.
     pub fn change_to(&self, model: &str) -> Option<Box<ModelChange>> {
         let normal = |&(group, _): &(SignalGroup, &str)| {

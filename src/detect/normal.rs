@@ -28,7 +28,7 @@ pub struct Normal {
     curve: Curve,
     moments: Moments,
     /// The rounds since the level last crossed the baseline. They count as drift only once it comes back,
-    /// or else a creep would widen the margin as fast as it grew.
+    /// or else a slow regression would widen the margin as fast as it grew.
     swing: Moments,
     level: f64,
     quick_level: f64,
@@ -60,7 +60,7 @@ impl Expectation {
         error > UNSURE_NOISES * self.noise.max(self.usual_error) || error > traits.useless_error
     }
 
-    /// For a round whose noise is known to reach `least`.
+    /// For a round whose noise is known to be at least `least`.
     pub fn with_least_noise(self, least: f64) -> Self {
         Self { noise: self.noise.max(least), ..self }
     }
@@ -124,7 +124,7 @@ impl Normal {
         self.rounds
     }
 
-    /// Whether nothing stands for the load, so that the day's traffic is part of the drift.
+    /// Whether there is no measure of the load, so that the day's traffic is part of the drift.
     pub fn is_blind(&self, traits: &Traits) -> bool {
         self.load_model == LoadModel::Blind && traits.scale != Scale::Overhead
     }
@@ -210,7 +210,7 @@ impl Normal {
         {
             return;
         }
-        // One bad round is cut down to size, but a level that has moved is followed.
+        // A single outlier is clipped, but a lasting change of level is followed.
         let off = (value - estimate.value - self.level) * trust(scatter, error);
         if off.abs() > traits.outlier_noises * scatter {
             return;

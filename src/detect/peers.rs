@@ -5,13 +5,13 @@ use super::series::SeriesDetector;
 use super::signal::Signal;
 use crate::stats::{combined, median};
 
-/// A sample of this many peers is as good as a fleet, and keeps the cost of a round level.
+/// A sample of this many peers is as good as a fleet, and keeps the cost per round constant.
 pub const MOST_PEERS: usize = 9;
 /// About 18% less speed.
 const LEAST_SHIFT: f64 = 0.2;
 /// Standard errors by which a replica must be behind.
 const CLEAR_ERRORS: f64 = 4.0;
-/// A peer whose last round is more usual gaps away than this is no longer compared with.
+/// A peer is left out once its last round is older than this many usual intervals.
 const CURRENT_PACES: f64 = 10.0;
 
 /// How much slower than its peers a series is, as a logarithm, if that is clear and matters.

@@ -31,7 +31,7 @@ impl Pool<'_> {
         }
     }
 
-    /// The share of a proof that the others have added to a suspicion which began at `since`. Most must agree.
+    /// The evidence (1 is an alarm) that the others add to a suspicion which began at `since`. Most must agree.
     pub fn support(&self, signal: Signal, since: DateTime<Utc>) -> f64 {
         let judging = self.signals(signal).filter(|(_, state)| state.is_judging());
         let proof = |(detector, state): (&SeriesDetector, &ChangeDetector)| {

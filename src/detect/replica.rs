@@ -16,7 +16,7 @@ use crate::model::{
     Event, EventState, Finding, ProbeName, ReplicaKey, Round, Series, SignalGroup, Subject, VersionChange, WorkloadName,
 };
 
-/// A diagnosis reads every series. A replica with more than this has one less often, so that a round's cost stays level.
+/// A diagnosis reads every series. A replica with more than this is diagnosed less often, to bound the cost per round.
 const SERIES_A_ROUND: usize = 64;
 
 /// What tells the series of one replica apart.
@@ -30,7 +30,7 @@ pub fn key(series: &Series) -> Key {
 pub struct Version {
     pub now: Option<String>,
     last_change: Option<VersionChange>,
-    /// An alarm stands for a few rounds after the roll-back that ends it, and must not be blamed on that.
+    /// An alarm stays active for a few rounds after the roll-back that ends it, and must not be blamed on that.
     change_before: Option<VersionChange>,
     /// Each series stores a copy. This tells the newest, even if the clock has stepped back.
     pub revision: u64,

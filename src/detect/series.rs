@@ -149,7 +149,7 @@ impl SeriesDetector {
             let followers = self.signals.iter_mut().filter(|(signal, _)| signal.control() == Some(*improved));
             followers.for_each(|(_, state)| state.follow_control());
         }
-        // Where step times are judged, theirs is the improvement that is told.
+        // Where step times are judged, only their improvement is reported.
         improvements.retain(|&(improved, _)| {
             !self.signals.iter().any(|(signal, state)| signal.traits().mean == Some(improved) && state.is_judging())
         });
@@ -176,7 +176,7 @@ impl SeriesDetector {
         }
     }
 
-    /// Returns the time since the last round. Ages are counted in paces, so a step of the clock hardly moves them.
+    /// Returns the time since the last round. Ages count usual intervals, so a clock jump hardly moves them.
     /// A round that was brought forward does not shorten the pace.
     fn keep_pace(&mut self, time: DateTime<Utc>, is_early: bool) -> f64 {
         let gap = self.last_round.replace(time).map_or(0.0, |last| (time - last).as_seconds_f64());
@@ -230,7 +230,7 @@ impl SeriesDetector {
         improvement
     }
 
-    /// The load that bears on a signal now.
+    /// The load that affects a signal now.
     pub fn context(&self, signal: Signal) -> Context {
         let (requests, kv_cache) = self.traffic.on(signal.traits().load).unzip();
         let second = if signal.traits().scale == Scale::Overhead { self.control_pace(signal) } else { kv_cache };
@@ -302,7 +302,7 @@ impl SeriesDetector {
         (natural(baseline), natural(level))
     }
 
-    /// The signal that stands for its group: the first that is alarming, or else judging, or else learning.
+    /// The signal that represents its group: the first that is alarming, or else judging, or else learning.
     pub fn leading_signal(&self, group: SignalGroup) -> Option<(Signal, &ChangeDetector)> {
         let rank = |(signal, state): &(Signal, &ChangeDetector)| {
             // The gap says nothing of the control's own first token, so it leads only when it alarms.

@@ -25,7 +25,7 @@ pub enum Signal {
     Compile,
     /// The TTFT of a long prompt that the server has not seen.
     Prefill,
-    /// Its warm TTFT over that.
+    /// That prompt's warm TTFT divided by its cold TTFT.
     PrefixCache,
     FirstAudible,
     /// Seconds of audio for a character, and the inverse of that.
@@ -48,7 +48,7 @@ pub struct Traits {
     pub shape: Shape,
     /// How far its level may drift unseen on the first day, with the load known.
     pub early_drift: f64,
-    /// The same where nothing stands for the load, so that the day's traffic is part of the drift.
+    /// The same where there is no measure of the load, so that the day's traffic is part of the drift.
     pub early_blind_drift: f64,
     /// The same on a server whose step has jumped as a CPU's does.
     pub early_cpu_drift: f64,
@@ -58,7 +58,7 @@ pub struct Traits {
     pub steady_noise: f64,
     /// The further noise that each unit of the logarithm of load explains.
     pub noise_per_load: f64,
-    /// Whether a regression is about as large in each round, so that a far worse round must have been a wild one.
+    /// Whether a regression is about as large in each round, so that a far worse round must have been an outlier.
     pub keeps_size: bool,
     /// A round that is this many standard deviations off is left out of the baseline. Others are only clipped.
     pub outlier_noises: f64,
@@ -75,13 +75,13 @@ pub struct Traits {
 pub enum Scale {
     /// Tokens a second, and the share of them lost.
     Speed,
-    /// 1 − a ratio of speeds, and the share of speed lost. Where the load is unknown, its control stands for it.
+    /// 1 − a ratio of speeds, and the share of speed lost. Where the load is unknown, its control is used instead.
     Overhead,
     /// Seconds or a ratio of them, and the share added.
     Time,
 }
 
-/// What of the server's own metrics bears on a signal.
+/// Which of the server's own metrics affect a signal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LoadKind {
     None,
@@ -217,7 +217,7 @@ const PREFIX_CACHE: Traits = Traits {
 
 const FIRST_AUDIBLE: Traits = Traits { group: Some(SignalGroup::FirstAudible), subject: "the first sound", ..TTFT };
 
-/// Load does not bear on it.
+/// Load does not affect it.
 const LONGER_AUDIO: Traits = Traits {
     group: Some(SignalGroup::AudioLength),
     cause: Cause::AudioLengthChanged,

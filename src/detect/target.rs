@@ -108,7 +108,7 @@ impl Target {
         absent.map(|absent| &*absent.detector).filter(is_same).max_by_key(|of| of.last_round)
     }
 
-    /// Returns the round's events, but for those of findings.
+    /// Returns the round's events, except those of findings.
     pub fn observe(
         &mut self,
         round: &Round,
@@ -134,7 +134,7 @@ impl Target {
         events
     }
 
-    /// Sees to it that the round meets a baseline of its own set-up. If that is another than the last, it says why.
+    /// Makes sure that the round is compared with a baseline of its own set-up. Says why if the baseline changed.
     fn admit(&mut self, round: &Round, Elsewhere { renamed, imported }: Elsewhere<'_>) -> Option<&'static str> {
         let series = &round.series;
         let known = self.resume(series);
@@ -145,7 +145,7 @@ impl Target {
         }
         let earlier = known.take_earlier(&round.setup);
         let words = match earlier {
-            Some(_) => "the workload, model or probe settings changed back, so the earlier baseline holds again",
+            Some(_) => "the workload, model or probe settings changed back, so the earlier baseline is used again",
             None => "the workload, model or probe settings changed, so a new baseline starts",
         };
         let found = earlier.or_else(|| self.twin(round)).or(renamed).map(|detector| (detector, None)).or_else(|| {
@@ -229,7 +229,7 @@ impl Target {
     }
 }
 
-/// Gives a series its round, and reports the signals that turned.
+/// Gives a series its round, and reports the signals whose state changed.
 fn advance(
     detector: &mut SeriesDetector,
     round: &Round,

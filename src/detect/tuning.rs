@@ -8,7 +8,7 @@ pub const DAY_SECONDS: f64 = 86_400.0;
 
 /// Rounds that a series needs for a baseline by itself.
 pub const LEARNING_ROUNDS: usize = 30;
-/// This many do, once the replica's workloads have [`POOLED_ROUNDS`] between them to show the noise.
+/// This many are enough, once the replica's workloads have [`POOLED_ROUNDS`] between them to show the noise.
 pub const FEWEST_LEARNING_ROUNDS: usize = 12;
 pub const POOLED_ROUNDS: f64 = 45.0;
 /// So many of the first rounds may lack the load without delaying the baseline by load.
@@ -23,7 +23,7 @@ pub const LATER_CLIP: f64 = 3.0;
 pub const UNSURE_NOISES: f64 = 3.0;
 /// A round at a new load is not learned if it is this many standard errors slow: slow decoding piles up requests.
 pub const ODDLY_SLOW_ERRORS: f64 = 1.5;
-/// Days until a well-filled bin stops learning: one daily cycle, or a weekly one where nothing stands for the load.
+/// Days until a well-filled bin stops learning: one daily cycle, or a weekly one if the load is not measured.
 pub const SETTLING_DAYS: f64 = 1.0;
 pub const BLIND_SETTLING_DAYS: f64 = 7.0;
 /// Noise and drift are remembered for this many rounds, or days if that is more.
@@ -44,7 +44,7 @@ pub const NOISE_DOUBLED_ROUNDS: f64 = 25.0;
 pub const YOUNG_DRIFT_EXCESS: f64 = 1.5;
 pub const YOUNG_DRIFT_ROUNDS: f64 = 100.0;
 /// Peaks of traffic and slow spells reach further than a bell curve's would. So within this range of shifts, drift
-/// counts this much extra; and where nothing stands for the load, all of it counts the last factor.
+/// counts this much extra; and with no measure of the load, all drift is scaled by the last factor.
 pub const LOPSIDED_DRIFT: std::ops::Range<f64> = 0.03..0.065;
 pub const LOPSIDED_EXTRA: f64 = 0.8;
 pub const BLIND_DRIFT_FACTOR: f64 = 1.3;
@@ -84,7 +84,7 @@ pub const LEAST_OVERHEAD: f64 = 0.03;
 
 // The test
 
-/// The most that one round can prove, as a log-likelihood ratio: about 1 round in 40 may be a wild one.
+/// The most that one round can prove, as a log-likelihood ratio: about 1 round in 40 may be an outlier.
 pub const EVIDENCE_PER_ROUND: f64 = 3.7;
 /// Standard deviations of drift that are normal, at low, normal and high sensitivity.
 pub const NORMAL_DRIFTS: [f64; 3] = [5.0, 4.0, 2.8];
@@ -94,20 +94,20 @@ pub const REACHES: [f64; 3] = [0.5, USUAL_REACH, 1.6];
 pub const USUAL_REACH: f64 = 0.85;
 /// The onset is dated by the test of the largest reach that has this share of its proof.
 pub const DATING_PROOF: f64 = 0.6;
-/// A round was wild if it was over twice as far off as the next, and this many standard deviations more.
+/// A round was an outlier if it was over twice as far off as the next, and this many standard deviations more.
 pub const WILD_NOISES: f64 = 4.0;
 /// A regression has ended below this share of its size, but never below the second share of what raised it.
 pub const RETURN_SHARE: f64 = 0.4;
 pub const LEAST_RETURN_SHARE: f64 = 0.45;
 /// A baseline's error beyond this share of what raises an alarm counts against a recovery.
 pub const FAMILIAR_SHARE: f64 = 0.25;
-/// The weight of a round in the size of a standing regression.
+/// The weight of a round in the size of an ongoing regression.
 pub const SIZE_SMOOTHING: f64 = 0.1;
 /// The level is the median of this many rounds.
 pub const LEVEL_ROUNDS: usize = 5;
 /// After this many rounds with no reading, or none but timeouts, the level is unknown.
 pub const STALE_ROUNDS: u32 = 3;
-/// An improvement must last this many rounds and seconds; with nothing for the load, more than a long weekend.
+/// An improvement must last this many rounds and seconds; with the load unknown, more than a long weekend.
 pub const LASTING_ROUNDS: f64 = 180.0;
 pub const LASTING_SECONDS: f64 = 3600.0;
 pub const BLIND_LASTING_SECONDS: f64 = 4.0 * DAY_SECONDS;
@@ -116,9 +116,9 @@ pub const BURST_SECONDS: f64 = 240.0;
 
 // Pooling and suspicion
 
-/// The most other workloads of a replica that are consulted, which keeps the cost of a round level.
+/// The most other workloads of a replica that are consulted, which keeps the cost per round constant.
 pub const MOST_SIBLINGS: usize = 8;
-/// The share of a proof that they may give between them.
+/// The most that they may add together, as a share of the evidence that an alarm needs.
 pub const MOST_SUPPORT: f64 = 0.5;
 /// Evidence worth this many clear rounds brings the next round forward.
 pub const SUSPICIOUS_ROUNDS: f64 = 0.5;
@@ -131,7 +131,7 @@ pub const LONGEST_SUSPICION_ROUNDS: u32 = 40;
 
 /// No one feels a first token that is this many seconds later.
 pub const LEAST_DELAY_SECONDS: f64 = 0.010;
-/// Like machines differ by a few percent, so a baseline from another replica fits only to this shift.
+/// Identical machines differ by a few percent, so a baseline from another replica fits only to this shift.
 pub const LEAST_INHERITED_SHIFT: f64 = 0.06;
 /// A replica has a level of its own after this many rounds, or after the second number once the seconds have passed.
 pub const OWN_LEVEL_ROUNDS: f64 = 120.0;
@@ -194,11 +194,11 @@ pub const WORKING_CACHE_TOKENS: f64 = 0.8;
 
 // Load and stalls
 
-/// A count is a glimpse of the load that the round met, so this much of the last estimate is kept a minute later.
+/// A count is only one sample of the round's load, so this much of the last estimate is kept a minute later.
 pub const KEPT_LOAD: f64 = 0.45;
 /// A jump of more than this many square roots of the count is not chance, and is followed at once.
 pub const LOAD_JUMP_ROOTS: f64 = 2.5;
-/// The last load stands in for this many rounds without one.
+/// The last known load is used for up to this many rounds that have none.
 pub const HELD_ROUNDS: u32 = 2;
 pub const MOST_REQUESTS: f64 = 10_000.0;
 /// The usual load and stalls are means over this many rounds.

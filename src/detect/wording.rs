@@ -192,10 +192,10 @@ fn side_effects(detector: &SeriesDetector) -> &'static str {
     let piling = detector.conditions.queueing.since().or(detector.conditions.busy.since()).is_some();
     match (detector.traffic.now.is_some(), piling, late) {
         (false, _, true) => "and first tokens are later too; the server's load is unknown",
-        (false, _, false) => "while TTFT held; the server's load is unknown",
+        (false, _, false) => "while TTFT did not rise; the server's load is unknown",
         (true, true, _) => "more than the load explains, and requests are piling up",
-        (true, false, true) => "and first tokens are later too, while the queue held",
-        (true, false, false) => "while TTFT and the queue held",
+        (true, false, true) => "and first tokens are later too, while the queue did not grow",
+        (true, false, false) => "while TTFT and the queue did not grow",
     }
 }
 
@@ -225,7 +225,7 @@ pub fn advice(cause: Cause) -> &'static str {
         }
         Cause::Busy => "The load explains the latency. Add replicas or shed traffic if it lasts.",
         Cause::CompileSlower => {
-            "Reuse schemas so that the server's grammar cache holds them, flatten them, or give the server more CPU."
+            "Reuse schemas so that the server's grammar cache keeps them, flatten them, or give the server more CPU."
         }
         Cause::CpuSaturated => "Give the server more CPU, or flatten the schemas so that masks cost less.",
         Cause::GpuInefficient => "Flatten the schema, or move structured traffic to its own replicas.",

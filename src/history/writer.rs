@@ -119,7 +119,7 @@ impl Writer {
                 let parts: Vec<&str> = lost.iter().map(|part| part.as_str()).collect();
                 let cost = if lost.is_empty() { "nothing".into() } else { format!("some {}", parts.join(", ")) };
                 tracing::error!(
-                    "{damage}; that cost {cost}. The rest is in a new file, and the old one is {}",
+                    "{damage}; data lost: {cost}. The rest is in a new file, and the old one is {}",
                     aside.display()
                 );
                 self.lost.extend(lost.into_iter().map(|part| (part, Utc::now())));

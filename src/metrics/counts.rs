@@ -41,7 +41,7 @@ const BY_SERIES: [SeriesFamily; 8] = [
         Some(counts.side_failures)
     }),
     ("rounds_total", "Rounds that ran.", |_, counts| Some(counts.rounds)),
-    ("rounds_discarded_total", "Rounds that the prober's own lag spoiled.", |_, counts| Some(counts.discarded)),
+    ("rounds_discarded_total", "Rounds discarded because the prober lagged.", |_, counts| Some(counts.discarded)),
     ("runaway_whitespace_total", "Answers that ran away in whitespace.", |kind, counts| {
         kind.is_constrained().then_some(counts.runaways)
     }),

@@ -39,7 +39,7 @@ const OF_SERIES: [Gauge<SeriesStatus>; 6] = [
 
 const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
     ("regression", "1 while the signal is regressed.", |signal| Some(flag(signal.regressed))),
-    ("regression_since_timestamp_seconds", "The estimated onset of a standing regression.", |signal| {
+    ("regression_since_timestamp_seconds", "The estimated start time of an ongoing regression.", |signal| {
         signal.since.map(epoch_seconds)
     }),
     ("signal_learning", "1 while the signal has too few rounds to alarm.", |signal| Some(flag(signal.learning))),
@@ -57,7 +57,7 @@ const OF_TARGET: [Gauge<TargetStatus>; 2] = [
 
 const OF_FINDING: [Gauge<Finding>; 3] = [
     ("finding", "1 while the finding is open.", |_| Some(1.0)),
-    ("finding_change_ratio", "How much worse than normal things are, by the finding.", |finding| finding.change),
+    ("finding_change_ratio", "How much worse than normal the finding's figure is.", |finding| finding.change),
     ("finding_since_timestamp_seconds", "The finding's estimated onset.", |finding| Some(epoch_seconds(finding.since))),
 ];
 

@@ -140,7 +140,7 @@ macro_rules! figures {
 
 figures! {
     STEP: "step_seconds", Time, Positive, Arm(field!(step, Seconds)),
-        metric("step_seconds", "A token's time in the last round, without the stalls that other requests caused."),
+        metric("step_seconds", "Time per token in the last round, without the stalls that other requests caused."),
         chart("Step time");
     OVERHEAD: "overhead_ratio", Share, Any,
         Round(Field { get: |round| Some(round.overhead?.ratio), set: |round, ratio| overhead(round).ratio = ratio }),
@@ -160,15 +160,15 @@ figures! {
             get: |round| Some(round.overhead?.per_token.0),
             set: |round, seconds| overhead(round).per_token = Seconds(seconds),
         }),
-        metric("overhead_seconds_per_token", "Constrained - control time a token in the last round, without stalls.");
+        metric("overhead_seconds_per_token", "Constrained - control time per token in the last round, without stalls.");
     GOODPUT: "goodput_requests_per_second", Number, Any, Arm(field!(goodput_requests_per_second)),
         metric("goodput_requests_per_second", "Good requests over the arm's running time in the last round.");
     SLOWING: "slowing_ratio", Number, Any, Arm(field!(slowing_ratio)),
-        metric("slowing_ratio", "Time a token in the last third of an answer over that in the first.");
+        metric("slowing_ratio", "Time per token in an answer's last third, divided by that in its first third.");
     LONGEST_STALL: "longest_stall_seconds", Time, Any, Arm(field!(longest_stall, Seconds)),
         metric("longest_stall_seconds", "The longest gap between chunks in the last round.");
     COMPILE: "compile_seconds", Time, Any, Round(field!(costs.compile, Seconds)),
-        metric("compile_seconds", "TTFT with an unseen constraint less that with the same one again.");
+        metric("compile_seconds", "TTFT with an unseen constraint, minus TTFT when it is sent again.");
     INTERFERENCE: "interference_ratio", Share, Any, Round(field!(costs.interference_ratio)),
         metric("interference_ratio", "Speed that free text loses beside constrained requests.");
     TOKEN_EXPANSION: "token_expansion_ratio", Number, Any, Round(field!(costs.token_expansion_ratio)),
@@ -177,18 +177,18 @@ figures! {
     SILENCE: "silence_ratio", Share, Any, Round(field!(speech ? silence_ratio)),
         metric("audio_silence_ratio", "The share of the last round's audio that was silent.");
     AUDIO_LENGTH: "audio_seconds_per_character", Time, Any, Round(field!(speech ? audio_per_character, Seconds)),
-        metric("audio_seconds_per_character", "Audio over the length of its text; it rises when a model repeats itself."),
+        metric("audio_seconds_per_character", "Audio per character of text; it rises when a model repeats itself."),
         chart("Audio per character");
     PROBER_LAG: "prober_lag_seconds", Time, Any, Round(field!(prober_lag, Seconds)),
         metric("prober_lag_seconds", "The longest that the prober waited for a CPU in the last round.");
     RUNNING: "running_requests", Number, NotNegative, Load(field!(running_requests)),
-        metric("server_running_requests", "Requests that the server is running, the probes aside.");
+        metric("server_running_requests", "Requests that the server is running, not counting probes.");
     WAITING: "waiting_requests", Number, Any, Load(field!(waiting_requests)),
         metric("server_waiting_requests", "Requests in the server's queue.");
     KV_CACHE: "kv_cache_ratio", Share, Any, Load(field!(kv_cache_ratio)),
         metric("server_kv_cache_ratio", "The share of the server's KV cache in use.");
     CPU: "cpu_cores", Number, Any, Load(field!(cpu_cores)),
-        metric("server_cpu_cores", "CPU seconds a second of the server's process.");
+        metric("server_cpu_cores", "CPU seconds per second used by the server's process.");
     GPU: "gpu_ratio", Share, Any, Load(field!(gpu_ratio)),
         metric("server_gpu_ratio", "Mean SM activity of the server's GPUs.");
     FIRST_ANSWER: "first_answer_seconds", Time, NotNegative, Arm(field!(first_answer, Seconds)),
@@ -205,7 +205,7 @@ figures! {
     WARM_RATIO: "warm_ttft_ratio", Share, NotNegative, Round(field!(long_prompt ? warm_ratio)),
         chart("Warm TTFT as a share of cold");
     PREFILL: "prefill_tokens_per_second", Speed, Positive, Round(field!(long_prompt ? prefill_speed, TokensPerSecond)),
-        metric("prefill_tokens_per_second", "A new long prompt's tokens over its TTFT.");
+        metric("prefill_tokens_per_second", "A new long prompt's tokens divided by its TTFT.");
     LONG_PROMPT: "long_prompt_tokens", Number, NotNegative, Round(field!(long_prompt ? input_tokens)),
         metric("long_prompt_tokens", "The length of the long prompt, by the server's count.");
     CACHED_TOKENS: "cached_tokens", Number, NotNegative, Round(field!(long_prompt ? cached_tokens)),

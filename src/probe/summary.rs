@@ -71,7 +71,7 @@ pub(super) fn failure(sample: &Sample) -> Option<Failure> {
     let message = match (&sample.error, sample.conformance) {
         (Some(error), _) => error.clone(),
         (None, Conformance::Violated) => violation(),
-        (None, _) => sample.runaway_whitespace.then(|| "the answer ran away in whitespace".into())?,
+        (None, _) => sample.runaway_whitespace.then(|| "the answer degenerated into endless whitespace".into())?,
     };
     Some(Failure { arm: sample.arm, outcome: sample.outcome, message, request_id: sample.request_id.clone() })
 }

@@ -152,7 +152,7 @@ impl Gate {
             .iter()
             .any(|(_, [old, new])| old.is_load_known != new.is_load_known && old.speed.rounds * new.speed.rounds > 0.0)
         {
-            self.warnings.push("only one side gives its load, so their speeds do not compare".into());
+            self.warnings.push("only one side gives its load, so their speeds cannot be compared".into());
         }
         let (spoken, written): (Vec<&Both<'_>>, Vec<_>) = all.iter().partition(|(_, [old, _])| old.kind == Kind::Tts);
         if !written.is_empty() {

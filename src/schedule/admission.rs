@@ -11,9 +11,9 @@ use super::pauses::Pauses;
 use crate::model::{Skip, Spend, SteadyClock, TargetName, Trust};
 
 const CLOCK_NOTE: &str = "clock";
-/// A step of the clock that is soon taken back must not fill the budgets again, nor end a pause.
+/// A clock jump that is soon reversed must not refill the budgets, nor end a pause.
 const TRUST: Trust = Trust { harmless: Duration::from_secs(60), patience: Duration::from_secs(600) };
-/// At a start, a longer gap since the stored time counts as such a step.
+/// At a start, a longer gap since the stored time counts as such a jump.
 const LONGEST_RESTART: Duration = Duration::from_secs(3600);
 const CLOCK_NOTE_INTERVAL: Duration = Duration::from_secs(600);
 

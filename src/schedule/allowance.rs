@@ -68,7 +68,7 @@ impl Allowance {
         self.pays_for_all() || self.saved > RESERVE_SHARE || (self.saved > 0.0 && (is_due || demand.is_confirming))
     }
 
-    /// Takes `share` in place of what was `booked` for the same round.
+    /// Charges `share` instead of what was `booked` for the same round.
     pub fn book(&mut self, series: &Series, booked: f64, share: f64) {
         self.saved += booked - share;
         if self.pays_for_all() {

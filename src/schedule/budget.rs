@@ -91,7 +91,7 @@ impl Budgets {
         self.apply_default(target) && is_new
     }
 
-    /// Says whether the default holds.
+    /// Says whether the default budget applies.
     fn apply_default(&mut self, name: &TargetName) -> bool {
         let is_covered = |&is_priced: &bool| self.caps(name).any(|(_, cap)| cap.given.covers(is_priced));
         let applies = self.maybe_paid.get(name).is_some_and(|is_priced| !is_covered(is_priced));
@@ -138,7 +138,7 @@ impl Budgets {
     pub fn allows(&self, target: &TargetName, spend: Spend) -> bool {
         self.caps(target).all(|(name, cap)| {
             let total = self.spent(name) + spend;
-            // What is free is not held up by money that others have spent.
+            // A round that costs no money is not blocked by money that others have spent.
             let total = Spend { cost: if spend.cost > 0.0 { total.cost } else { 0.0 }, ..total };
             cap.budget.share(total).is_none_or(|share| share <= 1.0)
         })

@@ -13,7 +13,7 @@ const NOTE: &str = "pauses";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pauses {
-    /// Holds for new targets too.
+    /// Applies to new targets too.
     all: Option<Timed>,
     /// `None` for a target that was resumed while all are paused.
     targets: BTreeMap<TargetName, Option<Timed>>,

@@ -22,7 +22,7 @@ use crate::model::{
 use crate::rollout::Gate;
 use crate::step::Profile;
 
-/// Past this many absent series, those that have been away longest are forgotten, but none within the second time.
+/// Past this many absent series, those that have been away longest are forgotten, but none before `LEAST_KEPT`.
 const MOST_ABSENT: usize = 5000;
 const LEAST_KEPT: Duration = Duration::from_secs(3600);
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -199,7 +199,7 @@ impl Registry {
         self.all().filter(|life| is_chosen(life)).map(|life| life.series.clone()).collect()
     }
 
-    /// Closes what stood on replicas that went while the daemon was down, and applies the retention.
+    /// Closes what was open on replicas that disappeared while the daemon was down, and applies the retention.
     /// `is_awaited` says of a target that its replicas are not known yet.
     pub fn tick(&mut self, is_awaited: impl Fn(&TargetName) -> bool, now: Now) -> Entry {
         let is_probed = |replica| self.lives.get(replica).is_some_and(|lives| lives.values().any(Life::is_present));

@@ -72,7 +72,7 @@ impl ReplicaSchedule {
         }
     }
 
-    /// The series whose turn comes first, and when. `wants_round` is the detector's word.
+    /// The series whose turn comes first, and when. `wants_round` comes from the detector.
     pub fn next_turn(&mut self, wants_round: impl Fn(&Series) -> bool) -> Option<(Instant, Series)> {
         let turns = self.states.iter_mut().filter_map(|state| {
             state.urgency = match state.last {
@@ -97,7 +97,7 @@ impl ReplicaSchedule {
                 (true, false) => self.pacer.rest_after(in_flight, state.urgency, now),
                 (false, _) => {}
             }
-            // An outage says nothing of a schedule, but one workload's timeouts do space the default one.
+            // An outage does not affect a schedule, but one workload's timeouts do slow the default schedule.
             if !halted || (state.is_adaptive() && !is_down && Some(in_flight) > state.turns.length) {
                 state.turns.note_length(in_flight);
             }
@@ -110,7 +110,7 @@ impl ReplicaSchedule {
     pub fn intervals(&self) -> impl Iterator<Item = (&SeriesState, Duration)> {
         let adaptive = self.states.iter().filter(|state| state.is_adaptive() && state.last != Some(Turn::Unsupported));
         let turns: Vec<Turns> = adaptive.map(|state| state.turns).collect();
-        // An outage is judged by this interval, and must not wait for one of rest.
+        // An outage is judged by this interval, and must not wait for the longer interval at rest.
         let paced = if self.is_down { RESTING_INTERVAL } else { pacer::resting_interval(&turns) };
         self.states
             .iter()

@@ -75,7 +75,7 @@ impl ArmSteps {
         let usual = self.usual_variance.get_or_insert(own);
         let error_ratio = own.midpoint(*usual).sqrt();
         *usual += ERROR_SMOOTHING * (own - *usual);
-        // A CPU that gets busier is seldom on its floor, and is a CPU still.
+        // A CPU that gets busier seldom shows its minimum step time, but must still be treated as a CPU.
         let is_jumpy = self.history.has_fallen() && (self.jumpy_rounds > 0 || self.history.has_floor());
         self.jumpy_rounds = if is_jumpy { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
         self.times.truncate(FLOOR_ROUNDS - 1);

@@ -18,7 +18,8 @@ const EXCERPT_CHARACTERS: usize = 40;
 const SURE_ERRORS: f64 = 3.0;
 /// "Spread evenly" is said only if a quarter of the answer would have been named, had it held this share of the time.
 const VISIBLE_SHARE: f64 = 0.75;
-/// A stretch stands for its field if it is at most half of it, and holds this share of its time beyond the usual.
+/// A stretch is named instead of its field if it is at most half of it, and holds this share of its time beyond
+/// the usual.
 const STRETCH_SHARE: f64 = 0.7;
 
 /// What each place costs while nothing is wrong. It is part of the detector's saved state.
@@ -59,7 +60,7 @@ impl Profile {
         self.locate(&self.places.iter().map(|place| place.seconds).collect::<Vec<_>>(), false)
     }
 
-    /// Where the time lies that was added since `normal`.
+    /// Which places account for the time added since `normal`.
     pub fn slower_than(&self, normal: &NormalProfile) -> Option<FieldCosts> {
         let normal: HashMap<Key, i32> = normal.places.iter().copied().collect();
         let added = self.places.iter().map(|place| Some(place.seconds - f64::from(*normal.get(&place.key)?) / 1e6));

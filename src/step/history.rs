@@ -1,4 +1,4 @@
-//! An arm's last few replies, which show what a place in the answer costs: its own cost returns, and a stall does not.
+//! An arm's last few replies, which show what a place in the answer costs: its own cost repeats, and a stall does not.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

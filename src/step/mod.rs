@@ -76,7 +76,7 @@ pub struct Steps {
     /// By [`Arm`].
     arms: [ArmSteps; 2],
     pauses: Pauses,
-    /// The last rounds' constrained less control step, and its standard error, in seconds. The newest is first.
+    /// The last rounds' constrained minus control step, and its standard error, in seconds. The newest is first.
     differences: VecDeque<(f64, f64)>,
 }
 

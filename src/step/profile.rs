@@ -38,7 +38,7 @@ pub(super) struct Field {
 }
 
 impl Profile {
-    /// From each arm's latest reply and its history. `differences` are the last rounds' extra seconds a token, with
+    /// From each arm's latest reply and its history. `differences` are the last rounds' extra seconds per token, with
     /// their errors. `None` while most places have been seen too seldom.
     pub(super) fn new(
         (free, free_history): (&Reply, &History),

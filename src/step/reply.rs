@@ -35,7 +35,7 @@ pub struct Gap {
 
 pub struct Reply {
     pub gaps: Vec<Gap>,
-    /// The time a token with the stalls, as TPOT has it.
+    /// The time per token including stalls, as in TPOT.
     pub pace: Seconds,
     /// Its TTFT, or zero if that is unknown.
     pub wait: Seconds,

@@ -4,7 +4,7 @@
 pub const HISTORY_REPLIES: usize = 8;
 /// Replies of a turn that are looked at. More only cost time.
 pub const MOST_REPLIES_A_TURN: usize = 8;
-/// The quantile of a reply's steps that stands for a cheap, undisturbed one. It holds while a quarter of them are.
+/// The quantile of a reply's steps taken as a cheap, undisturbed step. Valid while a quarter are undisturbed.
 pub const LEVEL_QUANTILE: f64 = 0.25;
 /// A shorter delay, in seconds, is a timer's or the network's.
 pub const LEAST_STALL_SECONDS: f64 = 0.0015;
@@ -37,7 +37,7 @@ pub const LOPSIDED_IN_A_ROW: usize = 3;
 pub const LOPSIDED_OF_RECENT: usize = 4;
 pub const RECENT_ROUNDS: usize = 8;
 
-/// How much of each sign of unrest counts toward a step's variance: the level's change within a reply, the
+/// How much of each sign of instability counts toward a step's variance: the level's change within a reply, the
 /// difference between an arm's turns, and costs that may be stalls. With these, errors match the scatter of rounds.
 pub const LEVEL_VARIANCE_SHARE: f64 = 0.3;
 pub const TWIN_VARIANCE_SHARE: f64 = 0.4;

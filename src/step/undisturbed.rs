@@ -15,7 +15,7 @@ pub struct Level {
 
 /// One reply with its stalls taken out.
 pub struct Undisturbed {
-    /// Seconds a token.
+    /// Seconds per token.
     pub step: f64,
     pub disturbance: Disturbance,
     /// The mean undisturbed step in each half of the reply that had enough of them, in seconds.

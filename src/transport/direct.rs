@@ -101,7 +101,7 @@ impl Pool {
             let at = match connection.read(|read, at| (!read.is_empty()).then(|| bytes.extend(read)).map(|()| at)).await
             {
                 Ok(Some(at)) => at,
-                Ok(None) => return Err(fault::no_reply("it ended before the reply's head")),
+                Ok(None) => return Err(fault::no_reply("it ended before the response headers")),
                 // In TLS 1.3 a server refuses a client's certificate only after the handshake.
                 Err(error) if fault::of_rustls(&error).is_some() => return Err(fault::tls(&error)),
                 Err(error) => return Err(fault::no_reply(error)),

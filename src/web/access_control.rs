@@ -82,7 +82,7 @@ impl AccessControl {
                 rules.stamps = stamps;
                 match access {
                     Ok(access) => (rules.access, rules.checked) = (access.into(), Default::default()),
-                    Err(error) => tracing::error!("the web configuration stays as it was: {error}"),
+                    Err(error) => tracing::error!("reload failed; keeping the previous web configuration: {error}"),
                 }
             }
         }

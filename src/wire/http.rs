@@ -53,7 +53,7 @@ impl Head {
             _ if has(TRANSFER_ENCODING, "chunked") => State::Size(None),
             Some(Some(0)) => State::Over,
             Some(Some(length)) => State::Sized(length),
-            Some(None) => return Err(NotHttp("its Content-Length is no number")),
+            Some(None) => return Err(NotHttp("its Content-Length is not a number")),
             None => State::UntilClose,
         };
         let keeps_alive = response.version == Some(1) && status != 101 && !has(CONNECTION, "close");

@@ -242,7 +242,7 @@ fn a_traffic_files_dropped_schemas_are_passed_over_and_counted() {
     assert!(report["rounds"].as_array().unwrap().iter().all(|round| round["enforced"] == true), "{report}");
     assert_eq!(
         report["workloads"][0]["unenforced_keywords"],
-        json!(["1 of the file's constraints, which are passed over"])
+        json!(["1 of the file's constraints, which are skipped"])
     );
 }
 

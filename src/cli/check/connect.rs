@@ -105,7 +105,7 @@ async fn ask_own(endpoint: &Endpoint, probes: &[&Arc<Probe>]) -> anyhow::Result<
                     format!("IN PART: not {}", one_line(&places.iter().cloned().collect::<Vec<_>>().join(", ")))
                 }
                 (Some(Enforced::No), _) => DROPPED.into(),
-                (None, _) => "unknown: the answer settles nothing".into(),
+                (None, _) => "unknown: the answer does not show whether it is enforced".into(),
             };
             fine &= last.is_ok() && matches!(tempted.enforced, None | Some(Enforced::Yes));
             output::print(format_args!("  {:12} {verdict}", &*workload.name))?;
@@ -136,7 +136,7 @@ async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (bool, S
         (None, None) if asked.sample.only_reasoned() => {
             (false, format!("unknown: {}", crate::model::NoOverhead::OnlyReasoning.advice()))
         }
-        (None, None) => (true, "unknown: the answer settles nothing".into()),
+        (None, None) => (true, "unknown: the answer does not show whether it is enforced".into()),
     }
 }
 

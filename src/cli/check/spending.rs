@@ -64,7 +64,7 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     ));
     if plan.probes.iter().any(|probe| probe.schedule == Schedule::Adaptive) {
         lines.push(
-            "The schedule auto is counted at its most, for a very fast server. It keeps probes in flight under 10% of \
+            "The schedule auto is counted at its peak, for a very fast server. It keeps probes in flight under 10% of \
              the time, so a server that makes 50 tokens a second writes about 400,000 tokens a day for them."
                 .into(),
         );

@@ -24,7 +24,7 @@ pub struct DatasetFlags {
     /// A JSONL file: your own traffic, or a copy of xgrammar_bench
     #[arg(long, value_name = "FILE")]
     dataset_path: Option<PathBuf>,
-    /// What the file's timestamps count: s or ms [default: s, or ms in a trace of AIPerf or Mooncake]
+    /// The unit of the file's timestamps: s or ms [default: s, or ms in a trace of AIPerf or Mooncake]
     #[arg(long, requires = "dataset_path", value_name = "UNIT")]
     timestamp_unit: Option<TimeUnit>,
     /// The schema of the datasets json and json-unique

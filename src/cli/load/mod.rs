@@ -26,7 +26,7 @@ pub fn run(work: impl AsyncFnOnce(Stop) -> anyhow::Result<Exit>) -> anyhow::Resu
     let listen = async move {
         first.await;
         flag.store(true, Relaxed);
-        output::note("stopping; Ctrl-C again gives up what was measured");
+        output::note("stopping; press Ctrl-C again to quit and discard the results");
         super::stop_signal().ok()?.await;
         std::process::exit(INTERRUPTED)
     };

@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
             return Err(self.invalid(format!("the rule `{name}` is used but never defined")));
         }
         if !derives(&self.nodes, true)[root] {
-            return Err(Refusal::Invalid(format!("the grammar's rule `{start}` can never end; give it a way out")));
+            return Err(Refusal::Invalid(format!("the grammar's rule `{start}` can never end; add a base case")));
         }
         Ok(Grammar { nullable: derives(&self.nodes, false), nodes: self.nodes, root })
     }

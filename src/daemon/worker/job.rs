@@ -94,7 +94,7 @@ impl Job {
         (self, Outcome::NoRound)
     }
 
-    /// `is_default` says that the workload stands only if the server offers it.
+    /// `is_default` says that the workload is kept only if the server offers it.
     pub async fn run(mut self, rounds: Rounds, is_default: bool) -> (Self, Outcome) {
         let Series { target, replica, probe, workload, .. } = &rounds.series;
         let span = tracing::debug_span!("round", %target, %replica, %probe, %workload);

@@ -20,7 +20,7 @@ pub struct Server {
     pub backoff: Backoff,
     /// The default probe's workloads on this server, once they are known.
     pub defaults: Option<Vec<Arc<Workload>>>,
-    /// If not, they are chosen again, and stand until then.
+    /// If not, they are chosen again, and these are used until then.
     defaults_settled: bool,
     /// Its own part of the status; the worker adds the rest.
     pub status: TargetStatus,
@@ -65,7 +65,7 @@ impl Server {
         }
     }
 
-    /// Takes new settings. What is known of the server stands, unless it is now another one.
+    /// Takes new settings. What is known of the server is kept, unless it is now a different server.
     pub fn retarget(&mut self, replica: Arc<Replica>) {
         let server = |of: &Replica| (of.url.to_string(), of.address, of.target.backend, of.target.model.clone());
         if server(&replica) != server(&self.replica) {

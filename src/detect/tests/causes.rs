@@ -50,7 +50,7 @@ fn all_decoding_got_slower_only_when_the_workloads_agree() {
     assert_eq!(said(&events), ["regressed decode", "finding decoding_slower", "regressed decode"]);
     assert_eq!(
         rig.only_finding(Cause::DecodingSlower).summary,
-        "On chat, all decoding is 20% slower (57.1 tok/s, normally 71.4 tok/s), while TTFT and the queue held."
+        "On chat, all decoding is 20% slower (57.1 tok/s, normally 71.4 tok/s), while TTFT and the queue did not grow."
     );
 }
 

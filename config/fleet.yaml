@@ -1,4 +1,4 @@
-# Every replica by itself, since one hung pod hides behind a load balancer.
+# Probe each replica directly, because a load balancer can hide a hung pod.
 listen: ":9847"
 # shard: auto/3                     # in a StatefulSet of three
 
@@ -16,7 +16,7 @@ targets:
   batch:
     url: http://batch               # gives the scheme and any prefix; the files give the hosts
     file_sd: [files/pods.json]
-    max_waiting: 200                # its queue is always long
+    max_waiting: 200                # this server's queue is always long, so skip probing only above this
 
 probes:
   fleet:

@@ -31,7 +31,7 @@ jobs:
       - name: Build the static program and the Debian package
         run: scripts/package-static dist
       - name: Check that the tag is the program's version
-        run: test "$(dist/decodewatch-*-linux --version)" = "decodewatch ${GITHUB_REF_NAME#v}"
+        run: test "$("dist/decodewatch-$(uname -m)-linux" --version)" = "decodewatch ${GITHUB_REF_NAME#v}"
       - name: Build the image
         shell: bash
         run: |

@@ -142,7 +142,8 @@ pub fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Malformed> {
 
 /// Emits what a finish reason means. Servers spell theirs in many ways, so it goes by the words in it.
 pub fn finish(reason: &str, emit: &mut dyn FnMut(Event<'_>)) {
-    const CUT: &str = "length max_token maxtoken max_output max_new max_completion token_limit context_window truncat";
+    const CUT: &str = "length max_token maxtoken max_output max_new max_completion token_limit context_window truncat \
+                       pause_turn";
     const FAILED: &str = "error abort cancel fail timeout timed_out interrupt repetition filter safety recitation \
                           sensitive block prohibited spii guardrail toxic moderat malformed unexpected insufficient \
                           unavailable overload";

@@ -137,12 +137,17 @@ fn without_answer(compiled: Option<&Compiled>, thought: &str, finish: Finish) ->
         Conformance::Violated | Conformance::Unchecked => false,
     };
     let detail = "the model reasoned, but gave no answer".to_owned();
-    match (compiled, finish) {
-        (Some(Compiled::Answer(checker)), _) if !thought.trim().is_empty() && fits(checker) => Verdict::bad(
+    let checkers = match compiled {
+        Some(Compiled::Answer(checker)) => std::slice::from_ref(checker),
+        Some(Compiled::Calls(checker)) => checker.checkers(),
+        _ => &[],
+    };
+    match finish {
+        _ if !thought.trim().is_empty() && checkers.iter().any(fits) => Verdict::bad(
             BadAnswer::ConstrainedThinking,
             "the server applies the constraint to the thinking: the answer came as reasoning".into(),
         ),
-        (_, Finish::Length) => Verdict { detail: Some(detail), ..Verdict::plain(Conformance::Truncated) },
-        (_, Finish::Stop) => Verdict::bad(BadAnswer::Violated, detail),
+        Finish::Length => Verdict { detail: Some(detail), ..Verdict::plain(Conformance::Truncated) },
+        Finish::Stop => Verdict::bad(BadAnswer::Violated, detail),
     }
 }

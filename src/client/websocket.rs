@@ -7,7 +7,8 @@ use reqwest::header::{CONNECTION, CONTENT_TYPE};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::exchange::{AFTER_TERMINATOR, Body, Clock};
@@ -69,6 +70,7 @@ fn is_confirmation(message: Option<Result<Message, Error>>) -> Result<bool, Faul
             Ok(SpeechEvent::Failed(words)) => Err(Fault::new(Outcome::Rejected, words)),
             event => Ok(matches!(event, Ok(SpeechEvent::Configured))),
         },
+        Message::Close(frame) => Err(closed(frame)),
         _ => Ok(false),
     }
 }
@@ -90,9 +92,8 @@ async fn listen(socket: &mut Socket, session: &Session, clock: &Clock, reader: &
             let flow = match message.transpose().map_err(failed)? {
                 Some(Message::Binary(audio)) => reader.take_audio(&audio, clock.sent.elapsed()),
                 Some(Message::Text(text)) => reader.take_message(text.as_bytes(), clock.sent.elapsed()),
-                Some(Message::Close(_)) | None => {
-                    return Err(Fault::new(Outcome::Incomplete, "the WebSocket closed before session.done"));
-                }
+                Some(Message::Close(frame)) => return Err(closed(frame)),
+                None => return Err(closed(None)),
                 Some(_) => continue,
             };
             if let ControlFlow::Break(ending) = flow {
@@ -105,6 +106,16 @@ async fn listen(socket: &mut Socket, session: &Session, clock: &Clock, reader: &
         never = speak => never,
         heard = hear => heard,
     }
+}
+
+fn closed(frame: Option<CloseFrame>) -> Fault {
+    let outcome = match frame.as_ref().map(|frame| frame.code) {
+        Some(CloseCode::Policy | CloseCode::Unsupported | CloseCode::Invalid) => Outcome::Rejected,
+        Some(CloseCode::Error | CloseCode::Restart | CloseCode::Again) => Outcome::ServerError,
+        _ => Outcome::Incomplete,
+    };
+    let why = frame.map(|frame| format!(" (code {}) {}", frame.code, frame.reason)).unwrap_or_default();
+    Fault::new(outcome, format!("the WebSocket closed before session.done{}", why.trim_end()))
 }
 
 fn failed(error: Error) -> Fault {

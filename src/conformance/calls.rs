@@ -27,6 +27,8 @@ const MARKUP: [&str; 16] = [
     "<start_function_call>",
 ];
 
+const CALL_ENDS: [&str; 5] = ["</tool_call>", "</function>", "</invoke>", "<|tool_call_end|>", "<｜tool▁call▁end｜>"];
+
 pub struct CallChecker {
     tools: Arc<Tools>,
     /// One for each tool, in their order.
@@ -46,12 +48,10 @@ impl CallChecker {
     /// `content` is the text beside the calls. The token limit can have cut only the last of them.
     pub fn check(&self, calls: &[ToolCall], content: &str, finish: Finish) -> Verdict {
         let cut = finish == Finish::Length;
-        if self.has_markup(content) {
-            // A parser cannot take out a call that has no end.
-            return match cut {
-                true => Verdict::plain(Conformance::Truncated),
-                false => Verdict::bad(BadAnswer::LeakedMarkup, "tool markup leaked into the text".into()),
-            };
+        let has_markup = self.has_markup(content);
+        // A parser cannot take out a call that has no end.
+        if has_markup && (!cut || CALL_ENDS.iter().any(|end| content.contains(end))) {
+            return Verdict::bad(BadAnswer::LeakedMarkup, "tool markup leaked into the text".into());
         }
         let mut verdict = Verdict::plain(Conformance::Valid);
         for (number, call) in (1..).zip(calls) {
@@ -65,6 +65,11 @@ impl CallChecker {
                 Conformance::Truncated | Conformance::Unchecked => verdict = own,
             }
         }
+        let runaway_whitespace = cut && super::ends_in_runaway(content);
+        if has_markup || runaway_whitespace {
+            let bad = verdict.bad.or(runaway_whitespace.then_some(BadAnswer::Runaway));
+            return Verdict { runaway_whitespace, bad, ..Verdict::plain(Conformance::Truncated) };
+        }
         // Under auto a model may talk first, so its call may have been still to come.
         let may_follow = cut && (self.tools.choice == ToolChoice::Auto || content.trim().is_empty());
         match self.unmet(calls).filter(|_| verdict.conformance != Conformance::Truncated) {
@@ -72,6 +77,11 @@ impl CallChecker {
             Some(bad) => bad,
             None => verdict,
         }
+    }
+
+    /// Those of the tools' arguments.
+    pub fn checkers(&self) -> &[Checker] {
+        &self.arguments
     }
 
     fn check_call(&self, call: &ToolCall, finish: Finish) -> Verdict {
@@ -111,9 +121,10 @@ impl CallChecker {
     fn has_markup(&self, content: &str) -> bool {
         // Some models write a call as bare JSON.
         let is_bare_call = content.contains("\"name\"")
-            && (content.contains("\"arguments\"") || content.contains("\"parameters\""))
+            && ["\"arguments\"", "\"parameters\"", "\"input\""].iter().any(|key| content.contains(key))
             && self.tools.all().any(|tool| content.contains(&format!("\"{}\"", tool.name)));
-        is_bare_call || MARKUP.iter().any(|markup| content.contains(markup))
+        let is_python_call = self.tools.all().any(|tool| content.contains(&format!("[{}(", tool.name)));
+        is_bare_call || is_python_call || MARKUP.iter().any(|markup| content.contains(markup))
     }
 }
 
@@ -161,6 +172,10 @@ mod tests {
             (Auto, &free, r#"book {"n":2}"#, "</tool_call>", Stop, "leaked_markup"),
             (Auto, &free, "", r#"{"name": "book", "arguments": {}}"#, Stop, "leaked_markup"),
             (Auto, &free, "", "<tool_call>{", Length, "truncated"),
+            (Auto, &free, "", "<tool_call>{}</tool_call><tool_call>{", Length, "leaked_markup"),
+            (Auto, &free, r#"pay {"n":1}"#, "<tool_call>{", Length, "wrong_tool"),
+            (Auto, &free, "", "[book(n=1)]", Stop, "leaked_markup"),
+            (Auto, &two, "", &format!("Sure{}", "\n".repeat(40)), Length, "runaway"),
             (Auto, &two, "", "It is booked.", Stop, "no_call"),
             (Auto, &two, "", "Let me", Length, "truncated"),
             (Auto, &two, r#"find {"n":2}"#, "", Stop, "wrong_tool"),

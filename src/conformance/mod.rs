@@ -20,6 +20,10 @@ use crate::model::{BadAnswer, Conformance, Constraint, Finish, MAX_NESTING, MAX_
 /// This much whitespace at the end of a cut answer is more than any indentation.
 const RUNAWAY_WHITESPACE: usize = 32;
 
+fn ends_in_runaway(text: &str) -> bool {
+    text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE
+}
+
 /// A constraint that no server should be sent.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -131,7 +135,7 @@ impl Checker {
                 (Conformance::Unchecked, Some(format!("the {kind} is too costly to check on this answer")))
             }
         };
-        let runaway_whitespace = cut && text.len() - text.trim_end().len() >= RUNAWAY_WHITESPACE;
+        let runaway_whitespace = cut && ends_in_runaway(text);
         let violated = (conformance == Conformance::Violated).then_some(BadAnswer::Violated);
         let bad = violated.or(runaway_whitespace.then_some(BadAnswer::Runaway));
         Verdict { conformance, detail, runaway_whitespace, bad, too_costly }

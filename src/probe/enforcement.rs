@@ -67,7 +67,7 @@ impl Endpoint {
         let enforced = match sample.conformance {
             Conformance::Valid => Some(true),
             // Only a constraint makes a model that was asked for prose begin an object or a call.
-            Conformance::Truncated if matches!(kind, Kind::JsonObject | Kind::ToolCall) => {
+            Conformance::Truncated if kind == Kind::JsonObject || !sample.tool_calls.is_empty() => {
                 sample.text.as_deref().is_some_and(|text| !text.trim().is_empty()).then_some(true)
             }
             Conformance::Violated if answered => Some(false),

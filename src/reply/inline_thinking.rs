@@ -16,14 +16,16 @@ pub fn mentions_thinking(rule: &str) -> bool {
     ["think", "THINK", "thought"].iter().any(|word| rule.contains(word))
 }
 
-pub(super) fn split_off(answer: &mut String, chunks: &mut [Chunk]) {
-    let Some(rest) = after_thinking(answer) else { return };
+/// Returns the thinking, without its opening tag.
+pub(super) fn split_off(answer: &mut String, chunks: &mut [Chunk]) -> Option<String> {
+    let rest = after_thinking(answer)?;
     let thought = answer.len() - rest.trim_start().len();
     for chunk in chunks {
         chunk.reasoning |= chunk.end_byte as usize <= thought;
         chunk.end_byte = chunk.end_byte.saturating_sub(thought as u32);
     }
-    answer.drain(..thought);
+    let thought: String = answer.drain(..thought).collect();
+    Some(TAGS.iter().find_map(|(open, _)| thought.trim_start().strip_prefix(open)).unwrap_or(&thought).into())
 }
 
 fn after_thinking(text: &str) -> Option<&str> {

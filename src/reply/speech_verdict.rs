@@ -16,17 +16,18 @@ const SLACK_SECONDS: f64 = 2.0;
 
 /// Why the audio is no speech of the text, if it is not. Without `sound`, only its length is known.
 pub(super) fn fault(text: &str, audio: Seconds, sound: Option<Sound>) -> Option<String> {
-    let length = match sound.map(|sound| sound.speech) {
-        None => audio,
+    // Silence before the first sound has a figure of its own. Silence after the last would flatter the RTF.
+    let (sounding, length) = match sound.map(|sound| sound.speech) {
+        None => (audio, audio),
         Some(None) => return Some("the audio is silent".into()),
         Some(Some(speech)) if speech.is_noise => return Some("the audio is noise, not speech".into()),
-        Some(Some(speech)) => speech.length,
+        Some(Some(speech)) => (speech.sounding, Seconds(audio.0 - speech.start.0)),
     };
     let (fewest, most) =
         (text.chars().filter(|c| c.is_alphanumeric()).count(), text.chars().map(most_letters).sum::<f64>());
     let characters = text.chars().count();
-    if length.0 < FASTEST * fewest as f64 {
-        Some(format!("the speech is far too short for its text: {length} for {characters} characters"))
+    if sounding.0 < FASTEST * fewest as f64 {
+        Some(format!("the speech is far too short for its text: {sounding} for {characters} characters"))
     } else if length.0 > SLOWEST * most + SLACK_SECONDS {
         Some(format!("the speech is far too long for its text: {length} for {characters} characters"))
     } else {

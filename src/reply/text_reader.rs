@@ -62,7 +62,7 @@ impl TextReader {
         let unstreamed = self.is_unstreamed();
         let dropped_call = self.has_dropped_a_call(sample.arm);
         let Transcript {
-            chunks, silent, mut answer, calls, thought, usage, server_tpot, finish, head, restated, ..
+            chunks, silent, mut answer, calls, mut thought, usage, server_tpot, finish, head, restated, ..
         } = self.heard;
         let mut chunks = if dropped_call { silent } else { chunks };
         let mut calls = calls.into_vec();
@@ -73,7 +73,7 @@ impl TextReader {
             // Once there is a call, the chunks count its bytes.
             let of_text = chunks.windows(2).position(|pair| pair[1].end_byte < pair[0].end_byte).map(|last| last + 1);
             let of_text = if has_calls { of_text.unwrap_or(0) } else { chunks.len() };
-            inline_thinking::split_off(&mut answer, &mut chunks[..of_text]);
+            thought.extend(inline_thinking::split_off(&mut answer, &mut chunks[..of_text]));
         }
         head.record(sample);
         let timeline = Timeline { chunks: &chunks, usage, unstreamed };

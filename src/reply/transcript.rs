@@ -79,6 +79,7 @@ impl Transcript {
         }
         let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);
         let (mut is_recap, was_answered) = (false, !self.answer.is_empty() || !self.first_answer().is_empty());
+        let mut recapped_calls = 0;
         let mut decode = |heard: &mut Self, data: &[u8]| {
             (heard.protocol.decoder)(data, &mut |event| {
                 let is_answer = matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::WholeCall { .. });
@@ -87,6 +88,10 @@ impl Transcript {
                 // Of a call whose arguments were never streamed, the recap has the name again.
                 if is_recap && is_answer && !was_answered && !answered {
                     heard.calls = Calls::default();
+                }
+                if let (true, Event::ToolCall { name, arguments, .. }) = (is_recap && was_answered, &event) {
+                    let is_news = heard.calls.complete(recapped_calls, name, arguments);
+                    (output, answered, recapped_calls) = (output || is_news, answered || is_news, recapped_calls + 1);
                 }
                 if is_recap && is_output && (was_answered || !is_answer && !heard.chunks.is_empty()) {
                     return;

@@ -82,6 +82,15 @@ fn streams_of_responses() {
 }
 
 #[test]
+fn a_call_that_comes_only_in_the_recap_of_a_response_is_checked() {
+    let text = &json!({ "type": "response.output_text.delta", "delta": "One moment." });
+    let call = json!({ "type": "function_call", "call_id": "c", "name": "made_up", "arguments": "{}" });
+    let end = &json!({ "type": "response.completed", "response": { "output": [call] } });
+    let record = ask("responses", stream(&[text, end]), &["--backend", "vllm", "--workload", "agent-turn"]).0;
+    assert_eq!(record["bad_answer"], "wrong_tool", "{record}");
+}
+
+#[test]
 fn streams_of_messages() {
     let usage = json!({ "input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20, "output_tokens": 1 });
     let start = &json!({ "type": "message_start", "message": { "id": "m1", "usage": usage } });

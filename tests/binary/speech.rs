@@ -143,6 +143,12 @@ fn real_voices_are_valid_until_they_are_cut_repeated_or_replaced() {
         assert_near(&lead(&led), lead(&whole).as_f64().unwrap() + 1.5, 0.02);
         assert_violated(&play(audio[..2 * (onset + rate / 8)].to_vec()), "too short");
         assert_eq!(play(audio.repeat(5))["conformance"], "violated", "five times");
+        let (start, phrase) = (&audio[..2 * (onset + 2 * rate)], &audio[2 * (onset + rate / 2)..][..rate / 2 * 6]);
+        assert_eq!(play([start, &phrase.repeat(12)].concat())["conformance"], "violated", "stuck on a phrase");
+        assert_violated(&play([audio.clone(), vec![0; 120 * rate]].concat()), "too long");
+        let hiss: Vec<u8> = (0..3 * rate / 2).flat_map(|_| random.random_range(-200..200_i16).to_le_bytes()).collect();
+        let hissing = play([hiss, audio.clone()].concat());
+        assert!(hissing["conformance"] == "valid" && lead(&hissing).as_f64() > Some(1.48), "{hissing}");
         let noise = sizes.iter().flat_map(|_| random.random_range(-8000..8000_i16).to_le_bytes());
         assert_violated(&play(noise.collect()), "noise");
     }

@@ -10,6 +10,10 @@ const BLOCK_WINDOWS: usize = 40;
 const QUIET: f32 = 1e-6;
 /// A listener who has set the volume for the loudest window does not hear one that is 40 dB under it.
 const AUDIBLE_SHARE: f32 = 1e-4;
+/// 25 dB.
+const BACKGROUND_SHARE: f32 = 3e-3;
+/// Three seconds of noise spoil a reply of any length.
+const LONGEST_NOISE_WINDOWS: usize = 300;
 /// Less sound than this is a click, not a word.
 const SHORTEST_WORD_WINDOWS: usize = 5;
 /// The largest value of μ-law is just over this.
@@ -32,10 +36,11 @@ pub struct Sound {
 pub struct Speech {
     /// Into the audio.
     pub start: Seconds,
-    pub length: Seconds,
+    /// Its length without the gaps.
+    pub sounding: Seconds,
     pub longest_gap: Seconds,
     pub is_noise: bool,
-    /// It is one piece of a second or more, played twice or more.
+    /// It is one piece played again and again, or it ends in one.
     pub is_loop: bool,
 }
 
@@ -48,7 +53,8 @@ pub struct Analyser {
     /// When each window ends, into the audio. A rate is not always a whole number of samples a window.
     ends: Vec<f32>,
     seconds: f64,
-    noise_windows: usize,
+    /// Of each window: whether its block is noise.
+    is_noise: Vec<bool>,
     samples: usize,
     clipped_samples: usize,
 }
@@ -82,9 +88,8 @@ impl Analyser {
             self.ends.push(self.seconds as f32);
         }
         let loud = self.powers[first..].iter().filter(|&&power| power > QUIET).count();
-        if 2 * loud > BLOCK_WINDOWS && noise::is_noise(&self.pending, self.per_second) {
-            self.noise_windows += loud;
-        }
+        let is_noise = 2 * loud > BLOCK_WINDOWS && noise::is_noise(&self.pending, self.per_second);
+        self.is_noise.resize(self.powers.len(), is_noise);
         let runs = self.pending.split(|sample| sample.abs() < FULL_SCALE).map(<[f32]>::len);
         self.clipped_samples += runs.filter(|&run| run >= CLIPPED_RUN).sum::<usize>();
         self.samples += self.pending.len();
@@ -98,12 +103,26 @@ impl Analyser {
         (self.seconds > audio_seconds * 0.8).then(|| Sound {
             silence_ratio: 1.0 - loud as f64 / self.powers.len() as f64,
             clipping_ratio: self.clipped_samples as f64 / self.samples as f64,
-            speech: self.speech(loud),
+            speech: self.speech(),
         })
     }
 
-    fn speech(&self, loud_windows: usize) -> Option<Speech> {
-        let audible = self.powers.iter().fold(QUIET, |most, power| most.max(power * AUDIBLE_SHARE));
+    fn noise_powers(&self) -> impl Iterator<Item = f32> {
+        self.powers.iter().zip(&self.is_noise).filter(|(_, is_noise)| **is_noise).map(|(power, _)| *power)
+    }
+
+    /// The least power that counts as a sound. A steady hiss far under the voice is background.
+    fn audible(&self) -> f32 {
+        let loudest = self.powers.iter().copied().fold(0.0, f32::max);
+        let hiss: Vec<f32> = self.noise_powers().filter(|power| *power < loudest * BACKGROUND_SHARE).collect();
+        let background = if hiss.len() > BLOCK_WINDOWS { hiss.iter().sum::<f32>() / hiss.len() as f32 } else { 0.0 };
+        QUIET.max(loudest * AUDIBLE_SHARE).max(3.0 * background)
+    }
+
+    fn speech(&self) -> Option<Speech> {
+        let audible = self.audible();
+        let noise_windows = self.noise_powers().filter(|power| *power > audible).count();
+        let loud_windows = self.powers.iter().filter(|power| **power > audible).count();
         let (mut words, mut place) = (Vec::new(), 0);
         for run in self.powers.split(|&power| power <= audible) {
             words.extend(
@@ -116,9 +135,9 @@ impl Analyser {
         let gaps = words.windows(2).map(|pair| time(pair[1].start) - time(pair[0].end));
         Some(Speech {
             start: Seconds(time(first)),
-            length: Seconds(time(last) - time(first)),
+            sounding: Seconds(words.iter().map(|word| time(word.end) - time(word.start)).sum()),
             longest_gap: Seconds(gaps.fold(0.0, f64::max)),
-            is_noise: 2 * self.noise_windows > loud_windows,
+            is_noise: 2 * noise_windows > loud_windows || noise_windows > LONGEST_NOISE_WINDOWS,
             is_loop: repetition::is_loop(&self.powers[first..last], audible),
         })
     }

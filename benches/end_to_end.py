@@ -6,6 +6,7 @@ that is doing nothing else.
 """
 
 import argparse
+import gzip
 import json
 import os
 import re
@@ -30,8 +31,11 @@ Client = Callable[[int, int], Command]  # streams, requests
 
 
 def get(url: str) -> bytes:
-    with urllib.request.urlopen(url, timeout=30) as reply:
-        return bytes(reply.read())
+    """It accepts gzip, as Prometheus does."""
+    request = urllib.request.Request(url, headers={"Accept-Encoding": "gzip"})
+    with urllib.request.urlopen(request, timeout=30) as reply:
+        body = bytes(reply.read())
+        return gzip.decompress(body) if reply.headers["Content-Encoding"] == "gzip" else body
 
 
 @contextmanager

@@ -86,6 +86,8 @@ impl Senders {
         drop(open);
         // It ends when the last sender is dropped.
         let _ = all_open.recv();
+        // TLS handshakes keep a thread busy. Counting them would add a thread that has no connections.
+        self.threads.iter_mut().for_each(|sender| sender.busy_at = (Instant::now(), sender.busy()));
     }
 
     /// The thread with the fewest streams, which may be a new one.
@@ -129,12 +131,16 @@ impl Sender {
         Arc::strong_count(&self.endpoint) - 1
     }
 
+    fn busy(&self) -> Duration {
+        self.runtime.metrics().worker_total_busy_duration(0)
+    }
+
     fn is_full(&mut self) -> bool {
         let (since, before) = self.busy_at;
         if since.elapsed() < BUSY_WINDOW {
             return self.streams() >= STREAMS_A_THREAD;
         }
-        let busy = self.runtime.metrics().worker_total_busy_duration(0);
+        let busy = self.busy();
         self.busy_at = (Instant::now(), busy);
         busy.saturating_sub(before) > since.elapsed().mul_f64(BUSY_SHARE)
     }

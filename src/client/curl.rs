@@ -6,6 +6,8 @@ use std::path::Path;
 use super::{Endpoint, Prepared};
 use crate::model::KeySource;
 
+const QUERY_VARIABLE: &str = "TARGET_QUERY";
+
 impl Endpoint {
     pub fn curl(&self, request: &Prepared) -> String {
         let target = &self.link.replica.target;
@@ -25,6 +27,9 @@ impl Endpoint {
         let query = Vec::from_iter(pairs.filter(|pair| is_public(pair) || is_of_route(pair)));
         if !query.is_empty() {
             words[1] = quoted(&format!("{}?{}", request.url, query.join("&")));
+        }
+        if self.has_private_query() {
+            words[1] += &format!("\"{}${QUERY_VARIABLE}\"", if query.is_empty() { '?' } else { '&' });
         }
         words.extend(pin.and_then(crate::server::replica_header).map(|(name, value)| format!("-H '{name}: {value}'")));
         let (backend, api) = (self.identity.backend, request.protocol.api);
@@ -55,8 +60,16 @@ impl Endpoint {
     pub fn curl_variables(&self) -> BTreeMap<String, String> {
         let target = &self.link.replica.target;
         let key = target.api_key.iter().map(|_| (self.key_variable(), "the API key".into()));
-        key.chain(target.headers.iter().map(|(name, _)| (variable(name), format!("the value of the header {name}"))))
+        let query = self.has_private_query().then(|| (QUERY_VARIABLE.into(), "the query of the target's URL".into()));
+        key.chain(query)
+            .chain(target.headers.iter().map(|(name, _)| (variable(name), format!("the value of the header {name}"))))
             .collect()
+    }
+
+    fn has_private_query(&self) -> bool {
+        let own = self.link.replica.target.endpoint.as_deref().and_then(|route| Some(route.split_once('?')?.1));
+        let mut pairs = self.identity.url.root().query().into_iter().chain(own).flat_map(|query| query.split('&'));
+        pairs.any(|pair| !pair.is_empty() && !pair.starts_with("api-version="))
     }
 
     fn key_variable(&self) -> String {

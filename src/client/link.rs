@@ -182,11 +182,20 @@ pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'stati
     backend.version_header().or((api == Api::Messages).then_some(messages::VERSION_HEADER))
 }
 
+/// Some gateways take a key in the body.
+fn add_secret_fields(redactor: &mut Redactor, name: &str, value: &serde_json::Value) {
+    let name = name.to_ascii_lowercase();
+    let is_secret = ["key", "token", "secret", "password", "credential", "auth"].iter().any(|word| name.contains(word));
+    value.as_str().filter(|_| is_secret).into_iter().for_each(|text| redactor.add(text));
+    value.as_object().into_iter().flatten().for_each(|(name, value)| add_secret_fields(redactor, name, value));
+}
+
 fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
     let (target, mut redactor) = (&replica.target, Redactor::default());
     for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
         redactor.add(secret.expose());
     }
+    target.extra_body.iter().for_each(|(name, value)| add_secret_fields(&mut redactor, name, value));
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     for url in replica.urls() {
         if !url.username().is_empty() || url.password().is_some() {

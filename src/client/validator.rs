@@ -1,11 +1,12 @@
 //! Works a timed reply out into a sample, and checks its answer, off the threads that time streams.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 
 use super::Reply;
 use super::exchange::Body;
 use crate::conformance::{CallChecker, Checker, Verdict};
-use crate::model::{Arm, BadAnswer, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample};
+use crate::model::{Arm, BadAnswer, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample, Workload};
 use crate::reply::mentions_thinking;
 
 /// Checks the replies to one generation. Clones share the compiled constraint.
@@ -27,6 +28,25 @@ enum Compiled {
 impl Validator {
     pub fn new(generation: &Generation) -> Self {
         Self(Arc::new(Rule { constraint: generation.constraint().cloned(), compiled: OnceLock::new() }))
+    }
+
+    /// One that the series of a workload share, since a compiled constraint is half of a series' memory.
+    pub fn shared(workload: &Arc<Workload>) -> Self {
+        // Each entry holds its workload's allocation, so that the address is not used again.
+        type Entry = (Weak<Workload>, Weak<Rule>);
+        static ALL: LazyLock<Mutex<HashMap<usize, Entry>>> = LazyLock::new(Mutex::default);
+        let (mut all, address) = (ALL.lock().unwrap_or_else(PoisonError::into_inner), Arc::as_ptr(workload).addr());
+        if let Some(rule) = all.get(&address).and_then(|(_, rule)| rule.upgrade()) {
+            return Self(rule);
+        }
+        if all.len() == all.capacity() {
+            all.retain(|_, (_, rule)| rule.strong_count() > 0);
+            let kept = all.len();
+            all.reserve(kept);
+        }
+        let validator = Self::new(&workload.generation);
+        all.insert(address, (Arc::downgrade(workload), Arc::downgrade(&validator.0)));
+        validator
     }
 
     /// A validator of the same generation that calls its answers unchecked, for this reason, and so takes no time.

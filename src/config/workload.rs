@@ -144,8 +144,10 @@ fn prompt(raw: &RawWorkload, constraint: Option<&Constraint>, at: &Key<'_>) -> R
         (None, Some(Workload { generation: Generation::Text(usual), .. })) if raw.long_prompt_tokens.is_some() => {
             Ok(usual.prompt)
         }
-        (None, _) => Err(at.invalid("a text workload needs prompt, prompt_file or messages (flags such as --thinking and --system make a \
- workload of their own, so add --prompt, --schema or --tool)")),
+        (None, _) => Err(at.invalid(
+            "a text workload needs prompt, prompt_file or messages (flags such as --thinking and --system make a \
+ workload of their own, so add --prompt, --schema or --tool)",
+        )),
     }
 }
 

@@ -67,10 +67,10 @@ impl Archive {
         self.scan(query, selection, fetch, rows::read_json, each)
     }
 
-    /// The series that a daemon has probed, as opposed to those that were only imported.
-    pub fn series_with_baselines(&self) -> Result<std::collections::BTreeSet<crate::model::Series>, Error> {
-        let sql = format!("SELECT {SERIES_COLUMNS} FROM baselines JOIN series ON id = series");
-        Ok(self.readable(&sql, rows::read_series)?.into_iter().collect())
+    /// The saved state of each series that a daemon has probed, the oldest first.
+    pub fn baselines(&self) -> Result<Vec<(crate::model::Series, String)>, Error> {
+        let sql = format!("SELECT {SERIES_COLUMNS}, state FROM baselines JOIN series ON id = series ORDER BY seen");
+        self.readable(&sql, |row| Ok((rows::read_series(row)?, row.get(5)?)))
     }
 
     /// A row that makes no sense is left out, so that it costs no other.
@@ -79,11 +79,9 @@ impl Archive {
         self.readable("SELECT json FROM events ORDER BY id", |row| {
             rows::read_json(row).map(|event| open.apply(&event))
         })?;
-        let baselines =
-            format!("SELECT {SERIES_COLUMNS}, state FROM baselines JOIN series ON id = series ORDER BY seen");
         let notes = self.readable("SELECT key, value FROM notes", |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok(Restored {
-            baselines: self.readable(&baselines, |row| Ok((rows::read_series(row)?, row.get(5)?)))?,
+            baselines: self.baselines()?,
             notes: notes.into_iter().collect(),
             evidence: self.readable("SELECT json FROM evidence ORDER BY id", rows::read_json)?,
             open,

@@ -78,7 +78,7 @@ impl Rounds {
         };
         Self {
             series,
-            validator: Validator::new(&workload.generation),
+            validator: Validator::shared(&workload),
             is_builtin: workload::is_builtin(&workload),
             workload,
             method,

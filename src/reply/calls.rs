@@ -41,7 +41,9 @@ impl Calls {
     /// Fills in the call at this position from the reply's recap, if it was not streamed. Says whether it did.
     pub fn complete(&mut self, position: usize, name: &str, arguments: &str) -> bool {
         match self.0.get_mut(position) {
-            Some(known) if known.call.arguments.is_empty() && !arguments.is_empty() => known.call.arguments = arguments.into(),
+            Some(known) if known.call.arguments.is_empty() && !arguments.is_empty() => {
+                known.call.arguments = arguments.into()
+            }
             Some(_) => return false,
             None => self.add(None, "", name, arguments),
         }

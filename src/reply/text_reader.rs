@@ -62,7 +62,17 @@ impl TextReader {
         let unstreamed = self.is_unstreamed();
         let dropped_call = self.has_dropped_a_call(sample.arm);
         let Transcript {
-            chunks, silent, mut answer, calls, mut thought, usage, server_tpot, finish, head, restated, ..
+            chunks,
+            silent,
+            mut answer,
+            calls,
+            mut thought,
+            usage,
+            server_tpot,
+            finish,
+            head,
+            restated,
+            ..
         } = self.heard;
         let mut chunks = if dropped_call { silent } else { chunks };
         let mut calls = calls.into_vec();

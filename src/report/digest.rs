@@ -13,7 +13,7 @@ use crate::model::{Event, ReplicaName, Round, Series, TargetName};
 const NEWEST_ROUNDS: usize = 12;
 const NEWEST_EVENTS: usize = 40;
 
-/// Its memory follows the number of series, not the length of their history.
+/// Its memory follows the number of series and incidents, not of rounds.
 /// Give it the rounds of each series, and the events, oldest first.
 #[derive(Default)]
 pub struct Digest {
@@ -22,6 +22,8 @@ pub struct Digest {
     pub(super) rounds: VecDeque<Round>,
     pub(super) failures: VecDeque<Round>,
     pub(super) events: VecDeque<Event>,
+    /// The report itself has judged some of its rounds.
+    pub(super) has_imports: bool,
 }
 
 pub(super) struct SeriesDigest {

@@ -1,22 +1,17 @@
 //! One replica's findings, regressions and outages, each from its start to its end, as its events tell them.
 
-use std::collections::VecDeque;
-
 use chrono::{DateTime, Utc};
 
 use super::worst::Worst;
 use crate::model::{Cause, Conclusion, Event, EventState, SignalGroup, Subject};
 
-/// How many findings, regressions and version changes are kept for each replica.
-const EPISODES: usize = 100;
-
 /// Each list has its oldest first.
 #[derive(Default)]
 pub(super) struct Past {
-    pub findings: VecDeque<Episode>,
-    pub regressions: VecDeque<Episode>,
+    pub findings: Vec<Episode>,
+    pub regressions: Vec<Episode>,
     pub outages: Vec<Episode>,
-    pub version_changes: VecDeque<DateTime<Utc>>,
+    pub version_changes: Vec<DateTime<Utc>>,
 }
 
 pub(super) struct Episode {
@@ -48,10 +43,7 @@ impl Past {
     pub fn add(&mut self, event: &Event) {
         let episodes = if event.cause.is_some() { &mut self.findings } else { &mut self.regressions };
         match event.state {
-            EventState::VersionChanged => {
-                self.version_changes.push_back(event.time);
-                self.version_changes.drain(..self.version_changes.len().saturating_sub(EPISODES));
-            }
+            EventState::VersionChanged => self.version_changes.push(event.time),
             _ if event.subject() == Some(Subject::Outage) => self.add_outage(event),
             EventState::Accepted if event.cause.is_some() => {
                 standing(episodes, &Vec::from_iter(event.subject())).for_each(|episode| episode.is_accepted = true);
@@ -114,36 +106,30 @@ impl Episode {
     }
 
     fn has_onset_of(&self, event: &Event) -> bool {
-        (self.event.subject(), Some(self.since)) == (event.subject(), event.since)
+        Some(self.since) == event.since && self.event.subject() == event.subject()
     }
 }
 
-fn standing<'a>(episodes: &'a mut VecDeque<Episode>, of: &'a [Subject]) -> impl Iterator<Item = &'a mut Episode> {
+fn standing<'a>(episodes: &'a mut [Episode], of: &'a [Subject]) -> impl Iterator<Item = &'a mut Episode> {
     let is_among = |episode: &Episode| episode.event.subject().is_some_and(|subject| of.contains(&subject));
     episodes.iter_mut().filter(move |episode| episode.end.is_none() && is_among(episode))
 }
 
 /// One that comes back with its old onset, as after a replica's absence, is the same episode.
-fn begin(episodes: &mut VecDeque<Episode>, event: &Event) {
+fn begin(episodes: &mut Vec<Episode>, event: &Event) {
     if standing(episodes, &Vec::from_iter(event.opens())).next().is_none() {
-        episodes.retain(|episode| !episode.has_onset_of(event));
-        record(episodes, Episode::new(event, None));
+        match episodes.iter_mut().rfind(|episode| episode.has_onset_of(event)) {
+            Some(same) => (same.end, same.is_accepted) = (None, false),
+            None => episodes.push(Episode::new(event, None)),
+        }
     }
 }
 
-fn end(episodes: &mut VecDeque<Episode>, event: &Event) {
+fn end(episodes: &mut Vec<Episode>, event: &Event) {
     let closed = event.closes();
     let ended = standing(episodes, &closed).map(|episode| episode.end = Some(End::of(event))).count();
     let is_known = ended > 0 || episodes.iter().any(|episode| episode.has_onset_of(event));
     if !closed.is_empty() && event.since.is_some() && !is_known {
-        record(episodes, Episode::new(event, Some(End::of(event))));
+        episodes.push(Episode::new(event, Some(End::of(event))));
     }
-}
-
-/// When the list is full, one that has ended is dropped before one that is still open.
-fn record(episodes: &mut VecDeque<Episode>, episode: Episode) {
-    if episodes.len() >= EPISODES {
-        episodes.remove(episodes.iter().position(|old| old.end.is_some()).unwrap_or(0));
-    }
-    episodes.push_back(episode);
 }

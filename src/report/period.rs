@@ -1,13 +1,13 @@
 //! Reads a period of the history for a report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use chrono::{DateTime, Utc};
 
 use super::Digest;
 use super::digest::Judged;
 use super::episodes::{Episode, Past, signals_of};
-use super::worst::{Search, Worst};
+use super::worst::Search;
 use crate::detect::Detector;
 use crate::history::{Archive, Error, Query};
 use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series};
@@ -16,10 +16,11 @@ use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series};
 const ROUNDS_BEFORE: usize = 30;
 
 pub fn read_period(archive: &Archive, query: &Query) -> Result<Digest, Error> {
-    let (mut digest, probed, mut imported) = (Digest::new(), archive.series_with_baselines()?, BTreeSet::new());
+    let (mut digest, probed, mut imported) =
+        (Digest::new(), BTreeMap::from_iter(archive.baselines()?), BTreeSet::new());
     // The daemon stores a baseline for each series that it judges, and a set-up with each answered round.
     let is_imported =
-        |round: &Round| !probed.contains(&round.series) || round.setup.is_empty() && !round.is_unanswered();
+        |round: &Round| !probed.contains_key(&round.series) || round.setup.is_empty() && !round.is_unanswered();
     archive.rounds(query, |round| {
         imported.extend(is_imported(&round).then(|| round.series.replica_key()));
         digest.add_round(round);
@@ -45,8 +46,13 @@ pub fn read_period(archive: &Archive, query: &Query) -> Result<Digest, Error> {
         }
     }
     query.since.into_iter().for_each(|since| digest.forget_events_before(since));
-    for regression in digest.replicas.values_mut().flat_map(|past| &mut past.regressions) {
-        regression.worst = worst(archive, regression, query)?;
+    for (key, past) in &mut digest.replicas {
+        find_worsts(archive, key, &mut past.regressions, query)?;
+    }
+    for (series, found) in digest.series.iter_mut().filter(|(_, found)| found.judged == Judged::ByDaemon) {
+        if probed.get(series).is_some_and(|saved| is_learning(series, saved)) {
+            found.judged = Judged::TooFewRounds;
+        }
     }
     query.workload.iter().for_each(|workload| narrow(&mut digest, workload));
     Ok(digest)
@@ -85,6 +91,7 @@ impl Replay {
     fn add_to(self, digest: &mut Digest, key: ReplicaKey, is_wanted: impl Fn(&Event) -> bool) {
         let mut found = Past::default();
         self.events.iter().filter(|event| is_wanted(event)).for_each(|event| found.add(event));
+        digest.has_imports = true;
         let past = digest.replicas.entry(key).or_default();
         past.findings.extend(found.findings);
         past.regressions.extend(found.regressions);
@@ -97,32 +104,55 @@ impl Replay {
     }
 }
 
-fn worst(archive: &Archive, regression: &Episode, period: &Query) -> Result<Option<Worst>, Error> {
-    let Event { target, replica, probe, workload, signal, .. } = regression.event.clone();
-    let series = Query {
-        probe: Some(probe),
-        workload: Some(workload),
-        ..of_replica(&(target, replica), Some(regression.since))
-    };
-    let mut earlier = Vec::new();
-    archive.rounds(&Query { newest: Some(ROUNDS_BEFORE), ..series.clone() }, |round| {
-        earlier.push(round);
-        Ok::<_, Error>(())
-    })?;
-    let mut searches = signal.map(|signal| Search::all(signal, &earlier)).unwrap_or_default();
-    let (since, until) = (period.since.max(Some(regression.since)), regression.ended().or(period.until));
-    archive.rounds(&Query { since, until, ..series }, |round| {
-        searches.iter_mut().for_each(|search| search.add(&round));
-        Ok::<_, Error>(())
-    })?;
-    Ok(searches.iter().filter_map(Search::worst).max_by(|a, b| a.change.total_cmp(&b.change)))
+/// Reads each series that regressed once, however often it did.
+fn find_worsts(archive: &Archive, key: &ReplicaKey, regressions: &mut [Episode], period: &Query) -> Result<(), Error> {
+    let mut by_series: BTreeMap<_, Vec<&mut Episode>> = BTreeMap::new();
+    for regression in regressions {
+        by_series
+            .entry((regression.event.probe.clone(), regression.event.workload.clone()))
+            .or_default()
+            .push(regression);
+    }
+    for ((probe, workload), mut waiting) in by_series {
+        waiting.sort_by_key(|regression| std::cmp::Reverse(regression.since));
+        let (mut earlier, mut open) = (VecDeque::new(), Vec::new());
+        let query = Query { probe: Some(probe), workload: Some(workload), ..of_replica(key, period.until) };
+        archive.rounds(&query, |round| {
+            while let Some(regression) = waiting.pop_if(|regression| regression.since <= round.time) {
+                let searches = regression.event.signal.map(|signal| Search::all(signal, earlier.make_contiguous()));
+                open.push((regression, searches.unwrap_or_default()));
+            }
+            open.retain(|(regression, _)| regression.ended().is_none_or(|end| round.time < end));
+            for (regression, searches) in open.iter_mut().filter(|_| period.since <= Some(round.time)) {
+                searches.iter_mut().for_each(|search| search.add(&round));
+                regression.worst =
+                    searches.iter().filter_map(Search::worst).max_by(|a, b| a.change.total_cmp(&b.change));
+            }
+            earlier.push_back(round);
+            earlier.drain(..earlier.len().saturating_sub(ROUNDS_BEFORE));
+            Ok::<_, Error>(())
+        })?;
+    }
+    Ok(())
+}
+
+/// Whether the daemon had no baseline yet when it last saved this series.
+fn is_learning(series: &Series, saved: &str) -> bool {
+    let mut detector = Detector::new(DetectorOptions::default());
+    let is_read = detector.restore(series, saved).is_ok();
+    detector.resume(series, Default::default(), DateTime::UNIX_EPOCH);
+    is_read && detector.status(series).iter().all(|signal| signal.learning)
 }
 
 /// A finding is of a whole replica. This keeps those that bear on one workload, with that workload's own evidence.
 fn narrow(digest: &mut Digest, workload: &str) {
+    let mut unenforced = BTreeMap::new();
+    for (series, found) in &digest.series {
+        *unenforced.entry(series.replica_key()).or_insert(false) |= found.was_unenforced;
+    }
     for (key, past) in &mut digest.replicas {
-        let mut own = digest.series.iter().filter(|(series, _)| series.replica_key() == *key).map(|(_, found)| found);
-        let (has_rounds, was_unenforced) = (own.clone().next().is_some(), own.any(|found| found.was_unenforced));
+        let (has_rounds, was_unenforced) = (unenforced.contains_key(key), unenforced.get(key) == Some(&true));
+        past.outages.retain(|_| has_rounds);
         for mut finding in std::mem::take(&mut past.findings) {
             let evidence = past.evidence(&finding);
             let (first, last) =
@@ -142,5 +172,7 @@ fn narrow(digest: &mut Digest, workload: &str) {
             past.findings.extend(bears.then_some(finding));
         }
     }
-    digest.events.retain(|event| event.cause.is_none());
+    digest.events.retain(|event| {
+        event.cause.is_none() && unenforced.contains_key(&(event.target.clone(), event.replica.clone()))
+    });
 }

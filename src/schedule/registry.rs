@@ -147,11 +147,11 @@ impl Registry {
         Entry { round: Some(round), events, evidence, ..saved }
     }
 
-    /// Begins or ends a replica's outage, as its status says.
-    pub fn record_outage(&mut self, status: &TargetStatus, now: Now) -> Entry {
+    /// Begins or ends a replica's outage, as its status says. `has_answered` is of the round that has just ended.
+    pub fn record_outage(&mut self, status: &TargetStatus, has_answered: bool, now: Now) -> Entry {
         let replica = (status.target.clone(), status.replica.clone());
         let is_probed = self.lives.get(&replica).is_some_and(|lives| lives.values().any(Life::is_present));
-        let up = status.up.filter(|_| is_probed);
+        let up = status.up.filter(|_| is_probed).map(|up| up || has_answered);
         let event = up.and_then(|up| self.detector.set_up(&replica, up, status.problem.as_deref(), now.wall));
         Entry { events: event.into_iter().collect(), ..Entry::default() }
     }

@@ -100,7 +100,10 @@ fn commands(page: &str) -> Vec<String> {
 fn the_lines_of_an_alarm_repeat_it_against_a_server_that_needs_a_key() {
     const KEY: &str = "sk-made-up-key";
     let (server, folder) = (simulator(&["--api-key", KEY]), Folder::new());
-    let config = folder.write("my config.toml", &quick_config(&server.url, "api_key_env = 'CHAT_KEY'"));
+    let config = folder.write(
+        "my config.toml",
+        &quick_config(&server.url, "api_key_env = 'CHAT_KEY'\nextra_body.gateway.api_key = 'in-the-body'"),
+    );
     let flags = ["run", "--config", &config, "--listen", "127.0.0.1:0", "--state-dir", &folder.path("state")];
     let daemon = Server::spawn(program(&flags).env("CHAT_KEY", KEY));
     daemon.becomes("signal_learning", &["signal=overhead"], Some(0.0));
@@ -108,6 +111,7 @@ fn the_lines_of_an_alarm_repeat_it_against_a_server_that_needs_a_key() {
     let page = eventually("the alarm", || Some(daemon.get("/")).filter(|page| page.contains("Repeat this")));
     let (explained, lines) = (daemon.command(&["explain"]).exits(1).stdout, commands(&page));
     assert!(page.contains("<code>CHAT_KEY</code> to the API key") && !page.contains(KEY) && !explained.contains(KEY));
+    assert!(!page.contains("in-the-body"));
 
     let programs = std::path::Path::new(env!("CARGO_BIN_EXE_decodewatch")).parent().unwrap().display();
     let [probe, constrained, control] = <[String; 3]>::try_from(lines).unwrap().map(|line| {

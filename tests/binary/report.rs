@@ -182,3 +182,16 @@ fn outages_are_events_and_a_target_that_never_answered_is_reported() {
         assert!(page.contains(part), "no {part:?} in {page}");
     }
 }
+
+#[test]
+fn the_worst_of_many_incidents_leads_and_a_daemon_that_is_still_learning_gives_no_all_clear() {
+    let spells = [0.8].into_iter().chain([0.4; 105]).flat_map(|overhead| [[overhead; 10], [0.15; 10], [0.15; 10]]);
+    let dir = imported([0.15; 60].into_iter().chain(spells.flatten()));
+    let page = run(dir.path(), "report --workload json").exits(0).stdout;
+    assert!(page.contains("<b>76%</b> slower") && page.matches("<dt>Start").count() > 100);
+
+    let (server, folder) = (simulator(&[]), Folder::new());
+    folder.write("c.toml", &quick_config(&server.url, "").replace("150ms", "1s"));
+    folder.daemon(&[]).reaches("rounds_total", &[], 2.0);
+    assert!(run(Path::new(&folder.path("")), "report").stdout.contains("<h1>There are too few rounds to judge t"));
+}

@@ -30,6 +30,8 @@ impl Worker {
             self.server.disconnect();
         }
         drop(job);
+        // One failed request among answered ones is no outage.
+        let has_answered = matches!(&outcome, JobOutcome::Ran(ran, _) if ran.1.samples.iter().any(Sample::is_ok));
         let turn = match outcome {
             JobOutcome::Ran(ran, in_flight) => {
                 let halted = ran.1.halted;
@@ -39,7 +41,7 @@ impl Worker {
             JobOutcome::Skipped(reason) => Turn::Skipped(reason),
             JobOutcome::NoRound => Turn::Unsupported,
         };
-        let outage = self.shared.recorder.registry.borrow_mut().record_outage(&self.server.status, now());
+        let outage = self.shared.recorder.registry.borrow_mut().record_outage(&self.server.status, has_answered, now());
         self.shared.recorder.commit(outage).await;
         series.inspect(|series| self.finish(series, turn));
         self.post();

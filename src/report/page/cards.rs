@@ -83,6 +83,10 @@ pub fn outages(view: &View<'_>) -> Markup {
         @if !view.outages.is_empty() {
             article.card.(tone.class()) {
                 h3 { (crate::report::counted(view.outages.len(), "outage")) }
+                p.muted {
+                    "An outage is counted until the next probe that was answered. "
+                    "The server may have been back earlier, if probing was paused, stopped or backing off."
+                }
                 @if view.outages.len() > MOST_OUTAGES { p.muted { "The longest " (MOST_OUTAGES) " are listed." } }
                 (folded("more-outages", &view.outages[..view.outages.len().min(MOST_OUTAGES)], MOST_FINDINGS, table))
             }

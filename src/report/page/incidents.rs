@@ -5,7 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::view::{FindingView, OutageView, State, Tone};
 use super::words;
 use crate::detect::advice;
-use crate::model::{Cause, Conclusion, EventState};
+use crate::model::{Cause, Conclusion, DetectorOptions, EventState};
 use crate::report::episodes::{End, Episode, Past};
 use crate::report::percent;
 
@@ -35,6 +35,8 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
     let state = if is_regression { State::after(end.as_ref().map(|end| end.how)) } else { State::Notice };
     let worst =
         evidence.clone().filter_map(|of| Some((of, of.worst?))).max_by(|a, b| a.1.change.total_cmp(&b.1.change));
+    // The period may hold only the rounds between a recovery and its proof.
+    let worst = worst.filter(|(_, worst)| worst.change >= DetectorOptions::default().min_change);
     let mut steps = vec![("Start", moment(episode.since))];
     if event.state == EventState::Finding {
         steps.push(("Alarm", format!("{}. {}", moment(event.time), words::clip(&event.message))));
@@ -53,7 +55,7 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
         tone: if is_regression { state.tone() } else { Tone::Idle },
         cause,
         change: worst.map(|(_, worst)| worst.change).or(event.change),
-        size_note: Some(if worst.is_some() { "at its worst" } else { "at the alarm" }),
+        size_note: Some(if worst.is_some() { "at its worst in this period" } else { "at the alarm" }),
         extent: None,
         steps,
         summary: None,

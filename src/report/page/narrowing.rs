@@ -38,7 +38,10 @@ impl Narrowing {
     pub(super) fn missing(&self) -> Option<String> {
         let place = self.target.as_ref().map(|target| place(target, self.replica.as_deref().unwrap_or_default()));
         let parts: Vec<&str> =
-            [self.workload.as_deref(), place.as_deref().or(self.replica.as_deref())].into_iter().flatten().collect();
+            [self.workload.as_deref(), self.probe.as_deref(), place.as_deref().or(self.replica.as_deref())]
+                .into_iter()
+                .flatten()
+                .collect();
         (!parts.is_empty()).then(|| format!("“{}” is not being probed", super::words::clip(&parts.join("” on “"))))
     }
 }

@@ -48,8 +48,8 @@ pub fn view(digest: &Digest) -> View<'_> {
     outages.sort_by_key(|outage: &OutageView<'_>| std::cmp::Reverse((outage.length.is_none(), outage.length)));
     replicas.sort_by_key(|replica| replica.state);
     let (tone, headline) = headline(&findings, &replicas);
-    let remark = digest.series.values().any(|found| found.judged != Judged::ByDaemon).then_some(
-        "Some of these rounds were imported, so no daemon judged them. This report did, with the detector's default options.",
+    let remark = digest.has_imports.then_some(
+        "Some of these rounds were imported, so no daemon judged them. This report did, with the detector's default options. A change within a series' first 30 rounds cannot be seen.",
     );
     View { tone, headline, remark, findings, outages, tally: view::tally(&replicas), replicas, ..View::default() }
 }

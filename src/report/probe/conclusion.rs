@@ -5,14 +5,19 @@ use crate::model::{Conformance, Outcome};
 use crate::report::{counted, percent};
 
 /// Above this overhead, a constraint is worth simplifying.
-const HIGH_OVERHEAD: f64 = 0.2;
+const HIGH_OVERHEAD: f64 = 0.3;
 const WATCH: &str = "To be told when this changes, start `decodewatch run` on the same target.";
 
 impl ProbeReport {
     /// `None` for a single request, whose record speaks for itself.
     pub(super) fn conclusion(&self) -> Option<String> {
         let is_single = self.workloads().any(|of| of.rounds.is_empty() && !of.samples.is_empty());
-        let (result, next) = self.trouble().or_else(|| self.cost()).or_else(|| self.speech()).unwrap_or_else(|| {
+        let measured = self
+            .cost()
+            .into_iter()
+            .chain(self.speech())
+            .reduce(|cost, speech| (format!("{} {}", cost.0, speech.0), cost.1));
+        let (result, next) = self.trouble().or(measured).unwrap_or_else(|| {
             let next =
                 "See the notes above. An overhead needs a constraint, and 16 tokens of answer with and without it.";
             ("No overhead was measured.".into(), next.into())
@@ -39,7 +44,7 @@ impl ProbeReport {
             self.servers.iter().filter_map(|server| server.unreachable.as_ref()).chain(measured).find(|of| !of.is_ok());
         let (result, next) = if let Some(failure) = failure {
             let next = match failure.outcome {
-                Outcome::Auth => "Give the key with --api-key-env or --api-key-file.",
+                Outcome::Auth => "The key is missing or was refused. Check --api-key-env or --api-key-file.",
                 Outcome::Tls => "If the server has a private CA, give its certificate with --ca-file.",
                 Outcome::Connect => "Check the URL, and that the server is running.",
                 Outcome::Timeout => "Raise --timeout, or lower --max-tokens.",
@@ -71,9 +76,12 @@ impl ProbeReport {
         let measured: Vec<_> = measured.collect();
         let certain = measured.iter().filter(|(.., interval)| interval.is_some_and(|interval| interval.low > 0.0));
         let Some(&(costliest, overhead, _)) = certain.max_by(|a, b| a.1.total_cmp(&b.1)) else {
-            let result = "No constraint was shown to slow decoding: no 95% interval lies above zero.";
-            return (!measured.is_empty())
-                .then(|| (result.into(), format!("More --rounds narrow the intervals. {WATCH}")));
+            let highest = measured.iter().map(|(_, overhead, _)| *overhead).reduce(f64::max)?;
+            let result = format!(
+                "The highest overhead measured is {}, but these rounds do not prove that it is above zero.",
+                percent(highest)
+            );
+            return Some((result, format!("More --rounds make it more certain. {WATCH}")));
         };
         let (name, share) = (self.name(costliest), percent(overhead));
         let result = match measured.len() {

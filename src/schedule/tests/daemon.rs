@@ -165,7 +165,7 @@ impl Daemon {
                     up: Some(pod.is_up),
                     ..Default::default()
                 };
-                let entry = self.registry.record_outage(&status, self.now());
+                let entry = self.registry.record_outage(&status, false, self.now());
                 events.extend(self.store(entry));
                 for workload in pod.workloads.iter().filter(|_| pod.is_up) {
                     if self.admission.allows(&"chat".into(), super::tokens(1)).is_ok() {

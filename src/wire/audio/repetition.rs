@@ -16,10 +16,12 @@ const WINDOWS_A_MISS: usize = 10;
 /// `powers` are those of the windows from the first sound to the last, and `floor` is the least that is heard.
 pub(super) fn is_loop(powers: &[f32], floor: f32) -> bool {
     let decibels = |span: &[f32]| 10.0 * (span.iter().sum::<f32>() / SMOOTHED as f32).max(floor).log10();
-    let course: Vec<f32> = powers[powers.len().saturating_sub(LONGEST_AUDIO)..].windows(SMOOTHED).map(decibels).collect();
+    let course: Vec<f32> =
+        powers[powers.len().saturating_sub(LONGEST_AUDIO)..].windows(SMOOTHED).map(decibels).collect();
     // For how many windows, counted from the end, the loudness is the same as `lag` windows earlier.
     let repeated = |lag: usize| {
-        let differs = course.iter().rev().zip(course.iter().rev().skip(lag)).map(|(a, b)| (a - b).abs() > SAME_DECIBELS);
+        let differs =
+            course.iter().rev().zip(course.iter().rev().skip(lag)).map(|(a, b)| (a - b).abs() > SAME_DECIBELS);
         let mut misses = 0;
         let is_alike = |&(seen, is_miss): &(usize, bool)| {
             misses += usize::from(is_miss);

@@ -85,7 +85,15 @@ def clients(args: argparse.Namespace, url: str, folder: Path) -> dict[str, Clien
         "decodewatch over TLS": lambda *shape: [*ours, "--config", folder / "tls.toml", *load(*shape)],
     }
     if args.peer:
-        peer = [*shlex.split(args.peer), "--backend", "openai-chat", "--base-url", url, "--dataset-name", "random"]
+        peer: Command = [
+            *shlex.split(args.peer),
+            "--backend",
+            "openai-chat",
+            "--base-url",
+            url,
+            "--dataset-name",
+            "random",
+        ]
         peer += ["--tokenizer", args.tokenizer.resolve(), "--random-input-len", 32, "--random-output-len", TOKENS]
         found["vllm-bench"] = lambda *shape: [*peer, *load(*shape)]
     return found

@@ -1,4 +1,4 @@
-//! Where in an answer a constraint's extra time goes.
+//! Where in per answer a constraint's extra time goes.
 
 use std::fmt;
 
@@ -28,13 +28,13 @@ pub struct Peaks {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldCost {
-    /// Such as `$.items[*].name`. `None` in an answer that is not JSON.
+    /// Such as `$.items[*].name`. `None` in per answer that is not JSON.
     pub path: Option<String>,
     /// What the schema asks of the field, such as `maxLength 20`.
     pub keywords: Option<String>,
     /// The first and last token, from 1, where the place is not a whole field.
     pub tokens: Option<[u32; 2]>,
-    /// What an answer that is not JSON has there.
+    /// What per answer that is not JSON has there.
     pub excerpt: Option<String>,
     /// In one answer.
     #[serde(rename = "seconds")]
@@ -50,14 +50,14 @@ impl FieldCosts {
         if let Some(Peaks { chunks, share }) = self.peaks {
             let (share, total) = (100.0 * share, self.total);
             return vec![format!(
-                "{share:.0}% of the {whole} of {total} an answer falls on {chunks} of its tokens, in no one place"
+                "{share:.0}% of the {whole} of {total} per answer falls on {chunks} of its tokens, in no one place"
             )];
         }
         if self.places.is_empty() {
-            return vec![format!("the {whole} of {} an answer is spread evenly over the answer", self.total)];
+            return vec![format!("the {whole} of {} per answer is spread evenly over the answer", self.total)];
         }
         let sentence = |cost: &FieldCost| {
-            format!("{cost} takes {}{more} an answer, {:.0}% of the {whole}", cost.time, 100.0 * cost.share)
+            format!("{cost} takes {}{more} per answer, {:.0}% of the {whole}", cost.time, 100.0 * cost.share)
         };
         self.places.iter().map(sentence).collect()
     }

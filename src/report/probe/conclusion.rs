@@ -77,10 +77,10 @@ impl ProbeReport {
         let certain = measured.iter().filter(|(.., interval)| interval.is_some_and(|interval| interval.low > 0.0));
         let Some(&(costliest, overhead, _)) = certain.max_by(|a, b| a.1.total_cmp(&b.1)) else {
             let highest = measured.iter().map(|(_, overhead, _)| *overhead).reduce(f64::max)?;
-            let result = format!(
-                "The highest overhead measured is {}, but these rounds do not prove that it is above zero.",
-                percent(highest)
-            );
+            let result = match percent(highest) {
+                _ if highest < 0.01 => "No constraint was seen to slow decoding.".into(),
+                share => format!("The overhead is up to {share}, but these rounds do not prove that it is above zero."),
+            };
             return Some((result, format!("More --rounds make it more certain. {WATCH}")));
         };
         let (name, share) = (self.name(costliest), percent(overhead));

@@ -6,7 +6,7 @@ mod text;
 use serde::Serialize;
 
 use crate::model::{
-    ArmSummary, Conformance, FieldCosts, LongPrompt, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round,
+    Arm, ArmSummary, Conformance, FieldCosts, LongPrompt, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round,
     Sample, Seconds, Series, TargetName, TokensPerSecond,
 };
 use crate::stats::{Interval, mean, median};
@@ -191,15 +191,22 @@ impl ProbedWorkload {
 
     fn summary(&self) -> Summary<'_> {
         let over = |figure: fn(&Round) -> Option<f64>| mean(self.rounds.iter().filter_map(figure));
-        let paired = telling_overheads(&self.rounds);
+        let telling = telling_rounds(&self.rounds);
+        let paired: Vec<Overhead> = telling.iter().filter_map(|round| round.overhead).collect();
+        // The step times are those of the rounds that the overhead is taken from.
+        let speeds = |arm: Arm| {
+            let all = Speeds::of(self.rounds.iter().filter_map(|round| round.arm(arm)));
+            let step = mean(telling.iter().filter_map(|round| Some(round.arm(arm)?.step?.0)));
+            Speeds { step_seconds: step.or(all.step_seconds), ..all }
+        };
         let overheads: Vec<f64> = paired.iter().map(|overhead| overhead.ratio).collect();
         let interferences: Vec<f64> = self.rounds.iter().filter_map(|round| round.costs.interference_ratio).collect();
         Summary {
             series: &self.series,
             unsupported: self.unsupported.as_deref(),
             rounds: self.rounds.len(),
-            control: Speeds::of(self.rounds.iter().map(|round| &round.control)),
-            constrained: Speeds::of(self.rounds.iter().filter_map(|round| round.constrained.as_ref())),
+            control: speeds(Arm::Control),
+            constrained: speeds(Arm::Constrained),
             overhead_ratio: mean(overheads.iter().copied()),
             overhead_interval: Interval::of_mean(&overheads),
             overhead_seconds_per_token: mean(paired.iter().map(|overhead| overhead.per_token.0)),
@@ -244,12 +251,12 @@ impl ProbedWorkload {
 }
 
 /// A round whose steps were hidden by stalls, or jumped, would drown what the others show.
-fn telling_overheads(rounds: &[Round]) -> Vec<Overhead> {
+fn telling_rounds(rounds: &[Round]) -> Vec<&Round> {
     let mut errors: Vec<f64> = rounds.iter().filter_map(Round::step_ratio_error).collect();
     let means_serve = 2 * errors.len() < rounds.len();
     let most_error = (UNSURE_ERRORS * median(&mut errors).unwrap_or_default()).max(UNSURE_ERROR_RATIO);
     let tells = |round: &&Round| means_serve || round.step_ratio_error().is_some_and(|error| error <= most_error);
-    rounds.iter().filter(tells).filter_map(|round| round.overhead).collect()
+    rounds.iter().filter(tells).filter(|round| round.overhead.is_some()).collect()
 }
 
 impl Speeds {
@@ -271,7 +278,7 @@ impl Speeds {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Arm, Kind};
+    use crate::model::Kind;
 
     fn count_telling(errors: &[Option<f64>]) -> usize {
         let round = |&error| {
@@ -281,7 +288,7 @@ mod tests {
             Arm::ALL.iter().for_each(|&arm| round.arm_mut(arm).step_error_ratio = error);
             Round { overhead: Some(Overhead { ratio: 0.1, per_token: Seconds(0.001) }), ..round }
         };
-        telling_overheads(&errors.iter().map(round).collect::<Vec<_>>()).len()
+        telling_rounds(&errors.iter().map(round).collect::<Vec<_>>()).len()
     }
 
     #[test]

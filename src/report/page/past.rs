@@ -68,7 +68,9 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         (Some((what, names)), _) if replicas.iter().all(|one| !one.is(State::Accepted) && !one.is(State::Ended)) => {
             format!("{what} regressed for a time on {names}")
         }
-        (Some((what, names)), _) => format!("{what} regressed on {names}"),
+        (Some((what, names)), _) => {
+            format!("{what} had regressed on {names}; that was accepted or is no longer measured")
+        }
         (None, State::Regressed | State::Recovered | State::Accepted | State::Ended) => {
             format!("Speed regressed on {those}")
         }

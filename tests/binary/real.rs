@@ -261,6 +261,10 @@ fn llama_cpp_without_its_prompt_cache_is_caught() {
     };
     folder.write("c.toml", &config(&cached.url));
     let daemon = folder.daemon(&[]);
+    // A round takes seconds, so learning outlasts one wait.
+    for rounds in [10.0, 20.0] {
+        daemon.reaches("rounds_total", &[], rounds);
+    }
     daemon.becomes("signal_learning", &["signal=prefix_cache"], Some(0.0));
     folder.write("c.toml", &config(&uncached.url));
     daemon.signal(rustix::process::Signal::HUP);

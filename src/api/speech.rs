@@ -34,6 +34,13 @@ pub fn raw_format(
     }
 }
 
+/// The format and sample rate to ask for, of those that ElevenLabs, Cartesia and Deepgram all offer.
+pub fn vendor_audio(vendor: &str, generation: &SpeechGeneration) -> Result<(AudioFormat, u32), Unsupported> {
+    let offered = [AudioFormat::Pcm, AudioFormat::Mulaw, AudioFormat::Alaw, AudioFormat::Mp3];
+    let format = raw_format(vendor, generation, &offered)?;
+    Ok((format, generation.sample_rate.unwrap_or(format.usual_rate())))
+}
+
 /// A voice or model as one part of a path or query.
 pub fn in_url(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Endpoint, Prepared};
-use crate::model::KeySource;
+use crate::model::{KeySource, shell_quoted};
 
 const QUERY_VARIABLE: &str = "TARGET_QUERY";
 
@@ -12,10 +12,16 @@ impl Endpoint {
     pub fn curl(&self, request: &Prepared) -> String {
         let target = &self.link.replica.target;
         if request.session.is_some() {
-            return format!("decodewatch probe --once --websocket --url {}", quoted(&self.identity.url.to_string()));
+            return format!(
+                "decodewatch probe --once --websocket --url {}",
+                shell_quoted(&self.identity.url.to_string())
+            );
         }
-        let mut words =
-            vec!["curl -N".to_owned(), quoted(&request.url.to_string()), "-H 'content-type: application/json'".into()];
+        let mut words = vec![
+            "curl -N".to_owned(),
+            shell_quoted(&request.url.to_string()),
+            "-H 'content-type: application/json'".into(),
+        ];
         let pin = self.link.replica.pin.as_ref();
         // Any other part of the user's own query may be a secret.
         let is_public = |pair: &&str| pair.starts_with("api-version=") || pair.starts_with("id=") && pin.is_some();
@@ -26,7 +32,7 @@ impl Endpoint {
         let pairs = request.url.expose().query().into_iter().flat_map(|query| query.split('&'));
         let query = Vec::from_iter(pairs.filter(|pair| is_public(pair) || is_of_route(pair)));
         if !query.is_empty() {
-            words[1] = quoted(&format!("{}?{}", request.url, query.join("&")));
+            words[1] = shell_quoted(&format!("{}?{}", request.url, query.join("&")));
         }
         if self.has_private_query() {
             words[1] += &format!("\"{}${QUERY_VARIABLE}\"", if query.is_empty() { '?' } else { '&' });
@@ -41,18 +47,18 @@ impl Endpoint {
             target
                 .headers
                 .iter()
-                .map(|(name, _)| format!("-H {}\"${}\"", quoted(&format!("{name}: ")), variable(name))),
+                .map(|(name, _)| format!("-H {}\"${}\"", shell_quoted(&format!("{name}: ")), variable(name))),
         );
-        let file = |flag: &str, path: &Path| format!("{flag} {}", quoted(&path.to_string_lossy()));
+        let file = |flag: &str, path: &Path| format!("{flag} {}", shell_quoted(&path.to_string_lossy()));
         words.extend(target.tls.ca_file.iter().map(|path| file("--cacert", path)));
         words.extend(
             target.tls.identity_files.iter().flat_map(|(cert, key)| [file("--cert", cert), file("--key", key)]),
         );
-        words.extend(target.proxy.iter().map(|proxy| format!("--proxy {}", quoted(&proxy.to_string()))));
+        words.extend(target.proxy.iter().map(|proxy| format!("--proxy {}", shell_quoted(&proxy.to_string()))));
         words.extend(
-            self.link.replica.address.map(|address| format!("--connect-to {}", quoted(&format!("::{address}")))),
+            self.link.replica.address.map(|address| format!("--connect-to {}", shell_quoted(&format!("::{address}")))),
         );
-        words.push(format!("--data-raw {}", quoted(&String::from_utf8_lossy(&request.body))));
+        words.push(format!("--data-raw {}", shell_quoted(&String::from_utf8_lossy(&request.body))));
         self.link.redact(words.join(" "))
     }
 
@@ -78,10 +84,6 @@ impl Endpoint {
             _ => "API_KEY".into(),
         }
     }
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 fn variable(name: &str) -> String {

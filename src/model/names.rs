@@ -85,5 +85,10 @@ pub fn stable_hash(parts: &[&str]) -> u64 {
 /// The text as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    if is_plain { text.into() } else { shell_quoted(text) }
+}
+
+/// The same, in quotes even where it needs none.
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -37,15 +37,8 @@ pub(super) struct SeriesDigest {
     pub lost_enforcement: bool,
     pub was_unenforced: bool,
     pub overhead: Peak,
-    pub judged: Judged,
-}
-
-/// Who ran the detector on a series' rounds.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Judged {
-    ByDaemon,
-    ByReport,
-    TooFewRounds,
+    /// It has too few rounds to be judged.
+    pub is_learning: bool,
 }
 
 impl Digest {
@@ -63,7 +56,7 @@ impl Digest {
             lost_enforcement: false,
             was_unenforced: false,
             overhead: Peak::default(),
-            judged: Judged::ByDaemon,
+            is_learning: false,
         });
         series.trend.add(&round);
         series.rounds += 1;

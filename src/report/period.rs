@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use chrono::{DateTime, Utc};
 
 use super::Digest;
-use super::digest::Judged;
 use super::episodes::{Episode, Past, signals_of};
 use super::worst::Search;
 use crate::detect::Detector;
@@ -38,6 +37,10 @@ pub fn read_period(archive: &Archive, query: &Query) -> Result<Digest, Error> {
         is_wanted(&event).then(|| digest.add_event(event));
         Ok::<_, Error>(())
     })?;
+    // A replay's verdict, below, replaces the daemon's.
+    for (series, found) in &mut digest.series {
+        found.is_learning = probed.get(series).is_some_and(|saved| was_saved_learning(series, saved));
+    }
     for key in imported {
         let replay = Replay::of(archive, &of_replica(&key, query.until), is_imported)?;
         // Rounds that were imported with their events have been judged already.
@@ -48,11 +51,6 @@ pub fn read_period(archive: &Archive, query: &Query) -> Result<Digest, Error> {
     query.since.into_iter().for_each(|since| digest.forget_events_before(since));
     for (key, past) in &mut digest.replicas {
         find_worsts(archive, key, &mut past.regressions, query)?;
-    }
-    for (series, found) in digest.series.iter_mut().filter(|(_, found)| found.judged == Judged::ByDaemon) {
-        if probed.get(series).is_some_and(|saved| is_learning(series, saved)) {
-            found.judged = Judged::TooFewRounds;
-        }
     }
     query.workload.iter().for_each(|workload| narrow(&mut digest, workload));
     Ok(digest)
@@ -96,9 +94,8 @@ impl Replay {
         past.findings.extend(found.findings);
         past.regressions.extend(found.regressions);
         for series in self.spans.keys() {
-            let is_learning = self.detector.status(series).iter().all(|signal| signal.learning);
             if let Some(found) = digest.series.get_mut(series) {
-                found.judged = if is_learning { Judged::TooFewRounds } else { Judged::ByReport };
+                found.is_learning = is_learning(&self.detector, series);
             }
         }
     }
@@ -137,11 +134,15 @@ fn find_worsts(archive: &Archive, key: &ReplicaKey, regressions: &mut [Episode],
 }
 
 /// Whether the daemon had no baseline yet when it last saved this series.
-fn is_learning(series: &Series, saved: &str) -> bool {
+fn was_saved_learning(series: &Series, saved: &str) -> bool {
     let mut detector = Detector::new(DetectorOptions::default());
     let is_read = detector.restore(series, saved).is_ok();
     detector.resume(series, Default::default(), DateTime::UNIX_EPOCH);
-    is_read && detector.status(series).iter().all(|signal| signal.learning)
+    is_read && is_learning(&detector, series)
+}
+
+fn is_learning(detector: &Detector, series: &Series) -> bool {
+    detector.status(series).iter().all(|signal| signal.learning)
 }
 
 /// A finding is of a whole replica. This keeps those that bear on one workload, with that workload's own evidence.

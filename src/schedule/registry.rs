@@ -82,6 +82,10 @@ impl Registry {
         self.lives.entry(series.replica_key()).or_default().entry(key(series)).or_insert_with(new)
     }
 
+    fn is_probed(&self, replica: &ReplicaKey) -> bool {
+        self.lives.get(replica).is_some_and(|lives| lives.values().any(Life::is_present))
+    }
+
     fn all(&self) -> impl Iterator<Item = &Life> {
         self.lives.values().flat_map(BTreeMap::values)
     }
@@ -150,8 +154,7 @@ impl Registry {
     /// Begins or ends a replica's outage, as its status says. `has_answered` is of the round that has just ended.
     pub fn record_outage(&mut self, status: &TargetStatus, has_answered: bool, now: Now) -> Entry {
         let replica = (status.target.clone(), status.replica.clone());
-        let is_probed = self.lives.get(&replica).is_some_and(|lives| lives.values().any(Life::is_present));
-        let up = status.up.filter(|_| is_probed).map(|up| up || has_answered);
+        let up = status.up.filter(|_| self.is_probed(&replica)).map(|up| up || has_answered);
         let event = up.and_then(|up| self.detector.set_up(&replica, up, status.problem.as_deref(), now.wall));
         Entry { events: event.into_iter().collect(), ..Entry::default() }
     }
@@ -202,8 +205,7 @@ impl Registry {
     /// Closes what was open on replicas that disappeared while the daemon was down, and applies the retention.
     /// `is_awaited` says of a target that its replicas are not known yet.
     pub fn tick(&mut self, is_awaited: impl Fn(&TargetName) -> bool, now: Now) -> Entry {
-        let is_probed = |replica| self.lives.get(replica).is_some_and(|lives| lives.values().any(Life::is_present));
-        let gone = self.detector.open.replicas().filter(|replica| !is_probed(replica) && !is_awaited(&replica.0));
+        let gone = self.detector.open.replicas().filter(|replica| !self.is_probed(replica) && !is_awaited(&replica.0));
         let gone: Vec<ReplicaKey> = gone.cloned().collect();
         let events = gone.iter().flat_map(|gone| self.detector.announce(gone, now.wall, Ending::ReplicaGone)).collect();
         let interval = (self.retention / 8).min(LONGEST_SWEEP_INTERVAL);

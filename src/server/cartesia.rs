@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Backend;
-use crate::api::speech::raw_format;
+use crate::api::speech::vendor_audio;
 use crate::api::{Call, Request, Unsupported, openai_reply};
 use crate::model::{Api, AudioFormat, BaseUrl, SpeechGeneration, TextGeneration};
 
@@ -23,12 +23,7 @@ impl Backend for Cartesia {
     }
 
     fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
-        let format = raw_format(
-            self.name(),
-            generation,
-            &[AudioFormat::Pcm, AudioFormat::Mulaw, AudioFormat::Alaw, AudioFormat::Mp3],
-        )?;
-        let rate = generation.sample_rate.unwrap_or(format.usual_rate());
+        let (format, rate) = vendor_audio(self.name(), generation)?;
         let no_voice =
             || Unsupported("cartesia has no default voice; give a voice's id with --voice or `voice`".into());
         let raw = |encoding| json!({ "container": "raw", "encoding": encoding, "sample_rate": rate });

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Backend;
-use crate::api::speech::{in_url, raw_format};
+use crate::api::speech::{in_url, vendor_audio};
 use crate::api::{Call, Request, Unsupported, openai_reply};
 use crate::model::{Api, AudioFormat, BaseUrl, SpeechGeneration, TextGeneration};
 
@@ -26,12 +26,7 @@ impl Backend for ElevenLabs {
     }
 
     fn speech(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
-        let format = raw_format(
-            self.name(),
-            generation,
-            &[AudioFormat::Pcm, AudioFormat::Mulaw, AudioFormat::Alaw, AudioFormat::Mp3],
-        )?;
-        let rate = generation.sample_rate.unwrap_or(format.usual_rate());
+        let (format, rate) = vendor_audio(self.name(), generation)?;
         let output = match format {
             AudioFormat::Mp3 => "mp3_44100_128".into(),
             AudioFormat::Mulaw => format!("ulaw_{rate}"),

@@ -7,7 +7,7 @@ use super::view::{self, FindingView, Note, OutageView, ReplicaView, SeriesView, 
 use super::{charts, words};
 use crate::model::{Series, SignalGroup};
 use crate::report::Digest;
-use crate::report::digest::{Judged, SeriesDigest};
+use crate::report::digest::SeriesDigest;
 use crate::report::trend::Plotted;
 
 pub fn view(digest: &Digest) -> View<'_> {
@@ -93,7 +93,7 @@ fn series<'a>(series: &'a Series, found: &SeriesDigest, digest: &Digest) -> Seri
         found.last.failure.as_ref().map(|_| State::Failing),
         unmeasured.map(|_| State::Blind),
         (found.failed > 0).then_some(State::Flaky),
-        (found.judged == Judged::TooFewRounds).then_some(State::Learning),
+        found.is_learning.then_some(State::Learning),
     ];
     let state =
         onsets.iter().map(|onset| onset.state).chain(others.into_iter().flatten()).min().unwrap_or(State::Quiet);

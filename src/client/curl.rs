@@ -59,7 +59,7 @@ impl Endpoint {
             self.link.replica.address.map(|address| format!("--connect-to {}", shell_quoted(&format!("::{address}")))),
         );
         words.push(format!("--data-raw {}", shell_quoted(&String::from_utf8_lossy(&request.body))));
-        self.link.redact(words.join(" "))
+        self.link.masking(&request.generation).redact(words.join(" "))
     }
 
     /// The variables that [`Self::curl`] uses, and what each must hold.

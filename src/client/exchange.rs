@@ -64,7 +64,7 @@ impl Endpoint {
         let fault = exchange.instrument(span.clone()).await.err();
         let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
         tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?start.elapsed(), "the reply ended");
-        Reply { elapsed: start.elapsed(), link: self.link.clone(), sample, fault, body }
+        Reply { elapsed: start.elapsed(), link: self.link.masking(&request.generation), sample, fault, body }
     }
 
     async fn exchange(

@@ -8,10 +8,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value};
 use url::Url;
 
 use crate::api::messages;
-use crate::model::{Api, Fault, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
+use crate::model::{Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
 use crate::os::{bounded, read_key};
 use crate::server::Backend;
 use crate::transport::direct::Pool;
@@ -20,6 +21,8 @@ use crate::transport::{self, Response, library};
 /// For lists of models and pages of metrics.
 const PAGE_LIMIT: usize = 8 << 20;
 const EARLIER_KEYS: usize = 16;
+/// An extra field of a request holds a secret if its name has one of these.
+const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "password", "credential", "auth"];
 
 /// A new link reads the target's key and certificates again. Clones share their connections.
 #[derive(Clone)]
@@ -93,6 +96,15 @@ impl Link {
         Ok(link)
     }
 
+    /// The same link, which also masks the secrets that a workload adds to its request's body.
+    pub(super) fn masking(&self, generation: &Generation) -> Self {
+        let mut link = self.clone();
+        if let Generation::Text(text) = generation {
+            secret_fields(&text.extra).into_iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
+        }
+        link
+    }
+
     /// Whether a request has failed since the last call because this machine ran short. If so, what was found out
     /// meanwhile says nothing of the server.
     pub fn has_run_short(&self) -> bool {
@@ -146,7 +158,7 @@ impl Link {
     }
 
     /// A read-only route's reply, or null if the server has no such route.
-    pub async fn json(&self, route: &str) -> Result<serde_json::Value, Fault> {
+    pub async fn json(&self, route: &str) -> Result<Value, Fault> {
         let page = self.get(crate::server::GENERIC, &self.replica.url.join(route), super::Endpoint::PATIENCE).await?;
         match page.status {
             200 | 404 | 405 => Ok(serde_json::from_slice(&page.body).unwrap_or_default()),
@@ -183,11 +195,18 @@ pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'stati
 }
 
 /// Some gateways take a key in the body.
-fn add_secret_fields(redactor: &mut Redactor, name: &str, value: &serde_json::Value) {
-    let name = name.to_ascii_lowercase();
-    let is_secret = ["key", "token", "secret", "password", "credential", "auth"].iter().any(|word| name.contains(word));
-    value.as_str().filter(|_| is_secret).into_iter().for_each(|text| redactor.add(text));
-    value.as_object().into_iter().flatten().for_each(|(name, value)| add_secret_fields(redactor, name, value));
+fn secret_fields(fields: &Map<String, Value>) -> Vec<&str> {
+    fn within<'a>(name: &str, value: &'a Value) -> Vec<&'a str> {
+        match value {
+            Value::String(text) if SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word)) => {
+                vec![text]
+            }
+            Value::Array(items) => items.iter().flat_map(|item| within(name, item)).collect(),
+            Value::Object(fields) => secret_fields(fields),
+            _ => Vec::new(),
+        }
+    }
+    fields.iter().flat_map(|(name, value)| within(name, value)).collect()
 }
 
 fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
@@ -195,7 +214,7 @@ fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
     for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
         redactor.add(secret.expose());
     }
-    target.extra_body.iter().for_each(|(name, value)| add_secret_fields(&mut redactor, name, value));
+    secret_fields(&target.extra_body).into_iter().for_each(|secret| redactor.add(secret));
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     for url in replica.urls() {
         if !url.username().is_empty() || url.password().is_some() {

@@ -236,6 +236,26 @@ fn a_rotated_key_is_read_again() {
 }
 
 #[test]
+fn a_key_in_the_body_of_a_workload_comes_out_nowhere() {
+    let echo = |asked: &crate::scripted::Asked| {
+        Some(Script::json(400, json!({ "error": { "message": format!("refused {}", asked.body["gateway"]) } })))
+    };
+    let (server, folder) = (Scripted::start(echo), Folder::new());
+    let config = format!(
+        "[targets.t]\nurl = '{}'\nbackend = 'generic'\nmodel = 'm'\n[probes.p]\nworkloads = ['w']\nschedule = '1s'\n\
+         [workloads.w]\nprompt = 'Hello'\n\
+         extra_body.gateway = {{ team = 'search', api_key = 'PLANTED-key', fallbacks = [{{ tokens = ['PLANTED-2'] }}] }}",
+        server.url
+    );
+    let probed = run(&["probe", "--config", &folder.write("c.toml", &config), "--format", "json"]);
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("requests_total", &["outcome=rejected"], 2.0);
+    for text in [probed.stdout, daemon.get("/api/v1/status")] {
+        assert!(text.contains("search") && text.contains("[redacted]") && !text.contains("PLANTED"), "{text}");
+    }
+}
+
+#[test]
 fn planted_keys_come_out_nowhere() {
     let echo = |asked: &crate::scripted::Asked| {
         let all = format!("{} {:?}", asked.line, asked.headers);

@@ -4,18 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Endpoint, Prepared};
-use crate::model::{KeySource, shell_quoted};
+use crate::model::{Generation, KeySource, SpeechGeneration, shell_quoted};
 
 const QUERY_VARIABLE: &str = "TARGET_QUERY";
 
 impl Endpoint {
     pub fn curl(&self, request: &Prepared) -> String {
         let target = &self.link.replica.target;
-        if request.session.is_some() {
-            return format!(
-                "decodewatch probe --once --websocket --url {}",
-                shell_quoted(&self.identity.url.to_string())
-            );
+        if let (Some(_), Generation::Speech(speech)) = (&request.session, &request.generation) {
+            return self.link.redact(self.socket_probe(speech));
         }
         let mut words = vec![
             "curl -N".to_owned(),
@@ -60,6 +57,23 @@ impl Endpoint {
         );
         words.push(format!("--data-raw {}", shell_quoted(&String::from_utf8_lossy(&request.body))));
         self.link.masking(&request.generation).redact(words.join(" "))
+    }
+
+    /// curl cannot hold a session over a WebSocket.
+    fn socket_probe(&self, speech: &SpeechGeneration) -> String {
+        let target = &self.link.replica.target;
+        let query = if self.has_private_query() { format!("\"?${QUERY_VARIABLE}\"") } else { String::new() };
+        let url = shell_quoted(&self.identity.url.to_string());
+        let flags = [
+            ("backend", Some(self.identity.backend.name().into())),
+            ("model", Some(self.identity.model.clone())),
+            ("api-key-env", target.api_key.as_ref().map(|_| self.key_variable())),
+            ("ca-file", target.tls.ca_file.as_ref().map(|path| path.to_string_lossy().into_owned())),
+            ("voice", speech.voice.clone()),
+            ("prompt", Some(speech.text.to_string())),
+        ];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag}={}", shell_quoted(&value?))));
+        format!("decodewatch probe --once --websocket --url {url}{query}{}", String::from_iter(flags))
     }
 
     /// The variables that [`Self::curl`] uses, and what each must hold.

@@ -12,7 +12,9 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::api::messages;
-use crate::model::{Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line};
+use crate::model::{
+    Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line,
+};
 use crate::os::{bounded, read_key};
 use crate::server::Backend;
 use crate::transport::direct::Pool;

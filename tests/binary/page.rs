@@ -97,6 +97,28 @@ fn commands(page: &str) -> Vec<String> {
 }
 
 #[test]
+fn the_line_of_a_websocket_alarm_has_the_key_the_voice_and_the_text() {
+    const KEY: &str = "sk-made-up-key";
+    let (server, folder) = (simulator(&["--api-key", KEY, "--rtf", "0.05"]), Folder::new());
+    let config = format!(
+        "[targets.t]\nurl = '{}'\napi_key_env = 'VOICE_KEY'\n[probes.p]\nworkloads = ['w']\nschedule = '150ms'\n\
+         requests = 1\n[workloads.w]\ntext = \"- It's me.\"\nvoice = 'ann'\nwebsocket = true",
+        server.url
+    );
+    let config = folder.write("c.toml", &config);
+    let flags = ["run", "--config", &config, "--listen", "127.0.0.1:0", "--state-dir", &folder.path("state")];
+    let daemon = Server::spawn(program(&flags).env("VOICE_KEY", KEY));
+    daemon.becomes("signal_learning", &["signal=ttft"], Some(0.0));
+    server.set("ttft_ms=400");
+    let page = eventually("the alarm", || Some(daemon.get("/")).filter(|page| page.contains("Repeat this")));
+    let line = commands(&page).pop().unwrap();
+    assert!(line.contains("--voice='ann'") && line.contains("s me.") && !line.contains(KEY), "{line}");
+
+    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_decodewatch")).parent().unwrap();
+    finish(Command::new("/bin/sh").args(["-c", &line]).env("PATH", programs).env("VOICE_KEY", KEY)).exits(0);
+}
+
+#[test]
 fn the_lines_of_an_alarm_repeat_it_against_a_server_that_needs_a_key() {
     const KEY: &str = "sk-made-up-key";
     let (server, folder) = (simulator(&["--api-key", KEY]), Folder::new());

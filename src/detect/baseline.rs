@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::normal::{Expectation, LoadModel, Normal, Observation};
 use super::pool::PooledNoise;
 use super::signal::{Scale, Traits};
-use super::tuning::{DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD};
+use super::tuning::{
+    DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD, UNSURE_NOISES,
+};
 use crate::stats::median;
 
 /// The load that a round met, as logarithms.
@@ -188,13 +190,21 @@ impl Baseline {
         self.blind.as_ref().and_then(|_| self.recent_median(rounds, |point| point.2))
     }
 
+    /// The last round's residual, unless that round's own error explains it.
     pub fn last_residual(&self) -> Option<f64> {
-        self.recent.back().map(|point| point.2.into())
+        let (residual, error) = self.recent.back().map(|point| (f64::from(point.2), f64::from(point.4)))?;
+        (residual.abs() > UNSURE_NOISES * error).then_some(residual)
     }
 
     /// The median value of the last `rounds`.
     pub fn value(&self, rounds: usize) -> Option<f64> {
         self.recent_median(rounds, |point| point.1)
+    }
+
+    /// The same of the last `rounds` whose own error was at most `most_error`, if there are any.
+    pub fn sure_value(&self, rounds: usize, most_error: f64) -> Option<f64> {
+        let sure = self.recent.iter().rev().filter(|point| f64::from(point.4) <= most_error);
+        median(&mut Vec::from_iter(sure.take(rounds).map(|point| f64::from(point.1)))).or_else(|| self.value(rounds))
     }
 
     fn recent_median(&self, rounds: usize, figure: fn(&Point) -> f32) -> Option<f64> {

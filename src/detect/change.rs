@@ -80,6 +80,11 @@ impl ChangeDetector {
             Reading::Value(value) => value,
             Reading::TimedOut => f64::INFINITY,
         };
+        // A first baseline has no other way to tell such rounds from noise.
+        if self.baseline.rounds().is_none() && at.info.error > traits.useless_error {
+            self.miss();
+            return None;
+        }
         let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0 && traits.keeps_size);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
@@ -228,9 +233,9 @@ impl ChangeDetector {
         self.missed == 0 && tests.iter().any(is_open)
     }
 
-    /// Whether its last round brought it nearer to a baseline.
+    /// Whether one of its last rounds brought it nearer to a baseline.
     pub fn is_learning(&self) -> bool {
-        self.baseline.rounds().is_none() && self.missed == 0 && self.timeouts == 0
+        self.baseline.rounds().is_none() && self.missed < STALE_ROUNDS && self.timeouts == 0
     }
 
     /// Whether it has a baseline, and readings to judge by it.

@@ -85,10 +85,7 @@ impl Normal {
     /// From the first rounds.
     pub fn fit(load_model: LoadModel, all: &[Observation], pace_seconds: f64, traits: &Traits) -> Option<Self> {
         let usual_error = median(&mut all.iter().map(|round| round.error).collect::<Vec<_>>())?.max(LEAST_NOISE);
-        let is_useful = |round: &&Observation| round.error <= traits.useless_error;
-        let has_useful = 3 * all.iter().filter(is_useful).count() >= all.len();
-        let rounds =
-            all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error && (is_useful(round) || !has_useful));
+        let rounds = all.iter().filter(|round| round.error <= UNSURE_NOISES * usual_error);
         let mut values: Vec<f64> = rounds.clone().map(|round| round.value).collect();
         let mut steps: Vec<f64> = values.iter().zip(values.iter().skip(1)).map(|(a, b)| b - a).collect();
         let noise = (spread(&mut steps)? / 2f64.sqrt()).max(LEAST_NOISE);

@@ -242,7 +242,12 @@ impl SeriesDetector {
         let control = self.signal(signal.control()?)?;
         // A regression of the control is not load.
         let regression = control.shift().filter(|_| control.proof() >= DATING_PROOF).unwrap_or_default().max(0.0);
-        Some(CONTROL_STRETCH * (control.baseline.value(LEVEL_ROUNDS)? - regression - self.anchor?))
+        Some(
+            CONTROL_STRETCH
+                * (control.baseline.sure_value(LEVEL_ROUNDS, signal.traits().useless_error)?
+                    - regression
+                    - self.anchor?),
+        )
     }
 
     /// What is normal for a signal at this load.

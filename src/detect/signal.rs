@@ -62,7 +62,7 @@ pub struct Traits {
     pub keeps_size: bool,
     /// A round that is this many standard deviations off is left out of the baseline. Others are only clipped.
     pub outlier_noises: f64,
-    /// A round with a larger error of its own is unsure, however many are like it.
+    /// A round with a larger error of its own is unsure, however many are like it, and starts no baseline.
     pub useless_error: f64,
     /// No smaller change matters, whatever the options say.
     pub least_change: f64,

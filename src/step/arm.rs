@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::Turn;
 use super::history::History;
 use super::reply::Reply;
+use super::spells::Spells;
 use super::tuning::*;
 use super::undisturbed::{Level, Undisturbed, undisturbed};
 use crate::model::Seconds;
@@ -46,44 +47,49 @@ pub struct ArmSteps {
     pub history: History,
     /// A round has only a few figures to show its error, so part of the earlier rounds' is kept.
     usual_variance: Option<f64>,
-    /// For how many more rounds a jump of the step is expected to pass, because an earlier one did.
-    jumpy_rounds: u32,
     /// The step times of the last rounds, in seconds. The newest is first.
     times: VecDeque<f64>,
 }
 
 impl ArmSteps {
     /// `stall_chance` is that of one gap, if another arm has shown it.
-    pub fn estimate(&mut self, turns: &[Turn], stall_chance: Option<f64>) -> Option<Step> {
+    pub fn estimate(&mut self, turns: &[Turn], stall_chance: Option<f64>, spells: &mut Spells) -> Option<Step> {
         let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
         let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
         let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
         let rough = Level::of_replies(&replies).filter(|&level| !self.history.are_saturated(&replies, level))?;
         let chance = stall_chance.or_else(|| self.own_chance(&replies, rough))?;
         turns.iter().for_each(|turn| self.history.push(&turn[0], rough));
-        let cleaned = undisturbed(&replies, rough, &self.history, chance)?;
+        spells.observe_history(&self.history);
+        let cleaned = undisturbed(&replies, rough, &self.history, chance, *spells)?;
 
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
         self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
-        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < FEWEST_UNDISTURBED {
+        let fewest = if spells.may_fill_a_round() { FEWEST_BETWEEN_SPELLS } else { FEWEST_UNDISTURBED };
+        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < fewest {
             return None;
         }
         let time = mean(cleaned.iter().map(|reply| reply.step))?;
         let pace = mean(replies.iter().map(|reply| reply.pace.0))?;
         let own = variance(&by_turn)?;
-        let usual = self.usual_variance.get_or_insert(own);
+        let kept = own.min(MOST_KEPT_ERROR.powi(2));
+        let usual = self.usual_variance.get_or_insert(kept);
         let error_ratio = own.midpoint(*usual).sqrt();
-        *usual += ERROR_SMOOTHING * (own - *usual);
-        // A CPU that gets busier seldom shows its minimum step time, but must still be treated as a CPU.
-        let is_jumpy = self.history.has_fallen() && (self.jumpy_rounds > 0 || self.history.has_floor());
-        self.jumpy_rounds = if is_jumpy { JUMPY_ROUNDS } else { self.jumpy_rounds.saturating_sub(1) };
-        self.times.truncate(FLOOR_ROUNDS - 1);
-        self.times.push_front(time);
-        let floor = self.times.iter().copied().fold(time, f64::min);
-        let jump = Some((time / floor).ln()).filter(|&jump| jump > DOUBTED_JUMP && self.jumpy_rounds > 0);
+        *usual += ERROR_SMOOTHING * (kept - *usual);
+        let jump = self.jump_to(time).filter(|_| spells.may_fill_a_round());
         let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
+    }
+
+    /// Takes note of a round's step time. Returns the logarithm by which it is over the quickest recent ones, if far.
+    fn jump_to(&mut self, time: f64) -> Option<f64> {
+        self.times.truncate(FLOOR_ROUNDS - 1);
+        self.times.push_front(time);
+        // The least alone lies so low that a small regression would look like a jump.
+        let least = self.times.iter().copied().fold(time, f64::min);
+        let floor = mean(self.times.iter().copied().filter(|time| (time / least).ln() < DOUBTED_JUMP / 2.0))?;
+        Some((time / floor).ln()).filter(|&jump| jump > DOUBTED_JUMP)
     }
 
     /// The chance that a gap holds a stall, if every slow gap of these replies is one.

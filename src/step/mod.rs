@@ -10,6 +10,7 @@ mod pauses;
 mod profile;
 mod reply;
 mod run;
+mod spells;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -24,6 +25,7 @@ use self::pauses::Pauses;
 pub use self::profile::Profile;
 pub use self::reply::Reply;
 pub use self::run::Run;
+use self::spells::Spells;
 pub use self::tuning::MOST_REPLIES_A_TURN;
 use self::tuning::{HISTORY_REPLIES, SELDOM_STALLED};
 use crate::model::{Arm, Constraint, Kind, Round, Sample, stable_hash};
@@ -76,6 +78,7 @@ pub struct Steps {
     /// By [`Arm`].
     arms: [ArmSteps; 2],
     pauses: Pauses,
+    spells: Spells,
     /// The last rounds' constrained minus control step, and its standard error, in seconds. The newest is first.
     differences: VecDeque<(f64, f64)>,
 }
@@ -84,9 +87,10 @@ impl Steps {
     /// An arm has no step time if stalls hid nearly all of its steps.
     pub fn estimate(&mut self, turns: &Replies) -> [Option<Step>; 2] {
         let [control, constrained] = &mut self.arms;
+        self.spells.observe_control(turns[0].iter().filter_map(|turn| turn.first()));
         // The control has no costs of its own, so it shows best how often other requests stall a step.
-        let free = control.estimate(&turns[0], None);
-        let mut masked = constrained.estimate(&turns[1], control.history.stall_chance());
+        let free = control.estimate(&turns[0], None, &mut self.spells);
+        let mut masked = constrained.estimate(&turns[1], control.history.stall_chance(), &mut self.spells);
         if let (Some(free), Some(bare)) = (free, masked) {
             let stalls = control.history.usual_stall_ratio().max(free.stall_ratio);
             if self.pauses.are_own(stalls, bare.stall_ratio) {

@@ -216,6 +216,52 @@ fn jumps_are_still_doubted_when_a_cpu_has_become_too_busy_to_show_its_floor() {
     }
 }
 
+/// As `cost`, on a core that is 1.6 times as slow except for these tokens.
+fn slow_but_for(quick: std::ops::Range<usize>, cost: impl Fn(usize) -> f64) -> Vec<Piece> {
+    answer(|index| (STEP_MS + cost(index)) * if quick.contains(&index) { 1.0 } else { 1.6 } - STEP_MS)
+}
+
+#[test]
+fn a_short_pause_between_slow_spells_shows_the_step() {
+    let mut engine = Engine::new(0.0);
+    let slow = slow_but_for(0..0, |_| 0.0);
+    [&slow, &slow_but_for(30..64, |_| 0.0)].into_iter().for_each(|pieces| _ = engine.round([pieces, pieces], 0));
+    for round in 0..20 {
+        let quick = 5 + round * 13 % 50;
+        let arms = [0.0, 4.0].map(|cost| slow_but_for(quick..quick + 7, move |_| cost));
+        let steps = engine.round([&arms[0], &arms[1]], 0).map(|step| step.unwrap().time.millis());
+        assert!((steps[0] / STEP_MS - 1.0).abs() < 0.05, "round {round}: {steps:?}");
+        assert!((steps[1] / (STEP_MS + 4.0) - 1.0).abs() < 0.05, "round {round}: {steps:?}");
+    }
+}
+
+#[test]
+fn a_few_tokens_that_need_no_mask_are_no_pause_between_spells() {
+    let (mut engine, cost) = (Engine::new(0.0), |index| if (20..28).contains(&index) { 0.0 } else { 10.0 });
+    for round in 0..20 {
+        // Now and then a spell covers those very tokens, so they are not quick in every reply.
+        let quick = if round % 3 == 2 { 30..64 } else { 0..64 };
+        let step = engine.round([&slow_but_for(quick.clone(), |_| 0.0), &slow_but_for(quick, cost)], 0)[1].unwrap();
+        assert!((step.time.millis() / true_step(&answer(cost)) - 1.0).abs() < 0.08, "round {round}: {step:?}");
+    }
+}
+
+#[test]
+fn a_core_that_is_mostly_slow_is_doubted_in_both_arms_once_a_spell_has_ended() {
+    let (mut engine, slow) = (Engine::new(0.0), slow_but_for(0..0, |_| 0.0));
+    (0..4).for_each(|_| _ = engine.round([&slow, &slow], 0));
+    engine.round([&slow_but_for(20..64, |_| 0.0), &free()], 0);
+    assert!(engine.round([&slow, &slow], 0).iter().all(|step| step.unwrap().error_ratio > 0.2));
+}
+
+#[test]
+fn a_small_regression_is_no_jump_though_an_earlier_round_was_quick() {
+    let mut engine = Engine::new(0.0);
+    let mut error = |added: f64| engine.round([&free(), &answer(|_| added * STEP_MS)], 0)[1].unwrap().error_ratio;
+    [0.0, 0.0, 1.0, 0.0, -0.07, 0.0, 0.02].into_iter().for_each(|added| _ = error(added));
+    assert!(error(0.2) < 0.02 && error(0.6) > 0.2);
+}
+
 #[test]
 fn a_step_that_moves_with_a_large_batch_is_not_doubted() {
     let mut engine = Engine::new(0.0);

@@ -47,15 +47,26 @@ pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
 pub const LEAST_JUMP: f64 = 0.38;
 /// Replies whose cheap steps are within this logarithm of the cheapest had the CPU to themselves.
 pub const FLOOR_WIDTH: f64 = 0.08;
-/// For so many rounds after a jump has passed, the second share of a new one counts as the round's error.
-pub const JUMPY_ROUNDS: u32 = 50;
+/// A stretch is so many steps in a row, each within the second share of their mean.
+pub const FLAT_STEPS: usize = 4;
+pub const FLAT_WIDTH: f64 = 0.12;
+/// The logarithm by which the step falls when a slow spell ends. A GPU's batch shrinks by less from one step to the
+/// next, and the end of a prefill in several pieces gives more.
+pub const SUDDEN_FALL: std::ops::Range<f64> = 0.3..0.85;
+/// [`FEWEST_UNDISTURBED`] on a server with long slow spells, where one stretch between them shows the step.
+pub const FEWEST_BETWEEN_SPELLS: f64 = 0.05;
+/// Slow spells are expected for so many rounds after one has ended.
+pub const SPELL_MEMORY_ROUNDS: u32 = 50;
+/// Meanwhile, this share of a new jump counts as the round's error.
 pub const JUMP_ERROR_SHARE: f64 = 0.5;
-/// A new jump is a step time that is this logarithm over the least of so many rounds. Other programs slow a CPU by
+/// A new jump is a step time that is this logarithm over the quickest of so many rounds. Other programs slow a CPU by
 /// less than another request does, and for longer.
 pub const DOUBTED_JUMP: f64 = 0.22;
 pub const FLOOR_ROUNDS: usize = 9;
 /// The weight of a round in an arm's usual variance.
 pub const ERROR_SMOOTHING: f64 = 0.25;
+/// A larger error, as a share of the step, is one round's bad luck, and says no more of the next.
+pub const MOST_KEPT_ERROR: f64 = 0.05;
 
 /// A place's cost is known once this many replies have had it.
 pub const PROFILE_REPLIES: usize = 4;

@@ -2,6 +2,7 @@
 
 use super::history::{Disturbance, History, RecurringCost, RepliesNeeded};
 use super::reply::{Gap, Reply};
+use super::spells::{Spells, quickest_stretch};
 use super::tuning::{COST_SCATTER, JITTERS, LEAST_STALL_SECONDS, LEAST_STALL_SHARE, LEVEL_QUANTILE};
 use crate::stats::{mean, median, quantile};
 
@@ -35,7 +36,7 @@ impl Level {
         let mut differences: Vec<f64> = steps.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
         let jitter =
             (quantile(&mut differences, 0.25)? / 0.45).min((low - quantile(&mut steps.to_vec(), 0.05)?) / 0.97);
-        let tolerance = (JITTERS * jitter).max(LEAST_STALL_SHARE * low).max(LEAST_STALL_SECONDS);
+        let tolerance = (JITTERS * jitter).max(least_tolerance(low));
         let mut near: Vec<f64> = steps.iter().copied().filter(|step| (step - low).abs() <= tolerance).collect();
         Some(Self { step: median(&mut near).unwrap_or(low), tolerance })
     }
@@ -52,13 +53,31 @@ impl Level {
 }
 
 /// One for each reply. `history` holds these replies already, and `rough` is their level before any cost is known.
-pub fn undisturbed(replies: &[&Reply], rough: Level, history: &History, stall_chance: f64) -> Option<Vec<Undisturbed>> {
+pub fn undisturbed(
+    replies: &[&Reply],
+    rough: Level,
+    history: &History,
+    stall_chance: f64,
+    spells: Spells,
+) -> Option<Vec<Undisturbed>> {
     let needed = RepliesNeeded::new(stall_chance);
     let costs_of = |reply: &&Reply| reply.gaps.iter().map(|gap| history.recurring_cost(gap, needed, rough)).collect();
     let costs: Vec<Vec<RecurringCost>> = replies.iter().map(costs_of).collect();
     let gaps = replies.iter().flat_map(|reply| &reply.gaps).zip(costs.iter().flatten());
-    let level = Level::of(&gaps.map(|(gap, cost)| bare_step(gap, cost)).collect::<Vec<_>>())?;
+    let between_spells = spells.are_seen().then(|| {
+        // Places that are always quick are no pause between spells.
+        let step = |(gap, cost)| (!history.is_usually_quick(gap, rough)).then(|| bare_step(gap, cost));
+        quickest_stretch(&Vec::from_iter(gaps.clone().map(step)))
+    });
+    let level = match between_spells.flatten() {
+        Some(step) => Level { step, tolerance: least_tolerance(step) },
+        None => Level::of(&gaps.map(|(gap, cost)| bare_step(gap, cost)).collect::<Vec<_>>())?,
+    };
     replies.iter().zip(&costs).map(|(reply, costs)| clean(reply, costs, level)).collect()
+}
+
+fn least_tolerance(step: f64) -> f64 {
+    (LEAST_STALL_SHARE * step).max(LEAST_STALL_SECONDS)
 }
 
 fn bare_step(gap: &Gap, cost: &RecurringCost) -> f64 {

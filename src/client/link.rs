@@ -25,6 +25,8 @@ const PAGE_LIMIT: usize = 8 << 20;
 const EARLIER_KEYS: usize = 16;
 /// An extra field of a request holds a secret if its name has one of these.
 const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "password", "credential", "auth"];
+/// These hold none: a label for the prefix cache, and the fields of a schema.
+const PUBLIC_FIELDS: [&str; 2] = ["prompt_cache_key", "properties"];
 
 /// A new link reads the target's key and certificates again. Clones share their connections.
 #[derive(Clone)]
@@ -198,17 +200,18 @@ pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'stati
 
 /// Some gateways take a key in the body.
 fn secret_fields(fields: &Map<String, Value>) -> Vec<&str> {
-    fn within<'a>(name: &str, value: &'a Value) -> Vec<&'a str> {
+    fn within<'a>(name: &str, value: &'a Value, is_in_secret: bool) -> Vec<&'a str> {
+        let name = name.to_ascii_lowercase();
+        let is_secret = is_in_secret || SECRET_WORDS.iter().any(|word| name.contains(word));
         match value {
-            Value::String(text) if SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word)) => {
-                vec![text]
-            }
-            Value::Array(items) => items.iter().flat_map(|item| within(name, item)).collect(),
-            Value::Object(fields) => secret_fields(fields),
+            _ if PUBLIC_FIELDS.contains(&&*name) && !is_in_secret => Vec::new(),
+            Value::String(text) if is_secret => vec![text],
+            Value::Array(items) => items.iter().flat_map(|item| within("", item, is_secret)).collect(),
+            Value::Object(fields) => fields.iter().flat_map(|(name, value)| within(name, value, is_secret)).collect(),
             _ => Vec::new(),
         }
     }
-    fields.iter().flat_map(|(name, value)| within(name, value)).collect()
+    fields.iter().flat_map(|(name, value)| within(name, value, false)).collect()
 }
 
 fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {

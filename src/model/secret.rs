@@ -30,7 +30,7 @@ impl Redactor {
     /// Shorter values, such as `1` or `true`, are not keys, and hiding them would garble messages.
     const SHORTEST: usize = 6;
 
-    /// Adds a secret in each spelling that it can come back in: plain, escaped for JSON or a URL,
+    /// Adds a secret in each spelling that it can come back in: plain, escaped for JSON, a URL or a shell,
     /// and without a scheme such as `Bearer`.
     pub fn add(&mut self, secret: &str) {
         let json = serde_json::Value::from(secret).to_string();
@@ -38,8 +38,9 @@ impl Redactor {
         let url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
         // A cookie's value, or a token after its scheme. Short parts are words such as `Bearer`.
         let parts = secret.split([' ', ';', ',', '=']).filter(|part| part.len() > Self::SHORTEST + 1);
-        for spelling in
-            [secret, json, &json.replace('/', "\\/"), &json.replace('+', "\\u002B"), &url].into_iter().chain(parts)
+        let quoted = [secret, json].map(|text| text.replace('\'', r"'\''"));
+        let escaped = [json.replace('/', "\\/"), json.replace('+', "\\u002B"), url];
+        for spelling in [secret, json].into_iter().chain(escaped.iter().chain(&quoted).map(String::as_str)).chain(parts)
         {
             if spelling.len() >= Self::SHORTEST && self.0.iter().all(|known| known.expose() != spelling) {
                 self.0.push(Secret::new(spelling));

@@ -244,14 +244,15 @@ fn a_key_in_the_body_of_a_workload_comes_out_nowhere() {
     let config = format!(
         "[targets.t]\nurl = '{}'\nbackend = 'generic'\nmodel = 'm'\n[probes.p]\nworkloads = ['w']\nschedule = '1s'\n\
          [workloads.w]\nprompt = 'Hello'\n\
-         extra_body.gateway = {{ team = 'search', api_key = 'PLANTED-key', fallbacks = [{{ tokens = ['PLANTED-2'] }}] }}",
+         extra_body.gateway = {{ prompt_cache_key = 'invoice', \
+         api_key = \"PLANTED'key\", fallbacks = [{{ auth = {{ bearer = ['PLANTED-2'] }} }}] }}",
         server.url
     );
     let probed = run(&["probe", "--config", &folder.write("c.toml", &config), "--format", "json"]);
     let daemon = folder.daemon(&[]);
     daemon.reaches("requests_total", &["outcome=rejected"], 2.0);
     for text in [probed.stdout, daemon.get("/api/v1/status")] {
-        assert!(text.contains("search") && text.contains("[redacted]") && !text.contains("PLANTED"), "{text}");
+        assert!(text.contains("invoice") && text.contains("[redacted]") && !text.contains("PLANTED"), "{text}");
     }
 }
 

@@ -97,7 +97,7 @@ fn commands(page: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_line_of_a_websocket_alarm_has_the_key_the_voice_and_the_text() {
+fn the_lines_of_a_websocket_alarm_and_failure_repeat_its_request() {
     const KEY: &str = "sk-made-up-key";
     let (server, folder) = (simulator(&["--api-key", KEY, "--rtf", "0.05"]), Folder::new());
     let config = format!(
@@ -111,11 +111,21 @@ fn the_line_of_a_websocket_alarm_has_the_key_the_voice_and_the_text() {
     daemon.becomes("signal_learning", &["signal=ttft"], Some(0.0));
     server.set("ttft_ms=400");
     let page = eventually("the alarm", || Some(daemon.get("/")).filter(|page| page.contains("Repeat this")));
-    let line = commands(&page).pop().unwrap();
-    assert!(line.contains("--voice='ann'") && line.contains("s me.") && !line.contains(KEY), "{line}");
+    let of_alarm = commands(&page).pop().unwrap();
+    server.set("fault=error-500");
+    let of_failure = eventually("the failure", || {
+        let status = daemon.get("/api/v1/status");
+        let mut line = serde_json::Deserializer::from_str(status.split_once("\"curl\":")?.1).into_iter::<String>();
+        line.next()?.ok()
+    });
+    assert!(of_failure.contains("--voice='ann'") && of_failure.contains("s me."), "{of_failure}");
 
+    server.set("fault=none");
     let programs = std::path::Path::new(env!("CARGO_BIN_EXE_decodewatch")).parent().unwrap();
-    finish(Command::new("/bin/sh").args(["-c", &line]).env("PATH", programs).env("VOICE_KEY", KEY)).exits(0);
+    for line in [of_alarm, of_failure] {
+        assert!(line.contains("--once") && !line.contains(KEY), "{line}");
+        finish(Command::new("/bin/sh").args(["-c", &line]).env("PATH", programs).env("VOICE_KEY", KEY)).exits(0);
+    }
 }
 
 #[test]

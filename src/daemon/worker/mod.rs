@@ -21,7 +21,7 @@ use self::server::Server;
 use super::Shared;
 use crate::config::{Cadence, Source};
 use crate::control::Selection;
-use crate::model::{Arm, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus};
+use crate::model::{Arm, Generation, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus};
 use crate::schedule::{Firings, ReplicaSchedule, Turn};
 
 /// The first contacts of a fleet are spread over this time.
@@ -181,9 +181,12 @@ impl Worker {
         variables.extend(
             source.has_secret_url().then(|| (Source::URL_VARIABLE.into(), "the URL that the daemon was given".into())),
         );
+        let probe = endpoint.link.redact(source.probe_command(series));
+        // curl cannot hold a session, and only the configuration has all of the target's settings.
+        let is_session = matches!(&rounds.workload.generation, Generation::Speech(speech) if speech.websocket);
         Some(Repeat {
-            probe: endpoint.link.redact(source.probe_command(series)),
-            control: curl(Arm::Control)?,
+            control: if is_session { format!("{probe} --once") } else { curl(Arm::Control)? },
+            probe,
             constrained: curl(Arm::Constrained).filter(|_| series.kind.is_constrained()),
             variables,
         })

@@ -201,10 +201,12 @@ impl Baseline {
         self.recent_median(rounds, |point| point.1)
     }
 
-    /// The same of the last `rounds` whose own error was at most `most_error`, if there are any.
-    pub fn sure_value(&self, rounds: usize, most_error: f64) -> Option<f64> {
-        let sure = self.recent.iter().rev().filter(|point| f64::from(point.4) <= most_error);
-        median(&mut Vec::from_iter(sure.take(rounds).map(|point| f64::from(point.1)))).or_else(|| self.value(rounds))
+    /// The median value and residual of the last `rounds` whose own error was at most `most_error`.
+    pub fn sure_level(&self, rounds: usize, most_error: f64) -> Option<(f64, f64)> {
+        let sure = self.recent.iter().rev().filter(|point| f64::from(point.4) <= most_error).take(rounds);
+        let (mut values, mut residuals): (Vec<_>, Vec<_>) =
+            sure.map(|point| (f64::from(point.1), f64::from(point.2))).unzip();
+        median(&mut values).zip(median(&mut residuals))
     }
 
     fn recent_median(&self, rounds: usize, figure: fn(&Point) -> f32) -> Option<f64> {

@@ -240,14 +240,11 @@ impl SeriesDetector {
     /// The median of a few rounds, since the control's error in one round is also the overhead's.
     fn control_pace(&self, signal: Signal) -> Option<f64> {
         let control = self.signal(signal.control()?)?;
+        let level = |most_error| control.baseline.sure_level(LEVEL_ROUNDS, most_error);
+        let (value, shift) = level(signal.traits().useless_error).or_else(|| level(f64::INFINITY))?;
         // A regression of the control is not load.
-        let regression = control.shift().filter(|_| control.proof() >= DATING_PROOF).unwrap_or_default().max(0.0);
-        Some(
-            CONTROL_STRETCH
-                * (control.baseline.sure_value(LEVEL_ROUNDS, signal.traits().useless_error)?
-                    - regression
-                    - self.anchor?),
-        )
+        let regression = if control.proof() >= DATING_PROOF { shift.max(0.0) } else { 0.0 };
+        Some(CONTROL_STRETCH * (value - regression - self.anchor?))
     }
 
     /// What is normal for a signal at this load.

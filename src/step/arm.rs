@@ -61,7 +61,7 @@ impl ArmSteps {
         let chance = stall_chance.or_else(|| self.own_chance(&replies, rough))?;
         turns.iter().for_each(|turn| self.history.push(&turn[0], rough));
         spells.observe_history(&self.history);
-        let cleaned = undisturbed(&replies, rough, &self.history, chance, *spells)?;
+        let cleaned = undisturbed(&replies, rough, &self.history, chance, spells)?;
 
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
@@ -77,13 +77,13 @@ impl ArmSteps {
         let usual = self.usual_variance.get_or_insert(kept);
         let error_ratio = own.midpoint(*usual).sqrt();
         *usual += ERROR_SMOOTHING * (kept - *usual);
-        let jump = self.jump_to(time).filter(|_| spells.may_fill_a_round());
+        let jump = self.note_time(time).filter(|_| spells.may_fill_a_round());
         let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
     }
 
     /// Takes note of a round's step time. Returns the logarithm by which it is over the quickest recent ones, if far.
-    fn jump_to(&mut self, time: f64) -> Option<f64> {
+    fn note_time(&mut self, time: f64) -> Option<f64> {
         self.times.truncate(FLOOR_ROUNDS - 1);
         self.times.push_front(time);
         // The least alone lies so low that a small regression would look like a jump.

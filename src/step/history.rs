@@ -125,10 +125,10 @@ impl History {
         self.0.iter().filter_map(move |past| Some(f64::from(*past.excess.get(past.keys.binary_search(&key).ok()?)?)))
     }
 
-    /// Whether a gap's place is clearly quicker than its reply's cheap steps, in most replies.
+    /// Whether a gap's place is clearly quicker than its reply's cheap steps, in half of the replies or more.
     pub fn is_usually_quick(&self, gap: &Gap, level: Level) -> bool {
         let excesses = self.excesses(gap.keys[0]);
-        2 * excesses.clone().filter(|&excess| excess < -level.tolerance / 2.0).count() >= excesses.count()
+        2 * excesses.clone().filter(|&excess| excess < -CLEARLY_QUICKER * level.tolerance).count() >= excesses.count()
     }
 
     pub fn recurring_cost(&self, gap: &Gap, needed: RepliesNeeded, level: Level) -> RecurringCost {

@@ -1,39 +1,45 @@
 //! Slow spells. On a CPU, another request or another program slows every step for a while, and then leaves at once.
+//! The step then returns to the same floor. A GPU's step also falls, after a prefill or a burst, but has no floor.
+
+use std::collections::VecDeque;
 
 use super::history::History;
 use super::reply::Reply;
-use super::tuning::{FLAT_STEPS, FLAT_WIDTH, FLOOR_WIDTH, SPELL_MEMORY_ROUNDS, SUDDEN_FALL};
+use super::tuning::{FEWEST_FALLS, FLAT_STEPS, FLAT_WIDTH, FLOOR_WIDTH, KEPT_FALLS, SPELL_MEMORY_ROUNDS, SUDDEN_FALL};
 use crate::stats::{mean, median};
 
-/// What a server has shown of slow spells. Each field is the number of rounds for which that is still remembered.
-#[derive(Clone, Copy, Default)]
+/// What a server has shown of slow spells.
+#[derive(Clone, Default)]
 pub struct Spells {
-    ended_in_reply: u32,
-    filled_reply: u32,
+    /// The step, in seconds, after each of the control's last sudden falls. The newest is first.
+    after_falls: VecDeque<f64>,
+    /// For how many more rounds a spell is expected to cover whole replies, because an earlier one did.
+    rounds_left: u32,
 }
 
 impl Spells {
-    /// Starts a round. Only the control is looked at, since the end of a costly field looks like the end of a spell.
-    pub fn observe_control<'a>(&mut self, mut replies: impl Iterator<Item = &'a Reply>) {
-        self.filled_reply = self.filled_reply.saturating_sub(1);
-        self.ended_in_reply =
-            if replies.any(falls_suddenly) { SPELL_MEMORY_ROUNDS } else { self.ended_in_reply.saturating_sub(1) };
+    /// Starts a round with the control's replies. In the other arm, the end of a costly field is a sudden fall too.
+    pub fn observe_control<'a>(&mut self, replies: impl Iterator<Item = &'a Reply>) {
+        self.rounds_left = self.rounds_left.saturating_sub(1);
+        replies.filter_map(step_after_fall).for_each(|step| self.after_falls.push_front(step));
+        self.after_falls.truncate(KEPT_FALLS);
     }
 
-    /// Takes note of an arm's newest replies.
+    /// Takes note of either arm's newest replies.
     pub fn observe_history(&mut self, history: &History) {
-        // A GPU's batch also grows and shrinks, but it has no floor and takes its time.
         if history.has_fallen() && (self.are_seen() || history.has_floor()) {
-            self.filled_reply = SPELL_MEMORY_ROUNDS;
+            self.rounds_left = SPELL_MEMORY_ROUNDS;
         }
     }
 
-    pub fn are_seen(self) -> bool {
-        self.ended_in_reply > 0 || self.may_fill_a_round()
+    pub fn are_seen(&self) -> bool {
+        let floor = self.after_falls.iter().copied().fold(f64::INFINITY, f64::min);
+        let on_floor = self.after_falls.iter().filter(|step| (*step / floor).ln() < FLOOR_WIDTH).count();
+        (on_floor >= FEWEST_FALLS && 2 * on_floor > self.after_falls.len()) || self.may_fill_a_round()
     }
 
-    pub fn may_fill_a_round(self) -> bool {
-        self.filled_reply > 0
+    pub fn may_fill_a_round(&self) -> bool {
+        self.rounds_left > 0
     }
 }
 
@@ -45,14 +51,15 @@ pub fn quickest_stretch(steps: &[Option<f64>]) -> Option<f64> {
     median(&mut levels)
 }
 
-/// Whether a stretch of like steps is followed at once by a much quicker one.
-fn falls_suddenly(reply: &Reply) -> bool {
+/// The quickest step that came right after a stretch of much slower ones.
+fn step_after_fall(reply: &Reply) -> Option<f64> {
     let steps = Vec::from_iter(reply.gaps.iter().map(|gap| Some(gap.seconds / gap.steps)));
-    // The step between them may belong to both.
-    steps.windows(2 * FLAT_STEPS + 1).any(|steps| {
-        let levels = flat_level(&steps[..FLAT_STEPS]).zip(flat_level(&steps[FLAT_STEPS + 1..]));
-        levels.is_some_and(|(before, after)| SUDDEN_FALL.contains(&(before / after).ln()))
-    })
+    // The step between the stretches may belong to both.
+    let after_fall = |steps: &[Option<f64>]| {
+        let (before, after) = (flat_level(&steps[..FLAT_STEPS])?, flat_level(&steps[FLAT_STEPS + 1..])?);
+        SUDDEN_FALL.contains(&(before / after).ln()).then_some(after)
+    };
+    steps.windows(2 * FLAT_STEPS + 1).filter_map(after_fall).reduce(f64::min)
 }
 
 /// The mean of these steps, if they are all alike.

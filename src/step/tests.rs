@@ -222,10 +222,11 @@ fn slow_but_for(quick: std::ops::Range<usize>, cost: impl Fn(usize) -> f64) -> V
 }
 
 #[test]
-fn a_short_pause_between_slow_spells_shows_the_step() {
+fn a_short_stretch_between_slow_spells_shows_the_step() {
     let mut engine = Engine::new(0.0);
     let slow = slow_but_for(0..0, |_| 0.0);
-    [&slow, &slow_but_for(30..64, |_| 0.0)].into_iter().for_each(|pieces| _ = engine.round([pieces, pieces], 0));
+    let ending = [20, 40].map(|token| slow_but_for(token..64, |_| 0.0));
+    [&slow, &ending[0], &ending[1]].into_iter().for_each(|pieces| _ = engine.round([pieces, pieces], 0));
     for round in 0..20 {
         let quick = 5 + round * 13 % 50;
         let arms = [0.0, 4.0].map(|cost| slow_but_for(quick..quick + 7, move |_| cost));
@@ -236,7 +237,7 @@ fn a_short_pause_between_slow_spells_shows_the_step() {
 }
 
 #[test]
-fn a_few_tokens_that_need_no_mask_are_no_pause_between_spells() {
+fn a_few_tokens_that_need_no_mask_are_not_the_end_of_a_spell() {
     let (mut engine, cost) = (Engine::new(0.0), |index| if (20..28).contains(&index) { 0.0 } else { 10.0 });
     for round in 0..20 {
         // Now and then a spell covers those very tokens, so they are not quick in every reply.
@@ -247,10 +248,12 @@ fn a_few_tokens_that_need_no_mask_are_no_pause_between_spells() {
 }
 
 #[test]
-fn a_core_that_is_mostly_slow_is_doubted_in_both_arms_once_a_spell_has_ended() {
+fn a_core_that_is_mostly_slow_is_doubted_in_both_arms_once_spells_have_ended() {
     let (mut engine, slow) = (Engine::new(0.0), slow_but_for(0..0, |_| 0.0));
-    (0..4).for_each(|_| _ = engine.round([&slow, &slow], 0));
-    engine.round([&slow_but_for(20..64, |_| 0.0), &free()], 0);
+    for token in [20, 40] {
+        (0..3).for_each(|_| _ = engine.round([&slow, &slow], 0));
+        engine.round([&slow_but_for(token..64, |_| 0.0), &free()], 0);
+    }
     assert!(engine.round([&slow, &slow], 0).iter().all(|step| step.unwrap().error_ratio > 0.2));
 }
 
@@ -268,6 +271,17 @@ fn a_step_that_moves_with_a_large_batch_is_not_doubted() {
     for added in [0.0, 0.15, 0.3, 0.7, 0.0, 0.2, 0.7] {
         let pieces = answer(|_| added * STEP_MS);
         assert!(engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio < 0.01, "{added}");
+    }
+}
+
+#[test]
+fn prefills_in_pieces_do_not_make_a_large_batch_doubted() {
+    let mut engine = Engine::new(0.0);
+    for (round, added) in [0.15, 0.3, 0.7, 0.0, 0.45, 0.2, 0.7].into_iter().cycle().take(30).enumerate() {
+        let prefill = 5 + round * 13 % 45;
+        let factor = |index| if (prefill..prefill + 5).contains(&index) { 1.8 } else { 1.0 };
+        let pieces = answer(|index| STEP_MS * ((1.0 + added) * factor(index) - 1.0));
+        assert!(engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio < 0.05, "round {round}");
     }
 }
 

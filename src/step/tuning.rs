@@ -53,6 +53,11 @@ pub const FLAT_WIDTH: f64 = 0.12;
 /// The logarithm by which the step falls when a slow spell ends. A GPU's batch shrinks by less from one step to the
 /// next, and the end of a prefill in several pieces gives more.
 pub const SUDDEN_FALL: std::ops::Range<f64> = 0.3..0.85;
+/// Steps are clearly quicker than a level if they are under it by this share of its tolerance.
+pub const CLEARLY_QUICKER: f64 = 0.5;
+/// So many sudden falls are remembered. They show slow spells if most, and at least the second number, end on one floor.
+pub const KEPT_FALLS: usize = 8;
+pub const FEWEST_FALLS: usize = 3;
 /// [`FEWEST_UNDISTURBED`] on a server with long slow spells, where one stretch between them shows the step.
 pub const FEWEST_BETWEEN_SPELLS: f64 = 0.05;
 /// Slow spells are expected for so many rounds after one has ended.

@@ -3,7 +3,7 @@
 use super::history::{Disturbance, History, RecurringCost, RepliesNeeded};
 use super::reply::{Gap, Reply};
 use super::spells::{Spells, quickest_stretch};
-use super::tuning::{COST_SCATTER, JITTERS, LEAST_STALL_SECONDS, LEAST_STALL_SHARE, LEVEL_QUANTILE};
+use super::tuning::{CLEARLY_QUICKER, COST_SCATTER, JITTERS, LEAST_STALL_SECONDS, LEAST_STALL_SHARE, LEVEL_QUANTILE};
 use crate::stats::{mean, median, quantile};
 
 /// An arm's undisturbed step where the answer costs nothing more, in seconds.
@@ -58,21 +58,20 @@ pub fn undisturbed(
     rough: Level,
     history: &History,
     stall_chance: f64,
-    spells: Spells,
+    spells: &Spells,
 ) -> Option<Vec<Undisturbed>> {
     let needed = RepliesNeeded::new(stall_chance);
     let costs_of = |reply: &&Reply| reply.gaps.iter().map(|gap| history.recurring_cost(gap, needed, rough)).collect();
     let costs: Vec<Vec<RecurringCost>> = replies.iter().map(costs_of).collect();
     let gaps = replies.iter().flat_map(|reply| &reply.gaps).zip(costs.iter().flatten());
     let between_spells = spells.are_seen().then(|| {
-        // Places that are always quick are no pause between spells.
+        // Places that are always quick do not show that a spell has ended.
         let step = |(gap, cost)| (!history.is_usually_quick(gap, rough)).then(|| bare_step(gap, cost));
         quickest_stretch(&Vec::from_iter(gaps.clone().map(step)))
     });
-    let level = match between_spells.flatten() {
-        Some(step) => Level { step, tolerance: least_tolerance(step) },
-        None => Level::of(&gaps.map(|(gap, cost)| bare_step(gap, cost)).collect::<Vec<_>>())?,
-    };
+    let usual = Level::of(&gaps.map(|(gap, cost)| bare_step(gap, cost)).collect::<Vec<_>>())?;
+    let quicker = between_spells.flatten().filter(|step| usual.step - step > CLEARLY_QUICKER * usual.tolerance);
+    let level = quicker.map_or(usual, |step| Level { step, tolerance: least_tolerance(step) });
     replies.iter().zip(&costs).map(|(reply, costs)| clean(reply, costs, level)).collect()
 }
 

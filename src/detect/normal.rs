@@ -169,6 +169,7 @@ impl Normal {
         match self.load_model {
             LoadModel::ByLoad => MISCOUNT * (sparseness * (1.0 - sparseness)).max(0.0).sqrt(),
             LoadModel::Blind if self.is_blind(traits) => 0.0,
+            LoadModel::Blind if traits.mean.is_some() => CONTROL_STRETCH * CONTROL_STEP_ERROR * noise,
             LoadModel::Blind => CONTROL_STRETCH * noise,
         }
     }

@@ -74,6 +74,9 @@ pub const MOVED_BIN_ROUNDS: f64 = 5.0;
 pub const KV_UNIT: f64 = 0.05;
 /// The control's shift is stretched by this, so that a bin of overhead spans about 3.5% of the control's speed.
 pub const CONTROL_STRETCH: f64 = 10.0;
+/// The error of the control's step time, as a share of the overhead's noise: it is one arm of two, and a median of
+/// several rounds. A mean speed gains less from the median, since stalls come in bursts.
+pub const CONTROL_STEP_ERROR: f64 = 0.5;
 /// How overhead follows the control's shift, for each unit of overhead. A mask of fixed cost has a slope of -1, and
 /// one that grows with the step has none.
 pub const OVERHEAD_BY_CONTROL: Shape = Shape { slope: -0.7, slope_std_error: 0.6, bend: 0.6 };

@@ -137,7 +137,8 @@ impl History {
             let count = excesses.iter_mut().zip(self.excesses(key)).map(|(slot, excess)| *slot = excess).count();
             recurring_cost(&excesses[..count], needed, level)
         });
-        if by_text.is_unconfirmed || by_text.seconds.abs() <= by_place.seconds.abs() { by_place } else { by_text }
+        // A text's excess is the least of all its places, so it can show a cost but not a saving.
+        if by_text.is_unconfirmed || by_text.seconds <= by_place.seconds.abs() { by_place } else { by_text }
     }
 }
 

@@ -110,6 +110,13 @@ fn stalls_are_taken_out_and_costs_that_return_are_not() {
 }
 
 #[test]
+fn one_quick_token_does_not_make_others_of_its_text_count_as_quick() {
+    let mut masked = answer(|index| if index == 20 { 0.0 } else { 12.0 });
+    masked.iter_mut().skip(2).step_by(2).for_each(|piece| piece.0 = " ".into());
+    Engine::new(0.05).assert_steps("repeated text", 0.02, |_| ([free(), masked.clone()], 0));
+}
+
+#[test]
 fn it_holds_however_tokens_and_chunks_are_grouped() {
     let regroup = |pieces: Vec<Piece>, wait: fn(&[Piece]) -> f64| -> Vec<Piece> {
         let (mut rest, mut grouped) = (&pieces[..], Vec::new());

@@ -91,6 +91,11 @@ impl Baseline {
         self.by_load.is_some() && context.requests.is_some()
     }
 
+    /// For overhead, the control's slowest pace that it has learned.
+    pub fn slowest_pace(&self) -> Option<f64> {
+        self.blind.as_ref().map(Normal::highest_load)
+    }
+
     /// How many rounds it has learned from; `None` while they are too few to judge by.
     pub fn rounds(&self) -> Option<f64> {
         self.blind.as_ref().map(Normal::rounds)
@@ -99,6 +104,13 @@ impl Baseline {
     /// The same, but with the rounds so far while it is learning.
     pub fn rounds_seen(&self) -> f64 {
         self.rounds().unwrap_or(self.recent.len() as f64)
+    }
+
+    /// The share that it has of the rounds for a first baseline, by itself or with the replica's other workloads.
+    pub fn progress(&self, pool: PooledNoise) -> f64 {
+        let seen = self.rounds_seen();
+        let pooled = (seen / FEWEST_LEARNING_ROUNDS as f64).min((seen + pool.rounds) / POOLED_ROUNDS);
+        (seen / LEARNING_ROUNDS as f64).max(pooled).min(1.0)
     }
 
     pub fn noise_variance(&self) -> Option<f64> {
@@ -122,11 +134,10 @@ impl Baseline {
     }
 
     fn fit_when_ready(&mut self, info: &RoundInfo, traits: &Traits) {
-        let count = self.recent.len();
-        let is_pooled = count >= FEWEST_LEARNING_ROUNDS && count as f64 + info.pool.rounds >= POOLED_ROUNDS;
-        if count < LEARNING_ROUNDS && !is_pooled {
+        if self.progress(info.pool) < 1.0 {
             return;
         }
+        let count = self.recent.len();
         let rounds: Vec<_> =
             self.recent.iter().filter_map(|point| point.observation(LoadModel::Blind, traits)).collect();
         self.blind = Normal::fit(LoadModel::Blind, &rounds, info.pace_seconds, traits);

@@ -1,6 +1,6 @@
 //! What affects one reading besides its value: its load, its error, and what else could explain it.
 
-use super::baseline::RoundInfo;
+use super::baseline::{Context, RoundInfo};
 use super::change::{ChangeDetector, Circumstances};
 use super::pool::Pool;
 use super::series::SeriesDetector;
@@ -24,6 +24,7 @@ impl SeriesDetector {
         };
         let excuses = [
             self.gain_of_control(signal),
+            self.slowing_of_control(signal),
             self.own_delay(signal, round),
             self.others_stalls(signal, round),
             self.of_long_prompt(signal, round),
@@ -75,6 +76,16 @@ impl SeriesDetector {
         let gain = -self.signal(control)?.shift()?;
         let chance = if knows_load { CHANCE_GAIN } else { 0.0 };
         (knows_load || signal.traits().scale != Scale::Overhead).then(|| part * (gain - chance).max(0.0))
+    }
+
+    /// Load makes a constraint's share smaller, but a slower machine does not. A control that is slower than ever
+    /// may mean either, so the share need not fall any further.
+    fn slowing_of_control(&self, signal: Signal) -> Option<f64> {
+        let baseline = &self.signal(signal).filter(|_| signal.traits().scale == Scale::Overhead)?.baseline;
+        let now = self.context(signal);
+        let slowest = Context { second: baseline.slowest_pace().filter(|&pace| pace < now.second)?, ..now };
+        let normal = |context| Some(self.expect(signal, context)?.estimate.value);
+        Some((normal(slowest)? - normal(now)?).max(0.0))
     }
 
     /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.

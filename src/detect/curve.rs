@@ -84,6 +84,11 @@ impl Curve {
         self.mean_of(|bin| bin.1)
     }
 
+    /// Of the first measure of load.
+    pub fn highest_load(&self) -> f64 {
+        self.0.iter().map(|bin| bin.1).fold(f64::NEG_INFINITY, f64::max)
+    }
+
     fn mean_of(&self, figure: fn(&Bin) -> f64) -> f64 {
         self.0.iter().map(|bin| bin.0 * figure(bin)).sum::<f64>() / self.0.iter().map(|bin| bin.0).sum::<f64>()
     }

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::change::Improvement;
+use super::pool::Pool;
 use super::replica::Key;
 use super::series::SeriesDetector;
 use super::signal::Signal;
@@ -87,7 +88,7 @@ impl Origin<'_> {
 
     /// `state` is `Regressed`, `Recovered` or `Accepted`.
     pub fn of_signal(self, key: &Key, state: EventState, of: &SeriesDetector, group: SignalGroup) -> Option<Event> {
-        let status = of.status(group)?;
+        let status = of.status(group, &Pool::default())?;
         let (regression, recovery) = match of.leading_signal(group) {
             Some((signal, _)) => (
                 regression(of, signal),

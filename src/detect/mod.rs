@@ -156,7 +156,8 @@ impl Detector {
     /// One for each signal that the series has given a figure for.
     pub fn status(&self, series: &Series) -> Vec<SignalStatus> {
         let detector = self.of(series);
-        SignalGroup::ALL.iter().filter_map(|&group| detector?.status(group)).collect()
+        let pool = self.replica(&series.replica_key()).map(|replica| replica.pool(&key(series))).unwrap_or_default();
+        SignalGroup::ALL.iter().filter_map(|&group| detector?.status(group, &pool)).collect()
     }
 
     /// The open findings, the gravest first.

@@ -121,6 +121,10 @@ impl Normal {
         self.rounds
     }
 
+    pub fn highest_load(&self) -> f64 {
+        self.curve.highest_load()
+    }
+
     /// Whether there is no measure of the load, so that the day's traffic is part of the drift.
     pub fn is_blind(&self, traits: &Traits) -> bool {
         self.load_model == LoadModel::Blind && traits.scale != Scale::Overhead

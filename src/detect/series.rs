@@ -318,7 +318,7 @@ impl SeriesDetector {
         Signal::of(group).filter_map(|signal| Some((signal, self.signal(signal)?))).min_by_key(rank)
     }
 
-    pub fn status(&self, group: SignalGroup) -> Option<SignalStatus> {
+    pub fn status(&self, group: SignalGroup, pool: &Pool) -> Option<SignalStatus> {
         if group == SignalGroup::BadAnswers {
             return self.bad_answers.status();
         }
@@ -327,8 +327,7 @@ impl SeriesDetector {
         let change = state.shift().map(|shift| signal.share(shift));
         let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
         let on_step = signal.traits().mean.is_some();
-        let learning_progress =
-            learning.then(|| (state.baseline.rounds_seen() / super::tuning::LEARNING_ROUNDS as f64).min(1.0));
+        let learning_progress = learning.then(|| state.baseline.progress(pool.noise(signal)));
         Some(SignalStatus {
             signal: group,
             learning,

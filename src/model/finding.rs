@@ -154,7 +154,7 @@ pub struct SignalStatus {
     pub signal: SignalGroup,
     /// It has too few rounds to alarm.
     pub learning: bool,
-    /// While it is learning: how much of the most that it may need it has seen, from 0 to 1.
+    /// While it is learning: the share that it has of the rounds it needs, from 0 to 1.
     #[serde(default)]
     pub learning_progress: Option<f64>,
     pub regressed: bool,

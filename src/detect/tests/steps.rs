@@ -216,6 +216,17 @@ fn workloads_of_one_replica_learn_and_prove_together() {
 }
 
 #[test]
+fn progress_counts_the_rounds_that_the_replica_needs() {
+    let after_six = |names: &[(&str, &str)]| {
+        let mut rig = Rig::new(Setting::PACED, names);
+        rig.run_edited(6, with_steps(0.1));
+        rig.status(SignalGroup::Overhead).learning_progress
+    };
+    assert_eq!(after_six(&[("", "a")]), Some(0.2));
+    assert_eq!(after_six(&[("", "a"), ("", "b"), ("", "c"), ("", "d")]), Some(0.5));
+}
+
+#[test]
 fn overhead_of_means_is_as_sharp_with_the_load_unknown() {
     let mut rig = Rig::new(Setting::GATEWAY, &[("", "flat")]);
     assert_eq!(rig.run(45, Change::NONE), []);

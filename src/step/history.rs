@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::reply::{Gap, Key, Reply};
 use super::tuning::*;
-use super::undisturbed::Level;
-use crate::stats::{mean, quantile};
+use super::undisturbed::{Level, least_tolerance};
+use crate::stats::{mean, median, quantile};
 
 /// The newest first. Replies that ran together met the same stalls, so only one of each turn is kept.
 #[derive(Clone, Default)]
@@ -27,6 +27,10 @@ struct Past {
 impl Past {
     fn is_on(&self, floor: f64) -> bool {
         (self.cheap / floor).ln() < FLOOR_WIDTH
+    }
+
+    fn excess(&self, key: Key) -> Option<f64> {
+        Some(f64::from(*self.excess.get(self.keys.binary_search(&key).ok()?)?))
     }
 }
 
@@ -64,6 +68,36 @@ impl History {
         self.0.truncate(HISTORY_REPLIES - 1);
         let (disturbance, wait) = (Disturbance::default(), reply.wait.0);
         self.0.push_front(Past { keys, excess: excess.into(), disturbance, cheap, wait });
+        // Stalls that spoil a reply's cheap steps also widen its level's own tolerance.
+        self.align(reply, least_tolerance(level.step));
+    }
+
+    /// Where most places are costly, a few stalls are enough to make a reply's costly steps pass for its cheap ones.
+    /// That reply would hide every cost for as long as it is kept, so it is measured again from the cheap places.
+    fn align(&mut self, newest: &Reply, tolerance: f64) {
+        let places = self.cheap_places(newest, tolerance);
+        // The first replies had too few others to be checked against.
+        let unchecked = if self.0.len() < HISTORY_REPLIES { self.0.len() } else { 1 };
+        for past in self.0.iter_mut().take(unchecked) {
+            let mut excesses = Vec::from_iter(places.iter().filter_map(|&key| past.excess(key)));
+            let cheap = quantile(&mut excesses, LEVEL_QUANTILE).filter(|_| excesses.len() >= FEWEST_CHEAP_PLACES);
+            if let Some(cheap) = cheap.filter(|&cheap| cheap < -CLEARLY_QUICKER * tolerance) {
+                past.excess.iter_mut().for_each(|excess| *excess -= cheap as f32);
+            }
+        }
+    }
+
+    /// The places of a reply that usually take a cheap step.
+    fn cheap_places(&self, reply: &Reply, tolerance: f64) -> Vec<Key> {
+        let mut excesses = Vec::with_capacity(HISTORY_REPLIES);
+        let usual = reply.gaps.iter().filter_map(|gap| {
+            excesses.splice(.., self.excesses(gap.keys[0]));
+            Some((gap.keys[0], median(&mut excesses)?))
+        });
+        let usual = Vec::from_iter(usual);
+        let cheap = quantile(&mut Vec::from_iter(usual.iter().map(|place| place.1)), LEVEL_QUANTILE);
+        let is_cheap = |excess: f64| cheap.is_some_and(|cheap| (excess - cheap).abs() <= tolerance);
+        usual.into_iter().filter_map(|(key, excess)| is_cheap(excess).then_some(key)).collect()
     }
 
     /// Whether the cheap steps came back from a jump. A regression does not come back.
@@ -122,7 +156,7 @@ impl History {
 
     /// What the replies that had this key took there beyond a cheap step, the newest first.
     pub fn excesses(&self, key: Key) -> impl Iterator<Item = f64> + Clone {
-        self.0.iter().filter_map(move |past| Some(f64::from(*past.excess.get(past.keys.binary_search(&key).ok()?)?)))
+        self.0.iter().filter_map(move |past| past.excess(key))
     }
 
     /// Whether a gap's place is clearly quicker than its reply's cheap steps, in half of the replies or more.

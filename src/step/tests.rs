@@ -109,6 +109,22 @@ fn stalls_are_taken_out_and_costs_that_return_are_not() {
     assert!((0.2..0.6).contains(&step.stall_ratio) && step.error_ratio < 0.01, "{step:?}");
 }
 
+/// As in llama.cpp, which makes a mask only for the tokens that it must sample again.
+#[test]
+fn a_disturbed_reply_does_not_hide_costs_that_most_places_have() {
+    let cost = |index| if index % 3 == 0 { 0.0 } else { 12.0 };
+    let (masked, disturbed) = (answer(cost), answer(|index| cost(index) + if index < 32 { 14.0 } else { 0.0 }));
+    // At the start, the other replies must first outnumber the disturbed ones.
+    for (disturbed_round, first_right) in [(0, 2), (5, 6)] {
+        let mut engine = Engine::new(0.08);
+        for round in 0..10 {
+            let [_, step] = engine.round([&free(), if round == disturbed_round { &disturbed } else { &masked }], 0);
+            let off = step.unwrap().time.millis() / true_step(&masked) - 1.0;
+            assert!(round < first_right || off.abs() < 0.04, "round {round} after {disturbed_round}: {off}");
+        }
+    }
+}
+
 #[test]
 fn one_quick_token_does_not_make_others_of_its_text_count_as_quick() {
     let mut masked = answer(|index| if index == 20 { 0.0 } else { 12.0 });

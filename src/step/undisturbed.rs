@@ -75,7 +75,7 @@ pub fn undisturbed(
     replies.iter().zip(&costs).map(|(reply, costs)| clean(reply, costs, level)).collect()
 }
 
-fn least_tolerance(step: f64) -> f64 {
+pub fn least_tolerance(step: f64) -> f64 {
     (LEAST_STALL_SHARE * step).max(LEAST_STALL_SECONDS)
 }
 

@@ -8,9 +8,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use url::Url;
 
+use super::body_secrets::body_secrets;
 use crate::api::messages;
 use crate::model::{
     Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line,
@@ -23,10 +24,6 @@ use crate::transport::{self, Response, library};
 /// For lists of models and pages of metrics.
 const PAGE_LIMIT: usize = 8 << 20;
 const EARLIER_KEYS: usize = 16;
-/// An extra field of a request holds a secret if its name has one of these.
-const SECRET_WORDS: [&str; 6] = ["key", "token", "secret", "password", "credential", "auth"];
-/// These hold none: a label for the prefix cache, and the fields of a schema.
-const PUBLIC_FIELDS: [&str; 2] = ["prompt_cache_key", "properties"];
 
 /// A new link reads the target's key and certificates again. Clones share their connections.
 #[derive(Clone)]
@@ -104,7 +101,7 @@ impl Link {
     pub(super) fn masking(&self, generation: &Generation) -> Self {
         let mut link = self.clone();
         if let Generation::Text(text) = generation {
-            secret_fields(&text.extra).into_iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
+            body_secrets(&text.extra).into_iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
         }
         link
     }
@@ -198,28 +195,12 @@ pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'stati
     backend.version_header().or((api == Api::Messages).then_some(messages::VERSION_HEADER))
 }
 
-/// Some gateways take a key in the body.
-fn secret_fields(fields: &Map<String, Value>) -> Vec<&str> {
-    fn within<'a>(name: &str, value: &'a Value, is_in_secret: bool) -> Vec<&'a str> {
-        let name = name.to_ascii_lowercase();
-        let is_secret = is_in_secret || SECRET_WORDS.iter().any(|word| name.contains(word));
-        match value {
-            _ if PUBLIC_FIELDS.contains(&&*name) && !is_in_secret => Vec::new(),
-            Value::String(text) if is_secret => vec![text],
-            Value::Array(items) => items.iter().flat_map(|item| within("", item, is_secret)).collect(),
-            Value::Object(fields) => fields.iter().flat_map(|(name, value)| within(name, value, is_secret)).collect(),
-            _ => Vec::new(),
-        }
-    }
-    fields.iter().flat_map(|(name, value)| within(name, value, false)).collect()
-}
-
 fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
     let (target, mut redactor) = (&replica.target, Redactor::default());
     for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
         redactor.add(secret.expose());
     }
-    secret_fields(&target.extra_body).into_iter().for_each(|secret| redactor.add(secret));
+    body_secrets(&target.extra_body).into_iter().for_each(|secret| redactor.add(secret));
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     for url in replica.urls() {
         if !url.username().is_empty() || url.password().is_some() {

@@ -2,6 +2,7 @@
 
 mod adapt;
 mod backlog;
+mod body_secrets;
 mod connections;
 mod curl;
 mod endpoint;

@@ -73,7 +73,13 @@ impl Endpoint {
             ("prompt", Some(speech.text.to_string())),
         ];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag}={}", shell_quoted(&value?))));
-        format!("decodewatch probe --once --websocket --url {url}{query}{}", String::from_iter(flags))
+        let needs_file = !target.headers.is_empty()
+            || !target.extra_body.is_empty()
+            || target.endpoint.is_some()
+            || target.tls.identity_files.is_some()
+            || self.link.replica.address.is_some();
+        let note = if needs_file { " # some of the target's settings have no flag: use --config instead" } else { "" };
+        format!("decodewatch probe --once --websocket --url {url}{query}{}{note}", String::from_iter(flags))
     }
 
     /// The variables that [`Self::curl`] uses, and what each must hold.

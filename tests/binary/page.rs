@@ -101,8 +101,8 @@ fn the_lines_of_a_websocket_alarm_and_failure_repeat_its_request() {
     const KEY: &str = "sk-made-up-key";
     let (server, folder) = (simulator(&["--api-key", KEY, "--rtf", "0.05"]), Folder::new());
     let config = format!(
-        "[targets.t]\nurl = '{}'\napi_key_env = 'VOICE_KEY'\n[probes.p]\nworkloads = ['w']\nschedule = '150ms'\n\
-         requests = 1\n[workloads.w]\ntext = \"- It's me.\"\nvoice = 'ann'\nwebsocket = true",
+        "[targets.t]\nurl = '{}'\napi_key_env = 'VOICE_KEY'\nheaders.x-team = 'voice'\n[probes.p]\n\
+         workloads = ['w']\nschedule = '150ms'\nrequests = 1\n[workloads.w]\ntext = \"- It's me.\"\nvoice = 'ann'\nwebsocket = true",
         server.url
     );
     let config = folder.write("c.toml", &config);
@@ -112,6 +112,7 @@ fn the_lines_of_a_websocket_alarm_and_failure_repeat_its_request() {
     server.set("ttft_ms=400");
     let page = eventually("the alarm", || Some(daemon.get("/")).filter(|page| page.contains("Repeat this")));
     let of_alarm = commands(&page).pop().unwrap();
+    assert!(!page.contains("X_TEAM"), "the lines use no variable for the header");
     server.set("fault=error-500");
     let of_failure = eventually("the failure", || {
         let status = daemon.get("/api/v1/status");
@@ -119,6 +120,7 @@ fn the_lines_of_a_websocket_alarm_and_failure_repeat_its_request() {
         line.next()?.ok()
     });
     assert!(of_failure.contains("--voice='ann'") && of_failure.contains("s me."), "{of_failure}");
+    assert!(of_failure.ends_with("use --config instead"), "{of_failure}");
 
     server.set("fault=none");
     let programs = std::path::Path::new(env!("CARGO_BIN_EXE_decodewatch")).parent().unwrap();

@@ -177,13 +177,13 @@ impl Worker {
         let (rounds, endpoint, source) =
             (&self.runners.get(series)?.rounds, self.server.endpoint()?, &self.shared.source);
         let curl = |arm| Some(endpoint.curl(&endpoint.prepare(rounds.generation(), arm).ok()?));
-        let mut variables = endpoint.curl_variables();
+        // curl cannot hold a session, and only the configuration has all of the target's settings.
+        let is_session = matches!(&rounds.workload.generation, Generation::Speech(speech) if speech.websocket);
+        let mut variables = if is_session { Default::default() } else { endpoint.curl_variables() };
         variables.extend(
             source.has_secret_url().then(|| (Source::URL_VARIABLE.into(), "the URL that the daemon was given".into())),
         );
         let probe = endpoint.link.redact(source.probe_command(series));
-        // curl cannot hold a session, and only the configuration has all of the target's settings.
-        let is_session = matches!(&rounds.workload.generation, Generation::Speech(speech) if speech.websocket);
         Some(Repeat {
             control: if is_session { format!("{probe} --once") } else { curl(Arm::Control)? },
             probe,

@@ -67,7 +67,8 @@ impl ArmSteps {
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
         self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
         let fewest = if spells.may_fill_a_round() { FEWEST_BETWEEN_SPELLS } else { FEWEST_UNDISTURBED };
-        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < fewest {
+        let undisturbed_share = mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))?;
+        if undisturbed_share < fewest {
             return None;
         }
         let time = mean(cleaned.iter().map(|reply| reply.step))?;
@@ -78,7 +79,8 @@ impl ArmSteps {
         let error_ratio = own.midpoint(*usual).sqrt();
         *usual += ERROR_SMOOTHING * (kept - *usual);
         let jump = self.note_time(time).filter(|_| spells.may_fill_a_round());
-        let error_ratio = error_ratio.max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
+        let least_error = if undisturbed_share < FEWEST_UNDISTURBED { ONE_STRETCH_ERROR } else { 0.0 };
+        let error_ratio = error_ratio.max(least_error).max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
     }
 

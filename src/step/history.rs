@@ -159,10 +159,11 @@ impl History {
         self.0.iter().filter_map(move |past| past.excess(key))
     }
 
-    /// Whether a gap's place is clearly quicker than its reply's cheap steps, in half of the replies or more.
+    /// Whether a gap's place is clearly quicker than its reply's cheap steps, in two replies and in half of them.
     pub fn is_usually_quick(&self, gap: &Gap, level: Level) -> bool {
         let excesses = self.excesses(gap.keys[0]);
-        2 * excesses.clone().filter(|&excess| excess < -CLEARLY_QUICKER * level.tolerance).count() >= excesses.count()
+        let quick = excesses.clone().filter(|&excess| excess < -CLEARLY_QUICKER * level.tolerance).count();
+        quick >= 2 && 2 * quick >= excesses.count()
     }
 
     pub fn recurring_cost(&self, gap: &Gap, needed: RepliesNeeded, level: Level) -> RecurringCost {

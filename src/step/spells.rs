@@ -1,5 +1,5 @@
 //! Slow spells. On a CPU, another request or another program slows every step for a while, and then leaves at once.
-//! The step then returns to the same floor. A GPU's step also falls, after a prefill or a burst, but has no floor.
+//! The step then returns to the same floor. A busy GPU's step also falls, after a prefill, but has no floor.
 
 use std::collections::VecDeque;
 
@@ -11,18 +11,28 @@ use crate::stats::{mean, median};
 /// What a server has shown of slow spells.
 #[derive(Clone, Default)]
 pub struct Spells {
-    /// The step, in seconds, after each of the control's last sudden falls. The newest is first.
-    after_falls: VecDeque<f64>,
+    /// The control's last sudden falls. The newest is first.
+    falls: VecDeque<Fall>,
     /// For how many more rounds a spell is expected to cover whole replies, because an earlier one did.
     rounds_left: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Fall {
+    /// The step after it, in seconds.
+    step: f64,
+    rounds_ago: u32,
 }
 
 impl Spells {
     /// Starts a round with the control's replies. In the other arm, the end of a costly field is a sudden fall too.
     pub fn observe_control<'a>(&mut self, replies: impl Iterator<Item = &'a Reply>) {
         self.rounds_left = self.rounds_left.saturating_sub(1);
-        replies.filter_map(step_after_fall).for_each(|step| self.after_falls.push_front(step));
-        self.after_falls.truncate(KEPT_FALLS);
+        self.falls.iter_mut().for_each(|fall| fall.rounds_ago += 1);
+        // A GPU has a floor too while it is nearly idle. What it showed at night must not hold by day.
+        self.falls.retain(|fall| fall.rounds_ago < SPELL_MEMORY_ROUNDS);
+        replies.filter_map(step_after_fall).for_each(|step| self.falls.push_front(Fall { step, rounds_ago: 0 }));
+        self.falls.truncate(KEPT_FALLS);
     }
 
     /// Takes note of either arm's newest replies.
@@ -32,12 +42,14 @@ impl Spells {
         }
     }
 
+    /// Whether spells have ended lately, within a reply or between two.
     pub fn are_seen(&self) -> bool {
-        let floor = self.after_falls.iter().copied().fold(f64::INFINITY, f64::min);
-        let on_floor = self.after_falls.iter().filter(|step| (*step / floor).ln() < FLOOR_WIDTH).count();
-        (on_floor >= FEWEST_FALLS && 2 * on_floor > self.after_falls.len()) || self.may_fill_a_round()
+        let floor = self.falls.iter().map(|fall| fall.step).fold(f64::INFINITY, f64::min);
+        let on_floor = self.falls.iter().filter(|fall| (fall.step / floor).ln() < FLOOR_WIDTH).count();
+        (on_floor >= FEWEST_FALLS && 2 * on_floor > self.falls.len()) || self.may_fill_a_round()
     }
 
+    /// Whether a spell has lately covered a whole reply, so that a slow round may be one too.
     pub fn may_fill_a_round(&self) -> bool {
         self.rounds_left > 0
     }

@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::tuning::FLOOR_ROUNDS;
+use super::tuning::{FLOOR_ROUNDS, SPELL_MEMORY_ROUNDS};
 use super::*;
 use crate::model::{Chunk, FieldCosts, Outcome, Seconds};
 
@@ -246,16 +246,50 @@ fn slow_but_for(quick: std::ops::Range<usize>, cost: impl Fn(usize) -> f64) -> V
 
 #[test]
 fn a_short_stretch_between_slow_spells_shows_the_step() {
-    let mut engine = Engine::new(0.0);
-    let slow = slow_but_for(0..0, |_| 0.0);
-    let ending = [20, 40].map(|token| slow_but_for(token..64, |_| 0.0));
-    [&slow, &ending[0], &ending[1]].into_iter().for_each(|pieces| _ = engine.round([pieces, pieces], 0));
+    let mut engine = with_spells();
     for round in 0..20 {
         let quick = 5 + round * 13 % 50;
         let arms = [0.0, 4.0].map(|cost| slow_but_for(quick..quick + 7, move |_| cost));
         let steps = engine.round([&arms[0], &arms[1]], 0).map(|step| step.unwrap().time.millis());
         assert!((steps[0] / STEP_MS - 1.0).abs() < 0.05, "round {round}: {steps:?}");
         assert!((steps[1] / (STEP_MS + 4.0) - 1.0).abs() < 0.05, "round {round}: {steps:?}");
+    }
+}
+
+/// An engine that has shown spells, some as long as a round.
+fn with_spells() -> Engine {
+    let mut engine = Engine::new(0.0);
+    for pieces in [0..0, 20..64, 40..64].map(|quick| slow_but_for(quick, |_| 0.0)) {
+        engine.round([&pieces, &pieces], 0);
+    }
+    engine
+}
+
+#[test]
+fn a_stretch_in_one_reply_shows_the_step_of_a_traffic_line_and_is_not_too_sure() {
+    let mut engine = with_spells();
+    for line in 1..10 {
+        let turns = [30..40, 0..0].map(|quick| vec![engine.sample(Arm::Control, &slow_but_for(quick, |_| 0.0))]);
+        let step = engine.steps.estimate(&replies(&turns, Kind::Json, stable_hash(&[&line.to_string()])))[0].unwrap();
+        assert!((step.time.millis() / STEP_MS - 1.0).abs() < 0.05 && step.error_ratio > 0.03, "{line}: {step:?}");
+    }
+}
+
+#[test]
+fn the_prefills_of_an_idle_night_do_not_make_a_large_batch_doubted_by_day() {
+    let mut engine = Engine::new(0.0);
+    for start in [10, 25, 40] {
+        let pieces = answer(|index| if (start..start + 6).contains(&index) { 0.8 * STEP_MS } else { 0.0 });
+        engine.round([&pieces, &pieces], 0);
+    }
+    assert!(engine.steps.spells.are_seen());
+    let mut error = |added: f64| {
+        let pieces = answer(|_| added * STEP_MS);
+        engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio
+    };
+    (0..SPELL_MEMORY_ROUNDS).for_each(|_| _ = error(0.2));
+    for added in [0.15, 0.3, 0.7, 0.0, 0.2, 0.7] {
+        assert!(error(added) < 0.01, "{added}");
     }
 }
 

@@ -49,19 +49,23 @@ pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
 pub const LEAST_JUMP: f64 = 0.38;
 /// Replies whose cheap steps are within this logarithm of the cheapest had the CPU to themselves.
 pub const FLOOR_WIDTH: f64 = 0.08;
-/// A stretch is so many steps in a row, each within the second share of their mean.
+/// A stretch is so many like steps in a row.
 pub const FLAT_STEPS: usize = 4;
+/// Steps are alike if each is within this share of their mean.
 pub const FLAT_WIDTH: f64 = 0.12;
 /// The logarithm by which the step falls when a slow spell ends. A GPU's batch shrinks by less from one step to the
 /// next, and the end of a prefill in several pieces gives more.
 pub const SUDDEN_FALL: std::ops::Range<f64> = 0.3..0.85;
 /// Steps are clearly quicker than a level if they are under it by this share of its tolerance.
 pub const CLEARLY_QUICKER: f64 = 0.5;
-/// So many sudden falls are remembered. They show slow spells if most, and at least the second number, end on one floor.
+/// So many sudden falls are remembered.
 pub const KEPT_FALLS: usize = 8;
+/// They show slow spells if most of them, and at least so many, end on one floor.
 pub const FEWEST_FALLS: usize = 3;
 /// [`FEWEST_UNDISTURBED`] on a server with long slow spells, where one stretch between them shows the step.
 pub const FEWEST_BETWEEN_SPELLS: f64 = 0.05;
+/// The least error of such a step, as a share. One stretch cannot show its own error, and may lie anywhere on the floor.
+pub const ONE_STRETCH_ERROR: f64 = FLOOR_WIDTH / 2.0;
 /// Slow spells are expected for so many rounds after one has ended.
 pub const SPELL_MEMORY_ROUNDS: u32 = 50;
 /// Meanwhile, this share of a new jump counts as the round's error.

@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::normal::{Expectation, LoadModel, Normal, Observation};
 use super::pool::PooledNoise;
 use super::signal::{Scale, Traits};
-use super::tuning::{
-    DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD, UNSURE_NOISES,
-};
+use super::tuning::{DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD};
 use crate::stats::median;
 
 /// The load that a round met, as logarithms.
@@ -201,10 +199,9 @@ impl Baseline {
         self.blind.as_ref().and_then(|_| self.recent_median(rounds, |point| point.2))
     }
 
-    /// The last round's residual, unless that round's own error explains it.
-    pub fn last_residual(&self) -> Option<f64> {
-        let (residual, error) = self.recent.back().map(|point| (f64::from(point.2), f64::from(point.4)))?;
-        (residual.abs() > UNSURE_NOISES * error).then_some(residual)
+    /// The last round's residual and its own error.
+    pub fn last_round(&self) -> Option<(f64, f64)> {
+        self.recent.back().map(|point| (point.2.into(), point.4.into()))
     }
 
     /// The median value of the last `rounds`.
@@ -212,7 +209,7 @@ impl Baseline {
         self.recent_median(rounds, |point| point.1)
     }
 
-    /// The median value and residual of the last `rounds` whose own error was at most `most_error`.
+    /// The median value and residual of the last `rounds` that were measured with an error of at most `most_error`.
     pub fn sure_level(&self, rounds: usize, most_error: f64) -> Option<(f64, f64)> {
         let sure = self.recent.iter().rev().filter(|point| f64::from(point.4) <= most_error).take(rounds);
         let (mut values, mut residuals): (Vec<_>, Vec<_>) =

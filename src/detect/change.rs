@@ -85,14 +85,16 @@ impl ChangeDetector {
             self.miss();
             return None;
         }
-        let previous = self.baseline.last_residual().filter(|_| self.timeouts == 0 && traits.keeps_size);
+        let previous = self.baseline.last_round().filter(|_| self.timeouts == 0 && traits.keeps_size);
         self.missed = 0;
         self.timeouts = if reading == Reading::TimedOut { self.timeouts.saturating_add(1) } else { 0 };
         let expected = self.baseline.expect(at.info.context, traits, at.info.pool);
-        let is_unsure = expected.is_some_and(|expected| expected.finds_unsure(at.info.error, traits));
         let comparison = expected.map(|expected| Comparison {
             residual: value - expected.estimate.value,
-            previous,
+            // An inconclusive round gave no evidence that could be taken back.
+            previous: previous.and_then(|(residual, error)| {
+                (!expected.finds_inconclusive(residual, error, traits)).then_some(residual)
+            }),
             expected: expected.with_least_noise(at.least_noise),
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
             least_shift: signal.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
@@ -106,8 +108,7 @@ impl ChangeDetector {
             self.look_for_recovery(&comparison, at);
             return None;
         }
-        // Such a round fits a regression as well as none, so it must not undo what better rounds have shown.
-        if is_unsure && comparison.residual.abs() <= UNSURE_NOISES * at.info.error {
+        if expected?.finds_inconclusive(comparison.residual, at.info.error, traits) {
             return None;
         }
         self.look_for_regression(signal, &comparison, at);
@@ -267,5 +268,40 @@ impl ChangeDetector {
             State::Calm { .. } => LEVEL_ROUNDS,
         };
         (!self.is_timing_out() && self.missed < STALE_ROUNDS).then_some(rounds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The evidence after these rounds, each a value and its own error, on a baseline of 0 with a noise of 0.02.
+    fn proof_after(rounds: &[(f64, f64)]) -> f64 {
+        let (mut detector, pool) = (ChangeDetector::default(), Pool::default());
+        let usual = [0.02, 0.02, -0.02, -0.02].into_iter().cycle().take(400).map(|value| (value, 0.02));
+        for ((value, error), hour) in usual.chain(rounds.iter().copied()).zip(0..) {
+            let at = Circumstances {
+                time: DateTime::UNIX_EPOCH + chrono::TimeDelta::hours(hour),
+                info: RoundInfo { context: Default::default(), error, pace_seconds: 3600.0, pool: Default::default() },
+                pool: &pool,
+                least_noise: error,
+                least_shift: 0.0,
+                excuse: 0.0,
+                control_regressed: false,
+                options: DetectorOptions::default(),
+            };
+            detector.observe(Signal::StepOverhead, Reading::Value(value), &at);
+        }
+        detector.proof()
+    }
+
+    #[test]
+    fn the_evidence_of_an_outlier_is_taken_back_only_if_it_gave_any() {
+        let (slow, mild) = ((0.08, 0.02), (0.028, 0.02));
+        let (outlier, inconclusive) = ((0.16, 0.055), (0.3, 0.2));
+        let without = proof_after(&[slow, mild]);
+        assert!(without > 0.0 && proof_after(&[slow, outlier]) > proof_after(&[slow]));
+        assert!(proof_after(&[slow, outlier, mild]) <= without + 1e-6);
+        assert!((proof_after(&[slow, inconclusive, mild]) - without).abs() < 0.01);
     }
 }

@@ -60,6 +60,11 @@ impl Expectation {
         error > UNSURE_NOISES * self.noise.max(self.usual_error) || error > traits.useless_error
     }
 
+    /// Whether a round fits a regression as well as none. It must not undo what better rounds have shown.
+    pub fn finds_inconclusive(&self, residual: f64, error: f64, traits: &Traits) -> bool {
+        self.finds_unsure(error, traits) && residual.abs() <= UNSURE_NOISES * error
+    }
+
     /// For a round whose noise is known to be at least `least`.
     pub fn with_least_noise(self, least: f64) -> Self {
         Self { noise: self.noise.max(least), ..self }

@@ -18,6 +18,8 @@ struct Past {
     keys: Arc<[Key]>,
     /// For each key, the least of the seconds by which its gaps were longer than the reply's cheap steps.
     excess: Box<[f32]>,
+    /// The step, in seconds, that they are counted from.
+    bare: f64,
     disturbance: Disturbance,
     /// In seconds: its cheap steps, and its TTFT.
     cheap: f64,
@@ -31,6 +33,12 @@ impl Past {
 
     fn excess(&self, key: Key) -> Option<f64> {
         Some(f64::from(*self.excess.get(self.keys.binary_search(&key).ok()?)?))
+    }
+
+    /// The seconds by which its undisturbed excesses lie under the expected ones. Too few places show none.
+    fn shortfall(&self, expected: &[(Key, f64)]) -> f64 {
+        let mut differences = Vec::from_iter(expected.iter().filter_map(|&(key, at)| Some(self.excess(key)? - at)));
+        -quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= FEWEST_CHEAP_PLACES).unwrap_or(0.0)
     }
 }
 
@@ -67,37 +75,41 @@ impl History {
         let keys = shared.unwrap_or_else(|| keys.into());
         self.0.truncate(HISTORY_REPLIES - 1);
         let (disturbance, wait) = (Disturbance::default(), reply.wait.0);
-        self.0.push_front(Past { keys, excess: excess.into(), disturbance, cheap, wait });
+        self.0.push_front(Past { keys, excess: excess.into(), bare, disturbance, cheap, wait });
         // Stalls that spoil a reply's cheap steps also widen its level's own tolerance.
         self.align(reply, least_tolerance(level.step));
     }
 
     /// Where most places are costly, a few stalls are enough to make a reply's costly steps pass for its cheap ones.
-    /// That reply would hide every cost for as long as it is kept, so it is measured again from the cheap places.
+    /// That reply would hide every cost for as long as it is kept, so it is measured again against the others.
     fn align(&mut self, newest: &Reply, tolerance: f64) {
-        let places = self.cheap_places(newest, tolerance);
+        let usual = self.usual_excesses(newest);
+        let mut costs = Vec::from_iter(usual.iter().map(|place| place.1));
+        let Some((cheap, common)) = quantile(&mut costs, CHEAP_PLACE_QUANTILE).zip(median(&mut costs)) else { return };
+        let cheap_places = usual.iter().filter(|place| (place.1 - cheap).abs() <= tolerance);
+        let cheap_places = Vec::from_iter(cheap_places.map(|place| (place.0, 0.0)));
+        let least_bare = self.0.iter().map(|past| past.bare).fold(f64::INFINITY, f64::min);
         // The first replies had too few others to be checked against.
         let unchecked = if self.0.len() < HISTORY_REPLIES { self.0.len() } else { 1 };
         for past in self.0.iter_mut().take(unchecked) {
-            let mut excesses = Vec::from_iter(places.iter().filter_map(|&key| past.excess(key)));
-            let cheap = quantile(&mut excesses, LEVEL_QUANTILE).filter(|_| excesses.len() >= FEWEST_CHEAP_PLACES);
-            if let Some(cheap) = cheap.filter(|&cheap| cheap < -CLEARLY_QUICKER * tolerance) {
-                past.excess.iter_mut().for_each(|excess| *excess -= cheap as f32);
+            // Stalls may have hit its cheap places too. But costs that have really gone must not be put back.
+            let by_all = past.shortfall(&usual).min(common).min(past.bare - least_bare);
+            let shortfall = past.shortfall(&cheap_places).max(by_all);
+            if shortfall > CLEARLY_QUICKER * tolerance {
+                past.bare -= shortfall;
+                past.excess.iter_mut().for_each(|excess| *excess += shortfall as f32);
             }
         }
     }
 
-    /// The places of a reply that usually take a cheap step.
-    fn cheap_places(&self, reply: &Reply, tolerance: f64) -> Vec<Key> {
+    /// The median excess at each place of a reply that enough replies have had.
+    fn usual_excesses(&self, reply: &Reply) -> Vec<(Key, f64)> {
         let mut excesses = Vec::with_capacity(HISTORY_REPLIES);
         let usual = reply.gaps.iter().filter_map(|gap| {
             excesses.splice(.., self.excesses(gap.keys[0]));
-            Some((gap.keys[0], median(&mut excesses)?))
+            Some((gap.keys[0], median(&mut excesses).filter(|_| excesses.len() >= FEWEST_ALIGNED_REPLIES)?))
         });
-        let usual = Vec::from_iter(usual);
-        let cheap = quantile(&mut Vec::from_iter(usual.iter().map(|place| place.1)), LEVEL_QUANTILE);
-        let is_cheap = |excess: f64| cheap.is_some_and(|cheap| (excess - cheap).abs() <= tolerance);
-        usual.into_iter().filter_map(|(key, excess)| is_cheap(excess).then_some(key)).collect()
+        usual.collect()
     }
 
     /// Whether the cheap steps came back from a jump. A regression does not come back.

@@ -125,6 +125,32 @@ fn a_disturbed_reply_does_not_hide_costs_that_most_places_have() {
     }
 }
 
+/// On a CPU, another request adds a whole step to a long part of most replies.
+#[test]
+fn costs_hold_whatever_share_of_the_places_is_cheap() {
+    for cheap_of_20 in [2, 4, 5, 6, 8] {
+        let cost = |index: usize| if index * 7 % 20 < cheap_of_20 { 0.0 } else { 12.0 };
+        let (mut engine, truth) = (Engine::new(0.02), true_step(&answer(cost)));
+        for round in 0..60 {
+            let turns = [Arm::Control, Arm::Constrained, Arm::Constrained, Arm::Control].map(|arm| {
+                let start = engine.random.random_range(0..64);
+                let shared = start..start + engine.random.random_range(0..40);
+                let others = |index| if shared.contains(&index) { STEP_MS } else { 0.0 };
+                vec![engine.sample(arm, &answer(|index| others(index) + cost(index) * f64::from(arm as u8)))]
+            });
+            let step = engine.steps.estimate(&replies(&turns, Kind::Json, 0))[1].unwrap();
+            assert!(round < 3 || step.time.millis() > 0.9 * truth, "{cheap_of_20} of 20, round {round}: {step:?}");
+        }
+    }
+}
+
+#[test]
+fn costs_that_have_gone_are_not_put_back() {
+    let masked = answer(|index| if index % 3 == 0 { 0.0 } else { 12.0 });
+    let arms = |round| ([free(), if round < 10 { masked.clone() } else { free() }], 0);
+    Engine::new(0.05).assert_steps("recovery", 0.04, arms);
+}
+
 #[test]
 fn one_quick_token_does_not_make_others_of_its_text_count_as_quick() {
     let mut masked = answer(|index| if index == 20 { 0.0 } else { 12.0 });

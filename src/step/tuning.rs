@@ -6,8 +6,12 @@ pub const HISTORY_REPLIES: usize = 8;
 pub const MOST_REPLIES_A_TURN: usize = 8;
 /// The quantile of a reply's steps taken as a cheap, undisturbed step. Valid while a quarter are undisturbed.
 pub const LEVEL_QUANTILE: f64 = 0.25;
+/// The same among places' usual times. These hold no stalls, so it can be lower, and holds where few places are cheap.
+pub const CHEAP_PLACE_QUANTILE: f64 = 0.1;
 /// So many places that are usually cheap can show that a reply's cheap steps were mistaken.
 pub const FEWEST_CHEAP_PLACES: usize = 6;
+/// With fewer replies at a place, there is no majority to say which of them was disturbed.
+pub const FEWEST_ALIGNED_REPLIES: usize = 3;
 /// A shorter delay, in seconds, is a timer's or the network's.
 pub const LEAST_STALL_SECONDS: f64 = 0.0015;
 /// The batch itself moves a step by up to this share within a round.

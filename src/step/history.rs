@@ -38,7 +38,8 @@ impl Past {
     /// The seconds by which its undisturbed excesses lie under the expected ones. Too few places show none.
     fn shortfall(&self, expected: &[(Key, f64)]) -> f64 {
         let mut differences = Vec::from_iter(expected.iter().filter_map(|&(key, at)| Some(self.excess(key)? - at)));
-        -quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= FEWEST_CHEAP_PLACES).unwrap_or(0.0)
+        let low = quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= FEWEST_ALIGNED_PLACES);
+        -low.unwrap_or(0.0)
     }
 }
 

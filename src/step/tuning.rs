@@ -8,8 +8,8 @@ pub const MOST_REPLIES_A_TURN: usize = 8;
 pub const LEVEL_QUANTILE: f64 = 0.25;
 /// The same among places' usual times. These hold no stalls, so it can be lower, and holds where few places are cheap.
 pub const CHEAP_PLACE_QUANTILE: f64 = 0.1;
-/// So many places that are usually cheap can show that a reply's cheap steps were mistaken.
-pub const FEWEST_CHEAP_PLACES: usize = 6;
+/// So many places, compared with the other replies, can show that a reply's cheap steps were mistaken.
+pub const FEWEST_ALIGNED_PLACES: usize = 6;
 /// With fewer replies at a place, there is no majority to say which of them was disturbed.
 pub const FEWEST_ALIGNED_REPLIES: usize = 3;
 /// A shorter delay, in seconds, is a timer's or the network's.

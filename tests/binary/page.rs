@@ -102,7 +102,8 @@ fn the_lines_of_a_websocket_alarm_and_failure_repeat_its_request() {
     let (server, folder) = (simulator(&["--api-key", KEY, "--rtf", "0.05"]), Folder::new());
     let config = format!(
         "[targets.t]\nurl = '{}'\napi_key_env = 'VOICE_KEY'\nheaders.x-team = 'voice'\n[probes.p]\n\
-         workloads = ['w']\nschedule = '150ms'\nrequests = 1\n[workloads.w]\ntext = \"- It's me.\"\nvoice = 'ann'\nwebsocket = true",
+         workloads = ['w']\nschedule = '150ms'\nrequests = 1\n\
+         [workloads.w]\ntext = \"- It's me.\"\nvoice = 'ann'\nwebsocket = true",
         server.url
     );
     let config = folder.write("c.toml", &config);

@@ -22,7 +22,7 @@ mod sweep;
 mod tally;
 mod writer;
 
-pub use capacity::{Capacity, Part, unlike_sizes};
+pub use capacity::{Capacity, Fleet, Part};
 pub use compare::{Comparison, Verdict};
 pub use dataset::{Dataset, Shaping};
 pub use destination::Destination;
@@ -36,7 +36,7 @@ pub use requests::Requests;
 pub use run::{Run, Settings};
 use senders::Senders;
 pub use session::{Finished, Server, Session, Stop, Watcher};
-pub use sweep::{Cell, Goal, Search, Sweep};
+pub use sweep::{Basis, Cell, Goal, Loss, Search, Sweep, unlike_sizes};
 pub use tally::{Limits, Tally, Timing};
 pub use writer::ResultWriter;
 

@@ -10,14 +10,17 @@ use serde::Serialize;
 use super::Exit;
 use super::output::Format;
 use crate::detect::Detector;
-use crate::history::csv::Reader;
-use crate::model::{DetectorOptions, Event, EventState, Finding, Kind, Sensitivity, Series, SignalGroup};
-use crate::report::counted;
+use crate::history::recorded_rounds;
+use crate::model::{
+    DetectorOptions, Event, EventState, FieldCosts, Finding, Kind, Round, Sensitivity, Series, SignalGroup,
+};
+use crate::report::{counted, figure, percent, table};
+use crate::step::Steps;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Recorded rounds, such as `history export` writes; - for standard input
-    #[arg(value_name = "FILE.csv")]
+    /// Recorded rounds, as `history export` or --record writes them; - for standard input
+    #[arg(value_name = "FILE")]
     file: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -41,6 +44,17 @@ struct Report {
     series_learning: usize,
     events: Vec<Event>,
     findings: Vec<Spell>,
+    /// Only of a recording.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    estimates: Vec<Estimate>,
+}
+
+/// A round whose step times were estimated again from its raw gaps.
+#[derive(Serialize)]
+struct Estimate {
+    #[serde(flatten)]
+    round: Round,
+    fields: Option<FieldCosts>,
 }
 
 /// A finding as it was when it opened.
@@ -70,9 +84,14 @@ pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
 fn replay(flags: &Flags) -> anyhow::Result<Report> {
     let mut detector = Detector::new(DetectorOptions { min_change: flags.min_change, sensitivity: flags.sensitivity });
     let (mut report, mut seen, mut open) = (Report::default(), HashSet::new(), HashMap::new());
-    for round in Reader::open(&flags.file)? {
-        let round = round?;
+    let mut estimators = HashMap::<Series, Steps>::new();
+    for recorded in recorded_rounds(&flags.file)? {
+        let (mut round, timings) = recorded?;
         report.rounds += 1;
+        if let Some(timings) = timings {
+            let (profile, of_masks) = estimators.entry(round.series.clone()).or_default().replay(&mut round, &timings);
+            report.estimates.push(Estimate { round: round.clone(), fields: of_masks.or_else(|| profile?.costs()) });
+        }
         for event in detector.observe(&round) {
             let key = (event.target.clone(), event.replica.clone(), event.cause);
             match event.state {
@@ -103,6 +122,21 @@ fn replay(flags: &Flags) -> anyhow::Result<Report> {
 }
 
 fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    if !report.estimates.is_empty() {
+        let header = [
+            "time",
+            "series",
+            "costliest\nplace",
+            "free\nstep",
+            "constrained\nstep",
+            "overhead",
+            "burst",
+            "overhead\nin it",
+            "one\nmask",
+            "headroom",
+        ];
+        writeln!(out, "{}\n", table(&header, 3, report.estimates.iter().map(row)))?;
+    }
     if !report.events.is_empty() {
         writeln!(out, "{:20}  {:9}  {:8}  {:20}  WHAT", "TIME", "STATE", "SIGNAL", "SINCE")?;
         for Event { time, state, signal, since, message, .. } in &report.events {
@@ -124,6 +158,22 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "{} series had too few rounds to be judged; a baseline needs up to 30.", report.series_learning)?;
     }
     Ok(())
+}
+
+fn row(Estimate { round, fields }: &Estimate) -> Vec<String> {
+    let (batch, constrained) = (round.batch, round.constrained.as_ref().and_then(|arm| arm.step));
+    vec![
+        moment(round.time),
+        round.series.to_string(),
+        printable(&figure(fields.as_ref().and_then(|fields| fields.places.first()))),
+        figure(round.control.step),
+        figure(constrained),
+        figure(round.overhead.map(|overhead| percent(overhead.ratio))),
+        figure(batch.map(|batch| batch.size)),
+        figure(batch.map(|batch| percent(batch.overhead_ratio))),
+        figure(batch.and_then(|batch| batch.mask)),
+        figure(batch.and_then(|batch| batch.headroom)),
+    ]
 }
 
 fn moment(time: DateTime<Utc>) -> String {

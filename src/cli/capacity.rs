@@ -7,7 +7,7 @@ use anyhow::{anyhow, bail};
 use super::Exit;
 use super::load::{self, values};
 use super::output::{self, Format};
-use crate::bench::{Capacity, Part, Sweep};
+use crate::bench::{Capacity, Fleet, Part, Sweep};
 use crate::model::number_within;
 use crate::stats::Interval;
 
@@ -25,7 +25,7 @@ pub struct Flags {
     #[arg(long, required = true, num_args = 1.., value_delimiter = ',', value_name = "NAME=SHARE")]
     #[arg(value_parser = |text: &str| named(text, |share| Ok(values::share(share)?)))]
     mix: Vec<(String, f64)>,
-    /// The JSON of a sweep, to take overheads from
+    /// The JSON of a sweep, to take the measured mix or the knee from
     #[arg(long, requires = "batch_size", value_name = "FILE")]
     sweep: Option<PathBuf>,
     /// The requests that one replica runs at once in production
@@ -41,6 +41,9 @@ pub struct Flags {
     #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "NAME=FACTOR")]
     #[arg(value_parser = |text: &str| named(text, |factor| number_within(factor, 0.01..=100.0)))]
     token_expansion: Vec<(String, f64)>,
+    /// Give each workload, and free text, replicas of its own
+    #[arg(long)]
+    separate_pools: bool,
     /// The price of one GPU for an hour
     #[arg(long, value_parser = |text: &str| number_within(text, 0.0..=1e9), value_name = "PRICE")]
     gpu_hour_price: Option<f64>,
@@ -52,23 +55,26 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
     flags.check_names()?;
     let sweep = flags.sweep.as_deref().map(Sweep::open).transpose()?;
-    let mut warnings = Vec::from_iter(flags.doubt_about_given_overheads());
-    let mut mix = Vec::new();
+    let (sweep, mut mix) = (sweep.as_ref().zip(flags.batch_size), Vec::new());
     for (workload, share) in &flags.mix {
-        let (overhead, overhead_interval) =
-            match (find(&flags.overhead, workload), sweep.as_ref().zip(flags.batch_size)) {
-                (Some(given), _) => given,
-                (None, _) if workload == "text" => (0.0, None),
-                (None, Some((sweep, size))) => {
-                    sweep.overhead_at(workload, size, &mut warnings).map_err(anyhow::Error::msg)?
-                }
-                (None, None) => bail!("{workload} has no overhead; give --overhead {workload}=SHARE, or --sweep"),
-            };
         let token_expansion = find(&flags.token_expansion, workload).unwrap_or(1.0);
-        mix.push(Part { workload: workload.clone(), share: *share, overhead, overhead_interval, token_expansion });
+        let ((overhead, overhead_interval), measured_share) = match (find(&flags.overhead, workload), sweep) {
+            (Some(given), _) => (given, None),
+            (None, _) if workload == "text" => ((0.0, None), None),
+            (None, Some((sweep, size))) => {
+                let share = if flags.separate_pools { 1.0 } else { *share };
+                let cell = sweep.nearest(workload, share, size).map_err(anyhow::Error::msg)?.cell;
+                (cell.overhead.map_or((0.0, None), |cost| (cost.ratio, cost.interval)), Some(cell.structured_share))
+            }
+            (None, None) => bail!("{workload} has no overhead; give --overhead {workload}=SHARE, or --sweep"),
+        };
+        let (workload, share) = (workload.clone(), *share);
+        mix.push(Part { workload, share, overhead, overhead_interval, measured_share, token_expansion });
     }
-    let mut capacity = Capacity::plan(flags.gpus, mix, flags.gpu_hour_price).map_err(anyhow::Error::msg)?;
-    capacity.warnings = warnings;
+    let (has_separate_pools, gpu_hour_price) = (flags.separate_pools, flags.gpu_hour_price);
+    let fleet = Fleet { free_text_gpus: flags.gpus, sweep, has_separate_pools, gpu_hour_price };
+    let mut capacity = Capacity::plan(mix, fleet).map_err(anyhow::Error::msg)?;
+    capacity.warnings.splice(..0, flags.doubt_about_given_overheads());
     match flags.format {
         Format::Text => output::print(&capacity)?,
         Format::Json => output::print_json(&capacity)?,

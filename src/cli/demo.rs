@@ -25,5 +25,10 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     );
     let plan = source.plan()?;
     tracing::info!("demo: every figure is simulated; open the address below, or run `decodewatch explain`");
-    super::run::serve(Launch { simulated_history: Some(demo::history(&plan, chrono::Utc::now())), plan, source })
+    super::run::serve(Launch {
+        simulated_history: Some(demo::history(&plan, chrono::Utc::now())),
+        plan,
+        source,
+        recording: None,
+    })
 }

@@ -17,6 +17,7 @@ mod manual;
 mod merge;
 mod output;
 mod probe;
+mod record_flag;
 mod report;
 mod run;
 mod simulate;

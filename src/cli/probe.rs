@@ -6,23 +6,26 @@ use anyhow::{anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, Format};
+use super::record_flag::{RecordFlag, Recording};
 use super::target_flags::TargetFlags;
 use super::workload_flags::WorkloadFlags;
 use super::{Exit, block_on, stop_signal};
 use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan};
 use crate::discovery;
-use crate::model::{Fault, Probe, Replica, Workload};
-use crate::probe::{Rounds, Verdicts, default_workloads};
+use crate::model::{Budget, COMMAND_BURST, Fault, Probe, Replica, Target, Workload};
+use crate::probe::{Caller, Room, Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
+
+const MOST_ROUNDS: u32 = 5;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Rounds of each workload
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=10_000), value_name = "N")]
-    rounds: u32,
+    /// Rounds of each workload [default: until its overhead is known to 3 points, and at most 5]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000), value_name = "N")]
+    rounds: Option<u32>,
     /// Send exactly one request: no control, warm-up or retry
-    #[arg(long, conflicts_with = "rounds")]
+    #[arg(long, conflicts_with_all = ["rounds", "record"])]
     once: bool,
     /// Only this probe of the file
     #[arg(long, value_name = "NAME")]
@@ -42,6 +45,8 @@ pub struct Flags {
     /// Also measure how constrained requests slow free ones beside them
     #[arg(long)]
     interference: bool,
+    #[command(flatten)]
+    record: RecordFlag,
     #[command(flatten)]
     workload: WorkloadFlags,
     #[command(flatten)]
@@ -69,7 +74,9 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         "--once needs one target and one workload; choose it with --workload, --schema, --regex or --grammar"
     );
     let mut prober = Prober {
-        rounds: (!flags.once).then_some(flags.rounds),
+        rounds: if flags.once { Length::OneRequest } else { flags.rounds.map_or(Length::UntilKnown, Length::Rounds) },
+        budget: plan.budget,
+        recording: flags.record.open()?,
         report: ProbeReport::default(),
         progress: progress_bar(),
     };
@@ -128,9 +135,19 @@ fn progress_bar() -> ProgressBar {
     ProgressBar::new(0).with_style(style)
 }
 
+/// How long each workload is probed.
+#[derive(Clone, Copy, PartialEq)]
+enum Length {
+    OneRequest,
+    Rounds(u32),
+    UntilKnown,
+}
+
 struct Prober {
-    /// `None` sends one request.
-    rounds: Option<u32>,
+    rounds: Length,
+    /// That of all targets.
+    budget: Budget,
+    recording: Recording,
     report: ProbeReport,
     progress: ProgressBar,
 }
@@ -156,7 +173,7 @@ impl Prober {
                             .map(|workload| Rounds::new(replica, &probe.name, workload, probe.method.clone()))
                             .collect(),
                     )
-                    .await;
+                    .await?;
                 }
                 Err(fault) => {
                     server.unreachable = Some(fault.sample());
@@ -168,45 +185,66 @@ impl Prober {
     }
 
     /// The workloads take turns, so that a slow spell hits them all.
-    async fn probe(&mut self, endpoint: &Endpoint, mut all: Vec<Rounds>) {
-        let Some(server) = self.report.servers.last_mut() else { return };
-        server.workloads = all
-            .iter()
-            .map(|rounds| {
-                ProbedWorkload::new(
-                    rounds.series.clone(),
-                    rounds.is_supported_by(endpoint).err().map(|cause| cause.0),
-                    self.rounds.unwrap_or(0),
-                )
-            })
-            .collect();
-        let Some(count) = self.rounds else {
+    async fn probe(&mut self, endpoint: &Endpoint, mut all: Vec<Rounds>) -> anyhow::Result<()> {
+        let Some(server) = self.report.servers.last_mut() else { return Ok(()) };
+        let count = match self.rounds {
+            Length::OneRequest => 0,
+            Length::Rounds(count) => count,
+            Length::UntilKnown => MOST_ROUNDS,
+        };
+        let probed = |rounds: &Rounds| {
+            ProbedWorkload::new(
+                rounds.series.clone(),
+                rounds.is_supported_by(endpoint).err().map(|cause| cause.0),
+                count,
+            )
+        };
+        server.workloads = all.iter().map(probed).collect();
+        if self.rounds == Length::OneRequest {
             for (rounds, probed) in all.iter_mut().zip(&mut server.workloads) {
                 probed.samples.extend(rounds.once(endpoint).await);
                 server.notes.extend(endpoint.identity.learned.take_notes());
             }
-            return;
-        };
-        let mut verdicts = Verdicts::default();
+        }
+        let (mut verdicts, mut room) = (Verdicts::default(), Room::default());
+        let most = largest_burst(&endpoint.link.replica.target, self.budget);
         self.progress.inc_length(u64::from(count) * all.len() as u64);
-        for _ in 0..count {
-            for (rounds, probed) in all.iter_mut().zip(&mut server.workloads) {
-                self.progress.set_message(rounds.series.to_string());
-                if probed.unsupported.is_none()
-                    && let Ok(measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await
-                {
-                    probed.add(measured.round, measured.samples, measured.replies, measured.profile);
-                    (probed.unenforced_keywords, probed.overhead_ceiling) =
-                        (rounds.unenforced(), rounds.method.slo.overhead);
-                    server.notes.extend(endpoint.identity.learned.take_notes());
-                    if measured.halted {
-                        return;
-                    }
+        for number in 1..=count {
+            for (rounds, probed) in all.iter_mut().zip(&mut server.workloads).filter(|(_, probed)| probed.wants_round())
+            {
+                show_progress(&self.progress, format!("{}: round {number} of at most {count}", rounds.series));
+                let Ok(mut measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await else {
+                    continue;
+                };
+                let halted = measured.halted;
+                if rounds.may_burst(endpoint, &mut measured.round, Caller::Probe) && probed.wants_burst() && !halted {
+                    show_progress(&self.progress, format!("{}: bursts of up to {most} requests", rounds.series));
+                    rounds.burst(endpoint, &mut measured, &mut room, most).await;
                 }
-                self.progress.inc(1);
+                self.recording.add(&measured)?;
+                probed.add(measured);
+                (probed.unenforced_keywords, probed.overhead_ceiling) =
+                    (rounds.unenforced(), rounds.method.slo.overhead);
+                server.notes.extend(endpoint.identity.learned.take_notes());
+                if halted {
+                    return Ok(());
+                }
+                let is_done = self.rounds == Length::UntilKnown && probed.stop_if_known();
+                self.progress.inc(if is_done { count - number + 1 } else { 1 }.into());
             }
         }
+        Ok(())
     }
+}
+
+/// Where no bar can be drawn, as in a pipeline's log, each step is a line.
+fn show_progress(bar: &ProgressBar, words: String) {
+    if bar.is_hidden() { tracing::info!("{words}") } else { bar.set_message(words) }
+}
+
+/// `overall` is the budget of all targets.
+pub fn largest_burst(target: &Target, overall: Budget) -> u32 {
+    [target.budget, overall].iter().filter_map(|budget| budget.requests_in_flight).fold(COMMAND_BURST, u32::min)
 }
 
 /// The error is a mistake in the settings; the fault, the server's.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::record_flag::RecordFlag;
 use super::target_flags::TargetFlags;
 use super::{Exit, block_on, stop_signal};
 use crate::config::Overrides;
@@ -31,15 +32,27 @@ pub struct Flags {
     /// Prometheus's web-config file, for TLS and passwords
     #[arg(long, alias = "web.config.file", value_name = "FILE")]
     web_config_file: Option<PathBuf>,
+    /// For every probe: auto, burst or a number, as for `probe` [default: auto]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<String>,
+    #[command(flatten)]
+    record: RecordFlag,
     #[command(flatten)]
     target: TargetFlags,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<Exit> {
-    let Flags { listen, state_dir, schedule, shard, web_config_file, target } = flags;
-    let source =
-        target.source(Overrides { listen, state_dir, schedule, shard, web_config_file, ..Overrides::default() })?;
-    serve(Launch { plan: source.plan()?, source, simulated_history: None })
+    let Flags { listen, state_dir, schedule, shard, web_config_file, concurrency, record, target } = flags;
+    let source = target.source(Overrides {
+        listen,
+        state_dir,
+        schedule,
+        shard,
+        web_config_file,
+        concurrency,
+        ..Overrides::default()
+    })?;
+    serve(Launch { plan: source.plan()?, source, simulated_history: None, recording: record.open()?.0 })
 }
 
 pub fn serve(launch: Launch) -> anyhow::Result<Exit> {

@@ -38,6 +38,9 @@ pub struct ServerFlags {
     /// The certificate of a private CA
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Nobody bills the server's tokens, so it may get bursts and needs no budget [default: by what the server is]
+    #[arg(long)]
+    self_hosted: bool,
     /// Further fields for each request's body; null removes one
     #[arg(long, value_parser = super::load::values::json_object, value_name = "JSON")]
     extra_body: Option<serde_json::Map<String, serde_json::Value>>,
@@ -61,7 +64,7 @@ impl ServerFlags {
     }
 
     pub fn with_url(&self, url: String) -> RawTarget {
-        let Self { backend, model, api, api_key_env, api_key_file, ca_file, extra_body } = self.clone();
+        let Self { backend, model, api, api_key_env, api_key_file, ca_file, self_hosted, extra_body } = self.clone();
         RawTarget {
             url: Some(url.into()),
             backend: backend.map(Into::into),
@@ -70,6 +73,7 @@ impl ServerFlags {
             api_key_env: api_key_env.map(Into::into),
             api_key_file,
             ca_file,
+            self_hosted: self_hosted.then_some(true),
             extra_body: extra_body.unwrap_or_default(),
             ..RawTarget::default()
         }

@@ -58,9 +58,10 @@ pub struct WorkloadFlags {
     /// The longest that a request may take [default: 60s]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
-    /// Requests of one arm to send together [default: 1]
+    /// auto sends lone requests, and bursts where they are safe; burst sends them even if the server's load is
+    /// unknown; a number sends so many requests together, and no burst [default: auto]
     #[arg(long, value_name = "N")]
-    concurrency: Option<u32>,
+    concurrency: Option<String>,
     /// The token limit [default: each workload's own]
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
@@ -74,7 +75,7 @@ impl WorkloadFlags {
         let (workloads, workload) = self.clone().split();
         Overrides {
             timeout: self.timeout.clone(),
-            concurrency: self.concurrency,
+            concurrency: self.concurrency.clone(),
             max_tokens: self.max_tokens,
             verify_enforcement: self.no_verify_enforcement.then_some(false),
             workloads,

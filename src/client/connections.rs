@@ -54,6 +54,11 @@ impl Endpoint {
         }
     }
 
+    /// For after a burst, whose connections will not be needed again soon.
+    pub fn close_idle_connections(&self) {
+        self.pool().into_iter().for_each(|pool| pool.close_idle());
+    }
+
     pub(super) async fn post(
         &self,
         request: &Prepared,

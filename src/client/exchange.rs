@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::Instrument;
 
@@ -37,6 +38,14 @@ pub struct Reply {
     pub(super) body: Body,
 }
 
+/// Follows a reply while it comes, and ends it when it has been heard for long enough.
+pub struct Follower {
+    /// The reads since the first output, which are about the server's steps.
+    pub reads: watch::Sender<u32>,
+    /// Soon after this the connection is closed, and what has come is the reply.
+    pub until: Instant,
+}
+
 pub(super) enum Body {
     None,
     Text(Box<TextReader>),
@@ -51,6 +60,10 @@ impl Endpoint {
 
     /// Sends the request once. It is never retried, since a retry hides the failure.
     pub async fn send(&self, request: &Prepared, deadlines: Deadlines) -> Reply {
+        self.send_followed(request, deadlines, None).await
+    }
+
+    pub async fn send_followed(&self, request: &Prepared, deadlines: Deadlines, follower: Option<&Follower>) -> Reply {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
         let (start, span) = (Instant::now(), tracing::debug_span!("request", arm = %request.arm));
         let exchange = async {
@@ -58,7 +71,7 @@ impl Endpoint {
                 (Some(session), Generation::Speech(speech)) => {
                     Box::pin(self.converse((request, session, speech), deadlines, &mut sample, &mut body)).await
                 }
-                _ => self.exchange(request, deadlines, &mut sample, &mut body).await,
+                _ => self.exchange(request, deadlines, follower, &mut sample, &mut body).await,
             }
         };
         let fault = exchange.instrument(span.clone()).await.err();
@@ -71,6 +84,7 @@ impl Endpoint {
         &self,
         request: &Prepared,
         deadlines: Deadlines,
+        follower: Option<&Follower>,
         sample: &mut Sample,
         body: &mut Body,
     ) -> Result<(), Fault> {
@@ -97,11 +111,11 @@ impl Endpoint {
         let (read, reader) = match &request.generation {
             Generation::Text(generation) => {
                 let mut reader = Box::new(TextReader::new(request.protocol, generation, content_type.as_deref()));
-                (clock.read(response, &mut *reader).await, Body::Text(reader))
+                (clock.read(response, &mut *reader, follower).await, Body::Text(reader))
             }
             Generation::Speech(generation) => {
                 let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref(), rate));
-                (clock.read(response, &mut *reader).await, Body::Speech(reader))
+                (clock.read(response, &mut *reader, follower).await, Body::Speech(reader))
             }
         };
         *body = reader;
@@ -167,7 +181,12 @@ impl Clock {
         Self { sent: Instant::now(), deadlines }
     }
 
-    async fn read(&self, mut response: Response, reader: &mut impl Reader) -> Result<(), Fault> {
+    async fn read(
+        &self,
+        mut response: Response,
+        reader: &mut impl Reader,
+        follower: Option<&Follower>,
+    ) -> Result<(), Fault> {
         let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
         let (mut backlog, mut is_mid_stream) = (Backlog::default(), false);
         loop {
@@ -178,6 +197,9 @@ impl Clock {
                 more = response.read(&mut keep) => more,
                 () = &mut timer => Ok(true),
             };
+            if let Some(follower) = follower.filter(|_| is_mid_stream && at.is_some()) {
+                follower.reads.send_modify(|reads| *reads = reads.saturating_add(1));
+            }
             if is_mid_stream && at.is_some() && matches!(more, Ok(true)) && backlog.has_room() {
                 continue;
             }
@@ -192,6 +214,9 @@ impl Clock {
                 (_, Ok(false)) => return reader.end(at),
                 (_, Err(_)) if reader.finished().is_some() => return Ok(()),
                 (_, Err(fault)) => return Err(fault),
+            }
+            if reader.last_output().is_some() && follower.is_some_and(|follower| self.sent + at >= follower.until) {
+                return Ok(());
             }
             let due = self.due(reader);
             if at >= due {

@@ -54,6 +54,11 @@ impl Endpoint {
 }
 
 impl LoadReading {
+    /// Whether the server's process has been replaced since an earlier reading, as far as its CPU time shows.
+    pub fn follows_restart(&self, earlier: &Self) -> bool {
+        self.cpu_seconds.zip(earlier.cpu_seconds).is_some_and(|(now, before)| now < before)
+    }
+
     /// The load from this reading to a later one.
     pub fn until(self, later: Self) -> Load {
         let span = later.at - self.at;

@@ -17,7 +17,7 @@ mod websocket;
 
 pub use adapt::Adapter;
 pub use endpoint::{Endpoint, Prepared};
-pub use exchange::Reply;
+pub use exchange::{Follower, Reply};
 pub use identify::{Identity, NotIdentified};
 pub use learned::Learned;
 pub use link::{KeysSeen, Link};

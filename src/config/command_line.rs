@@ -29,6 +29,10 @@ impl Source {
             ("probe", probe.map(Into::into)),
             ("workload", Some(workload.map_or(&*series.workload, |(name, _)| name).into())),
         ]);
+        flags.push(("concurrency", self.flags.concurrency.clone()));
+        words.extend(
+            self.flags.target.iter().filter(|target| target.self_hosted.is_some()).map(|_| "--self-hosted".into()),
+        );
         words.extend(flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", shell_word(&value?)))));
         words.join(" ")
     }

@@ -27,7 +27,7 @@ pub struct Overrides {
     pub spare_target: Option<RawTarget>,
     pub schedule: Option<String>,
     pub timeout: Option<String>,
-    pub concurrency: Option<u32>,
+    pub concurrency: Option<String>,
     pub max_tokens: Option<u32>,
     pub verify_enforcement: Option<bool>,
     pub compile_time: bool,
@@ -90,7 +90,9 @@ impl Overrides {
         for (name, probe) in &mut raw.probes {
             set(&mut probe.schedule, text(&self.schedule), || flag(&["probes", name, "schedule"], "--schedule"));
             set(&mut probe.timeout, text(&self.timeout), || flag(&["probes", name, "timeout"], "--timeout"));
-            set(&mut probe.concurrency, self.concurrency, || flag(&["probes", name, "concurrency"], "--concurrency"));
+            set(&mut probe.concurrency, text(&self.concurrency), || {
+                flag(&["probes", name, "concurrency"], "--concurrency")
+            });
             set(&mut probe.max_tokens, self.max_tokens, || flag(&["probes", name, "max_tokens"], "--max-tokens"));
             set(&mut probe.workloads, Some(workloads.clone()).filter(|names| !names.is_empty()), || {
                 flag(&["probes", name, "workloads"], "--workload")

@@ -8,7 +8,8 @@ use super::raw::{RawProbe, RawSlo};
 use super::values::{Text, duration, within};
 use super::{ConfigError, schedule, workload};
 use crate::model::{
-    Api, Budget, Deadlines, Generation, Kind, Method, Probe, Schedule, Seconds, Slo, Target, TargetName, Workload,
+    Api, Budget, Bursts, Deadlines, Generation, Kind, Method, Probe, Schedule, Seconds, Slo, Target, TargetName,
+    Workload,
 };
 use crate::workload::{BUILTIN, builtin, default_text};
 
@@ -89,10 +90,11 @@ fn resolve<T>(names: &[Text], find: impl Fn(&str) -> Result<T, String>) -> Resul
 
 fn method(raw: &RawProbe, at: &Key<'_>) -> Result<Method, ConfigError> {
     let usual = Method::default();
+    let (concurrency, bursts) =
+        at.parse("concurrency", &raw.concurrency, concurrency)?.unwrap_or((usual.concurrency, usual.bursts));
     Ok(Method {
-        concurrency: at
-            .check("concurrency", raw.concurrency, |n| within(n, 1, MOST_CONCURRENCY))?
-            .unwrap_or(usual.concurrency),
+        concurrency,
+        bursts,
         requests: at.check("requests", raw.requests, |n| within(n, 1, MOST_REQUESTS))?.unwrap_or(usual.requests),
         max_tokens: at.check("max_tokens", raw.max_tokens, workload::token_limit)?,
         deadlines: Deadlines {
@@ -104,6 +106,18 @@ fn method(raw: &RawProbe, at: &Key<'_>) -> Result<Method, ConfigError> {
         interference: raw.interference,
         slo: slo(&raw.slo, &at.field("slo"))?,
     })
+}
+
+/// The requests of a turn, and where there are bursts besides.
+fn concurrency(text: &str) -> Result<(u32, Bursts), String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "auto" => Ok((1, Bursts::WhereSafe)),
+        "burst" => Ok((1, Bursts::Requested)),
+        number => match number.parse() {
+            Ok(number) => Ok((within(number, 1, MOST_CONCURRENCY)?, Bursts::Never)),
+            Err(_) => Err(format!("must be auto, burst or a number from 1 to {MOST_CONCURRENCY}, not {text:?}")),
+        },
+    }
 }
 
 fn slo(raw: &RawSlo, at: &Key<'_>) -> Result<Slo, ConfigError> {

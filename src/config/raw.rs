@@ -136,7 +136,7 @@ pub struct RawProbe {
     pub workloads: Option<Vec<Text>>,
     pub apis: Option<Vec<Text>>,
     pub schedule: Option<Text>,
-    pub concurrency: Option<u32>,
+    pub concurrency: Option<Text>,
     pub requests: Option<u32>,
     pub max_tokens: Option<u32>,
     pub timeout: Option<Text>,

@@ -1,4 +1,4 @@
-//! A small simulated fleet with a past, in which constrained decoding regresses and recovers.
+//! A small simulated fleet with a past, in which one server loses its headroom for masks, and gets it back.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -10,15 +10,14 @@ use rand::{Rng, SeedableRng};
 use tokio::time::sleep;
 
 use crate::config::Plan;
-use crate::model::{Answers, ArmSummary, Round, Seconds, Series, SpeechSummary};
-use crate::probe::SimulatedRounds;
+use crate::model::{Answers, ArmSummary, Bursts, DAEMON_BURST, Round, Seconds, Series, SpeechSummary};
+use crate::probe::{Measured, Room, SimulatedRounds};
 use crate::simulator::{Mode, OfflineEngine, Settings, Simulator};
-use crate::step::Profile;
 
 const NAMES: [&str; 3] = ["chat-east", "chat-west", "speech"];
 const INTERVAL: Duration = Duration::from_secs(3);
 const ROUNDS_OF_HISTORY: i32 = 100;
-/// The new version is slower everywhere, and most of all in this field.
+/// The new version's masks are slower everywhere, and most of all in this field. No lone request shows that.
 const SLOW_FIELD: &str = "email";
 /// What a real socket adds to the first token.
 const NETWORK_MS: f64 = 2.0;
@@ -36,7 +35,8 @@ fn settings(name: &str) -> Settings {
             mode: Mode::Text,
             ttft_ms: 80.0,
             itl_ms: 4.0,
-            overhead: 0.15,
+            overhead: 0.0,
+            mask_ms: 0.02,
             compile_ms: 90.0,
             interference: 0.1,
             arrivals: 4.0,
@@ -44,7 +44,7 @@ fn settings(name: &str) -> Settings {
             own_prefill_ms: 25.0,
             batch_slowdown: 0.005,
             jitter: 0.02,
-            slow_field_ms: 12.0,
+            slow_field_ms: 1.0,
             ..usual
         },
     }
@@ -71,9 +71,9 @@ pub fn start_servers() -> io::Result<String> {
 async fn story(server: &Simulator) {
     sleep(Duration::from_secs(6)).await;
     loop {
-        tracing::info!("demo: {} is upgraded, and its constraints get slower (simulated)", NAMES[1]);
+        tracing::info!("demo: {} is upgraded, and its masks get slower (simulated)", NAMES[1]);
         server.set(|settings| {
-            (settings.version, settings.overhead, settings.slow_field) = (NEW_VERSION.into(), 0.3, SLOW_FIELD.into());
+            (settings.version, settings.mask_ms, settings.slow_field) = (NEW_VERSION.into(), 0.3, SLOW_FIELD.into());
         });
         sleep(Duration::from_secs(27)).await;
         tracing::info!("demo: {} is rolled back (simulated)", NAMES[1]);
@@ -83,7 +83,7 @@ async fn story(server: &Simulator) {
 }
 
 /// Rounds as the servers would have given them before `now`, oldest first.
-pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<(Round, Option<Profile>)> {
+pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Measured> {
     let (mut all, mut random) = (Vec::new(), StdRng::seed_from_u64(1));
     for (probe, target) in plan.probes.iter().flat_map(|probe| probe.targets.iter().map(move |name| (probe, name))) {
         for workload in probe.workloads.iter().flatten() {
@@ -95,20 +95,27 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<(Round, Option<Profile>)>
             let mut text =
                 SimulatedRounds::new(series.clone(), &workload.generation, probe.method.requests as usize).ok();
             for ago in (1..=ROUNDS_OF_HISTORY).rev() {
-                let (mut round, profile) = match &mut text {
+                let mut measured = match &mut text {
                     Some(rounds) => rounds.next(&mut engine, now),
-                    None => (speech_round(Round::new(now, series.clone()), &engine.settings, &mut random), None),
+                    None => Measured::of(
+                        speech_round(Round::new(now, series.clone()), &engine.settings, &mut random),
+                        Vec::new(),
+                    ),
                 };
+                if let Some(rounds) = text.as_mut().filter(|_| probe.method.bursts != Bursts::Never && ago % 4 == 0) {
+                    rounds.burst(&mut engine, &mut measured, &mut Room::default(), DAEMON_BURST);
+                }
+                let Measured { mut round, profile, .. } = measured;
                 round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;
                 if kind.is_constrained() {
                     round.answers = Answers { checked: Some(probe.method.requests.into()), bad_ratio: Some(0.0) };
                 }
                 round.server_version = Some(OLD_VERSION.into());
-                all.push((round, profile));
+                all.push(Measured { profile, ..Measured::of(round, Vec::new()) });
             }
         }
     }
-    all.sort_by_key(|(round, _)| round.time);
+    all.sort_by_key(|measured| measured.round.time);
     all
 }
 

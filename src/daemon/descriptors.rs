@@ -32,6 +32,10 @@ impl Descriptors {
         self.free.clone().acquire_many_owned(Self::of_round(streams).min(self.count)).await.ok()
     }
 
+    pub fn free(&self) -> Arc<Semaphore> {
+        self.free.clone()
+    }
+
     /// If so, connections are closed after each round.
     pub fn are_scarce(&self) -> bool {
         self.demand.get() > self.count.into()

@@ -8,6 +8,7 @@ pub mod demo;
 mod descriptors;
 mod fleet;
 mod recorder;
+mod recordings;
 mod reload;
 mod supervisor;
 mod systemd;
@@ -15,8 +16,10 @@ mod worker;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 pub use supervisor::{Launch, run};
+use tokio::sync::Semaphore;
 
 use crate::control::StatusCache;
 use crate::metrics::Metrics;
@@ -29,7 +32,10 @@ struct Shared {
     source: crate::config::Source,
     metrics: Metrics,
     recorder: recorder::Recorder,
+    recordings: recordings::Recordings,
     descriptors: descriptors::Descriptors,
+    /// One permit for each replica that may have a burst in flight.
+    bursts: Arc<Semaphore>,
     /// The schedules that each target has been warned of, for leaving it no rest. The demo's need none.
     restless: Option<RefCell<HashMap<TargetName, Vec<Schedule>>>>,
 }

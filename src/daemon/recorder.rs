@@ -9,9 +9,9 @@ use super::now;
 use crate::config::Plan;
 use crate::control::StatusCache;
 use crate::history::Store;
-use crate::model::{Entry, Event, EventState, Restored, Round, StorePart, StoreStatus};
+use crate::model::{Entry, Event, EventState, Restored, StorePart, StoreStatus};
+use crate::probe::Measured;
 use crate::schedule::{Admission, Registry};
-use crate::step::Profile;
 
 /// Names the daemon that last wrote the store.
 const RUN_NOTE: &str = "run";
@@ -101,10 +101,10 @@ impl Recorder {
     }
 
     /// Loads the demo's history without logging events.
-    pub async fn preload(&self, rounds: Vec<(Round, Option<Profile>)>) {
+    pub async fn preload(&self, rounds: Vec<Measured>) {
         for some in rounds.chunks(1000) {
-            let write = |(round, profile): &(Round, Option<Profile>)| {
-                let entry = self.registry.borrow_mut().record(round.clone(), profile.as_ref(), None, now());
+            let write = |Measured { round, profile, .. }: &Measured| {
+                let entry = self.registry.borrow_mut().record(round.clone(), (profile.as_ref(), None), None, now());
                 Some(self.store.as_ref()?.write(entry))
             };
             futures_util::future::join_all(some.iter().filter_map(write).collect::<Vec<_>>()).await;

@@ -17,24 +17,30 @@ use super::cron::Cron;
 use super::descriptors::Descriptors;
 use super::fleet::Fleet;
 use super::recorder::Recorder;
+use super::recordings::Recordings;
 use super::reload::Reloader;
 use super::{Shared, now, systemd};
 use crate::config::{Plan, Source, read_web_config};
 use crate::control::{Answer, Command, CommandRequest, StatusCache};
 use crate::detect::Imported;
+use crate::history::recording::Writer;
 use crate::history::{OpenError, Store};
 use crate::metrics::Metrics;
-use crate::model::{ConfigStatus, Entry, Round, Status, TargetName};
-use crate::step::Profile;
+use crate::model::{ConfigStatus, Entry, Status, TargetName};
+use crate::probe::Measured;
 use crate::web::{self, Site};
+use tokio::sync::Semaphore;
 
 const TICK: Duration = Duration::from_secs(1);
+const BURSTS_AT_ONCE: usize = 8;
 
 pub struct Launch {
     pub plan: Plan,
     pub source: Source,
     /// Made-up rounds to start from. With them, everything is labelled as simulated.
-    pub simulated_history: Option<Vec<(Round, Option<Profile>)>>,
+    pub simulated_history: Option<Vec<Measured>>,
+    /// Where every round is recorded.
+    pub recording: Option<Writer>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +51,8 @@ pub enum DaemonError {
     Listen(SocketAddr, io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
     #[error("baseline_file: {0}")]
     Baselines(String),
     #[error("a target's probing ended unexpectedly")]
@@ -63,14 +71,15 @@ pub(super) struct Supervisor {
 
 /// Runs until `stop` ends.
 pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), DaemonError> {
-    let Launch { plan, source, simulated_history } = launch;
+    let Launch { plan, source, simulated_history, recording } = launch;
     Imported::read(&plan.baselines).map_err(DaemonError::Baselines)?;
     let mut hangup = signal(SignalKind::hangup()).map_err(DaemonError::Signals)?;
     let store = plan.state_dir.as_ref().map(|dir| Store::open(dir, plan.retention)).transpose()?;
     if store.is_none() {
         tracing::warn!("there is no home folder, so nothing is stored; give --state-dir");
     }
-    let shared = Rc::new(share(&plan, source.clone(), store, simulated_history.is_some()));
+    let recordings = Recordings::start(plan.state_dir.clone(), recording).map_err(DaemonError::Thread)?;
+    let shared = Rc::new(share(&plan, source.clone(), store, recordings, simulated_history.is_some()));
     let (commands, mut commanded) = mpsc::channel::<CommandRequest>(16);
     let (found, mut look_ups) = mpsc::unbounded_channel();
     let ((reload, reload_requests), (loaded, mut plans)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
@@ -118,11 +127,13 @@ pub async fn run(launch: Launch, stop: impl Future<Output = ()>) -> Result<(), D
     ended
 }
 
-fn share(plan: &Plan, source: Source, store: Option<Store>, is_demo: bool) -> Shared {
+fn share(plan: &Plan, source: Source, store: Option<Store>, recordings: Recordings, is_demo: bool) -> Shared {
     let status_cache = StatusCache::default();
     Shared {
         recorder: Recorder::new(plan, store, status_cache.clone()),
         descriptors: Descriptors::new(crate::os::descriptor_limit()),
+        recordings,
+        bursts: Arc::new(Semaphore::new(BURSTS_AT_ONCE)),
         restless: (!is_demo).then(Default::default),
         metrics: Metrics::default(),
         source,

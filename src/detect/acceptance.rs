@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::Detector;
+use super::change::ChangeDetector;
 use super::events::{Ending, Origin};
 use super::replica::{Key, key};
 use super::series::SeriesDetector;
@@ -19,14 +20,25 @@ impl Detector {
             let origin = Origin { replica: &alike[0].replica_key(), time };
             let (before, mut accepted, mut revision) = (self.findings(origin.replica), Vec::new(), None);
             let is_whole = self.replica(origin.replica).is_some_and(|replica| replica.detectors.len() <= alike.len());
+            let has_slow_masks =
+                |series| self.of(series).is_some_and(|of| of.alarm_since(Signal::BatchOverhead).is_some());
+            let are_masks_slow = alike.iter().any(has_slow_masks);
             for series in alike {
                 let Some(detector) = self.targets.get_mut(&series.target).and_then(|of| of.detector_mut(series)) else {
                     continue;
                 };
                 let wrong = detector.acceptable(&key(series), origin);
-                if !wrong.is_empty() {
+                // The workloads take turns at bursts, so one that has not had its turn would page next.
+                let is_behind = are_masks_slow && detector.alarm_since(Signal::BatchOverhead).is_none();
+                if !wrong.is_empty() || is_behind {
                     detector.accept(time);
                 }
+                if are_masks_slow {
+                    detector.bursts.mask_bound = None;
+                }
+                let bursts =
+                    detector.signals.iter_mut().filter(|(signal, _)| is_behind && *signal == Signal::BatchOverhead);
+                bursts.for_each(|(_, state)| *state = ChangeDetector::default());
                 accepted.extend(wrong);
                 if is_whole {
                     revision = detector.accept_revision(time).or(revision);
@@ -165,7 +177,8 @@ impl SeriesDetector {
         for (signal, mut state) in before.signals.clone() {
             let mut partners =
                 Signal::ALL.into_iter().filter(|of| of.traits().mean == Some(signal)).chain(signal.traits().mean);
-            if !(alarmed(signal) || partners.any(alarmed) || is_inherited && self.alarm_since(signal).is_none()) {
+            let was_replaced = (is_inherited || signal == Signal::BatchOverhead) && self.alarm_since(signal).is_none();
+            if !(alarmed(signal) || partners.any(alarmed) || was_replaced) {
                 continue;
             }
             // A regression that has been fixed since must not page again.
@@ -191,6 +204,7 @@ impl SeriesDetector {
             self.conditions.behind_peers = before.conditions.behind_peers;
             self.conditions.accepted_peer_shift = before.conditions.accepted_peer_shift;
         }
+        self.bursts.mask_bound = before.bursts.mask_bound.or(self.bursts.mask_bound);
         self.conditions.was_enforced |= before.conditions.was_enforced;
         self.accepted = before.accepted;
         Some(())

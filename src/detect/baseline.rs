@@ -105,10 +105,10 @@ impl Baseline {
     }
 
     /// The share that it has of the rounds for a first baseline, by itself or with the replica's other workloads.
-    pub fn progress(&self, pool: PooledNoise) -> f64 {
+    pub fn progress(&self, pool: PooledNoise, traits: &Traits) -> f64 {
         let seen = self.rounds_seen();
         let pooled = (seen / FEWEST_LEARNING_ROUNDS as f64).min((seen + pool.rounds) / POOLED_ROUNDS);
-        (seen / LEARNING_ROUNDS as f64).max(pooled).min(1.0)
+        (seen / traits.learning_rounds as f64).max(pooled).min(1.0)
     }
 
     pub fn noise_variance(&self) -> Option<f64> {
@@ -132,7 +132,7 @@ impl Baseline {
     }
 
     fn fit_when_ready(&mut self, info: &RoundInfo, traits: &Traits) {
-        if self.progress(info.pool) < 1.0 {
+        if self.progress(info.pool, traits) < 1.0 {
             return;
         }
         let count = self.recent.len();
@@ -170,7 +170,7 @@ impl Baseline {
         }
         if self.by_load.is_none() {
             self.first_loaded.extend(point.loaded());
-            self.fit_by_load_when_ready(LEARNING_ROUNDS, pace_seconds, traits);
+            self.fit_by_load_when_ready(traits.learning_rounds, pace_seconds, traits);
         }
     }
 

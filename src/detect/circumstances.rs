@@ -28,6 +28,7 @@ impl SeriesDetector {
             self.own_delay(signal, round),
             self.others_stalls(signal, round),
             self.of_long_prompt(signal, round),
+            self.unchanged_masks(signal, round),
         ];
         Circumstances {
             time: round.time,

@@ -37,6 +37,11 @@ impl Latch {
         self.since.filter(|_| self.on)
     }
 
+    /// Whether its last rounds speak against its state.
+    pub fn is_turning(&self) -> bool {
+        self.lead > 0 && (!self.on || self.lead < LATCHING_LEAD)
+    }
+
     fn is_idle(&self) -> bool {
         self.lead == 0
     }

@@ -28,14 +28,19 @@ pub struct Diagnosis<'a> {
 /// All that [`diagnose`] reads of a series, except its pace. The diagnosis changes only if this does.
 pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
     let signal = |signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()));
-    (Signal::ALL.map(signal), conditions(detector))
+    (Signal::ALL.map(signal), conditions(detector), detector.bursts.explains_control)
 }
 
 /// One bit for each symptom that is not a signal's alarm.
 fn conditions(detector: &SeriesDetector) -> u16 {
     let Conditions { starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers, .. } = &detector.conditions;
     let latched = [starved, busy, queueing, cpu_bound, gpu_wasted, behind_peers].into_iter().map(Latch::since);
-    let others = [detector.unenforced_since(), detector.model_worse_since(), detector.bad_answers.alarm_since()];
+    let others = [
+        detector.unenforced_since(),
+        detector.model_worse_since(),
+        detector.bad_answers.alarm_since(),
+        detector.bad_in_bursts_since(),
+    ];
     latched.chain(others).fold(0, |bits, since| bits << 1 | u16::from(since.is_some()))
 }
 
@@ -62,6 +67,7 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
     let busy = agreed(latched(|c| &c.busy), &[Signal::Ttft, Signal::Decode]);
     // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
     let (singled_out, slower) = (!behind.is_empty(), !(behind.is_empty() && decode.is_empty() && speech.is_empty()));
+    let is_of_masks = decode.iter().any(|one| one.detector.bursts.explains_control);
     let queued = !busy.is_empty() && late.iter().any(|one| one.detector.conditions.queueing.since().is_some());
     let (prefill, uncached) = (alarmed(Cause::PrefillSlower), alarmed(Cause::PrefixCacheLost));
     // A short prompt is prefilled and cached too.
@@ -72,11 +78,13 @@ pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Di
         (Cause::NotEnforced, showing(&|detector| detector.unenforced_since())),
         (
             Cause::MoreBadAnswers,
-            showing(&|of| of.bad_answers.alarm_since().filter(|_| of.unenforced_since().is_none())),
+            showing(&|of| {
+                of.bad_answers.alarm_since().or(of.bad_in_bursts_since()).filter(|_| of.unenforced_since().is_none())
+            }),
         ),
         (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
         (Cause::SlowReplica, behind),
-        (Cause::DecodingSlower, unless(singled_out, decode)),
+        (Cause::DecodingSlower, unless(singled_out || is_of_masks, decode)),
         (Cause::SpeechSlower, unless(singled_out, speech)),
         (Cause::PrefixCacheLost, uncached),
         (Cause::PrefillSlower, unless(slower || queued, prefill)),

@@ -84,6 +84,7 @@ impl SeriesDetector {
             anchor: self.anchor,
             normal_profile: self.normal_profile.clone(),
             conditions: self.conditions.of_another_server(),
+            bursts: self.bursts.of_another_server(),
             bad_answers: self.bad_answers.inherited(),
             signals: self.signals.iter().filter_map(inherit).collect(),
             before_acceptance: self.before_acceptance.as_ref().map(|(time, before)| (*time, before.inherited().into())),

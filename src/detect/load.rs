@@ -18,6 +18,9 @@ pub struct Requests {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traffic {
     pub now: Option<Requests>,
+    /// The most requests that it was ever seen to run.
+    #[serde(default)]
+    pub most_running: f64,
     missed: u32,
     usual: Usual,
 }
@@ -39,6 +42,7 @@ impl Traffic {
             self.now = self.now.filter(|_| self.missed <= HELD_ROUNDS);
             return;
         };
+        self.most_running = self.most_running.max(running);
         let kv_cache = count(load.kv_cache_ratio).or(self.now.map(|last| last.kv_cache)).unwrap_or_default().min(1.0);
         let mut now = Requests { running, waiting: count(load.waiting_requests).unwrap_or_default(), kv_cache };
         let is_near = |last: &Requests| (running - last.running).abs() < LOAD_JUMP_ROOTS * (1.0 + last.running).sqrt();

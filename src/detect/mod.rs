@@ -6,6 +6,7 @@
 mod acceptance;
 mod bad_answers;
 mod baseline;
+mod bursts;
 mod change;
 mod circumstances;
 mod comparison;
@@ -38,6 +39,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 
+pub use self::bursts::BurstNeed;
 pub use self::events::Ending;
 use self::events::Origin;
 use self::replica::Replica;
@@ -50,8 +52,8 @@ pub use self::sharing::Imported;
 use self::target::{Absent, Elsewhere, Target};
 pub use self::wording::advice;
 use crate::model::{
-    DetectorOptions, Event, EventState, FieldCosts, Finding, OpenEvents, ReplicaKey, Round, Series, SignalGroup,
-    SignalStatus, TargetName,
+    DetectorOptions, Event, EventState, FieldCosts, Finding, OpenEvents, ReplicaKey, Round, Series, SeriesStatus,
+    SignalGroup, SignalStatus, TargetName,
 };
 use crate::step::Profile;
 
@@ -128,16 +130,28 @@ impl Detector {
         Some(event)
     }
 
-    /// Records the cost profile of the round that was just observed. It changes no alarm.
-    pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>) {
+    /// Records the cost profiles of the round that was just observed. It changes no alarm.
+    pub fn observe_profile(&mut self, series: &Series, profile: Option<&Profile>, of_masks: Option<FieldCosts>) {
         if let Some(detector) = self.targets.get_mut(&series.target).and_then(|target| target.detector_mut(series)) {
-            detector.observe_profile(profile);
+            detector.observe_profile(profile, of_masks);
         }
     }
 
     /// Where the overhead lies, or while it is regressed, where the added time does.
     pub fn fields(&self, series: &Series) -> Option<FieldCosts> {
-        self.of(series)?.fields.clone()
+        self.of(series)?.fields()
+    }
+
+    /// Adds to a series' status what its bursts have shown.
+    pub fn describe_bursts(&self, status: &mut SeriesStatus) {
+        let Some(detector) = self.of(&status.series) else { return };
+        (status.last_burst, status.no_batch) = (detector.last_burst().cloned(), detector.bursts.missing);
+        status.most_running_requests = detector.traffic.now.map(|_| detector.traffic.most_running);
+    }
+
+    pub fn burst_need(&self, series: &Series) -> BurstNeed {
+        let known = self.replica(&series.replica_key()).zip(self.of(series));
+        known.map_or(BurstNeed::Rest, |(replica, detector)| detector.burst_need(&replica.pool(&key(series))))
     }
 
     /// Whether the series is new, learning or confirming.
@@ -150,7 +164,8 @@ impl Detector {
     /// Whether the series' next round could raise or end an alarm.
     pub fn is_confirming(&self, series: &Series) -> bool {
         let Some((replica, detector)) = self.replica(&series.replica_key()).zip(self.of(series)) else { return false };
-        detector.is_undecided() || replica.pool(&key(series)).has_news_for(detector)
+        let pool = replica.pool(&key(series));
+        detector.is_undecided() || pool.has_news_for(detector) || detector.awaits_burst(&pool)
     }
 
     /// One for each signal that the series has given a figure for.

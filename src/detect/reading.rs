@@ -2,7 +2,7 @@
 
 use super::signal::Signal;
 use super::tuning::COMPILE_OFFSET_SECONDS;
-use crate::model::{ArmSummary, Kind, Round};
+use crate::model::{ArmSummary, DAEMON_BURST, Kind, Round};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
@@ -29,6 +29,7 @@ impl Signal {
             Self::FirstAudible => value(round.speech?.first_audible?.0),
             Self::LongerAudio => value(round.speech?.audio_per_character?.0),
             Self::ShorterAudio => value(round.speech?.audio_per_character?.0.recip()),
+            Self::BatchOverhead => value(round.batch?.slowdown_at(DAEMON_BURST)),
             // Without a sound control, a slow constrained arm says nothing about the constraint.
             _ if stalled(control) || silent(control) => None,
             Self::StepOverhead | Self::Overhead if control.ok > 0 && constrained.is_some_and(stalled) => {
@@ -54,6 +55,7 @@ impl Signal {
         let error = match self {
             Self::Step => round.control.step_error_ratio?,
             Self::StepOverhead => round.step_ratio_error()?,
+            Self::BatchOverhead => round.batch?.error_ratio?,
             _ => return None,
         };
         Some(error).filter(|error| error.is_finite())

@@ -9,8 +9,8 @@ use serde_json::ser::{CompactFormatter, Formatter};
 use super::replica::Version;
 use super::series::SeriesDetector;
 
-/// Format 2 added fields and signals to format 1, so one reader takes both.
-const FORMAT: u32 = 2;
+/// Each format added fields and signals to the one before, so one reader takes all.
+const FORMAT: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bad_answers::BadAnswers;
 use super::baseline::Context;
+use super::bursts::BurstHistory;
 use super::change::{ChangeDetector, Improvement};
 use super::conditions::Conditions;
 use super::inheritance::OwnLevel;
@@ -25,6 +26,7 @@ use crate::step::{NormalProfile, Profile};
 pub struct TurnedOff {
     pub compile_time: bool,
     pub enforcement: bool,
+    pub bursts: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +67,8 @@ pub struct SeriesDetector {
     pub conditions: Conditions,
     #[serde(default, skip_serializing_if = "BadAnswers::is_unknown")]
     pub bad_answers: BadAnswers,
+    #[serde(default, skip_serializing_if = "BurstHistory::is_empty")]
+    pub bursts: BurstHistory,
     #[serde(rename = "watches")]
     pub signals: Vec<(Signal, ChangeDetector)>,
     /// Those of its last few set-ups, oldest first.
@@ -79,7 +83,11 @@ pub struct SeriesDetector {
 
 impl SeriesDetector {
     fn measured(&self) -> impl Iterator<Item = &(Signal, ChangeDetector)> {
-        self.signals.iter().filter(|(signal, _)| !(self.turned_off.compile_time && *signal == Signal::Compile))
+        self.signals.iter().filter(|(signal, _)| match signal {
+            Signal::Compile => !self.turned_off.compile_time,
+            Signal::BatchOverhead => !self.turned_off.bursts,
+            _ => true,
+        })
     }
 
     pub fn unenforced_since(&self) -> Option<DateTime<Utc>> {
@@ -111,8 +119,9 @@ impl SeriesDetector {
         self.measured().any(|(signal, state)| state.is_undecided(*signal)) || self.bad_answers.is_undecided()
     }
 
+    /// Bursts are left out: more rounds would not bring more of them.
     pub fn is_learning(&self) -> bool {
-        self.measured().any(|(_, state)| state.is_learning())
+        self.measured().any(|(signal, state)| *signal != Signal::BatchOverhead && state.is_learning())
     }
 
     /// Returns the improvements that this round made the new normal.
@@ -136,11 +145,16 @@ impl SeriesDetector {
         }
         self.bad_answers.observe(round, options.sensitivity);
         self.stalls.observe(round.control.stall_ratio);
-        // Neither direction may learn what the other has found wrong.
-        let is_held = |of: &Self, signal: Signal| {
-            !signal.can_improve()
-                && of.regressed_since(SignalGroup::AudioLength).is_some()
-                && of.alarm_since(signal).is_none()
+        let had_slow_masks = self.alarm_since(Signal::BatchOverhead).is_some();
+        let has_burst = self.observe_burst(round);
+        let is_held = |of: &Self, signal: Signal| match signal {
+            Signal::BatchOverhead => !has_burst,
+            // Neither direction may learn what the other has found wrong.
+            _ => {
+                !signal.can_improve()
+                    && of.regressed_since(SignalGroup::AudioLength).is_some()
+                    && of.alarm_since(signal).is_none()
+            }
         };
         let judge =
             |signal| Some((signal, (!is_held(self, signal)).then(|| self.judge(signal, round, pool, options))??));
@@ -153,6 +167,7 @@ impl SeriesDetector {
         improvements.retain(|&(improved, _)| {
             !self.signals.iter().any(|(signal, state)| signal.traits().mean == Some(improved) && state.is_judging())
         });
+        self.weigh_masks(had_slow_masks, pool, round.time);
         self.learn_own_level();
         self.observe_pressure(round);
         let regressed =
@@ -162,8 +177,18 @@ impl SeriesDetector {
         improvements
     }
 
-    /// Takes the profile of the round that it has just observed.
-    pub fn observe_profile(&mut self, profile: Option<&Profile>) {
+    /// Where the masks' time goes while bursts have regressed, and otherwise where the overhead lies.
+    pub fn fields(&self) -> Option<FieldCosts> {
+        let of_regression = self.alarm_since(Signal::BatchOverhead).is_some();
+        let of_masks = self.last_burst().and_then(|last| Some(FieldCosts { of_regression, ..last.fields.clone()? }));
+        if of_regression { of_masks.or(self.fields.clone()) } else { self.fields.clone().or(of_masks) }
+    }
+
+    /// Takes the profile of the round that it has just observed, and that of its burst.
+    pub fn observe_profile(&mut self, profile: Option<&Profile>, of_masks: Option<FieldCosts>) {
+        if let Some(last) = self.bursts.last.as_mut().filter(|last| Some(last.time) == self.last_round) {
+            last.fields = of_masks;
+        }
         let is_regressed = self.regressed_since(SignalGroup::Overhead).is_some();
         let is_suspected = Signal::of(SignalGroup::Overhead)
             .any(|signal| self.signal(signal).is_some_and(|of| of.is_undecided(signal)));
@@ -232,6 +257,9 @@ impl SeriesDetector {
 
     /// The load that affects a signal now.
     pub fn context(&self, signal: Signal) -> Context {
+        if signal == Signal::BatchOverhead {
+            return Context::default();
+        }
         let (requests, kv_cache) = self.traffic.on(signal.traits().load).unzip();
         let second = if signal.traits().scale == Scale::Overhead { self.control_pace(signal) } else { kv_cache };
         Context { requests, second: second.unwrap_or_default() }
@@ -327,7 +355,7 @@ impl SeriesDetector {
         let change = state.shift().map(|shift| signal.share(shift));
         let (learning, regressed) = (baseline.is_none() && since.is_none(), since.is_some());
         let on_step = signal.traits().mean.is_some();
-        let learning_progress = learning.then(|| state.baseline.progress(pool.noise(signal)));
+        let learning_progress = learning.then(|| state.baseline.progress(pool.noise(signal), signal.traits()));
         Some(SignalStatus {
             signal: group,
             learning,
@@ -344,6 +372,7 @@ impl SeriesDetector {
     pub fn end_alarms(&mut self) {
         self.signals.iter_mut().for_each(|(_, state)| state.end_alarm());
         self.bad_answers.end_alarm();
+        self.bursts = self.bursts.of_another_server();
         let accepted_peer_shift = self.conditions.accepted_peer_shift;
         self.conditions = Conditions { accepted_peer_shift, ..self.conditions.of_another_server() };
     }

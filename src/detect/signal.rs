@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::curve::Shape;
-use super::tuning::COMPILE_OFFSET_SECONDS;
+use super::tuning::{COMPILE_OFFSET_SECONDS, LEARNING_ROUNDS};
 use crate::model::{Cause, SignalGroup};
 
 /// Its name is part of the saved state.
@@ -14,6 +14,8 @@ pub enum Signal {
     Step,
     /// The control's mean speed, which shows pauses and serves where there are no step times.
     Decode,
+    /// A constrained burst's step time over a free one's, scaled to the daemon's largest burst.
+    BatchOverhead,
     /// The constrained arm's step time over the control's.
     StepOverhead,
     /// The same of their mean times.
@@ -68,6 +70,8 @@ pub struct Traits {
     pub least_change: f64,
     /// No fewer rounds raise or end an alarm. Unpaired signals need more, as a passing stall reaches them.
     pub least_rounds: f64,
+    /// The rounds of a first baseline, without help from other workloads.
+    pub learning_rounds: usize,
 }
 
 /// How a signal's values and changes are put to the user.
@@ -111,6 +115,7 @@ const DECODE: Traits = Traits {
     useless_error: f64::INFINITY,
     least_change: 0.0,
     least_rounds: 5.0,
+    learning_rounds: LEARNING_ROUNDS,
 };
 
 const STEP: Traits = Traits {
@@ -151,6 +156,19 @@ const STEP_OVERHEAD: Traits = Traits {
     ..OVERHEAD
 };
 
+/// A burst holds thousands of steps, so two say as much as many lone rounds. The time of a mask does not follow the
+/// load, so that is what tells a regression from a change of load.
+const BATCH_OVERHEAD: Traits = Traits {
+    group: Some(SignalGroup::BatchOverhead),
+    subject: "constrained decoding in a burst",
+    control: Some((Signal::Step, 0.0)),
+    load: LoadKind::None,
+    least_change: 0.12,
+    least_rounds: 2.0,
+    learning_rounds: 2,
+    ..OVERHEAD
+};
+
 const TTFT: Traits = Traits {
     group: Some(SignalGroup::Ttft),
     cause: Cause::FirstTokenLater,
@@ -171,6 +189,7 @@ const TTFT: Traits = Traits {
     useless_error: f64::INFINITY,
     least_change: 0.1,
     least_rounds: 6.0,
+    learning_rounds: LEARNING_ROUNDS,
 };
 
 const TTFT_GAP: Traits = Traits {
@@ -233,9 +252,10 @@ const SHORTER_AUDIO: Traits = Traits { scale: Scale::Speed, ..LONGER_AUDIO };
 
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Step,
         Self::Decode,
+        Self::BatchOverhead,
         Self::StepOverhead,
         Self::Overhead,
         Self::Ttft,
@@ -254,6 +274,7 @@ impl Signal {
             Self::Step => &STEP,
             Self::Decode => &DECODE,
             Self::StepOverhead => &STEP_OVERHEAD,
+            Self::BatchOverhead => &BATCH_OVERHEAD,
             Self::Overhead => &OVERHEAD,
             Self::Ttft => &TTFT,
             Self::TtftGap => &TTFT_GAP,

@@ -187,6 +187,11 @@ pub const MOST_PROOF_A_ROUND: f64 = 0.55;
 /// This share of a proof brings the next round forward.
 pub const SUSPICIOUS_BAD_PROOF: f64 = 0.35;
 
+// Bursts
+
+/// The time of a mask reads too high by up to this power of 1 + running / size, if other requests have masks too.
+pub const OTHERS_MASKS: f64 = 0.4;
+
 // Long prompts
 
 /// A warm TTFT must rise by this share of the cold one to matter.

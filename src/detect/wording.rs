@@ -7,7 +7,9 @@ use super::replica::Version;
 use super::series::SeriesDetector;
 use super::signal::Signal;
 use super::tuning::BUSY_STALLS;
-use crate::model::{Cause, Finding, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place};
+use crate::model::{
+    Cause, Finding, NoBatch, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place,
+};
 
 /// A version change this near the onset, or within so many rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
@@ -52,7 +54,7 @@ pub fn bad_answers(detector: &SeriesDetector) -> String {
 pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
     let group = signal.traits().group.unwrap_or(SignalGroup::Ttft);
     let name = match group {
-        SignalGroup::Overhead => "overhead ",
+        SignalGroup::Overhead | SignalGroup::BatchOverhead => "overhead ",
         SignalGroup::Rtf => "RTF ",
         SignalGroup::Decode if signal == Signal::Step => "without stalls ",
         SignalGroup::Prefill => "TTFT ",
@@ -130,7 +132,7 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
         Cause::Busy => detector.raw_shift(Signal::Decode).map(|shift| Signal::Decode.share(shift)),
         Cause::CpuSaturated | Cause::GpuInefficient => detector.conditions.shortfall,
         Cause::SlowReplica => detector.conditions.peer_shift.map(|shift| Signal::Decode.share(shift)),
-        Cause::MoreBadAnswers => detector.bad_answers.status()?.change,
+        Cause::MoreBadAnswers => detector.bad_answers.alarm_since().and(detector.bad_answers.status()?.change),
         Cause::ModelSlower => detector.loss_since_model_change(),
         _ => change(detector, signal_of(cause, detector)?),
     }
@@ -156,12 +158,14 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
     let (gpu, size) = (share(conditions.gpu_ratio), share(size(cause, detector)));
     let regression = signal_of(cause, detector).map(|signal| regression(detector, signal)).unwrap_or_default();
     match cause {
-        Cause::ConstraintsSlower | Cause::CompileSlower | Cause::AudioLengthChanged => {
-            format!("{regression} for {workload}")
+        Cause::ConstraintsSlower => format!("{regression} for {workload}{}", masks(detector).unwrap_or_default()),
+        Cause::CompileSlower | Cause::AudioLengthChanged => format!("{regression} for {workload}"),
+        Cause::MoreBadAnswers if detector.bad_answers.alarm_since().is_none() => {
+            format!("answers go bad when they share a batch with constrained requests of {workload}")
         }
         Cause::MoreBadAnswers => format!("for {workload}, {}", bad_answers(detector)),
         Cause::PrefillSlower | Cause::PrefixCacheLost => regression,
-        Cause::DecodingSlower => format!("all {regression}, {}", side_effects(detector)),
+        Cause::DecodingSlower => format!("all {regression}, {}{}", side_effects(detector), unseen_masks(detector)),
         Cause::FirstTokenLater | Cause::SpeechSlower if detector.traffic.now.is_none() => {
             format!("{regression}, though the server's load is unknown")
         }
@@ -182,6 +186,32 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
         }
         Cause::SlowReplica => format!("this replica is {size} slower than its peers"),
         Cause::ModelSlower => format!("for {workload}, {}", detector.model_change_in_words().unwrap_or_default()),
+    }
+}
+
+/// Such as ": masks take 1.50 ms each, and outlast the forward pass above 11 constrained requests".
+fn masks(detector: &SeriesDetector) -> Option<String> {
+    let batch = detector.last_burst().map(|last| last.batch).filter(|batch| batch.mask.is_some())?;
+    detector.alarm_since(Signal::BatchOverhead)?;
+    // The free burst is then slowed too, and so does not show the forward pass.
+    let control = detector.alarm_since(Signal::Step).and_then(|_| change(detector, Signal::Step));
+    Some(match control {
+        Some(share) => format!(
+            ": masks are slower, and free text is {} slower too, as it is when the server's own constrained requests \
+             have used up the headroom",
+            percent(share)
+        ),
+        None => format!(": {}", batch.against(detector.traffic.now.map(|_| detector.traffic.most_running))),
+    })
+}
+
+/// The masks of the server's own constrained requests slow free text too, and only a burst tells them apart.
+fn unseen_masks(detector: &SeriesDetector) -> &'static str {
+    match detector.bursts.missing {
+        Some(NoBatch::ServerBusy | NoBatch::NoSlots) => {
+            "; there was no room for a burst, so slower masks are not ruled out"
+        }
+        _ => "",
     }
 }
 

@@ -21,14 +21,32 @@ pub enum Access {
 /// The figures of the shortest recorded form come first, and are this many.
 pub const BASIC: usize = 5;
 
+macro_rules! text {
+    ($name:literal, $get:expr, |$round:ident, $text:ident| $set:expr) => {
+        Column {
+            name: $name.into(),
+            access: Access::Text($get, |$round, $text| {
+                $set;
+                Ok(())
+            }),
+        }
+    };
+}
+
 /// Programs read the CSV by position too, so a figure that has no fixed place goes at the end.
 pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let mut columns = in_fixed_places();
-    for column in Figure::ALL.iter().flat_map(|figure| Arm::ALL.iter().map(|&arm| number(figure, arm))) {
+    // Its place among the figures is that of its chart.
+    let figures =
+        Figure::ALL.iter().filter(|&&figure| figure != Figure::BATCH_OVERHEAD).chain([&Figure::BATCH_OVERHEAD]);
+    for column in figures.flat_map(|figure| Arm::ALL.iter().map(|&arm| number(figure, arm))) {
         if columns.iter().all(|placed| placed.name != column.name) {
             columns.push(column);
         }
     }
+    columns
+        .push(text!("no_batch", |round| Some(round.no_batch?.as_str()), |round, text| round.no_batch =
+            Some(text.parse()?)));
     columns
 });
 
@@ -54,18 +72,6 @@ macro_rules! count {
                 |round| round.constrained.as_ref().and_then(|arm| counted(arm, arm.$field)),
                 |round, count| round.constrained.get_or_insert_default().$field = count,
             ),
-        }
-    };
-}
-
-macro_rules! text {
-    ($name:literal, $get:expr, |$round:ident, $text:ident| $set:expr) => {
-        Column {
-            name: $name.into(),
-            access: Access::Text($get, |$round, $text| {
-                $set;
-                Ok(())
-            }),
         }
     };
 }
@@ -167,8 +173,9 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Works out the overhead from the two arms, where a row did not give the whole of it.
+/// Works out the overhead from the two arms, where a row did not give the whole of it. A burst's cannot be.
 pub fn complete_overhead(round: &mut Round) {
+    round.batch.take_if(|batch| batch.size == 0 || batch.overhead_ratio.is_nan());
     if round.overhead.is_none_or(|given| given.ratio.is_nan() || given.per_token.0.is_nan()) {
         let is_plausible = |overhead: &Overhead| Figure::OVERHEAD.check(overhead.ratio).is_ok();
         round.overhead = round.overhead_of_arms().filter(is_plausible).filter(|_| round.no_overhead.is_none());
@@ -179,7 +186,8 @@ pub fn complete_overhead(round: &mut Round) {
 #[cfg(test)]
 pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
     use crate::model::{
-        Answers, Costs, Kind, Load, LongPrompt, NoOverhead, Seconds, Series, SpeechSummary, TokensPerSecond,
+        Answers, Batch, Costs, Kind, Load, LongPrompt, NoBatch, NoOverhead, Seconds, Series, SpeechSummary,
+        TokensPerSecond,
     };
     // No `..Default::default()`: a new field must fail to compile here until it has a column.
     let arm = |n: u32| ArmSummary {
@@ -221,6 +229,17 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         constrained: Some(arm(10)),
         overhead: Some(Overhead { ratio: -0.3, per_token: Seconds(-1e-7) }),
         no_overhead: Some(NoOverhead::Violated),
+        batch: Some(Batch {
+            size: 32,
+            overhead_ratio: 0.47,
+            error_ratio: Some(0.048),
+            control_step: Some(Seconds(0.0181)),
+            mask: Some(Seconds(0.00106)),
+            mask_at_most: Some(Seconds(0.00116)),
+            headroom: Some(16),
+        }),
+        no_batch: Some(NoBatch::ServerBusy),
+        batch_bad_answers: Some(2.0),
         enforced: Some(false),
         costs: Costs { compile: Some(Seconds(-0.5)), interference_ratio: Some(0.6), token_expansion_ratio: Some(0.7) },
         answers: Answers { checked: Some(4.0), bad_ratio: Some(0.25) },

@@ -8,9 +8,11 @@ mod import;
 pub mod json;
 mod pending;
 mod prune;
+pub mod recording;
 mod reserve;
 mod rows;
 mod salvage;
+mod source;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -18,6 +20,7 @@ mod text;
 mod writer;
 
 pub use archive::{Archive, Query};
-pub use database::Error;
+pub use database::{Error, make_folder};
 pub use import::import;
+pub use source::recorded_rounds;
 pub use store::{OpenError, Store};

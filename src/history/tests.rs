@@ -114,6 +114,7 @@ fn entry_without_steps() -> Entry {
     let round = entry.round.as_mut().unwrap();
     (round.answered_by, round.model, round.revision) = (None, None, None);
     (round.answers, round.long_prompt, round.connect, round.tls_handshake) = Default::default();
+    (round.batch, round.no_batch, round.batch_bad_answers) = Default::default();
     let speech = round.speech.as_mut().unwrap();
     (speech.first_audible, speech.longest_gap, speech.clipping_ratio) = Default::default();
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {

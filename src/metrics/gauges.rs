@@ -4,7 +4,7 @@ use std::io;
 
 use super::page::{Labels, Page};
 use crate::model::{
-    Figure, Finding, REVISION_LABEL, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, VersionChange,
+    Batch, Figure, Finding, REVISION_LABEL, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, VersionChange,
     epoch_seconds,
 };
 
@@ -14,7 +14,25 @@ const EXPORTED: [&str; 6] =
 
 type Gauge<Of> = (&'static str, &'static str, fn(&Of) -> Option<f64>);
 
-const OF_SERIES: [Gauge<SeriesStatus>; 6] = [
+const OF_SERIES: [Gauge<SeriesStatus>; 12] = [
+    ("batch_size", "Requests in the last burst.", |series| Some(batch(series)?.size.into())),
+    ("batch_overhead_ratio", "1 - constrained / control speed in the last burst.", |series| {
+        Some(batch(series)?.overhead_ratio)
+    }),
+    ("mask_seconds", "The mean time of one mask, if masks outlasted the forward pass in the last burst.", |series| {
+        Some(batch(series)?.mask?.0)
+    }),
+    ("mask_at_most_seconds", "The bound that the last burst puts on the mean time of one mask.", |series| {
+        Some(batch(series)?.mask_at_most?.0)
+    }),
+    (
+        "mask_headroom_requests",
+        "Constrained requests whose masks fit under a forward pass, if masks showed.",
+        |series| Some(batch(series)?.headroom?.into()),
+    ),
+    ("last_burst_timestamp_seconds", "When the last burst that gave figures ended.", |series| {
+        Some(epoch_seconds(series.last_burst.as_ref()?.time))
+    }),
     ("overhead_ceiling_ratio", "The most overhead that the probe's slo.overhead allows.", |series| {
         series.overhead_ceiling
     }),
@@ -75,6 +93,10 @@ const OF_DAEMON: [Gauge<Status>; 5] = [
     }),
 ];
 
+fn batch(series: &SeriesStatus) -> Option<Batch> {
+    Some(series.last_burst.as_ref()?.batch)
+}
+
 pub fn write(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     write_series(page, status)?;
     write_targets(page, status)?;
@@ -103,6 +125,8 @@ fn write_series(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
             series.signals.iter().map(move |of| (labels.clone().and("signal", of.signal.as_str()), of))
         })
     })?;
+    let reasons = series().filter_map(|(labels, series)| Some((labels.and("reason", series.no_batch?.as_str()), 1.0)));
+    page.gauge("no_batch", "1 for the reason why no burst is sent, or why the last one gave no figures.", reasons)?;
     let reasons = rounds().filter_map(|(labels, round)| Some((labels.and("reason", round.no_overhead?.as_str()), 1.0)));
     page.gauge("no_overhead", "1 for the reason why the last round gave no overhead.", reasons)
 }

@@ -1,4 +1,4 @@
-//! Where in per answer a constraint's extra time goes.
+//! Where in an answer a constraint's extra time goes.
 
 use std::fmt;
 
@@ -10,6 +10,9 @@ use super::Seconds;
 pub struct FieldCosts {
     /// The time is what a standing regression added, not the whole overhead.
     pub of_regression: bool,
+    /// The time is that of the masks, which a burst showed. The forward pass hides it from a lone request.
+    #[serde(default)]
+    pub of_masks: bool,
     /// Of one answer.
     #[serde(rename = "seconds")]
     pub total: Seconds,
@@ -28,13 +31,13 @@ pub struct Peaks {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldCost {
-    /// Such as `$.items[*].name`. `None` in per answer that is not JSON.
+    /// Such as `$.items[*].name`. `None` in an answer that is not JSON.
     pub path: Option<String>,
     /// What the schema asks of the field, such as `maxLength 20`.
     pub keywords: Option<String>,
     /// The first and last token, from 1, where the place is not a whole field.
     pub tokens: Option<[u32; 2]>,
-    /// What per answer that is not JSON has there.
+    /// What an answer that is not JSON has there.
     pub excerpt: Option<String>,
     /// In one answer.
     #[serde(rename = "seconds")]
@@ -46,7 +49,11 @@ pub struct FieldCost {
 impl FieldCosts {
     /// One for each place, or one that says that none stands out.
     pub fn sentences(&self) -> Vec<String> {
-        let (whole, more) = if self.of_regression { ("slowdown", " more") } else { ("overhead", "") };
+        let (whole, more) = match self {
+            Self { of_masks: true, .. } => ("mask time", ""),
+            Self { of_regression: true, .. } => ("slowdown", " more"),
+            _ => ("overhead", ""),
+        };
         if let Some(Peaks { chunks, share }) = self.peaks {
             let (share, total) = (100.0 * share, self.total);
             return vec![format!(

@@ -1,6 +1,6 @@
 //! Every figure of a round, declared once. The metrics, the store's columns, CSV and the charts all follow this table.
 
-use super::{Arm, ArmSummary, Load, Overhead, Round, Seconds, TokensPerSecond};
+use super::{Arm, ArmSummary, Batch, Load, Overhead, Round, Seconds, TokensPerSecond};
 
 pub struct Figure {
     /// Its column in the store and in CSV. An arm's has `control_` or `constrained_` before it.
@@ -115,6 +115,15 @@ macro_rules! field {
     };
 }
 
+macro_rules! batch_time {
+    ($field:ident) => {
+        Field {
+            get: |round| Some(round.batch?.$field?.0),
+            set: |round, seconds| batch(round).$field = Some(Seconds(seconds)),
+        }
+    };
+}
+
 macro_rules! figures {
     ($(
         $(#[$doc:meta])*
@@ -146,6 +155,12 @@ figures! {
         Round(Field { get: |round| Some(round.overhead?.ratio), set: |round, ratio| overhead(round).ratio = ratio }),
         metric("overhead_ratio", "1 - constrained / control speed in the last round, without stalls."),
         chart("Overhead");
+    BATCH_OVERHEAD: "batch_overhead_ratio", Share, Any,
+        Round(Field {
+            get: |round| Some(round.batch?.overhead_ratio),
+            set: |round, ratio| batch(round).overhead_ratio = ratio,
+        }),
+        chart("Overhead in a burst");
     SPEED: "tokens_per_second", Speed, Positive, Arm(field!(tokens_per_second, TokensPerSecond)),
         metric("decode_tokens_per_second", "Decode speed of one stream in the last round, stalls included."),
         chart("Speed");
@@ -220,9 +235,27 @@ figures! {
         metric("connect_seconds", "Time to open a connection in the last round, without its TLS handshake.");
     TLS_HANDSHAKE: "tls_handshake_seconds", Time, NotNegative, Round(field!(tls_handshake, Seconds)),
         metric("tls_handshake_seconds", "Time of a TLS handshake in the last round.");
+    BATCH_SIZE: "batch_size", Number, Positive,
+        Round(Field { get: |round| Some(round.batch?.size.into()), set: |round, size| batch(round).size = size as u32 });
+    BATCH_ERROR: "batch_error_ratio", Share, NotNegative,
+        Round(Field { get: |round| round.batch?.error_ratio, set: |round, share| batch(round).error_ratio = Some(share) });
+    BATCH_STEP: "batch_control_step_seconds", Time, Positive, Round(batch_time!(control_step));
+    MASK: "mask_seconds", Time, Positive, Round(batch_time!(mask)), chart("Time of one mask");
+    MASK_AT_MOST: "mask_at_most_seconds", Time, Positive, Round(batch_time!(mask_at_most));
+    HEADROOM: "mask_headroom_requests", Number, NotNegative,
+        Round(Field {
+            get: |round| Some(round.batch?.headroom?.into()),
+            set: |round, requests| batch(round).headroom = Some(requests as u32),
+        });
+    BATCH_BAD_ANSWERS: "batch_bad_answers", Number, NotNegative, Round(field!(batch_bad_answers));
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.
 fn overhead(round: &mut Round) -> &mut Overhead {
     round.overhead.get_or_insert(Overhead { ratio: f64::NAN, per_token: Seconds(f64::NAN) })
+}
+
+/// The same: its size is 0 and its overhead NaN until the row gives them.
+fn batch(round: &mut Round) -> &mut Batch {
+    round.batch.get_or_insert(Batch { overhead_ratio: f64::NAN, ..Batch::default() })
 }

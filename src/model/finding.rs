@@ -10,6 +10,8 @@ spelled_enum! {
     pub enum SignalGroup {
         /// Constrained decoding against its control.
         Overhead = "overhead",
+        /// The same in a burst, where masks that a lone request does not feel add up.
+        BatchOverhead = "batch_overhead",
         /// The control's own speed.
         Decode = "decode",
         /// The time to the first token or audio.
@@ -33,6 +35,7 @@ impl SignalGroup {
     pub fn figure(self) -> &'static Figure {
         match self {
             Self::Overhead => Figure::OVERHEAD,
+            Self::BatchOverhead => Figure::BATCH_OVERHEAD,
             Self::Decode => Figure::SPEED,
             Self::Ttft => Figure::TTFT,
             Self::Rtf => Figure::RTF,

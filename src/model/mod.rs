@@ -3,6 +3,7 @@
 mod access;
 mod address;
 mod answerer;
+mod batch;
 mod constraint;
 mod event;
 mod fault;
@@ -33,6 +34,7 @@ mod units;
 pub use access::*;
 pub use address::*;
 pub use answerer::*;
+pub use batch::*;
 pub use constraint::*;
 pub use event::*;
 pub use fault::*;

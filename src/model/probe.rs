@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Conformance, Outcome, ProbeName, Sample, Seconds, TargetName, Workload};
+use super::{Bursts, Conformance, Outcome, ProbeName, Sample, Seconds, TargetName, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {
@@ -46,6 +46,7 @@ impl std::fmt::Display for Schedule {
 pub struct Method {
     /// Requests sent together, all of one arm.
     pub concurrency: u32,
+    pub bursts: Bursts,
     /// Turns of each arm in a round; a turn is `concurrency` requests.
     pub requests: u32,
     /// Replaces the workload's own limit.
@@ -72,6 +73,7 @@ impl Default for Method {
     fn default() -> Self {
         Self {
             concurrency: 1,
+            bursts: Bursts::WhereSafe,
             requests: 2,
             max_tokens: None,
             deadlines: Deadlines::default(),

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Arm, Outcome, Seconds, Series, TokensPerSecond, spelled_enum};
+use super::{Arm, Batch, NoBatch, Outcome, Seconds, Series, TokensPerSecond, spelled_enum};
 
 /// What the history keeps and the detector reads. What was not measured is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,11 @@ pub struct Round {
     pub constrained: Option<ArmSummary>,
     pub overhead: Option<Overhead>,
     pub no_overhead: Option<NoOverhead>,
+    /// Only some rounds have a burst. `no_batch` says why a round that should have had one has no figures.
+    pub batch: Option<Batch>,
+    pub no_batch: Option<NoBatch>,
+    /// Answers that were sound alone, and bad in two constrained bursts in a row.
+    pub batch_bad_answers: Option<f64>,
     /// The latest verdict on whether the server enforces this constraint.
     pub enforced: Option<bool>,
     pub costs: Costs,
@@ -79,6 +84,9 @@ impl Round {
             control: ArmSummary::default(),
             overhead: None,
             no_overhead: None,
+            batch: None,
+            no_batch: None,
+            batch_bad_answers: None,
             enforced: None,
             costs: Costs::default(),
             answers: Answers::default(),

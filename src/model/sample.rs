@@ -90,6 +90,7 @@ spelled_enum! {
         Interference = "interference",
         Expansion = "expansion",
         LongPrompt = "long_prompt",
+        Burst = "burst",
     }
 }
 
@@ -122,6 +123,9 @@ pub struct Sample {
     pub served_model: Option<String>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// When it was sent, from the start of its burst.
+    #[serde(skip)]
+    pub sent: Duration,
     /// Whether any output arrived, even if the request then failed.
     #[serde(skip)]
     pub began: bool,
@@ -229,6 +233,7 @@ impl Sample {
             answered_by: None,
             served_model: None,
             retry_after: None,
+            sent: Duration::ZERO,
             began: false,
             conformance: Conformance::Unchecked,
             conformance_detail: None,

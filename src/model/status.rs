@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Evidence, FieldCosts, Finding, Kind, Load, ReplicaName, RevisionStatus, Round, Seconds, Series, SignalGroup,
-    SignalStatus, TargetName, spelled_enum,
+    Evidence, FieldCosts, Finding, Kind, LastBurst, Load, NoBatch, ReplicaName, RevisionStatus, Round, Seconds, Series,
+    SignalGroup, SignalStatus, TargetName, spelled_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,6 +95,14 @@ pub struct SeriesStatus {
     /// Where the overhead lies, or while `overhead` is regressed, where the added time does.
     #[serde(default)]
     pub fields: Option<FieldCosts>,
+    #[serde(default)]
+    pub last_burst: Option<LastBurst>,
+    /// Why no burst is sent, or why the latest one that was due gave no figures.
+    #[serde(default)]
+    pub no_batch: Option<NoBatch>,
+    /// The most other requests that the server was seen to run at once.
+    #[serde(default)]
+    pub most_running_requests: Option<f64>,
     /// The places of the schema's keywords that the server does not enforce.
     #[serde(default)]
     pub unenforced_keywords: Vec<String>,
@@ -177,8 +185,22 @@ impl SeriesStatus {
             last_round,
             last_failure,
             last_bad_answer,
+            last_burst: None,
+            no_batch: None,
+            most_running_requests: None,
             recent_failed_rounds: 0,
             repeat: None,
+        }
+    }
+
+    /// What its constraint costs at a batch, or why that is not known.
+    pub fn at_a_batch(&self) -> Option<String> {
+        let missing = self.no_batch.filter(|why| why.may_hide_cost()).map(NoBatch::advice);
+        let last = self.last_burst.as_ref().map(|last| last.batch.against(self.most_running_requests));
+        match (last, missing) {
+            (Some(last), Some(why)) => Some(format!("{last}, when last measured; since then, {why}")),
+            (None, Some(why)) => Some(format!("not measured: {why}")),
+            (last, None) => last,
         }
     }
 

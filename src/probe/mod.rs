@@ -1,12 +1,14 @@
-//! A paired round, the test of enforcement, and a constraint's other costs.
+//! A paired round, its bursts, the test of enforcement, and a constraint's other costs.
 
 mod batches;
+mod burst;
 mod costs;
 mod default_workloads;
 mod enforcement;
 mod get_ready;
 mod lag;
 mod long_prompt;
+mod measured;
 mod notes;
 mod own_verdicts;
 mod pairing;
@@ -19,10 +21,12 @@ mod summary;
 mod temptation;
 mod thinking;
 
+pub use burst::{Caller, Room, is_full};
 pub use default_workloads::default_workloads;
 pub use enforcement::{Form, Verdicts};
 pub use lag::watch_lag;
-pub use round::{Measured, Rounds};
+pub use measured::Measured;
+pub use round::Rounds;
 pub use simulated::SimulatedRounds;
 pub use summary::{is_timed, pace};
 pub use temptation::Enforced;

@@ -7,20 +7,18 @@ use chrono::Utc;
 
 use super::batches::BatchRunner;
 use super::own_verdicts::OwnVerdicts;
-use super::summary::{failure, summarise};
-use super::{Enforced, Form, Verdicts, long_prompt, pairing, thinking, watch_lag};
+use super::summary::summarise;
+use super::{Enforced, Form, Measured, Verdicts, long_prompt, pairing, thinking, watch_lag};
 use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
-    Answerer, Arm, Conformance, Evidence, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round,
-    Sample, Series, Traffic, Variation, Workload, stable_hash,
+    Answerer, Arm, Conformance, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round, Sample,
+    Series, Traffic, Variation, Workload, stable_hash,
 };
-use crate::step::{Profile, Replies, Steps};
+use crate::step::Steps;
 use crate::workload;
 
 pub(super) const WARM_UP_TOKENS: u32 = 2;
-/// How much of a failing answer is kept.
-const EVIDENCE_CHARACTERS: usize = 2000;
 /// How far into a workload's traffic a request that the server can take is looked for, at a time.
 const MOST_SKIPPED: u64 = 200;
 /// A server's gauges count a request until shortly after its last byte.
@@ -47,24 +45,14 @@ pub struct Rounds {
     has_skipped: bool,
     /// The server behind a gateway whose replies `steps` holds.
     answered_by: Option<Answerer>,
-    validator: Validator,
+    pub(super) validator: Validator,
+    /// The size of burst at which its masks last showed well.
+    pub(super) burst_size: Option<u32>,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
     pub(super) steps: Steps,
     /// Its arms are free text beside free text, and free text beside constrained requests.
     pub(super) interference_steps: Steps,
-}
-
-pub struct Measured {
-    pub round: Round,
-    /// Every request that was sent, whatever for.
-    pub samples: Vec<Sample>,
-    /// The measured ones as gaps, for [`crate::step::in_hindsight`].
-    pub replies: Replies,
-    pub profile: Option<Profile>,
-    pub evidence: Option<Evidence>,
-    /// The round ended early, because the server is down, in trouble or refuses the key.
-    pub halted: bool,
 }
 
 impl Rounds {
@@ -91,6 +79,7 @@ impl Rounds {
             next_turn: None,
             answered_by: None,
             has_skipped: false,
+            burst_size: None,
             token_expansion: None,
             steps: Steps::default(),
             interference_steps: Steps::default(),
@@ -108,7 +97,7 @@ impl Rounds {
     }
 
     /// The first turn from `start` on whose request the server can take.
-    fn supported_turn(&self, endpoint: &Endpoint, start: u64) -> Result<u64, Unsupported> {
+    pub(super) fn supported_turn(&self, endpoint: &Endpoint, start: u64) -> Result<u64, Unsupported> {
         let Variation::Traffic(Traffic { generations, .. }) = &self.workload.variation else {
             return endpoint.prepare(self.workload.generation.clone(), Arm::Constrained).map(|_| start);
         };
@@ -149,7 +138,7 @@ impl Rounds {
             self.name_revision(&mut round, replica);
         }
         summarise(&mut round, &samples, &self.method.slo, |_| Duration::ZERO);
-        Measured { round, samples, replies: Replies::default(), profile: None, evidence: None, halted: true }
+        Measured { halted: true, ..Measured::of(round, samples) }
     }
 
     fn name_revision(&self, round: &mut Round, replica: &Replica) {
@@ -225,7 +214,7 @@ impl Rounds {
         if is_unverified && round.no_overhead == Some(NoOverhead::TooFewTokens) {
             round.no_overhead = Some(NoOverhead::Unverified);
         }
-        let (replies, profile) = self.time_steps(&mut round, &batches.samples, &generation).await;
+        let (timings, (replies, profile)) = self.time_steps(&mut round, &batches.samples, &generation).await;
         if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
             round.costs = self.costs(&mut batches, &generation, self.count).await;
         }
@@ -234,11 +223,11 @@ impl Rounds {
         }
         round.time = Utc::now();
         (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
-        let evidence = batches.evidence().filter(|_| !round.discarded).and_then(|(sample, curl)| {
-            let answer = sample.whole_answer().map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
-            Some(Evidence { time: round.time, series: round.series.clone(), failure: failure(sample)?, answer, curl })
-        });
-        Ok(Measured { round, samples: batches.samples, replies, profile, evidence, halted: batches.halted })
+        let failing = batches.evidence().filter(|_| !round.discarded).map(|(sample, curl)| (sample.clone(), curl));
+        let mut measured =
+            Measured { timings, replies, profile, halted: batches.halted, ..Measured::of(round, batches.samples) };
+        failing.into_iter().for_each(|(sample, curl)| measured.blame(&sample, curl));
+        Ok(measured)
     }
 
     /// Notes who answered, and keeps the replies of different servers from being compared.
@@ -271,7 +260,11 @@ impl Rounds {
     }
 
     pub fn generation(&self) -> Generation {
-        let generation = workload::generation(&self.workload, self.turn, rand::random());
+        self.generation_of(self.turn)
+    }
+
+    pub(super) fn generation_of(&self, turn: u64) -> Generation {
+        let generation = workload::generation(&self.workload, turn, rand::random());
         let generation = if self.is_simplified { workload::without_limits(generation).0 } else { generation };
         match self.method.max_tokens {
             Some(limit) => generation.with_max_tokens(limit),

@@ -3,56 +3,92 @@
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use futures_util::FutureExt;
 
+use super::burst::{Search, Shape};
+use super::round::WARM_UP_TOKENS;
+use super::spend::input_tokens;
 use super::summary::summarise;
+use super::{Measured, Room};
 use crate::client::both_ends;
-use crate::model::{Constraint, Generation, Round, Series, Slo};
+use crate::model::{Arm, Burst, Generation, NoBatch, Round, Series, Slo, TextGeneration, Timings};
 use crate::simulator::{Answer, OfflineEngine};
-use crate::step::{self, Profile, Steps};
+use crate::step::Steps;
 
 pub struct SimulatedRounds {
     pub series: Series,
-    constraint: Option<Constraint>,
+    generation: TextGeneration,
+    warm_up: Answer,
     /// In the order of a round's turns.
     answers: Vec<Answer>,
     steps: Steps,
+    burst_size: Option<u32>,
 }
 
 impl SimulatedRounds {
     /// `requests` is the number of turns of each arm.
     pub fn new(series: Series, generation: &Generation, requests: usize) -> Result<Self, String> {
         let Generation::Text(text) = generation else { return Err("speech is not rehearsed".into()) };
-        let mut arms = vec![None];
-        arms.extend(text.constraint.as_ref().map(Some));
-        let batches = arms.iter().chain(arms.iter().rev()).cycle().take(requests * arms.len());
-        let answers = batches.map(|&constraint| Answer::to(constraint, text.max_tokens as usize));
-        let answers = answers.collect::<Result<_, _>>()?;
-        Ok(Self { series, constraint: text.constraint.clone(), answers, steps: Steps::default() })
-    }
-
-    #[cfg(test)]
-    pub fn output_tokens(&self) -> usize {
-        self.answers.iter().map(|answer| answer.tokens.len()).sum()
+        let arms = &Arm::ALL[..if text.constraint.is_some() { 2 } else { 1 }];
+        let turns = arms.iter().chain(arms.iter().rev()).cycle().take(requests * arms.len());
+        Ok(Self {
+            series,
+            generation: text.clone(),
+            warm_up: answer(text, Arm::Control, WARM_UP_TOKENS)?,
+            answers: turns.map(|&arm| answer(text, arm, text.max_tokens)).collect::<Result<_, _>>()?,
+            steps: Steps::default(),
+            burst_size: None,
+        })
     }
 
     /// `start` is the time at which the engine's clock was zero.
-    pub fn next(&mut self, engine: &mut OfflineEngine, start: DateTime<Utc>) -> (Round, Option<Profile>) {
+    pub fn next(&mut self, engine: &mut OfflineEngine, start: DateTime<Utc>) -> Measured {
         let before = engine.load();
-        let batches: Vec<_> = self.answers.iter().map(|answer| vec![engine.reply(answer)]).collect();
+        let mut alone = |answer| engine.serve(&[(answer, 0)], f64::INFINITY);
+        alone(&self.warm_up);
+        let turns = Vec::from_iter(self.answers.iter().map(alone));
         // ABBA and BAAB alternate.
         let half = self.answers.len() / 2;
         self.answers.rotate_left(half);
 
         let mut round = Round::new(start + TimeDelta::milliseconds((engine.now * 1e3) as i64), self.series.clone());
         round.load = both_ends(&before, &engine.load());
-        let replies = step::replies(&batches, self.series.kind, 0);
-        let samples: Vec<_> = batches.into_iter().flatten().collect();
+        let samples = turns.concat();
         let running = |arm| {
             let own = samples.iter().filter(|sample| sample.arm == arm);
             Duration::from_secs_f64(own.filter_map(|sample| Some(sample.duration?.0)).sum())
         };
         summarise(&mut round, &samples, &Slo::default(), running);
-        step::fill(&mut round, self.steps.estimate(&replies));
-        (round, self.steps.profile(&replies, self.constraint.as_ref()))
+        let timings = Timings { constraint: self.generation.constraint.clone(), turns, ..Timings::default() };
+        let (replies, profile) = self.steps.time(&mut round, &timings);
+        Measured { replies, profile, timings, ..Measured::of(round, samples) }
     }
+
+    /// As [`super::Rounds::burst`].
+    pub fn burst(&mut self, engine: &mut OfflineEngine, measured: &mut Measured, room: &mut Room, most: u32) {
+        let Some(shape) = Shape::after(measured) else { return };
+        let send = async |arm, size| {
+            let limit = shape.max_tokens(arm).min(self.generation.max_tokens);
+            let [Ok(own), Ok(plain)] = [arm, Arm::Control].map(|arm| answer(&self.generation, arm, limit)) else {
+                return (Burst::default(), Some(NoBatch::Failed));
+            };
+            let order = shape.requests(arm, size);
+            let requests =
+                Vec::from_iter(order.clone().map(|(is_plain, step)| (if is_plain { &plain } else { &own }, step)));
+            let mut burst = Burst::default();
+            for ((is_plain, _), sample) in order.zip(engine.serve(&requests, shape.most_time.as_secs_f64())) {
+                let list = if is_plain { &mut burst.plain } else { &mut burst.own };
+                list.extend(Some(sample).filter(|sample| sample.ttft.is_some()));
+            }
+            (burst, None)
+        };
+        let mut search = Search::new(&measured.round, self.generation.constraint.as_ref(), shape);
+        let found = search.run(send, room, &mut self.burst_size, most).now_or_never();
+        let bursts = search.bursts;
+        measured.add_bursts(found.unwrap_or(Err(NoBatch::Failed)), bursts);
+    }
+}
+
+fn answer(text: &TextGeneration, arm: Arm, max_tokens: u32) -> Result<Answer, String> {
+    Answer::to(input_tokens(text), text.constraint.as_ref().filter(|_| arm == Arm::Constrained), max_tokens as usize)
 }

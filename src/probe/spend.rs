@@ -1,6 +1,7 @@
 //! What rounds are billed for.
 
 use super::Rounds;
+use super::burst::{CONTROL_STEPS, MOST_ANSWER_TOKENS};
 use super::costs::COMPILE_TOKENS;
 use super::long_prompt::ANSWER_TOKENS;
 use super::round::WARM_UP_TOKENS;
@@ -35,10 +36,17 @@ impl Rounds {
         }
     }
 
+    /// The same of a burst of each arm.
+    pub fn most_billed_for_bursts(&self, size: u32) -> Billed {
+        let Generation::Text(text) = self.generation() else { return Billed::default() };
+        let output: u32 = [CONTROL_STEPS, MOST_ANSWER_TOKENS].map(|most| most.min(text.max_tokens)).iter().sum();
+        let [size, output] = [size, output].map(u64::from);
+        Billed { input_tokens: 2 * size * input_tokens(&text), output_tokens: size * output, speech_characters: 0 }
+    }
+
     /// What these requests used, with an estimate for any that the server took but did not count.
-    pub fn billed(&self, samples: &[Sample]) -> Billed {
+    pub fn billed<'a>(&self, samples: impl Iterator<Item = &'a Sample> + Clone) -> Billed {
         let taken = samples
-            .iter()
             .filter(|sample| sample.status.is_some_and(|status| status < 300) || sample.outcome == Outcome::Timeout);
         let generation = self.generation();
         let Generation::Text(text) = &generation else { return spoken(&generation, taken.count() as u64) };
@@ -62,7 +70,7 @@ fn spoken(generation: &Generation, requests: u64) -> Billed {
     Billed { speech_characters: requests * speech.text.chars().count() as u64, ..Billed::default() }
 }
 
-fn input_tokens(text: &TextGeneration) -> u64 {
+pub(super) fn input_tokens(text: &TextGeneration) -> u64 {
     let prompt = match &text.prompt {
         Prompt::Text(prompt) => prompt.len(),
         Prompt::Messages(messages) => messages.iter().map(|message| message.to_string().len()).sum(),

@@ -1,8 +1,10 @@
 //! Gives a round's replies to the estimator of step times, off the thread that times streams.
 
+use std::cmp::Reverse;
+
 use super::Rounds;
 use super::summary::{is_timed, pace};
-use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Variation};
+use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Timings, Variation};
 use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
 
 impl Rounds {
@@ -12,29 +14,28 @@ impl Rounds {
         round: &mut Round,
         samples: &[Sample],
         generation: &Generation,
-    ) -> (Replies, Option<Profile>) {
+    ) -> (Timings, (Replies, Option<Profile>)) {
         let measured: Vec<&Sample> = samples.iter().filter(|sample| sample.purpose == Purpose::Measure).collect();
         let is_usable =
-            |sample: &&&Sample| is_timed(sample, round) && (round.series.kind == Kind::Text || pace(sample).is_some());
+            |sample: &&Sample| is_timed(sample, round) && (round.series.kind == Kind::Text || pace(sample).is_some());
+        // The requests that start first are stalled by the prefills of the others, at the same places in every turn.
         let turn = |turn: &[&Sample]| {
-            turn.iter().filter(is_usable).take(MOST_REPLIES_A_TURN).map(|&sample| sample.clone()).collect()
+            let mut usable = Vec::from_iter(turn.iter().copied().filter(is_usable));
+            usable.sort_by_key(|sample| Reverse(sample.chunks.first().map(|first| first.at)));
+            usable.into_iter().take(MOST_REPLIES_A_TURN).cloned().collect()
         };
         let turns: Vec<Vec<Sample>> = measured.chunks(self.method.concurrency as usize).map(turn).collect();
         if turns.iter().flatten().all(|sample| sample.chunks.is_empty()) {
             return Default::default();
         }
-        let (mut steps, mut timed, generation, digest) =
-            (self.steps.clone(), round.clone(), generation.clone(), self.digest(generation));
-        let work = tokio::task::spawn_blocking(move || {
-            let replies = step::replies(&turns, timed.series.kind, digest);
-            step::fill(&mut timed, steps.estimate(&replies));
-            let profile = timed.overhead.and_then(|_| steps.profile(&replies, generation.constraint()));
-            (steps, timed, replies, profile)
-        });
+        let (constraint, constraint_digest) = (generation.constraint().cloned(), self.digest(generation));
+        let timings = Timings { constraint, constraint_digest, turns, bursts: Vec::new() };
+        let (mut steps, mut timed) = (self.steps.clone(), round.clone());
+        let work = tokio::task::spawn_blocking(move || (steps.time(&mut timed, &timings), steps, timed, timings));
         // It fails only while the runtime shuts down.
-        let Ok((steps, timed, replies, profile)) = work.await else { return Default::default() };
+        let Ok((found, steps, timed, timings)) = work.await else { return Default::default() };
         (self.steps, *round) = (steps, timed);
-        (replies, profile)
+        (timings, found)
     }
 
     /// 1 − the speed of free text beside constrained requests / its speed beside free text. `beside` is by [`Arm`].

@@ -83,7 +83,7 @@ impl Past {
 /// Those whose alarms make a finding of this cause.
 pub(super) fn signals_of(cause: Cause) -> &'static [SignalGroup] {
     match cause {
-        Cause::ConstraintsSlower => &[SignalGroup::Overhead],
+        Cause::ConstraintsSlower => &[SignalGroup::Overhead, SignalGroup::BatchOverhead],
         Cause::DecodingSlower => &[SignalGroup::Decode],
         Cause::FirstTokenLater => &[SignalGroup::Ttft, SignalGroup::FirstAudible],
         Cause::SpeechSlower => &[SignalGroup::Rtf],

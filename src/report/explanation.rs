@@ -30,6 +30,9 @@ pub fn explanation(status: &Status) -> String {
     let rows =
         status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
     parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
+    let batches =
+        Vec::from_iter(all_series(status).filter_map(|of| Some(format!("  {}: {}.", of.series, of.at_a_batch()?))));
+    parts.extend((!batches.is_empty()).then(|| format!("At a batch:\n{}", batches.join("\n"))));
     let fields: Vec<String> = all_series(status).flat_map(usual_fields).collect();
     parts.extend((!fields.is_empty()).then(|| format!("Where the extra time goes:\n{}", fields.join("\n"))));
     parts.extend(all_series(status).filter_map(SeriesStatus::unenforced));
@@ -53,7 +56,7 @@ fn learning(status: &Status) -> Option<String> {
     let count = watched().filter(|of| of.signals.is_empty() || of.signals.iter().any(|signal| signal.learning)).count();
     (count > 0).then(|| {
         format!(
-            "{count} of {} series are still learning. A signal cannot alarm until it has a baseline, which takes 12 to 30 rounds.",
+            "{count} of {} series are still learning. A signal cannot alarm until it has a baseline, which takes 12 to 30 rounds, or two bursts.",
             watched().count()
         )
     })

@@ -1,12 +1,13 @@
 //! A gate's verdict for a terminal, and for a pull request.
 
 use super::{change_cells, code, counted, figure, markdown_table, percent, table};
-use crate::model::Seconds;
+use crate::model::{FieldCosts, Seconds};
 use crate::rollout::{Gate, Measure, Row};
 
 const HEADER: [&str; 6] = ["figure", "old", "new", "change", "95% interval", "verdict"];
 const LEGEND: &str = "Old figures are corrected to the new side's load, and a ceiling stands as the old figure. A change of \
-                      overhead is that of a constrained step's time, against its control's.";
+                      overhead is that of a constrained step's time, against its control's. A burst that was kept small \
+                      is scaled to the full size.";
 
 pub fn gate_text(gate: &Gate) -> String {
     let side =
@@ -16,6 +17,8 @@ pub fn gate_text(gate: &Gate) -> String {
     if !gate.figures.is_empty() {
         parts.push(format!("{}\n{LEGEND}", table(&HEADER, 1, gate.figures.iter().map(|row| cells(row, row.label())))));
     }
+    let batches = Vec::from_iter(batch_lines(gate).map(|line| format!("\n  {line}")));
+    parts.extend((!batches.is_empty()).then(|| format!("At a batch:{}", batches.concat())));
     parts.extend(gate.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     parts.push(format!("Verdict: {}. {}", gate.verdict, gate.reason));
     parts.join("\n\n")
@@ -36,15 +39,27 @@ pub fn gate_markdown(gate: &Gate) -> String {
             LEGEND.into(),
         ]);
     }
+    let batches = Vec::from_iter(batch_lines(gate).map(|line| format!("\n- {}", code(&line))));
+    parts.extend((!batches.is_empty()).then(|| format!("At a batch:\n{}", batches.concat())));
     parts.extend(gate.warnings.iter().map(|warning| format!("Warning: {}", code(warning))));
     parts.join("\n\n")
+}
+
+/// Each side's headroom, and the fields whose masks take the new side's time.
+fn batch_lines(gate: &Gate) -> impl Iterator<Item = String> {
+    gate.batches.iter().flat_map(|of| {
+        let sides =
+            [("old", of.old), ("new", of.new)].into_iter().filter_map(|(side, batch)| Some((side, batch?.to_string())));
+        let fields = of.fields.iter().flat_map(FieldCosts::sentences).map(|sentence| ("new", sentence));
+        sides.chain(fields).map(|(side, words)| format!("{}, {side}: {words}.", of.workload))
+    })
 }
 
 fn cells(row: &Row, label: String) -> Vec<String> {
     let show = |value: f64| match row.figure {
         Measure::Step => Seconds(value).to_string(),
         Measure::Rtf => format!("{value:.3}"),
-        Measure::Overhead | Measure::Ceiling | Measure::Broken | Measure::Enforcement => percent(value),
+        _ => percent(value),
     };
     let figures = row.change.map(|change| change_cells(&change, show, row.figure == Measure::Broken));
     [label]

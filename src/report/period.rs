@@ -9,7 +9,7 @@ use super::episodes::{Episode, Past, signals_of};
 use super::worst::Search;
 use crate::detect::Detector;
 use crate::history::{Archive, Error, Query};
-use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series};
+use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series, SignalGroup};
 
 /// A regression is measured against this many rounds before its onset.
 const ROUNDS_BEFORE: usize = 30;
@@ -142,7 +142,8 @@ fn was_saved_learning(series: &Series, saved: &str) -> bool {
 }
 
 fn is_learning(detector: &Detector, series: &Series) -> bool {
-    detector.status(series).iter().all(|signal| signal.learning)
+    // Two bursts make a baseline, but they do not make a series judged.
+    detector.status(series).iter().all(|status| status.learning || status.signal == SignalGroup::BatchOverhead)
 }
 
 /// A finding is of a whole replica. This keeps those that bear on one workload, with that workload's own evidence.

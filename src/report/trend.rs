@@ -24,7 +24,8 @@ impl Plotted {
 
     /// One for each arm, or the only one.
     pub fn lines(figure: &'static Figure) -> impl Iterator<Item = Self> + Clone {
-        let only = if figure == Figure::OVERHEAD { Arm::Constrained } else { Arm::Control };
+        let is_of_constraint = [Figure::OVERHEAD, Figure::BATCH_OVERHEAD, Figure::MASK].contains(&figure);
+        let only = if is_of_constraint { Arm::Constrained } else { Arm::Control };
         Arm::ALL.iter().filter(move |&&arm| figure.is_of_each_arm() || arm == only).map(move |&arm| Self(figure, arm))
     }
 

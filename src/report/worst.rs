@@ -82,7 +82,7 @@ impl Search {
         let ((level, time), before) = (self.peak.highest()?, self.before);
         let level = self.sign * level;
         let change = match self.signal {
-            SignalGroup::Overhead => 1.0 - (1.0 - level) / (1.0 - before),
+            SignalGroup::Overhead | SignalGroup::BatchOverhead => 1.0 - (1.0 - level) / (1.0 - before),
             _ => self.sign * (level / before - 1.0),
         };
         change.is_finite().then_some(Worst { time, change, level, before })

@@ -1,12 +1,14 @@
 //! Whether a new revision may replace an old one. The verdict is valid however often it is asked for.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Summary;
 use super::fit::Fit;
 use super::moments::{Moments, Scatter};
-use super::tuning::{FEWEST_ROUNDS, UNENFORCED_ROUNDS};
-use crate::model::{Kind, SignalGroup, spelled_enum};
+use super::tuning::{FEWEST_BURSTS, FEWEST_ROUNDS, UNENFORCED_ROUNDS};
+use crate::model::{Batch, FieldCosts, Kind, NoBatch, SignalGroup, spelled_enum};
 use crate::stats::{Change, Interval};
 
 spelled_enum! {
@@ -23,6 +25,10 @@ spelled_enum! {
         Step = "step_seconds",
         /// Its change is in the constrained arm's step time, against its control's.
         Overhead = "overhead_ratio",
+        /// The same in a burst.
+        BatchOverhead = "batch_overhead_ratio",
+        /// Answers that go bad beside other constrained requests.
+        BatchAnswers = "batch_answers",
         /// The new overhead against `slo.overhead`, which stands as the old one.
         Ceiling = "overhead_ceiling",
         Rtf = "rtf",
@@ -50,7 +56,18 @@ pub struct Gate {
     pub old_rounds: u64,
     pub new_rounds: u64,
     pub figures: Vec<Row>,
+    pub batches: Vec<Batches>,
     pub warnings: Vec<String>,
+}
+
+/// One workload's last burst on each side.
+#[derive(Debug, Serialize)]
+pub struct Batches {
+    pub workload: String,
+    pub old: Option<Batch>,
+    pub new: Option<Batch>,
+    /// Where the time of the new side's masks goes, if they showed.
+    pub fields: Option<FieldCosts>,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,6 +98,8 @@ impl Row {
         let what = match self.figure {
             Measure::Step => "step time",
             Measure::Overhead => "overhead",
+            Measure::BatchOverhead => "burst overhead",
+            Measure::BatchAnswers => "burst answers",
             Measure::Ceiling => "overhead ceiling",
             Measure::Rtf => "real-time factor",
             Measure::Broken => "broken answers",
@@ -102,6 +121,7 @@ impl Gate {
             old_rounds: 0,
             new_rounds: 0,
             figures: Vec::new(),
+            batches: Vec::new(),
             warnings: Vec::new(),
         }
     }
@@ -119,6 +139,7 @@ impl Gate {
         }
         gate.judge_speeds(&both);
         gate.judge_overheads(&both);
+        gate.judge_bursts(&both);
         gate.judge_answers(&both);
         let worst = gate.figures.iter().map(|row| row.verdict).min().unwrap_or(GateVerdict::Undecided);
         gate.verdict = if waiting.is_empty() { worst } else { worst.min(GateVerdict::Undecided) };
@@ -169,16 +190,12 @@ impl Gate {
         let overheads = |sides: &[&Summary; 2]| sides.map(|side| side.overhead);
         let known = all.iter().map(|(_, sides)| overheads(sides)).filter(|of| of.iter().all(|side| side.rounds > 0.0));
         let known = Vec::from_iter(known);
-        let as_shares = |change: Change| Change { old: share(change.old), new: share(change.new), ..change };
         if known.len() > 1 {
             self.add(Measure::Overhead, None, change(SignalGroup::Overhead, &known, &known).map(as_shares));
         }
-        // A choice is too short to have an overhead.
-        for (pair, sides @ [old, new]) in
-            all.iter().filter(|(_, [old, _])| old.kind.is_constrained() && old.kind != Kind::Choice)
-        {
+        for (pair, sides @ [old, new]) in all.iter().filter(has_overhead) {
             let workload = &pair.workload;
-            if old.enforced == Some(false) && old.overhead.rounds == 0.0 {
+            if is_dropped(old) {
                 self.warnings
                     .push(format!("the old side does not enforce {workload}, so its overhead is not compared"));
             } else {
@@ -200,6 +217,61 @@ impl Gate {
                 ));
             }
         }
+    }
+
+    /// Lone requests do not show what masks cost on an engine that overlaps, so nothing passes there without bursts.
+    fn judge_bursts(&mut self, all: &[Both<'_>]) {
+        let mut missing = BTreeSet::new();
+        for (pair, sides) in all.iter().filter(has_overhead).filter(|(_, [old, _])| !is_dropped(old)) {
+            let ([old, new], workload) = (sides.map(|side| side.bursts), Some(&*pair.workload));
+            let reasons =
+                [("old", old), ("new", new)].map(|(side, of)| Some((side, of.missing.filter(|_| of.count == 0.0)?)));
+            missing.extend(reasons.into_iter().flatten().filter(|(_, why)| why.may_hide_cost()));
+            if new.spoiled > 0 && old.spoiled == 0 {
+                let verdict = if old.checked > 0 { GateVerdict::Fail } else { GateVerdict::Undecided };
+                self.figures.push(Row { verdict, ..Row::new(Measure::BatchAnswers, workload, None, 0.0) });
+            }
+            if old.last.or(new.last).is_some() {
+                self.batches.push(Batches {
+                    workload: pair.workload.clone(),
+                    old: old.last,
+                    new: new.last,
+                    fields: None,
+                });
+            }
+            if reasons.into_iter().flatten().any(|(_, why)| why.is_exempt()) {
+                continue;
+            }
+            let mut row = Row::new(Measure::BatchOverhead, workload, old.change_to(&new).map(as_shares), self.margin);
+            // Masks that the old side hid in a burst too small to show these may be no quicker.
+            let is_unmatched = old.last.zip(new.last).is_some_and(|(old, new)| {
+                old.mask.is_none() && old.size < new.size && new.headroom >= Some(old.constrained_requests())
+            });
+            if row.verdict == GateVerdict::Fail && (new.count < FEWEST_BURSTS || is_unmatched) {
+                row.verdict = GateVerdict::Undecided;
+            }
+            self.figures.push(row);
+        }
+        let warning = |(side, why): (_, NoBatch)| {
+            format!("the cost at a batch is not measured on the {side} side: {}", why.advice())
+        };
+        self.warnings.extend(missing.into_iter().map(warning));
+    }
+
+    fn bursts_of(&self, workload: &str) -> impl Iterator<Item = &Row> {
+        self.figures
+            .iter()
+            .filter(move |row| row.figure == Measure::BatchOverhead && row.workload.as_deref() == Some(workload))
+    }
+
+    /// Bursts load the servers, so a workload gets none once they have passed.
+    pub fn wants_bursts(&self, workload: &str) -> bool {
+        self.bursts_of(workload).map(|row| row.verdict).min() != Some(GateVerdict::Pass)
+    }
+
+    /// Whether a workload's bursts so far show a loss beyond the margin.
+    pub fn suspects_bursts(&self, workload: &str) -> bool {
+        self.bursts_of(workload).any(|row| row.change.is_some_and(|change| change.change > self.margin))
     }
 
     fn judge_answers(&mut self, all: &[Both<'_>]) {
@@ -230,6 +302,19 @@ impl Gate {
 }
 
 type Both<'a> = (&'a Pair, [&'a Summary; 2]);
+
+/// A choice is too short to have one.
+fn has_overhead((_, [old, _]): &&Both<'_>) -> bool {
+    old.kind.is_constrained() && old.kind != Kind::Choice
+}
+
+fn is_dropped(side: &Summary) -> bool {
+    side.enforced == Some(false) && side.overhead.rounds == 0.0
+}
+
+fn as_shares(change: Change) -> Change {
+    Change { old: share(change.old), new: share(change.new), ..change }
+}
 
 /// Over the workloads `of`, with the noise and the effect of load that `all` show.
 fn change(signal: SignalGroup, of: &[[Moments; 2]], all: &[[Moments; 2]]) -> Option<Change> {

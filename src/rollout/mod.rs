@@ -1,6 +1,7 @@
 //! Compares two revisions of a server at the same load. It does no I/O and reads no clock. docs/rollouts.md explains
 //! the method.
 
+mod bursts;
 mod fit;
 mod gate;
 mod moments;

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::bursts::Bursts;
 use super::fit::Fit;
 use super::moments::{Moments, Scatter};
 use super::tuning::*;
-use crate::model::{Kind, NoOverhead, RevisionFit, Round, SignalGroup};
+use crate::model::{COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round, SignalGroup};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -30,6 +31,8 @@ pub struct Summary {
     pub(super) speed: Moments,
     /// The constrained arm's step time over the control's.
     pub(super) overhead: Moments,
+    #[serde(default)]
+    pub(super) bursts: Bursts,
     /// The requests that failed or broke their constraint, and all.
     pub(super) broken: (u64, u64),
     /// Of those, the requests of rounds in which none was answered.
@@ -60,6 +63,7 @@ impl Summary {
             is_load_known: false,
             speed,
             overhead,
+            bursts: Bursts::default(),
             broken,
             unanswered: 0,
             enforced: None,
@@ -69,9 +73,12 @@ impl Summary {
         }
     }
 
+    /// Of the rounds of `gate`, whose bursts are larger than the daemon's.
     pub fn of(rounds: impl IntoIterator<Item = Round>) -> Option<Self> {
         let mut summary = None;
-        rounds.into_iter().for_each(|round| summary.get_or_insert_with(|| Self::like(&round)).add(&round));
+        for round in rounds {
+            summary.get_or_insert_with(|| Self::like(&round)).add_scaled(&round, COMMAND_BURST);
+        }
         summary
     }
 
@@ -85,9 +92,14 @@ impl Summary {
     }
 
     pub fn add(&mut self, round: &Round) {
+        self.add_scaled(round, DAEMON_BURST);
+    }
+
+    fn add_scaled(&mut self, round: &Round, burst_size: u32) {
         if round.discarded {
             return;
         }
+        self.bursts.add(round, burst_size);
         (self.rounds, self.last, self.no_overhead) = (self.rounds + 1, round.time, round.no_overhead);
         for (_, arm) in round.arms() {
             let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
@@ -138,6 +150,7 @@ impl Summary {
             _ => self.speed.merge(&other.speed),
         }
         self.overhead.merge(&other.overhead);
+        self.bursts.merge(&other.bursts);
         (self.rounds, self.broken) =
             (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
         self.unanswered += other.unanswered;
@@ -169,6 +182,12 @@ impl Summary {
             rounds: own.rounds,
             terms: Fit::new(signal, own, &scatter).terms(drift),
         };
-        known.map(fit).collect()
+        let of_bursts = self.bursts.terms().filter(|_| self.bursts.count >= FEWEST_BURSTS).map(|terms| RevisionFit {
+            signal: SignalGroup::BatchOverhead,
+            setup: format!("{:08x}", self.requests_digest as u32),
+            rounds: self.bursts.count,
+            terms,
+        });
+        known.map(fit).chain(of_bursts).collect()
     }
 }

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::model::{Load, RevisionFit, Round, Series, SignalGroup};
+use crate::model::{Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
 use crate::probe::SimulatedRounds;
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
@@ -47,14 +47,14 @@ impl Server {
         self.engine.now = now;
         let index = self.turn % self.series.len();
         let (rounds, summary) = &mut self.series[index];
-        let mut round = rounds.next(&mut self.engine, DateTime::UNIX_EPOCH).0;
+        let mut round = rounds.next(&mut self.engine, DateTime::UNIX_EPOCH).round;
+        round.no_batch = Some(NoBatch::NoOverlap);
         round.load = if self.gives_load { round.load } else { Load::default() };
         round.enforced = Some(true);
         change(&mut round);
         summary.get_or_insert_with(|| Summary::like(&round)).add(&round);
         self.turn += 1;
-        // The warm-up takes about as long as a first token.
-        self.engine.now + round.control.ttft.unwrap().0
+        self.engine.now
     }
 
     fn fits(&self) -> Vec<Vec<RevisionFit>> {

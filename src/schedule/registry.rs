@@ -14,10 +14,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Now;
-use crate::detect::{Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
+use crate::detect::{BurstNeed, Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, Outcome, Replica, ReplicaKey, Restored, Round,
-    Series, Subject, TargetName, TargetStatus, stable_hash,
+    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, FieldCosts, Outcome, Replica, ReplicaKey,
+    Restored, Round, Series, Subject, TargetName, TargetStatus, stable_hash,
 };
 use crate::rollout::Gate;
 use crate::step::Profile;
@@ -141,9 +141,15 @@ impl Registry {
         self.detector.locate(&replica.key(), stable_hash(&[&replica.url.to_string(), &address]));
     }
 
-    pub fn record(&mut self, round: Round, profile: Option<&Profile>, evidence: Option<Evidence>, now: Now) -> Entry {
+    pub fn record(
+        &mut self,
+        round: Round,
+        (profile, of_masks): (Option<&Profile>, Option<FieldCosts>),
+        evidence: Option<Evidence>,
+        now: Now,
+    ) -> Entry {
         let events = self.detector.observe(&round);
-        self.detector.observe_profile(&round.series, profile);
+        self.detector.observe_profile(&round.series, profile, of_masks);
         let life = self.life(&round.series, now);
         life.phase = Phase::Present { saved: Some(now.instant) };
         evidence.iter().for_each(|evidence| life.keep(evidence.clone()));
@@ -267,6 +273,10 @@ impl Registry {
         self.detector.wants_round(series)
     }
 
+    pub fn burst_need(&self, series: &Series) -> BurstNeed {
+        self.detector.burst_need(series)
+    }
+
     pub fn is_confirming(&self, series: &Series) -> bool {
         self.detector.is_confirming(series)
     }
@@ -276,6 +286,7 @@ impl Registry {
         let replica = (status.target.clone(), status.replica.clone());
         for of in &mut status.series {
             (of.signals, of.fields) = (self.detector.status(&of.series), self.detector.fields(&of.series));
+            self.detector.describe_bursts(of);
             of.revision = self.detector.revision(&of.series);
             if let Some(life) = self.lives.get(&replica).and_then(|lives| lives.get(&key(&of.series))) {
                 (of.last_failure, of.last_bad_answer) = (life.last_failure.clone(), life.last_bad_answer.clone());

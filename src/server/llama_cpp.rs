@@ -60,6 +60,10 @@ impl Backend for LlamaCpp {
         Ok(request)
     }
 
+    fn may_overlap_masks(&self) -> bool {
+        false
+    }
+
     fn owns_listing(&self, listing: &Listing) -> bool {
         listing.is_owned_by("llamacpp") || listing.header("server") == Some("llama.cpp")
     }

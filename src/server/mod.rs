@@ -177,6 +177,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether it may fill masks while the forward pass runs, which hides their cost from a lone request.
+    fn may_overlap_masks(&self) -> bool {
+        true
+    }
+
     /// What it is known to drop or refuse of a constraint that it has a field for.
     fn caveats(&self, _constraint: &Constraint) -> Vec<String> {
         Vec::new()

@@ -59,6 +59,10 @@ impl Backend for Ollama {
         Some(Fingerprint { route: "/api/version", is_shown_by: |reply| reply["version"].is_string() })
     }
 
+    fn may_overlap_masks(&self) -> bool {
+        false
+    }
+
     fn version_routes(&self) -> &'static [(&'static str, &'static str)] {
         &[("/api/version", "/version")]
     }

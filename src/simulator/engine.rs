@@ -24,6 +24,10 @@ pub struct Engine {
     arrivals: AtomicU64,
     running: AtomicU32,
     running_constrained: AtomicU32,
+    /// Of the running requests, those that have a slot.
+    admitted: AtomicU32,
+    /// The sum of their masks in the present step.
+    mask_nanos: AtomicU64,
     tokens: AtomicU64,
     truth: Mutex<Truth>,
     users: Mutex<Users>,
@@ -74,6 +78,8 @@ impl Engine {
             arrivals: 0.into(),
             running: 0.into(),
             running_constrained: 0.into(),
+            admitted: 0.into(),
+            mask_nanos: 0.into(),
             tokens: 0.into(),
             truth: Mutex::default(),
         }
@@ -110,11 +116,17 @@ impl Engine {
         let model = settings.model.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let labels = format!("{{engine=\"0\",model_name=\"{model}\"}}");
         let users = lock(&self.users).batch(self.started.elapsed().as_secs_f64(), &settings);
-        let own = f64::from(self.running.load(Relaxed)) + f64::from(settings.busy);
+        let all = f64::from(self.running.load(Relaxed)) + f64::from(settings.busy);
+        let own = all.min(settings.slots.into());
         let tokens = self.tokens.load(Relaxed) as f64;
         [
             ("vllm:num_requests_running", "gauge", &labels[..], own + f64::from(users.running)),
-            ("vllm:num_requests_waiting", "gauge", &labels, f64::from(settings.waiting) + f64::from(users.waiting)),
+            (
+                "vllm:num_requests_waiting",
+                "gauge",
+                &labels,
+                all - own + f64::from(settings.waiting) + f64::from(users.waiting),
+            ),
             ("vllm:kv_cache_usage_perc", "gauge", &labels, (own / FULL_BATCH as f64 + users.kv_cache).min(1.0)),
             ("vllm:generation_tokens_total", "counter", &labels, tokens),
             ("process_cpu_seconds_total", "counter", "", tokens * CPU_SECONDS_PER_TOKEN),
@@ -137,6 +149,8 @@ pub struct Job {
     pub fault: Fault,
     pub luck: Luck,
     constrained: bool,
+    has_slot: bool,
+    mask_nanos: u64,
     tokens: u32,
     /// When the first and the latest token left.
     span: Option<(Instant, Instant)>,
@@ -155,7 +169,34 @@ impl Job {
         truth.constrained += u64::from(constrained);
         truth.peak_running = truth.peak_running.max(running);
         drop(truth);
-        Self { engine, settings, number, arrived, fault, luck, constrained, tokens: 0, span: None }
+        Self {
+            engine,
+            settings,
+            number,
+            arrived,
+            fault,
+            luck,
+            constrained,
+            has_slot: false,
+            mask_nanos: 0,
+            tokens: 0,
+            span: None,
+        }
+    }
+
+    /// Waits until the batch has room for it. Its time to the first token starts then.
+    pub async fn take_slot(&mut self) {
+        let free = self.settings.slots.saturating_sub(self.settings.busy).max(1);
+        while self.engine.admitted.fetch_update(Relaxed, Relaxed, |taken| (taken < free).then_some(taken + 1)).is_err()
+        {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            self.arrived = Instant::now();
+        }
+        self.has_slot = true;
+    }
+
+    pub fn is_beside_mask(&self) -> bool {
+        !self.constrained && self.engine.running_constrained.load(Relaxed) > 0
     }
 
     /// The wait for other users' prefills, before this request's own.
@@ -166,11 +207,14 @@ impl Job {
 
     /// The time that a token takes whose step starts at `start`, in the batch as it now is. Thinking is never masked.
     pub fn token_time(&mut self, start: Instant, thinking: bool, is_in_slow_field: bool) -> Duration {
+        let is_masked = self.constrained && !thinking;
+        let own = if is_masked { (1e6 * self.settings.own_mask_ms(is_in_slow_field)) as u64 } else { 0 };
+        let change = own.wrapping_sub(std::mem::replace(&mut self.mask_nanos, own));
         let token = Token {
-            neighbours: f64::from(self.engine.running.load(Relaxed)) - 1.0,
-            is_masked: self.constrained && !thinking,
-            is_beside_mask: !self.constrained && self.engine.running_constrained.load(Relaxed) > 0,
-            is_in_slow_field,
+            neighbours: f64::from(self.engine.running.load(Relaxed).min(self.settings.slots)) - 1.0,
+            is_masked,
+            is_beside_mask: self.is_beside_mask(),
+            masks_ms: self.engine.mask_nanos.fetch_add(change, Relaxed).wrapping_add(change) as f64 / 1e6,
         };
         let now = (start - self.engine.started).as_secs_f64();
         millis(1e3 * self.luck.token_seconds(token, now, &mut lock(&self.engine.users), &self.settings))
@@ -187,6 +231,8 @@ impl Drop for Job {
     fn drop(&mut self) {
         self.engine.running.fetch_sub(1, Relaxed);
         self.engine.running_constrained.fetch_sub(self.constrained.into(), Relaxed);
+        self.engine.admitted.fetch_sub(self.has_slot.into(), Relaxed);
+        self.engine.mask_nanos.fetch_sub(self.mask_nanos, Relaxed);
         self.engine.tokens.fetch_add(self.tokens.into(), Relaxed);
         let Some((first, last)) = self.span else { return };
         let mut truth = lock(&self.engine.truth);

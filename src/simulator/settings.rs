@@ -40,6 +40,8 @@ spelled_enum! {
         ThinkingUnenforced = "thinking-unenforced",
         /// The constraint holds from the first token, so the answer comes as reasoning.
         ThinkingConstrained = "thinking-constrained",
+        /// A free request that starts beside a constrained one writes nonsense.
+        Garbled = "garbled",
     }
 }
 
@@ -88,11 +90,13 @@ settings! {
     itl_ms: f64 = 10.0, "MS", millis;
     /// Share of speed that a constraint costs; negative makes it faster
     overhead: f64 = 0.2, "SHARE", loss;
-    /// Time that the mask adds to each constrained token, besides the overhead
+    /// Time to fill the mask of one constrained request, in each step
     mask_ms: f64 = 0.0, "MS", millis;
+    /// Whether masks are filled during the forward pass, as in vLLM; false adds them to it, as in llama.cpp
+    overlap: bool = true, "BOOL", parsed;
     /// Name of a JSON field whose masks cost more
     slow_field: String = String::new(), "NAME", parsed;
-    /// Time added to each token of that field
+    /// Time added to each mask of that field
     slow_field_ms: f64 = 10.0, "MS", millis;
     /// Time added to the first token when a constraint is new
     compile_ms: f64 = 0.0, "MS", millis;
@@ -106,6 +110,8 @@ settings! {
     arrivals: f64 = 0.0, "RATE", factor;
     /// Relative spread of that rate, in bursts of a few minutes
     bursts: f64 = 0.0, "SHARE", share;
+    /// Share of other users' requests that are constrained
+    json_share: f64 = 0.0, "SHARE", share;
     /// Mean length of other users' prompts
     prompt_tokens: u32 = 1100, "N", parsed;
     /// Time to prefill 1,000 tokens of their prompts
@@ -122,6 +128,8 @@ settings! {
     seed: u64 = 1, "N", parsed;
     /// Running requests of other clients, shown in the metrics and counted in the batch
     busy: u32 = 0, "N", parsed;
+    /// Requests that can run at once; any more wait for a free slot
+    slots: u32 = u32::MAX, "N", parsed;
     /// Waiting requests shown in the metrics
     waiting: u32 = 0, "N", parsed;
     /// Seconds taken to make a second of speech
@@ -146,7 +154,7 @@ settings! {
     model: String = MODEL.to_owned(), "NAME", parsed;
     /// What is served: text, speech or both
     mode: Mode = Mode::Both, "MODE", parsed;
-    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, noise, leaked-markup, no-call, wrong-tool, thinking-unenforced or thinking-constrained
+    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, noise, leaked-markup, no-call, wrong-tool, thinking-unenforced, thinking-constrained or garbled
     fault: Fault = Fault::None, "FAULT", parsed;
     /// Share of generation requests that get the fault
     fault_rate: f64 = 1.0, "SHARE", share;
@@ -156,13 +164,15 @@ settings! {
 
 #[cfg(test)]
 impl Settings {
-    /// At three arrivals a second, a stream gets about 47 tokens a second, and constraints cost 11%.
+    /// At three arrivals a second, a stream gets about 47 tokens a second, and constraints cost 11%. Its masks
+    /// add to the step.
     pub fn busy_large_model(seed: u64) -> Self {
         Self {
             ttft_ms: 30.0,
             itl_ms: 14.0,
             overhead: 0.03,
             mask_ms: 1.5,
+            overlap: false,
             batch_slowdown: 0.003,
             context_slowdown: 1.25,
             bursts: 0.25,
@@ -170,6 +180,18 @@ impl Settings {
             noise: 0.003,
             seed,
             ..Self::default()
+        }
+    }
+
+    /// The same model on an engine that hides its masks. Probes' prompts are too short for its prefix cache.
+    pub fn overlapping_engine(seed: u64) -> Self {
+        Self {
+            overhead: 0.0,
+            mask_ms: 0.05,
+            overlap: true,
+            json_share: 0.2,
+            own_prefill_ms: 70.0,
+            ..Self::busy_large_model(seed)
         }
     }
 }

@@ -68,7 +68,8 @@ pub async fn reply(engine: Arc<Engine>, api: Api, request: Value) -> Result<Resp
         } else {
             0
         };
-    let job = Job::start(engine, settings, arrived, constrained);
+    let mut job = Job::start(engine, settings, arrived, constrained);
+    job.take_slot().await;
     let wanted = match constrained {
         true => written.len(),
         false if request["ignore_eos"] == true => usize::MAX,
@@ -76,7 +77,7 @@ pub async fn reply(engine: Arc<Engine>, api: Api, request: Value) -> Result<Resp
     };
     let (tokens, written_from) = (thinking.saturating_add(wanted), thinking);
     let mut said = Said { prompt_tokens, cached_tokens, thinking, tokens, is_cut: false, call, written, written_from };
-    said.spoil(job.fault, constrained, limit);
+    said.spoil(&job, constrained, limit);
     (said.is_cut, said.tokens, said.thinking) = (said.tokens > limit, said.tokens.min(limit), said.thinking.min(limit));
     let script = Text {
         format: match api {
@@ -114,8 +115,9 @@ impl Said {
     }
 
     /// The faults that change what is said.
-    fn spoil(&mut self, fault: Fault, constrained: bool, limit: usize) {
-        match (fault, &mut self.call) {
+    fn spoil(&mut self, job: &Job, constrained: bool, limit: usize) {
+        match (job.fault, &mut self.call) {
+            (Fault::Garbled, _) if job.is_beside_mask() => self.written = answer::tokens(r#"{"}],0:"#),
             (Fault::Whitespace, _) => (self.written, self.tokens) = (answer::runaway(&self.written, limit), usize::MAX),
             (Fault::ThinkingConstrained, None) if constrained && self.thinking > 0 => {
                 (self.written_from, self.thinking, self.tokens) = (0, self.written.len(), self.written.len());

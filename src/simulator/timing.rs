@@ -15,7 +15,8 @@ pub struct Token {
     pub is_masked: bool,
     /// It is free, but a constrained request shares its batch.
     pub is_beside_mask: bool,
-    pub is_in_slow_field: bool,
+    /// The masks of this request and its neighbours.
+    pub masks_ms: f64,
 }
 
 /// The chance that one request meets.
@@ -34,16 +35,9 @@ impl Luck {
 
     /// The seconds that a token takes whose step starts `now`.
     pub fn token_seconds(&mut self, token: Token, now: f64, users: &mut Users, settings: &Settings) -> f64 {
-        let step = settings.step_ms(token.neighbours, users.batch(now, settings)) * self.speed;
-        let millis = if token.is_masked {
-            let field = if token.is_in_slow_field { settings.slow_field_ms } else { 0.0 };
-            step / (1.0 - settings.overhead) + settings.mask_ms + field
-        } else if token.is_beside_mask {
-            step / (1.0 - settings.interference)
-        } else {
-            step
-        };
-        let length = millis * factor(&mut self.random, settings.jitter) / 1e3;
+        let length = settings.step_ms(token, self.speed, users.batch(now, settings))
+            * factor(&mut self.random, settings.jitter)
+            / 1e3;
         let pause = if self.random.random::<f64>() < settings.pause_rate { settings.pause_ms / 1e3 } else { 0.0 };
         length + pause + users.stall(now, length, settings)
     }
@@ -55,10 +49,23 @@ fn factor(random: &mut impl Rng, spread: f64) -> f64 {
 }
 
 impl Settings {
-    /// An undisturbed step of free text.
-    pub(super) fn step_ms(&self, neighbours: f64, users: Batch) -> f64 {
-        let others = neighbours + f64::from(self.busy) + f64::from(users.running);
-        self.itl_ms * (1.0 + self.batch_slowdown * others + self.context_slowdown * users.kv_cache)
+    /// An undisturbed step. `speed` is a factor on the forward pass.
+    pub(super) fn step_ms(&self, token: Token, speed: f64, users: Batch) -> f64 {
+        let others = token.neighbours + f64::from(self.busy) + f64::from(users.running);
+        let loss = match token {
+            Token { is_masked: true, .. } => self.overhead,
+            Token { is_beside_mask: true, .. } => self.interference,
+            _ => 0.0,
+        };
+        let slowdown = 1.0 + self.batch_slowdown * others + self.context_slowdown * users.kv_cache;
+        let forward = self.itl_ms * slowdown * speed / (1.0 - loss);
+        let masks = token.masks_ms + self.mask_ms * f64::from(users.constrained);
+        if self.overlap { forward.max(masks) } else { forward + masks }
+    }
+
+    /// The time of one request's mask.
+    pub(super) fn own_mask_ms(&self, is_in_slow_field: bool) -> f64 {
+        self.mask_ms + if is_in_slow_field { self.slow_field_ms } else { 0.0 }
     }
 
     /// Which of an answer's tokens, each as it stands in a JSON string, are of the slow field's value.

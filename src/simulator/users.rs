@@ -9,6 +9,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 
 use super::Settings;
+use super::timing::Token;
 
 /// The tokens that the KV cache holds, and the requests that the batch does.
 pub const KV_TOKENS: f64 = 400_000.0;
@@ -42,11 +43,14 @@ struct Request {
     starts: f64,
     ends: f64,
     context_tokens: f64,
+    is_constrained: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Batch {
     pub running: u32,
+    /// Of those.
+    pub constrained: u32,
     pub waiting: u32,
     /// The share of the KV cache that the running requests use.
     pub kv_cache: f64,
@@ -68,6 +72,7 @@ impl Users {
         for request in self.requests.iter().filter(|request| request.arrives <= now && now < request.ends) {
             if request.starts <= now {
                 batch.running += 1;
+                batch.constrained += u32::from(request.is_constrained);
                 batch.kv_cache += request.context_tokens / KV_TOKENS;
             } else {
                 batch.waiting += 1;
@@ -131,10 +136,11 @@ impl Users {
         let (prompt, output) = (self.length(settings.prompt_tokens.into()), self.length(OUTPUT_TOKENS));
         let starts = start + prompt * settings.prefill_ms / 1e6;
         let prefilling = settings.arrivals * f64::from(settings.prompt_tokens) * settings.prefill_ms / 1e6;
-        let token_seconds = settings.step_ms(0.0, batch) / 1e3 / (1.0 - prefilling.min(0.9));
+        let token_seconds = settings.step_ms(Token::default(), 1.0, batch) / 1e3 / (1.0 - prefilling.min(0.9));
         self.prefills.push_back((start, starts));
         let (ends, context_tokens) = (starts + output * token_seconds, prompt + output / 2.0);
-        self.requests.push(Request { arrives: now, starts, ends, context_tokens });
+        let is_constrained = settings.json_share > 0.0 && self.random.random_bool(settings.json_share);
+        self.requests.push(Request { arrives: now, starts, ends, context_tokens, is_constrained });
     }
 
     fn length(&mut self, mean: f64) -> f64 {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::profile::Profile;
 use super::reply::Key;
 use super::tuning::{
-    LEAST_NAMED_SECONDS, LEAST_NAMED_SHARE, LONG_FIELD_GAPS, MOST_NAMED, MOST_PLACES, NAMING_ERRORS, NORMAL_ROUNDS,
-    PEAKS_SHARE,
+    COSTLY_MASKS, LEAST_NAMED_SECONDS, LEAST_NAMED_SHARE, LEVEL_QUANTILE, LONG_FIELD_GAPS, MOST_NAMED, MOST_PLACES,
+    NAMING_ERRORS, NORMAL_ROUNDS, PEAKS_SHARE,
 };
 use crate::model::{FieldCost, FieldCosts, Peaks, Seconds};
-use crate::stats::{mean, median};
+use crate::stats::{mean, median, quantile};
 
 const EXCERPT_CHARACTERS: usize = 40;
 /// A sum of times is known to be above zero once it is this many standard errors.
@@ -54,6 +54,10 @@ impl NormalProfile {
 /// Indexes of places.
 type Group = Vec<usize>;
 
+fn sum(group: &Group, times: &[f64]) -> f64 {
+    group.iter().map(|&index| times[index]).sum()
+}
+
 impl Profile {
     /// Where the overhead lies. `None` if the data cannot tell.
     pub fn costs(&self) -> Option<FieldCosts> {
@@ -69,30 +73,53 @@ impl Profile {
         self.locate(&added.map(|added| added.unwrap_or(usual)).collect::<Vec<_>>(), true)
     }
 
+    /// For a profile of the masks' own times. Most fields may be costly, so each is held against the cheaper places.
+    pub(super) fn costly_masks(&self) -> Option<FieldCosts> {
+        let times = Vec::from_iter(self.places.iter().map(|place| place.seconds));
+        let (total, cheap) = (times.iter().sum::<f64>(), quantile(&mut times.clone(), LEVEL_QUANTILE)?);
+        let stands_out = |group: &Group, seconds: f64| {
+            let even = total / times.len() as f64;
+            seconds > (group.len() as f64 * even.max(COSTLY_MASKS * cheap)).max(LEAST_NAMED_SHARE * total)
+        };
+        let named = self.costliest(&times, cheap, stands_out);
+        let places = self.describe_all(&named, &times, total);
+        Some(FieldCosts { of_regression: false, of_masks: true, total: Seconds(total), places, peaks: None })
+    }
+
+    /// The fields or stretches that stand out by their seconds, the costliest first.
+    fn costliest(&self, times: &[f64], usual: f64, stands_out: impl Fn(&Group, f64) -> bool) -> Vec<(Group, bool)> {
+        let mut named = if self.fields.is_empty() { stretches(times, usual) } else { self.by_field(times, usual) };
+        named.retain(|(group, _)| stands_out(group, sum(group, times)));
+        named.sort_by(|a, b| sum(&b.0, times).total_cmp(&sum(&a.0, times)));
+        named.truncate(MOST_NAMED);
+        named
+    }
+
+    fn describe_all(&self, named: &[(Group, bool)], times: &[f64], total: f64) -> Vec<FieldCost> {
+        let describe =
+            |(group, is_stretch): &(Group, bool)| self.describe(group, *is_stretch, sum(group, times), total);
+        named.iter().filter_map(describe).collect()
+    }
+
     /// `times` has the seconds of each place.
     fn locate(&self, times: &[f64], of_regression: bool) -> Option<FieldCosts> {
         let total: f64 = times.iter().sum();
         let usual = median(&mut times.to_vec())?;
-        let groups = if self.fields.is_empty() { stretches(times, usual) } else { self.by_field(times, usual) };
-        let sum = |group: &Group| group.iter().map(|&index| times[index]).sum::<f64>();
-        let stands_out = |(group, _): &(Group, bool)| {
+        let stands_out = |group: &Group, seconds: f64| {
             let (count, others) = (group.len() as f64, (times.len() - group.len()) as f64);
-            let above = sum(group) - count * (total - sum(group)) / others;
+            let above = seconds - count * (total - seconds) / others;
             let error = self.place_error * (count + count * count / others).sqrt();
             others > 0.0 && above > (NAMING_ERRORS * error).max(LEAST_NAMED_SHARE * total).max(LEAST_NAMED_SECONDS)
         };
-        let mut named: Vec<(Group, bool)> = groups.into_iter().filter(stands_out).collect();
-        named.sort_by(|a, b| sum(&b.0).total_cmp(&sum(&a.0)));
-        named.truncate(MOST_NAMED);
+        let named = self.costliest(times, usual, stands_out);
         // The places are measured against each other, and so more surely than their sum is against the control.
         let is_sure = total > SURE_ERRORS * self.total_error;
         let is_visible = VISIBLE_SHARE * total > NAMING_ERRORS * self.place_error * (times.len() as f64 / 3.0).sqrt();
         let is_known = if named.is_empty() { is_sure && is_visible } else { total > self.total_error };
-        let total = total.max(named.iter().map(|(group, _)| sum(group)).sum());
-        let places =
-            named.iter().filter_map(|(group, is_stretch)| self.describe(group, *is_stretch, sum(group), total));
+        let total = total.max(named.iter().map(|(group, _)| sum(group, times)).sum());
+        let places = self.describe_all(&named, times, total);
         let peaks = self.peaks(times, usual, total).filter(|_| named.is_empty());
-        is_known.then(|| FieldCosts { of_regression, total: Seconds(total), places: places.collect(), peaks })
+        is_known.then(|| FieldCosts { of_regression, of_masks: false, total: Seconds(total), places, peaks })
     }
 
     /// The single places that take twice their even part, if they hold much of the time.

@@ -2,6 +2,8 @@
 //! answer that cost the most. It does no I/O and reads no clock. docs/method.md explains the method.
 
 mod arm;
+mod burst;
+mod deconvolution;
 mod fields;
 mod history;
 mod keywords;
@@ -20,6 +22,7 @@ use std::collections::VecDeque;
 
 use self::arm::ArmSteps;
 pub use self::arm::Step;
+pub use self::burst::{batch, together};
 pub use self::fields::NormalProfile;
 use self::pauses::Pauses;
 pub use self::profile::Profile;
@@ -28,7 +31,7 @@ pub use self::run::Run;
 use self::spells::Spells;
 pub use self::tuning::MOST_REPLIES_A_TURN;
 use self::tuning::{HISTORY_REPLIES, SELDOM_STALLED};
-use crate::model::{Arm, Constraint, Kind, Round, Sample, stable_hash};
+use crate::model::{Arm, Constraint, FieldCosts, Kind, Round, Sample, Timings, stable_hash};
 use crate::stats::combined;
 
 /// Replies that ran together.
@@ -37,7 +40,7 @@ pub type Turn = Vec<Reply>;
 pub type Replies = [Vec<Turn>; 2];
 
 /// From the requests of each turn. Those with too few chunks are left out.
-pub fn replies(turns: &[Vec<Sample>], kind: Kind, constraint_digest: u64) -> Replies {
+fn replies(turns: &[Vec<Sample>], kind: Kind, constraint_digest: u64) -> Replies {
     let of_arm = |arm| {
         let own = turns.iter().filter(|turn| turn.first().is_some_and(|sample| sample.arm == arm));
         let read =
@@ -52,7 +55,7 @@ pub fn digest(constraint: Option<&Constraint>) -> u64 {
 }
 
 /// Adds the step times to a round that has its mean speeds, and takes its overhead from them.
-pub fn fill(round: &mut Round, steps: [Option<Step>; 2]) {
+fn fill(round: &mut Round, steps: [Option<Step>; 2]) {
     for (&arm, step) in Arm::ALL.iter().zip(steps) {
         if round.arm(arm).is_some_and(|summary| summary.tokens_per_second.is_some()) {
             let summary = round.arm_mut(arm);
@@ -84,6 +87,26 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// Adds the step times to a round that has been summed up.
+    pub fn time(&mut self, round: &mut Round, timings: &Timings) -> (Replies, Option<Profile>) {
+        let replies = replies(&timings.turns, round.series.kind, timings.constraint_digest);
+        fill(round, self.estimate(&replies));
+        let profile = round.overhead.and_then(|_| self.profile(&replies, timings.constraint.as_ref()));
+        (replies, profile)
+    }
+
+    /// Estimates a recorded round's step times and its bursts again. Also returns where the masks' time goes.
+    pub fn replay(&mut self, round: &mut Round, timings: &Timings) -> (Option<Profile>, Option<FieldCosts>) {
+        let (_, profile) = self.time(round, timings);
+        let last = |arm| timings.bursts.iter().rfind(|burst| burst.own.first().is_some_and(|sample| sample.arm == arm));
+        let Some(both) = last(Arm::Control).zip(last(Arm::Constrained)).filter(|_| round.batch.is_some()) else {
+            return (profile, None);
+        };
+        let (found, fields) = batch(both.into(), round, timings.constraint.as_ref()).unzip();
+        round.batch = found;
+        (profile, fields.flatten())
+    }
+
     /// An arm has no step time if stalls hid nearly all of its steps.
     pub fn estimate(&mut self, turns: &Replies) -> [Option<Step>; 2] {
         let [control, constrained] = &mut self.arms;

@@ -64,26 +64,32 @@ impl Profile {
         // A median follows a change in the same round as the places' times do.
         let total = tokens * median(&mut differences.iter().map(|difference| difference.0).collect::<Vec<_>>())?;
         let even = (total - excesses.iter().sum::<f64>()) / gaps.iter().map(|gap| gap.steps).sum::<f64>();
+        let times = gaps.iter().zip(excesses).map(|(gap, excess)| excess + even * gap.steps);
+        let variance = mean(differences.iter().map(|difference| difference.1.powi(2)))? / differences.len() as f64;
+        Some(Self {
+            place_error: place_error(history, gaps)?,
+            total_error: tokens * variance.sqrt(),
+            ..Self::of_times(reply, &Vec::from_iter(times), constraint)
+        })
+    }
+
+    /// `times` has the seconds of the reply's first gaps. They have no errors.
+    pub(super) fn of_times(reply: &Reply, times: &[f64], constraint: Option<&Constraint>) -> Self {
+        let gaps = &reply.gaps[..reply.gaps.len().min(MOST_PLACES)];
         let (fields, field_of_part) = fields(reply, gaps, constraint);
         let mut made = reply.leading_tokens;
-        let place = |(gap, excess): (&Gap, f64)| {
+        let place = |(gap, &seconds): (&Gap, &f64)| {
             made += gap.tokens;
             Place {
                 key: gap.keys[0],
-                seconds: excess + even * gap.steps,
+                seconds,
                 tokens: made - gap.tokens..made,
                 bytes: gap.bytes.clone(),
                 field: field_of_part.get(&gap.part).copied(),
             }
         };
-        let variance = mean(differences.iter().map(|difference| difference.1.powi(2)))? / differences.len() as f64;
-        Some(Self {
-            places: gaps.iter().zip(excesses).map(place).collect(),
-            fields,
-            text: reply.text.clone(),
-            place_error: place_error(history, gaps)?,
-            total_error: tokens * variance.sqrt(),
-        })
+        let places = gaps.iter().zip(times).map(place).collect();
+        Self { places, fields, text: reply.text.clone(), place_error: 0.0, total_error: 0.0 }
     }
 }
 

@@ -102,3 +102,15 @@ pub const LONG_FIELD_GAPS: usize = 16;
 pub const MOST_PLACES: usize = 512;
 /// Rounds over which the normal cost of a place is averaged.
 pub const NORMAL_ROUNDS: f32 = 32.0;
+
+/// A step counts as the burst's if it had this share of its requests, and a burst needs so many such steps.
+pub const FULL_BATCH_SHARE: f64 = 0.9;
+pub const FEWEST_BURST_STEPS: usize = 8;
+/// In a burst, a run of slow steps that is no longer than this is a stall.
+pub const LONGEST_STALL_STEPS: usize = 4;
+/// Masks show once they make a burst's step longer by this share. Nearer the knee, only some places would.
+pub const VISIBLE_MASKS: f64 = 0.1;
+/// The least error of the ratio of two bursts' steps, as a share.
+pub const BURST_ERROR: f64 = 0.005;
+/// A field's masks are costly if they take this many times those of the answer's cheaper places.
+pub const COSTLY_MASKS: f64 = 2.5;

@@ -77,6 +77,10 @@ impl Pool {
         opened.count().await
     }
 
+    pub fn close_idle(&self) {
+        self.idle().connections.clear();
+    }
+
     /// A waiting connection, or else a new one. `None` if the server speaks only HTTP/2.
     pub async fn connection(&self) -> Result<Option<Connection>, Fault> {
         let mut waiting = std::iter::from_fn(|| self.idle().connections.pop());

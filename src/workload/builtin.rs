@@ -74,6 +74,11 @@ macro_rules! data {
     };
 }
 
+/// A plain request for a burst. Any model copies it the same way each time, and no constraint of a workload allows it.
+pub fn plain_beside_constraints() -> Generation {
+    Generation::Text(TextGeneration::new(data!("plain.txt"), None, 128))
+}
+
 pub fn builtin(name: &str) -> Option<Workload> {
     let schema = |text| serde_json::from_str(text).ok().map(|schema| Constraint::Schema(Arc::new(schema)));
     let bound =

@@ -11,7 +11,7 @@ pub mod traffic;
 mod unique;
 mod words;
 
-pub use builtin::{BUILTIN, builtin, default_text, is_builtin, without_limits};
+pub use builtin::{BUILTIN, builtin, default_text, is_builtin, plain_beside_constraints, without_limits};
 pub use counterexample::counterexample;
 pub use enforcement::enforcement;
 pub use long_prompt::long_text;

@@ -81,7 +81,11 @@ fn a_hanging_target_delays_no_other_and_no_round_overlaps() {
     let (hanging, slow, folder) = (simulator(&["--fault", "hang"]), simulator(&["--ttft-ms", "200"]), Folder::new());
     folder.write(
         "c.toml",
-        &format!("[targets.hangs]\nurl = '{}'\n{}timeout = '1h'", hanging.url, quick_config(&slow.url, "")),
+        &format!(
+            "[targets.hangs]\nurl = '{}'\n{}timeout = '1h'\nconcurrency = 1",
+            hanging.url,
+            quick_config(&slow.url, "")
+        ),
     );
     let mut daemon = folder.daemon(&[]);
     daemon.reaches("rounds_total", &["target=t"], 3.0);

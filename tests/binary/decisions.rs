@@ -23,7 +23,7 @@ fn a_sweep_finds_the_overhead_and_capacity_reads_it() {
     let ended =
         run_in(folder.path(), "capacity --gpus 100 --mix json-flat=1 --sweep s.json --batch-size 64 --format json")
             .exits(0);
-    assert_eq!(ended.json()["weighted_overhead"], sweep["cells"][1]["overhead"]["ratio"]);
+    assert_eq!(ended.json()["mix"][0]["overhead"], sweep["cells"][1]["overhead"]["ratio"]);
     assert!(ended.stderr.contains("measured at batch size 4, but production runs 64"));
 }
 
@@ -87,7 +87,7 @@ fn files_of_the_first_format_still_open() {
     let plan =
         run_in(fixtures(), "capacity --gpus 100 --mix json-flat=1 --sweep sweep-v1.json --batch-size 2 --format json");
     assert_eq!(
-        plan.exits(0).json()["weighted_overhead"],
+        plan.exits(0).json()["mix"][0]["overhead"],
         read(fixtures().join("sweep-v1.json"))["cells"][0]["overhead"]["ratio"]
     );
 }

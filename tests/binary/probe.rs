@@ -37,7 +37,7 @@ fn each_cost_of_a_constraint_is_recovered() {
 fn the_arms_take_turns_on_one_connection_unless_a_batch_is_asked_for() {
     let server = simulator(&[]);
     let args = ["probe", "--url", &server.url, "--workload", "regex", "--rounds", "1", "--format", "json"];
-    let report = run(&args).exits(0).json();
+    let report = run(&[&args[..], &["--concurrency", "1"]].concat()).exits(0).json();
     let arms: String = report["requests"]
         .as_array()
         .unwrap()

@@ -19,7 +19,7 @@ fn the_gate_exits_by_its_verdict() {
     assert!(gate(&old, &new.url, "--within 200ms").exits(3).stdout.contains("Verdict: undecided."));
     for (change, figure) in [("overhead=0.7", "overhead_ratio"), ("overhead=0.2&enforce=false", "enforcement")] {
         new.set(change);
-        let result = gate(&old, &new.url, "--within 80s --format json").exits(1).json();
+        let result = gate(&old, &new.url, "--within 80s --concurrency 1 --format json").exits(1).json();
         let failed = |row: &serde_json::Value| row["verdict"] == "fail" && row["figure"] == figure;
         assert!(result["figures"].as_array().unwrap().iter().any(failed), "{result}");
     }

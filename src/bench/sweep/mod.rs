@@ -2,6 +2,7 @@
 
 mod cell;
 mod conclusion;
+mod mix;
 mod page;
 mod search;
 mod tables;
@@ -11,6 +12,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::Cell;
+pub use self::mix::{Basis, Loss, unlike_sizes};
 pub use self::search::{Goal, Search};
 use super::{Limits, Measured, ResultFile, Server, Timing};
 use crate::os::FileError;

@@ -7,16 +7,20 @@ use chrono::Utc;
 
 use super::sent::Sent;
 use crate::config::{Cadence, Plan};
-use crate::model::{Budget, Replica, Schedule, Spend, Target, TargetName, Workload};
+use crate::model::{Budget, Bursts, DAEMON_BURST, Replica, Schedule, Spend, Target, TargetName, Workload};
 use crate::probe::Rounds;
 use crate::report::table;
-use crate::server::{GENERIC, is_self_hosted};
+use crate::schedule::{BURST_TOKENS_A_DAY, ROUNDS_A_BURST};
+use crate::server::{Backend, GENERIC, is_self_hosted};
 
 #[derive(Default)]
 struct Use {
     a_day: Spend,
     /// One of each series.
     rounds: Vec<Spend>,
+    /// A day, if every schedule were the user's own.
+    burst_tokens: f64,
+    has_own_schedule: bool,
 }
 
 pub fn spending(plan: &Plan, sent: &Sent) -> String {
@@ -38,6 +42,16 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
             let billed = rounds.most_billed();
             for target in &targets {
                 let (all, round) = (by_target.entry(&target.name).or_default(), billed.at(target.prices));
+                let may_burst = |backend: &dyn Backend| {
+                    is_self_hosted(target, backend)
+                        && (backend.may_overlap_masks() || probe.method.bursts == Bursts::Requested)
+                };
+                let is_wanted = probe.method.bursts != Bursts::Never && rounds.has_bursts_if_allowed();
+                if is_wanted && sent.backend(target).is_none_or(may_burst) {
+                    let tokens = rounds.most_billed_for_bursts(DAEMON_BURST).at(None).tokens * a_day;
+                    all.burst_tokens += tokens / f64::from(ROUNDS_A_BURST);
+                    all.has_own_schedule |= probe.schedule != Schedule::Adaptive;
+                }
                 all.a_day = all.a_day + round * a_day;
                 all.rounds.push(round);
             }
@@ -92,6 +106,13 @@ fn of_target(target: &Target, used: &Use, plan: &Plan, sent: &Sent) -> Vec<Strin
     let (spend, is_priced) = (used.a_day, used.rounds.iter().all(|round| round.cost > 0.0));
     let (name, backend, mut budget) = (&target.name, sent.backend(target), target.budget);
     let mut lines = Vec::new();
+    if used.burst_tokens > 0.0 {
+        let tokens = grouped(if used.has_own_schedule { used.burst_tokens } else { BURST_TOKENS_A_DAY });
+        lines.push(format!(
+            "If {name} is a self-hosted engine that gives its load, it also gets bursts of up to {DAEMON_BURST} requests, \
+             for up to {tokens} more tokens a day at rest. `concurrency = 1` turns them off."
+        ));
+    }
     let is_covered = [budget, plan.budget].iter().any(|budget| budget.covers(is_priced));
     if !is_covered && !is_self_hosted(target, backend.unwrap_or(GENERIC)) {
         let is_known = backend.is_some() || target.self_hosted.is_some() || target.prices.is_some();

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Worker;
 use super::conclude::Logged;
 use crate::daemon::now;
-use crate::detect::TurnedOff;
+use crate::daemon::recordings::Suspects;
+use crate::detect::{TurnedOff, key};
 use crate::metrics::Tally;
-use crate::model::{Billed, Probe, RecentRounds, Round, Skip, Workload};
+use crate::model::{Billed, Bursts, Probe, RecentRounds, Round, Skip, Workload};
 use crate::probe::Rounds;
 use crate::workload::{builtin, default_text};
 
@@ -22,6 +23,7 @@ pub struct Runner {
     pub last_round: Option<Round>,
     pub recent: RecentRounds,
     pub logged: Logged,
+    pub suspects: Suspects,
 }
 
 impl Runner {
@@ -54,6 +56,7 @@ impl Worker {
                         last_round: None,
                         recent: RecentRounds::default(),
                         logged: Logged::default(),
+                        suspects: Suspects::default(),
                     },
                 };
                 if let Some(endpoint) = &endpoint {
@@ -69,12 +72,14 @@ impl Worker {
                 let turned_off = TurnedOff {
                     compile_time: !probe.method.compile_time,
                     enforcement: !probe.method.verify_enforcement,
+                    bursts: probe.method.bursts == Bursts::Never,
                 };
                 probed.extend(runner.unsupported.is_none().then(|| (series.clone(), turned_off)));
                 wanted.push((series.clone(), probe.schedule.clone(), *cadence));
                 self.runners.insert(series, runner);
             }
         }
+        self.server.bursts.pacer.keep_only(|kept| probed.iter().any(|(series, _)| key(series) == *kept));
         self.schedule.configure(wanted, &self.firings.borrow(), now().instant);
         let entry = self.shared.recorder.registry.borrow_mut().set_probed(&self.server.replica.key(), &probed, now());
         self.shared.recorder.registry.borrow_mut().locate(&self.server.replica);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Worker;
 use super::job::{Job, Outcome as JobOutcome};
 use crate::daemon::now;
-use crate::model::{Entry, Kind, NoOverhead, Outcome, Round, Sample, Series, Skip};
+use crate::model::{Burst, Entry, Kind, NoOverhead, Outcome, Round, Sample, Series, Skip};
 use crate::probe::{Measured, Rounds, is_timed};
 use crate::schedule::Turn;
 
@@ -77,15 +77,21 @@ impl Worker {
         }
     }
 
-    async fn record(&mut self, rounds: Rounds, Measured { round, mut samples, profile, evidence, .. }: Measured) {
+    async fn record(&mut self, rounds: Rounds, measured: Measured) {
+        let billed = rounds.billed(measured.all_samples());
+        let Measured { round, mut samples, timings, profile, mask_fields, evidence, .. } = measured;
         let (recorder, series) = (&self.shared.recorder, &round.series);
         let Some(runner) = self.runners.get_mut(series).filter(|runner| runner.unsupported.is_none()) else { return };
         let notes = recorder.admission.borrow().notes(Some(&series.target));
-        let entry = recorder.registry.borrow_mut().record(round.clone(), profile.as_ref(), evidence, now());
+        let entry =
+            recorder.registry.borrow_mut().record(round.clone(), (profile.as_ref(), mask_fields), evidence, now());
+        let is_suspected = recorder.registry.borrow().is_confirming(series);
+        self.shared.recordings.add((&round, &timings), &entry.events, is_suspected, &mut runner.suspects);
         recorder.commit(Entry { notes, ..entry }).await;
         if let Some(tally) = &runner.tally {
             tally.round(&round);
-            tally.bill(rounds.billed(&samples), self.server.replica.target.prices);
+            tally.bill(billed, self.server.replica.target.prices);
+            timings.bursts.iter().flat_map(Burst::samples).for_each(|sample| tally.spend(sample));
             for sample in &samples {
                 // Whether a request was late, or even timed out, cannot be said of a spoiled round.
                 if round.discarded {

@@ -16,12 +16,12 @@ use crate::schedule::Demand;
 
 pub struct Job {
     pub server: Server,
-    shared: Rc<Shared>,
-    probes: Probes,
+    pub(super) shared: Rc<Shared>,
+    pub(super) probes: Probes,
     deadlines: Deadlines,
     wants_defaults: bool,
     /// Its shares of the descriptors, and of the caps on requests in flight.
-    permits: Vec<OwnedSemaphorePermit>,
+    pub(super) permits: Vec<OwnedSemaphorePermit>,
 }
 
 pub enum Outcome {
@@ -39,7 +39,7 @@ impl Job {
         Self { server, shared, probes: probes.clone(), deadlines, wants_defaults, permits: Vec::new() }
     }
 
-    fn allows(&self, spend: Spend) -> Result<(), Skip> {
+    pub(super) fn allows(&self, spend: Spend) -> Result<(), Skip> {
         self.shared.recorder.admission.borrow().allows(&self.server.replica.target.name, spend)?;
         if self.server.backoff.holds(Instant::now()) { Err(Skip::Backoff) } else { Ok(()) }
     }
@@ -53,7 +53,7 @@ impl Job {
         self.shared.recorder.admission.borrow_mut().budgets.pace(series, demand, now())
     }
 
-    fn book(&self, series: &Series, booked: Spend, spend: Spend) {
+    pub(super) fn book(&self, series: &Series, booked: Spend, spend: Spend) {
         self.shared.recorder.admission.borrow_mut().budgets.book(series, booked, spend);
     }
 
@@ -72,7 +72,7 @@ impl Job {
         }
     }
 
-    fn caps_in_flight(&self) -> Vec<std::sync::Arc<tokio::sync::Semaphore>> {
+    pub(super) fn caps_in_flight(&self) -> Vec<std::sync::Arc<tokio::sync::Semaphore>> {
         self.shared.recorder.admission.borrow().budgets.caps_in_flight(&self.server.replica.target.name)
     }
 
@@ -130,6 +130,7 @@ impl Job {
             endpoint.identity.learned.resume_with(last);
         }
         let before = endpoint.read_load().await;
+        self.server.bursts.observe(before);
         let queue = before.load.waiting_requests.zip(self.server.replica.target.max_waiting);
         if queue.is_some_and(|(waiting, most)| waiting > f64::from(most)) {
             self.server.status.load = before.load;
@@ -138,9 +139,12 @@ impl Job {
         self.allows_round(&rounds.series, estimate)?;
         self.book(&rounds.series, Spend::default(), estimate);
         let started = Instant::now();
-        let measured = rounds.next(&endpoint, &mut self.server.verdicts, before).await;
-        let billed = measured.as_ref().map_or(Billed::default(), |measured| rounds.billed(&measured.samples));
+        let mut measured = rounds.next(&endpoint, &mut self.server.verdicts, before).await;
+        let billed = measured.as_ref().map_or(Billed::default(), |measured| rounds.billed(measured.samples.iter()));
         self.book(&rounds.series, estimate, billed.at(prices));
+        if let Ok(measured) = &mut measured {
+            self.burst(&mut rounds, &endpoint, measured).await;
+        }
         if endpoint.link.has_run_short() {
             return Err(Skip::ProberLimit);
         }

@@ -1,6 +1,7 @@
 //! Runs one replica's rounds, one at a time, so that they never overlap and hold up no other replica.
 
 mod arrange;
+mod burst;
 mod conclude;
 mod job;
 mod server;

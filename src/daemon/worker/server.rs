@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
+use super::burst::BurstState;
 use crate::client::{Endpoint, Identity, KeysSeen, Link, NotIdentified};
 use crate::model::{Deadlines, Fault, Outcome, Replica, Sample, TargetStatus, Workload};
 use crate::probe::{Verdicts, default_workloads};
@@ -18,6 +19,7 @@ pub struct Server {
     pub replica: Arc<Replica>,
     pub verdicts: Verdicts,
     pub backoff: Backoff,
+    pub bursts: BurstState,
     /// The default probe's workloads on this server, once they are known.
     pub defaults: Option<Vec<Arc<Workload>>>,
     /// If not, they are chosen again, and these are used until then.
@@ -55,6 +57,7 @@ impl Server {
             replica,
             verdicts,
             backoff,
+            bursts: BurstState::default(),
             defaults,
             defaults_settled,
             status,
@@ -137,6 +140,7 @@ impl Server {
         }
         if self.status.version.is_some() && identity.version.is_some() && self.status.version != identity.version {
             self.status.version_changed = Some(Utc::now());
+            self.bursts.start_again();
         }
         self.status.backend = Some(identity.backend.name().into());
         self.status.gateway = identity.gateway().map(str::to_owned);
@@ -216,7 +220,9 @@ impl Server {
     pub fn observe(&mut self, samples: &[Sample], interval: Duration) {
         if let Some(last) = samples.last() {
             let up = is_answered(last);
-            self.status.up = Some(up);
+            if self.status.up.replace(up) == Some(false) && up {
+                self.bursts.start_again();
+            }
             self.set_problem(last.error.clone().filter(|_| !up));
         }
         if samples.iter().any(|sample| !sample.is_ok()) {

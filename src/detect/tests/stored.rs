@@ -86,6 +86,6 @@ fn damaged_or_newer_state_is_refused_and_changes_nothing() {
     for text in ["", "{}", &saved[..saved.len() / 2], &impossible] {
         assert!(matches!(rig.detector.restore(&rig.first(), text), Err(RestoreError::Damaged(_))), "{text}");
     }
-    assert!(matches!(rig.detector.restore(&rig.first(), r#"{"format":3}"#), Err(RestoreError::OtherFormat(3))));
+    assert!(matches!(rig.detector.restore(&rig.first(), r#"{"format":4}"#), Err(RestoreError::OtherFormat(4))));
     assert_eq!(rig.detector.save(&rig.first()), Some(saved));
 }

@@ -11,7 +11,7 @@ use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis};
 /// The line that a signal's baseline belongs to.
 pub fn watched(signal: SignalGroup, on_step: bool) -> Plotted {
     match signal {
-        SignalGroup::Overhead => Plotted::OVERHEAD,
+        SignalGroup::Overhead | SignalGroup::BatchOverhead => Plotted(signal.figure(), Arm::Constrained),
         SignalGroup::Decode if on_step => Plotted(Figure::STEP, Arm::Control),
         _ => Plotted(signal.figure(), Arm::Control),
     }
@@ -94,7 +94,10 @@ fn normal(view: &SeriesView<'_>, line: Plotted) -> Option<f64> {
 /// Whether a regression of this signal shows in this figure.
 fn shows(figure: &Figure, signal: SignalGroup) -> bool {
     let is_pace = [Figure::SPEED, Figure::STEP].contains(&figure);
-    signal.figure() == figure || (is_pace && matches!(signal, SignalGroup::Overhead | SignalGroup::Decode))
+    let is_of_masks = figure == Figure::MASK && signal == SignalGroup::BatchOverhead;
+    signal.figure() == figure
+        || is_of_masks
+        || (is_pace && matches!(signal, SignalGroup::Overhead | SignalGroup::Decode))
 }
 
 fn marks(view: &SeriesView<'_>, digest: &Digest, figure: &Figure) -> Vec<Mark> {

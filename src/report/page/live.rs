@@ -198,6 +198,7 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     if let Some(skip @ (Skip::Overlap | Skip::Paced)) = status.skipped {
         notes.push(Note::new(Tone::Idle, skipped(skip)));
     }
+    notes.extend(status.at_a_batch().map(|words| Note::new(Tone::Idle, format!("At a batch: {words}."))));
     let fields = status.fields.iter().flat_map(FieldCosts::sentences);
     notes.extend(fields.map(|sentence| Note::new(Tone::Idle, words::clip(&format!("Extra time: {sentence}.")))));
     // What stands is the detector's to say: the digest may lack the event that began or ended it.

@@ -85,6 +85,7 @@ pub fn gist(cause: Cause, change: Option<f64>) -> String {
 pub fn signal(signal: SignalGroup) -> &'static str {
     match signal {
         SignalGroup::Overhead => "overhead",
+        SignalGroup::BatchOverhead => "overhead in a burst",
         SignalGroup::Decode => "decode speed",
         SignalGroup::Ttft => "time to first output",
         SignalGroup::Rtf => "real-time factor",

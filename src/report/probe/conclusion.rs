@@ -1,7 +1,7 @@
 //! The last lines of `probe`: the result in a sentence, and what to do next.
 
 use super::{ProbeReport, ProbedWorkload};
-use crate::model::{Conformance, Outcome};
+use crate::model::{Batch, Conformance, NoBatch, Outcome};
 use crate::report::{counted, percent};
 
 /// Above this overhead, a constraint is worth simplifying.
@@ -60,6 +60,10 @@ impl ProbeReport {
             self.names(|of| of.measured().any(|sample| sample.conformance == Conformance::Violated))
         {
             (format!("Some answers were bad for {names}."), "Add --once and --workload to see a whole answer.")
+        } else if let Some(names) = self.names(ProbedWorkload::has_bad_bursts) {
+            let next =
+                "Look for a fault in how the engine gives each request its mask, above all with speculative decoding.";
+            (format!("Answers that are sound alone went bad in bursts of {names}."), next)
         } else {
             let names = self.names(|of| of.over_ceiling().is_some())?;
             (
@@ -70,7 +74,38 @@ impl ProbeReport {
         Some((result, next.into()))
     }
 
+    /// A lone request says nothing of a batch on an engine that hides its masks, so the two are told apart.
     fn cost(&self) -> Option<(String, String)> {
+        let batches = || self.workloads().filter_map(|of| Some((of, of.summary().batch?)));
+        let cost = |batch: &Batch| (batch.mask, batch.overhead_ratio, -f64::from(batch.size));
+        let worst = batches().max_by(|a, b| cost(&a.1).partial_cmp(&cost(&b.1)).unwrap_or(std::cmp::Ordering::Equal));
+        let is_unseen = |of: &ProbedWorkload| {
+            let summary = of.summary();
+            summary.overhead_ratio.is_some() && summary.no_batch.is_some_and(NoBatch::may_hide_cost)
+        };
+        let why = self.workloads().filter(|of| is_unseen(of)).find_map(|of| of.summary().no_batch);
+        let (mut result, mut next) = self.lone_cost(worst.is_some() || why.is_some())?;
+        if let Some((of, batch)) = worst.filter(|(_, batch)| batch.mask.is_some() || !batch.is_free()) {
+            let running = of.rounds.iter().filter_map(|round| round.load.running_requests).reduce(f64::max);
+            let (name, size, share) = (self.name(of), batch.size, percent(batch.overhead_ratio));
+            result += &format!(" In a burst of {size}, {name} costs {share}");
+            result += &batch.mask.map_or(".".into(), |_| format!(": {}.", batch.against(running)));
+            if batch.headroom.is_some() {
+                next = format!("Keep fewer such requests on a replica, or simplify the constraint. {WATCH}");
+            }
+        } else if let Some(smallest) = batches().map(|(_, batch)| batch).min_by_key(|batch| batch.size) {
+            result += &format!(" In bursts, constraints are {smallest}.");
+        }
+        if let Some((why, names)) = why.zip(self.names(is_unseen)) {
+            result += &format!(" The cost at a batch was not measured for {names}, and may be far higher.");
+            next = format!("There is no figure at a batch because {}.", why.advice());
+        }
+        Some((result, next))
+    }
+
+    /// `may_overlap` says that the engine may hide a cost from lone requests.
+    fn lone_cost(&self, may_overlap: bool) -> Option<(String, String)> {
+        let alone = if may_overlap { " for a lone request" } else { "" };
         let measured =
             self.workloads().filter_map(|of| Some((of, of.summary().overhead_ratio?, of.summary().overhead_interval)));
         let measured: Vec<_> = measured.collect();
@@ -78,15 +113,21 @@ impl ProbeReport {
         let Some(&(costliest, overhead, _)) = certain.max_by(|a, b| a.1.total_cmp(&b.1)) else {
             let highest = measured.iter().map(|(_, overhead, _)| *overhead).reduce(f64::max)?;
             let result = match percent(highest) {
+                _ if highest < 0.01 && may_overlap => "No constraint was seen to slow a lone request.".into(),
                 _ if highest < 0.01 => "No constraint was seen to slow decoding.".into(),
-                share => format!("The overhead is up to {share}, but these rounds do not prove that it is above zero."),
+                share => format!(
+                    "The overhead is up to {share}{alone}, but these rounds do not prove that it is above zero."
+                ),
             };
-            return Some((result, format!("More --rounds make it more certain. {WATCH}")));
+            let more = if highest < 0.01 { "" } else { "More --rounds make it more certain. " };
+            return Some((result, format!("{more}{WATCH}")));
         };
         let (name, share) = (self.name(costliest), percent(overhead));
         let result = match measured.len() {
-            1 => format!("The constraint of {name} costs {share} of the decode speed."),
-            _ => format!("Constraints cost up to {share} of the decode speed; {name} has the highest clear cost."),
+            1 => format!("The constraint of {name} costs {share} of the decode speed{alone}."),
+            _ => {
+                format!("Constraints cost up to {share} of the decode speed{alone}; {name} has the highest clear cost.")
+            }
         };
         let simplify =
             (overhead > HIGH_OVERHEAD).then_some("A simpler constraint, or more CPU for the server, would cost less. ");

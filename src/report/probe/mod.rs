@@ -1,20 +1,27 @@
 //! What `probe` found: what do constraints cost on this server?
 
+mod bursts;
 mod conclusion;
 mod text;
 
 use serde::Serialize;
 
+use self::bursts::Bursts;
 use crate::model::{
-    Arm, ArmSummary, Conformance, FieldCosts, LongPrompt, NoOverhead, Overhead, Purpose, Replica, ReplicaName, Round,
-    Sample, Seconds, Series, TargetName, TokensPerSecond,
+    Arm, ArmSummary, Batch, Conformance, FieldCosts, Kind, LongPrompt, NoBatch, NoOverhead, Overhead, Purpose, Replica,
+    ReplicaName, Round, Sample, Seconds, Series, TargetName, TokensPerSecond,
 };
+use crate::probe::Measured;
 use crate::stats::{Interval, mean, median};
-use crate::step::{Profile, Replies, Run};
+use crate::step::Run;
 
 /// A round is left out of the overhead if its error is over this many times the usual one, and over the second share.
 const UNSURE_ERRORS: f64 = 3.0;
 const UNSURE_ERROR_RATIO: f64 = 0.1;
+/// An overhead is known once its interval reaches no further than this from it.
+const KNOWN_WITHIN: f64 = 0.03;
+/// A workload gets so many rounds if it has a clear cost, or no overhead at all, as on a failing server.
+const FEWEST_ROUNDS: usize = 3;
 
 #[derive(Default)]
 pub struct ProbeReport {
@@ -50,6 +57,7 @@ pub struct ProbedWorkload {
     rounds: Run,
     pub samples: Vec<Sample>,
     fields: Option<FieldCosts>,
+    bursts: Bursts,
 }
 
 /// Means over a workload's rounds.
@@ -66,6 +74,9 @@ struct Summary<'a> {
     overhead_seconds_per_token: Option<f64>,
     fields: Option<&'a FieldCosts>,
     no_overhead: Option<NoOverhead>,
+    batch: Option<Batch>,
+    no_batch: Option<NoBatch>,
+    batch_bad_answers: Option<f64>,
     enforced: Option<bool>,
     unenforced_keywords: &'a [String],
     compile_seconds: Option<f64>,
@@ -126,6 +137,7 @@ impl ProbeReport {
             workload.measured().all(|sample| sample.is_ok() && sample.conformance != Conformance::Violated)
                 && workload.summary().enforced != Some(false)
                 && workload.over_ceiling().is_none()
+                && !workload.has_bad_bursts()
         };
         let reached = !self.interrupted && self.servers.iter().all(|server| server.unreachable.is_none());
         reached && self.workloads().all(is_fine) && self.workloads().any(|workload| !workload.samples.is_empty())
@@ -169,11 +181,58 @@ impl ProbedServer {
 
 impl ProbedWorkload {
     pub fn new(series: Series, unsupported: Option<String>, planned_rounds: u32) -> Self {
-        let (unenforced_keywords, rounds, samples, overhead_ceiling, fields) = Default::default();
-        Self { series, unsupported, unenforced_keywords, planned_rounds, rounds, samples, overhead_ceiling, fields }
+        let (unenforced_keywords, rounds, samples, overhead_ceiling, fields, bursts) = Default::default();
+        Self {
+            series,
+            unsupported,
+            unenforced_keywords,
+            planned_rounds,
+            rounds,
+            samples,
+            overhead_ceiling,
+            fields,
+            bursts,
+        }
     }
 
-    pub fn add(&mut self, round: Round, samples: Vec<Sample>, replies: Replies, profile: Option<Profile>) {
+    pub fn wants_round(&self) -> bool {
+        self.unsupported.is_none() && self.rounds.len() < self.planned_rounds as usize
+    }
+
+    pub fn wants_burst(&self) -> bool {
+        self.series.kind.is_constrained() && self.bursts.are_wanted()
+    }
+
+    /// Plans no more rounds if they would add little, and says so.
+    pub fn stop_if_known(&mut self) -> bool {
+        let summary = self.summary();
+        let is_tight = |interval: Interval| {
+            // Naming the fields of a cost takes more rounds, and the other costs have no interval from one.
+            let is_slight =
+                interval.low <= KNOWN_WITHIN && summary.interference_ratio.or(summary.compile_seconds).is_none();
+            interval.high - interval.low <= 2.0 * KNOWN_WITHIN && (is_slight || self.rounds.len() >= FEWEST_ROUNDS)
+        };
+        let is_known = match summary.overhead_ratio {
+            Some(_) => summary.overhead_interval.is_some_and(is_tight) && !self.wants_burst(),
+            None => self.rounds.iter().filter(|round| !round.discarded).count() >= FEWEST_ROUNDS,
+        };
+        if is_known {
+            self.planned_rounds = self.rounds.len() as u32;
+        }
+        is_known
+    }
+
+    fn has_bad_bursts(&self) -> bool {
+        self.summary().batch_bad_answers > Some(0.0)
+    }
+
+    /// Those of a burst's masks, which a lone request may not show at all.
+    fn fields(&self) -> Option<&FieldCosts> {
+        self.bursts.result().and_then(|(_, fields)| fields.as_ref()).or(self.fields.as_ref())
+    }
+
+    pub fn add(&mut self, Measured { round, samples, replies, profile, mask_fields, .. }: Measured) {
+        self.bursts.add(&round, mask_fields);
         self.rounds.add(round, replies);
         self.samples.extend(samples);
         if let Some(profile) = profile {
@@ -208,9 +267,19 @@ impl ProbedWorkload {
             control: speeds(Arm::Control),
             constrained: speeds(Arm::Constrained),
             overhead_ratio: mean(overheads.iter().copied()),
-            overhead_interval: Interval::of_mean(&overheads),
+            overhead_interval: match telling[..] {
+                [only] => interval_of_one(only),
+                _ => Interval::of_mean(&overheads),
+            },
             overhead_seconds_per_token: mean(paired.iter().map(|overhead| overhead.per_token.0)),
-            fields: self.fields.as_ref(),
+            fields: self.fields(),
+            batch: self.bursts.result().map(|(batch, _)| *batch),
+            no_batch: match self.series.kind {
+                Kind::Text | Kind::Tts => Some(NoBatch::NoConstraint),
+                _ if self.bursts.result().is_none() => Some(self.bursts.missing().unwrap_or(NoBatch::NoOverhead)),
+                _ => None,
+            },
+            batch_bad_answers: self.rounds.iter().filter_map(|round| round.batch_bad_answers).reduce(f64::max),
             no_overhead: self
                 .rounds
                 .iter()
@@ -248,6 +317,12 @@ impl ProbedWorkload {
             tls_handshake_seconds: over(|round| Some(round.tls_handshake?.0)),
         }
     }
+}
+
+/// By the round's own error, whose degrees of freedom are the turns of its arms beyond one each.
+fn interval_of_one(round: &Round) -> Option<Interval> {
+    let freedom = f64::from(round.arms().map(|(_, arm)| arm.ok.clamp(1, 2) - 1).sum::<u32>());
+    Interval::around(round.overhead?.ratio, round.step_ratio_error()?, freedom)
 }
 
 /// A round whose steps were hidden by stalls, or jumped, would drown what the others show.

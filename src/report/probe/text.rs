@@ -7,7 +7,9 @@ use crate::stats::Interval;
 
 const SPEED_KEY: &str = "\n  free: the same request without its constraint. TTFT: time to the first token.";
 const STEP_KEY: &str = "\n  stalls: waits for other users' requests. step: a token's time without them.\
-                        \n  overhead: the share of the decode speed that the constraint costs.";
+                        \n  overhead: the share of the decode speed that the constraint costs a lone request.";
+const BATCH_KEY: &str = "\n  burst: requests sent together, of which two are plain. overhead: as above, in that burst.\
+                         \n  headroom: the constrained requests whose masks fit under one forward pass.";
 const SPEECH_KEY: &str = "\n  real-time factor: the time to make the audio over its length; under 1 is good.\
                           \n  player waited: how long playback would have stopped for more audio.";
 
@@ -60,6 +62,9 @@ impl ProbedServer {
             let header =
                 ["workload", "time lost\nto stalls", "free\nstep", "constrained\nstep", "overhead", "95% interval"];
             parts.push(table(&header, 1, ran(false).map(ProbedWorkload::step_row)) + STEP_KEY);
+            let header = ["workload", "burst", "free\nstep", "overhead", "one mask", "headroom"];
+            let batches: Vec<_> = ran(false).filter_map(ProbedWorkload::batch_row).collect();
+            parts.extend((!batches.is_empty()).then(|| table(&header, 1, batches) + BATCH_KEY));
             let header = [
                 "workload",
                 "enforced",
@@ -174,6 +179,16 @@ impl ProbedWorkload {
         ]
     }
 
+    fn batch_row(&self) -> Option<Vec<String>> {
+        let batch = self.summary().batch?;
+        let (mask, headroom) = match batch.mask {
+            Some(mask) => (mask.to_string(), figure(batch.headroom)),
+            None => (format!("under {}", batch.mask_at_most?), format!("over {}", batch.constrained_requests())),
+        };
+        let (name, overhead) = (self.series.workload.to_string(), percent(batch.overhead_ratio));
+        Some(vec![name, batch.size.to_string(), figure(batch.control_step), overhead, mask, headroom])
+    }
+
     fn thinking_row(&self) -> Option<Vec<String>> {
         let Summary { control, constrained, .. } = self.summary();
         control.reasoning_tokens.or(constrained.reasoning_tokens)?;
@@ -199,7 +214,7 @@ impl ProbedWorkload {
     }
 
     fn field_lines(&self) -> impl Iterator<Item = String> {
-        let sentences = self.fields.iter().flat_map(FieldCosts::sentences);
+        let sentences = self.fields().into_iter().flat_map(FieldCosts::sentences);
         sentences.map(|sentence| format!("  {}: {sentence}.", self.series.workload))
     }
 

@@ -169,8 +169,12 @@ impl Daemon {
                 events.extend(self.store(entry));
                 for workload in pod.workloads.iter().filter(|_| pod.is_up) {
                     if self.admission.allows(&"chat".into(), super::tokens(1)).is_ok() {
-                        let entry =
-                            self.registry.record(self.round(series(name, workload), &pod), None, None, self.now());
+                        let entry = self.registry.record(
+                            self.round(series(name, workload), &pod),
+                            (None, None),
+                            None,
+                            self.now(),
+                        );
                         events.extend(self.store(entry));
                     }
                 }
@@ -197,6 +201,7 @@ impl Daemon {
         round.control = arm(pod.speed * wobble(1.7));
         round.constrained = Some(arm(pod.speed * (1.0 - pod.overhead) * wobble(2.9)));
         round.overhead = round.overhead_of_arms();
+        round.no_batch = Some(NoBatch::FixedConcurrency);
         round.load.running_requests = Some(0.0);
         round.enforced = Some(pod.enforces).filter(|_| !pod.turned_off.enforcement);
         round.costs.compile = Some(Seconds(pod.compile_seconds * wobble(0.7))).filter(|_| !pod.turned_off.compile_time);

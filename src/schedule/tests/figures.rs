@@ -1,16 +1,17 @@
-//! The default schedule, the estimator and the detector together, beside a busy simulated engine in made-up time.
+//! The default schedule, the estimator and the detector together, in made-up time, beside a busy simulated engine whose
+//! masks add to the step.
 
 use super::replica::{DAY, HOUR, Replica, Server};
 use crate::model::Cause;
 use crate::simulator::Settings;
 
-struct Regression {
-    name: &'static str,
-    server: Server,
-    change: fn(&mut Settings),
-    cause: Cause,
+pub struct Regression {
+    pub name: &'static str,
+    pub server: Server,
+    pub change: fn(&mut Settings),
+    pub cause: Cause,
     /// The most minutes that the page may take in the median.
-    limit: f64,
+    pub limit: f64,
 }
 
 fn constraints_lose(settings: &mut Settings, share: f64) {
@@ -39,7 +40,7 @@ fn slow_email(settings: &mut Settings) {
 }
 
 /// The minutes to the right page, sorted and infinite where none came in three hours; and the wrong pages.
-fn delays(regression: &Regression, onset: f64, seeds: std::ops::Range<u64>) -> (Vec<f64>, usize) {
+pub fn delays(regression: &Regression, onset: f64, seeds: std::ops::Range<u64>) -> (Vec<f64>, usize) {
     let (mut delays, mut wrong) = (Vec::new(), 0);
     for seed in seeds {
         let mut replica = Replica::new(regression.server, seed);
@@ -125,7 +126,7 @@ fn figures() {
         for seed in 1000..1000 + replicas {
             let mut replica = Replica::new(server, seed);
             pages.extend(replica.run(days * DAY));
-            (in_flight, tokens) = (in_flight + replica.in_flight, tokens + replica.output_tokens);
+            (in_flight, tokens) = (in_flight + replica.in_flight, tokens + replica.harm().1);
         }
         let days = replicas as f64 * days;
         let (share, tokens) = (100.0 * in_flight / (days * DAY), tokens / days);

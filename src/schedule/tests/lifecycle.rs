@@ -101,8 +101,8 @@ fn a_renamed_workload_takes_its_alarm_along_and_another_does_not() {
 #[test]
 fn a_finding_ends_while_what_shows_it_is_turned_off() {
     let cases: [(Fault, _, _); 2] = [
-        (|pod| pod.compile_seconds = 0.9, TurnedOff { compile_time: true, enforcement: false }, "compile_slower"),
-        (|pod| pod.enforces = false, TurnedOff { compile_time: false, enforcement: true }, "not_enforced"),
+        (|pod| pod.compile_seconds = 0.9, TurnedOff { compile_time: true, ..Default::default() }, "compile_slower"),
+        (|pod| pod.enforces = false, TurnedOff { enforcement: true, ..Default::default() }, "not_enforced"),
     ];
     for (fault, turned_off, cause) in cases {
         let mut daemon = Daemon::learned([("", Pod::default())]);

@@ -1,5 +1,6 @@
 //! The schedule's parts together, in made-up time.
 
+mod bursts;
 mod daemon;
 mod figures;
 mod lifecycle;

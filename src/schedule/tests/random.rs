@@ -57,7 +57,7 @@ fn take(daemon: &mut Daemon, step: Step) -> (Vec<Event>, &'static [&'static str]
         Step::Model(pod, model) => (daemon.change(pod, |pod| pod.model = model), &[]),
         Step::Up(pod, is_up) => (daemon.change(pod, |pod| pod.is_up = is_up), &[]),
         Step::Verify(pod, verifies) => {
-            let turned_off = TurnedOff { compile_time: false, enforcement: !verifies };
+            let turned_off = TurnedOff { enforcement: !verifies, ..Default::default() };
             (daemon.change(pod, |pod| pod.turned_off = turned_off), UNMEASURED)
         }
         Step::Pause(is_paused) => {

@@ -10,9 +10,11 @@ use rand_distr::StandardNormal;
 
 use crate::config::Cadence;
 use crate::detect::Detector;
-use crate::model::{Cause, DetectorOptions, EventState, FieldCosts, Load, Schedule, Series};
-use crate::probe::SimulatedRounds;
-use crate::schedule::{Firings, ReplicaSchedule, Turn};
+use crate::model::{
+    Cause, DAEMON_BURST, DetectorOptions, EventState, FieldCosts, Load, NoBatch, Schedule, Series, SignalGroup,
+};
+use crate::probe::{Measured, Room, SimulatedRounds, is_full};
+use crate::schedule::{BurstCost, BurstPacer, Firings, ReplicaSchedule, Turn};
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
 
@@ -26,10 +28,12 @@ pub struct Server {
     /// Other users' requests a second, over a weekday.
     pub arrivals: f64,
     pub load_known: bool,
+    pub settings: fn(u64) -> Settings,
 }
 
 impl Server {
-    pub const BUSY: Self = Self { arrivals: 3.0, load_known: true };
+    pub const BUSY: Self = Self { arrivals: 3.0, load_known: true, settings: Settings::busy_large_model };
+    pub const OVERLAPPING: Self = Self { settings: Settings::overlapping_engine, ..Self::BUSY };
     pub const GATEWAY: Self = Self { load_known: false, ..Self::BUSY };
     pub const QUIET: Self = Self { arrivals: 0.0, ..Self::BUSY };
 }
@@ -45,12 +49,12 @@ pub struct Replica {
     /// Before the day's traffic and the drift are applied.
     pub settings: Settings,
     pub in_flight: f64,
-    pub output_tokens: f64,
     pub said: Vec<String>,
     server: Server,
     engine: OfflineEngine,
     detector: Detector,
     schedule: ReplicaSchedule,
+    bursts: (BurstPacer, Room),
     series: Vec<SimulatedRounds>,
     origin: Instant,
     /// How far it has been run.
@@ -69,7 +73,7 @@ fn start() -> DateTime<Utc> {
 
 impl Replica {
     pub fn new(server: Server, seed: u64) -> Self {
-        let settings = Settings::busy_large_model(seed);
+        let settings = (server.settings)(seed);
         let rounds = default_text().into_iter().map(|workload| {
             let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
             let series =
@@ -85,7 +89,7 @@ impl Replica {
             engine: OfflineEngine::new(settings.clone()),
             settings,
             in_flight: 0.0,
-            output_tokens: 0.0,
+            bursts: Default::default(),
             said: Vec::new(),
             server,
             detector: Detector::new(DetectorOptions::default()),
@@ -103,6 +107,17 @@ impl Replica {
     /// Of `json-flat`.
     pub fn fields(&self) -> Option<FieldCosts> {
         self.detector.fields(&self.series[0].series)
+    }
+
+    /// The seconds by which probes have held up other streams, and the tokens that they have spent, in and out.
+    pub fn harm(&self) -> (f64, f64) {
+        (self.engine.delay_to_others, self.engine.tokens)
+    }
+
+    /// How many workloads are.
+    pub fn regressed(&self, signal: SignalGroup) -> usize {
+        let all = self.series.iter().flat_map(|rounds| self.detector.status(&rounds.series));
+        all.filter(|status| status.signal == signal && status.regressed).count()
     }
 
     pub fn accept(&mut self) {
@@ -145,19 +160,33 @@ impl Replica {
     fn round(&mut self, series: &Series) -> Vec<Page> {
         let (rounds, began) =
             (self.series.iter_mut().find(|rounds| rounds.series == *series).unwrap(), self.engine.now);
-        let (mut round, profile) = rounds.next(&mut self.engine, start());
-        // The warm-up takes about as long as a first token.
-        self.engine.now += round.control.ttft.unwrap().0;
+        let mut measured = rounds.next(&mut self.engine, start());
+        let ((pacer, room), (sent, tokens)) = (&mut self.bursts, (self.engine.now, self.engine.tokens));
+        let at = |seconds| self.origin + Duration::from_secs_f64(seconds);
+        if self.settings.overlap
+            && self.server.load_known
+            && pacer.is_due(series, self.detector.burst_need(series), true, at(sent))
+        {
+            if is_full(&self.engine.load()) {
+                measured.round.no_batch = Some(NoBatch::ServerBusy);
+            } else {
+                rounds.burst(&mut self.engine, &mut measured, room, DAEMON_BURST);
+            }
+            if !measured.timings.bursts.is_empty() {
+                let cost = BurstCost { in_flight: at(self.engine.now) - at(sent), tokens: self.engine.tokens - tokens };
+                pacer.finish(series, cost, true, at(self.engine.now));
+            }
+        }
+        let Measured { mut round, profile, mask_fields, .. } = measured;
         let (length, now) = (self.engine.now - began, self.origin + Duration::from_secs_f64(self.engine.now));
         let turn = Turn::Ran { in_flight: Duration::from_secs_f64(length), halted: false, is_down: false };
         self.schedule.finish(series, turn, &Firings::new(), now);
         self.in_flight += length;
-        self.output_tokens += rounds.output_tokens() as f64;
         if !self.server.load_known {
             round.load = Load::default();
         }
         let events = self.detector.observe(&round);
-        self.detector.observe_profile(series, profile.as_ref());
+        self.detector.observe_profile(series, profile.as_ref(), mask_fields);
         self.said.extend(events.iter().map(|event| event.message.clone()));
         let opened = events.iter().filter(|event| event.state == EventState::Finding);
         let finding = |cause| self.detector.findings(&series.replica_key()).into_iter().find(|f| f.cause == cause);

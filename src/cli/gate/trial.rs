@@ -1,0 +1,226 @@
+//! Takes turns on an old and a new server until it can say whether the new one is worse.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+
+use crate::cli::probe::{largest_burst, open};
+use crate::cli::record_flag::Recording;
+use crate::client::Endpoint;
+use crate::model::{Budget, FieldCosts, Load, Probe, Replica, Round, Spend, Target};
+use crate::probe::{Caller, Room, Rounds, Verdicts};
+use crate::rollout::{Gate, GateVerdict, Pair, Summary};
+use crate::server::is_self_hosted;
+use crate::step::Run;
+
+/// A server that is in trouble is left alone for so long before the next round.
+const REST: Duration = Duration::from_secs(1);
+/// After so many rounds in a row with no answer, the old server is taken to have gone.
+const SILENT_ROUNDS: u32 = 10;
+const SIDES: [&str; 2] = ["old", "new"];
+
+/// A daemon would have a whole day for what one run may spend.
+fn fits_budgets(spent: Spend, target: &Target, overall: Budget, endpoint: &Endpoint) -> bool {
+    let given = [target.budget, overall];
+    let is_covered = given.iter().any(|budget| budget.covers(spent.cost > 0.0));
+    let has_default = !is_covered && !is_self_hosted(target, endpoint.identity.backend);
+    let default = Budget { tokens_per_day: has_default.then_some(Budget::DEFAULT_TOKENS), ..Budget::default() };
+    given.into_iter().chain([default]).all(|budget| budget.share(spent).is_none_or(|share| share < 1.0))
+}
+
+/// One workload on the old and the new server.
+struct Contest {
+    rounds: [Rounds; 2],
+    runs: [Run; 2],
+    /// Of the new side's last burst.
+    mask_fields: Option<FieldCosts>,
+}
+
+pub struct Trial {
+    replicas: [Arc<Replica>; 2],
+    margin: f64,
+    /// That of all targets.
+    budget: Budget,
+    contests: Vec<Contest>,
+    verdicts: [Verdicts; 2],
+    rooms: [Room; 2],
+    recording: Recording,
+    warnings: BTreeSet<String>,
+    /// The old server's, in a row.
+    silent_rounds: u32,
+    spent: [Spend; 2],
+    /// Why it cannot go on.
+    end: Option<String>,
+}
+
+impl Trial {
+    pub fn new(targets: [Target; 2], margin: f64, budget: Budget, recording: Recording) -> Self {
+        let replicas = targets.map(|target| Arc::new(Replica::only(target)));
+        Self {
+            replicas,
+            margin,
+            budget,
+            contests: Vec::new(),
+            verdicts: Default::default(),
+            rooms: Default::default(),
+            recording,
+            warnings: BTreeSet::new(),
+            silent_rounds: 0,
+            spent: Default::default(),
+            end: None,
+        }
+    }
+
+    fn names(&self) -> [String; 2] {
+        self.replicas.each_ref().map(|replica| replica.url.to_string())
+    }
+
+    pub fn judge(&self) -> Gate {
+        // The stalls stand for the load on both sides, unless both give it.
+        let has_load = |side: usize| {
+            self.contests
+                .iter()
+                .flat_map(|contest| contest.runs[side].iter())
+                .any(|round| round.load.running_requests.is_some())
+        };
+        let is_load_known = has_load(0) && has_load(1);
+        let alike =
+            |round: &Round| Round { load: if is_load_known { round.load } else { Load::default() }, ..round.clone() };
+        let pair = |Contest { rounds: [old, _], runs, .. }: &Contest| Pair {
+            workload: old.series.workload.to_string(),
+            sides: runs.each_ref().map(|run| Summary::of(run.iter().map(alike))),
+            overhead_ceiling: old.method.slo.overhead,
+        };
+        let mut gate = Gate::judge(self.names(), &Vec::from_iter(self.contests.iter().map(pair)), self.margin);
+        for batches in &mut gate.batches {
+            let contest = self.contests.iter().find(|contest| *contest.rounds[0].series.workload == *batches.workload);
+            batches.fields = contest.and_then(|contest| contest.mask_fields.clone());
+        }
+        gate.warnings.extend(self.warnings.iter().cloned());
+        gate
+    }
+
+    pub async fn decide(&mut self, probes: &[&Arc<Probe>]) -> anyhow::Result<Gate> {
+        let endpoints = match self.get_ready(probes).await? {
+            Ok(endpoints) => endpoints,
+            Err((verdict, reason)) => return Ok(Gate::because(verdict, reason, self.names().map(Some), self.margin)),
+        };
+        let (mut gate, mut index, mut is_repeat) = (self.judge(), 0, false);
+        loop {
+            let Contest { rounds: [old, _], runs: [run, _], .. } = &self.contests[index];
+            let (workload, number) = (old.series.workload.clone(), run.len() + 1);
+            tracing::info!("{workload}: round {number} on both sides");
+            // So that a steady drift favours neither.
+            let first = (index + number + 1) % 2;
+            for side in [first, 1 - first] {
+                self.run_round(index, side, &endpoints[side], gate.wants_bursts(&workload)).await?;
+            }
+            gate = self.judge();
+            if gate.verdict != GateVerdict::Undecided {
+                return Ok(gate);
+            }
+            if let Some(reason) = self.end.take() {
+                return Ok(Gate { reason, ..gate });
+            }
+            // One more burst may fail it, so that does not wait for the other workloads.
+            is_repeat = !is_repeat && gate.suspects_bursts(&workload);
+            index = (index + usize::from(!is_repeat)) % self.contests.len();
+        }
+    }
+
+    async fn run_round(
+        &mut self,
+        index: usize,
+        side: usize,
+        endpoint: &Endpoint,
+        wants_bursts: bool,
+    ) -> anyhow::Result<()> {
+        let Contest { rounds, runs, mask_fields } = &mut self.contests[index];
+        let mut measured = rounds[side]
+            .next(endpoint, &mut self.verdicts[side], endpoint.read_load().await)
+            .await
+            .map_err(|cause| anyhow!(cause.0))?;
+        let target = &self.replicas[side].target;
+        if rounds[side].may_burst(endpoint, &mut measured.round, Caller::Gate) && wants_bursts && !measured.halted {
+            rounds[side]
+                .burst(endpoint, &mut measured, &mut self.rooms[side], largest_burst(target, self.budget))
+                .await;
+        }
+        // Both sides may be probed under one target's settings, and a replay must tell them apart.
+        measured.round.series.replica = SIDES[side].into();
+        self.recording.add(&measured)?;
+        self.spent[side] = self.spent[side] + rounds[side].billed(measured.all_samples()).at(target.prices);
+        let round = measured.round;
+        if side == 1 && round.batch.is_some() {
+            *mask_fields = measured.mask_fields;
+        }
+        if !fits_budgets(self.spent[side], target, self.budget, endpoint) {
+            self.end = Some(format!("It has spent a day's budget of {}.", target.name));
+        }
+        if side == 0 {
+            self.silent_rounds = if round.is_unanswered() { self.silent_rounds + 1 } else { 0 };
+            if let Some(failure) = round.failure.as_ref().filter(|_| self.silent_rounds >= SILENT_ROUNDS) {
+                self.end = Some(format!("The old server does not answer: {}", failure.message));
+            }
+        }
+        if let Some(failure) = &round.failure
+            && runs[side].iter().all(|round| round.failure.is_none())
+        {
+            self.warnings.insert(format!("{} on the {} side: {}", round.series.workload, SIDES[side], failure.message));
+        }
+        runs[side].add(round, measured.replies);
+        if measured.halted {
+            tokio::time::sleep(REST).await;
+        }
+        Ok(())
+    }
+
+    /// The inner error is a verdict that needs no round.
+    async fn get_ready(
+        &mut self,
+        probes: &[&Arc<Probe>],
+    ) -> anyhow::Result<Result<[Endpoint; 2], (GateVerdict, String)>> {
+        let mut endpoints = None;
+        for probe in probes {
+            let (old, workloads) = match open(&self.replicas[0], probe).await? {
+                Ok(opened) => opened,
+                Err(fault) => {
+                    return Ok(Err((GateVerdict::Undecided, format!("The old server does not answer: {fault}"))));
+                }
+            };
+            let new = match open(&self.replicas[1], probe).await? {
+                Ok((new, _)) => new,
+                Err(fault) => return Ok(Err((GateVerdict::Fail, format!("The new server does not answer: {fault}")))),
+            };
+            for workload in workloads {
+                let rounds = self
+                    .replicas
+                    .each_ref()
+                    .map(|of| Rounds::new(of, &probe.name, workload.clone(), probe.method.clone()));
+                match (rounds[0].is_supported_by(&old), rounds[1].is_supported_by(&new)) {
+                    (Err(cause), _) if probe.workloads.is_some() => {
+                        let reason = format!("The old server cannot take {}: {}", workload.name, cause.0);
+                        return Ok(Err((GateVerdict::Undecided, reason)));
+                    }
+                    (Err(cause), _) => {
+                        self.warnings.insert(format!("{} is not sent: {}", workload.name, cause.0));
+                    }
+                    (Ok(()), Err(cause)) => {
+                        return Ok(Err((
+                            GateVerdict::Fail,
+                            format!("The new server cannot take {}: {}", workload.name, cause.0),
+                        )));
+                    }
+                    (Ok(()), Ok(())) => {
+                        self.contests.push(Contest { rounds, runs: Default::default(), mask_fields: None })
+                    }
+                }
+            }
+            endpoints = Some([old, new]);
+        }
+        let idle = || (GateVerdict::Undecided, "The old server takes none of the workloads.".into());
+        Ok(endpoints.filter(|_| !self.contests.is_empty()).ok_or_else(idle))
+    }
+}

@@ -1,0 +1,99 @@
+//! A burst of constrained requests against a burst of free ones, which shows the masks that a lone request hides.
+
+mod answers;
+mod search;
+mod sender;
+mod shape;
+
+use chrono::Utc;
+
+pub use self::search::Room;
+pub(super) use self::search::Search;
+use self::sender::Sender;
+pub(super) use self::shape::{CONTROL_STEPS, MOST_ANSWER_TOKENS, Shape};
+use super::{Enforced, Measured, Rounds};
+use crate::client::Endpoint;
+use crate::model::{Arm, Bursts, Generation, Load, NoBatch, Round, Variation};
+use crate::server::is_self_hosted;
+use crate::workload::plain_beside_constraints;
+
+/// The daemon sends no burst into a KV cache that is fuller than this.
+const FULL_KV_CACHE: f64 = 0.85;
+
+/// Who sends a burst, which decides how much harm it may risk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Daemon,
+    Probe,
+    Gate,
+}
+
+/// Whether more requests would push a server's users into its queue, or out of its cache.
+pub fn is_full(load: &Load) -> bool {
+    load.waiting_requests >= Some(1.0) || load.kv_cache_ratio > Some(FULL_KV_CACHE)
+}
+
+impl Rounds {
+    /// Whether the series gets bursts on this server at all. If not, the round is told why.
+    pub fn may_burst(&self, endpoint: &Endpoint, round: &mut Round, caller: Caller) -> bool {
+        let (identity, is_requested) = (&endpoint.identity, self.method.bursts == Bursts::Requested);
+        let is_load_known = round.load.running_requests.is_some() && identity.gateway().is_none();
+        let refusal = if !self.has_bursts_if_allowed() {
+            NoBatch::NoConstraint
+        } else if !identity.backend.may_overlap_masks() && !is_requested {
+            NoBatch::NoOverlap
+        } else if self.method.bursts == Bursts::Never {
+            NoBatch::FixedConcurrency
+        } else if !is_self_hosted(&endpoint.link.replica.target, identity.backend) {
+            NoBatch::MayBePaid
+        } else if round.is_unanswered() {
+            return false;
+        } else if !is_load_known && !is_requested && caller != Caller::Gate {
+            NoBatch::LoadUnknown
+        } else {
+            return true;
+        };
+        round.no_batch = Some(refusal).filter(|_| self.series.kind.is_constrained());
+        false
+    }
+
+    /// A new constraint in each request would fill the server's grammar cache.
+    pub fn has_bursts_if_allowed(&self) -> bool {
+        self.series.kind.is_constrained() && self.workload.variation != Variation::UniqueConstraint
+    }
+
+    /// Adds bursts of up to `most` requests to the round that has just been measured.
+    pub async fn burst(&mut self, endpoint: &Endpoint, measured: &mut Measured, room: &mut Room, most: u32) {
+        let Some((generation, shape)) = self.burst_generation(endpoint).zip(Shape::after(measured)) else {
+            measured.round.no_batch = Some(NoBatch::NoOverhead);
+            return;
+        };
+        let mut sender = Sender::new(endpoint, &generation, &self.validator, shape, self.method.deadlines);
+        let mut search = Search::new(&measured.round, generation.constraint(), shape);
+        let found = search.run(async |arm, size| sender.send(arm, size).await, room, &mut self.burst_size, most).await;
+        let Search { bursts, bad, .. } = search;
+        endpoint.close_idle_connections();
+        measured.add_bursts(found, bursts);
+        (measured.round.time, measured.round.batch_bad_answers) =
+            (Utc::now(), bad.as_ref().map(|bad| bad.len() as f64));
+        if let Some(sample) = bad.iter().flatten().next() {
+            measured.blame(sample, sender.curl(sample.arm == Arm::Control).unwrap_or_default());
+        }
+        if let Some(error) = measured.burst_samples().find_map(|sample| sample.error.as_ref()) {
+            endpoint.identity.learned.note(format!("{}: a request of a burst failed: {error}", self.series.workload));
+        }
+    }
+
+    /// Of a traffic file, always the same line: the masks of different constraints do not compare.
+    fn burst_generation(&self, endpoint: &Endpoint) -> Option<Generation> {
+        let generation = self.generation_of(self.supported_turn(endpoint, 0).ok()?);
+        let is_enforced =
+            !self.tests_own_constraint() || self.own.of(&generation).is_some_and(|own| *own != Enforced::No);
+        is_enforced.then_some(generation)
+    }
+}
+
+/// What a burst's plain requests ask.
+fn plain(beside: &Generation) -> Generation {
+    plain_beside_constraints().through(beside.api())
+}

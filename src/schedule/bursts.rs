@@ -1,0 +1,115 @@
+//! Which of a replica's rounds have a burst.
+//!
+//! A burst holds up every other stream for about a third of its own time, and for two thirds once masks outlast the
+//! forward pass. So what is limited is the share of the time for which bursts are in flight.
+
+use std::time::{Duration, Instant};
+
+use crate::detect::{BurstNeed, Key, key};
+use crate::model::Series;
+
+/// That share on the default schedule, and on one that the user chose.
+const DEFAULT_SHARE: f64 = 0.02;
+const OWN_SCHEDULE_SHARE: f64 = 0.06;
+/// At rest on the default schedule, bursts spend no more tokens than this, in and out.
+pub const BURST_TOKENS_A_DAY: f64 = 2_000_000.0;
+/// At rest on the user's own schedule, no more than one in so many of the replica's rounds has a burst.
+pub const ROUNDS_A_BURST: u32 = 6;
+/// So many bursts may be brought forward, to raise or end an alarm. Each one that waits its time allows another.
+const MOST_HURRIED: u32 = 12;
+
+#[derive(Clone, Default)]
+pub struct BurstPacer {
+    /// No burst comes before the first unless it is brought forward, and none at rest before the second.
+    not_before: Option<[Instant; 2]>,
+    rounds_since: u32,
+    /// The rounds that have let a burst pass since it fell due.
+    passed: usize,
+    hurried: u32,
+    /// The series that have had a burst, the one that has waited longest first.
+    order: Vec<Key>,
+}
+
+/// What a round's bursts took.
+pub struct BurstCost {
+    pub in_flight: Duration,
+    pub tokens: f64,
+}
+
+impl BurstPacer {
+    /// Counts a round, and says whether it is to have a burst. The workloads take turns.
+    pub fn is_due(&mut self, series: &Series, need: BurstNeed, is_adaptive: bool, now: Instant) -> bool {
+        self.rounds_since = self.rounds_since.saturating_add(1);
+        let [is_quiet, is_rested] = self.not_before.map_or([true; 2], |times| times.map(|time| now >= time));
+        let rank = self.order.iter().position(|other| *other == key(series));
+        match (need, rank) {
+            (BurstNeed::Now, _) if !is_quiet && self.hurried < MOST_HURRIED => true,
+            (BurstNeed::Rest, Some(rank)) => {
+                let is_due = is_rested && (is_adaptive || self.rounds_since >= ROUNDS_A_BURST);
+                self.passed += usize::from(is_due);
+                is_due && rank < self.order.len() / 2 + self.passed
+            }
+            _ => is_quiet,
+        }
+    }
+
+    /// Takes note of bursts that ended `now`.
+    pub fn finish(&mut self, series: &Series, cost: BurstCost, is_adaptive: bool, now: Instant) {
+        let is_hurried = self.not_before.is_some_and(|[quiet, _]| now < quiet + cost.in_flight);
+        let quiet = cost.in_flight.div_f64(if is_adaptive { DEFAULT_SHARE } else { OWN_SCHEDULE_SHARE });
+        let days = if is_adaptive { (cost.tokens / BURST_TOKENS_A_DAY).min(1.0) } else { 0.0 };
+        self.not_before = Some([now + quiet, now + quiet.max(Duration::from_secs_f64(86_400.0 * days))]);
+        (self.rounds_since, self.passed, self.hurried) =
+            (0, 0, if is_hurried { self.hurried + 1 } else { self.hurried.saturating_sub(1) });
+        self.order.retain(|other| *other != key(series));
+        self.order.push(key(series));
+    }
+
+    /// The server has restarted, perhaps as another release, so each workload is due again.
+    pub fn start_again(&mut self) {
+        self.order.clear();
+    }
+
+    pub fn keep_only(&mut self, is_probed: impl Fn(&Key) -> bool) {
+        self.order.retain(is_probed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::tests::{at, series};
+
+    /// The workloads that had a burst, in rounds that take turns every so many seconds for a day.
+    fn bursts(workloads: usize, seconds: u64, need: BurstNeed, is_adaptive: bool) -> Vec<usize> {
+        let mut pacer = BurstPacer::default();
+        let has_burst = |&round: &u64| {
+            let series = Series { workload: (round as usize % workloads).to_string().as_str().into(), ..series("t") };
+            let (now, cost) =
+                (at(round * seconds).instant, BurstCost { in_flight: Duration::from_secs(3), tokens: 1e4 });
+            pacer
+                .is_due(&series, need, is_adaptive, now)
+                .then(|| pacer.finish(&series, cost, is_adaptive, now))
+                .is_some()
+        };
+        (0..86_400 / seconds).filter(has_burst).map(|round| round as usize % workloads).collect()
+    }
+
+    #[test]
+    fn at_rest_every_workload_has_its_turn_and_the_tokens_last_the_day() {
+        for (workloads, seconds, is_adaptive, counts) in
+            [(1, 60, true, 170..=200), (5, 12, true, 170..=205), (20, 70, true, 150..=215), (6, 60, false, 200..=245)]
+        {
+            let bursts = bursts(workloads, seconds, BurstNeed::Rest, is_adaptive);
+            assert!(counts.contains(&bursts.len()), "{workloads}: {}", bursts.len());
+            assert!((0..workloads).all(|one| bursts[bursts.len() / 2..].contains(&one)), "{workloads}: {bursts:?}");
+        }
+    }
+
+    #[test]
+    fn a_suspicion_that_never_ends_gets_at_most_twice_the_bursts_of_learning() {
+        let [learning, suspicious] = [BurstNeed::Soon, BurstNeed::Now].map(|need| bursts(1, 20, need, true).len());
+        assert_eq!(learning, 86_400 / 160);
+        assert!((learning + 1..=2 * learning).contains(&suspicious), "{suspicious}");
+    }
+}

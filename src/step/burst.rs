@@ -1,0 +1,178 @@
+//! The cost of masks at a batch, from a burst of constrained requests and a burst of free ones.
+//!
+//! An engine that fills masks while the GPU runs has
+//!
+//! ```text
+//!     step = max(forward pass, the masks of all constrained requests)
+//! ```
+//!
+//! The free burst gives the forward pass `F`. If the step `S` of `n` constrained requests is clearly longer, it is made
+//! of their masks and of those of the `c` other constrained requests, of which only `0 ≤ c ≤ running` is known:
+//!
+//! ```text
+//!     max(S / (n + running), (S − F) / n)  ≤  mask  ≤  S / n
+//! ```
+//!
+//! The constrained requests start a step apart, so a costly place of the answer slows many steps in a row. Another
+//! user's prefill stalls only a few, and that tells the two apart within one burst.
+
+use std::ops::Range;
+
+use super::deconvolution::deconvolve;
+use super::profile::Profile;
+use super::reply::Reply;
+use super::tuning::{
+    BURST_ERROR, COST_QUANTILE, FEWEST_BURST_STEPS, FULL_BATCH_SHARE, LEAST_STALL_SHARE, LONGEST_STALL_STEPS,
+    VISIBLE_MASKS,
+};
+use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
+use crate::stats::{combined, mean, quantile};
+
+/// One step of the engine while the whole burst was running. Times are in seconds.
+struct Step {
+    /// From the burst's start.
+    middle: f64,
+    length: f64,
+    /// The burst's own requests that it had.
+    requests: f64,
+}
+
+/// The most of these requests that ran at one time. It is under their number if some had to queue.
+pub fn together<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> usize {
+    let spans = Vec::from_iter(samples.into_iter().filter_map(|sample| span(sample, &sample.chunks)));
+    let at_start_of = |one: &Range<f64>| spans.iter().filter(|other| other.contains(&one.start)).count();
+    spans.iter().map(at_start_of).max().unwrap_or(0)
+}
+
+/// `round` has the lone requests' figures and the load. `None` if too few steps had the whole burst.
+pub fn batch(
+    [control, constrained]: [&Burst; 2],
+    round: &Round,
+    constraint: Option<&Constraint>,
+) -> Option<(Batch, Option<FieldCosts>)> {
+    let (free_steps, _) = steps(control, |sample| &sample.chunks)?;
+    let floor = quantile(&mut Vec::from_iter(free_steps.iter().map(|step| step.length)), COST_QUANTILE)?;
+    let free = mean(without_stalls(free_steps, floor).iter().map(|step| step.length))?;
+    let (masked_steps, tokens_a_step) = steps(constrained, answer)?;
+    let masked_steps = without_stalls(masked_steps, floor);
+    let masked = mean(masked_steps.iter().map(|step| step.length))?;
+    let requests = mean(masked_steps.iter().map(|step| step.requests))?;
+    // Only a control that was stalled throughout is that much slower.
+    if masked * (1.0 + LEAST_STALL_SHARE) < free {
+        return None;
+    }
+
+    let (lone_overhead, lone_error) = (round.overhead?, round.step_ratio_error().unwrap_or_default());
+    let lone_extra = lone_overhead.per_token.0 * tokens_a_step;
+    let lone = tokens_a_step * round.control.step.map_or(round.control.tokens_per_second?.0.recip(), |step| step.0);
+    // What a lone request shows too is not hidden by the forward pass.
+    let hidden = free * (1.0 + lone_extra.max(0.0) / lone) * (1.0 + VISIBLE_MASKS);
+    let of_masks = |step: &Step| if step.length > free.midpoint(hidden) { step.length } else { 0.0 };
+    let per_token = |seconds: f64| Seconds(seconds / tokens_a_step);
+    let mut batch = Batch {
+        size: constrained.size(),
+        overhead_ratio: 1.0 - free / masked,
+        error_ratio: Some(combined(BURST_ERROR, lone_error)),
+        control_step: Some(per_token(free)),
+        mask_at_most: Some(per_token(masked / requests)),
+        ..Batch::default()
+    };
+    if masked <= hidden {
+        return Some((batch, None));
+    }
+
+    let added = (masked - free) / requests;
+    // On an engine that does not overlap, the first constrained request adds as much as each later one.
+    let is_additive =
+        (0.5..2.0).contains(&(lone_extra / added)) && (3.0 * lone_error..1.0).contains(&(lone_extra / lone));
+    if is_additive {
+        return Some((Batch { mask: Some(per_token(added)), ..batch }, None));
+    }
+    let all_masks = mean(masked_steps.iter().map(of_masks))?;
+    let most = all_masks / requests;
+    let least = added.max(all_masks / (requests + round.load.running_requests.unwrap_or_default())).min(most);
+    let mask = (least * most).sqrt();
+    // Below the burst's size the forward pass lies on the line from a lone request's to the burst's.
+    let per_request = ((free - lone) / f64::from(control.size())).max(0.0);
+    let headroom = if mask * requests > free { (lone / (mask - per_request)).min(free / mask) } else { free / mask };
+    (batch.mask, batch.headroom) = (Some(per_token(mask)), Some(headroom as u32));
+    // The other users' masks are somewhere in that range, and come and go.
+    batch.error_ratio = batch.error_ratio.map(|error| combined(error, (most / least).ln() / 4.0));
+
+    let seen = masked_steps.iter().map(|step| (step.middle, of_masks(step) * mask / most));
+    Some((batch, costly_fields(constrained, seen, round.series.kind, constraint)))
+}
+
+/// Thinking is never masked.
+fn answer(sample: &Sample) -> &[Chunk] {
+    sample.chunks.rsplit(|chunk| chunk.reasoning).next().unwrap_or_default()
+}
+
+fn time_of(sample: &Sample, chunk: &Chunk) -> f64 {
+    (sample.sent + chunk.at).as_secs_f64()
+}
+
+fn span(sample: &Sample, chunks: &[Chunk]) -> Option<Range<f64>> {
+    Some(time_of(sample, chunks.first()?)..time_of(sample, chunks.last()?))
+}
+
+/// The request that started first. All step together, so its gaps are the engine's steps.
+fn leader(burst: &Burst) -> Option<(&Sample, f64)> {
+    let starts = burst.own.iter().filter_map(|sample| Some((sample, span(sample, &sample.chunks)?.start)));
+    starts.min_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// The steps in which nearly all requests were writing the `part` of their reply, and the tokens that a step makes.
+fn steps(burst: &Burst, part: fn(&Sample) -> &[Chunk]) -> Option<(Vec<Step>, f64)> {
+    let spans = Vec::from_iter(burst.own.iter().filter_map(|sample| span(sample, part(sample))));
+    let (leader, mut time) = leader(burst)?;
+    let (gaps, mut all) = (Reply::new(leader, Kind::Text, 0)?.gaps, Vec::new());
+    for gap in &gaps {
+        let (length, middle) = (gap.seconds / gap.steps, time + gap.seconds / 2.0);
+        let requests = spans.iter().filter(|span| span.contains(&middle)).count() as f64;
+        if requests >= FULL_BATCH_SHARE * burst.own.len() as f64 {
+            // The count is the server's, so it may be anything.
+            let count = (gap.steps as usize).min(gap.bytes.len().max(FEWEST_BURST_STEPS));
+            all.extend((0..count).map(|at| Step { middle: time + (at as f64 + 0.5) * length, length, requests }));
+        }
+        time += gap.seconds;
+    }
+    let tokens_a_step = mean(gaps.iter().map(|gap| gap.tokens / gap.steps))?.max(1.0);
+    (all.len() >= FEWEST_BURST_STEPS).then_some((all, tokens_a_step))
+}
+
+/// Replaces the peaks that are too narrow for masks by the level around them, which is a morphological opening.
+/// `floor` is the forward pass. A shorter step was not that quick: the chunk before it was read late.
+fn without_stalls(mut steps: Vec<Step>, floor: f64) -> Vec<Step> {
+    let shortfall = |at: usize| steps.get(at).map_or(0.0, |step| (floor - step.length).max(0.0));
+    let on_time = Vec::from_iter((0..steps.len()).map(|at| (steps[at].length - shortfall(at + 1)).max(floor)));
+    let least_of = |window: &[f64]| window.iter().copied().fold(f64::INFINITY, f64::min);
+    let eroded = Vec::from_iter(on_time.windows(LONGEST_STALL_STEPS + 1).map(least_of));
+    for (at, step) in steps.iter_mut().enumerate() {
+        let around = eroded.iter().take(at + 1).skip(at.saturating_sub(LONGEST_STALL_STEPS));
+        let level = around.copied().fold(floor, f64::max);
+        if on_time[at] > level + LEAST_STALL_SHARE * level.max(2.0 * level - floor) {
+            step.length = level;
+        }
+    }
+    steps
+}
+
+/// `seen` has each step's time, and the seconds that the burst's masks took in it.
+fn costly_fields(
+    burst: &Burst,
+    seen: impl Iterator<Item = (f64, f64)>,
+    kind: Kind,
+    constraint: Option<&Constraint>,
+) -> Option<FieldCosts> {
+    let reply = Reply::new(leader(burst)?.0, kind, 0)?;
+    let place = |sample: &Sample, time: f64| {
+        let chunks = answer(sample);
+        let next = Some(chunks.partition_point(|chunk| time_of(sample, chunk) < time)).filter(|&next| next > 0)?;
+        let end = chunks.get(next)?.end_byte as usize;
+        Some(reply.gaps.partition_point(|gap| gap.bytes.end < end)).filter(|&place| place < reply.gaps.len())
+    };
+    let places = |time| Vec::from_iter(burst.own.iter().filter_map(|sample| place(sample, time)));
+    let sums = Vec::from_iter(seen.map(|(time, seconds)| (places(time), seconds)));
+    Profile::of_times(&reply, &deconvolve(&sums, reply.gaps.len())?, constraint).costly_masks()
+}

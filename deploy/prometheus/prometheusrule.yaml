@@ -34,6 +34,8 @@ spec:
               unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
             )
 
+        # The description ends with the slowest mask. It leaves out a series whose free text has regressed too, because the
+        # free burst then does not show the forward pass.
         - alert: DecodewatchConstrainedDecodingRegressed
           expr: |
             round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="constraints_slower"})
@@ -46,7 +48,7 @@ spec:
             description: &evidence >-
               {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
               {{- $signal := "decode|rtf" -}}
-              {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead" }}{{ end -}}
+              {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead|batch_overhead" }}{{ end -}}
               {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft|first_audible" }}{{ end -}}
               {{- if eq $labels.cause "audio_length_changed" }}{{ $signal = "audio_length" }}{{ end -}}
               {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers" }}{{ end -}}
@@ -68,7 +70,16 @@ spec:
               {{- $worst := printf "topk(5, 100 * max by (workload, signal) (decodewatch_signal_change_ratio and %s))" $regressed -}}
               {{- range query $worst | sortByLabel "workload" }}
               {{ .Labels.workload }}: {{ .Labels.signal }} {{ printf "%.0f" .Value }}% worse.
-              {{- end }}
+              {{- end -}}
+              {{- if eq $labels.cause "constraints_slower" -}}
+              {{- $alarm := "ignoring (signal) decodewatch_regression{%s,signal=%q} == 1" -}}
+              {{- $masks := printf "decodewatch_mask_seconds{%s} and %s unless %s" $of (printf $alarm $of "batch_overhead") (printf $alarm $of "decode") -}}
+              {{- range query (printf "topk(1, %s)" $masks) }}
+              One mask of {{ .Labels.workload }} takes {{ humanizeDuration .Value }}.
+              {{- $same := printf "instance=%q,target_replica=%q,probe=%q,workload=%q" .Labels.instance .Labels.target_replica .Labels.probe .Labels.workload -}}
+              {{- range query (printf "min(decodewatch_mask_headroom_requests{%s,%s})" $of $same) }}
+              Masks outlast the forward pass above {{ .Value }} constrained requests.
+              {{- end }}{{ end }}{{ end }}
             dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconstraineddecodingregressed'
 
@@ -341,9 +352,12 @@ spec:
 
         # The share of speed that a revision has lost. It is proven by three standard errors beyond 3%, or for all decoding
         # beyond the 6% by which like machines differ. It then stands, unless three errors show it to be under that.
+        # A burst's figure is the constrained step over the free one at 32 requests. Its limit is 15%, because that figure
+        # is not corrected for load, and is extrapolated from a smaller burst where masks show.
         - record: workload:decodewatch_rollout_limit:ratio
           expr: |
             0 * workload:decodewatch_rollout_error:ratio{signal="overhead"} + 1.03
+            or 0 * workload:decodewatch_rollout_error:ratio{signal="batch_overhead"} + 1.15
             or 0 * workload:decodewatch_rollout_error:ratio + 1.06
 
         - record: revision_signal:decodewatch_slowdown:ratio
@@ -394,8 +408,9 @@ spec:
               {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
               {{- $new := printf "%s,revision=%q" $of $labels.revision -}}
               {{- range query (printf "revision_signal:decodewatch_slowdown:ratio{%s,old_revision=%q} * 100 > 0" $new $labels.old_revision) | sortByLabel "signal" -}}
-              {{- if eq .Labels.signal "overhead" }}Constrained decoding{{ else if eq .Labels.signal "rtf" }}Speech{{ else }}All decoding{{ end }}
-              is {{ printf "%.0f" .Value }}% slower at the same load. {{ end -}}
+              {{- if eq .Labels.signal "overhead" "batch_overhead" }}Constrained decoding{{ else if eq .Labels.signal "rtf" }}Speech{{ else }}All decoding{{ end }}
+              is {{ printf "%.0f" .Value }}% slower
+              {{ if eq .Labels.signal "batch_overhead" }}at a batch of 32{{ else }}at the same load{{ end }}. {{ end -}}
               Pods
               {{- range $i, $one := query (printf "topk(5, decodewatch_target_info{%s})" $new) | sortByLabel "instance" -}}
               {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.pod .Labels.instance }}{{ with .Labels.version }} (version {{ . }}){{ end }}{{ end }}.

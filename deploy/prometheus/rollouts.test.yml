@@ -229,3 +229,60 @@ tests:
       - expr: count by (revision, old_revision) (ALERTS{alertname="DecodewatchRolloutSlower"})
         eval_time: 52m
         exp_samples: [{labels: '{revision="c",old_revision="a"}', value: 1}]
+
+  - name: a burst that takes 12% longer is within its limit, and one that takes twice as long alerts although lone requests are as fast
+    interval: 4m
+    input_series:
+      # Revision a on pod a1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a1",target="chat"}', values: 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 0x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="a1",target="chat",revision="a",signal="overhead"}', values: 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="overhead",part="mean",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="overhead",part="load",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="overhead",part="value",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="overhead",part="error",input="constant"}', values: 0.005x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="a1",target="chat",revision="a",signal="batch_overhead"}', values: 2x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="batch_overhead",part="mean",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="batch_overhead",part="load",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="batch_overhead",part="value",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="batch_overhead",part="error",input="constant"}', values: 0.005x5 stale}
+      # Revision b on pod b1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="b1",target="chat"}', values: _x5 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1200x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="b1",target="chat",revision="b",signal="overhead"}', values: _x5 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="overhead",part="mean",input="constant"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="overhead",part="load",input="constant"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="overhead",part="value",input="constant"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="overhead",part="error",input="constant"}', values: _x5 0.005x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="b1",target="chat",revision="b",signal="batch_overhead"}', values: _x5 2x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="batch_overhead",part="mean",input="constant"}', values: _x5 1.12x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="batch_overhead",part="load",input="constant"}', values: _x5 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="batch_overhead",part="value",input="constant"}', values: _x5 1.12x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="batch_overhead",part="error",input="constant"}', values: _x5 0.005x5 stale}
+      # Revision c on pod c1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="c1",target="chat"}', values: _x10 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x10 2400x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="c1",target="chat",revision="c",signal="overhead"}', values: _x10 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="overhead",part="mean",input="constant"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="overhead",part="load",input="constant"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="overhead",part="value",input="constant"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="overhead",part="error",input="constant"}', values: _x10 0.005x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="c1",target="chat",revision="c",signal="batch_overhead"}', values: _x10 2x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="batch_overhead",part="mean",input="constant"}', values: _x10 2.24x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="batch_overhead",part="load",input="constant"}', values: _x10 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="batch_overhead",part="value",input="constant"}', values: _x10 2.24x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="batch_overhead",part="error",input="constant"}', values: _x10 0.005x5 stale}
+    alert_rule_test:
+      - {eval_time: 36m, alertname: DecodewatchRolloutSlower, exp_alerts: []}
+      - eval_time: 52m
+        alertname: DecodewatchRolloutSlower
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, revision: c, old_revision: b}
+            exp_annotations:
+              summary: "Revision c of chat is 50% slower than revision b"
+              description: "Constrained decoding is 50% slower at a batch of 32. Pods: c1."
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchrolloutslower

@@ -52,6 +52,88 @@ tests:
               runbook_url: https://docs.example/runbooks.md#decodewatchconstraineddecodingregressed
       - {eval_time: 20m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
 
+  - name: lost headroom names the slowest regressed mask, with the headroom of the same series if it has one
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.6x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.4x20}
+      - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat"}', values: 0.001x20}
+      - {series: 'decodewatch_mask_headroom_requests{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat"}', values: 17x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-nested",signal="batch_overhead"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-nested",signal="batch_overhead"}', values: 0.6x20}
+      - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-nested"}', values: 0.0015x20}
+      - {series: 'decodewatch_mask_headroom_requests{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-nested"}', values: 11x20}
+      # These masks were always slow.
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested",signal="batch_overhead"}', values: 0x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested",signal="batch_overhead"}', values: 0x20}
+      - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested"}', values: 0.004x20}
+      - {series: 'decodewatch_mask_headroom_requests{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested"}', values: 4x20}
+      # Bad answers in a burst have no size, and say nothing of masks.
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="more_bad_answers",level="page"}', values: _x4 1x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="more_bad_answers",level="page"}', values: _x4 180x9}
+      # This engine adds each mask to the step, so it has no headroom.
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="serial"}', values: 1x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.3x20}
+      - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat"}', values: 0.0004x20}
+      # Here free text is slower too, so the figures of the masks do not hold.
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="full"}', values: 1x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.3x20}
+      - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat"}', values: 0.002x20}
+      - {series: 'decodewatch_mask_headroom_requests{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat"}', values: 30x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat",signal="decode"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchConstrainedDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: constraints_slower}
+            exp_annotations:
+              summary: "Constrained decoding on chat is 60% slower than normal"
+              description: >-
+                Since 1970-01-01 00:03:00 +0000 UTC, on 1 replica(s): r1.
+                json-flat: batch_overhead 40% worse. json-nested: batch_overhead 60% worse.
+                One mask of json-nested takes 1.5ms. Masks outlast the forward pass above 11 constrained requests.
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchconstraineddecodingregressed
+          - exp_labels: {severity: critical, job: decodewatch, target: serial, cause: constraints_slower}
+            exp_annotations:
+              summary: "Constrained decoding on serial is 30% slower than normal"
+              description: >-
+                Since 1970-01-01 00:03:00 +0000 UTC, on 1 replica(s): r1.
+                json-flat: batch_overhead 30% worse. One mask of json-flat takes 400us.
+              dashboard_url: /d/decodewatch-structured?var-target=serial&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchconstraineddecodingregressed
+          - exp_labels: {severity: critical, job: decodewatch, target: full, cause: constraints_slower}
+            exp_annotations:
+              summary: "Constrained decoding on full is 30% slower than normal"
+              description: >-
+                Since 1970-01-01 00:03:00 +0000 UTC, on 1 replica(s): r1.
+                json-flat: batch_overhead 30% worse.
+              dashboard_url: /d/decodewatch-structured?var-target=full&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchconstraineddecodingregressed
+      - eval_time: 5m
+        alertname: DecodewatchBadAnswersRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: more_bad_answers}
+            exp_annotations:
+              summary: "more of the answers of chat are bad than is normal"
+              description: >-
+                Since 1970-01-01 00:03:00 +0000 UTC, on 1 replica(s): r1.
+              dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchbadanswersregressed
+
   - name: a finding with no size fires, and a paused sidecar does not mute its sibling
     interval: 1m
     input_series:

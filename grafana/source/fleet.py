@@ -94,11 +94,15 @@ def workloads() -> Panel:
     return grid(
         "Every target and workload",
         "Worst first. Figures are means over replicas, and the state is that of the worst one. Overhead is the share "
-        "of the control's speed that the constraint costs; compare it with Normal, its learned baseline.",
+        "of the control's speed that the constraint costs; compare it with Normal, its learned baseline. At a batch "
+        "is the same share in the last burst. Headroom is the most constrained requests whose masks fit under a "
+        "forward pass, on the worst replica; it is blank while masks stay hidden.",
         {"target": opens(*DETAILS), "workload": {}},
         state_column(SERIES),
         Query("Overhead", signal(BY, "level", "overhead", SERIES), percent),
         Query("Normal", signal(BY, "baseline", "overhead", SERIES), percent),
+        Query("At a batch", mean(BY, "batch_overhead_ratio", SERIES), percent),
+        Query("Headroom", f"min by ({BY}) ({metric('mask_headroom_requests', SERIES)})", {"unit": COUNT}),
         Query("Added TPOT", mean(BY, "overhead_seconds_per_token", SERIES), {"unit": SECONDS}),
         speed("Control", CONTROL),
         speed("Constrained", CONSTRAINED),
@@ -113,13 +117,13 @@ def build() -> Dashboard:
         "Structured output",
         "Targets where constraints got slower or are not enforced, or more answers are bad. Green needs a baseline.",
         f'cause=~"{STRUCTURED}"',
-        'signal="overhead"',
+        'signal=~"overhead|batch_overhead"',
     )
     rest = verdict(
         "Decoding, first token and speech",
         "Targets that got slower with or without a constraint, by more than their load explains.",
         f'cause!~"{STRUCTURED}"',
-        'signal!~"overhead|bad_answers"',
+        'signal!~"overhead|batch_overhead|bad_answers"',
     )
     down = figure(
         "Targets down",

@@ -39,7 +39,7 @@ from .steps import step_and_stalls
 NAME = "{{workload}}"
 CONSTRAINTS = 'kind!~"text|tts"'
 OF = f"{SHOWN}, {CONSTRAINTS}"
-OVERHEAD = 'signal="overhead"'
+OVERHEAD = 'signal=~"overhead|batch_overhead"'
 
 
 def arms(control: str, constrained: str) -> tuple[Query, Query]:
@@ -55,7 +55,11 @@ def headline() -> Band:
     return (
         3,
         figure("$shown", "The state of its worst workload.", COUNT, f"max({state(SHOWN)})", words=STATES, loud=True),
-        lost("Constrained speed lost", "Against the control and the baseline, on the worst workload.", OVERHEAD),
+        lost(
+            "Constrained speed lost",
+            "Against the control and the baseline, on the worst workload, alone or at a batch of 32.",
+            OVERHEAD,
+        ),
         lost("Control speed lost", "Against its baseline at this load, on the worst workload.", 'signal="decode"'),
         figure(
             "Regressed since",
@@ -74,7 +78,8 @@ def speeds() -> Panel:
     panel = lines(
         "$constraint",
         "Decode speed of one stream without stalls, with each arm's baseline dashed. If only the constrained arm "
-        "leaves its baseline, the constraint got slower; if both do, the server did.",
+        "leaves its baseline, the constraint got slower. If both do, the server did, unless the overhead at a batch "
+        "has risen too.",
         SPEED,
         *arms(*(step_speed("", one, f'arm="{arm}"') for arm in ("control", "constrained"))),
         Query("normal control", normal, {**colour(CONTROL), **DASHED}),
@@ -95,6 +100,63 @@ def by_workload(title: str, about: str, unit: str, name: str, empty: str | None 
 def ranked(title: str, about: str, unit: str, name: str) -> Panel:
     expr = f"sort_desc(avg by (workload) (avg_over_time({metric(name, OF)}[{WINDOW}])))"
     return bars(title, about, unit, Query(NAME, expr))
+
+
+def at_a_batch() -> list[Band]:
+    def highest(expr: str) -> str:
+        return f"max by (workload) ({expr})"
+
+    none = "No burst has given figures"
+    overhead = lines(
+        "Overhead at a batch",
+        "1 − constrained / control speed in the last burst, on the worst replica. vLLM and SGLang fill masks while "
+        "the GPU runs, so a lone request may show none of this. It grows with the size of the burst.",
+        SHARE,
+        Query(NAME, highest(metric("batch_overhead_ratio", OF))),
+        empty=none,
+    )
+    mask = metric("mask_seconds", OF)
+    masks = lines(
+        "Time of one mask",
+        "The mean over an answer, on the worst replica. While the forward pass hides the masks, only an upper bound "
+        "is known, which is dashed.",
+        SECONDS,
+        Query(NAME, highest(mask)),
+        Query(f"{NAME}, at most", highest(f"{metric('mask_at_most_seconds', OF)} unless {mask}"), DASHED),
+        empty=none,
+    )
+    headroom = lines(
+        "Headroom against running requests",
+        "With more constrained requests than the lowest headroom, masks outlast the forward pass and slow the whole "
+        "batch. A workload has no line while its masks stay hidden. Running counts all of other clients' requests, "
+        "constrained or not, on the busiest replica.",
+        COUNT,
+        Query(NAME, f"min by (workload) ({metric('mask_headroom_requests', OF)})"),
+        Query("running", f"max({metric('server_running_requests', SHOWN_TARGET)})", {**colour("gray"), **DASHED}),
+        empty="Not measured",
+    )
+    size = lines(
+        "Size of the last burst",
+        "Its requests, on the replica with the smallest. A burst is kept small once masks show, or if slots are few.",
+        COUNT,
+        Query(NAME, f"min by (workload) ({metric('batch_size', OF)})"),
+        empty=none,
+    )
+    age = lines(
+        "Age of the last burst",
+        "The figures above stay as they are until the next burst. This is the age of the oldest among the replicas.",
+        SECONDS,
+        Query(NAME, highest(f"time() - {metric('last_burst_timestamp_seconds', OF)}")),
+        empty=none,
+    )
+    missing = lines(
+        "Series without a burst, and why",
+        "No burst is sent, or the last one gave no figures. The runbooks explain each reason.",
+        COUNT,
+        Query("{{reason}}", f"count by (reason) ({metric('no_batch', OF)})"),
+        empty="No reason reported",
+    )
+    return [(7, overhead, masks, headroom), (6, size, age, missing)]
 
 
 def causes() -> list[Band]:
@@ -235,6 +297,8 @@ def build() -> Dashboard:
         "Constrained against control on $shown",
         (8, speeds()),
         (7, (12, over_time), as_share, as_time),
+        "At a batch",
+        *at_a_batch(),
         "Is it the constraint, the server or the load?",
         *causes(),
         "Other costs",

@@ -14,7 +14,7 @@ use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan};
 use crate::discovery;
 use crate::model::{Budget, COMMAND_BURST, Fault, Probe, Replica, Target, Workload};
-use crate::probe::{Caller, Room, Rounds, Verdicts, default_workloads};
+use crate::probe::{Caller, Look, Room, Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
 const MOST_ROUNDS: u32 = 5;
@@ -219,7 +219,7 @@ impl Prober {
                 let halted = measured.halted;
                 if rounds.may_burst(endpoint, &mut measured.round, Caller::Probe) && probed.wants_burst() && !halted {
                     show_progress(&self.progress, format!("{}: bursts of up to {most} requests", rounds.series));
-                    rounds.burst(endpoint, &mut measured, &mut room, most).await;
+                    rounds.burst(endpoint, &mut measured, &mut room, (Look::Full, most)).await;
                 }
                 self.recording.add(&measured)?;
                 probed.add(measured);

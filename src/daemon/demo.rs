@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::config::Plan;
 use crate::model::{Answers, ArmSummary, Bursts, DAEMON_BURST, Round, Seconds, Series, SpeechSummary};
-use crate::probe::{Measured, Room, SimulatedRounds};
+use crate::probe::{Look, Measured, Room, SimulatedRounds};
 use crate::simulator::{Mode, OfflineEngine, Settings, Simulator};
 
 const NAMES: [&str; 3] = ["chat-east", "chat-west", "speech"];
@@ -44,7 +44,7 @@ fn settings(name: &str) -> Settings {
             own_prefill_ms: 25.0,
             batch_slowdown: 0.005,
             jitter: 0.02,
-            slow_field_ms: 1.0,
+            slow_field_ms: 2.5,
             ..usual
         },
     }
@@ -75,10 +75,10 @@ async fn story(server: &Simulator) {
         server.set(|settings| {
             (settings.version, settings.mask_ms, settings.slow_field) = (NEW_VERSION.into(), 0.3, SLOW_FIELD.into());
         });
-        sleep(Duration::from_secs(27)).await;
+        sleep(Duration::from_secs(45)).await;
         tracing::info!("demo: {} is rolled back (simulated)", NAMES[1]);
         server.set(|changed| *changed = settings(NAMES[1]));
-        sleep(Duration::from_secs(63)).await;
+        sleep(Duration::from_secs(45)).await;
     }
 }
 
@@ -103,7 +103,7 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Measured> {
                     ),
                 };
                 if let Some(rounds) = text.as_mut().filter(|_| probe.method.bursts != Bursts::Never && ago % 4 == 0) {
-                    rounds.burst(&mut engine, &mut measured, &mut Room::default(), DAEMON_BURST);
+                    rounds.burst(&mut engine, &mut measured, &mut Room::default(), (Look::Full, DAEMON_BURST));
                 }
                 let Measured { mut round, profile, .. } = measured;
                 round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;

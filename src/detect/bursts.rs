@@ -71,12 +71,12 @@ impl SeriesDetector {
     }
 
     /// A larger burst, a shorter forward pass or more constrained traffic shows masks that were hidden before. They
-    /// have regressed only if they are slower than earlier bursts allowed.
+    /// have regressed only if the step is longer than the masks that earlier bursts allowed could make it.
     pub fn unchanged_masks(&self, signal: Signal, round: &Round) -> Option<f64> {
-        let (mask, bound) =
-            round.batch?.mask.zip(self.bursts.mask_bound).filter(|_| signal == Signal::BatchOverhead)?;
-        let others = round.load.running_requests.unwrap_or_default() / f64::from(round.batch?.size);
-        ((mask.0 / bound.0).ln() <= signal.traits().least_change.max(OTHERS_MASKS * others.ln_1p())).then_some(f64::MAX)
+        let batch = round.batch.filter(|batch| signal == Signal::BatchOverhead && batch.mask.is_some())?;
+        let others = OTHERS_MASKS * round.load.running_requests.unwrap_or_default() / f64::from(batch.size);
+        let growth = batch.mask_at_most?.0 / self.bursts.mask_bound?.0;
+        (growth.ln() <= signal.traits().least_change.max(others.ln_1p())).then_some(f64::MAX)
     }
 
     /// Follows the judging of a round. `was_alarmed` is of its bursts, before that round.
@@ -125,6 +125,15 @@ impl SeriesDetector {
 
     pub fn last_burst(&self) -> Option<&LastBurst> {
         self.bursts.last.as_ref().filter(|_| !self.turned_off.bursts)
+    }
+
+    /// The last burst as it is shown. Once free text has slowed too, the free burst no longer shows the forward pass.
+    pub fn shown_burst(&self) -> Option<LastBurst> {
+        let mut last = self.last_burst()?.clone();
+        if self.alarm_since(Signal::Step).is_some() && self.bursts.explains_control {
+            (last.batch.mask, last.batch.headroom) = (None, None);
+        }
+        Some(last)
     }
 
     pub fn bad_in_bursts_since(&self) -> Option<DateTime<Utc>> {

@@ -145,7 +145,7 @@ impl Detector {
     /// Adds to a series' status what its bursts have shown.
     pub fn describe_bursts(&self, status: &mut SeriesStatus) {
         let Some(detector) = self.of(&status.series) else { return };
-        (status.last_burst, status.no_batch) = (detector.last_burst().cloned(), detector.bursts.missing);
+        (status.last_burst, status.no_batch) = (detector.shown_burst(), detector.bursts.missing);
         status.most_running_requests = detector.traffic.now.map(|_| detector.traffic.most_running);
     }
 

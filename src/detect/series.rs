@@ -348,7 +348,10 @@ impl SeriesDetector {
 
     pub fn status(&self, group: SignalGroup, pool: &Pool) -> Option<SignalStatus> {
         if group == SignalGroup::BadAnswers {
-            return self.bad_answers.status();
+            let status = self.bad_answers.status()?;
+            let since = status.since.or(self.bad_in_bursts_since());
+            let regressed = since.is_some();
+            return Some(SignalStatus { regressed, since, learning: status.learning && !regressed, ..status });
         }
         let (signal, state) = self.leading_signal(group)?;
         let ((baseline, level), since) = (self.figures(signal), self.regressed_since(group));

@@ -189,8 +189,8 @@ pub const SUSPICIOUS_BAD_PROOF: f64 = 0.35;
 
 // Bursts
 
-/// The time of a mask reads too high by up to this power of 1 + running / size, if other requests have masks too.
-pub const OTHERS_MASKS: f64 = 0.4;
+/// Up to this share of the server's other requests is taken to be constrained, and so to lengthen a burst's steps.
+pub const OTHERS_MASKS: f64 = 0.6;
 
 // Long prompts
 

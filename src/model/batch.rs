@@ -115,7 +115,7 @@ impl fmt::Display for Batch {
             }
             (None, _) => write!(
                 f,
-                "the overhead is {:.0}% at {size} concurrent requests, too near a lone request's to show a mask's time",
+                "the overhead is {:.0}% at {size} concurrent requests, and how much of it is masks is not known",
                 100.0 * self.overhead_ratio
             ),
         }
@@ -154,7 +154,8 @@ spelled_enum! {
 impl NoBatch {
     /// Why a series has no fresh figure after this round. `earlier` is the same before it.
     pub fn after(earlier: Option<Self>, round: &Round) -> Option<Self> {
-        round.no_batch.or(earlier.filter(|why| round.batch.is_none() && !why.is_standing()))
+        let had_burst = round.batch.is_some() || round.batch_bad_answers.is_some();
+        round.no_batch.or(earlier.filter(|why| !had_burst && !why.is_standing()))
     }
 
     /// Whether a gate may pass without a burst.

@@ -1,7 +1,8 @@
 //! All that a round has found.
 
+use super::burst::Found;
 use super::summary::failure;
-use crate::model::{Batch, Burst, Evidence, FieldCosts, NoBatch, Round, Sample, Timings};
+use crate::model::{Burst, Evidence, FieldCosts, Round, Sample, Timings};
 use crate::step::{Profile, Replies};
 
 /// How much of a failing answer is kept.
@@ -37,9 +38,10 @@ impl Measured {
         self.samples.iter().chain(self.burst_samples())
     }
 
-    pub(super) fn add_bursts(&mut self, found: Result<(Batch, Option<FieldCosts>), NoBatch>, bursts: Vec<Burst>) {
+    pub(super) fn add_bursts(&mut self, found: Found, bursts: Vec<Burst>) {
         self.round.no_batch = found.as_ref().err().copied();
-        (self.round.batch, self.mask_fields) = found.map_or((None, None), |(batch, fields)| (Some(batch), fields));
+        (self.round.batch, self.mask_fields) =
+            found.ok().flatten().map_or((None, None), |(batch, fields)| (Some(batch), fields));
         self.timings.bursts = bursts;
     }
 

@@ -47,7 +47,7 @@ pub struct Rounds {
     answered_by: Option<Answerer>,
     pub(super) validator: Validator,
     /// The size of burst at which its masks last showed well.
-    pub(super) burst_size: Option<u32>,
+    pub(super) earlier_bursts: super::burst::Earlier,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,
     pub(super) steps: Steps,
@@ -79,7 +79,7 @@ impl Rounds {
             next_turn: None,
             answered_by: None,
             has_skipped: false,
-            burst_size: None,
+            earlier_bursts: Default::default(),
             token_expansion: None,
             steps: Steps::default(),
             interference_steps: Steps::default(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::FutureExt;
 
-use super::burst::{Search, Shape};
+use super::burst::{Earlier, Look, Search, Shape};
 use super::round::WARM_UP_TOKENS;
 use super::spend::input_tokens;
 use super::summary::summarise;
@@ -22,7 +22,7 @@ pub struct SimulatedRounds {
     /// In the order of a round's turns.
     answers: Vec<Answer>,
     steps: Steps,
-    burst_size: Option<u32>,
+    earlier_bursts: Earlier,
 }
 
 impl SimulatedRounds {
@@ -37,7 +37,7 @@ impl SimulatedRounds {
             warm_up: answer(text, Arm::Control, WARM_UP_TOKENS)?,
             answers: turns.map(|&arm| answer(text, arm, text.max_tokens)).collect::<Result<_, _>>()?,
             steps: Steps::default(),
-            burst_size: None,
+            earlier_bursts: Earlier::default(),
         })
     }
 
@@ -65,7 +65,7 @@ impl SimulatedRounds {
     }
 
     /// As [`super::Rounds::burst`].
-    pub fn burst(&mut self, engine: &mut OfflineEngine, measured: &mut Measured, room: &mut Room, most: u32) {
+    pub fn burst(&mut self, engine: &mut OfflineEngine, measured: &mut Measured, room: &mut Room, extent: (Look, u32)) {
         let Some(shape) = Shape::after(measured) else { return };
         let send = async |arm, size| {
             let limit = shape.max_tokens(arm).min(self.generation.max_tokens);
@@ -83,8 +83,9 @@ impl SimulatedRounds {
             (burst, None)
         };
         let mut search = Search::new(&measured.round, self.generation.constraint.as_ref(), shape);
-        let found = search.run(send, room, &mut self.burst_size, most).now_or_never();
-        let bursts = search.bursts;
+        let found = search.run(send, room, &mut self.earlier_bursts, extent).now_or_never();
+        let Search { bursts, bad, .. } = search;
+        measured.round.batch_bad_answers = bad.map(|bad| bad.len() as f64);
         measured.add_bursts(found.unwrap_or(Err(NoBatch::Failed)), bursts);
     }
 }

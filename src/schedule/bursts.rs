@@ -7,16 +7,23 @@ use std::time::{Duration, Instant};
 
 use crate::detect::{BurstNeed, Key, key};
 use crate::model::Series;
+use crate::probe::Look;
 
 /// That share on the default schedule, and on one that the user chose.
 const DEFAULT_SHARE: f64 = 0.02;
 const OWN_SCHEDULE_SHARE: f64 = 0.06;
 /// At rest on the default schedule, bursts spend no more tokens than this, in and out.
-pub const BURST_TOKENS_A_DAY: f64 = 2_000_000.0;
+pub const BURST_TOKENS_A_DAY: f64 = 1_600_000.0;
 /// At rest on the user's own schedule, no more than one in so many of the replica's rounds has a burst.
 pub const ROUNDS_A_BURST: u32 = 6;
 /// So many bursts may be brought forward, to raise or end an alarm. Each one that waits its time allows another.
 const MOST_HURRIED: u32 = 12;
+const SMOOTHING: f64 = 0.125;
+
+/// Only the default schedule has to save tokens, and only while nothing is in question.
+pub fn look(need: BurstNeed, is_adaptive: bool) -> Look {
+    if need == BurstNeed::Rest && is_adaptive { Look::Glance } else { Look::Full }
+}
 
 #[derive(Clone, Default)]
 pub struct BurstPacer {
@@ -26,6 +33,8 @@ pub struct BurstPacer {
     /// The rounds that have let a burst pass since it fell due.
     passed: usize,
     hurried: u32,
+    /// Smoothed, so that glances and pairs of bursts come at an even pace.
+    tokens: Option<f64>,
     /// The series that have had a burst, the one that has waited longest first.
     order: Vec<Key>,
 }
@@ -57,8 +66,13 @@ impl BurstPacer {
     pub fn finish(&mut self, series: &Series, cost: BurstCost, is_adaptive: bool, now: Instant) {
         let is_hurried = self.not_before.is_some_and(|[quiet, _]| now < quiet + cost.in_flight);
         let quiet = cost.in_flight.div_f64(if is_adaptive { DEFAULT_SHARE } else { OWN_SCHEDULE_SHARE });
-        let days = if is_adaptive { (cost.tokens / BURST_TOKENS_A_DAY).min(1.0) } else { 0.0 };
-        self.not_before = Some([now + quiet, now + quiet.max(Duration::from_secs_f64(86_400.0 * days))]);
+        let tokens =
+            *self.tokens.insert(self.tokens.map_or(cost.tokens, |mean| mean + SMOOTHING * (cost.tokens - mean)));
+        let days = if is_adaptive { (tokens / BURST_TOKENS_A_DAY).min(1.0) } else { 0.0 };
+        let rest = Duration::from_secs_f64(86_400.0 * days);
+        // A burst waits for a round, and for its workload's turn. The next one makes up for that.
+        let late = self.not_before.map_or(Duration::ZERO, |[_, due]| now.saturating_duration_since(due).min(rest / 2));
+        self.not_before = Some([now + quiet, now + quiet.max(rest - late)]);
         (self.rounds_since, self.passed, self.hurried) =
             (0, 0, if is_hurried { self.hurried + 1 } else { self.hurried.saturating_sub(1) });
         self.order.retain(|other| *other != key(series));
@@ -86,7 +100,7 @@ mod tests {
         let has_burst = |&round: &u64| {
             let series = Series { workload: (round as usize % workloads).to_string().as_str().into(), ..series("t") };
             let (now, cost) =
-                (at(round * seconds).instant, BurstCost { in_flight: Duration::from_secs(3), tokens: 1e4 });
+                (at(round * seconds).instant, BurstCost { in_flight: Duration::from_secs(3), tokens: 8e3 });
             pacer
                 .is_due(&series, need, is_adaptive, now)
                 .then(|| pacer.finish(&series, cost, is_adaptive, now))
@@ -98,7 +112,7 @@ mod tests {
     #[test]
     fn at_rest_every_workload_has_its_turn_and_the_tokens_last_the_day() {
         for (workloads, seconds, is_adaptive, counts) in
-            [(1, 60, true, 170..=200), (5, 12, true, 170..=205), (20, 70, true, 150..=215), (6, 60, false, 200..=245)]
+            [(1, 60, true, 195..=205), (5, 12, true, 195..=210), (20, 70, true, 180..=220), (6, 60, false, 200..=245)]
         {
             let bursts = bursts(workloads, seconds, BurstNeed::Rest, is_adaptive);
             assert!(counts.contains(&bursts.len()), "{workloads}: {}", bursts.len());

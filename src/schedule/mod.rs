@@ -21,7 +21,7 @@ use chrono::{DateTime, Utc};
 pub use self::admission::Admission;
 pub use self::allowance::Demand;
 pub use self::backoff::Backoff;
-pub use self::bursts::{BURST_TOKENS_A_DAY, BurstCost, BurstPacer, ROUNDS_A_BURST};
+pub use self::bursts::{BURST_TOKENS_A_DAY, BurstCost, BurstPacer, ROUNDS_A_BURST, look};
 pub use self::registry::Registry;
 pub use self::replica::{ReplicaSchedule, Turn};
 pub use self::timetable::{Fired, Firings};

@@ -22,8 +22,8 @@ use super::deconvolution::deconvolve;
 use super::profile::Profile;
 use super::reply::Reply;
 use super::tuning::{
-    BURST_ERROR, COST_QUANTILE, FEWEST_BURST_STEPS, FULL_BATCH_SHARE, LEAST_STALL_SHARE, LONGEST_STALL_STEPS,
-    VISIBLE_MASKS,
+    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FEWEST_BURST_STEPS, FULL_BATCH_SHARE, LEAST_STALL_SHARE,
+    LONGEST_STALL_STEPS, VISIBLE_MASKS,
 };
 use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
 use crate::stats::{combined, mean, quantile};
@@ -64,7 +64,7 @@ pub fn batch(
 
     let (lone_overhead, lone_error) = (round.overhead?, round.step_ratio_error().unwrap_or_default());
     let lone_extra = lone_overhead.per_token.0 * tokens_a_step;
-    let lone = tokens_a_step * round.control.step.map_or(round.control.tokens_per_second?.0.recip(), |step| step.0);
+    let lone = tokens_a_step * lone_token(round)?;
     // What a lone request shows too is not hidden by the forward pass.
     let hidden = free * (1.0 + lone_extra.max(0.0) / lone) * (1.0 + VISIBLE_MASKS);
     let of_masks = |step: &Step| if step.length > free.midpoint(hidden) { step.length } else { 0.0 };
@@ -83,8 +83,8 @@ pub fn batch(
 
     let added = (masked - free) / requests;
     // On an engine that does not overlap, the first constrained request adds as much as each later one.
-    let is_additive =
-        (0.5..2.0).contains(&(lone_extra / added)) && (3.0 * lone_error..1.0).contains(&(lone_extra / lone));
+    let is_additive = (0.5..2.0).contains(&(lone_extra / added))
+        && (ADDITIVE_ERRORS * lone_error..1.0).contains(&(lone_extra / lone));
     if is_additive {
         return Some((Batch { mask: Some(per_token(added)), ..batch }, None));
     }
@@ -101,6 +101,22 @@ pub fn batch(
 
     let seen = masked_steps.iter().map(|step| (step.middle, of_masks(step) * mask / most));
     Some((batch, costly_fields(constrained, seen, round.series.kind, constraint)))
+}
+
+fn lone_token(round: &Round) -> Option<f64> {
+    round.control.step.map(|step| step.0).or_else(|| Some(round.control.tokens_per_second?.0.recip()))
+}
+
+/// A constrained burst's step, over that of the round's lone free requests.
+pub fn over_lone_step(constrained: &Burst, round: &Round) -> Option<f64> {
+    let (steps, tokens_a_step) = steps(constrained, answer)?;
+    let lone = tokens_a_step * lone_token(round)?;
+    Some(mean(without_stalls(steps, lone).iter().map(|step| step.length))? / lone)
+}
+
+/// Whether two such ratios are too near for masks to have come to show.
+pub fn is_like(now: f64, before: f64) -> bool {
+    (now / before).ln().abs() <= VISIBLE_MASKS
 }
 
 /// Thinking is never masked.

@@ -22,7 +22,7 @@ use std::collections::VecDeque;
 
 use self::arm::ArmSteps;
 pub use self::arm::Step;
-pub use self::burst::{batch, together};
+pub use self::burst::{batch, is_like, over_lone_step, together};
 pub use self::fields::NormalProfile;
 use self::pauses::Pauses;
 pub use self::profile::Profile;

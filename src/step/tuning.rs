@@ -114,3 +114,5 @@ pub const VISIBLE_MASKS: f64 = 0.1;
 pub const BURST_ERROR: f64 = 0.005;
 /// A field's masks are costly if they take this many times those of the answer's cheaper places.
 pub const COSTLY_MASKS: f64 = 2.5;
+/// Masks are taken to add to the step only if a lone request shows it by so many standard errors. Most engines overlap.
+pub const ADDITIVE_ERRORS: f64 = 5.0;

@@ -3,6 +3,7 @@
 mod agents;
 mod backtest;
 mod bench;
+mod bursts;
 mod busy;
 mod completions;
 mod daemon;

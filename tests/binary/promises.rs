@@ -213,3 +213,53 @@ fn a_daemon_goes_on_from_a_state_folder_of_format_1() {
     eventually("the stored alarm to end", || said("recovered").then_some(()));
     assert!(said("regressed") && !said("new_baseline"));
 }
+
+fn of_0_2_0(file: &str) -> String {
+    format!("{}/tests/fixtures/daemon-v2/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The configuration and the server from which those files were made. It had learned an overhead of 20%.
+fn as_0_2_0_left_it() -> (Server, Folder) {
+    let (server, folder) = (simulator(&["--itl-ms", "4", "--overhead", "0.5"]), Folder::new());
+    folder.write("c.toml", &fs::read_to_string(of_0_2_0("c.toml")).unwrap().replace("URL", &server.url));
+    (server, folder)
+}
+
+#[test]
+fn a_daemon_goes_on_from_the_state_folder_of_0_2_0_and_its_alarm() {
+    let (server, folder) = as_0_2_0_left_it();
+    fs::create_dir(folder.path("state")).unwrap();
+    fs::copy(of_0_2_0("history.sqlite"), folder.path("state/history.sqlite")).unwrap();
+    let (daemon, overhead) = (folder.daemon(&[]), &["signal=overhead"]);
+    assert_eq!(daemon.metric("regression", overhead), Some(2.0));
+    assert_near(&daemon.metric("signal_baseline", overhead).into(), 2.0 * 0.2, 0.1);
+    server.set("overhead=0.2");
+    daemon.becomes("regression", overhead, Some(0.0));
+    assert!(!daemon.get("/api/v1/events").contains("new_baseline"));
+}
+
+#[test]
+fn the_baseline_file_of_0_2_0_still_catches_a_regression() {
+    let (_server, folder) = as_0_2_0_left_it();
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("rounds_total", &["workload=regex"], 1.0);
+    daemon.reaches("rounds_total", &["workload=json-flat"], 1.0);
+    daemon.command(&["baseline", "import", &of_0_2_0("baselines.json")]).exits(0);
+    daemon.becomes("regression", &["signal=overhead"], Some(2.0));
+}
+
+#[test]
+fn the_json_history_of_0_2_0_is_imported_whole() {
+    let (folder, file) = (Folder::new(), of_0_2_0("history.json"));
+    let state = ["--state-dir", &folder.path("state")];
+    run(&[&["history", "import", &file], &state[..]].concat()).exits(0);
+    let again = run(&[&["history", "export", "--format", "json"], &state[..]].concat()).exits(0).json();
+    let stored = crate::bench::read(file);
+    for list in ["rounds", "events"] {
+        let [stored, again] = [&stored, &again].map(|history| history[list].as_array().unwrap());
+        assert!(!stored.is_empty() && stored.len() == again.len(), "{list}");
+        for (stored, again) in stored.iter().zip(again) {
+            stored.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(value, &again[name], "{name}"));
+        }
+    }
+}

@@ -10,7 +10,7 @@ use crate::cli::probe::{largest_burst, open};
 use crate::cli::record_flag::Recording;
 use crate::client::Endpoint;
 use crate::model::{Budget, FieldCosts, Load, Probe, Replica, Round, Spend, Target};
-use crate::probe::{Caller, Room, Rounds, Verdicts};
+use crate::probe::{Caller, Look, Room, Rounds, Verdicts};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 use crate::server::is_self_hosted;
 use crate::step::Run;
@@ -145,7 +145,7 @@ impl Trial {
         let target = &self.replicas[side].target;
         if rounds[side].may_burst(endpoint, &mut measured.round, Caller::Gate) && wants_bursts && !measured.halted {
             rounds[side]
-                .burst(endpoint, &mut measured, &mut self.rooms[side], largest_burst(target, self.budget))
+                .burst(endpoint, &mut measured, &mut self.rooms[side], (Look::Full, largest_burst(target, self.budget)))
                 .await;
         }
         // Both sides may be probed under one target's settings, and a replay must tell them apart.

@@ -6,7 +6,7 @@ use super::job::Job;
 use crate::client::{Endpoint, LoadReading};
 use crate::model::{DAEMON_BURST, NoBatch, Schedule, Spend};
 use crate::probe::{Caller, Measured, Room, Rounds, is_full};
-use crate::schedule::{BurstCost, BurstPacer};
+use crate::schedule::{BurstCost, BurstPacer, look};
 
 /// What the daemon keeps of one server's bursts.
 #[derive(Clone, Default)]
@@ -53,7 +53,7 @@ impl Job {
         }
         self.book(&series, Spend::default(), estimate);
         let started = Instant::now();
-        rounds.burst(endpoint, measured, &mut self.server.bursts.room, most).await;
+        rounds.burst(endpoint, measured, &mut self.server.bursts.room, (look(need, is_adaptive), most)).await;
         let spent = rounds.billed(measured.burst_samples()).at(prices);
         self.book(&series, estimate, spent);
         if !measured.timings.bursts.is_empty() {

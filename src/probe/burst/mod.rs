@@ -7,8 +7,8 @@ mod shape;
 
 use chrono::Utc;
 
-pub use self::search::Room;
-pub(super) use self::search::Search;
+pub(super) use self::search::{Earlier, Found, Search};
+pub use self::search::{Look, Room};
 use self::sender::Sender;
 pub(super) use self::shape::{CONTROL_STEPS, MOST_ANSWER_TOKENS, Shape};
 use super::{Enforced, Measured, Rounds};
@@ -62,15 +62,16 @@ impl Rounds {
         self.series.kind.is_constrained() && self.workload.variation != Variation::UniqueConstraint
     }
 
-    /// Adds bursts of up to `most` requests to the round that has just been measured.
-    pub async fn burst(&mut self, endpoint: &Endpoint, measured: &mut Measured, room: &mut Room, most: u32) {
+    /// Adds bursts to the round that has just been measured. `extent` has their largest size.
+    pub async fn burst(&mut self, endpoint: &Endpoint, measured: &mut Measured, room: &mut Room, extent: (Look, u32)) {
         let Some((generation, shape)) = self.burst_generation(endpoint).zip(Shape::after(measured)) else {
             measured.round.no_batch = Some(NoBatch::NoOverhead);
             return;
         };
         let mut sender = Sender::new(endpoint, &generation, &self.validator, shape, self.method.deadlines);
         let mut search = Search::new(&measured.round, generation.constraint(), shape);
-        let found = search.run(async |arm, size| sender.send(arm, size).await, room, &mut self.burst_size, most).await;
+        let found =
+            search.run(async |arm, size| sender.send(arm, size).await, room, &mut self.earlier_bursts, extent).await;
         let Search { bursts, bad, .. } = search;
         endpoint.close_idle_connections();
         measured.add_bursts(found, bursts);

@@ -18,6 +18,37 @@ const SLOTS_KEPT_ROUNDS: u32 = 200;
 const PAST_THE_KNEE: f64 = 3.0;
 /// A round gives up after so many sizes. Growing from the first to the largest takes four.
 const MOST_SIZES: usize = 8;
+/// A pair of bursts that showed no cost may be followed by so many glances.
+const GLANCES: u32 = 3;
+
+/// How much a round's bursts must find out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Look {
+    Full,
+    /// The constrained burst is enough, if it is as quick as before. That saves nearly half the tokens.
+    Glance,
+}
+
+/// The figures of a pair of bursts. `None` after a glance that found no change.
+pub type Found = Result<Option<(Batch, Option<FieldCosts>)>, NoBatch>;
+
+/// What one workload's earlier bursts showed.
+#[derive(Clone, Default)]
+pub struct Earlier {
+    /// The size at which its masks last showed well.
+    enough: Option<u32>,
+    free: Option<Free>,
+}
+
+/// A constrained burst that cost nothing.
+#[derive(Clone)]
+struct Free {
+    size: u32,
+    over_lone_step: f64,
+    /// Only its plain answers.
+    control: Burst,
+    glances_left: u32,
+}
 
 /// What is known of the room that one server has for bursts.
 #[derive(Clone, Copy, Default)]
@@ -59,19 +90,32 @@ impl<'a> Search<'a> {
         Self { round, constraint, shape, bursts: Vec::new(), bad: None }
     }
 
-    /// `enough` is the size at which this workload's masks last showed well, and is brought up to date.
     pub async fn run(
         &mut self,
         mut send: impl AsyncFnMut(Arm, u32) -> (Burst, Option<NoBatch>),
         room: &mut Room,
-        enough: &mut Option<u32>,
-        mut most: u32,
-    ) -> Result<(Batch, Option<FieldCosts>), NoBatch> {
+        Earlier { enough, free }: &mut Earlier,
+        (look, mut most): (Look, u32),
+    ) -> Found {
         if most < SMALLEST {
             return Err(NoBatch::Budget);
         }
         let running = self.round.load.running_requests.unwrap_or_default();
         room.slots = room.slots.and_then(|(slots, rounds)| Some((slots, rounds.checked_sub(1)?)));
+        let may_glance = |of: &Free| look == Look::Glance && of.glances_left > 0 && of.size == room.fit(most, running);
+        if let Some(before) = free.take().filter(may_glance) {
+            let sent = send(Arm::Constrained, before.size).await;
+            let is_sound = sent.1.is_none() && sent.0.samples().all(Sample::is_ok) && room.takes(&sent.0, running);
+            let is_as_before = is_sound
+                && bad_answers(&before.control, &sent.0).is_empty()
+                && step::over_lone_step(&sent.0, self.round)
+                    .is_some_and(|now| step::is_like(now, before.over_lone_step));
+            self.bursts.push(sent.0);
+            if is_as_before {
+                (*free, self.bad) = (Some(Free { glances_left: before.glances_left - 1, ..before }), Some(Vec::new()));
+                return Ok(None);
+            }
+        }
         for _ in 0..MOST_SIZES {
             let largest = Some(room.fit(most, running)).filter(|&size| size >= SMALLEST).ok_or(NoBatch::NoSlots)?;
             let size = enough.map_or(largest, |enough| enough.min(largest));
@@ -97,7 +141,13 @@ impl<'a> Search<'a> {
                 Some(found) => {
                     *enough = enough_for(&found.0);
                     if enough.is_some() || size == largest {
-                        return Ok(found);
+                        let is_free = found.0.is_free() && self.bad.as_ref().is_some_and(Vec::is_empty);
+                        *free =
+                            step::over_lone_step(&constrained, self.round).filter(|_| is_free).map(|over_lone_step| {
+                                let control = Burst { own: Vec::new(), plain: control.plain };
+                                Free { size, over_lone_step, control, glances_left: GLANCES }
+                            });
+                        return Ok(Some(found));
                     }
                 }
                 None if was_cut && size > SMALLEST => most = (size / 4).max(SMALLEST),

@@ -141,16 +141,22 @@ fn days_of_a_healthy_server_page_no_one_wherever_its_knee_is() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour in a release build; prints the tables of docs/bursts.md"]
-fn figures() {
+#[ignore = "takes minutes in a release build; prints a table of docs/bursts.md"]
+fn figures_of_pages() {
     for regression in regressions().into_iter().chain([OVERLOAD]) {
-        let [young, old] = [HOUR, 3.0 * DAY].map(|onset| delays(&regression, onset, 2000..2040));
-        let cells = |(delays, _): &(Vec<f64>, usize)| {
-            let [median, tail] = [50, 90].map(|percent| delays[delays.len() * percent / 100]);
-            format!("{median:.1} | {tail:.1} | {}", delays.iter().filter(|delay| delay.is_infinite()).count())
-        };
-        println!("| {} | {} | {} | {} |", regression.name, cells(&young), cells(&old), young.1 + old.1);
+        // Each onset falls elsewhere between two bursts.
+        let runs = (2000..2080).map(|seed| delays(&regression, 6.0 * HOUR + 61.0 * (seed % 40) as f64, seed..seed + 1));
+        let (mut delays, wrong): (Vec<f64>, Vec<usize>) = runs.map(|(delays, wrong)| (delays[0], wrong)).unzip();
+        delays.sort_by(f64::total_cmp);
+        let [median, tail] = [50, 90].map(|percent| delays[delays.len() * percent / 100]);
+        let (missed, wrong) = (delays.iter().filter(|delay| delay.is_infinite()).count(), wrong.iter().sum::<usize>());
+        println!("| {} | {median:.1} | {tail:.1} | {missed} | {wrong} |", regression.name);
     }
+}
+
+#[test]
+#[ignore = "prints a table of docs/bursts.md"]
+fn figures_of_harm() {
     let mut replica = Replica::new(Server::OVERLAPPING, 2000);
     let healthy_spans = [HOUR / 2.0, 7.0 * DAY].map(|seconds| harm(&mut replica, seconds));
     (MASKS.change)(&mut replica.settings);
@@ -161,10 +167,16 @@ fn figures() {
     {
         println!("| {name} | {:.2}% | {tokens:.0} |", 100.0 * share);
     }
-    for ((name, server), replicas) in healthy().into_iter().zip([16, 4, 4, 4]) {
+    println!("Tokens a day on an idle server: {:.0}", harm(&mut Replica::new(regressions()[1].server, 2000), DAY).1);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour in a release build; prints a table of docs/bursts.md"]
+fn figures_of_false_pages() {
+    for ((name, server), replicas) in healthy().into_iter().zip([16, 2, 2, 2]).rev() {
         let pages =
             Vec::from_iter((2000..2000 + replicas).flat_map(|seed| Replica::new(server, seed).run(365.0 / 8.0 * DAY)));
-        println!("| {name} | {:.1} | {} |", replicas as f64 / 8.0, pages.len());
+        println!("| {name} | {:.2} | {} |", replicas as f64 / 8.0, pages.len());
         pages.iter().take(4).for_each(|page| println!("  {page:?}"));
         assert!(replicas < 16 || pages.len() <= 2);
     }

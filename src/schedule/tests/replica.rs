@@ -14,7 +14,7 @@ use crate::model::{
     Cause, DAEMON_BURST, DetectorOptions, EventState, FieldCosts, Load, NoBatch, Schedule, Series, SignalGroup,
 };
 use crate::probe::{Measured, Room, SimulatedRounds, is_full};
-use crate::schedule::{BurstCost, BurstPacer, Firings, ReplicaSchedule, Turn};
+use crate::schedule::{BurstCost, BurstPacer, Firings, ReplicaSchedule, Turn, look};
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
 
@@ -163,14 +163,12 @@ impl Replica {
         let mut measured = rounds.next(&mut self.engine, start());
         let ((pacer, room), (sent, tokens)) = (&mut self.bursts, (self.engine.now, self.engine.tokens));
         let at = |seconds| self.origin + Duration::from_secs_f64(seconds);
-        if self.settings.overlap
-            && self.server.load_known
-            && pacer.is_due(series, self.detector.burst_need(series), true, at(sent))
-        {
+        let need = self.detector.burst_need(series);
+        if self.settings.overlap && self.server.load_known && pacer.is_due(series, need, true, at(sent)) {
             if is_full(&self.engine.load()) {
                 measured.round.no_batch = Some(NoBatch::ServerBusy);
             } else {
-                rounds.burst(&mut self.engine, &mut measured, room, DAEMON_BURST);
+                rounds.burst(&mut self.engine, &mut measured, room, (look(need, true), DAEMON_BURST));
             }
             if !measured.timings.bursts.is_empty() {
                 let cost = BurstCost { in_flight: at(self.engine.now) - at(sent), tokens: self.engine.tokens - tokens };

@@ -47,7 +47,12 @@ fn a_burst_shrinks_to_the_slots_that_the_server_has() {
 #[test]
 fn without_a_burst_nothing_is_called_free() {
     let server = engine(&["--mask-ms", "1"]);
-    for (flags, why) in [(["--concurrency", "1"], "fixed_concurrency"), (["--backend", "openai"], "load_unknown")] {
+    for (flags, why) in [
+        ("--concurrency 1", "fixed_concurrency"),
+        ("--backend openai", "may_be_paid"),
+        ("--backend openai --self-hosted", "load_unknown"),
+    ] {
+        let flags = Vec::from_iter(flags.split(' '));
         let found = probe(&server.url, &[&flags[..], &["--format", "json"]].concat()).exits(0).json();
         assert_eq!(json!([found["workloads"][0]["batch"], found["workloads"][0]["no_batch"]]), json!([null, why]));
         let said = probe(&server.url, &flags).stdout;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{eventually, finish, send};
+use crate::support::{finish, send, within};
 
 fn script() -> Command {
     Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/lab"))
@@ -38,12 +38,12 @@ pub fn serve(name: &str, flags: &[&str], env: &[(&str, &Path)]) -> Lab {
     let mut lab = Lab { child: command.spawn().unwrap(), log, url: format!("http://{address}") };
     let route = match name {
         "prometheus" | "alertmanager" => "/-/ready",
-        "llama" => "/health",
+        "llama" | "vllm" | "sglang" => "/health",
         "piper" => "/voices",
         "litellm" => "/health/liveliness",
         _ => "/v1/models",
     };
-    eventually(name, || {
+    within(Duration::from_secs(300), name, || {
         assert!(lab.child.try_wait().unwrap().is_none(), "{name} ended");
         send(|client| client.get(format!("{}{route}", lab.url))).ok().filter(|reply| reply.status == 200)
     });
@@ -56,7 +56,7 @@ impl Drop for Lab {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
             let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         }
-        let deadline = Instant::now() + Duration::from_secs(2);
+        let deadline = Instant::now() + Duration::from_secs(5);
         while Instant::now() < deadline && self.child.try_wait().is_ok_and(|status| status.is_none()) {
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -9,6 +9,7 @@ mod completions;
 mod daemon;
 mod decisions;
 mod deploy;
+mod engines;
 mod fixture;
 mod gateways;
 mod history;

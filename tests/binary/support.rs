@@ -140,13 +140,18 @@ pub fn send(request: impl FnOnce(&reqwest::Client) -> reqwest::RequestBuilder) -
 
 /// Asks again and again until there is an answer.
 #[track_caller]
-pub fn eventually<T>(awaited: &str, mut ask: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(awaited: &str, ask: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, awaited, ask)
+}
+
+#[track_caller]
+pub fn within<T>(patience: Duration, awaited: &str, mut ask: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(answer) = ask() {
             return answer;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {awaited}");
+        assert!(start.elapsed() < patience, "gave up waiting for {awaited}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

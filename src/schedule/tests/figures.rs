@@ -122,15 +122,15 @@ fn figures() {
     }
     for (name, server) in [("Load known", Server::BUSY), ("Load unknown", Server::GATEWAY)] {
         let (replicas, days) = (8, 91.25);
-        let (mut pages, mut in_flight, mut tokens) = (Vec::new(), 0.0, 0.0);
+        let (mut pages, mut in_flight) = (Vec::new(), 0.0);
         for seed in 1000..1000 + replicas {
             let mut replica = Replica::new(server, seed);
             pages.extend(replica.run(days * DAY));
-            (in_flight, tokens) = (in_flight + replica.in_flight, tokens + replica.harm().1);
+            in_flight += replica.in_flight;
         }
         let days = replicas as f64 * days;
-        let (share, tokens) = (100.0 * in_flight / (days * DAY), tokens / days);
-        println!("| {name} | {:.1} | {} | {share:.1}% | {tokens:.0} |", days / 365.0, pages.len());
+        let share = 100.0 * in_flight / (days * DAY);
+        println!("| {name} | {:.1} | {} | {share:.1}% |", days / 365.0, pages.len());
         assert!(pages.len() as f64 <= days / 365.0, "{pages:#?}");
     }
 }

@@ -1,0 +1,74 @@
+//! Real vLLM and SGLang, with a clock for their GPU. `scripts/end-to-end` runs these, and `scripts/engines` the long ones.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::bursts::measured;
+use crate::fixture::*;
+use crate::lab::{self, Lab};
+use crate::support::run;
+
+/// About what a healthy mask and its request take.
+const OWN_MASK_MS: f64 = 0.06;
+
+struct Engine {
+    lab: Lab,
+    folder: Folder,
+}
+
+impl Engine {
+    fn start(name: &str) -> Self {
+        let folder = Folder::new();
+        let settings = folder.write("clock.json", "{}");
+        Self { lab: lab::serve(name, &[], &[("LAB_SETTINGS", Path::new(&settings))]), folder }
+    }
+
+    fn add_to_masks(&self, ms: f64) {
+        self.folder.write("clock.json", &json!({ "added_mask_ms": ms }).to_string());
+        // It is read twice a second.
+        std::thread::sleep(Duration::from_secs(1));
+    }
+
+    /// A forward pass takes 16 ms.
+    fn shows_slow_masks_only_in_a_burst(&self) {
+        let healthy = measured(&self.lab.url, &[]);
+        assert_near(&healthy["batch"]["overhead_ratio"], 0.0, 0.3);
+        self.add_to_masks(1.5);
+        let slow = measured(&self.lab.url, &[]);
+        assert_near(&slow["overhead_ratio"], 0.0, 0.15);
+        assert_near(&slow["batch"]["mask_seconds"], (1.5 + OWN_MASK_MS) / 1e3, 0.000_5);
+        assert_near(&slow["batch"]["headroom_requests"], 16.0 / 1.5, 4.0);
+    }
+}
+
+/// The median gap, which leaves out the prefills.
+fn step_ms(url: &str, batch: u32) -> f64 {
+    let load = format!("--max-concurrency {batch} --num-prompts {batch} --output-len 48 --api chat --format json");
+    let line = format!("bench --base-url {url} --dataset json-flat {load}");
+    run(&Vec::from_iter(line.split(' '))).exits(0).json()["median_itl_ms"].as_f64().unwrap()
+}
+
+#[test]
+#[ignore = "needs vLLM"]
+fn vllm_shows_slow_masks_in_a_burst_and_the_simulator_agrees_with_it() {
+    let vllm = Engine::start("vllm");
+    vllm.shows_slow_masks_only_in_a_burst();
+    let simulated = simulator(&["--itl-ms", "16.4", "--batch-slowdown", "0.0037", "--overhead", "0"]);
+    for added in [0.5, 2.0] {
+        vllm.add_to_masks(added);
+        simulated.set(&format!("mask_ms={}", added + OWN_MASK_MS));
+        for batch in [1, 16, 64] {
+            let [real, simulated] = [&vllm.lab.url, &simulated.url].map(|url| step_ms(url, batch));
+            eprintln!("masks of {added} ms, batch {batch}: a step takes {real:.1} ms, and {simulated:.1} ms simulated");
+            assert_near(&json!(simulated / real), 1.0, 0.25);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs SGLang"]
+fn sglang_shows_slow_masks_in_a_burst() {
+    Engine::start("sglang").shows_slow_masks_only_in_a_burst();
+}

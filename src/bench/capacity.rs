@@ -240,6 +240,7 @@ mod tests {
             ("vllm", &[full], &[0.4], false, 1000, Basis::Knee),
             ("vllm", &[full, hidden], &[0.75], false, 1500, Basis::Knee),
             ("vllm", &[full], &[0.4, 0.4], false, 1600, Basis::Knee),
+            ("vllm", &[(64.0, 0.5, 1000.0), full], &[0.5, 0.5], false, 2000, Basis::Knee),
             ("vllm", &[(32.0, 1.0, 500.0)], &[0.6], false, 2400, Basis::Knee),
             ("llama.cpp", &[full], &[0.4], false, 1400, Basis::Linear),
         ] {

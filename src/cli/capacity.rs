@@ -62,7 +62,9 @@ pub fn run(flags: &Flags) -> anyhow::Result<Exit> {
             (Some(given), _) => (given, None),
             (None, _) if workload == "text" => ((0.0, None), None),
             (None, Some((sweep, size))) => {
-                let share = if flags.separate_pools { 1.0 } else { *share };
+                let swept =
+                    flags.mix.iter().filter(|(name, _)| name != "text" && find(&flags.overhead, name).is_none());
+                let share = if flags.separate_pools { 1.0 } else { swept.map(|(_, share)| share).sum() };
                 let cell = sweep.nearest(workload, share, size).map_err(anyhow::Error::msg)?.cell;
                 (cell.overhead.map_or((0.0, None), |cost| (cost.ratio, cost.interval)), Some(cell.structured_share))
             }

@@ -17,7 +17,7 @@ use crate::model::{Budget, COMMAND_BURST, Fault, Probe, Replica, Target, Workloa
 use crate::probe::{Caller, Look, Room, Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
-const MOST_ROUNDS: u32 = 5;
+const MAX_ROUNDS: u32 = 5;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -190,7 +190,7 @@ impl Prober {
         let count = match self.rounds {
             Length::OneRequest => 0,
             Length::Rounds(count) => count,
-            Length::UntilKnown => MOST_ROUNDS,
+            Length::UntilKnown => MAX_ROUNDS,
         };
         let probed = |rounds: &Rounds| {
             ProbedWorkload::new(
@@ -219,7 +219,7 @@ impl Prober {
                 let halted = measured.halted;
                 if rounds.may_burst(endpoint, &mut measured.round, Caller::Probe) && probed.wants_burst() && !halted {
                     show_progress(&self.progress, format!("{}: bursts of up to {most} requests", rounds.series));
-                    rounds.burst(endpoint, &mut measured, &mut room, (Look::Full, most)).await;
+                    rounds.burst(endpoint, &mut measured, &mut room, (Look::Asked, most)).await;
                 }
                 self.recording.add(&measured)?;
                 probed.add(measured);

@@ -103,7 +103,7 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Measured> {
                     ),
                 };
                 if let Some(rounds) = text.as_mut().filter(|_| probe.method.bursts != Bursts::Never && ago % 4 == 0) {
-                    rounds.burst(&mut engine, &mut measured, &mut Room::default(), (Look::Full, DAEMON_BURST));
+                    rounds.burst(&mut engine, &mut measured, &mut Room::default(), (Look::Asked, DAEMON_BURST));
                 }
                 let Measured { mut round, profile, .. } = measured;
                 round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;

@@ -18,7 +18,7 @@ use crate::os::FileError;
 const FORMAT: u32 = 1;
 const LONGEST_LINE: usize = 64 << 20;
 /// The largest burst that is sent has 64.
-const MOST_REPLIES_A_BURST: usize = 1024;
+const MAX_REPLIES_A_BURST: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 struct Line {
@@ -96,9 +96,10 @@ fn replies(samples: &[Sample]) -> Vec<Reply> {
     samples.iter().enumerate().map(reply).collect()
 }
 
-fn samples(replies: Vec<Reply>) -> Result<Vec<Sample>, String> {
-    if replies.len() > MOST_REPLIES_A_BURST {
-        return Err(format!("a turn or burst has more than {MOST_REPLIES_A_BURST} replies"));
+/// `room` is the bytes of text that the line may still hold, with each repeat written out.
+fn samples(replies: Vec<Reply>, room: &mut usize) -> Result<Vec<Sample>, String> {
+    if replies.len() > MAX_REPLIES_A_BURST {
+        return Err(format!("a turn or burst has more than {MAX_REPLIES_A_BURST} replies"));
     }
     let mut text = None;
     let sample = |reply: Reply| {
@@ -115,6 +116,9 @@ fn samples(replies: Vec<Reply>) -> Result<Vec<Sample>, String> {
         };
         let chunks = Vec::from_iter(totals(&reply.gaps_us).zip(totals(&reply.bytes)).enumerate().map(chunk));
         text = reply.text.clone().or(text.take());
+        *room = room
+            .checked_sub(text.as_ref().map_or(0, String::len))
+            .ok_or_else(|| format!("its answers together are longer than the limit of {} MiB", LONGEST_LINE >> 20))?;
         Ok(Sample {
             sent: Duration::from_micros(reply.sent_us.into()),
             ttft: chunks.first().map(|first| first.at.into()),
@@ -149,7 +153,7 @@ pub fn line(round: &Round, timings: &Timings) -> String {
     serde_json::to_string(&line).unwrap_or_default() + "\n"
 }
 
-/// Adds rounds to a file, which only its owner may read: it holds answers.
+/// Adds rounds to a file. A new one is for its owner alone, since it holds answers.
 pub struct Writer {
     path: PathBuf,
     file: File,
@@ -209,11 +213,14 @@ impl Reader {
         for name in [&*series.target, &series.replica, &series.probe, &series.workload] {
             check_name(name).map_err(|cause| format!("a name {cause}"))?;
         }
-        let burst = |[own, plain]: [Vec<Reply>; 2]| Ok(Burst { own: samples(own)?, plain: samples(plain)? });
+        let room = &mut { LONGEST_LINE };
+        let turns = line.turns.into_iter().map(|turn| samples(turn, room)).collect::<Result<_, _>>()?;
+        let burst =
+            |[own, plain]: [Vec<Reply>; 2]| Ok(Burst { own: samples(own, room)?, plain: samples(plain, room)? });
         let timings = Timings {
             constraint: line.schema.map(|schema| Constraint::Schema(schema.into())),
             constraint_digest: line.constraint_digest,
-            turns: line.turns.into_iter().map(samples).collect::<Result<_, _>>()?,
+            turns,
             bursts: line.bursts.into_iter().map(burst).collect::<Result<_, String>>()?,
         };
         Ok(Some((line.round, timings)))

@@ -21,7 +21,7 @@ mod summary;
 mod temptation;
 mod thinking;
 
-pub use burst::{Caller, Look, Room, is_full};
+pub use burst::{Caller, Look, Room};
 pub use default_workloads::default_workloads;
 pub use enforcement::{Form, Verdicts};
 pub use lag::watch_lag;

@@ -46,7 +46,6 @@ pub struct Rounds {
     /// The server behind a gateway whose replies `steps` holds.
     answered_by: Option<Answerer>,
     pub(super) validator: Validator,
-    /// The size of burst at which its masks last showed well.
     pub(super) earlier_bursts: super::burst::Earlier,
     /// The latest figure. It is measured only now and then, as it hardly moves.
     pub(super) token_expansion: Option<f64>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::FutureExt;
 
-use super::burst::{Earlier, Look, Search, Shape};
+use super::burst::{Earlier, Look, Search, Shape, is_full};
 use super::round::WARM_UP_TOKENS;
 use super::spend::input_tokens;
 use super::summary::summarise;
@@ -68,6 +68,9 @@ impl SimulatedRounds {
     pub fn burst(&mut self, engine: &mut OfflineEngine, measured: &mut Measured, room: &mut Room, extent: (Look, u32)) {
         let Some(shape) = Shape::after(measured) else { return };
         let send = async |arm, size| {
+            if extent.0 != Look::Asked && is_full(&engine.load(), &measured.round) {
+                return (Burst::default(), Some(NoBatch::ServerBusy));
+            }
             let limit = shape.max_tokens(arm).min(self.generation.max_tokens);
             let [Ok(own), Ok(plain)] = [arm, Arm::Control].map(|arm| answer(&self.generation, arm, limit)) else {
                 return (Burst::default(), Some(NoBatch::Failed));

@@ -1,7 +1,7 @@
 //! What rounds are billed for.
 
 use super::Rounds;
-use super::burst::{CONTROL_STEPS, MOST_ANSWER_TOKENS};
+use super::burst::{CONTROL_STEPS, MAX_ANSWER_TOKENS};
 use super::costs::COMPILE_TOKENS;
 use super::long_prompt::ANSWER_TOKENS;
 use super::round::WARM_UP_TOKENS;
@@ -39,7 +39,7 @@ impl Rounds {
     /// The same of a burst of each arm.
     pub fn most_billed_for_bursts(&self, size: u32) -> Billed {
         let Generation::Text(text) = self.generation() else { return Billed::default() };
-        let output: u32 = [CONTROL_STEPS, MOST_ANSWER_TOKENS].map(|most| most.min(text.max_tokens)).iter().sum();
+        let output: u32 = [CONTROL_STEPS, MAX_ANSWER_TOKENS].map(|most| most.min(text.max_tokens)).iter().sum();
         let [size, output] = [size, output].map(u64::from);
         Billed { input_tokens: 2 * size * input_tokens(&text), output_tokens: size * output, speech_characters: 0 }
     }

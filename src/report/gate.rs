@@ -6,8 +6,8 @@ use crate::rollout::{Gate, Measure, Row};
 
 const HEADER: [&str; 6] = ["figure", "old", "new", "change", "95% interval", "verdict"];
 const LEGEND: &str = "Old figures are corrected to the new side's load, and a ceiling stands as the old figure. A change of \
-                      overhead is that of a constrained step's time, against its control's. A burst that was kept small \
-                      is scaled to the full size.";
+                      overhead is that of a constrained step's time, against its control's. A small burst whose masks \
+                      showed is scaled to the full size.";
 
 pub fn gate_text(gate: &Gate) -> String {
     let side =

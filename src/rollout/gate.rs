@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Summary;
 use super::fit::Fit;
 use super::moments::{Moments, Scatter};
-use super::tuning::{FEWEST_BURSTS, FEWEST_ROUNDS, UNENFORCED_ROUNDS};
+use super::tuning::{FEWEST_ROUNDS, MIN_BURSTS, UNENFORCED_ROUNDS};
 use crate::model::{Batch, FieldCosts, Kind, NoBatch, SignalGroup, spelled_enum};
 use crate::stats::{Change, Interval};
 
@@ -239,7 +239,8 @@ impl Gate {
                     fields: None,
                 });
             }
-            if reasons.into_iter().flatten().any(|(_, why)| why.is_exempt()) {
+            let [is_old_exempt, is_new_exempt] = reasons.map(|of| of.is_some_and(|(_, why)| why.is_exempt()));
+            if is_new_exempt {
                 continue;
             }
             let mut row = Row::new(Measure::BatchOverhead, workload, old.change_to(&new).map(as_shares), self.margin);
@@ -247,8 +248,20 @@ impl Gate {
             let is_unmatched = old.last.zip(new.last).is_some_and(|(old, new)| {
                 old.mask.is_none() && old.size < new.size && new.headroom >= Some(old.constrained_requests())
             });
-            if row.verdict == GateVerdict::Fail && (new.count < FEWEST_BURSTS || is_unmatched) {
+            if row.verdict == GateVerdict::Fail && (new.count < MIN_BURSTS || is_unmatched) {
                 row.verdict = GateVerdict::Undecided;
+            }
+            // With nothing to compare, only a burst that costs nothing is known to be no worse.
+            if is_old_exempt && new.last.is_some_and(|new| new.overhead_ratio <= self.margin) {
+                row.verdict = GateVerdict::Pass;
+            }
+            let sizes = old.last.zip(new.last.filter(|new| new.mask.is_none())).map(|(old, new)| (old.size, new.size));
+            if let Some((old, new)) = sizes.filter(|(old, new)| 2 * new <= *old) {
+                self.warnings.push(format!(
+                    "the new side had room for bursts of only {new} requests of {}, and the old for {old}, so its \
+                     cost at a larger batch is not measured",
+                    pair.workload
+                ));
             }
             self.figures.push(row);
         }
@@ -264,9 +277,20 @@ impl Gate {
             .filter(move |row| row.figure == Measure::BatchOverhead && row.workload.as_deref() == Some(workload))
     }
 
-    /// Bursts load the servers, so a workload gets none once they have passed.
-    pub fn wants_bursts(&self, workload: &str) -> bool {
-        self.bursts_of(workload).map(|row| row.verdict).min() != Some(GateVerdict::Pass)
+    /// For the old side and the new. Bursts load the servers, so a workload gets none once they have passed, and a side
+    /// gets none while the other has nothing to compare.
+    pub fn wants_bursts(&self, workload: &str) -> [bool; 2] {
+        let is_open = self.bursts_of(workload).map(|row| row.verdict).min() != Some(GateVerdict::Pass);
+        let known = self.batches.iter().find(|batches| batches.workload == workload);
+        let [old, new] = known.map_or([false; 2], |batches| [batches.old.is_some(), batches.new.is_some()]);
+        [is_open && (new || !old), is_open && (old || !new)]
+    }
+
+    /// Whether another round of a workload could bring the verdict nearer.
+    pub fn needs(&self, workload: &str) -> bool {
+        let (own, pooled) = (Some(workload), None);
+        let rows = |of| self.figures.iter().filter(move |row| row.workload.as_deref() == of);
+        rows(own).next().is_none() || rows(own).chain(rows(pooled)).any(|row| row.verdict == GateVerdict::Undecided)
     }
 
     /// Whether a workload's bursts so far show a loss beyond the margin.

@@ -182,7 +182,7 @@ impl Summary {
             rounds: own.rounds,
             terms: Fit::new(signal, own, &scatter).terms(drift),
         };
-        let of_bursts = self.bursts.terms().filter(|_| self.bursts.count >= FEWEST_BURSTS).map(|terms| RevisionFit {
+        let of_bursts = self.bursts.terms().filter(|_| self.bursts.count >= MIN_BURSTS).map(|terms| RevisionFit {
             signal: SignalGroup::BatchOverhead,
             setup: format!("{:08x}", self.requests_digest as u32),
             rounds: self.bursts.count,

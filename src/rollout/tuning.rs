@@ -15,7 +15,7 @@ pub const FEWEST_ROUNDS: f64 = 3.0;
 /// A constraint is lost once so many rounds in a row have found it not enforced.
 pub const UNENFORCED_ROUNDS: u32 = 2;
 /// One burst may have met a long stall, so it takes so many to show a loss.
-pub const FEWEST_BURSTS: f64 = 2.0;
+pub const MIN_BURSTS: f64 = 2.0;
 /// A burst's own error rests on about so many independent stretches of steps.
 pub const BURST_DEGREES_OF_FREEDOM: f64 = 30.0;
 

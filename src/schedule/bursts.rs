@@ -17,7 +17,7 @@ pub const BURST_TOKENS_A_DAY: f64 = 1_600_000.0;
 /// At rest on the user's own schedule, no more than one in so many of the replica's rounds has a burst.
 pub const ROUNDS_A_BURST: u32 = 6;
 /// So many bursts may be brought forward, to raise or end an alarm. Each one that waits its time allows another.
-const MOST_HURRIED: u32 = 12;
+const MAX_HURRIED: u32 = 12;
 const SMOOTHING: f64 = 0.125;
 
 /// Only the default schedule has to save tokens, and only while nothing is in question.
@@ -52,7 +52,7 @@ impl BurstPacer {
         let [is_quiet, is_rested] = self.not_before.map_or([true; 2], |times| times.map(|time| now >= time));
         let rank = self.order.iter().position(|other| *other == key(series));
         match (need, rank) {
-            (BurstNeed::Now, _) if !is_quiet && self.hurried < MOST_HURRIED => true,
+            (BurstNeed::Now, _) if !is_quiet && self.hurried < MAX_HURRIED => true,
             (BurstNeed::Rest, Some(rank)) => {
                 let is_due = is_rested && (is_adaptive || self.rounds_since >= ROUNDS_A_BURST);
                 self.passed += usize::from(is_due);

@@ -16,14 +16,15 @@
 //! The constrained requests start a step apart, so a costly place of the answer slows many steps in a row. Another
 //! user's prefill stalls only a few, and that tells the two apart within one burst.
 
+use std::f64::consts::SQRT_2;
 use std::ops::Range;
 
 use super::deconvolution::deconvolve;
 use super::profile::Profile;
 use super::reply::Reply;
 use super::tuning::{
-    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FEWEST_BURST_STEPS, FULL_BATCH_SHARE, LEAST_STALL_SHARE,
-    LONGEST_STALL_STEPS, VISIBLE_MASKS,
+    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, LEAST_STALL_SHARE, LONGEST_STALL_STEPS,
+    MAX_BURST_STEPS, MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, QUICKEST_STEPS, VISIBLE_MASKS,
 };
 use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
 use crate::stats::{combined, mean, quantile};
@@ -54,6 +55,7 @@ pub fn batch(
     let floor = quantile(&mut Vec::from_iter(free_steps.iter().map(|step| step.length)), COST_QUANTILE)?;
     let free = mean(without_stalls(free_steps, floor).iter().map(|step| step.length))?;
     let (masked_steps, tokens_a_step) = steps(constrained, answer)?;
+    let quickest = quantile(&mut Vec::from_iter(masked_steps.iter().map(|step| step.length)), QUICKEST_STEPS)?;
     let masked_steps = without_stalls(masked_steps, floor);
     let masked = mean(masked_steps.iter().map(|step| step.length))?;
     let requests = mean(masked_steps.iter().map(|step| step.requests))?;
@@ -66,19 +68,27 @@ pub fn batch(
     let lone_extra = lone_overhead.per_token.0 * tokens_a_step;
     let lone = tokens_a_step * lone_token(round)?;
     // What a lone request shows too is not hidden by the forward pass.
-    let hidden = free * (1.0 + lone_extra.max(0.0) / lone) * (1.0 + VISIBLE_MASKS);
+    let hidden = free * (1.0 + (lone_extra / lone - lone_error).max(0.0)) * (1.0 + VISIBLE_MASKS);
     let of_masks = |step: &Step| if step.length > free.midpoint(hidden) { step.length } else { 0.0 };
     let per_token = |seconds: f64| Seconds(seconds / tokens_a_step);
     let mut batch = Batch {
         size: constrained.size(),
         overhead_ratio: 1.0 - free / masked,
-        error_ratio: Some(combined(BURST_ERROR, lone_error)),
+        // The lone control shows how much the machine's own speed varies.
+        error_ratio: Some(combined(BURST_ERROR, SQRT_2 * round.control.step_error_ratio.unwrap_or_default())),
         control_step: Some(per_token(free)),
         mask_at_most: Some(per_token(masked / requests)),
         ..Batch::default()
     };
     if masked <= hidden {
         return Some((batch, None));
+    }
+
+    // Frequent prefills come in runs as long as a costly field's, so only masks that slow every step can be told apart.
+    let arms = [Some(&round.control), round.constrained.as_ref()];
+    let stalls = mean(arms.into_iter().filter_map(|arm| arm?.stall_ratio));
+    if stalls > Some(MAX_STALLS_BESIDE_FIELDS) && quickest <= hidden {
+        return None;
     }
 
     let added = (masked - free) / requests;
@@ -148,13 +158,13 @@ fn steps(burst: &Burst, part: fn(&Sample) -> &[Chunk]) -> Option<(Vec<Step>, f64
         let requests = spans.iter().filter(|span| span.contains(&middle)).count() as f64;
         if requests >= FULL_BATCH_SHARE * burst.own.len() as f64 {
             // The count is the server's, so it may be anything.
-            let count = (gap.steps as usize).min(gap.bytes.len().max(FEWEST_BURST_STEPS));
+            let count = (gap.steps as usize).min(gap.bytes.len().max(MIN_BURST_STEPS)).min(MAX_BURST_STEPS - all.len());
             all.extend((0..count).map(|at| Step { middle: time + (at as f64 + 0.5) * length, length, requests }));
         }
         time += gap.seconds;
     }
     let tokens_a_step = mean(gaps.iter().map(|gap| gap.tokens / gap.steps))?.max(1.0);
-    (all.len() >= FEWEST_BURST_STEPS).then_some((all, tokens_a_step))
+    (all.len() >= MIN_BURST_STEPS).then_some((all, tokens_a_step))
 }
 
 /// Replaces the peaks that are too narrow for masks by the level around them, which is a morphological opening.

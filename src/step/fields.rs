@@ -119,7 +119,7 @@ impl Profile {
         let total = total.max(named.iter().map(|(group, _)| sum(group, times)).sum());
         let places = self.describe_all(&named, times, total);
         let peaks = self.peaks(times, usual, total).filter(|_| named.is_empty());
-        is_known.then(|| FieldCosts { of_regression, of_masks: false, total: Seconds(total), places, peaks })
+        is_known.then_some(FieldCosts { of_regression, of_masks: false, total: Seconds(total), places, peaks })
     }
 
     /// The single places that take twice their even part, if they hold much of the time.

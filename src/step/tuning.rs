@@ -105,9 +105,14 @@ pub const NORMAL_ROUNDS: f32 = 32.0;
 
 /// A step counts as the burst's if it had this share of its requests, and a burst needs so many such steps.
 pub const FULL_BATCH_SHARE: f64 = 0.9;
-pub const FEWEST_BURST_STEPS: usize = 8;
+pub const MIN_BURST_STEPS: usize = 8;
+/// Any more are ignored, which bounds the work that a server or a recording can cause.
+pub const MAX_BURST_STEPS: usize = 2048;
 /// In a burst, a run of slow steps that is no longer than this is a stall.
 pub const LONGEST_STALL_STEPS: usize = 4;
+/// If stalls take more of a stream's time, masks must show even at this quantile of a burst's steps.
+pub const MAX_STALLS_BESIDE_FIELDS: f64 = 0.4;
+pub const QUICKEST_STEPS: f64 = 0.1;
 /// Masks show once they make a burst's step longer by this share. Nearer the knee, only some places would.
 pub const VISIBLE_MASKS: f64 = 0.1;
 /// The least error of the ratio of two bursts' steps, as a share.

@@ -86,6 +86,7 @@ fn the_gate_fails_slower_masks_that_lone_requests_pass() {
     let result = run(&[&gate[..], &["--format", "json"]].concat()).exits(1).json();
     let failed = |row: &Value| row["verdict"] == "fail" && row["figure"] == "batch_overhead_ratio";
     assert!(result["figures"].as_array().unwrap().iter().any(failed), "{result}");
+    run(&[&gate[..], &["--concurrency", "2"]].concat()).exits(1);
     run(&[&gate[..], &["--concurrency", "1"]].concat()).exits(0);
 }
 
@@ -95,6 +96,8 @@ fn the_gate_does_not_pass_a_server_that_had_no_room_for_a_burst() {
     let flags = ["--workload", "json-flat", "--max-tokens", "24", "--margin", "90%", "--within", "15s"];
     let said = run(&[&["gate", &old.url, &new.url], &flags[..]].concat()).exits(3).stdout;
     assert!(said.contains("too few more requests at once"), "{said}");
+    // The old server had one pair of bursts and the growth before it, and none while there was nothing to compare.
+    assert!(old.json("/truth")["requests"].as_u64() < Some(500), "{}", old.get("/truth"));
 }
 
 #[test]
@@ -146,10 +149,17 @@ fn a_recording_gives_the_same_figures_again_however_it_was_saved() {
 
     let mut uneven = line.clone();
     uneven["turns"][0][0]["bytes"] = json!([1]);
+    let (mut repeated, mut reply) = (line.clone(), line["turns"][0][0].clone());
+    reply["text"] = Value::Null;
+    repeated["turns"][0] = json!(vec![reply; 100]);
+    repeated["turns"][0][0]["text"] = json!("a".repeat(1 << 20));
     let newer = line.to_string().replace("\"decodewatch_recording\":1", "\"decodewatch_recording\":2");
-    for (bad, want) in
-        [(uneven.to_string(), "differ in length"), (newer, "has format 2"), ("{\"round".into(), "not what")]
-    {
+    for (bad, want) in [
+        (uneven.to_string(), "differ in length"),
+        (repeated.to_string(), "limit of 64 MiB"),
+        (newer, "has format 2"),
+        ("{\"round".into(), "not what"),
+    ] {
         let said = backtest(&format!("{line}\n{bad}\n")).exits(2).stderr;
         assert!(said.contains("copy: line 2: ") && said.contains(want), "{said}");
     }

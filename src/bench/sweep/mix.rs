@@ -103,7 +103,9 @@ impl Sweep {
         batch_size: f64,
         warnings: &mut Vec<String>,
     ) -> Result<(Loss, Basis), String> {
-        let points = mix.iter().map(|&(workload, share)| self.nearest(workload, share, batch_size));
+        // The masks of all workloads add up, so each is taken from a cell with that many.
+        let constrained = mix.iter().map(|(_, share)| share).sum();
+        let points = mix.iter().map(|(workload, _)| self.nearest(workload, constrained, batch_size));
         let points: Vec<Point<'_>> = points.collect::<Result<_, _>>()?;
         for Point { cell, size, .. } in &points {
             warnings.extend(unlike_sizes(&cell.workload, *size, batch_size));
@@ -138,9 +140,8 @@ impl Sweep {
             }
             1.0 - (f64::max(masks, 1.0) + added).max(f64::MIN_POSITIVE).recip()
         });
-        let is_unseen =
-            |(point, &scale): (&Point<'_>, &f64)| overlaps && point.loss.ratio < PAST_THE_KNEE && scale > LIKE_SIZE;
-        if points.iter().zip(&scales).any(is_unseen) {
+        let hidden = points.iter().zip(&scales).filter(|(point, _)| point.loss.ratio < PAST_THE_KNEE);
+        if overlaps && hidden.map(|(_, scale)| scale).sum::<f64>() > LIKE_SIZE {
             warnings.push("production has more constrained requests than the sweep, whose masks were hidden, so there is no upper bound".into());
             loss.interval = Some(Interval { low: loss.interval.map_or(loss.ratio, |of| of.low), high: 1.0 });
         }

@@ -19,6 +19,8 @@ use crate::step::Run;
 const REST: Duration = Duration::from_secs(1);
 /// After so many rounds in a row with no answer, the old server is taken to have gone.
 const SILENT_ROUNDS: u32 = 10;
+/// Of one workload on one side. More would load the server, and hardly narrow the interval.
+const MAX_BURSTS: usize = 8;
 const SIDES: [&str; 2] = ["old", "new"];
 
 /// A daemon would have a whole day for what one run may spend.
@@ -115,7 +117,7 @@ impl Trial {
             // So that a steady drift favours neither.
             let first = (index + number + 1) % 2;
             for side in [first, 1 - first] {
-                self.run_round(index, side, &endpoints[side], gate.wants_bursts(&workload)).await?;
+                self.run_round(index, side, &endpoints[side], gate.wants_bursts(&workload)[side]).await?;
             }
             gate = self.judge();
             if gate.verdict != GateVerdict::Undecided {
@@ -126,7 +128,9 @@ impl Trial {
             }
             // One more burst may fail it, so that does not wait for the other workloads.
             is_repeat = !is_repeat && gate.suspects_bursts(&workload);
-            index = (index + usize::from(!is_repeat)) % self.contests.len();
+            let mut turns =
+                (index + usize::from(!is_repeat)..).map(|at| at % self.contests.len()).take(self.contests.len());
+            index = turns.find(|&at| gate.needs(&self.contests[at].rounds[0].series.workload)).unwrap_or(index);
         }
     }
 
@@ -143,9 +147,15 @@ impl Trial {
             .await
             .map_err(|cause| anyhow!(cause.0))?;
         let target = &self.replicas[side].target;
+        let wants_bursts = wants_bursts && runs[side].iter().filter(|round| round.batch.is_some()).count() < MAX_BURSTS;
         if rounds[side].may_burst(endpoint, &mut measured.round, Caller::Gate) && wants_bursts && !measured.halted {
             rounds[side]
-                .burst(endpoint, &mut measured, &mut self.rooms[side], (Look::Full, largest_burst(target, self.budget)))
+                .burst(
+                    endpoint,
+                    &mut measured,
+                    &mut self.rooms[side],
+                    (Look::Asked, largest_burst(target, self.budget)),
+                )
                 .await;
         }
         // Both sides may be probed under one target's settings, and a replay must tell them apart.

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::job::Job;
 use crate::client::{Endpoint, LoadReading};
 use crate::model::{DAEMON_BURST, NoBatch, Schedule, Spend};
-use crate::probe::{Caller, Measured, Room, Rounds, is_full};
+use crate::probe::{Caller, Measured, Room, Rounds};
 use crate::schedule::{BurstCost, BurstPacer, look};
 
 /// What the daemon keeps of one server's bursts.
@@ -41,10 +41,6 @@ impl Job {
             && self.server.bursts.pacer.is_due(&series, need, is_adaptive, Instant::now());
         // With too many bursts at once, the prober's own thread would be late. This one stays due.
         let Some(_turn) = is_due.then(|| self.shared.bursts.clone().try_acquire_owned().ok()).flatten() else { return };
-        if is_full(&endpoint.read_load().await.load) {
-            measured.round.no_batch = Some(NoBatch::ServerBusy);
-            return;
-        }
         let most = self.take_room(rounds.method.most_in_flight());
         let estimate = rounds.most_billed_for_bursts(most).at(prices);
         if self.allows(estimate).is_err() {

@@ -3,7 +3,7 @@
 use crate::model::{BadAnswer, Burst, Outcome, Sample};
 
 /// A plain answer is garbled if it is less like the free burst's than this. A batch's rounding may change a word.
-const LEAST_LIKENESS: f64 = 0.5;
+const MIN_LIKENESS: f64 = 0.5;
 /// So many characters are compared.
 const COMPARED: std::ops::Range<usize> = 16..200;
 
@@ -44,7 +44,7 @@ fn is_garbled(sample: &Sample, control: &Burst) -> Option<bool> {
     // One that was cut short has nothing wrong with the part that is missing.
     let text = sample.text.as_deref().filter(|text| sample.finish.is_some() || text.len() >= usual.len())?;
     let [usual, text] = [usual, text].map(|text| String::from_iter(text.chars().take(length)));
-    is_steady.then(|| strsim::normalized_levenshtein(&usual, &text) < LEAST_LIKENESS)
+    is_steady.then(|| strsim::normalized_levenshtein(&usual, &text) < MIN_LIKENESS)
 }
 
 #[cfg(test)]

@@ -10,10 +10,10 @@ use chrono::Utc;
 pub(super) use self::search::{Earlier, Found, Search};
 pub use self::search::{Look, Room};
 use self::sender::Sender;
-pub(super) use self::shape::{CONTROL_STEPS, MOST_ANSWER_TOKENS, Shape};
+pub(super) use self::shape::{CONTROL_STEPS, MAX_ANSWER_TOKENS, Shape};
 use super::{Enforced, Measured, Rounds};
 use crate::client::Endpoint;
-use crate::model::{Arm, Bursts, Generation, Load, NoBatch, Round, Variation};
+use crate::model::{Arm, Burst, Bursts, Generation, Load, NoBatch, Round, Variation};
 use crate::server::is_self_hosted;
 use crate::workload::plain_beside_constraints;
 
@@ -28,9 +28,11 @@ pub enum Caller {
     Gate,
 }
 
-/// Whether more requests would push a server's users into its queue, or out of its cache.
-pub fn is_full(load: &Load) -> bool {
-    load.waiting_requests >= Some(1.0) || load.kv_cache_ratio > Some(FULL_KV_CACHE)
+/// Whether more requests would push a server's users into its queue, or out of its cache. One that no longer
+/// gives the load that it gave in this round may be too busy to.
+pub(super) fn is_full(load: &Load, round: &Round) -> bool {
+    let has_gone_silent = round.load.running_requests.is_some() && load.running_requests.is_none();
+    load.waiting_requests >= Some(1.0) || load.kv_cache_ratio > Some(FULL_KV_CACHE) || has_gone_silent
 }
 
 impl Rounds {
@@ -42,7 +44,7 @@ impl Rounds {
             NoBatch::NoConstraint
         } else if !identity.backend.may_overlap_masks() && !is_requested {
             NoBatch::NoOverlap
-        } else if self.method.bursts == Bursts::Never {
+        } else if self.method.bursts == Bursts::Never && (caller != Caller::Gate || self.method.concurrency == 1) {
             NoBatch::FixedConcurrency
         } else if !is_self_hosted(&endpoint.link.replica.target, identity.backend) {
             NoBatch::MayBePaid
@@ -70,8 +72,13 @@ impl Rounds {
         };
         let mut sender = Sender::new(endpoint, &generation, &self.validator, shape, self.method.deadlines);
         let mut search = Search::new(&measured.round, generation.constraint(), shape);
-        let found =
-            search.run(async |arm, size| sender.send(arm, size).await, room, &mut self.earlier_bursts, extent).await;
+        let send = async |arm, size| {
+            if extent.0 != Look::Asked && is_full(&endpoint.read_load().await.load, &measured.round) {
+                return (Burst::default(), Some(NoBatch::ServerBusy));
+            }
+            sender.send(arm, size).await
+        };
+        let found = search.run(send, room, &mut self.earlier_bursts, extent).await;
         let Search { bursts, bad, .. } = search;
         endpoint.close_idle_connections();
         measured.add_bursts(found, bursts);

@@ -17,13 +17,15 @@ const SLOTS_KEPT_ROUNDS: u32 = 200;
 /// Once masks show, a burst has this many times the requests that fit under the forward pass.
 const PAST_THE_KNEE: f64 = 3.0;
 /// A round gives up after so many sizes. Growing from the first to the largest takes four.
-const MOST_SIZES: usize = 8;
+const MAX_SIZES: usize = 8;
 /// A pair of bursts that showed no cost may be followed by so many glances.
 const GLANCES: u32 = 3;
 
 /// How much a round's bursts must find out.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Look {
+    /// A user waits for the figures, so the server's load does not stop the bursts.
+    Asked,
     Full,
     /// The constrained burst is enough, if it is as quick as before. That saves nearly half the tokens.
     Glance,
@@ -102,6 +104,7 @@ impl<'a> Search<'a> {
         }
         let running = self.round.load.running_requests.unwrap_or_default();
         room.slots = room.slots.and_then(|(slots, rounds)| Some((slots, rounds.checked_sub(1)?)));
+        let mut are_masks_expected = enough.is_some();
         let may_glance = |of: &Free| look == Look::Glance && of.glances_left > 0 && of.size == room.fit(most, running);
         if let Some(before) = free.take().filter(may_glance) {
             let sent = send(Arm::Constrained, before.size).await;
@@ -110,13 +113,14 @@ impl<'a> Search<'a> {
                 && bad_answers(&before.control, &sent.0).is_empty()
                 && step::over_lone_step(&sent.0, self.round)
                     .is_some_and(|now| step::is_like(now, before.over_lone_step));
-            self.bursts.push(sent.0);
+            are_masks_expected = is_sound;
+            self.note(sent.0);
             if is_as_before {
                 (*free, self.bad) = (Some(Free { glances_left: before.glances_left - 1, ..before }), Some(Vec::new()));
                 return Ok(None);
             }
         }
-        for _ in 0..MOST_SIZES {
+        for _ in 0..MAX_SIZES {
             let largest = Some(room.fit(most, running)).filter(|&size| size >= SMALLEST).ok_or(NoBatch::NoSlots)?;
             let size = enough.map_or(largest, |enough| enough.min(largest));
             let control = self.keep(send(Arm::Control, size.min(FIRST.max(2 * room.grown))).await, room, running)?;
@@ -125,12 +129,13 @@ impl<'a> Search<'a> {
             }
             let mut sent = send(Arm::Constrained, size).await;
             let mut bad = bad_answers(&control, &sent.0);
-            if !bad.is_empty() {
-                // One bad answer may be the model's own whim.
-                self.bursts.push(std::mem::replace(&mut sent, send(Arm::Constrained, size).await).0);
+            let first = step::batch([&control, &sent.0], self.round, self.constraint);
+            if !bad.is_empty() || (!are_masks_expected && first.is_some_and(|(batch, _)| batch.mask.is_some())) {
+                // One bad answer may be the model's own whim, and one run of slow steps the prefill of a long prompt.
+                self.note(std::mem::replace(&mut sent, send(Arm::Constrained, size).await).0);
                 bad = bad_answers(&control, &sent.0);
             }
-            self.bad = Some(bad);
+            self.bad = Some(bad).filter(|_| sent.0.size() > 0);
             let constrained = self.keep(sent, room, running)?;
             let was_cut = constrained.size() < size || constrained.own.iter().any(|sample| self.is_late(sample));
             if !was_cut {
@@ -157,6 +162,10 @@ impl<'a> Search<'a> {
         Err(NoBatch::TooFewSteps)
     }
 
+    fn note(&mut self, burst: Burst) {
+        self.bursts.extend(Some(burst).filter(|burst| burst.size() > 0));
+    }
+
     fn is_late(&self, sample: &Sample) -> bool {
         sample.chunks.last().is_some_and(|last| sample.sent + last.at >= self.shape.most_time)
     }
@@ -164,9 +173,12 @@ impl<'a> Search<'a> {
     /// Ends the search unless all of the burst's requests can be timed.
     fn keep(&mut self, sent: (Burst, Option<NoBatch>), room: &mut Room, running: f64) -> Result<Burst, NoBatch> {
         let (burst, spoiled) = sent;
-        self.bursts.push(burst.clone());
-        // A gateway's limit is a number of slots too.
-        if burst.own.iter().any(|sample| sample.outcome == Outcome::RateLimited || sample.status == Some(503)) {
+        self.note(burst.clone());
+        // A gateway's limit is a number of slots too, and so is a queue that outlasts the burst.
+        let found_no_slot = |sample: &Sample| {
+            matches!(sample.outcome, Outcome::RateLimited | Outcome::Timeout) || sample.status == Some(503)
+        };
+        if burst.own.iter().any(found_no_slot) {
             room.takes(&burst, running);
         }
         if !burst.samples().all(Sample::is_ok) {

@@ -1,5 +1,7 @@
 //! Sends one burst, its requests a step of the server apart.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -8,6 +10,8 @@ use super::{Shape, plain};
 use crate::client::{Endpoint, Follower, Prepared, Validator};
 use crate::model::{Arm, Burst, Deadlines, Generation, NoBatch, Purpose, Sample};
 use crate::probe::watch_lag;
+
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Sender<'a> {
     endpoint: &'a Endpoint,
@@ -56,7 +60,10 @@ impl<'a> Sender<'a> {
                 return None;
             }
             let request = &requests[usize::from(is_plain)];
-            let reply = self.endpoint.send_followed(request, self.deadlines, Some(follower)).await;
+            // A request that has had no output by the burst's end must not stay in the server's queue.
+            let deadlines =
+                Deadlines { total: self.deadlines.total.min(follower.until - sent + GRACE), ..self.deadlines };
+            let reply = self.endpoint.send_followed(request, deadlines, Some(follower)).await;
             follower.reads.send_replace(u32::MAX);
             Some((is_plain, sent - start, reply))
         };

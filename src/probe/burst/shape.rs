@@ -8,11 +8,11 @@ use crate::probe::Measured;
 /// The free burst only has to show the forward pass.
 pub const CONTROL_STEPS: u32 = 32;
 /// Of a longer answer only the start is measured, which keeps a burst brief.
-pub const MOST_ANSWER_TOKENS: u32 = 128;
+pub const MAX_ANSWER_TOKENS: u32 = 128;
 /// The constrained requests start over so many steps, or over a quarter of their answer.
 const SPREAD_STEPS: u32 = 12;
 /// A burst that takes this many times as long as a lone request, and the second time more, has shown its cost.
-const MOST_SLOWDOWN: f64 = 4.0;
+const MAX_SLOWDOWN: f64 = 4.0;
 const START: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -32,15 +32,15 @@ impl Shape {
 
     fn like(control: &Sample, constrained: &Sample) -> Option<Self> {
         let tokens_a_step = control.output_tokens?.checked_div(u32::try_from(control.chunks.len()).ok()?)?.max(1);
-        let answer = constrained.answer_tokens?.min(MOST_ANSWER_TOKENS);
+        let answer = constrained.answer_tokens?.min(MAX_ANSWER_TOKENS);
         // Thinking varies from one request to the next.
         let thinking = constrained.reasoning_tokens.unwrap_or(0);
         let lone = constrained.ttft?.0 + constrained.answer_tpot?.0 * f64::from(thinking.saturating_add(answer));
         Some(Self {
             control_tokens: CONTROL_STEPS.saturating_mul(tokens_a_step),
-            constrained_tokens: thinking.saturating_mul(2).saturating_add(MOST_ANSWER_TOKENS),
+            constrained_tokens: thinking.saturating_mul(2).saturating_add(MAX_ANSWER_TOKENS),
             spread_steps: SPREAD_STEPS.min(answer / tokens_a_step / 4),
-            most_time: Duration::try_from_secs_f64(MOST_SLOWDOWN * lone).ok()?.checked_add(START)?,
+            most_time: Duration::try_from_secs_f64(MAX_SLOWDOWN * lone).ok()?.checked_add(START)?,
         })
     }
 

@@ -4,7 +4,7 @@ use crate::model::{Batch, FieldCosts, NoBatch, Round, Seconds};
 
 /// Two bursts agree if their masks differ by less than this logarithm.
 const AGREEMENT: f64 = 0.2;
-const MOST_TRIES: usize = 3;
+const MAX_TRIES: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Bursts {
@@ -27,7 +27,7 @@ impl Bursts {
         let masks = Vec::from_iter(self.found.iter().map(|(batch, _)| batch.mask));
         let agree = |pair: &[Option<Seconds>]| pair[0].zip(pair[1]).is_some_and(|(a, b)| (b.0 / a.0).ln() < AGREEMENT);
         let is_known = matches!(masks[..], [None] | [None, None, ..]) || masks.windows(2).any(agree);
-        !is_known && self.tries < MOST_TRIES && self.missing.is_none_or(|why| !why.is_standing())
+        !is_known && self.tries < MAX_TRIES && self.missing.is_none_or(|why| !why.is_standing())
     }
 
     /// The median one.

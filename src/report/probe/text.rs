@@ -183,7 +183,10 @@ impl ProbedWorkload {
         let batch = self.summary().batch?;
         let (mask, headroom) = match batch.mask {
             Some(mask) => (mask.to_string(), figure(batch.headroom)),
-            None => (format!("under {}", batch.mask_at_most?), format!("over {}", batch.constrained_requests())),
+            None => {
+                let headroom = batch.is_free().then(|| format!("over {}", batch.constrained_requests()));
+                (format!("under {}", batch.mask_at_most?), figure(headroom))
+            }
         };
         let (name, overhead) = (self.series.workload.to_string(), percent(batch.overhead_ratio));
         Some(vec![name, batch.size.to_string(), figure(batch.control_step), overhead, mask, headroom])

@@ -10,10 +10,8 @@ use rand_distr::StandardNormal;
 
 use crate::config::Cadence;
 use crate::detect::Detector;
-use crate::model::{
-    Cause, DAEMON_BURST, DetectorOptions, EventState, FieldCosts, Load, NoBatch, Schedule, Series, SignalGroup,
-};
-use crate::probe::{Measured, Room, SimulatedRounds, is_full};
+use crate::model::{Cause, DAEMON_BURST, DetectorOptions, EventState, FieldCosts, Load, Schedule, Series, SignalGroup};
+use crate::probe::{Measured, Room, SimulatedRounds};
 use crate::schedule::{BurstCost, BurstPacer, Firings, ReplicaSchedule, Turn, look};
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
@@ -165,11 +163,7 @@ impl Replica {
         let at = |seconds| self.origin + Duration::from_secs_f64(seconds);
         let need = self.detector.burst_need(series);
         if self.settings.overlap && self.server.load_known && pacer.is_due(series, need, true, at(sent)) {
-            if is_full(&self.engine.load()) {
-                measured.round.no_batch = Some(NoBatch::ServerBusy);
-            } else {
-                rounds.burst(&mut self.engine, &mut measured, room, (look(need, true), DAEMON_BURST));
-            }
+            rounds.burst(&mut self.engine, &mut measured, room, (look(need, true), DAEMON_BURST));
             if !measured.timings.bursts.is_empty() {
                 let cost = BurstCost { in_flight: at(self.engine.now) - at(sent), tokens: self.engine.tokens - tokens };
                 pacer.finish(series, cost, true, at(self.engine.now));

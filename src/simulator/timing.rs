@@ -59,7 +59,8 @@ impl Settings {
         };
         let slowdown = 1.0 + self.batch_slowdown * others + self.context_slowdown * users.kv_cache;
         let forward = self.itl_ms * slowdown * speed / (1.0 - loss);
-        let masks = token.masks_ms + self.mask_ms * f64::from(users.constrained);
+        let constrained = f64::from(users.constrained) + self.json_share * f64::from(self.busy);
+        let masks = token.masks_ms + self.mask_ms * constrained;
         if self.overlap { forward.max(masks) } else { forward + masks }
     }
 

@@ -84,10 +84,11 @@ pub fn batch(
         return Some((batch, None));
     }
 
-    // Frequent prefills come in runs as long as a costly field's, so only masks that slow every step can be told apart.
+    // Frequent prefills come in runs as long as a costly field's, so only masks that slow all steps alike can be told apart.
     let arms = [Some(&round.control), round.constrained.as_ref()];
     let stalls = mean(arms.into_iter().filter_map(|arm| arm?.stall_ratio));
-    if stalls > Some(MAX_STALLS_BESIDE_FIELDS) && quickest <= hidden {
+    if stalls > Some(MAX_STALLS_BESIDE_FIELDS) && (quickest <= hidden || masked > quickest * (1.0 + LEAST_STALL_SHARE))
+    {
         return None;
     }
 

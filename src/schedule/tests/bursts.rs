@@ -18,6 +18,9 @@ const ALL_JSON: Server = Server {
     ..Server::OVERLAPPING
 };
 
+const STEADY_JSON: Server =
+    Server { arrivals: 0.2, settings: |seed| Settings { busy: 24, ..(ALL_JSON.settings)(seed) }, ..ALL_JSON };
+
 /// More tokens are asked for than masks can be filled, so the KV cache fills and bursts stop.
 const OVERLOAD: Regression = Regression {
     name: "Masks to 1.5 ms, and constrained traffic overloads the server",
@@ -37,8 +40,8 @@ fn regressions() -> Vec<Regression> {
         Regression { name: "The same on an idle server", server: Server { arrivals: 0.0, ..MASKS.server }, ..MASKS },
         Regression { name: "Masks to 5 ms", change: |settings| settings.mask_ms = 5.0, ..MASKS },
         Regression {
-            name: "Masks to 1.5 ms, with half the traffic, all of it constrained",
-            server: Server { arrivals: 1.5, ..ALL_JSON },
+            name: "Masks to 1.5 ms beside 24 constrained requests, which slows every step",
+            server: STEADY_JSON,
             change: |s| s.mask_ms = 1.5,
             ..MASKS
         },
@@ -113,10 +116,11 @@ fn the_finding_names_the_headroom_and_the_field_and_ends_soon_after_the_fix() {
 #[test]
 fn the_end_of_slow_masks_in_all_traffic_pages_for_nothing_else() {
     for seed in 0..3 {
-        let mut replica = Replica::new(ALL_JSON, seed);
+        let mut replica = Replica::new(STEADY_JSON, seed);
         replica.run(3.0 * HOUR);
         replica.settings.mask_ms = 1.5;
-        assert!(replica.run(2.0 * HOUR).iter().all(|page| page.cause == Cause::ConstraintsSlower));
+        let pages = replica.run(2.0 * HOUR);
+        assert!(matches!(&pages[..], [page] if page.cause == Cause::ConstraintsSlower), "{pages:?}");
         replica.settings.mask_ms = 0.05;
         assert_eq!(replica.run(2.0 * HOUR), []);
     }

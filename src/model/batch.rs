@@ -87,10 +87,10 @@ impl Batch {
     }
 
     /// The constrained step over the free one, at `size` or more. A burst whose masks show is kept small, and each
-    /// further request would add one mask.
+    /// further request would add one mask. Masks cannot shorten a step, so a ratio under 1 is the free burst's noise.
     pub fn slowdown_at(&self, size: u32) -> f64 {
         let per_request = self.mask.zip(self.control_step).map_or(0.0, |(mask, step)| mask.0 / step.0);
-        (1.0 - self.overhead_ratio).recip() + f64::from(size.saturating_sub(self.size)) * per_request
+        (1.0 - self.overhead_ratio).recip().max(1.0) + f64::from(size.saturating_sub(self.size)) * per_request
     }
 
     /// The words of [`fmt::Display`], and beside a headroom the most requests that the server was seen to run.

@@ -3,6 +3,7 @@
 //! A burst holds up every other stream for about a third of its own time, and for two thirds once masks outlast the
 //! forward pass. So what is limited is the share of the time for which bursts are in flight.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use crate::detect::{BurstNeed, Key, key};
@@ -11,7 +12,7 @@ use crate::probe::Look;
 
 /// That share on the default schedule, and on one that the user chose.
 const DEFAULT_SHARE: f64 = 0.02;
-const OWN_SCHEDULE_SHARE: f64 = 0.06;
+const OWN_SCHEDULE_SHARE: f64 = 0.1;
 /// At rest on the default schedule, bursts spend no more tokens than this, in and out.
 pub const BURST_TOKENS_A_DAY: f64 = 1_600_000.0;
 /// At rest on the user's own schedule, no more than one in so many of the replica's rounds has a burst.
@@ -37,6 +38,8 @@ pub struct BurstPacer {
     tokens: Option<f64>,
     /// The series that have had a burst, the one that has waited longest first.
     order: Vec<Key>,
+    /// Those that are not at rest, and were refused. They go first.
+    refused: HashSet<Key>,
 }
 
 /// What a round's bursts took.
@@ -51,14 +54,19 @@ impl BurstPacer {
         self.rounds_since = self.rounds_since.saturating_add(1);
         let [is_quiet, is_rested] = self.not_before.map_or([true; 2], |times| times.map(|time| now >= time));
         let rank = self.order.iter().position(|other| *other == key(series));
+        self.refused.remove(&key(series));
         match (need, rank) {
             (BurstNeed::Now, _) if !is_quiet && self.hurried < MAX_HURRIED => true,
             (BurstNeed::Rest, Some(rank)) => {
-                let is_due = is_rested && (is_adaptive || self.rounds_since >= ROUNDS_A_BURST);
+                let is_due =
+                    is_rested && self.refused.is_empty() && (is_adaptive || self.rounds_since >= ROUNDS_A_BURST);
                 self.passed += usize::from(is_due);
                 is_due && rank < self.order.len() / 2 + self.passed
             }
-            _ => is_quiet,
+            _ => {
+                self.refused.extend((!is_quiet).then(|| key(series)));
+                is_quiet
+            }
         }
     }
 
@@ -85,7 +93,8 @@ impl BurstPacer {
     }
 
     pub fn keep_only(&mut self, is_probed: impl Fn(&Key) -> bool) {
-        self.order.retain(is_probed);
+        self.order.retain(&is_probed);
+        self.refused.retain(is_probed);
     }
 }
 
@@ -118,6 +127,18 @@ mod tests {
             assert!(counts.contains(&bursts.len()), "{workloads}: {}", bursts.len());
             assert!((0..workloads).all(|one| bursts[bursts.len() / 2..].contains(&one)), "{workloads}: {bursts:?}");
         }
+    }
+
+    #[test]
+    fn a_workload_that_is_learning_goes_before_those_at_rest() {
+        let mut pacer = BurstPacer::default();
+        let [resting, learning] = ["resting", "learning"].map(series);
+        let cost = BurstCost { in_flight: Duration::from_secs(1), tokens: 0.0 };
+        pacer.finish(&resting, cost, true, at(0).instant);
+        let mut is_due = |series, need, seconds| pacer.is_due(series, need, true, at(seconds).instant);
+        assert!(!is_due(&learning, BurstNeed::Soon, 10) && !is_due(&resting, BurstNeed::Rest, 100));
+        // If it then sends none, it holds up no other.
+        assert!(is_due(&learning, BurstNeed::Soon, 110) && is_due(&resting, BurstNeed::Rest, 120));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::cli::probe::{largest_burst, open};
 use crate::cli::record_flag::Recording;
 use crate::client::Endpoint;
 use crate::model::{Budget, FieldCosts, Load, Probe, Replica, Round, Spend, Target};
-use crate::probe::{Caller, Look, Room, Rounds, Verdicts};
+use crate::probe::{Caller, Look, Measured, Room, Rounds, Verdicts};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 use crate::server::is_self_hosted;
 use crate::step::Run;
@@ -116,8 +116,8 @@ impl Trial {
             tracing::info!("{workload}: round {number} on both sides");
             // So that a steady drift favours neither.
             let first = (index + number + 1) % 2;
-            for side in [first, 1 - first] {
-                self.run_round(index, side, &endpoints[side], gate.wants_bursts(&workload)[side]).await?;
+            for (side, measured) in self.lone_rounds(index, first, &endpoints).await? {
+                self.finish_round(index, side, measured, &endpoints[side], gate.wants_bursts(&workload)[side]).await?;
             }
             gate = self.judge();
             if gate.verdict != GateVerdict::Undecided {
@@ -134,18 +134,39 @@ impl Trial {
         }
     }
 
-    async fn run_round(
+    /// Returns each side with its round, starting with `first`.
+    async fn lone_rounds(
+        &mut self,
+        index: usize,
+        first: usize,
+        endpoints: &[Endpoint; 2],
+    ) -> anyhow::Result<[(usize, Measured); 2]> {
+        // Engines that overlap their masks run on GPUs. Others may share a CPU, and would slow each other.
+        let is_apart = |endpoint: &Endpoint| {
+            let (target, backend) = (&endpoint.link.replica.target, endpoint.identity.backend);
+            let is_capped = target.budget.requests_in_flight.or(self.budget.requests_in_flight).is_some();
+            backend.may_overlap_masks() && is_self_hosted(target, backend) && !is_capped
+        };
+        let are_at_once = endpoints.iter().all(is_apart);
+        let sides = self.contests[index].rounds.iter_mut().zip(&mut self.verdicts).zip(endpoints).enumerate();
+        let mut rounds = Vec::from_iter(sides.map(|(side, ((rounds, verdicts), endpoint))| async move {
+            let measured = rounds.next(endpoint, verdicts, endpoint.read_load().await).await;
+            measured.map(|measured| (side, measured)).map_err(|cause| anyhow!(cause.0))
+        }));
+        let (one, other) = (rounds.remove(first), rounds.remove(0));
+        Ok(if are_at_once { tokio::try_join!(one, other)?.into() } else { [one.await?, other.await?] })
+    }
+
+    /// Adds its bursts, which the sides never have at the same time, and keeps it.
+    async fn finish_round(
         &mut self,
         index: usize,
         side: usize,
+        mut measured: Measured,
         endpoint: &Endpoint,
         wants_bursts: bool,
     ) -> anyhow::Result<()> {
         let Contest { rounds, runs, mask_fields } = &mut self.contests[index];
-        let mut measured = rounds[side]
-            .next(endpoint, &mut self.verdicts[side], endpoint.read_load().await)
-            .await
-            .map_err(|cause| anyhow!(cause.0))?;
         let target = &self.replicas[side].target;
         let wants_bursts = wants_bursts && runs[side].iter().filter(|round| round.batch.is_some()).count() < MAX_BURSTS;
         if rounds[side].may_burst(endpoint, &mut measured.round, Caller::Gate) && wants_bursts && !measured.halted {

@@ -132,7 +132,7 @@ mod tests {
     #[test]
     fn a_workload_that_is_learning_goes_before_those_at_rest() {
         let mut pacer = BurstPacer::default();
-        let [resting, learning] = ["resting", "learning"].map(series);
+        let [resting, learning] = ["resting", "learning"].map(|name| Series { workload: name.into(), ..series("t") });
         let cost = BurstCost { in_flight: Duration::from_secs(1), tokens: 0.0 };
         pacer.finish(&resting, cost, true, at(0).instant);
         let mut is_due = |series, need, seconds| pacer.is_due(series, need, true, at(seconds).instant);

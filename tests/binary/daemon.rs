@@ -1,9 +1,11 @@
 //! The daemon's rounds, metrics and alarms.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 
 use crate::fixture::*;
-use crate::support::{Server, eventually, run};
+use crate::support::{Server, eventually, run, within};
 
 #[test]
 fn a_url_alone_gives_every_figure_within_the_series_budget() {
@@ -241,7 +243,12 @@ fn the_demo_catches_a_regression_and_says_that_it_is_simulated() {
     let demo = Server::start(&["demo", "--listen", "127.0.0.1:0"]);
     assert_eq!(demo.metric("build_info", &["simulated=true"]), Some(1.0));
     let finding = &["target=chat-west", "cause=constraints_slower"];
-    demo.reaches("finding", finding, 1.0);
-    assert!(demo.command(&["explain"]).exits(1).stdout.contains("simulated"));
-    demo.becomes("finding", finding, None);
+    // Its story repeats every 90 s, and a starved prober gets no figures from a burst.
+    let becomes = |value| {
+        within(Duration::from_secs(300), "the finding", || (demo.metric("finding", finding) == value).then_some(()))
+    };
+    becomes(Some(1.0));
+    let said = demo.command(&["explain"]).stdout;
+    assert!(said.contains("simulated") && said.contains("outlast the forward pass"), "{said}");
+    becomes(None);
 }

@@ -91,7 +91,9 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Measured> {
             let series =
                 Series { target: target.clone(), replica: "".into(), probe: probe.name.clone(), workload: name, kind };
             let settings = Settings { seed: random.random(), ..settings(target) };
-            let mut engine = OfflineEngine::new(Settings { ttft_ms: settings.ttft_ms + NETWORK_MS, ..settings });
+            // The live server has these prompts in its cache.
+            let ttft_ms = settings.ttft_ms + NETWORK_MS;
+            let mut engine = OfflineEngine::new(Settings { ttft_ms, own_prefill_ms: 0.0, ..settings });
             let mut text =
                 SimulatedRounds::new(series.clone(), &workload.generation, probe.method.requests as usize).ok();
             for ago in (1..=ROUNDS_OF_HISTORY).rev() {

@@ -63,7 +63,7 @@ fn routes_and_their_parameters() {
 fn add_fields(lines: &mut Lines, path: &str, value: &Value) {
     match value {
         // Whether an answer has slow places or peaks depends on the machine's noise.
-        _ if path.ends_with(".fields.places") || path.ends_with(".fields.peaks") => {}
+        _ if [".fields.places", ".fields.peaks", ".last_burst.fields"].iter().any(|end| path.ends_with(end)) => {}
         Value::Array(items) => items.iter().for_each(|item| add_fields(lines, &format!("{path}[]"), item)),
         Value::Object(fields) => {
             for (name, value) in fields {
@@ -126,7 +126,7 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted, secu
 
 #[test]
 fn the_daemons_metrics_and_json() {
-    let (good, failing) = (simulator(&["--rtf", "0.01"]), simulator(&["--fault", "error-500"]));
+    let (good, failing) = (simulator(&["--rtf", "0.01", "--mask-ms", "0.4"]), simulator(&["--fault", "error-500"]));
     let dcgm = Scripted::start(|_| Some(Script::of("text/plain", vec![(0, "DCGM_FI_PROF_SM_ACTIVE 0.5\n".into())])));
     let (folder, secure) = (Folder::new(), Front::of(&good, Default::default()));
     folder.write("c.toml", &config_with_everything(&good, &failing, &dcgm, &secure));

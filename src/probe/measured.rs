@@ -38,7 +38,8 @@ impl Measured {
         self.samples.iter().chain(self.burst_samples())
     }
 
-    pub(super) fn add_bursts(&mut self, found: Found, bursts: Vec<Burst>) {
+    pub(super) fn add_bursts(&mut self, found: Found, bursts: Vec<Burst>, bad: Option<&[Sample]>) {
+        self.round.batch_bad_answers = bad.map(|bad| bad.len() as f64);
         self.round.no_batch = found.as_ref().err().copied();
         (self.round.batch, self.mask_fields) =
             found.ok().flatten().map_or((None, None), |(batch, fields)| (Some(batch), fields));

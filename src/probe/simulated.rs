@@ -88,8 +88,7 @@ impl SimulatedRounds {
         let mut search = Search::new(&measured.round, self.generation.constraint.as_ref(), shape);
         let found = search.run(send, room, &mut self.earlier_bursts, extent).now_or_never();
         let Search { bursts, bad, .. } = search;
-        measured.round.batch_bad_answers = bad.map(|bad| bad.len() as f64);
-        measured.add_bursts(found.unwrap_or(Err(NoBatch::Failed)), bursts);
+        measured.add_bursts(found.unwrap_or(Err(NoBatch::Failed)), bursts, bad.as_deref());
     }
 }
 

@@ -81,9 +81,8 @@ impl Rounds {
         let found = search.run(send, room, &mut self.earlier_bursts, extent).await;
         let Search { bursts, bad, .. } = search;
         endpoint.close_idle_connections();
-        measured.add_bursts(found, bursts);
-        (measured.round.time, measured.round.batch_bad_answers) =
-            (Utc::now(), bad.as_ref().map(|bad| bad.len() as f64));
+        measured.add_bursts(found, bursts, bad.as_deref());
+        measured.round.time = Utc::now();
         if let Some(sample) = bad.iter().flatten().next() {
             measured.blame(sample, sender.curl(sample.arm == Arm::Control).unwrap_or_default());
         }

@@ -129,11 +129,13 @@ impl<'a> Search<'a> {
             }
             let mut sent = send(Arm::Constrained, size).await;
             let mut bad = bad_answers(&control, &sent.0);
-            let first = step::batch([&control, &sent.0], self.round, self.constraint);
-            if !bad.is_empty() || (!are_masks_expected && first.is_some_and(|(batch, _)| batch.mask.is_some())) {
+            let mut found = step::batch([&control, &sent.0], self.round, self.constraint);
+            let shows_masks = found.as_ref().is_some_and(|(batch, _)| batch.mask.is_some());
+            if !bad.is_empty() || (shows_masks && !are_masks_expected) {
                 // One bad answer may be the model's own whim, and one run of slow steps the prefill of a long prompt.
                 self.note(std::mem::replace(&mut sent, send(Arm::Constrained, size).await).0);
                 bad = bad_answers(&control, &sent.0);
+                found = step::batch([&control, &sent.0], self.round, self.constraint);
             }
             self.bad = Some(bad).filter(|_| sent.0.size() > 0);
             let constrained = self.keep(sent, room, running)?;
@@ -141,7 +143,6 @@ impl<'a> Search<'a> {
             if !was_cut {
                 room.takes(&constrained, running);
             }
-            let found = step::batch([&control, &constrained], self.round, self.constraint);
             match found.filter(|_| constrained.size() == size) {
                 Some(found) => {
                     *enough = enough_for(&found.0);

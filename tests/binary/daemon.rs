@@ -248,7 +248,7 @@ fn the_demo_catches_a_regression_and_says_that_it_is_simulated() {
         within(Duration::from_secs(300), "the finding", || (demo.metric("finding", finding) == value).then_some(()))
     };
     becomes(Some(1.0));
-    let said = demo.command(&["explain"]).stdout;
+    let said = demo.command(&["explain"]).exits(1).stdout;
     assert!(said.contains("simulated") && said.contains("outlast the forward pass"), "{said}");
     becomes(None);
 }

@@ -131,10 +131,12 @@ impl<'a> Search<'a> {
             let mut bad = bad_answers(&control, &sent.0);
             let mut found = step::batch([&control, &sent.0], self.round, self.constraint);
             let shows_masks = found.as_ref().is_some_and(|(batch, _)| batch.mask.is_some());
-            if !bad.is_empty() || (shows_masks && !are_masks_expected) {
-                // One bad answer may be the model's own whim, and one run of slow steps the prefill of a long prompt.
+            // One bad answer may be the model's own whim, and one run of slow steps the prefill of a long prompt.
+            let mut is_unconfirmed = !bad.is_empty() || (shows_masks && !are_masks_expected);
+            while is_unconfirmed {
                 self.note(std::mem::replace(&mut sent, send(Arm::Constrained, size).await).0);
-                bad = bad_answers(&control, &sent.0);
+                let bad_before = std::mem::replace(&mut bad, bad_answers(&control, &sent.0));
+                is_unconfirmed = bad_before.is_empty() && !bad.is_empty();
                 found = step::batch([&control, &sent.0], self.round, self.constraint);
             }
             self.bad = Some(bad).filter(|_| sent.0.size() > 0);

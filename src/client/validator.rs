@@ -7,6 +7,7 @@ use super::Reply;
 use super::exchange::Body;
 use crate::conformance::{CallChecker, Checker, Verdict};
 use crate::model::{Arm, BadAnswer, Conformance, Constraint, Fault, Finish, Generation, Outcome, Sample, Workload};
+use crate::os::compute;
 use crate::reply::mentions_thinking;
 
 /// Checks the replies to one generation. Clones share the compiled constraint.
@@ -61,11 +62,11 @@ impl Validator {
         self.0.constraint.as_ref() == generation.constraint()
     }
 
-    /// [`Self::sample_blocking`], on a thread of its own.
+    /// [`Self::sample_blocking`], on another thread.
     pub async fn sample(&self, reply: Reply) -> Sample {
         let (validator, arm) = (self.clone(), reply.sample.arm);
-        tokio::task::spawn_blocking(move || validator.sample_blocking(reply)).await.unwrap_or_else(|error| Sample {
-            error: Some(format!("the reply could not be processed: {error}")),
+        compute(move || validator.sample_blocking(reply)).await.unwrap_or_else(|| Sample {
+            error: Some("the reply could not be processed".into()),
             ..Sample::new(arm, Outcome::Malformed)
         })
     }

@@ -1,6 +1,7 @@
 //! Files, and the rest of what the operating system gives.
 
 pub mod bounded;
+mod compute;
 mod crypto;
 mod file_stamps;
 mod key;
@@ -9,6 +10,7 @@ mod replace;
 mod state_dir;
 mod text_file;
 
+pub use compute::*;
 pub use crypto::*;
 pub use file_stamps::*;
 pub use key::*;

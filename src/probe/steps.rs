@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::Rounds;
 use super::summary::{is_timed, pace};
 use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Timings, Variation};
+use crate::os::compute;
 use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
 
 impl Rounds {
@@ -31,9 +32,8 @@ impl Rounds {
         let (constraint, constraint_digest) = (generation.constraint().cloned(), self.digest(generation));
         let timings = Timings { constraint, constraint_digest, turns, bursts: Vec::new() };
         let (mut steps, mut timed) = (self.steps.clone(), round.clone());
-        let work = tokio::task::spawn_blocking(move || (steps.time(&mut timed, &timings), steps, timed, timings));
-        // It fails only while the runtime shuts down.
-        let Ok((found, steps, timed, timings)) = work.await else { return Default::default() };
+        let work = compute(move || (steps.time(&mut timed, &timings), steps, timed, timings));
+        let Some((found, steps, timed, timings)) = work.await else { return Default::default() };
         (self.steps, *round) = (steps, timed);
         (timings, found)
     }

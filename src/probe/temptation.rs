@@ -9,6 +9,7 @@ use crate::conformance::Checker;
 use crate::model::{
     Arm, Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
 };
+use crate::os::compute;
 use crate::workload::counterexample;
 
 /// The first of these that the constraint forbids is asked for.
@@ -59,7 +60,7 @@ impl Endpoint {
             Some(constraint) => constraint,
         };
         let own = &TextGeneration { constraint: Some(constraint.clone()), ..own.clone() };
-        let Ok(Some(prompts)) = tokio::task::spawn_blocking(move || prompts(&constraint)).await else {
+        let Some(Some(prompts)) = compute(move || prompts(&constraint)).await else {
             // It allows every one of the baits, so there is nothing that a server could be seen to drop.
             return Tempted { enforced: Some(Enforced::Yes), ..Tempted::default() };
         };
@@ -111,7 +112,7 @@ impl Test<'_> {
             Generation::Text(TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..self.own.clone() });
         let sample = self.endpoint.ask_unmeasured(generation, arm, self.method.deadlines).await.ok()?;
         let (rule, answer) = (self.own.constraint.clone()?, sample.clone());
-        let shown = tokio::task::spawn_blocking(move || judge(&rule, &answer)).await.ok().flatten();
+        let shown = compute(move || judge(&rule, &answer)).await.flatten();
         // A failure that gives the verdict is the test's result, and no trouble of the server's.
         let kept = if shown.is_some() {
             Sample { outcome: Outcome::Ok, error: None, ..sample.clone() }

@@ -42,11 +42,12 @@ class World:
     def __init__(self, binary: str, machine: Machine, cleanup: contextlib.ExitStack) -> None:
         self.binary, self.machine, self.folder = binary, machine, machine.folder
         self.servers: dict[str, Program] = {}
-        for name in ["steady", "spare-1", "spare-2", "slower", "restarts", "errs", *SLOWED]:
+        for name in ["steady", "spare-1", "spare-2", "slower", "bursts", "restarts", "errs", *SLOWED]:
             flags = [f"--{setting.replace('_', '-')}={value}" for setting, value in SPEED.items()]
             self.servers[name] = Program([binary, "simulate", "--noise=0.02", *flags], self.folder / "servers.log", {})
             cleanup.callback(self.servers[name].kill)
         self.servers["slower"].ask("/set?itl_ms=4.5")
+        self.servers["bursts"].ask("/set?itl_ms=20")
         make_certificates(self.folder)
         self.relays = {
             "resets": Relay(self.servers["spare-1"].port),
@@ -106,13 +107,14 @@ class World:
             "pair": (list(targets), ["json-flat", "grammar"], "1s"),
             "quick": ([name for name in SLOWED if name not in self.removed], ["json-flat"], "400ms"),
             "cron": (["by-cron"], ["regex"], "* * * * * *"),
+            "bursts": (["bursts"], ["json-flat"], "2s"),
         }
-        targets |= {name: local(self.servers[name].port) for name in SLOWED} | {"by-cron": local(steady)}
+        targets |= {name: local(self.servers[name].port) for name in [*SLOWED, "bursts"]} | {"by-cron": local(steady)}
         tables = [f"[targets.{name}]\n{keys}" for name, keys in targets.items() if name not in self.removed]
         for name, (probed, workloads, schedule) in probes.items():
-            tables += [
-                f"[probes.{name}]\ntargets = {probed}\nworkloads = {workloads}\nschedule = '{schedule}'\n{PROBE}"
-            ]
+            # A simulator whose steps take 4 ms has no CPU for a burst here, and so would really be slower in one.
+            keys = f"{PROBE}\nconcurrency = {'burst' if name == 'bursts' else 1!r}"
+            tables += [f"[probes.{name}]\ntargets = {probed}\nworkloads = {workloads}\nschedule = '{schedule}'\n{keys}"]
         replace(self.folder / "soak.toml", "\n".join([*tables, more]))
 
     def list_replicas(self, servers: list[str]) -> None:

@@ -15,9 +15,13 @@ use super::FileStamps;
 /// The longest wait for a small file.
 pub const FILE_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Tokio gives work to its idle threads in turn. With its usual ten seconds, all that a peak has started would stay.
+pub const IDLE_THREAD: Duration = Duration::from_millis(10);
+
 /// Only its threads for blocking work are used. They are kept apart, so that those which hang starve nothing else.
-static THREADS: LazyLock<Option<Runtime>> =
-    LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(1 << 15).build().ok());
+static THREADS: LazyLock<Option<Runtime>> = LazyLock::new(|| {
+    Builder::new_current_thread().max_blocking_threads(1 << 15).thread_keep_alive(IDLE_THREAD).build().ok()
+});
 static IN_USE: LazyLock<Mutex<HashMap<String, Weak<Resource>>>> = LazyLock::new(Mutex::default);
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -44,7 +44,8 @@ class Program:
             text = reply.read().decode()
         finally:
             connection.close()
-        if reply.status != 200:
+        # 507 says that a change holds, and is not stored yet.
+        if reply.status not in (200, 507):
             raise RuntimeError(f"{method} {route} gave {reply.status}: {text}")
         return text
 

@@ -7,7 +7,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::model::{Finish, Seconds};
+use crate::model::{Finish, Seconds, parse_bounded, parse_bytes};
 
 /// Reads one frame.
 pub type Decoder = fn(&[u8], &mut dyn FnMut(Event<'_>)) -> Result<(), Malformed>;
@@ -137,7 +137,7 @@ pub fn parse<'a, T: Deserialize<'a>>(frame: &'a [u8]) -> Result<T, Malformed> {
     if !text.trim_ascii_start().starts_with('{') {
         return Err(Malformed("it is not a JSON object".into()));
     }
-    serde_json::from_str(text).map_err(|error| Malformed(error.to_string()))
+    parse_bounded(text).map_err(|error| Malformed(error.to_string()))
 }
 
 /// Emits what a finish reason means. Servers spell theirs in many ways, so it goes by the words in it.
@@ -158,7 +158,7 @@ pub fn finish(reason: &str, emit: &mut dyn FnMut(Event<'_>)) {
 
 /// The message in any of the shapes that servers give their errors, or else the body itself.
 pub fn error_words(body: &[u8]) -> String {
-    let value: Value = serde_json::from_slice(body).unwrap_or_default();
+    let value: Value = parse_bytes(body).unwrap_or_default();
     ["/error/message", "/error", "/message", "/detail/message", "/detail/0/msg", "/detail"]
         .iter()
         .find_map(|pointer| value.pointer(pointer)?.as_str())

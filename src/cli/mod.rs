@@ -25,11 +25,14 @@ mod sweep;
 mod target_flags;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod workload_flags;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::os::bounded::IDLE_THREAD;
 
 /// Keeps benchmarking LLM and speech endpoints, and says when structured-output decoding got slower.
 #[derive(Parser)]
@@ -99,7 +102,11 @@ enum Exit {
 
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| usage::without_secrets(error).exit());
+    // Manual pages are installed for every user.
+    if !matches!(cli.command, Command::Man { .. }) {
+        crate::os::create_for_owner_only();
+    }
     let is_daemon = matches!(cli.command, Command::Run(_) | Command::Demo(_));
     let queue = is_daemon.then(|| log_queue::LogQueue::start(std::io::stderr()).ok()).flatten();
     logging::start(&cli.logging, queue.clone());
@@ -144,7 +151,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
 
 /// Runs a command's work on this thread, and does not wait for what it leaves behind.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(IDLE_THREAD).build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result

@@ -36,6 +36,9 @@ pub struct Flags {
     /// Only this one of a target's discovered replicas
     #[arg(long, value_name = "NAME")]
     replica: Option<String>,
+    /// Only this line of a workload's traffic file
+    #[arg(long, value_name = "N")]
+    line: Option<usize>,
     /// The form of the result
     #[arg(long, default_value = "text")]
     format: Format,
@@ -68,6 +71,10 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         );
         jobs.retain(|(replica, _)| *replica.name == **name);
     }
+    if let Some(number) = flags.line {
+        jobs = jobs.into_iter().filter_map(|(replica, probe)| Some((replica, narrowed(&probe, number)?))).collect();
+        ensure!(!jobs.is_empty(), "--line: no chosen workload sends a line {number} of a traffic file");
+    }
     let one_workload = |(_, probe): &Job| probe.workloads.as_ref().is_some_and(|workloads| workloads.len() == 1);
     ensure!(
         !flags.once || matches!(&jobs[..], [only] if one_workload(only)),
@@ -96,6 +103,13 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
 }
 
 type Job = (Arc<Replica>, Arc<Probe>);
+
+/// The probe with only this line of its traffic files.
+fn narrowed(probe: &Probe, number: usize) -> Option<Arc<Probe>> {
+    let workloads =
+        Vec::from_iter(probe.workloads.iter().flatten().filter_map(|of| of.narrowed_to(number).map(Arc::new)));
+    (!workloads.is_empty()).then(|| Probe { workloads: Some(workloads), ..probe.clone() }.into())
+}
 
 async fn jobs(plan: &Plan, chosen: Option<&str>, only_target: Option<&str>) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();

@@ -81,7 +81,7 @@ impl<'a> Adapter<'a> {
             return false;
         }
         if !self.is_taken(&plain, &usual).await
-            && let Some(found) = self.fewest_concessions(&plain, usual, sample.error.as_deref().unwrap_or("")).await
+            && let Some(found) = self.fewest_concessions(&plain, usual, sample.server_words()).await
         {
             found.concessions.values().flatten().for_each(|concession| learned.note(concession.to_string()));
             let mut lessons = learned.lock();
@@ -111,7 +111,7 @@ impl<'a> Adapter<'a> {
         // A server names one fault at a time, and may come to the token limit's only now.
         let first = self.trial(plain, &with(&needed)).await?;
         if !is_success(&first) {
-            let more = Concession::possible(&body, first.error.as_deref().unwrap_or(""));
+            let more = Concession::possible(&body, first.server_words());
             if std::mem::replace(&mut needed, more) == needed || !self.is_taken(plain, &with(&needed)).await {
                 return None;
             }

@@ -55,8 +55,12 @@ impl Endpoint {
         words.extend(
             self.link.replica.address.map(|address| format!("--connect-to {}", shell_quoted(&format!("::{address}")))),
         );
-        words.push(format!("--data-raw {}", shell_quoted(&String::from_utf8_lossy(&request.body))));
-        self.link.masking(&request.generation).redact(words.join(" "))
+        let mut body = String::from_utf8_lossy(&request.body).into_owned();
+        if let Generation::Text(text) = &request.generation {
+            body = super::secrets::masked_json(body, &text.extra);
+        }
+        words.push(format!("--data-raw {}", shell_quoted(&body)));
+        self.link.masking(&request.generation).redact_command(words.join(" "))
     }
 
     /// curl cannot hold a session over a WebSocket.

@@ -25,6 +25,8 @@ const AFTER_FINISH: Duration = Duration::from_secs(5);
 pub(super) const AFTER_TERMINATOR: Duration = Duration::from_millis(250);
 /// How long a read may wait to be parsed.
 const LONGEST_BACKLOG: Duration = Duration::from_millis(500);
+/// A burst holds dozens of short replies at once.
+const MAX_FOLLOWED_BYTES: usize = 1 << 20;
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
 const SAMPLE_RATE_HEADERS: [&str; 3] = ["x-sample-rate", "x-audio-sample-rate", "sample-rate"];
 
@@ -188,15 +190,22 @@ impl Clock {
         follower: Option<&Follower>,
     ) -> Result<(), Fault> {
         let mut timer = pin!(sleep_until(self.sent + self.deadlines.total));
-        let (mut backlog, mut is_mid_stream) = (Backlog::default(), false);
+        let (mut backlog, mut is_mid_stream, mut received) = (Backlog::default(), false, 0);
         loop {
             let mut at = None;
-            let mut keep = |bytes: &[u8], read_at: Instant| backlog.push(bytes, *at.insert(read_at - self.sent));
+            let mut keep = |bytes: &[u8], read_at: Instant| {
+                received += bytes.len();
+                backlog.push(bytes, *at.insert(read_at - self.sent));
+            };
             let more = tokio::select! {
                 biased;
                 more = response.read(&mut keep) => more,
                 () = &mut timer => Ok(true),
             };
+            if follower.is_some() && received > MAX_FOLLOWED_BYTES {
+                let message = format!("a reply in a burst is over the limit of {} MiB", MAX_FOLLOWED_BYTES >> 20);
+                return Err(Fault::new(Outcome::TooLarge, message));
+            }
             if let Some(follower) = follower.filter(|_| is_mid_stream && at.is_some()) {
                 follower.reads.send_modify(|reads| *reads = reads.saturating_add(1));
             }

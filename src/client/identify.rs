@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Learned, Link};
-use crate::model::{BaseUrl, Fault, Outcome, Secret, SecretUrl, TargetName};
+use crate::model::{BaseUrl, Fault, Outcome, Secret, SecretUrl, TargetName, parse_bytes};
 use crate::reply;
 use crate::server;
 use crate::server::{Backend, Gateway, Listing};
@@ -191,12 +191,12 @@ impl RouteReader<'_> {
         }
         let headers =
             page.headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
-        Ok(Listing { headers: headers.collect(), body: serde_json::from_slice(&page.body).unwrap_or_default() })
+        Ok(Listing { headers: headers.collect(), body: parse_bytes(&page.body).unwrap_or_default() })
     }
 
     async fn json(&self, backend: &dyn Backend, route: &str) -> Option<Value> {
         let page = self.link.get(backend, &self.base.join(route), self.patience).await.ok()?;
-        serde_json::from_slice(&page.body).ok().filter(|_| page.status == 200)
+        parse_bytes(&page.body).filter(|_| page.status == 200)
     }
 
     async fn is_shown(&self, backend: &dyn Backend) -> bool {

@@ -4,17 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
-use url::Url;
 
-use super::body_secrets::body_secrets;
+use super::secrets;
 use crate::api::messages;
 use crate::model::{
-    Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line,
+    Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line, parse_bytes,
 };
 use crate::os::{bounded, read_key};
 use crate::server::Backend;
@@ -34,6 +31,8 @@ pub struct Link {
     pub(super) direct: Option<Arc<Pool>>,
     key: Option<Secret>,
     redactor: Arc<Redactor>,
+    /// Its requests are customers', so what the server says of them is kept apart from a sample's error.
+    pub(super) is_of_customers: bool,
     /// A request has failed for want of this machine's own descriptors or memory.
     ran_short: Arc<AtomicBool>,
 }
@@ -59,8 +58,17 @@ impl Link {
         let replica: Arc<Replica> = replica.into();
         let key = replica.target.api_key.as_ref().map(read_key).transpose()?;
         let tls = transport::tls::client_config(&replica)?;
-        let (client, redactor) = (library::client(&replica, tls.as_ref())?, Arc::new(redactor(&replica, key.as_ref())));
-        Ok(Self { direct: Pool::of(&replica, tls.as_ref()), replica, client, key, redactor, ran_short: Arc::default() })
+        let (client, redactor) =
+            (library::client(&replica, tls.as_ref())?, Arc::new(secrets::redactor(&replica, key.as_ref())));
+        Ok(Self {
+            direct: Pool::of(&replica, tls.as_ref()),
+            replica,
+            client,
+            key,
+            redactor,
+            is_of_customers: false,
+            ran_short: Arc::default(),
+        })
     }
 
     /// [`Self::new`], but a file that hangs is an error, and blocks nothing.
@@ -101,9 +109,14 @@ impl Link {
     pub(super) fn masking(&self, generation: &Generation) -> Self {
         let mut link = self.clone();
         if let Generation::Text(text) = generation {
-            body_secrets(&text.extra).into_iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
+            secrets::of_body(&text.extra).iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
         }
         link
+    }
+
+    /// The same link, for the lines of a traffic file. A server may quote any part of a request in its errors.
+    pub fn for_customers(self) -> Self {
+        Self { is_of_customers: true, ..self }
     }
 
     /// Whether a request has failed since the last call because this machine ran short. If so, what was found out
@@ -129,6 +142,11 @@ impl Link {
 
     pub fn redact(&self, text: String) -> String {
         self.redactor.clean(text)
+    }
+
+    /// A shell command that holds the target's extra fields, fit to show and to store.
+    pub fn redact_command(&self, command: String) -> String {
+        self.redact(secrets::masked_json(command, &self.replica.target.extra_body))
     }
 
     /// The headers that carry secrets, and any that names the API's version.
@@ -162,7 +180,7 @@ impl Link {
     pub async fn json(&self, route: &str) -> Result<Value, Fault> {
         let page = self.get(crate::server::GENERIC, &self.replica.url.join(route), super::Endpoint::PATIENCE).await?;
         match page.status {
-            200 | 404 | 405 => Ok(serde_json::from_slice(&page.body).unwrap_or_default()),
+            200 | 404 | 405 => Ok(parse_bytes(&page.body).unwrap_or_default()),
             status => {
                 let fault = crate::reply::refusal(status, &page.body);
                 Err(Fault { message: self.tidy(fault.message), ..fault })
@@ -193,27 +211,4 @@ impl Link {
 
 pub(super) fn version_header(backend: &dyn Backend, api: Api) -> Option<(&'static str, &'static str)> {
     backend.version_header().or((api == Api::Messages).then_some(messages::VERSION_HEADER))
-}
-
-fn redactor(replica: &Replica, key: Option<&Secret>) -> Redactor {
-    let (target, mut redactor) = (&replica.target, Redactor::default());
-    for secret in key.into_iter().chain(target.headers.iter().map(|(_, value)| value)) {
-        redactor.add(secret.expose());
-    }
-    body_secrets(&target.extra_body).into_iter().for_each(|secret| redactor.add(secret));
-    let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    for url in replica.urls() {
-        if !url.username().is_empty() || url.password().is_some() {
-            let (user, password) = (decoded(url.username()), url.password().map(decoded));
-            redactor.add(&BASE64_STANDARD.encode(format!("{user}:{}", password.as_deref().unwrap_or(""))));
-            redactor.add(password.as_deref().unwrap_or(&user));
-        }
-    }
-    let own_query = target.endpoint.as_deref().and_then(|route| Some(route.split_once('?')?.1));
-    let pairs = replica.urls().filter_map(Url::query).chain(own_query).flat_map(|query| query.split('&'));
-    for (_, value) in pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| *name != "api-version") {
-        redactor.add(value);
-        redactor.add(&decoded(value));
-    }
-    redactor
 }

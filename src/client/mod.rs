@@ -2,7 +2,6 @@
 
 mod adapt;
 mod backlog;
-mod body_secrets;
 mod connections;
 mod curl;
 mod endpoint;
@@ -12,6 +11,7 @@ mod learned;
 mod link;
 mod load;
 mod profiler;
+mod secrets;
 mod validator;
 mod websocket;
 

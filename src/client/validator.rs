@@ -89,6 +89,10 @@ impl Validator {
         }
         if let Some(Fault { outcome, message, .. }) = fault {
             (sample.outcome, sample.error) = (outcome, Some(link.tidy(message)));
+            if link.is_of_customers && outcome.may_quote_server() {
+                let status = sample.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+                sample.private_error = sample.error.replace(format!("the request failed as {outcome}{status}"));
+            }
         }
         sample.text = sample.text.take().map(|text| link.redact(text));
         sample.text_beside_calls = sample.text_beside_calls.take().map(|text| link.redact(text));

@@ -20,7 +20,8 @@ use crate::reply::{self, SpeechReader};
 use crate::transport::connection::{Stream, needs_http1};
 use crate::transport::fault;
 
-const MESSAGE_LIMIT: usize = 64 << 20;
+/// What may wait to be sent, beside the longest message of our own. A server that pings and reads nothing fills it.
+const MAX_UNSENT_BYTES: usize = 256 << 10;
 
 type Socket = WebSocketStream<Stream>;
 
@@ -32,7 +33,7 @@ impl Endpoint {
         sample: &mut Sample,
         body: &mut Body,
     ) -> Result<(), Fault> {
-        let opened = timeout(deadlines.total, self.open_session(request, session, sample)).await;
+        let opened = timeout(deadlines.total, self.open_session((request, session, generation), sample)).await;
         let mut socket = opened.map_err(|_| Clock::start(deadlines).late(None))??;
         let (clock, mut reader) = (Clock::start(deadlines), Box::new(SpeechReader::new(generation, None, None)));
         let heard = listen(&mut socket, session, &clock, &mut reader).await;
@@ -41,7 +42,11 @@ impl Endpoint {
         heard
     }
 
-    async fn open_session(&self, request: &Prepared, session: &Session, sample: &mut Sample) -> Result<Socket, Fault> {
+    async fn open_session(
+        &self,
+        (request, session, generation): (&Prepared, &Session, &SpeechGeneration),
+        sample: &mut Sample,
+    ) -> Result<Socket, Fault> {
         let pool = self.link.direct.as_ref().ok_or_else(needs_http1)?;
         let connection = pool.dialer.open().await.map_err(|fault| self.link.note(fault))?.ok_or_else(needs_http1)?;
         let start = Instant::now();
@@ -50,7 +55,11 @@ impl Endpoint {
         let mut headers = request.headers.clone();
         [CONNECTION, CONTENT_TYPE].into_iter().for_each(|name| drop(headers.remove(name)));
         upgrade.headers_mut().extend(headers);
-        let limits = WebSocketConfig::default().read_buffer_size(16 << 10).max_message_size(Some(MESSAGE_LIMIT));
+        let longest = session.messages.iter().map(String::len).fold(request.body.len(), usize::max);
+        let limits = WebSocketConfig::default()
+            .read_buffer_size(16 << 10)
+            .max_message_size(Some(SpeechReader::limit(generation)))
+            .max_write_buffer_size(longest + MAX_UNSENT_BYTES);
         let upgraded = tokio_tungstenite::client_async_with_config(upgrade, connection.stream, Some(limits)).await;
         let (mut socket, _) = upgraded.map_err(failed).inspect_err(|fault| sample.status = fault.status)?;
         sample.status = Some(101);
@@ -94,7 +103,7 @@ async fn listen(socket: &mut Socket, session: &Session, clock: &Clock, reader: &
                 Some(Message::Text(text)) => reader.take_message(text.as_bytes(), clock.sent.elapsed()),
                 Some(Message::Close(frame)) => return Err(closed(frame)),
                 None => return Err(closed(None)),
-                Some(_) => continue,
+                Some(other) => reader.count(&other.into_data()),
             };
             if let ControlFlow::Break(ending) = flow {
                 return ending;

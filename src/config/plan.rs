@@ -146,9 +146,8 @@ fn each<'r, Raw, T, All: FromIterator<T>>(
 /// `I/N`, where I may be `auto`: the ordinal that ends the host name of a StatefulSet's pod.
 fn shard(text: &str) -> Result<Shard, String> {
     let Some(("auto", count)) = text.trim().split_once('/') else { return text.parse() };
-    let host =
-        std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname")).unwrap_or_default();
-    let pod = host.trim().split('.').next().unwrap_or("");
+    let host = crate::os::host_name();
+    let pod = host.split('.').next().unwrap_or("");
     match pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()) {
         Some((_, ordinal)) => format!("{ordinal}/{count}").parse(),
         None => Err(format!("auto needs a host name that ends in its ordinal, such as decodewatch-0, not {pod:?}")),

@@ -1,7 +1,6 @@
 //! Checks a workload of the user's own.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::json;
 
@@ -45,15 +44,13 @@ fn own_traffic(name: &str, file: &Path, raw: &RawWorkload, at: &Key<'_>) -> Resu
     }
     let (kind, limit) =
         (at.parse("kind", &raw.kind, str::parse)?, at.check("max_tokens", raw.max_tokens, token_limit)?);
-    let generations = traffic::for_probe(&at.watched("requests_file", file), kind, &validate);
-    let generations = generations.map_err(|error| at.field("requests_file").invalid(error))?;
-    let generations: Arc<[Generation]> = generations
-        .into_iter()
-        .map(|generation| limit.into_iter().fold(generation, Generation::with_max_tokens))
-        .collect();
+    let path = at.watched("requests_file", file);
+    let lines = traffic::for_probe(&path, kind, &validate).map_err(|error| at.field("requests_file").invalid(error))?;
+    let limited = |(number, generation)| (number, limit.into_iter().fold(generation, Generation::with_max_tokens));
+    let traffic = Traffic::new(&path.to_string_lossy(), lines.into_iter().map(limited));
     let generation =
-        generations.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
-    Ok(Workload { variation: Variation::Traffic(Traffic::new(generations)), ..Workload::new(name, generation) })
+        traffic.generations.first().cloned().ok_or_else(|| at.field("requests_file").invalid("it holds no request"))?;
+    Ok(Workload { variation: Variation::Traffic(traffic), ..Workload::new(name, generation) })
 }
 
 /// The kind that is written, or else the one that the keys imply. They must agree.

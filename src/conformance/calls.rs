@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Checker, InvalidConstraint, Verdict};
-use crate::model::{BadAnswer, Conformance, Constraint, Finish, ToolCall, ToolChoice, Tools};
+use crate::model::{BadAnswer, Conformance, Constraint, Finish, ToolCall, ToolChoice, Tools, parse_bounded};
 
 /// How models begin or end a call. A server's parser should have taken these out of the text.
 const MARKUP: [&str; 16] = [
@@ -105,7 +105,7 @@ impl CallChecker {
         }
         let (expected, name) = (self.tools.expected_arguments.as_ref()?, &self.tools.main.name);
         let first_wrong = |call: &ToolCall| {
-            let given: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+            let given: Value = parse_bounded(&call.arguments).unwrap_or_default();
             expected.iter().find(|&(key, value)| !given.get(key).is_some_and(|given| holds(given, value)))
         };
         let wrong: Vec<_> =

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::json_prefix::{self, Scan};
 use super::schema::Schema;
 use super::{Fit, character_at};
-use crate::model::Finish;
+use crate::model::{Finish, parse_bounded};
 
 pub(super) fn fit_object(text: &str) -> Fit {
     match json_prefix::scan(text) {
@@ -17,7 +17,7 @@ pub(super) fn fit_object(text: &str) -> Fit {
 }
 
 pub(super) fn fit_schema(schema: &Schema, text: &str, finish: Finish) -> Fit {
-    if let Ok(value) = serde_json::from_str::<Value>(text) {
+    if let Ok(value) = parse_bounded::<Value>(text) {
         let may_grow = finish == Finish::Length && value.is_number() && text.ends_with(|c: char| c.is_ascii_digit());
         let fit = schema.fit(&value, None);
         if fit == Fit::Whole || !may_grow {
@@ -29,15 +29,12 @@ pub(super) fn fit_schema(schema: &Schema, text: &str, finish: Finish) -> Fit {
         Scan::Blank => Fit::Beginning,
         Scan::Whole => unreadable(),
         Scan::Cut(_) if finish == Finish::Stop => Fit::Beginning,
-        Scan::Cut(cut) => {
-            serde_json::from_str(&cut.closed).map_or_else(|_| unreadable(), |v| schema.fit(&v, Some(&cut)))
-        }
+        Scan::Cut(cut) => parse_bounded(&cut.closed).map_or_else(|_| unreadable(), |v| schema.fit(&v, Some(&cut))),
     }
 }
 
 pub(super) fn broken_keywords(schema: &Schema, text: &str) -> Vec<String> {
-    let broken =
-        |text, cut| serde_json::from_str(text).map(|value| schema.broken_keywords(&value, cut)).unwrap_or_default();
+    let broken = |text, cut| parse_bounded(text).map(|value| schema.broken_keywords(&value, cut)).unwrap_or_default();
     match &json_prefix::scan(text) {
         Scan::Cut(cut) => broken(&cut.closed, Some(cut)),
         _ => broken(text, None),
@@ -49,5 +46,8 @@ fn not_json(text: &str, at: usize) -> Fit {
 }
 
 fn unreadable() -> Fit {
-    Fit::Unknown("the answer is JSON, but nested too deeply, or holds a huge number or half a surrogate pair".into())
+    Fit::Unknown(
+        "the answer is JSON, but too large or nested too deeply, or holds a huge number or half a surrogate pair"
+            .into(),
+    )
 }

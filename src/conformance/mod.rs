@@ -2,6 +2,7 @@
 //!
 //! A good answer is never called a violation: in doubt, or past a limit of work, it is unchecked.
 
+mod automata;
 mod calls;
 mod choice;
 mod grammar;

@@ -1,6 +1,6 @@
 //! A regex that the whole answer must match.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
@@ -8,19 +8,22 @@ use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
 use regex_syntax::hir::{Hir, Look};
 
+use super::automata::Cached;
 use super::{Fit, Refusal, character_at, within_size};
 use crate::model::{PatternError, Shorthand, parse_pattern};
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_AUTOMATON_BYTES: usize = 4 << 20;
 const TOO_COSTLY: &str = "the regex is too costly to check";
+/// States that take more than this, beyond the size of their automaton, are not kept for the next answer.
+const MAX_SPARE_BYTES: usize = 256 << 10;
 
 pub(super) struct Regex {
     pattern: Arc<str>,
-    ascii: Automaton,
-    /// Other engines' readings. They can be large, so they are built only for an answer that needs them.
-    unicode: OnceLock<Result<Automaton, Refusal>>,
-    dot_all: OnceLock<Result<Automaton, Refusal>>,
+    ascii: Cached<Automaton>,
+    /// Other engines' readings.
+    unicode: Cached<Automaton>,
+    dot_all: Cached<Automaton>,
 }
 
 impl Regex {
@@ -29,30 +32,39 @@ impl Regex {
         if pattern.is_empty() {
             return Err(Refusal::Invalid("the regex is empty; give a pattern for the whole answer".into()));
         }
-        let ascii = Automaton::new(pattern, Shorthand::Ascii)?;
-        Ok(Self { pattern: pattern.clone(), ascii, unicode: OnceLock::new(), dot_all: OnceLock::new() })
+        parse_pattern(pattern, Shorthand::Ascii).map_err(|error| match error {
+            PatternError::Invalid(why) => Refusal::Invalid(format!("the regex is not valid at {why}")),
+            PatternError::Unsupported(why) => Refusal::Uncheckable(format!("the regex cannot be checked: {why}")),
+        })?;
+        Ok(Self {
+            pattern: pattern.clone(),
+            ascii: Cached::empty(),
+            unicode: Cached::empty(),
+            dot_all: Cached::empty(),
+        })
     }
 
     pub(super) fn fit(&self, text: &str) -> Fit {
-        let mut fit = self.ascii.fit(text);
+        let fit_as = |cached: &Cached<Automaton>, flags: &str, shorthand| {
+            let build = || Automaton::new(&format!("{flags}{}", self.pattern), shorthand);
+            cached.with(build, |automaton| automaton.fit(text)).unwrap_or_else(|| Fit::Unknown(TOO_COSTLY.into()))
+        };
+        let mut fit = fit_as(&self.ascii, "", Shorthand::Ascii);
         if fit != Fit::Whole && !text.is_ascii() && self.pattern.contains('\\') {
-            match fit_if_built(self.unicode.get_or_init(|| Automaton::new(&self.pattern, Shorthand::Unicode)), text) {
+            match fit_as(&self.unicode, "", Shorthand::Unicode) {
                 Fit::Broken(_) => {}
                 better => fit = better,
             }
         }
-        if matches!(fit, Fit::Broken(_)) && text.contains('\n') && self.pattern.contains('.') {
-            let build = || Automaton::new(&format!("(?s){}", self.pattern), Shorthand::Ascii);
-            if !matches!(fit_if_built(self.dot_all.get_or_init(build), text), Fit::Broken(_)) {
-                return Fit::Unknown("engines differ on whether `.` matches a line break".into());
-            }
+        if matches!(fit, Fit::Broken(_))
+            && text.contains('\n')
+            && self.pattern.contains('.')
+            && !matches!(fit_as(&self.dot_all, "(?s)", Shorthand::Ascii), Fit::Broken(_))
+        {
+            return Fit::Unknown("engines differ on whether `.` matches a line break".into());
         }
         fit
     }
-}
-
-fn fit_if_built(automaton: &Result<Automaton, Refusal>, text: &str) -> Fit {
-    automaton.as_ref().map_or_else(|_| Fit::Unknown(TOO_COSTLY.into()), |automaton| automaton.fit(text))
 }
 
 struct Automaton {
@@ -62,13 +74,10 @@ struct Automaton {
 }
 
 impl Automaton {
-    fn new(pattern: &str, shorthand: Shorthand) -> Result<Self, Refusal> {
-        let hir = parse_pattern(pattern, shorthand).map_err(|error| match error {
-            PatternError::Invalid(why) => Refusal::Invalid(format!("the regex is not valid at {why}")),
-            PatternError::Unsupported(why) => Refusal::Uncheckable(format!("the regex cannot be checked: {why}")),
-        })?;
+    /// With the most bytes that it holds. `None` if it is too large.
+    fn new(pattern: &str, shorthand: Shorthand) -> Option<(Self, usize)> {
         // With the end anchored, the automaton dies at the very byte that spoils the answer.
-        let whole = Hir::concat(vec![hir, Hir::look(Look::End)]);
+        let whole = Hir::concat(vec![parse_pattern(pattern, shorthand).ok()?, Hir::look(Look::End)]);
         let limits =
             thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MAX_AUTOMATON_BYTES));
         let config = DFA::config()
@@ -76,9 +85,9 @@ impl Automaton {
             .unicode_word_boundary(true)
             .cache_capacity(MAX_AUTOMATON_BYTES)
             .minimum_cache_clear_count(Some(2));
-        let nfa = thompson::Compiler::new().configure(limits).build_from_hir(&whole).ok();
-        let dfa = nfa.and_then(|nfa| DFA::builder().configure(config).build_from_nfa(nfa).ok());
-        Ok(Self { dfa: dfa.ok_or_else(|| Refusal::Uncheckable(TOO_COSTLY.into()))?, spare: Mutex::new(None) })
+        let nfa = thompson::Compiler::new().configure(limits).build_from_hir(&whole).ok()?;
+        let bytes = 2 * nfa.memory_usage() + MAX_SPARE_BYTES;
+        Some((Self { dfa: DFA::builder().configure(config).build_from_nfa(nfa).ok()?, spare: Mutex::new(None) }, bytes))
     }
 
     fn fit(&self, text: &str) -> Fit {
@@ -86,6 +95,7 @@ impl Automaton {
         let mut cache = spare.unwrap_or_else(|| self.dfa.create_cache());
         let fit = self.walk(&mut cache, text).unwrap_or(Fit::TooCostly("regex"));
         if cache.clear_count() == 0
+            && cache.memory_usage() <= self.dfa.get_nfa().memory_usage() + MAX_SPARE_BYTES
             && let Ok(mut spare) = self.spare.lock()
         {
             *spare = Some(cache);

@@ -71,7 +71,20 @@ impl Selection {
 }
 
 /// A few lines on what was done, or on why not.
-pub type Answer = Result<String, String>;
+pub type Answer = Result<String, CommandError>;
+
+pub enum CommandError {
+    /// Nothing has changed.
+    Refused(String),
+    /// The change holds now, but a restart would undo it.
+    NotStored(String),
+}
+
+impl<T: Into<String>> From<T> for CommandError {
+    fn from(cause: T) -> Self {
+        Self::Refused(cause.into())
+    }
+}
 
 pub struct CommandRequest {
     pub command: Command,

@@ -4,5 +4,5 @@ mod command;
 mod spread;
 mod status_cache;
 
-pub use command::{Answer, Change, Command, CommandRequest, Question, Selection};
+pub use command::{Answer, Change, Command, CommandError, CommandRequest, Question, Selection};
 pub use status_cache::StatusCache;

@@ -6,13 +6,26 @@ use chrono::Utc;
 
 use super::now;
 use super::supervisor::Supervisor;
-use crate::control::{Answer, Change, Question, Selection};
+use crate::control::{Answer, Change, CommandError, Question, Selection};
 use crate::detect::{GateQuestion, Key};
 use crate::model::{DiscoveryStatus, Entry, Pause, REVISION_LABEL, TargetName};
 use crate::rollout::{Gate, GateVerdict};
 
 impl Supervisor {
+    /// A change succeeds only if it would outlast a kill.
     pub(super) async fn execute(&mut self, change: Change) -> Answer {
+        let is_lasting = !matches!(change, Change::RunNow(_));
+        let said = self.apply(change).await?;
+        let Some(cause) = self.shared.recorder.unsaved().filter(|_| is_lasting) else { return Ok(said) };
+        let warning = format!(
+            "this is not stored, so a restart would undo it: {cause}. It holds in the running daemon, which stores it \
+             as soon as it can."
+        );
+        tracing::warn!("{warning}");
+        Err(CommandError::NotStored(format!("{warning}\n{said}")))
+    }
+
+    async fn apply(&mut self, change: Change) -> Answer {
         let registry = &self.shared.recorder.registry;
         match change {
             Change::Pause { target, lasting } => {
@@ -43,7 +56,7 @@ impl Supervisor {
                 let (entry, passed_over) = registry.borrow_mut().import(|series| chosen.has(series), &file, now());
                 match self.publish(entry).await {
                     Some(said) => Ok([vec![said], passed_over].concat().join("\n")),
-                    None => Err(format!("no baseline was imported:\n{}", passed_over.join("\n"))),
+                    None => Err(format!("no baseline was imported:\n{}", passed_over.join("\n")).into()),
                 }
             }
             Change::RunNow(selection) => {
@@ -64,7 +77,7 @@ impl Supervisor {
                 if revisions[1].is_none() && status.discovery.iter().any(is_lost) {
                     let reason = "The list of replicas is not up to date, so the newest revision is unknown.".into();
                     let gate = Gate::because(GateVerdict::Undecided, reason, revisions, margin);
-                    return serde_json::to_string(&gate).map_err(|error| error.to_string());
+                    return Ok(serde_json::to_string(&gate).map_err(|error| error.to_string())?);
                 }
                 let replicas = status.targets.iter().filter(|replica| replica.target == target);
                 let overhead_ceiling = |(name, _): &Key| {
@@ -99,7 +112,7 @@ impl Supervisor {
                 serde_json::to_string(&file)
             }
         };
-        json.map_err(|error| error.to_string())
+        Ok(json.map_err(|error| error.to_string())?)
     }
 
     /// Returns what was paused or resumed, in words.

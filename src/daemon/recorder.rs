@@ -93,6 +93,12 @@ impl Recorder {
         health
     }
 
+    /// Why a kill would now lose something that was committed, if it would.
+    pub fn unsaved(&self) -> Option<String> {
+        let is_saved = self.store.as_ref().is_some_and(Store::has_saved_all);
+        (!is_saved).then(|| self.health().error.unwrap_or_else(|| "the state folder has not been read yet".into()))
+    }
+
     /// The note of what damage has cost, if that has changed.
     pub fn note_losses(&self) -> Option<(String, String)> {
         let lost = self.health().lost;

@@ -48,20 +48,22 @@ impl Recordings {
         Ok(Self { jobs, keeps_all })
     }
 
+    /// Only for `--record`. Answers to customers' requests are not stored otherwise.
+    pub fn add_if_asked(&self, round: &Round, timings: &Timings) {
+        if self.keeps_all {
+            self.send(Job::Round(recording::line(round, timings)));
+        }
+    }
+
     /// `events` are the round's own. `is_suspected` says that the next rounds may raise an alarm.
     pub fn add(&self, (round, timings): (&Round, &Timings), events: &[Event], is_suspected: bool, kept: &mut Suspects) {
         let has_alarmed = events.iter().any(|event| event.state == EventState::Regressed);
+        self.add_if_asked(round, timings);
         if !(has_alarmed || is_suspected) {
             *kept = Suspects::default();
-        }
-        if !(has_alarmed || is_suspected || self.keeps_all) {
             return;
         }
-        let line = recording::line(round, timings);
-        if self.keeps_all {
-            self.send(Job::Round(line.clone()));
-        }
-        kept.0.extend(Some(line).filter(|_| (has_alarmed || is_suspected) && !timings.turns.is_empty()));
+        kept.0.extend((!timings.turns.is_empty()).then(|| recording::line(round, timings)));
         while kept.0.len() > KEPT_ROUNDS || kept.0.iter().map(String::len).sum::<usize>() > KEPT_BYTES {
             kept.0.pop_front();
         }
@@ -84,7 +86,7 @@ impl Recordings {
 
 fn write_alarm(folder: &Path, name: &str, lines: &str) -> Result<(), FileError> {
     let failed = |error: std::io::Error| FileError { path: folder.into(), cause: error.to_string() };
-    crate::history::make_folder(folder).map_err(failed)?;
+    std::fs::create_dir_all(folder).map_err(failed)?;
     let files = std::fs::read_dir(folder).map_err(failed)?.filter_map(|entry| Some(entry.ok()?.path()));
     let mut files = Vec::from_iter(files.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl")));
     // Their names start with their time.

@@ -226,7 +226,7 @@ impl Supervisor {
             }
             Err(cause) => {
                 tracing::error!("reload failed, so the previous configuration stays in use: {cause}");
-                Err(cause)
+                Err(cause.into())
             }
         };
         systemd::ready();

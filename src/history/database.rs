@@ -1,7 +1,6 @@
 //! The SQLite file: opening it, its format version, and setting it aside.
 
 use std::ffi::OsString;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -40,9 +39,13 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-/// Only the owner may enter a new folder, because failing answers are kept in it.
-pub fn make_folder(dir: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)
+/// Makes the folder if it is missing. The history's files, which an earlier version left readable by all, become the
+/// owner's alone.
+pub fn prepare_folder(dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    let own = fs::read_dir(dir)?.flatten().filter(|file| file.file_name().as_encoded_bytes().starts_with(b"history."));
+    own.for_each(|file| crate::os::restrict_to_owner(&file.path()));
+    Ok(())
 }
 
 /// Opens the file for writing, and makes or migrates it as needed.

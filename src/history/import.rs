@@ -29,7 +29,7 @@ pub fn import(path: &Path, dir: &Path) -> Result<Imported, FileError> {
     let in_store = |error: Error| FileError { path: dir.into(), cause: error.to_string() };
     let (mut text, name) = Text::open(path)?;
     let in_file = |cause: String| FileError { path: name.into(), cause };
-    database::make_folder(dir).map_err(|error| in_store(error.into()))?;
+    database::prepare_folder(dir).map_err(|error| in_store(error.into()))?;
     if name != path || !path.is_file() {
         text = spool(text, dir).map_err(|error| in_file(format!("cannot be copied to {}: {error}", dir.display())))?;
     }

@@ -20,7 +20,7 @@ mod text;
 mod writer;
 
 pub use archive::{Archive, Query};
-pub use database::{Error, make_folder};
+pub use database::Error;
 pub use import::import;
 pub use source::recorded_rounds;
 pub use store::{OpenError, Store};

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::num::NonZeroU32;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -153,7 +152,7 @@ pub fn line(round: &Round, timings: &Timings) -> String {
     serde_json::to_string(&line).unwrap_or_default() + "\n"
 }
 
-/// Adds rounds to a file. A new one is for its owner alone, since it holds answers.
+/// Adds rounds to a file, which becomes its owner's alone, since it holds answers.
 pub struct Writer {
     path: PathBuf,
     file: File,
@@ -161,7 +160,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let file = File::options().create(true).append(true).mode(0o600).open(path);
+        crate::os::restrict_to_owner(path);
+        let file = File::options().create(true).append(true).open(path);
         Ok(Self { path: path.into(), file: file.map_err(|error| unwritable(path, &error))? })
     }
 

@@ -51,15 +51,15 @@ impl Reserve {
         Ok((reserve, entries))
     }
 
-    /// An entry that does not fit waits in memory alone.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         let mut line = serde_json::to_vec(entry)?;
         line.extend(b"\n\0");
         let (start, bytes) = (header().len() as u64 + self.used, line.len() as u64);
-        if start + bytes <= self.length {
-            self.file.write_all_at(&line, start)?;
-            self.used += bytes - 1;
+        if start + bytes > self.length {
+            return Err(io::ErrorKind::StorageFull.into());
         }
+        self.file.write_all_at(&line, start)?;
+        self.used += bytes - 1;
         Ok(())
     }
 
@@ -99,8 +99,10 @@ mod tests {
     fn it_holds_what_fits_without_growing_until_it_is_cleared() {
         let dir = tempfile::tempdir().unwrap();
         Reserve::open(dir.path()).unwrap().0.clear(1000).unwrap();
-        (0..99).for_each(|number| Reserve::open(dir.path()).unwrap().0.append(&note(number)).unwrap());
+        let taken =
+            (0..99).filter(|&number| Reserve::open(dir.path()).unwrap().0.append(&note(number)).is_ok()).count();
         let first = held(dir.path());
+        assert_eq!(taken, first.len());
         assert!((5..99).contains(&first.len()) && first.iter().copied().eq(0..first.len()), "{first:?}");
         assert_eq!(std::fs::metadata(dir.path().join(FILE)).unwrap().len(), 1000);
 

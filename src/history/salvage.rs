@@ -15,7 +15,7 @@ const DRAFT: &str = "history.salvage";
 /// Returns the damaged file's new name, and the parts of which something was lost.
 pub fn salvage(dir: &Path) -> Result<(PathBuf, BTreeSet<StorePart>), Error> {
     let _ = fs::remove_dir_all(dir.join(DRAFT));
-    database::make_folder(&dir.join(DRAFT))?;
+    fs::create_dir_all(dir.join(DRAFT))?;
     let new = database::open(&dir.join(DRAFT))?;
     new.execute_batch("PRAGMA journal_mode = DELETE")?;
     let lost = match database::open_damaged(dir) {

@@ -49,6 +49,10 @@ struct State {
     is_merged: bool,
     /// How many entries have been queued.
     entries: u64,
+    /// The number of the last entry that is in the file or the reserve, with all before it.
+    saved: u64,
+    /// That of the last entry whose `write` has ended, however it did.
+    awaited: u64,
     retention: Retention,
     health: StoreStatus,
     closing: bool,
@@ -111,6 +115,9 @@ impl Store {
         async move {
             let mut settled = shared.settled.subscribe();
             let is_late = tokio::time::timeout(PATIENCE, settled.wait_for(|&last| last >= number)).await.is_err();
+            let mut state = shared.state();
+            state.awaited = state.awaited.max(number);
+            drop(state);
             if is_late {
                 shared.fail(format!("a write took more than {} s", PATIENCE.as_secs()), 1);
             }
@@ -123,6 +130,12 @@ impl Store {
         let mut state = self.shared().state();
         state.is_merged |= state.restored.is_some();
         state.restored.take()
+    }
+
+    /// Whether a kill would lose none of the writes that have ended.
+    pub fn has_saved_all(&self) -> bool {
+        let state = self.shared().state();
+        state.is_merged && state.saved >= state.awaited
     }
 
     pub fn health(&self) -> StoreStatus {
@@ -178,6 +191,9 @@ impl Shared {
                 next = self.step(&mut writer, retention, entries - settled);
             }
             writer.fall_back();
+            if !writer.has_unsaved {
+                self.state().saved = entries;
+            }
             settled = entries;
             self.settled.send_replace(settled);
 

@@ -47,6 +47,8 @@ fn entry(time: DateTime<Utc>, target: &str) -> Entry {
             failure,
             answer: None,
             curl: "curl".into(),
+            line: None,
+            server_message: None,
         }),
         notes: vec![(format!("spent/{target}"), time.to_string())],
         round: Some(round),

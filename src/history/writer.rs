@@ -32,6 +32,8 @@ pub struct Writer {
     pub lost: BTreeMap<StorePart, DateTime<Utc>>,
     /// What a file held when it was first met, until the store takes it.
     pub restored: Option<Restored>,
+    /// Something that is pending is not in the reserve either.
+    pub has_unsaved: bool,
     /// The file that was read last. Holding it open keeps another from getting its inode.
     known: Option<File>,
     open_events: OpenEvents,
@@ -61,6 +63,7 @@ impl Writer {
             set_aside: 0,
             lost: BTreeMap::new(),
             restored: None,
+            has_unsaved: false,
             known: None,
             open_events: OpenEvents::default(),
             open: None,
@@ -79,9 +82,8 @@ impl Writer {
     /// Puts what could not be committed in the reserve. If that fails too, it still waits in memory.
     pub fn fall_back(&mut self) {
         let entries = std::mem::take(&mut self.unreserved);
-        if let Some(reserve) = &mut self.reserve {
-            let _ = entries.iter().try_for_each(|entry| reserve.append(entry));
-        }
+        let mut reserve = |entry| self.reserve.as_mut().is_some_and(|reserve| reserve.append(entry).is_ok());
+        self.has_unsaved |= !entries.iter().all(&mut reserve);
     }
 
     /// Commits what is pending. On failure it stays pending.
@@ -92,6 +94,7 @@ impl Writer {
         })?;
         self.pending = Pending::default();
         self.unreserved.clear();
+        self.has_unsaved = false;
         if let Some(reserve) = &mut self.reserve {
             // On a disk that is nearly full it stays short, until a later write finds room.
             let _ = reserve.clear(reserve::bytes(retention));
@@ -164,7 +167,8 @@ impl Writer {
 
     fn connect(&mut self) -> Result<Open, Fault> {
         if !self.lock.as_ref().is_some_and(|lock| is_at(lock, &self.dir)) {
-            let folder = database::make_folder(&self.dir).and_then(|()| File::open(&self.dir)).map_err(Error::from)?;
+            let folder =
+                database::prepare_folder(&self.dir).and_then(|()| File::open(&self.dir)).map_err(Error::from)?;
             // A file system without locks is no reason to keep no history.
             if let Err(TryLockError::WouldBlock) = folder.try_lock() {
                 return Err(Fault::InUse);

@@ -33,6 +33,9 @@ pub struct Peaks {
 pub struct FieldCost {
     /// Such as `$.items[*].name`. `None` in an answer that is not JSON.
     pub path: Option<String>,
+    /// The schema has every key of that path. Any other key is the answer's own text.
+    #[serde(skip)]
+    pub is_in_schema: bool,
     /// What the schema asks of the field, such as `maxLength 20`.
     pub keywords: Option<String>,
     /// The first and last token, from 1, where the place is not a whole field.
@@ -47,6 +50,14 @@ pub struct FieldCost {
 }
 
 impl FieldCosts {
+    /// The same costs, quoting nothing of a customer's answer.
+    pub fn without_answer(mut self) -> Self {
+        for place in self.places.iter_mut().filter(|place| !place.is_in_schema) {
+            (place.path, place.excerpt) = (None, None);
+        }
+        self
+    }
+
     /// One for each place, or one that says that none stands out.
     pub fn sentences(&self) -> Vec<String> {
         let (whole, more) = match self {
@@ -76,7 +87,8 @@ impl fmt::Display for FieldCost {
         match (&self.path, &self.excerpt) {
             (Some(path), _) => f.write_str(path)?,
             // Quoted, so that no answer can steer the terminal.
-            (None, excerpt) => write!(f, "{:?}", excerpt.as_deref().unwrap_or_default())?,
+            (None, Some(excerpt)) => write!(f, "{excerpt:?}")?,
+            (None, None) => f.write_str("a part of the answer")?,
         }
         let tokens = self.tokens.map(|[first, last]| match first == last {
             true => format!("token {first}"),

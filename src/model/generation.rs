@@ -174,6 +174,25 @@ impl Workload {
         let name = format!("{}/{api}", self.name).as_str().into();
         Self { name, generation: self.generation.clone().through(Some(api)), ..self.clone() }
     }
+
+    pub fn is_traffic(&self) -> bool {
+        matches!(self.variation, Variation::Traffic(_))
+    }
+
+    /// The line of its traffic file that this turn sends.
+    pub fn line(&self, turn: u64) -> Option<TrafficLine> {
+        let Variation::Traffic(Traffic { file, numbers, .. }) = &self.variation else { return None };
+        let number = *numbers.get(turn.checked_rem(numbers.len() as u64)? as usize)?;
+        Some(TrafficLine { file: file.to_string(), number })
+    }
+
+    /// The same with only this line of its traffic file, if it sends that line.
+    pub fn narrowed_to(&self, number: usize) -> Option<Self> {
+        let Variation::Traffic(Traffic { generations, file, numbers, .. }) = &self.variation else { return None };
+        let (_, generation) = numbers.iter().zip(generations.iter()).find(|(own, _)| **own == number)?;
+        let variation = Variation::Traffic(Traffic::new(file, [(number, generation.clone())]));
+        Some(Self { generation: generation.clone().through(self.generation.api()), variation, ..self.clone() })
+    }
 }
 
 /// How a workload's requests differ from one another.
@@ -191,19 +210,41 @@ pub struct Traffic {
     pub generations: Arc<[Generation]>,
     /// Of them all, in their order.
     pub digest: u64,
+    #[serde(skip)]
+    file: Arc<str>,
+    /// Where each stands in the file.
+    #[serde(skip)]
+    numbers: Arc<[usize]>,
 }
 
 impl Traffic {
-    pub fn new(generations: Arc<[Generation]>) -> Self {
+    /// Each request comes with its line's number.
+    pub fn new(file: &str, lines: impl IntoIterator<Item = (usize, Generation)>) -> Self {
+        let (numbers, generations): (Vec<_>, Vec<_>) = lines.into_iter().unzip();
         let add = |digest: u64, generation: &Generation| {
             super::stable_hash(&[&digest.to_string(), &serde_json::to_string(generation).unwrap_or_default()])
         };
-        Self { digest: generations.iter().fold(0, add), generations }
+        let digest = generations.iter().fold(0, add);
+        Self { generations: generations.into(), digest, file: file.into(), numbers: numbers.into() }
     }
 }
 
 impl PartialEq for Traffic {
     fn eq(&self, other: &Self) -> bool {
-        self.digest == other.digest
+        (self.digest, &self.file, &self.numbers) == (other.digest, &other.file, &other.numbers)
+    }
+}
+
+/// Stands for a customer's request wherever that is shown or stored.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+pub struct TrafficLine {
+    pub file: String,
+    /// From 1.
+    pub number: usize,
+}
+
+impl std::fmt::Display for TrafficLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: line {}", self.file, self.number)
     }
 }

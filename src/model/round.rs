@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Arm, Batch, NoBatch, Outcome, Seconds, Series, TokensPerSecond, spelled_enum};
+use super::{Arm, Batch, NoBatch, Outcome, Seconds, Series, TokensPerSecond, TrafficLine, spelled_enum};
 
 /// What the history keeps and the detector reads. What was not measured is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -330,4 +330,17 @@ pub struct Evidence {
     pub answer: Option<String>,
     /// A shell command that repeats the request; the key is left to a variable.
     pub curl: String,
+    /// The request, if it is a customer's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<TrafficLine>,
+    /// What the server said of such a request, which may quote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_message: Option<String>,
+}
+
+impl Evidence {
+    /// What may be stored, and shown to a caller who is not local.
+    pub fn without_customer_text(&self) -> Self {
+        Self { answer: self.answer.clone().filter(|_| self.line.is_none()), server_message: None, ..self.clone() }
+    }
 }

@@ -28,6 +28,13 @@ spelled_enum! {
     }
 }
 
+impl Outcome {
+    /// Whether a failure's message can hold what the server sent.
+    pub fn may_quote_server(self) -> bool {
+        !matches!(self, Self::Ok | Self::Connect | Self::Tls | Self::Timeout | Self::TooLarge | Self::Empty)
+    }
+}
+
 spelled_enum! {
     pub enum Conformance {
         Valid = "valid",
@@ -114,6 +121,9 @@ pub struct Sample {
     pub outcome: Outcome,
     /// What went wrong, in the server's own words where it gave any.
     pub error: Option<String>,
+    /// Those words, where they may quote a customer's request. `error` then has only the status and the outcome.
+    #[serde(skip)]
+    pub private_error: Option<String>,
     pub status: Option<u16>,
     pub request_id: Option<String>,
     /// Where a gateway says so.
@@ -228,6 +238,7 @@ impl Sample {
             purpose: Purpose::Measure,
             outcome,
             error: None,
+            private_error: None,
             status: None,
             request_id: None,
             answered_by: None,
@@ -281,6 +292,11 @@ impl Sample {
 
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
+    }
+
+    /// To find the cause of a failure in. It is not to be shown.
+    pub fn server_words(&self) -> &str {
+        self.private_error.as_deref().or(self.error.as_deref()).unwrap_or_default()
     }
 
     /// Calls the answer a violation.

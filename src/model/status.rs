@@ -36,6 +36,23 @@ impl Status {
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.targets.iter().flat_map(|target| &target.findings)
     }
+
+    /// For a caller who is not local.
+    pub fn without_customer_text(mut self) -> Self {
+        let is_private = |of: &Evidence, series: &SeriesStatus| series.is_traffic || of.line.is_some();
+        let has_some = |series: &SeriesStatus| {
+            [&series.last_failure, &series.last_bad_answer].into_iter().flatten().any(|of| is_private(of, series))
+        };
+        let targets = self.targets.iter_mut().filter(|target| target.series.iter().any(has_some));
+        for series in targets.flat_map(|target| &mut Arc::make_mut(target).series) {
+            // A failure that version 0.2.0 stored names no line, and has the whole request in its command.
+            let is_shown = |of: &Arc<Evidence>| of.line.is_some() || !series.is_traffic;
+            for kept in [&mut series.last_failure, &mut series.last_bad_answer] {
+                *kept = kept.take().filter(is_shown).map(|of| of.without_customer_text().into());
+            }
+        }
+        self
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +104,9 @@ pub struct SeriesStatus {
     #[serde(rename = "interval_seconds")]
     pub interval: Option<Seconds>,
     pub concurrency: u32,
+    /// Its requests are the lines of a traffic file.
+    #[serde(skip)]
+    pub is_traffic: bool,
     /// Why the server cannot be asked this. Nothing is sent.
     pub unsupported: Option<String>,
     /// Why the latest round that was due did not run.
@@ -185,6 +205,7 @@ impl SeriesStatus {
             last_round,
             last_failure,
             last_bad_answer,
+            is_traffic: false,
             last_burst: None,
             no_batch: None,
             most_running_requests: None,
@@ -357,4 +378,29 @@ pub struct ConfigStatus {
     pub loaded: DateTime<Utc>,
     /// Why the latest reload changed nothing.
     pub error: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failure_that_an_earlier_version_stored_for_a_traffic_file_is_not_shown_to_others() {
+        let failure = json!({ "arm": "control", "outcome": "rejected", "message": "HTTP 400" });
+        let stored = json!({
+            "time": "2026-01-05T10:00:00Z", "target": "t", "replica": "", "probe": "p", "workload": "w", "kind": "text",
+            "failure": failure, "curl": "curl --data-raw 'the prompt'",
+        });
+        let evidence: Evidence = serde_json::from_value(stored).unwrap();
+        let series = |is_traffic| SeriesStatus {
+            is_traffic,
+            last_failure: Some(evidence.clone().into()),
+            ..SeriesStatus::new(evidence.series.clone(), 1)
+        };
+        let target = TargetStatus { series: vec![series(true), series(false)], ..TargetStatus::default() };
+        let shown = Status { targets: vec![target.into()], ..Status::default() }.without_customer_text();
+        assert_eq!(Vec::from_iter(shown.targets[0].series.iter().map(|of| of.last_failure.is_some())), [false, true]);
+    }
 }

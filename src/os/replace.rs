@@ -1,8 +1,7 @@
 //! Replaces an output file whole, or not at all.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Writes beside the file and renames, so that a failure leaves an earlier one whole.
@@ -11,8 +10,7 @@ pub fn replace_file<T, E: From<io::Error>>(path: &Path, write: impl FnOnce(File)
         return write(File::create(path)?);
     }
     let folder = path.parent().unwrap_or(path);
-    // The umask narrows it, as for any new file.
-    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
     let done = write(draft.as_file().try_clone()?)?;
     draft.persist(path).map_err(io::Error::from)?;
     Ok(done)

@@ -41,12 +41,11 @@ impl<'a> BatchRunner<'a> {
         lag.spoils(&self.samples, self.endpoint.is_direct())
     }
 
-    /// The first bad answer or else the first failing request, and the command that repeats it.
-    pub fn evidence(&self) -> Option<(&Sample, String)> {
+    /// The first bad answer or else the first failure, and its request.
+    pub fn evidence(&self) -> Option<(&Sample, &Prepared)> {
         let all = self.measured.iter().filter_map(|(place, request)| Some((self.samples.get(*place)?, request)));
         let failed = all.filter(|(sample, _)| failure(sample).is_some());
-        let (sample, request) = failed.min_by_key(|(sample, _)| sample.bad_answer.is_none())?;
-        Some((sample, self.endpoint.curl(request)))
+        failed.min_by_key(|(sample, _)| sample.bad_answer.is_none())
     }
 
     /// Takes back the failures from this request on. Their cause was in the request, and has been mended.

@@ -82,7 +82,7 @@ impl Rounds {
     /// Tests this turn's constraint. A traffic file's turns move past those that the server drops, while it has others.
     async fn find_enforced_turn(&mut self, endpoint: &Endpoint) -> Result<Vec<Sample>, Unsupported> {
         let (mut tests, mut tested) = (Vec::new(), 0);
-        if matches!(self.workload.variation, Variation::Traffic(_)) {
+        if self.workload.is_traffic() {
             let start = self.turn;
             for _ in 0..MOST_PASSED_OVER {
                 let generation = self.generation();

@@ -2,7 +2,7 @@
 
 use super::burst::Found;
 use super::summary::failure;
-use crate::model::{Burst, Evidence, FieldCosts, Round, Sample, Timings};
+use crate::model::{Burst, Evidence, FieldCosts, Round, Sample, Timings, TrafficLine};
 use crate::step::{Profile, Replies};
 
 /// How much of a failing answer is kept.
@@ -46,12 +46,27 @@ impl Measured {
         self.timings.bursts = bursts;
     }
 
-    /// Keeps a failing request as the round's evidence, unless it has some. `curl` repeats the request.
-    pub(super) fn blame(&mut self, sample: &Sample, curl: String) {
-        let (Some(failure), None) = (failure(sample), &self.evidence) else { return };
+    /// Keeps a failing request as the round's evidence, unless it has some.
+    pub(super) fn blame(&mut self, sample: &Sample, request: Blamed) {
+        let (Some(mut failure), None) = (failure(sample), &self.evidence) else { return };
         let answer = sample.whole_answer().map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
-        self.round.failure.get_or_insert_with(|| failure.clone());
-        self.evidence =
-            Some(Evidence { time: self.round.time, series: self.round.series.clone(), failure, answer, curl });
+        let first = self.round.failure.get_or_insert_with(|| failure.clone());
+        let (curl, line) = match request {
+            Blamed::Curl(curl) => (curl, None),
+            Blamed::Line(line) => {
+                [first, &mut failure].into_iter().for_each(|of| of.message = format!("{line}: {}", of.message));
+                (String::new(), Some(line))
+            }
+        };
+        let (time, series, server_message) = (self.round.time, self.round.series.clone(), sample.private_error.clone());
+        self.evidence = Some(Evidence { time, series, failure, answer, curl, line, server_message });
     }
+}
+
+/// How a failing request is told.
+pub(super) enum Blamed {
+    /// By the command that repeats it.
+    Curl(String),
+    /// A customer's, by its place. Only the daemon knows the command that repeats that.
+    Line(TrafficLine),
 }

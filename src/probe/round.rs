@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::batches::BatchRunner;
+use super::measured::Blamed;
 use super::own_verdicts::OwnVerdicts;
 use super::summary::summarise;
 use super::{Enforced, Form, Measured, Verdicts, long_prompt, pairing, thinking, watch_lag};
@@ -199,7 +200,7 @@ impl Rounds {
             of_kind => of_kind,
         };
         // Of a traffic file, two servers will have seen different lines.
-        if verified.is_some() && !matches!(self.workload.variation, Variation::Traffic(_)) {
+        if verified.is_some() && !self.workload.is_traffic() {
             round.unenforced_keywords = self.own.unenforced_keywords().into_iter().cloned().collect();
         }
         self.take_notes(endpoint, &batches.samples);
@@ -221,11 +222,16 @@ impl Rounds {
             round.long_prompt = long_prompt::measure(&mut batches, &generation, tokens).await;
         }
         round.time = Utc::now();
+        let line = self.workload.line(self.turn);
+        let failing = batches.evidence().filter(|_| !round.discarded).map(|(sample, request)| {
+            (sample.clone(), line.map_or_else(|| Blamed::Curl(endpoint.curl(request)), Blamed::Line))
+        });
         (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
-        let failing = batches.evidence().filter(|_| !round.discarded).map(|(sample, curl)| (sample.clone(), curl));
+        let profile =
+            profile.map(|profile| if self.workload.is_traffic() { profile.without_answer() } else { profile });
         let mut measured =
             Measured { timings, replies, profile, halted: batches.halted, ..Measured::of(round, batches.samples) };
-        failing.into_iter().for_each(|(sample, curl)| measured.blame(&sample, curl));
+        failing.into_iter().for_each(|(sample, request)| measured.blame(&sample, request));
         Ok(measured)
     }
 

@@ -39,7 +39,7 @@ mod tests {
         let replica = Replica::only(Target::new("t".into(), "localhost".parse().unwrap()));
         let setup = |prompts: [&str; 3]| {
             let lines = prompts.map(|prompt| Generation::Text(TextGeneration::new(prompt, None, 9)));
-            let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new(lines.into())));
+            let (generation, variation) = (lines[0].clone(), Variation::Traffic(Traffic::new("f", (1..).zip(lines))));
             let workload = Workload { variation, ..Workload::new("own", generation) }.into();
             Rounds::new(&replica, &"p".into(), workload, Method::default()).setup(&replica.target, "m", None)
         };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Rounds;
 use super::summary::{is_timed, pace};
-use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Timings, Variation};
+use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Timings};
 use crate::os::compute;
 use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
 
@@ -52,6 +52,6 @@ impl Rounds {
 
     /// Tells apart the constraints of a traffic file, whose places do not compare.
     fn digest(&self, generation: &Generation) -> u64 {
-        if matches!(self.workload.variation, Variation::Traffic(_)) { step::digest(generation.constraint()) } else { 0 }
+        if self.workload.is_traffic() { step::digest(generation.constraint()) } else { 0 }
     }
 }

@@ -146,7 +146,7 @@ fn prompts(constraint: &Constraint) -> Option<Prompts> {
 
 fn judge(constraint: &Constraint, sample: &Sample) -> Option<Enforced> {
     // llama.cpp reads the model's text as JSON even when it has dropped the schema, and fails on its first word.
-    if !sample.began && sample.error.as_deref().is_some_and(|error| error.contains("Failed to parse input at pos")) {
+    if !sample.began && sample.server_words().contains("Failed to parse input at pos") {
         return Some(Enforced::No);
     }
     let text = sample.text.as_deref().filter(|_| sample.is_ok() && sample.answer_tokens != Some(0))?;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::model::{Answerer, AnswererKind, Fault, Outcome, Sample};
+use crate::model::{Answerer, AnswererKind, Fault, Outcome, Sample, parse_bytes};
 
 /// Each has the word "hit" on a replayed reply.
 const CACHE_STATUS_HEADERS: [&str; 7] = [
@@ -38,8 +38,7 @@ impl Head {
             response: Value,
             message: Value,
         }
-        let Fields { id, model, provider, nvext, response, message } =
-            serde_json::from_slice(frame).unwrap_or_default();
+        let Fields { id, model, provider, nvext, response, message } = parse_bytes(frame).unwrap_or_default();
         let [id, model] = [("id", id), ("model", model)]
             .map(|(key, own)| response.get(key).or(message.get(key)).cloned().unwrap_or(own));
         let text = |value: Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);

@@ -35,8 +35,7 @@ struct Heard {
 impl SpeechReader {
     /// `rate` is that of raw PCM in hertz, where a header states it.
     pub fn new(generation: &SpeechGeneration, content_type: Option<&str>, rate: Option<u32>) -> Self {
-        let (characters, rate) = (generation.text.chars().count(), rate.filter(|rate| AUDIBLE_RATES.contains(rate)));
-        let limit = REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(characters));
+        let (limit, rate) = (Self::limit(generation), rate.filter(|rate| AUDIBLE_RATES.contains(rate)));
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
         let meter = Meter::new(generation.format, content_type.filter(|_| !events), rate.or(generation.sample_rate));
         let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
@@ -47,6 +46,11 @@ impl SpeechReader {
             text: generation.text.clone(),
             heard,
         }
+    }
+
+    /// The most bytes of a reply.
+    pub fn limit(generation: &SpeechGeneration) -> usize {
+        REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(generation.text.chars().count()))
     }
 
     /// A WebSocket's binary message.
@@ -63,7 +67,8 @@ impl SpeechReader {
         self.heard.ending.take().map_or(ControlFlow::Continue(()), ControlFlow::Break)
     }
 
-    fn count(&mut self, read: &[u8]) -> ControlFlow<Result<(), Fault>> {
+    /// Counts any bytes toward the reply's limit.
+    pub fn count(&mut self, read: &[u8]) -> ControlFlow<Result<(), Fault>> {
         let Some(left) = self.bytes_left.checked_sub(read.len()) else {
             return ControlFlow::Break(Err(Fault::new(Outcome::TooLarge, "the audio is far longer than its text")));
         };

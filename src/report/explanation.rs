@@ -156,9 +156,10 @@ fn usual_fields(status: &SeriesStatus) -> impl Iterator<Item = String> {
 }
 
 fn failure(evidence: &Evidence) -> String {
-    let Evidence { time, series, failure, answer, curl } = evidence;
+    let Evidence { time, series, failure, answer, curl, server_message, .. } = evidence;
     let mut lines = vec![format!("The last failure of {series}, at {}: {}", moment(*time), failure.message)];
     lines.extend(failure.request_id.as_ref().map(|id| format!("  Request:  {id}")));
+    lines.extend(server_message.as_ref().map(|words| format!("  Server:   {words}")));
     // Quoted, so that no answer can steer the terminal.
     lines.extend(answer.as_ref().map(|answer| format!("  Answer:   {answer:?}")));
     lines.push(format!("  Repeat:   {curl}"));

@@ -154,7 +154,7 @@ impl Registry {
         life.phase = Phase::Present { saved: Some(now.instant) };
         evidence.iter().for_each(|evidence| life.keep(evidence.clone()));
         let saved = self.save([&round.series]);
-        Entry { round: Some(round), events, evidence, ..saved }
+        Entry { round: Some(round), events, evidence: evidence.as_ref().map(Evidence::without_customer_text), ..saved }
     }
 
     /// Begins or ends a replica's outage, as its status says. `has_answered` is of the round that has just ended.

@@ -119,7 +119,8 @@ impl Profile {
         let total = total.max(named.iter().map(|(group, _)| sum(group, times)).sum());
         let places = self.describe_all(&named, times, total);
         let peaks = self.peaks(times, usual, total).filter(|_| named.is_empty());
-        is_known.then_some(FieldCosts { of_regression, of_masks: false, total: Seconds(total), places, peaks })
+        let costs = FieldCosts { of_regression, of_masks: false, total: Seconds(total), places, peaks };
+        is_known.then(|| if self.is_private { costs.without_answer() } else { costs })
     }
 
     /// The single places that take twice their even part, if they hold much of the time.
@@ -153,6 +154,7 @@ impl Profile {
         let text = self.text.get(first.bytes.start..last.bytes.end).filter(|_| field.is_none());
         Some(FieldCost {
             path: field.map(|field| field.path.clone()),
+            is_in_schema: field.is_some_and(|field| field.is_in_schema),
             keywords: field.and_then(|field| field.keywords.clone()),
             tokens: is_stretch.then(|| [first.tokens.start + 1.0, last.tokens.end].map(|token| token.round() as u32)),
             excerpt: text.map(|text| match text.char_indices().nth(EXCERPT_CHARACTERS) {

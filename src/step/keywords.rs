@@ -10,15 +10,7 @@ const MOST_SCHEMAS: usize = 64;
 
 /// Such as `maxLength 20, pattern`.
 pub fn of_field(constraint: &Constraint, path: &[Segment]) -> Option<String> {
-    let root = constraint.schema()?;
-    let mut schemas = with_alternatives(root, vec![root]);
-    for segment in path {
-        let inner = schemas.iter().filter_map(|schema| match segment {
-            Segment::Key(key) => schema.get("properties")?.get(key),
-            Segment::Item => schema.get("items"),
-        });
-        schemas = with_alternatives(root, inner.collect());
-    }
+    let schemas = at(constraint.schema()?, path);
     let find = |keyword: &str| schemas.iter().find_map(|schema| schema.get(keyword));
     let numbers = ["minLength", "maxLength", "minimum", "maximum", "multipleOf", "minItems", "maxItems"];
     let words: Vec<String> =
@@ -31,6 +23,23 @@ pub fn of_field(constraint: &Constraint, path: &[Segment]) -> Option<String> {
             )
             .collect();
     (!words.is_empty()).then(|| words.join(", "))
+}
+
+/// Whether the schema names every key of the path.
+pub fn declares(root: &Value, path: &[Segment]) -> bool {
+    let keys = path.iter().rposition(|segment| *segment != Segment::Item).map_or(0, |last| last + 1);
+    !at(root, &path[..keys]).is_empty()
+}
+
+/// The schemas that apply to a field.
+fn at<'a>(root: &'a Value, path: &[Segment]) -> Vec<&'a Value> {
+    path.iter().fold(with_alternatives(root, vec![root]), |schemas, segment| {
+        let inner = schemas.iter().filter_map(|schema| match segment {
+            Segment::Key(key) => schema.get("properties")?.get(key),
+            Segment::Item => schema.get("items"),
+        });
+        with_alternatives(root, inner.collect())
+    })
 }
 
 fn with_alternatives<'a>(root: &'a Value, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {

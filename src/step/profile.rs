@@ -16,6 +16,8 @@ pub struct Profile {
     /// Empty unless the answer is JSON.
     pub(super) fields: Vec<Field>,
     pub(super) text: String,
+    /// The answer is a customer's.
+    pub(super) is_private: bool,
     /// Standard errors in seconds: of one place's time against another's, and of the sum of all.
     pub(super) place_error: f64,
     pub(super) total_error: f64,
@@ -34,6 +36,7 @@ pub(super) struct Place {
 
 pub(super) struct Field {
     pub path: String,
+    pub is_in_schema: bool,
     pub keywords: Option<String>,
 }
 
@@ -73,6 +76,11 @@ impl Profile {
         })
     }
 
+    /// Its costs will quote nothing of the answer.
+    pub fn without_answer(self) -> Self {
+        Self { is_private: true, ..self }
+    }
+
     /// `times` has the seconds of the reply's first gaps. They have no errors.
     pub(super) fn of_times(reply: &Reply, times: &[f64], constraint: Option<&Constraint>) -> Self {
         let gaps = &reply.gaps[..reply.gaps.len().min(MOST_PLACES)];
@@ -89,7 +97,7 @@ impl Profile {
             }
         };
         let places = gaps.iter().zip(times).map(place).collect();
-        Self { places, fields, text: reply.text.clone(), place_error: 0.0, total_error: 0.0 }
+        Self { places, fields, text: reply.text.clone(), is_private: false, place_error: 0.0, total_error: 0.0 }
     }
 }
 
@@ -116,7 +124,9 @@ fn fields(reply: &Reply, gaps: &[Gap], constraint: Option<&Constraint>) -> (Vec<
     for (part, path) in gaps.iter().filter_map(|gap| Some((gap.part, reply.parts.get(gap.part)?.path.as_ref()?))) {
         let index = *of_path.entry(path).or_insert_with(|| {
             let keywords = constraint.and_then(|constraint| keywords::of_field(constraint, path));
-            fields.push(Field { path: layout::show(path), keywords });
+            let is_in_schema =
+                constraint.and_then(Constraint::schema).is_some_and(|root| keywords::declares(root, path));
+            fields.push(Field { path: layout::show(path), is_in_schema, keywords });
             fields.len() - 1
         });
         of_part.insert(part, index);

@@ -390,6 +390,18 @@ fn the_slow_quarter_of_a_long_field_is_named() {
 }
 
 #[test]
+fn the_costs_of_a_customers_answer_quote_only_the_schema() {
+    let masked = answer(|index| if index / 16 == 1 { 13.5 } else { 1.5 });
+    let named = |profile: Option<Profile>| profile.unwrap().without_answer().costs().unwrap().places[0].to_string();
+    let (mut json, mut regex) = (Engine::new(0.1), Engine { kind: Kind::Regex, ..Engine::new(0.1) });
+    assert_eq!(named(json.profile(&free(), &masked, 5)), "$.text (maxLength 400, tokens 17 to 32)");
+    let of_any_object = json.steps.profile(&json.last, Some(&Constraint::JsonObject));
+    for profile in [of_any_object, regex.profile(&free(), &masked, 5)] {
+        assert_eq!(named(profile), "a part of the answer (tokens 17 to 32)");
+    }
+}
+
+#[test]
 fn an_even_cost_is_said_to_be_even_and_an_unknown_one_is_not_spoken_of() {
     let even = Engine::new(0.1).costs(&free(), &answer(|_| 2.0)).unwrap();
     assert!(even.sentences()[0].ends_with("is spread evenly over the answer"), "{even:?}");

@@ -5,7 +5,6 @@ pub mod direct;
 pub mod fault;
 pub mod library;
 pub mod tls;
-mod verifier;
 
 use std::time::Duration;
 

@@ -9,7 +9,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::verifier::OnceASecond;
 use crate::model::Replica;
 use crate::os::{crypto_provider, read_text_file};
 
@@ -28,7 +27,8 @@ pub fn client_config(replica: &Replica) -> Result<Option<ClientConfig>, String> 
         None if replica.urls().all(|url| url.scheme() == "http") => return Ok(None),
         None => system_verifier()?,
     };
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(OnceASecond::new(verifier)));
+    // This is how rustls takes any verifier that it has not built itself, the platform's too.
+    let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
     let mut config = match &tls.identity_files {
         None => builder.with_no_client_auth(),
         Some((cert, key)) => {
@@ -59,7 +59,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     found.ok().filter(|found| !found.is_empty()).ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
 }
 
-pub(super) fn trusting(authorities: Vec<CertificateDer<'static>>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
+fn trusting(authorities: Vec<CertificateDer<'static>>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
     let mut roots = RootCertStore::empty();
     authorities.into_iter().try_for_each(|certificate| roots.add(certificate))?;
     Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build()?)

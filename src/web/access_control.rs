@@ -1,7 +1,7 @@
-//! Decides who is let in: passwords, the rate of requests, and who may change things.
+//! Decides who is let in: passwords, the rate of requests, and no page of another site.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::{Request, State};
@@ -13,9 +13,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::sync::Semaphore;
 
+use super::caller::{Caller, Ends, may_be_of_another_site};
 use super::rate_limit::{Credentials, RateLimit};
 use super::server::ReadAccess;
-use crate::model::{Access, Control, Secret};
+use crate::model::{Access, Secret};
 use crate::os::FileStamps;
 use crate::os::bounded::{bounded, reading};
 
@@ -25,8 +26,8 @@ const REMEMBERED: usize = 64;
 /// For the files. A request waits meanwhile, so it is shorter than any health check's timeout.
 const PATIENCE: std::time::Duration = std::time::Duration::from_millis(800);
 
-#[derive(Clone, Copy)]
-pub struct Peer(pub SocketAddr);
+const OTHER_SITE: &str = "this daemon listens on loopback, and the request's Host or Origin header names another site; \
+    ask it at 127.0.0.1 or localhost, or set up TLS or passwords";
 
 pub struct AccessControl {
     read: Option<ReadAccess>,
@@ -93,7 +94,7 @@ impl AccessControl {
         routes.layer(from_fn_with_state(self, admit))
     }
 
-    async fn check(&self, access: &Access, peer: Peer, headers: &HeaderMap) -> Result<(), StatusCode> {
+    async fn check(&self, access: &Access, peer: IpAddr, headers: &HeaderMap) -> Result<(), StatusCode> {
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let is_among = |known: &VecDeque<Secret>| known.iter().any(|known| is_same(known.expose(), given));
         let [is_wrong, is_right] = self.rules().checked.each_ref().map(is_among);
@@ -102,7 +103,7 @@ impl AccessControl {
             Some(_) if !is_wrong => Credentials::Unchecked,
             _ => Credentials::Wrong,
         };
-        if !self.rules().rate_limit.allows(peer.0.ip(), credentials, std::time::Instant::now()) {
+        if !self.rules().rate_limit.allows(peer, credentials, std::time::Instant::now()) {
             return Err(StatusCode::TOO_MANY_REQUESTS);
         }
         match credentials {
@@ -133,18 +134,24 @@ impl AccessControl {
 
 async fn admit(
     State(access_control): State<Arc<AccessControl>>,
-    Extension(peer): Extension<Peer>,
+    Extension(ends): Extension<Ends>,
     request: Request,
     next: Next,
 ) -> Response {
     let access = access_control.access().await;
-    // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
-    let admitted = match request.uri().path() {
+    let (mut head, body) = request.into_parts();
+    // Another site has neither the daemon's certificate nor a password for it.
+    let is_unprotected = access.tls.is_none() && access.users.is_empty();
+    let admitted = match head.uri.path() {
+        // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
         "/-/healthy" | "/-/ready" => Ok(()),
-        _ => access_control.check(&access, peer, request.headers()).await,
+        _ if is_unprotected && may_be_of_another_site(ends, &head) => Err(StatusCode::FORBIDDEN),
+        _ => access_control.check(&access, ends.peer, &head.headers).await,
     };
+    head.extensions.insert(Caller::of(ends, &head));
     let mut response = match admitted {
-        Ok(()) => next.run(request).await,
+        Ok(()) => next.run(Request::from_parts(head, body)).await,
+        Err(status @ StatusCode::FORBIDDEN) => super::routes::refusal(status, OTHER_SITE),
         Err(status @ StatusCode::UNAUTHORIZED) => {
             (status, [(header::WWW_AUTHENTICATE, "Basic")], "a user and password are needed\n").into_response()
         }
@@ -166,52 +173,14 @@ fn is_same(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
 }
 
-/// Whether a caller may use a route that changes something, and if not, why.
-pub fn may_control(control: Control, peer: Peer, headers: &HeaderMap) -> Result<(), &'static str> {
-    let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
-    // A proxy on this machine makes every caller look local.
-    let is_local = peer.0.ip().to_canonical().is_loopback() && !has_any(&["forwarded", "x-forwarded-for", "x-real-ip"]);
-    match control {
-        Control::Off => Err("routes that change things are turned off: control = \"off\""),
-        // The status page has no buttons, so whatever a browser posts here, another site made it.
-        _ if has_any(&["origin", "sec-fetch-site"]) => Err("this route does not answer browsers"),
-        Control::Loopback if !is_local => {
-            Err("this route answers only callers on the daemon's own machine; see the key `control`")
-        }
-        _ => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_a_local_caller_that_is_no_browser_may_change_things() {
-        for (control, peer, header, may) in [
-            (Control::Loopback, "127.0.0.1:1", None, true),
-            (Control::Loopback, "[::ffff:127.0.0.1]:1", None, true),
-            (Control::Loopback, "192.0.2.1:1", None, false),
-            (Control::Loopback, "127.0.0.1:1", Some("origin"), false),
-            (Control::Loopback, "127.0.0.1:1", Some("x-forwarded-for"), false),
-            (Control::Any, "192.0.2.1:1", None, true),
-            (Control::Any, "192.0.2.1:1", Some("sec-fetch-site"), false),
-            (Control::Off, "127.0.0.1:1", None, false),
-        ] {
-            let headers =
-                header.into_iter().map(|name| (name.parse().unwrap(), HeaderValue::from_static("x"))).collect();
-            assert_eq!(
-                may_control(control, Peer(peer.parse().unwrap()), &headers).is_ok(),
-                may,
-                "{control} {peer} {header:?}"
-            );
-        }
-    }
-
     #[tokio::test]
     async fn a_flood_without_the_password_refuses_no_scrape_from_the_same_address() {
         let users = [("sre".to_owned(), Secret::new(&bcrypt::hash("right", 4).unwrap()))].into_iter().collect();
-        let (gate, peer) = (AccessControl::new(None).unwrap(), Peer("127.0.0.1:1".parse().unwrap()));
+        let (gate, peer) = (AccessControl::new(None).unwrap(), "127.0.0.1".parse().unwrap());
         gate.rules().access = Access { users, ..Access::default() }.into();
         let status = async |login: &str| {
             let value = format!("Basic {}", BASE64_STANDARD.encode(login)).parse().unwrap();

@@ -1,6 +1,7 @@
 //! HTTP routes.
 
 mod access_control;
+mod caller;
 mod pages;
 mod past;
 mod rate_limit;

@@ -14,13 +14,13 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::access_control::{Peer, may_control};
+use super::caller::Caller;
 use super::pages::page;
 use super::past::Filter;
 use super::rollouts::{baselines, gate, import};
-use crate::control::{Change, Command, CommandRequest, Selection, StatusCache};
+use crate::control::{Change, Command, CommandError, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
-use crate::model::{BaselineFile, ReplicaName, TargetName, WorkloadName, one_line};
+use crate::model::{BaselineFile, ReplicaName, Status, TargetName, WorkloadName, one_line};
 use crate::report::{self, Narrowing};
 
 pub(super) const JSON: &str = "application/json";
@@ -81,6 +81,11 @@ impl Site {
             .merge(metrics_route(self.metrics, self.status_cache))
     }
 
+    fn status_for(&self, caller: &Caller) -> Status {
+        let status = self.status_cache.status();
+        if *caller == Caller::Local { status } else { status.without_customer_text() }
+    }
+
     pub(super) async fn change(&self, change: Change) -> Response {
         self.send(Command::Change(change)).await
     }
@@ -94,7 +99,10 @@ impl Site {
         let (answer, answered) = oneshot::channel();
         let _ = self.commands.send(CommandRequest { command, answer }).await;
         let answer = answered.await.map_err(|_| refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping"))?;
-        answer.map_err(|cause| refusal(StatusCode::BAD_REQUEST, &cause))
+        answer.map_err(|failure| match failure {
+            CommandError::Refused(cause) => refusal(StatusCode::BAD_REQUEST, &cause),
+            CommandError::NotStored(cause) => refusal(StatusCode::INSUFFICIENT_STORAGE, &cause),
+        })
     }
 }
 
@@ -102,10 +110,16 @@ pub(super) fn refusal(status: StatusCode, cause: &str) -> Response {
     (status, Json(json!({ "error": cause }))).into_response()
 }
 
-async fn control(State(site): State<Site>, Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
-    match site.status_cache.control().map(|control| may_control(control, peer, request.headers())) {
-        Some(Ok(())) => next.run(request).await,
-        Some(Err(cause)) => refusal(StatusCode::FORBIDDEN, cause),
+async fn control(
+    State(site): State<Site>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (head, body) = request.into_parts();
+    match site.status_cache.control().map(|control| caller.may_control(control, &head)) {
+        Some(Ok(())) => next.run(Request::from_parts(head, body)).await,
+        Some(Err(cause)) => refusal(StatusCode::FORBIDDEN, &cause),
         None => refusal(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting"),
     }
 }
@@ -127,8 +141,8 @@ async fn ready(State(site): State<Site>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn status(State(site): State<Site>, headers: HeaderMap) -> Response {
-    page(&headers, JSON, move |out| Ok(serde_json::to_writer(out, &site.status_cache.status())?)).await
+async fn status(State(site): State<Site>, Extension(caller): Extension<Caller>, headers: HeaderMap) -> Response {
+    page(&headers, JSON, move |out| Ok(serde_json::to_writer(out, &site.status_for(&caller))?)).await
 }
 
 async fn rounds(State(site): State<Site>, Query(filter): Query<Filter>, headers: HeaderMap) -> Response {
@@ -153,9 +167,14 @@ fn write_list(out: &mut dyn io::Write, name: &str, items: &[impl serde::Serializ
     Ok(serde_json::to_writer(out, &std::collections::BTreeMap::from([(name, items)]))?)
 }
 
-async fn status_page(State(site): State<Site>, Query(narrowing): Query<Narrowing>, headers: HeaderMap) -> Response {
+async fn status_page(
+    State(site): State<Site>,
+    Extension(caller): Extension<Caller>,
+    Query(narrowing): Query<Narrowing>,
+    headers: HeaderMap,
+) -> Response {
     let page = page(&headers, "text/html; charset=utf-8", move |out| {
-        let mut status = site.status_cache.status();
+        let mut status = site.status_for(&caller);
         narrowing.apply(&mut status);
         let Narrowing { target, replica, probe, workload, .. } = narrowing.clone();
         let filter = Filter { target, replica, probe, workload, since: None, limit: Some(OTHER_ROWS_ON_PAGE) };

@@ -1,7 +1,7 @@
 //! Accepts connections, on threads of its own, so that no scraper can disturb a measurement.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::access_control::{AccessControl, Peer};
+use super::access_control::AccessControl;
+use super::caller::Ends;
 use crate::model::Access;
 
 /// Past this, the oldest connection makes room, so that idle ones cannot lock Prometheus out.
@@ -44,12 +45,12 @@ pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) ->
         if cfg!(target_os = "linux") {
             let _ = rustix::process::nice(NICENESS);
         }
-        runtime.block_on(accept(listener, access_control.clone().guard(routes), access_control));
+        runtime.block_on(accept(listener, address.ip(), access_control.clone().guard(routes), access_control));
     })?;
     Ok(url)
 }
 
-async fn accept(listener: TcpListener, routes: Router, access_control: Arc<AccessControl>) {
+async fn accept(listener: TcpListener, own: IpAddr, routes: Router, access_control: Arc<AccessControl>) {
     let mut open: Vec<AbortHandle> = Vec::new();
     loop {
         let Ok((stream, address)) = listener.accept().await else {
@@ -61,7 +62,7 @@ async fn accept(listener: TcpListener, routes: Router, access_control: Arc<Acces
         if open.len() >= MOST_CONNECTIONS {
             open.remove(0).abort();
         }
-        let routes = routes.clone().layer(Extension(Peer(address)));
+        let routes = routes.clone().layer(Extension(Ends { peer: address.ip(), listener: own }));
         open.push(tokio::spawn(timeout(2 * OLDEST, handshake(stream, routes, access_control.clone()))).abort_handle());
     }
 }

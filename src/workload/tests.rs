@@ -89,8 +89,10 @@ fn variations_follow_the_turn_and_the_nonce() {
     assert_eq!(generation(&flat, 0, 1), generation(&flat, 1, 2));
     assert_ne!(generation(&unique, 0, 1), generation(&unique, 0, 2));
     let generations = [flat.generation.clone(), builtin("json-union").unwrap().generation];
-    let traffic =
-        Workload { variation: Variation::Traffic(crate::model::Traffic::new(generations.clone().into())), ..flat };
+    let traffic = Workload {
+        variation: Variation::Traffic(crate::model::Traffic::new("f", (1..).zip(generations.clone()))),
+        ..flat
+    };
     assert_eq!([generation(&traffic, 2, 0), generation(&traffic, 3, 0)], generations);
 }
 

@@ -7,7 +7,7 @@ use crate::model::Constraint;
 /// A JSON answer's keys and values without its syntax; `None` if it is not JSON or says nothing.
 pub fn plain_words(answer: &str) -> Option<String> {
     let mut words = Vec::new();
-    collect(&serde_json::from_str(answer).ok()?, &mut words);
+    collect(&crate::model::parse_bounded(answer).ok()?, &mut words);
     words.retain(|word| !word.trim().is_empty());
     (!words.is_empty()).then(|| words.join(" "))
 }

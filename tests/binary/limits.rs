@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -13,12 +13,8 @@ use crate::support::{Ended, Server, eventually, finish};
 const MIB: usize = 1 << 20;
 const TARGET: &str = "[targets.t]\nurl = 'http://127.0.0.1:1'\n";
 
-/// The program, which the kernel ends once it has taken 576 MiB of data or a minute of CPU.
 fn capped(args: &[&str]) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"ulimit -d 589824 && ulimit -t 60 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_decodewatch")]);
-    command.args(args).env_clear().stdin(Stdio::null());
-    command
+    crate::support::capped(576, args)
 }
 
 #[track_caller]
@@ -181,7 +177,8 @@ fn a_reply_past_a_limit_is_a_failure_with_no_timings() {
         (Script::events(many(content(&"x".repeat(MIB)), 9)), text, "too_large", "the reply is over 8 MiB"),
         (Script::of("audio/pcm", many("\0".repeat(MIB), 17)), speech, "too_large", "far longer than its text"),
         (deep(124), text, "malformed", "recursion limit"),
-        (deep(500_000), text, "malformed", "recursion limit"),
+        (deep(200_000), text, "malformed", "recursion limit"),
+        (deep(500_000), text, "malformed", "more values than the limit"),
         (Script { status: 500, ..Script::of("text/plain", many("x".repeat(MIB), 9)) }, text, "server_error", "xx…"),
     ] {
         let record = record(&Scripted::posts(script.ending(Ending::Hang)), &flags);

@@ -80,6 +80,29 @@ fn a_state_folder_that_is_mended_after_the_start_gives_back_its_alarms_pauses_an
 }
 
 #[test]
+fn a_change_that_a_kill_would_undo_is_no_success() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let (server, folder) = (simulator(&[]), Folder::new());
+    let daemon = alarmed(&server, &folder);
+    let limit_files = |current| {
+        prlimit(Pid::from_raw(daemon.id() as i32), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+    };
+    limit_files(Some(1));
+    // The second acceptance changes nothing, and the first is still not stored.
+    for command in [&["baseline", "accept"][..], &["baseline", "accept"], &["pause"]] {
+        let said = daemon.command(command).exits(2).stderr;
+        assert!(said.contains("a restart would undo it") && said.contains("ulimit -f"), "{said}");
+    }
+    limit_files(None);
+    daemon.becomes("store_up", &[], Some(1.0));
+    daemon.command(&["resume"]).exits(0);
+    drop(daemon);
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("rounds_total", &[], 1.0);
+    assert_eq!(daemon.metric("regression", &["signal=overhead"]), Some(0.0));
+}
+
+#[test]
 fn a_limit_on_file_size_is_a_full_disk() {
     let (server, folder) = (simulator(&[]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url, ""));

@@ -16,6 +16,14 @@ pub fn program(args: &[&str]) -> Command {
     command
 }
 
+/// The program, which the kernel ends once it has taken so much data or a minute of CPU.
+pub fn capped(mebibytes: u32, args: &[&str]) -> Command {
+    let (mut command, kibibytes) = (Command::new("/bin/sh"), mebibytes << 10);
+    command.args(["-c", &format!(r#"ulimit -d {kibibytes} && ulimit -t 60 && exec "$0" "$@""#)]);
+    command.arg(env!("CARGO_BIN_EXE_decodewatch")).args(args).env_clear().stdin(Stdio::null());
+    command
+}
+
 #[derive(Debug)]
 pub struct Ended {
     pub code: Option<i32>,
@@ -128,9 +136,18 @@ impl Reply {
 }
 
 pub fn send(request: impl FnOnce(&reqwest::Client) -> reqwest::RequestBuilder) -> reqwest::Result<Reply> {
+    send_from(None, request)
+}
+
+/// From one of this machine's addresses.
+pub fn send_from(
+    address: Option<std::net::IpAddr>,
+    request: impl FnOnce(&reqwest::Client) -> reqwest::RequestBuilder,
+) -> reqwest::Result<Reply> {
     #[expect(deprecated, reason = "it is the provider that the program uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?;
+    let client =
+        reqwest::Client::builder().no_proxy().local_address(address).tls_certs_only([]).timeout(PATIENCE).build()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let reply = request(&client).send().await?;
         let (status, headers) = (reply.status().as_u16(), reply.headers().clone());

@@ -66,6 +66,11 @@ pub fn tag(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE, such as commit=4f2a9c1")
 }
 
+/// The error never repeats the text, which may hold a key.
 pub fn json_object(text: &str) -> Result<serde_json::Map<String, serde_json::Value>, String> {
-    serde_json::from_str(text).map_err(|error| format!("must be a JSON object: {error}"))
+    match crate::model::parse_json(text) {
+        Ok(serde_json::Value::Object(fields)) => Ok(fields),
+        Ok(_) => Err("must be a JSON object".into()),
+        Err(cause) => Err(format!("must be a JSON object: {cause}")),
+    }
 }

@@ -8,6 +8,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ReferencingError, ValidationError, Validator};
 use serde_json::Value;
 
+use super::automata::Cached;
 use super::json_prefix::Cut;
 use super::{Fit, MAX_NESTING, MAX_TEXT_BYTES, Refusal, within_size};
 use crate::model::{PatternError, Shorthand, parse_pattern};
@@ -18,8 +19,12 @@ const MAX_BACKTRACKING: usize = 100_000;
 const VISITS_TO_DECIDE: usize = 5_000_000;
 const VISITS_TO_EXPLAIN: usize = 20_000;
 
+const COSTLY_PATTERNS: &str = "the schema's patterns are too many or too large to check";
+
 pub(super) struct Schema {
-    validator: Validator,
+    validator: Cached<Validator>,
+    draft: Draft,
+    pattern_bytes: usize,
     source: Value,
     longest_chain: usize,
 }
@@ -30,9 +35,7 @@ impl Schema {
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Refusal::Invalid(r#"the schema must be a JSON object, such as {"type": "object"}"#.into()));
         }
-        if !patterns::are_affordable(schema) {
-            return Err(Refusal::Uncheckable("the schema's patterns are too many or too large to check".into()));
-        }
+        let pattern_bytes = patterns::bytes(schema).ok_or_else(|| Refusal::Uncheckable(COSTLY_PATTERNS.into()))?;
         let mut source = schema.clone();
         meter::install(&mut source);
         if meter::is_escaped(&source, &source) {
@@ -42,36 +45,47 @@ impl Schema {
         if let (None, Some(keywords)) = (named, source.as_object_mut()) {
             keywords.shift_remove("$schema"); // Servers do not fetch a meta-schema either.
         }
-        let validator = compile(&source, named.unwrap_or_default()).or_else(|error| {
+        let mut outline = source.clone();
+        patterns::empty_all(&mut outline);
+        let in_draft = |draft| compile(&outline, draft).map(|validator| (validator, draft));
+        let (validator, draft) = in_draft(named.unwrap_or_default()).or_else(|error| {
             // A schema that names no draft may be written in an old one.
             let older = if source.get("$schema").is_none() { &[Draft::Draft7, Draft::Draft4][..] } else { &[] };
-            older.iter().find_map(|&draft| compile(&source, draft).ok()).ok_or_else(|| refusal(&error))
+            older.iter().find_map(|&draft| in_draft(draft).ok()).ok_or_else(|| refusal(&error))
         })?;
-        Ok(Self { validator, longest_chain: meter::longest_chain(schema), source })
+        let validator = if pattern_bytes == 0 { Cached::of(validator) } else { Cached::empty() };
+        Ok(Self { validator, draft, pattern_bytes, longest_chain: meter::longest_chain(schema), source })
+    }
+
+    fn with_validator<T>(&self, work: impl FnOnce(&Validator) -> T) -> Option<T> {
+        self.validator.with(|| Some((compile(&self.source, self.draft).ok()?, self.pattern_bytes)), work)
     }
 
     /// With `cut`, the value is a beginning that was closed, and only faults that no ending could mend count.
     pub(super) fn fit(&self, value: &Value, cut: Option<&Cut>) -> Fit {
         let levels = (self.longest_chain + 1).saturating_mul(depth(value));
-        let fit = match cut {
+        let fit = self.with_validator(|validator| match cut {
             Some(cut) => meter::run(VISITS_TO_EXPLAIN, levels, || {
-                let lasting = self.validator.iter_errors(value).find(|error| fault::lasts(error, cut, &self.source));
+                let lasting = validator.iter_errors(value).find(|error| fault::lasts(error, cut, &self.source));
                 lasting.map_or(Fit::Beginning, |error| fault::judge(&error))
             }),
-            None => meter::run(VISITS_TO_DECIDE, levels, || self.validator.is_valid(value)).and_then(|valid| {
-                let explain = || self.validator.validate(value).map_or_else(|e| fault::judge(&e), |()| Fit::Whole);
+            None => meter::run(VISITS_TO_DECIDE, levels, || validator.is_valid(value)).and_then(|valid| {
+                let explain = || validator.validate(value).map_or_else(|e| fault::judge(&e), |()| Fit::Whole);
                 if valid { Some(Fit::Whole) } else { meter::run(VISITS_TO_EXPLAIN, levels, explain) }
             }),
-        };
-        fit.unwrap_or(Fit::TooCostly("schema"))
+        });
+        fit.map_or_else(|| Fit::Unknown(COSTLY_PATTERNS.into()), |fit| fit.unwrap_or(Fit::TooCostly("schema")))
     }
 
     pub(super) fn broken_keywords(&self, value: &Value, cut: Option<&Cut>) -> Vec<String> {
         let levels = (self.longest_chain + 1).saturating_mul(depth(value));
         let lasts = |error: &ValidationError<'_>| cut.is_none_or(|cut| fault::lasts(error, cut, &self.source));
-        let all =
-            || self.validator.iter_errors(value).filter(lasts).flat_map(|error| fault::keywords(&error)).collect();
-        meter::run(VISITS_TO_EXPLAIN, levels, all).unwrap_or_default()
+        let all = |validator: &Validator| {
+            validator.iter_errors(value).filter(lasts).flat_map(|error| fault::keywords(&error)).collect()
+        };
+        self.with_validator(|validator| meter::run(VISITS_TO_EXPLAIN, levels, || all(validator)))
+            .flatten()
+            .unwrap_or_default()
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::model::{Shorthand, parse_pattern};
 
-/// For all patterns together, in transitions of their automata.
+/// For all of one schema's patterns together, in transitions of their automata.
 const BUDGET: usize = 2_000_000;
 /// What even the shortest pattern takes.
 const PER_PATTERN: usize = 500;
@@ -16,11 +16,30 @@ const PER_PATTERN: usize = 500;
 const PER_NAMED_CLASS: usize = 500;
 /// For a pattern with a back-reference or the like, which cannot be sized.
 const UNKNOWN: usize = BUDGET / 16;
+const BYTES_A_TRANSITION: usize = 40;
 
-pub(super) fn are_affordable(schema: &Value) -> bool {
+/// About the memory that they take. `None` if they are past the budget.
+pub(super) fn bytes(schema: &Value) -> Option<usize> {
     let mut patterns = HashSet::new();
     collect(schema, &mut patterns);
-    patterns.into_iter().try_fold(BUDGET, |left, pattern| left.checked_sub(cost(pattern))).is_some()
+    let left = patterns.into_iter().try_fold(BUDGET, |left, pattern| left.checked_sub(cost(pattern)))?;
+    Some((BUDGET - left) * BYTES_A_TRANSITION)
+}
+
+/// Empties each valid `pattern`. The schema is then as valid as before, and quick to compile.
+pub(super) fn empty_all(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(empty_all),
+        Value::Object(map) => {
+            if let Some(Value::String(pattern)) = map.get_mut("pattern")
+                && parse_pattern(pattern, Shorthand::Ascii).is_ok()
+            {
+                pattern.clear();
+            }
+            map.values_mut().for_each(empty_all);
+        }
+        _ => {}
+    }
 }
 
 fn collect<'a>(schema: &'a Value, patterns: &mut HashSet<&'a str>) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Worker;
 use super::job::{Job, Outcome as JobOutcome};
 use crate::daemon::now;
-use crate::model::{Burst, Entry, Kind, NoOverhead, Outcome, Round, Sample, Series, Skip};
+use crate::model::{Burst, Entry, Evidence, Kind, NoOverhead, Outcome, Round, Sample, Series, Skip};
 use crate::probe::{Measured, Rounds, is_timed};
 use crate::schedule::Turn;
 
@@ -79,14 +79,21 @@ impl Worker {
 
     async fn record(&mut self, rounds: Rounds, measured: Measured) {
         let billed = rounds.billed(measured.all_samples());
-        let Measured { round, mut samples, timings, profile, mask_fields, evidence, .. } = measured;
+        let Measured { round, mut samples, timings, profile, mask_fields, mut evidence, .. } = measured;
+        if let Some(Evidence { line: Some(line), curl, series, .. }) = &mut evidence {
+            *curl = self.line_command(series, line);
+        }
         let (recorder, series) = (&self.shared.recorder, &round.series);
         let Some(runner) = self.runners.get_mut(series).filter(|runner| runner.unsupported.is_none()) else { return };
         let notes = recorder.admission.borrow().notes(Some(&series.target));
         let entry =
             recorder.registry.borrow_mut().record(round.clone(), (profile.as_ref(), mask_fields), evidence, now());
-        let is_suspected = recorder.registry.borrow().is_confirming(series);
-        self.shared.recordings.add((&round, &timings), &entry.events, is_suspected, &mut runner.suspects);
+        if rounds.workload.is_traffic() {
+            self.shared.recordings.add_if_asked(&round, &timings);
+        } else {
+            let is_suspected = recorder.registry.borrow().is_confirming(series);
+            self.shared.recordings.add((&round, &timings), &entry.events, is_suspected, &mut runner.suspects);
+        }
         recorder.commit(Entry { notes, ..entry }).await;
         if let Some(tally) = &runner.tally {
             tally.round(&round);

@@ -22,7 +22,7 @@ use self::server::Server;
 use super::Shared;
 use crate::config::{Cadence, Source};
 use crate::control::Selection;
-use crate::model::{Arm, Generation, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus};
+use crate::model::{Arm, Generation, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus, TrafficLine};
 use crate::schedule::{Firings, ReplicaSchedule, Turn};
 
 /// The first contacts of a fleet are spread over this time.
@@ -151,6 +151,7 @@ impl Worker {
             let runner = self.runners.get(&state.series)?;
             Some(SeriesStatus {
                 interval: Some(interval.max(paced(&state.series)).into()),
+                is_traffic: runner.rounds.workload.is_traffic(),
                 unsupported: runner.unsupported.clone(),
                 skipped: state.skipped(),
                 last_round: runner.last_round.clone(),
@@ -177,19 +178,27 @@ impl Worker {
     fn repeat(&self, series: &Series) -> Option<Repeat> {
         let (rounds, endpoint, source) =
             (&self.runners.get(series)?.rounds, self.server.endpoint()?, &self.shared.source);
-        let curl = |arm| Some(endpoint.curl(&endpoint.prepare(rounds.generation(), arm).ok()?));
-        // curl cannot hold a session, and only the configuration has all of the target's settings.
-        let is_session = matches!(&rounds.workload.generation, Generation::Speech(speech) if speech.websocket);
-        let mut variables = if is_session { Default::default() } else { endpoint.curl_variables() };
-        variables.extend(
+        let probe = self.probe_command(series);
+        let mut variables = BTreeMap::from_iter(
             source.has_secret_url().then(|| (Source::URL_VARIABLE.into(), "the URL that the daemon was given".into())),
         );
-        let probe = endpoint.link.redact(source.probe_command(series));
-        Some(Repeat {
-            control: if is_session { format!("{probe} --once") } else { curl(Arm::Control)? },
-            probe,
-            constrained: curl(Arm::Constrained).filter(|_| series.kind.is_constrained()),
-            variables,
-        })
+        // curl cannot hold a session, and would show a customer's request.
+        let is_session = matches!(&rounds.workload.generation, Generation::Speech(speech) if speech.websocket);
+        if is_session || rounds.workload.is_traffic() {
+            return Some(Repeat { control: format!("{probe} --once"), probe, constrained: None, variables });
+        }
+        let curl = |arm| Some(endpoint.curl(&endpoint.prepare(rounds.generation(), arm).ok()?));
+        variables.extend(endpoint.curl_variables());
+        let constrained = curl(Arm::Constrained).filter(|_| series.kind.is_constrained());
+        Some(Repeat { control: curl(Arm::Control)?, probe, constrained, variables })
+    }
+
+    fn probe_command(&self, series: &Series) -> String {
+        let command = self.shared.source.probe_command(series);
+        self.server.endpoint().map(|endpoint| endpoint.link.redact_command(command)).unwrap_or_default()
+    }
+
+    fn line_command(&self, series: &Series, line: &TrafficLine) -> String {
+        format!("{} --once --line {}", self.probe_command(series), line.number)
     }
 }

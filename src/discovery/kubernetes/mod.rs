@@ -177,19 +177,32 @@ fn watch_words(error: &watcher::Error) -> String {
     use watcher::Error::*;
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => words(error),
-        WatchError(status) => format!("the Kubernetes API answered {}: {}", status.code, status.message),
+        WatchError(status) => refusal(status.code),
         NoResourceVersion => error.to_string(),
     }
 }
 
+/// Never those of the API server, a proxy or a credential plugin. They can hold the token, which only the library knows.
 fn words(error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) => format!("the Kubernetes API answered {}: {}", status.code, status.message),
-        // Its own words can hold what a credential plugin printed.
+        kube::Error::Api(status) => refusal(status.code),
         kube::Error::Auth(_) => "the credentials for Kubernetes cannot be read".into(),
+        kube::Error::SerdeError(_) => "the Kubernetes API's reply cannot be read; check its address".into(),
         other => {
             let causes = std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source());
             format!("the Kubernetes API cannot be reached: {}", causes.last().unwrap_or(other))
         }
     }
+}
+
+fn refusal(code: u16) -> String {
+    let advice = match code {
+        400 | 422 => "check the selector, the Service's name and the namespace",
+        401 => "it does not take the token or certificate",
+        403 => {
+            "listing and watching the namespace's pods, or the Service, is forbidden; check the Role and its binding"
+        }
+        _ => "`kubectl get pods` shows its message",
+    };
+    format!("the Kubernetes API answered {code}: {advice}")
 }

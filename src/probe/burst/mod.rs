@@ -11,9 +11,10 @@ pub(super) use self::search::{Earlier, Found, Search};
 pub use self::search::{Look, Room};
 use self::sender::Sender;
 pub(super) use self::shape::{CONTROL_STEPS, MAX_ANSWER_TOKENS, Shape};
+use super::measured::Blamed;
 use super::{Enforced, Measured, Rounds};
 use crate::client::Endpoint;
-use crate::model::{Arm, Burst, Bursts, Generation, Load, NoBatch, Round, Variation};
+use crate::model::{Arm, Burst, Bursts, FieldCosts, Generation, Load, NoBatch, Round, Variation};
 use crate::server::is_self_hosted;
 use crate::workload::plain_beside_constraints;
 
@@ -66,7 +67,7 @@ impl Rounds {
 
     /// Adds bursts to the round that has just been measured. `extent` has their largest size.
     pub async fn burst(&mut self, endpoint: &Endpoint, measured: &mut Measured, room: &mut Room, extent: (Look, u32)) {
-        let Some((generation, shape)) = self.burst_generation(endpoint).zip(Shape::after(measured)) else {
+        let Some(((turn, generation), shape)) = self.burst_request(endpoint).zip(Shape::after(measured)) else {
             measured.round.no_batch = Some(NoBatch::NoOverhead);
             return;
         };
@@ -84,19 +85,24 @@ impl Rounds {
         measured.add_bursts(found, bursts, bad.as_deref());
         measured.round.time = Utc::now();
         if let Some(sample) = bad.iter().flatten().next() {
-            measured.blame(sample, sender.curl(sample.arm == Arm::Control).unwrap_or_default());
+            let curl = || Blamed::Curl(sender.curl(sample.arm == Arm::Control).unwrap_or_default());
+            measured.blame(sample, self.workload.line(turn).map_or_else(curl, Blamed::Line));
+        }
+        if self.workload.is_traffic() {
+            measured.mask_fields = measured.mask_fields.take().map(FieldCosts::without_answer);
         }
         if let Some(error) = measured.burst_samples().find_map(|sample| sample.error.as_ref()) {
             endpoint.identity.learned.note(format!("{}: a request of a burst failed: {error}", self.series.workload));
         }
     }
 
-    /// Of a traffic file, always the same line: the masks of different constraints do not compare.
-    fn burst_generation(&self, endpoint: &Endpoint) -> Option<Generation> {
-        let generation = self.generation_of(self.supported_turn(endpoint, 0).ok()?);
+    /// With its turn. Of a traffic file, always the same line: the masks of different constraints do not compare.
+    fn burst_request(&self, endpoint: &Endpoint) -> Option<(u64, Generation)> {
+        let turn = self.supported_turn(endpoint, 0).ok()?;
+        let generation = self.generation_of(turn);
         let is_enforced =
             !self.tests_own_constraint() || self.own.of(&generation).is_some_and(|own| *own != Enforced::No);
-        is_enforced.then_some(generation)
+        is_enforced.then_some((turn, generation))
     }
 }
 

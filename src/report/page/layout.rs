@@ -179,11 +179,12 @@ fn repeat(repeat: &Repeat, id: &str) -> Markup {
     }
 }
 
-fn evidence(Evidence { time, failure, answer, curl, .. }: &Evidence, id: &str) -> Markup {
+fn evidence(Evidence { time, failure, answer, curl, server_message, .. }: &Evidence, id: &str) -> Markup {
     html! {
         details.evidence id={ "failure-" (id) } {
             summary { "Last failure, " (words::clock(*time, None)) " UTC" }
             p { (words::failure(failure)) }
+            @if let Some(words) = server_message { p.muted { "The server said:" } pre { (words) } }
             @if let Some(answer) = answer { p.muted { "The answer began:" } pre { (answer) } }
             p.muted { "To repeat the request:" }
             pre { (curl) }

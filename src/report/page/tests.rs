@@ -214,8 +214,15 @@ fn what_servers_say_stays_text() {
     (target.model, target.version, target.problem) = (text(), text(), text());
     let series = target.series[0].series.clone();
     let failed = Round { failure: Some(failure()), server_version: text(), ..Round::new(at(300), series.clone()) };
-    let evidence =
-        Evidence { time: at(300), series, failure: failure(), answer: Some(MARKUP.into()), curl: MARKUP.into() };
+    let evidence = Evidence {
+        time: at(300),
+        series,
+        failure: failure(),
+        answer: Some(MARKUP.into()),
+        curl: MARKUP.into(),
+        line: None,
+        server_message: Some(MARKUP.into()),
+    };
     target.series[0].last_failure = Some(Arc::new(evidence));
     fleet.digest.add_round(failed);
     for page in [fleet.page(), fleet.report()] {

@@ -7,7 +7,7 @@ use symphonia::core::io::{MediaSourceStream, ReadOnlySource};
 use symphonia::default::formats::FlacReader;
 
 use super::codec::{Listener, guarded};
-use super::{AudioError, Run, Track, array, check_length, cut, files};
+use super::{AudioError, Track, array, check_length, cut, files};
 
 /// The magic, then the header of the stream's description.
 pub fn begins(bytes: &[u8]) -> bool {
@@ -38,7 +38,7 @@ fn read_file(file: &[u8], offset: usize, listener: &mut Listener, track: &mut Tr
     listener.tune(parameters);
     while let Ok(Some(packet)) = reader.next_packet() {
         let length = packet.dur.get() as f64 / rate;
-        track.runs.push(Run::frame(offset + at, packet.data.len(), length));
+        track.add_frame(offset + at, packet.data.len(), length)?;
         listener.hear(&packet.data, &mut track.sound);
         at += packet.data.len();
         seconds += length;

@@ -21,6 +21,13 @@ use crate::model::{AudioFormat, Seconds};
 use sound::Analyser;
 pub use sound::Sound;
 
+/// So many reads keep their exact times. With each as many more, reads that are another step apart count as one, so
+/// that the list stays short however small the server's pieces are.
+const EXACT_READS: usize = 16_384;
+const RESOLUTION_STEP: Duration = Duration::from_micros(100);
+/// Nearly three hours of frames of 20 ms.
+const MAX_FRAMES: usize = 500_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Heard {
     /// The first read after which something could be played.
@@ -69,7 +76,11 @@ impl Meter {
     pub fn feed(&mut self, bytes: &[u8], at: Duration) {
         if !bytes.is_empty() {
             self.bytes.extend_from_slice(bytes);
-            self.reads.push((self.bytes.len(), at));
+            let resolution = RESOLUTION_STEP * u32::try_from(self.reads.len() / EXACT_READS).unwrap_or(u32::MAX);
+            match self.reads.last_mut() {
+                Some((received, last)) if at.saturating_sub(*last) <= resolution => *received = self.bytes.len(),
+                _ => self.reads.push((self.bytes.len(), at)),
+            }
         }
     }
 
@@ -147,6 +158,16 @@ struct Track {
     sound: Analyser,
 }
 
+impl Track {
+    fn add_frame(&mut self, start: usize, bytes: usize, seconds: f64) -> Result<(), AudioError> {
+        if self.runs.len() >= MAX_FRAMES {
+            return Err(AudioError::Malformed(format!("the audio has more frames than the limit of {MAX_FRAMES}")));
+        }
+        self.runs.push(Run { start, unit_bytes: bytes, units: 1, unit_seconds: seconds });
+        Ok(())
+    }
+}
+
 /// Equal units back to back, each playable once it is whole: PCM samples, or one compressed frame.
 struct Run {
     start: usize,
@@ -156,10 +177,6 @@ struct Run {
 }
 
 impl Run {
-    fn frame(start: usize, bytes: usize, seconds: f64) -> Self {
-        Self { start, unit_bytes: bytes, units: 1, unit_seconds: seconds }
-    }
-
     fn end(&self) -> usize {
         self.start + self.unit_bytes * self.units
     }

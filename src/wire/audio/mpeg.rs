@@ -7,7 +7,7 @@ use symphonia::core::codecs::audio::AudioCodecParameters;
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_AAC, CODEC_ID_MP3};
 
 use super::codec::Listener;
-use super::{AudioError, Run, Track, array, check_length};
+use super::{AudioError, Track, array, check_length};
 
 /// Two bytes of PCM can look like a frame, but this many in a row do not.
 const CONVINCING_FRAMES: usize = 4;
@@ -125,7 +125,7 @@ pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
             declared += f64::from(frames) * frame.seconds();
         } else {
             seconds += frame.seconds();
-            track.runs.push(Run::frame(at, frame.bytes, frame.seconds()));
+            track.add_frame(at, frame.bytes, frame.seconds())?;
             listener.hear(if frame.stream.aac { &data[frame.payload..] } else { data }, &mut track.sound);
         }
         at += frame.bytes;

@@ -1,6 +1,6 @@
 //! Ogg pages of Opus or Vorbis. They are timed by their granule positions, and not decoded.
 
-use super::{AudioError, Run, Track, array, cut};
+use super::{AudioError, Track, array, cut};
 
 pub const MAGIC: &[u8] = b"OggS\0";
 /// No packet of either codec is longer.
@@ -66,7 +66,7 @@ pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
             if each > LONGEST_PACKET_SECONDS {
                 return Err(malformed("jumps in time", at));
             }
-            track.runs.extend(packets.iter().map(|&end| Run::frame(end - 1, 1, each)));
+            packets.iter().try_for_each(|&end| track.add_frame(end - 1, 1, each))?;
             stream.position = page.granule;
         }
         at = page.end;

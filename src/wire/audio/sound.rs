@@ -6,6 +6,8 @@ use crate::model::Seconds;
 pub(super) const WINDOW_SECONDS: f64 = 0.01;
 /// Samples are held back for this many windows, and then judged together.
 const BLOCK_WINDOWS: usize = 40;
+/// Other audio is not judged. It is no speech, and its windows would be too many or too long to hold.
+const SAMPLES_A_SECOND: std::ops::RangeInclusive<f64> = 1000.0..=8.0 * 384_000.0;
 /// The power of -60 dBFS.
 const QUIET: f32 = 1e-6;
 /// A listener who has set the volume for the loudest window does not hear one that is 40 dB under it.
@@ -62,6 +64,9 @@ pub struct Analyser {
 impl Analyser {
     /// Takes samples from -1 to 1; `per_second` counts those of all channels.
     pub fn add(&mut self, samples: impl Iterator<Item = f64>, per_second: f64) {
+        if !SAMPLES_A_SECOND.contains(&per_second) {
+            return;
+        }
         if per_second != self.per_second {
             self.judge_block();
             self.per_second = per_second;

@@ -179,3 +179,13 @@ fn where_reads_are_cut_changes_nothing_and_damage_never_panics() {
         }
     }
 }
+
+#[test]
+fn a_million_tiny_reads_are_kept_as_few_and_timed_to_a_millisecond() {
+    let mut meter = Meter::new(Pcm, None, None);
+    (0..1_000_000).for_each(|read| meter.feed(&[0; 2], Duration::from_micros(100 + 10 * read)));
+    assert!(meter.reads.len() < 4 * EXACT_READS, "{}", meter.reads.len());
+    let heard = meter.finish().unwrap();
+    assert_eq!((heard.first_sample.as_micros(), heard.last_byte.as_millis().abs_diff(10_000) <= 1), (100, true));
+    assert!((heard.audio.0 - 1e6 / 24_000.0).abs() < 1e-9);
+}

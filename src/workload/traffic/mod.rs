@@ -72,8 +72,8 @@ pub fn load(path: &Path, unit: Option<TimeUnit>, check: Check<'_>) -> Result<Vec
 }
 
 /// The requests for a probe to take in turn: those of one kind, each about as often as its weight says, and
-/// with no pinned length. Without a `kind`, the file must hold only one.
-pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<Generation>, FileError> {
+/// with no pinned length. Each has its line's number. Without a `kind`, the file must hold only one.
+pub fn for_probe(path: &Path, kind: Option<Kind>, check: Check<'_>) -> Result<Vec<(usize, Generation)>, FileError> {
     cycle(load(path, Some(TimeUnit::Seconds), check)?, kind).map_err(|cause| FileError { path: path.to_owned(), cause })
 }
 
@@ -170,7 +170,7 @@ fn share_constraint(
     Ok(())
 }
 
-fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Generation>, String> {
+fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<(usize, Generation)>, String> {
     // A line whose tools are optional is text among text, and a tool call among tool calls or among its like.
     let checked: Vec<_> = entries.iter().map(|entry| line::with_checked_calls(&entry.generation)).collect();
     let may_call =
@@ -203,7 +203,7 @@ fn cycle(mut entries: Vec<Entry>, kind: Option<Kind>) -> Result<Vec<Generation>,
         turns.extend((0..times as u32).map(|turn| ((f64::from(turn) + phase) / times, entry)));
     }
     turns.sort_by(|a, b| a.0.total_cmp(&b.0));
-    Ok(turns.into_iter().map(|(_, entry)| unpinned(entry.generation.clone())).collect())
+    Ok(turns.into_iter().map(|(_, entry)| (entry.line, unpinned(entry.generation.clone()))).collect())
 }
 
 fn unpinned(mut generation: Generation) -> Generation {

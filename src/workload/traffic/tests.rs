@@ -125,7 +125,10 @@ fn a_probe_takes_one_kind_by_weight_and_without_pins() {
     )
     .unwrap();
     assert!(cycle(entries.clone(), None).unwrap_err().starts_with("line 3: is of kind text, but line 1 of kind regex"));
-    let generations = cycle(entries.clone(), Some(Kind::Regex)).unwrap();
+    let (lines, generations): (Vec<_>, Vec<_>) = cycle(entries.clone(), Some(Kind::Regex)).unwrap().into_iter().unzip();
+    assert!(
+        lines.iter().zip(&generations).all(|(line, generation)| (*line == 2) == (*generation == entries[1].generation))
+    );
     assert_eq!(generations[..8].iter().filter(|generation| **generation == entries[1].generation).count(), 2);
     assert!(generations.iter().all(|generation| matches!(generation, Generation::Text(text) if text.extra.is_empty())));
 }

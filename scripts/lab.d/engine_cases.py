@@ -15,9 +15,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from engine_processes import Daemon, daemon, engine, install, until
+from engine_recordings import record as record_rounds
 from gpu_clock import Settings
 from users import Users, other_users
 
@@ -30,6 +32,7 @@ MAX_HEALTHY_OVERHEAD = 0.05
 MAX_HEALTHY_HARM = 0.01
 MAX_FAULTY_HARM = 0.03
 TPOT_BLOCKS = 10
+MAX_RECORDING_BYTES = 1 << 20
 
 # Whether each claim holds, and its words.
 Claims = Iterator[tuple[bool, str]]
@@ -41,6 +44,8 @@ class Flags(argparse.Namespace):
     port: int
     minutes: float
     learn_minutes: float
+    load: str
+    folder: Path
 
     @property
     def second_port(self) -> int:
@@ -193,17 +198,27 @@ def restart(flags: Flags) -> Claims:
         yield any("maxLength" in place for place in places), "explain names a field with maxLength"
 
 
+def record(flags: Flags) -> Claims:
+    """record the daemon's rounds while known faults come and go, as in tests/fixtures/recordings"""
+    file = record_rounds(flags.binary, flags.engine, flags.load == "busy", flags.port, flags.folder)
+    yield file.stat().st_size <= MAX_RECORDING_BYTES, f"{file} has {file.stat().st_size >> 10} KiB"
+
+
 def parse_flags() -> Flags:
     parser = argparse.ArgumentParser("scripts/engines", description=__doc__)
     parser.add_argument("binary", help="the decodewatch program")
     cases = parser.add_subparsers(required=True, metavar="CASE")
     minutes = {harm: "the length of each of the four measurements", restart: "the longest wait for the page"}
-    for case in (probe, gate, harm, restart):
+    for case in (probe, gate, harm, restart, record):
         own = cases.add_parser(case.__name__, help=case.__doc__, description=case.__doc__)
         own.set_defaults(case=case)
         own.add_argument("--port", type=int, default=0, help="use this port and the next; default: any free ones")
         if case is probe:
             own.add_argument("engine", choices=["vllm", "sglang"])
+        if case is record:
+            own.add_argument("engine", choices=["vllm", "sglang", "llama"])
+            own.add_argument("load", choices=["quiet", "busy"])
+            own.add_argument("folder", type=Path)
         if case in minutes:
             own.add_argument("--minutes", type=float, default=15, help=f"{minutes[case]}; default: %(default)s")
             own.add_argument(

@@ -45,8 +45,8 @@ class Reply:
         return (self.last - self.first) / (self.tokens - 1)
 
 
-def request(dice: Random, is_json: bool) -> dict[str, Any]:
-    prompt, tokens = " ".join(dice.choices(WORDS, k=PROMPT_WORDS)), dice.randint(100, 300)
+def request(dice: Random, is_json: bool, words: int = PROMPT_WORDS) -> dict[str, Any]:
+    prompt, tokens = " ".join(dice.choices(WORDS, k=words)), dice.randint(100, 300)
     options: dict[str, Any] = {"max_tokens": tokens, "ignore_eos": True}
     if is_json:
         # The lab's model repeats this line.
@@ -82,12 +82,12 @@ class Users:
         self.failure_times: list[float] = []
         self.stopped = threading.Event()
 
-    def keep_asking(self, port: int, is_json: bool) -> None:
+    def keep_asking(self, port: int, is_json: bool, words: int) -> None:
         # Not seeded, so that a second run does not find its prompts in the prefix cache.
         dice = Random()
         self.stopped.wait(dice.random())
         while not self.stopped.is_set():
-            if reply := stream(port, request(dice, is_json)):
+            if reply := stream(port, request(dice, is_json, words)):
                 self.replies.append(reply)
             else:
                 self.failure_times.append(time.monotonic())
@@ -98,11 +98,14 @@ class Users:
 
 
 @contextmanager
-def other_users(port: int, count: int = DEFAULT_USERS, json_share: float = DEFAULT_JSON_SHARE) -> Iterator[Users]:
+def other_users(
+    port: int, count: int = DEFAULT_USERS, json_share: float = DEFAULT_JSON_SHARE, words: int = PROMPT_WORDS
+) -> Iterator[Users]:
     """They keep trying while the server is down."""
     users = Users()
     for number in range(count):
-        threading.Thread(target=users.keep_asking, args=(port, number < round(count * json_share)), daemon=True).start()
+        is_json = number < round(count * json_share)
+        threading.Thread(target=users.keep_asking, args=(port, is_json, words), daemon=True).start()
     try:
         yield users
     finally:

@@ -20,6 +20,7 @@ mod report;
 mod rollout;
 mod schedule;
 mod server;
+mod signal;
 mod simulator;
 mod stats;
 mod step;

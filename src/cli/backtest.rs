@@ -57,7 +57,7 @@ struct Estimate {
     fields: Option<FieldCosts>,
 }
 
-/// A finding as it was when it opened.
+/// A finding as it was when it opened, or when it began to page.
 #[derive(Serialize)]
 struct Spell {
     time: DateTime<Utc>,
@@ -98,9 +98,12 @@ fn replay(flags: &Flags) -> anyhow::Result<Report> {
                 EventState::Regressed | EventState::Recovered | EventState::Improved => report.events.push(event),
                 EventState::Finding => {
                     let mut findings = detector.findings(&round.series.replica_key()).into_iter();
-                    if let Some(finding) = findings.find(|finding| Some(finding.cause) == event.cause) {
-                        open.insert(key, report.findings.len());
-                        report.findings.push(Spell { time: event.time, finding, resolved: None });
+                    let Some(finding) = findings.find(|finding| Some(finding.cause) == event.cause) else { continue };
+                    let place = *open.entry(key).or_insert(report.findings.len());
+                    let spell = Spell { time: event.time, finding, resolved: None };
+                    match report.findings.get_mut(place) {
+                        Some(unpaged) => *unpaged = spell,
+                        None => report.findings.push(spell),
                     }
                 }
                 EventState::Resolved => {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Endpoint, Prepared};
+use serde_json::{Map, Value};
+
+use super::{Endpoint, Prepared, secrets};
 use crate::model::{Generation, KeySource, SpeechGeneration, shell_quoted};
 
 const QUERY_VARIABLE: &str = "TARGET_QUERY";
@@ -55,12 +57,21 @@ impl Endpoint {
         words.extend(
             self.link.replica.address.map(|address| format!("--connect-to {}", shell_quoted(&format!("::{address}")))),
         );
-        let mut body = String::from_utf8_lossy(&request.body).into_owned();
-        if let Generation::Text(text) = &request.generation {
-            body = super::secrets::masked_json(body, &text.extra);
-        }
-        words.push(format!("--data-raw {}", shell_quoted(&body)));
-        self.link.masking(&request.generation).redact_command(words.join(" "))
+        words.push(format!("--data-raw {}", shell_quoted(&self.shown_body(request))));
+        self.link.masking(&request.generation).redact(words.join(" "))
+    }
+
+    fn shown_body(&self, request: &Prepared) -> String {
+        let own = if let Generation::Text(text) = &request.generation { Some(&text.extra) } else { None };
+        let is_extra = |name: &str| {
+            own.into_iter().chain([&self.link.replica.target.extra_body]).any(|extra| extra.contains_key(name))
+        };
+        let mut body: Map<String, Value> = serde_json::from_slice(&request.body).unwrap_or_default();
+        let extra = Map::from_iter(
+            body.iter().filter(|(name, _)| is_extra(name)).map(|(name, value)| (name.clone(), value.clone())),
+        );
+        body.extend(secrets::masked(&extra));
+        Value::from(body).to_string()
     }
 
     /// curl cannot hold a session over a WebSocket.

@@ -32,7 +32,7 @@ pub struct Link {
     key: Option<Secret>,
     redactor: Arc<Redactor>,
     /// Its requests are customers', so what the server says of them is kept apart from a sample's error.
-    pub(super) is_of_customers: bool,
+    pub(super) sends_traffic: bool,
     /// A request has failed for want of this machine's own descriptors or memory.
     ran_short: Arc<AtomicBool>,
 }
@@ -66,7 +66,7 @@ impl Link {
             client,
             key,
             redactor,
-            is_of_customers: false,
+            sends_traffic: false,
             ran_short: Arc::default(),
         })
     }
@@ -109,14 +109,21 @@ impl Link {
     pub(super) fn masking(&self, generation: &Generation) -> Self {
         let mut link = self.clone();
         if let Generation::Text(text) = generation {
-            secrets::of_body(&text.extra).iter().for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
+            // vLLM and SGLang build their own request ID from these.
+            let ids = ["request_id", "rid"].into_iter().filter_map(|name| text.extra.get(name)?.as_str());
+            let (secrets, ids) = (secrets::of_body(&text.extra), ids.filter(|_| self.sends_traffic));
+            secrets
+                .iter()
+                .map(String::as_str)
+                .chain(ids)
+                .for_each(|secret| Arc::make_mut(&mut link.redactor).add(secret));
         }
         link
     }
 
     /// The same link, for the lines of a traffic file. A server may quote any part of a request in its errors.
-    pub fn for_customers(self) -> Self {
-        Self { is_of_customers: true, ..self }
+    pub fn for_traffic(self) -> Self {
+        Self { sends_traffic: true, ..self }
     }
 
     /// Whether a request has failed since the last call because this machine ran short. If so, what was found out
@@ -142,11 +149,6 @@ impl Link {
 
     pub fn redact(&self, text: String) -> String {
         self.redactor.clean(text)
-    }
-
-    /// A shell command that holds the target's extra fields, fit to show and to store.
-    pub fn redact_command(&self, command: String) -> String {
-        self.redact(secrets::masked_json(command, &self.replica.target.extra_body))
     }
 
     /// The headers that carry secrets, and any that names the API's version.

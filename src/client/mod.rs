@@ -11,7 +11,7 @@ mod learned;
 mod link;
 mod load;
 mod profiler;
-mod secrets;
+pub mod secrets;
 mod validator;
 mod websocket;
 

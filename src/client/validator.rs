@@ -89,7 +89,7 @@ impl Validator {
         }
         if let Some(Fault { outcome, message, .. }) = fault {
             (sample.outcome, sample.error) = (outcome, Some(link.tidy(message)));
-            if link.is_of_customers && outcome.may_quote_server() {
+            if link.sends_traffic && outcome.may_quote_server() {
                 let status = sample.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
                 sample.private_error = sample.error.replace(format!("the request failed as {outcome}{status}"));
             }
@@ -124,7 +124,7 @@ impl Validator {
         };
         (sample.conformance, sample.conformance_detail) = (verdict.conformance, verdict.detail);
         (sample.runaway_whitespace, sample.too_costly) = (verdict.runaway_whitespace, verdict.too_costly);
-        sample.bad_answer = verdict.bad;
+        sample.bad_answer = verdict.bad.or(sample.bad_answer);
     }
 
     fn verdict(&self, sample: &Sample, thought: &str) -> Option<Verdict> {

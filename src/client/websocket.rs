@@ -33,7 +33,9 @@ impl Endpoint {
         sample: &mut Sample,
         body: &mut Body,
     ) -> Result<(), Fault> {
-        let opened = timeout(deadlines.total, self.open_session((request, session, generation), sample)).await;
+        let opened =
+            timeout(deadlines.total, self.open_session(request, session, SpeechReader::limit(generation), sample))
+                .await;
         let mut socket = opened.map_err(|_| Clock::start(deadlines).late(None))??;
         let (clock, mut reader) = (Clock::start(deadlines), Box::new(SpeechReader::new(generation, None, None)));
         let heard = listen(&mut socket, session, &clock, &mut reader).await;
@@ -44,7 +46,9 @@ impl Endpoint {
 
     async fn open_session(
         &self,
-        (request, session, generation): (&Prepared, &Session, &SpeechGeneration),
+        request: &Prepared,
+        session: &Session,
+        max_bytes: usize,
         sample: &mut Sample,
     ) -> Result<Socket, Fault> {
         let pool = self.link.direct.as_ref().ok_or_else(needs_http1)?;
@@ -58,7 +62,7 @@ impl Endpoint {
         let longest = session.messages.iter().map(String::len).fold(request.body.len(), usize::max);
         let limits = WebSocketConfig::default()
             .read_buffer_size(16 << 10)
-            .max_message_size(Some(SpeechReader::limit(generation)))
+            .max_message_size(Some(max_bytes))
             .max_write_buffer_size(longest + MAX_UNSENT_BYTES);
         let upgraded = tokio_tungstenite::client_async_with_config(upgrade, connection.stream, Some(limits)).await;
         let (mut socket, _) = upgraded.map_err(failed).inspect_err(|fault| sample.status = fault.status)?;

@@ -22,12 +22,10 @@ impl Source {
         }
         // The probes that are made up for a file without any do not exist once a workload is named.
         let probe = Some(&*series.probe).filter(|name| ![DEFAULT_PROBE, OWN_PROBE].contains(name));
-        // A probe with `apis` adds the API to each workload's name.
-        let workload = series.workload.rsplit_once('/').filter(|(_, api)| api.parse::<crate::model::Api>().is_ok());
         flags.extend([
             ("replica", Some(series.replica.to_string()).filter(|name| !name.is_empty())),
             ("probe", probe.map(Into::into)),
-            ("workload", Some(workload.map_or(&*series.workload, |(name, _)| name).into())),
+            ("workload", Some(series.workload.split_api().0.into())),
         ]);
         flags.push(("concurrency", self.flags.concurrency.clone()));
         words.extend(
@@ -46,7 +44,8 @@ fn target_flags(target: &RawTarget) -> Vec<(&'static str, Option<String>)> {
     let RawTarget { url, backend, model, api, api_key_env, api_key_file, ca_file, extra_body, .. } = target;
     let texts = [("url", url), ("backend", backend), ("model", model), ("api", api), ("api-key-env", api_key_env)];
     let files = [("api-key-file", api_key_file), ("ca-file", ca_file)];
-    let body = (!extra_body.is_empty()).then(|| serde_json::json!(extra_body).to_string());
+    let body =
+        (!extra_body.is_empty()).then(|| serde_json::json!(crate::client::secrets::masked(extra_body)).to_string());
     let texts = texts.into_iter().map(|(flag, text)| (flag, text.as_ref().map(|text| text.0.clone())));
     texts.chain(files.map(|(flag, file)| (flag, file.as_deref().map(absolute)))).chain([("extra-body", body)]).collect()
 }

@@ -34,7 +34,7 @@ impl Regex {
         }
         parse_pattern(pattern, Shorthand::Ascii).map_err(|error| match error {
             PatternError::Invalid(why) => Refusal::Invalid(format!("the regex is not valid at {why}")),
-            PatternError::Unsupported(why) => Refusal::Uncheckable(format!("the regex cannot be checked: {why}")),
+            why => Refusal::Uncheckable(format!("the regex cannot be checked: {why}")),
         })?;
         Ok(Self {
             pattern: pattern.clone(),

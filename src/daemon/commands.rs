@@ -18,8 +18,8 @@ impl Supervisor {
         let said = self.apply(change).await?;
         let Some(cause) = self.shared.recorder.unsaved().filter(|_| is_lasting) else { return Ok(said) };
         let warning = format!(
-            "this is not stored, so a restart would undo it: {cause}. It holds in the running daemon, which stores it \
-             as soon as it can."
+            "the daemon cannot store its state: {cause}. Any change holds for now and is stored as soon as possible, but \
+             a restart would undo it."
         );
         tracing::warn!("{warning}");
         Err(CommandError::NotStored(format!("{warning}\n{said}")))
@@ -83,25 +83,26 @@ impl Supervisor {
                 let overhead_ceiling = |(name, _): &Key| {
                     self.plan.probes_of(&target).find(|probe| probe.name == *name)?.method.slo.overhead
                 };
-                serde_json::to_string(
-                    &registry.gate(&GateQuestion {
-                        target: &target,
-                        revisions: revisions.each_ref().map(Option::as_deref),
-                        series: BTreeSet::from_iter(
-                            replicas
-                                .clone()
-                                .flat_map(|of| &of.series)
-                                .map(|of| (of.series.probe.clone(), of.series.workload.clone())),
-                        ),
-                        is_canary,
-                        listed: replicas
-                            .filter_map(|of| Some(of.labels.get(REVISION_LABEL)?.as_str()))
-                            .filter(|name| !name.is_empty())
-                            .collect(),
-                        margin,
-                        overhead_ceiling: &overhead_ceiling,
-                    }),
-                )
+                let mut gate = registry.gate(&GateQuestion {
+                    target: &target,
+                    revisions: revisions.each_ref().map(Option::as_deref),
+                    series: BTreeSet::from_iter(
+                        replicas
+                            .clone()
+                            .flat_map(|of| &of.series)
+                            .map(|of| (of.series.probe.clone(), of.series.workload.clone())),
+                    ),
+                    is_canary,
+                    listed: replicas
+                        .clone()
+                        .filter_map(|of| Some(of.labels.get(REVISION_LABEL)?.as_str()))
+                        .filter(|name| !name.is_empty())
+                        .collect(),
+                    margin,
+                    overhead_ceiling: &overhead_ceiling,
+                });
+                gate.check_replicas(&Vec::from_iter(replicas.map(|of| &**of)));
+                serde_json::to_string(&gate)
             }
             Question::Baselines(chosen) => {
                 self.count(&chosen)?;

@@ -7,10 +7,10 @@ use super::change::ChangeDetector;
 use super::events::{Ending, Origin};
 use super::replica::{Key, key};
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::tuning::RETURN_SHARE;
 use super::wording::{percent, regression};
 use crate::model::{Event, EventState, Finding, Series, SignalGroup};
+use crate::signal::Signal;
 
 impl Detector {
     /// Takes the present levels of these series as normal. The events name each signal and finding that changes.
@@ -86,7 +86,7 @@ impl Detector {
 fn downgrade(before: &Finding, after: &[Finding], origin: Origin<'_>) -> Option<Event> {
     let now = after.iter().find(|now| now.cause == before.cause && before.pages && !now.pages)?;
     let what = format!("stays open, and its level goes from {} to {}", before.level(), now.level());
-    Some(origin.of_finding(EventState::Accepted, now.cause, &what))
+    Some(Event { pages: Some(false), ..origin.of_finding(EventState::Accepted, now.cause, &what) })
 }
 
 impl SeriesDetector {

@@ -41,6 +41,11 @@ impl Counts {
         (self.all > 0.0).then(|| self.bad / self.all)
     }
 
+    /// A standard error below the share, if each answer counts for `weight`.
+    fn least_share(self, weight: f64) -> Option<f64> {
+        self.share().map(|share| share - (share * (1.0 - share).max(0.0) / (weight * self.all)).sqrt())
+    }
+
     /// On the high side while the answers are few.
     fn cautious_share(self) -> f64 {
         ((self.bad + PRIOR_BAD_ANSWERS) / (self.all + 2.0 * PRIOR_BAD_ANSWERS)).max(LEAST_BAD_SHARE)
@@ -71,6 +76,8 @@ pub struct BadAnswers {
     rises: [Cusum; 2],
     alarm_since: Option<DateTime<Utc>>,
     back: Cusum,
+    /// The share that the alarm had measured when the evidence of a recovery began.
+    alarm_share: f64,
 }
 
 impl BadAnswers {
@@ -81,13 +88,19 @@ impl BadAnswers {
         if self.is_learning() {
             return self.normal.add(counts, BAD_SHARE_MEMORY);
         }
-        let (normal, weight) = (self.normal.cautious_share(), self.normal.weight(counts.all));
+        // A baseline with few bad answers cannot show how they go together. Those of an alarm do.
+        let seen = if self.alarm_since.is_some() { self.held } else { self.normal };
+        let (normal, weight) = (self.normal.cautious_share(), seen.weight(counts.all));
         let risen = |(rise, _): (f64, f64)| normal + rise * (1.0 - normal);
         let proof =
             |evidence: f64, needed: f64| (weight * evidence / needed).clamp(-MOST_PROOF_A_ROUND, MOST_PROOF_A_ROUND);
         if self.alarm_since.is_some() {
             self.held.add(counts, RECENT_ANSWERS * 4.0);
-            self.back.add(proof(counts.evidence(normal, risen(BAD_SHARE_TESTS[0])), RECOVERY_EVIDENCE), round.time);
+            if self.back.sum <= 0.0 || self.alarm_share <= normal {
+                let [least, most] = RECOVERED_RISE.map(|rise| risen((rise, 0.0)));
+                self.alarm_share = self.held.least_share(weight).unwrap_or(most).clamp(least, most);
+            }
+            self.back.add(proof(counts.evidence(normal, self.alarm_share), BAD_SHARE_TESTS[0].1), round.time);
             if self.back.is_proven() {
                 self.end_alarm();
             }
@@ -138,6 +151,7 @@ impl BadAnswers {
             level: Some(level),
             change: baseline.map(|baseline| level - baseline),
             since: self.alarm_since,
+            no_page: None,
         })
     }
 
@@ -210,7 +224,7 @@ mod tests {
                 let mut model = Model::new(seed);
                 assert!(!(0..DAY).any(|_| model.round(normal)), "seed {seed}");
                 let delay = model.answers_until(true, risen);
-                assert!(model.answers_until(false, normal) < 400, "seed {seed}");
+                assert!(model.answers_until(false, normal) < 500, "seed {seed}");
                 delay
             };
             let mut delays: Vec<u32> = (0..101).map(delay).collect();
@@ -231,6 +245,17 @@ mod tests {
             let alarms: usize = (0..YEARS).map(in_a_year).sum();
             println!("{share}, repeats {repeats}: {alarms} false alarms in {YEARS} years");
             assert!(alarms as u64 <= YEARS, "{share}, {repeats}: {alarms}");
+        }
+    }
+
+    #[test]
+    fn a_small_steady_rise_does_not_recover_by_chance() {
+        for share in [0.05, 0.1] {
+            let mut model = Model::new(1);
+            (0..DAY).for_each(|_| assert!(!model.round(0.0)));
+            (0..3 * DAY).for_each(|_| _ = model.round(share));
+            let without_alarm = (0..7 * DAY).filter(|_| !model.round(share)).count();
+            assert!(without_alarm == 0 && model.answers_until(false, 0.0) < 700, "{share}: {without_alarm}");
         }
     }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::normal::{Expectation, LoadModel, Normal, Observation};
 use super::pool::PooledNoise;
-use super::signal::{Scale, Traits};
 use super::tuning::{DELAY_ROUNDS, FEWEST_LEARNING_ROUNDS, LEARNING_ROUNDS, POOLED_ROUNDS, ROUNDS_WITHOUT_LOAD};
+use crate::signal::{Scale, Traits};
 use crate::stats::median;
 
 /// The load that a round met, as logarithms.

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::conditions::Latch;
 use super::pool::Pool;
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::tuning::{OTHERS_MASKS, SHARED_SUSPICION};
 use crate::model::{LastBurst, NoBatch, Round, Seconds};
+use crate::signal::Signal;
 
 /// How soon a series should have its next burst.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +96,11 @@ impl SeriesDetector {
 
     fn is_unsure(&self, signal: Signal) -> bool {
         self.signal(signal).is_some_and(|state| state.is_undecided(signal))
+    }
+
+    /// Whether its masks are in doubt, while no burst can be had to settle it.
+    pub fn lacks_burst(&self) -> bool {
+        self.is_unsure(Signal::BatchOverhead) && self.bursts.missing.is_some()
     }
 
     /// Whether its next burst could raise or end an alarm of its own.

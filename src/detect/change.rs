@@ -7,10 +7,9 @@ use super::baseline::{Baseline, RoundInfo};
 use super::comparison::Comparison;
 use super::cusum::{Cusum, Proof};
 use super::pool::Pool;
-use super::reading::Reading;
-use super::signal::Signal;
 use super::tuning::*;
 use crate::model::DetectorOptions;
+use crate::signal::{Reading, Signal};
 
 /// What a change detector needs to know of a round, besides its reading.
 pub struct Circumstances<'a> {
@@ -19,7 +18,7 @@ pub struct Circumstances<'a> {
     pub pool: &'a Pool<'a>,
     /// A lower bound on this round's noise, whatever noise the baseline has seen.
     pub least_noise: f64,
-    /// A shift that does not matter here, whatever the options say.
+    /// The least shift that matters.
     pub least_shift: f64,
     /// A shift that something else explains.
     pub excuse: f64,
@@ -97,7 +96,7 @@ impl ChangeDetector {
             }),
             expected: expected.with_least_noise(at.least_noise),
             proof: Proof::new(at.options.sensitivity, traits.least_rounds),
-            least_shift: signal.shift(at.options.min_change.max(traits.least_change)).max(at.least_shift),
+            least_shift: at.least_shift,
         });
         if reading != Reading::TimedOut {
             let residual = comparison.as_ref().map_or(0.0, |comparison| comparison.residual);
@@ -244,6 +243,11 @@ impl ChangeDetector {
         self.baseline.rounds().is_some() && self.missed < STALE_ROUNDS
     }
 
+    /// Whether it alarms, and its latest rounds were measured and still show that.
+    pub fn is_alarm_current(&self) -> bool {
+        self.missed < STALE_ROUNDS && matches!(self.state, State::Alarmed { back, .. } if back.sum <= 0.0)
+    }
+
     pub fn is_timing_out(&self) -> bool {
         self.timeouts >= STALE_ROUNDS
     }
@@ -285,7 +289,7 @@ mod tests {
                 info: RoundInfo { context: Default::default(), error, pace_seconds: 3600.0, pool: Default::default() },
                 pool: &pool,
                 least_noise: error,
-                least_shift: 0.0,
+                least_shift: 0.025,
                 excuse: 0.0,
                 control_regressed: false,
                 options: DetectorOptions::default(),

@@ -4,9 +4,9 @@ use super::baseline::{Context, RoundInfo};
 use super::change::{ChangeDetector, Circumstances};
 use super::pool::Pool;
 use super::series::SeriesDetector;
-use super::signal::{Scale, Signal};
 use super::tuning::*;
 use crate::model::{DetectorOptions, Round, SignalGroup};
+use crate::signal::{Scale, Signal};
 
 impl SeriesDetector {
     pub fn circumstances<'a>(
@@ -40,7 +40,7 @@ impl SeriesDetector {
             },
             pool,
             least_noise,
-            least_shift: self.least_shift(signal),
+            least_shift: self.least_shift(signal, options.min_change),
             excuse: excuses.into_iter().flatten().sum(),
             control_regressed: signal.control().is_some_and(|control| self.alarm_since(control).is_some()),
             options,
@@ -56,17 +56,9 @@ impl SeriesDetector {
         self.stalls.shift(of_arms.filter(|_| is_busy).fold(0.0, f64::max))
     }
 
-    fn least_shift(&self, signal: Signal) -> f64 {
-        match signal.traits().group {
-            Some(SignalGroup::Ttft | SignalGroup::FirstAudible) => {
-                self.usual(Signal::Ttft).map_or(0.0, |ttft| (LEAST_DELAY_SECONDS / ttft.exp()).ln_1p())
-            }
-            Some(SignalGroup::PrefixCache) => {
-                self.usual(signal).map_or(0.0, |ratio| (LEAST_WARM_RISE / ratio.exp()).ln_1p())
-            }
-            _ if self.inherited && signal.differs_by_machine() => LEAST_INHERITED_SHIFT,
-            _ => 0.0,
-        }
+    fn least_shift(&self, signal: Signal, min_change: f64) -> f64 {
+        let of_machine = if self.inherited && signal.differs_by_machine() { MACHINE_SHIFT } else { 0.0 };
+        signal.least_shift(min_change, |of| self.usual(of)).max(of_machine)
     }
 
     /// A constraint's fixed cost is a larger share of a faster control, so a gain in the control excuses some

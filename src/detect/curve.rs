@@ -3,18 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::tuning::{BIN_WIDTH, FULL_BIN_ROUNDS, MOVED_BIN_ROUNDS, SWING_ROUNDS};
+use crate::signal::Shape;
 
 /// Two measures of load, as logarithms. One that is not used is always zero.
 pub type Position = [f64; 2];
-
-/// What is assumed of a curve where it has no rounds, in the logarithms of value and load.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub slope: f64,
-    pub slope_std_error: f64,
-    /// How far it may leave a straight line, one unit of load away.
-    pub bend: f64,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {

@@ -5,8 +5,8 @@ use chrono::{DateTime, Utc};
 use super::change::ChangeDetector;
 use super::conditions::{Conditions, Latch};
 use super::series::SeriesDetector;
-use super::signal::Signal;
-use crate::model::{Cause, WorkloadName};
+use crate::model::{Api, Cause, NoPage, Paging, Quorum, SignalGroup, WorkloadName};
+use crate::signal::Signal;
 
 /// A series this many times slower-paced than one that is alarming cannot have noticed yet, so it has no vote.
 const LAGGING_PACE: f64 = 3.0;
@@ -21,14 +21,46 @@ pub struct AffectedSeries<'a> {
 
 pub struct Diagnosis<'a> {
     pub cause: Cause,
-    /// Never empty.
     pub affected: Vec<AffectedSeries<'a>>,
+    /// Why it is no finding.
+    pub withheld: Option<NoPage>,
+}
+
+impl Diagnosis<'_> {
+    pub fn is_finding(&self) -> bool {
+        !self.affected.is_empty() && self.withheld.is_none()
+    }
+
+    pub fn pages(&self) -> bool {
+        let speeds = [SignalGroup::Decode, SignalGroup::Overhead, SignalGroup::Rtf];
+        let pages = |of: &SeriesDetector| match self.cause.row().paging {
+            Paging::Always => true,
+            Paging::WithAlarm => speeds.iter().any(|&group| of.regressed_since(group).is_some()),
+            Paging::OnceEnforced => of.conditions.was_enforced,
+            Paging::Warning | Paging::Never => false,
+        };
+        self.is_finding() && self.affected.iter().any(|one| pages(one.detector))
+    }
+
+    /// As the reason to withhold what follows from it. What does not page can hide nothing that would.
+    fn as_cause(&self) -> Option<NoPage> {
+        self.pages().then_some(NoPage::Effect).or(self.withheld.filter(|&why| why == NoPage::AwaitsBurst))
+    }
+
+    fn unless(self, reason: Option<NoPage>) -> Self {
+        Self { withheld: self.withheld.or(reason).filter(|_| !self.affected.is_empty()), ..self }
+    }
 }
 
 /// All that [`diagnose`] reads of a series, except its pace. The diagnosis changes only if this does.
 pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
-    let signal = |signal| detector.signal(signal).map(|state| (state.is_judging(), state.alarm_since().is_some()));
-    (Signal::ALL.map(signal), conditions(detector), detector.bursts.explains_control)
+    let signal = |signal| {
+        detector
+            .signal(signal)
+            .map(|state| (state.is_judging(), state.alarm_since().is_some(), state.is_alarm_current()))
+    };
+    let bursts = (detector.bursts.explains_control, detector.bursts.missing.is_some(), detector.lacks_burst());
+    (Signal::ALL.map(signal), conditions(detector), bursts)
 }
 
 /// One bit for each symptom that is not a signal's alarm.
@@ -44,79 +76,104 @@ fn conditions(detector: &SeriesDetector) -> u16 {
     latched.chain(others).fold(0, |bits, since| bits << 1 | u16::from(since.is_some()))
 }
 
-/// It has no memory of its own, so restored series give the same causes again.
-pub fn diagnose<'a>(series: &[(&'a WorkloadName, &'a SeriesDetector)]) -> Vec<Diagnosis<'a>> {
+/// Every cause that a series shows, the gravest first. `is_open` says whether a cause is a finding already. Besides
+/// that it has no memory, so restored series give the same causes again.
+pub fn diagnose<'a>(
+    series: &[(&'a WorkloadName, &'a SeriesDetector)],
+    is_open: impl Fn(Cause) -> bool,
+) -> Vec<Diagnosis<'a>> {
     // Most series show nothing, and a replica may have thousands.
     let troubled =
         Vec::from_iter(series.iter().copied().filter(|(_, of)| of.alarms().next().is_some() || conditions(of) != 0));
-    let showing = |since: &dyn Fn(&SeriesDetector) -> Option<DateTime<Utc>>| -> Vec<AffectedSeries<'a>> {
-        troubled
-            .iter()
-            .filter_map(|&(workload, detector)| Some(AffectedSeries { workload, detector, since: since(detector)? }))
-            .collect()
+    // `voting` are the signals of which a series needs one to have a vote.
+    let showing = |cause: Cause, voting: &[Signal], since: &dyn Fn(&SeriesDetector) -> Option<DateTime<Utc>>| {
+        let affected = |&(workload, detector)| Some(AffectedSeries { workload, detector, since: since(detector)? });
+        let affected = Vec::from_iter(troubled.iter().filter_map(affected));
+        let is_minority = cause.row().quorum == Quorum::MostWorkloads && !is_agreed(&affected, series, voting);
+        Diagnosis { cause, affected, withheld: None }.unless(is_minority.then_some(NoPage::Minority))
     };
-    let alarmed = |cause| showing(&|detector| Signal::showing(cause).find_map(|signal| detector.alarm_since(signal)));
-    let latched = |latch: fn(&Conditions) -> &Latch| showing(&|detector| latch(&detector.conditions).since());
-    let agreed = |affected, signals: &[Signal]| agreed(affected, series, signals);
-    let widely_alarmed = |cause| agreed(alarmed(cause), &Signal::showing(cause).collect::<Vec<_>>());
+    let alarmed = |cause| {
+        let signals = Vec::from_iter(Signal::showing(cause));
+        let found = showing(cause, &signals, &|of| signals.iter().find_map(|&signal| of.alarm_since(signal)));
+        // An alarm that another finding has covered takes a few rounds to end, and must not page meanwhile.
+        let is_current = |of: &SeriesDetector| {
+            signals.iter().filter_map(|&signal| of.signal(signal)).any(ChangeDetector::is_alarm_current)
+        };
+        let is_confirmed = is_open(cause) || found.affected.iter().any(|one| is_current(one.detector));
+        found.unless((!is_confirmed).then_some(NoPage::Unconfirmed))
+    };
+    let latched = |cause, voting: &[Signal], latch: fn(&Conditions) -> &Latch| {
+        showing(cause, voting, &|of| latch(&of.conditions).since())
+    };
 
-    let behind = agreed(latched(|c| &c.behind_peers), &[Signal::Decode, Signal::Rtf]);
-    let decode = widely_alarmed(Cause::DecodingSlower);
-    let speech = widely_alarmed(Cause::SpeechSlower);
-    let late = widely_alarmed(Cause::FirstTokenLater);
-    let busy = agreed(latched(|c| &c.busy), &[Signal::Ttft, Signal::Decode]);
-    // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
-    let (singled_out, slower) = (!behind.is_empty(), !(behind.is_empty() && decode.is_empty() && speech.is_empty()));
-    let is_of_masks = decode.iter().any(|one| one.detector.bursts.explains_control);
-    let queued = !busy.is_empty() && late.iter().any(|one| one.detector.conditions.queueing.since().is_some());
-    let (prefill, uncached) = (alarmed(Cause::PrefillSlower), alarmed(Cause::PrefixCacheLost));
-    // A short prompt is prefilled and cached too.
-    let is_of_prompts = !(prefill.is_empty() && uncached.is_empty());
-    let unless = |explained: bool, affected| if explained { Vec::new() } else { affected };
-
-    [
-        (Cause::NotEnforced, showing(&|detector| detector.unenforced_since())),
-        (
-            Cause::MoreBadAnswers,
-            showing(&|of| {
-                of.bad_answers.alarm_since().or(of.bad_in_bursts_since()).filter(|_| of.unenforced_since().is_none())
-            }),
-        ),
-        (Cause::ConstraintsSlower, alarmed(Cause::ConstraintsSlower)),
-        (Cause::SlowReplica, behind),
-        (Cause::DecodingSlower, unless(singled_out || is_of_masks, decode)),
-        (Cause::SpeechSlower, unless(singled_out, speech)),
-        (Cause::PrefixCacheLost, uncached),
-        (Cause::PrefillSlower, unless(slower || queued, prefill)),
-        (Cause::FirstTokenLater, unless(slower || queued || is_of_prompts, late)),
-        (Cause::CompileSlower, alarmed(Cause::CompileSlower)),
-        (Cause::AudioLengthChanged, alarmed(Cause::AudioLengthChanged)),
-        (Cause::ModelSlower, showing(&SeriesDetector::model_worse_since)),
-        (Cause::CpuSaturated, latched(|c| &c.cpu_bound)),
-        (Cause::GpuInefficient, latched(|c| &c.gpu_wasted)),
-        (Cause::Busy, unless(slower, busy)),
-        (Cause::ProberStarved, latched(|c| &c.starved)),
+    let behind = latched(Cause::SlowReplica, &[Signal::Decode, Signal::Rtf], |c| &c.behind_peers);
+    let busy = latched(Cause::Busy, &[Signal::Ttft, Signal::Decode], |c| &c.busy);
+    let [constraints, decode, speech, uncached, prefill, late] = [
+        Cause::ConstraintsSlower,
+        Cause::DecodingSlower,
+        Cause::SpeechSlower,
+        Cause::PrefixCacheLost,
+        Cause::PrefillSlower,
+        Cause::FirstTokenLater,
     ]
-    .into_iter()
-    .filter(|(_, affected)| !affected.is_empty())
-    .map(|(cause, affected)| Diagnosis { cause, affected })
-    .collect()
+    .map(alarmed);
+    let is_of_masks = decode.affected.iter().any(|one| one.detector.bursts.explains_control);
+    let awaits_burst = || series.iter().all(|(_, of)| !of.lacks_burst()).then_some(NoPage::AwaitsBurst);
+    // Only a burst can show that masks which have slowed one stream do not slow the others.
+    let is_untested = decode.is_finding() && series.iter().any(|(_, of)| of.bursts.missing.is_some());
+    let of_masks = constraints.as_cause().filter(|_| is_of_masks || is_untested);
+    let of_masks = of_masks.or_else(|| is_of_masks.then(awaits_burst).flatten());
+    let masks_hide_decoding = of_masks.filter(|_| decode.is_finding());
+    let (decode, speech) = (decode.unless(behind.as_cause().or(of_masks)), speech.unless(behind.as_cause()));
+    // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
+    let slower = behind.as_cause().or(decode.as_cause()).or(speech.as_cause()).or(masks_hide_decoding);
+    let is_queueing = |one: &AffectedSeries<'_>| one.detector.conditions.queueing.since().is_some();
+    let queued =
+        (busy.is_finding() && late.is_finding() && late.affected.iter().any(is_queueing)).then_some(NoPage::Queue);
+    let prefill = prefill.unless(slower.or(queued));
+    // A short prompt is prefilled and cached too.
+    let late = late.unless(slower.or(queued).or(prefill.as_cause()).or(uncached.as_cause()));
+    // A constraint that is no longer enforced gives bad answers.
+    let bad_answers =
+        showing(Cause::MoreBadAnswers, &[], &|of| of.bad_answers.alarm_since().or(of.bad_in_bursts_since()));
+    let unenforced = showing(Cause::NotEnforced, &[], &SeriesDetector::unenforced_since);
+    let are_all_unenforced = bad_answers.affected.iter().all(|one| one.detector.unenforced_since().is_some());
+    let bad_answers = bad_answers.unless(unenforced.as_cause().filter(|_| are_all_unenforced));
+    let mut all = vec![
+        unenforced,
+        bad_answers,
+        constraints,
+        behind,
+        decode,
+        speech,
+        uncached,
+        prefill,
+        late,
+        alarmed(Cause::CompileSlower),
+        alarmed(Cause::AudioLengthChanged),
+        showing(Cause::ModelSlower, &[], &SeriesDetector::model_worse_since),
+        latched(Cause::CpuSaturated, &[], |c| &c.cpu_bound),
+        latched(Cause::GpuInefficient, &[], |c| &c.gpu_wasted),
+        busy.unless(slower),
+        latched(Cause::ProberStarved, &[], |c| &c.starved),
+    ];
+    all.retain(|diagnosis| !diagnosis.affected.is_empty());
+    all
 }
 
-/// Keeps the affected series only if they are most of the series that could have seen the same on these signals.
-fn agreed<'a>(
-    affected: Vec<AffectedSeries<'a>>,
-    series: &[(&WorkloadName, &SeriesDetector)],
-    signals: &[Signal],
-) -> Vec<AffectedSeries<'a>> {
-    let Some(pace) = affected.iter().map(|one| one.detector.pace_seconds).reduce(f64::max) else {
-        return affected;
+/// Whether the affected series are most of those that could have seen the same, or most of one API's.
+fn is_agreed(affected: &[AffectedSeries<'_>], series: &[(&WorkloadName, &SeriesDetector)], signals: &[Signal]) -> bool {
+    let Some(pace) = affected.iter().map(|one| one.detector.pace_seconds).reduce(f64::max) else { return false };
+    let is_agreed_on = |api: Option<Api>| {
+        let is_among = |workload: &WorkloadName| api.is_none() || workload.api() == api;
+        let votes = |workload, detector: &SeriesDetector| {
+            is_among(workload)
+                && detector.pace_seconds <= LAGGING_PACE * pace
+                && signals.iter().any(|&signal| detector.signal(signal).is_some_and(ChangeDetector::is_judging))
+        };
+        let voters = series.iter().filter(|(workload, detector)| votes(workload, detector)).count();
+        let against = voters - affected.iter().filter(|one| votes(one.workload, one.detector)).count();
+        affected.iter().filter(|one| is_among(one.workload)).count() > against
     };
-    let votes = |detector: &SeriesDetector| {
-        detector.pace_seconds <= LAGGING_PACE * pace
-            && signals.iter().any(|&signal| detector.signal(signal).is_some_and(ChangeDetector::is_judging))
-    };
-    let voters = series.iter().filter(|(_, detector)| votes(detector)).count();
-    let against = voters - affected.iter().filter(|one| votes(one.detector)).count();
-    if affected.len() > against { affected } else { Vec::new() }
+    is_agreed_on(None) || Api::ALL.iter().any(|&api| is_agreed_on(Some(api)))
 }

@@ -6,11 +6,11 @@ use super::change::Improvement;
 use super::pool::Pool;
 use super::replica::Key;
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::wording::{bad_answers, figures, percent, regression};
 use crate::model::{
     Cause, Conclusion, Event, EventState, Finding, ReplicaKey, SignalGroup, Subject, VersionChange, place,
 };
+use crate::signal::Signal;
 
 /// Why a finding ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +71,8 @@ impl Origin<'_> {
             change,
             since,
             cause,
+            workloads: Vec::new(),
+            pages: None,
             message,
             reason,
             conclusion,
@@ -123,7 +125,14 @@ impl Origin<'_> {
 
     pub fn opened(self, finding: &Finding) -> Event {
         let event = self.event(EventState::Finding, finding.summary.clone());
-        Event { change: finding.change, since: Some(finding.since), cause: Some(finding.cause), ..event }
+        Event {
+            change: finding.change,
+            since: Some(finding.since),
+            cause: Some(finding.cause),
+            workloads: finding.workloads.clone(),
+            pages: Some(finding.pages),
+            ..event
+        }
     }
 
     /// Closes what `open` began.

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::change::ChangeDetector;
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::tuning::*;
 use crate::model::Round;
+use crate::signal::Signal;
 use crate::stats::clip;
 
 /// How far a replica's speeds lie from the baselines that it inherited.
@@ -111,8 +111,8 @@ impl SeriesDetector {
                 // The more a signal drifts by itself, the less of its mean offset is attributed to the machine.
                 let chance =
                     self.expect(*signal, self.context(*signal)).map(|of| of.drift.powi(2) + of.noise.powi(2) / memory);
-                let share = chance.map_or(0.0, |chance| 1.0 / (1.0 + chance / LEAST_INHERITED_SHIFT.powi(2)));
-                *shift = clip(share * *shift, LEAST_INHERITED_SHIFT);
+                let share = chance.map_or(0.0, |chance| 1.0 / (1.0 + chance / MACHINE_SHIFT.powi(2)));
+                *shift = clip(share * *shift, MACHINE_SHIFT);
             }
             let speeds = self.signals.iter_mut().filter(|(signal, _)| signal.differs_by_machine());
             speeds.for_each(|(signal, state)| state.baseline.shift_exactly(level.of(*signal)));

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::signal::LoadKind;
 use super::tuning::*;
 use crate::model::Load;
+use crate::signal::LoadKind;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Requests {

@@ -21,13 +21,11 @@ mod model_change;
 mod normal;
 mod peers;
 mod pool;
-mod reading;
 mod replica;
 mod revisions;
 mod saved;
 mod series;
 mod sharing;
-mod signal;
 mod stalls;
 mod target;
 #[cfg(test)]
@@ -50,10 +48,9 @@ use self::series::SeriesDetector;
 pub use self::series::TurnedOff;
 pub use self::sharing::Imported;
 use self::target::{Absent, Elsewhere, Target};
-pub use self::wording::advice;
 use crate::model::{
-    DetectorOptions, Event, EventState, FieldCosts, Finding, OpenEvents, ReplicaKey, Round, Series, SeriesStatus,
-    SignalGroup, SignalStatus, TargetName,
+    DetectorOptions, Event, EventState, FieldCosts, Finding, NoPage, OpenEvents, ReplicaKey, Round, Series,
+    SeriesStatus, SignalGroup, SignalStatus, TargetName, WorkloadName,
 };
 use crate::step::Profile;
 
@@ -177,7 +174,12 @@ impl Detector {
 
     /// The open findings, the gravest first.
     pub fn findings(&self, replica: &ReplicaKey) -> Vec<Finding> {
-        self.replica(replica).map(|found| found.findings(replica)).unwrap_or_default()
+        self.replica(replica).map(|found| found.findings(replica, self.open.of(replica))).unwrap_or_default()
+    }
+
+    /// Each alarm of a replica that does not page, and why.
+    pub fn unpaged(&self, replica: &ReplicaKey) -> Vec<(WorkloadName, SignalGroup, NoPage)> {
+        self.replica(replica).map(|found| found.unpaged(self.open.of(replica))).unwrap_or_default()
     }
 
     /// All that is known of a series, as versioned JSON; `None` before its first round.
@@ -221,7 +223,9 @@ impl Detector {
 
     /// Makes a series absent, and keeps all that is known of it. [`Self::announce`] tells what follows.
     pub fn suspend(&mut self, series: &Series) {
-        self.targets.get_mut(&series.target).and_then(|target| target.suspend(series));
+        let Some(target) = self.targets.get_mut(&series.target) else { return };
+        target.detector_mut(series).into_iter().for_each(SeriesDetector::end_revision);
+        target.suspend(series);
     }
 
     /// Drops an absent series.

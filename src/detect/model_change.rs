@@ -34,9 +34,20 @@ impl ModelChange {
 }
 
 impl SeriesDetector {
-    /// What a series that follows this one with `model` is compared with. A model whose overhead is not settled is no
-    /// measure, or else two changes in a row would hide the first.
-    pub fn change_to(&self, model: &str) -> Option<Box<ModelChange>> {
+    /// What a series that follows this one with another model starts from. Its speeds are learned again. But its answers
+    /// must be as good, and its constraint enforced, or else a fault that comes with the model would be learned.
+    pub fn for_model(&self, model: &str) -> Option<Self> {
+        let (model_change, is_other) = (self.change_to(model), self.model.as_ref().is_some_and(|own| own != model));
+        let (bad_answers, conditions) = (self.bad_answers.inherited(), self.conditions.of_another_server());
+        match is_other {
+            true => Some(Self { model_change, bad_answers, conditions, ..Self::default() }),
+            false => model_change.is_some().then(|| Self { model_change, ..Self::default() }),
+        }
+    }
+
+    /// What that model is compared with. A model whose overhead is not settled is no measure, or else two changes in a
+    /// row would hide the first.
+    fn change_to(&self, model: &str) -> Option<Box<ModelChange>> {
         let normal = |&(group, _): &(SignalGroup, &str)| {
             let (signal, state) = self.leading_signal(group)?;
             Some((group, signal.natural(self.usual(signal).or_else(|| state.level())?)))

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::curve::{Curve, Estimate, Position, Shape};
+use super::curve::{Curve, Estimate, Position};
 use super::pool::PooledNoise;
-use super::signal::{Scale, Traits};
 use super::tuning::*;
+use crate::signal::{Scale, Shape, Traits};
 use crate::stats::{clip, combined, median, spread};
 
 /// Whether a baseline knows the server's load.

@@ -2,7 +2,7 @@
 
 use super::change::ChangeDetector;
 use super::series::SeriesDetector;
-use super::signal::Signal;
+use crate::signal::Signal;
 use crate::stats::{combined, median};
 
 /// A sample of this many peers is as good as a fleet, and keeps the cost per round constant.

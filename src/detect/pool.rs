@@ -4,8 +4,8 @@ use chrono::{DateTime, Utc};
 
 use super::change::ChangeDetector;
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::tuning::{MOST_SUPPORT, SHARED_SUSPICION};
+use crate::signal::Signal;
 use crate::stats::median;
 
 #[derive(Default)]

@@ -13,8 +13,10 @@ use super::series::SeriesDetector;
 use super::tuning::MOST_SIBLINGS;
 use super::wording;
 use crate::model::{
-    Event, EventState, Finding, ProbeName, ReplicaKey, Round, Series, SignalGroup, Subject, VersionChange, WorkloadName,
+    Cause, Event, EventState, Finding, NoPage, ProbeName, ReplicaKey, Round, Series, SignalGroup, Subject,
+    VersionChange, WorkloadName,
 };
+use crate::signal::Signal;
 
 /// A diagnosis reads every series. A replica with more than this is diagnosed less often, to bound the cost per round.
 const SERIES_A_ROUND: usize = 64;
@@ -66,8 +68,9 @@ pub struct Replica {
 }
 
 impl Replica {
-    fn diagnoses(&self) -> Vec<Diagnosis<'_>> {
-        diagnose(&self.detectors.iter().map(|((_, workload), detector)| (workload, &**detector)).collect::<Vec<_>>())
+    fn diagnoses(&self, open: &BTreeMap<Subject, Event>) -> Vec<Diagnosis<'_>> {
+        let series = Vec::from_iter(self.detectors.iter().map(|((_, workload), detector)| (workload, &**detector)));
+        diagnose(&series, |cause| open.contains_key(&Subject::Finding(cause)))
     }
 
     /// The other series, from this one's next on.
@@ -76,9 +79,24 @@ impl Replica {
         Pool(others.take(MOST_SIBLINGS).map(|(_, detector)| &**detector).collect())
     }
 
-    pub fn findings(&self, (target, replica): &ReplicaKey) -> Vec<Finding> {
+    pub fn findings(&self, (target, replica): &ReplicaKey, open: &BTreeMap<Subject, Event>) -> Vec<Finding> {
         let finding = |diagnosis| wording::finding(diagnosis, target, replica, &self.version);
-        self.diagnoses().iter().filter_map(finding).collect()
+        self.diagnoses(open).iter().filter(|diagnosis| diagnosis.is_finding()).filter_map(finding).collect()
+    }
+
+    pub fn unpaged(&self, open: &BTreeMap<Subject, Event>) -> Vec<(WorkloadName, SignalGroup, NoPage)> {
+        let mut unpaged = Vec::new();
+        for diagnosis in self.diagnoses(open).iter().filter(|diagnosis| !diagnosis.pages()) {
+            let why = diagnosis.withheld.unwrap_or(NoPage::Warning);
+            for one in &diagnosis.affected {
+                let alarms =
+                    Signal::showing(diagnosis.cause).filter(|&signal| one.detector.alarm_since(signal).is_some());
+                let of_answers = (diagnosis.cause == Cause::MoreBadAnswers).then_some(SignalGroup::BadAnswers);
+                let groups = alarms.filter_map(|signal| signal.traits().group).chain(of_answers);
+                unpaged.extend(groups.map(|group| (one.workload.clone(), group, why)));
+            }
+        }
+        unpaged
     }
 
     /// Counts a round, and says whether to announce after it.
@@ -96,9 +114,11 @@ impl Replica {
             holding
                 .extend(regressed.filter_map(|&group| origin.of_signal(key, EventState::Regressed, detector, group)));
         }
-        holding.extend(self.findings(origin.replica).iter().map(|finding| origin.opened(finding)));
+        holding.extend(self.findings(origin.replica, open).iter().map(|finding| origin.opened(finding)));
         let holds: BTreeSet<Subject> = holding.iter().filter_map(Event::opens).collect();
-        holding.retain(|event| event.opens().is_some_and(|subject| !open.contains_key(&subject)));
+        holding.retain(|event| {
+            event.opens().is_some_and(|subject| open.get(&subject).is_none_or(|known| event.escalates(known)))
+        });
         // An outage is not the detector's to end, unless the replica itself has gone.
         let lasts =
             |subject: &Subject| holds.contains(subject) || *subject == Subject::Outage && ending != Ending::ReplicaGone;

@@ -13,6 +13,8 @@ use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 
 /// Of a series. A server that is upgraded in place needs its last one too.
 const KEPT_REVISIONS: usize = 2;
+/// A revision that was away for no more than this many usual intervals is taken to have had its pod restarted.
+const RESTART_PACES: f64 = 3.0;
 
 pub struct GateQuestion<'a> {
     pub target: &'a TargetName,
@@ -28,32 +30,52 @@ pub struct GateQuestion<'a> {
     pub overhead_ceiling: &'a dyn Fn(&Key) -> Option<f64>,
 }
 
-/// When a revision was probed. One that runs now outranks any that has gone.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Span {
-    Gone { last: DateTime<Utc>, first: DateTime<Utc> },
-    Running { first: DateTime<Utc> },
+/// A revision's latest time on a target, during which one of its replicas or another was always probed.
+#[derive(Clone, Copy)]
+struct Run {
+    first: DateTime<Utc>,
+    /// `None` while it runs.
+    last: Option<DateTime<Utc>>,
+    /// When it began, if a gap that is as short as a pod's restart does not count.
+    first_but_for_restarts: DateTime<Utc>,
 }
 
-impl Span {
-    fn first(self) -> DateTime<Utc> {
-        let (Self::Gone { first, .. } | Self::Running { first }) = self;
-        first
+impl Run {
+    /// Of a revision that is listed, and has had no round.
+    const UNPROBED: Self =
+        Self { first: DateTime::<Utc>::MAX_UTC, last: None, first_but_for_restarts: DateTime::<Utc>::MAX_UTC };
+
+    /// `parts` are all of one revision.
+    fn of(mut parts: Vec<Part<'_>>) -> Option<Self> {
+        let end = |part: &Part<'_>| if part.is_running { DateTime::<Utc>::MAX_UTC } else { part.summary.last };
+        parts.sort_by_key(|part| std::cmp::Reverse(end(part)));
+        let start = |paces: f64| {
+            let reaches = |first: DateTime<Utc>, part: &Part<'_>| {
+                (first - end(part)).as_seconds_f64() <= paces * part.pace_seconds
+            };
+            parts.iter().fold(DateTime::<Utc>::MAX_UTC, |first, part| {
+                match first == DateTime::<Utc>::MAX_UTC || reaches(first, part) {
+                    true => first.min(part.summary.first),
+                    false => first,
+                }
+            })
+        };
+        let last = parts.first().map(|latest| (!latest.is_running).then_some(latest.summary.last))?;
+        Some(Self { first: start(0.0), last, first_but_for_restarts: start(RESTART_PACES) })
     }
 
-    fn is_running(self) -> bool {
-        matches!(self, Self::Running { .. })
+    /// One that runs now outranks any that has gone.
+    fn rank(&self) -> impl Ord + use<> {
+        (self.last.is_none(), self.last, self.first_but_for_restarts)
     }
+}
 
-    fn join(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Running { .. }, Self::Running { .. }) => self.min(other),
-            (Self::Gone { last: a, .. }, Self::Gone { last: b, .. }) => {
-                Self::Gone { last: a.max(b), first: self.first().min(other.first()) }
-            }
-            _ => self.max(other),
-        }
-    }
+/// One series' rounds on one revision.
+struct Part<'a> {
+    key: &'a Key,
+    summary: &'a Summary,
+    is_running: bool,
+    pace_seconds: f64,
 }
 
 impl SeriesDetector {
@@ -69,70 +91,58 @@ impl SeriesDetector {
         self.revisions.last_mut().into_iter().for_each(|current| current.add(round));
     }
 
+    pub fn end_revision(&mut self) {
+        self.revisions.last_mut().into_iter().for_each(|current| current.has_ended = !current.is_of_sidecar);
+    }
+
     pub fn sidecar_revision(&self) -> Option<&Summary> {
         self.revisions.last().filter(|summary| summary.is_of_sidecar)
     }
 }
 
 impl Target {
-    /// Every summary, and whether its revision is still probed there.
-    fn summaries(&self) -> impl Iterator<Item = (&Key, &Summary, bool)> {
+    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let present = self.replicas.values().flat_map(|replica| &replica.detectors).map(|(key, of)| (key, &**of, true));
         let absent = self.absent.iter().flat_map(|(key, all)| all.values().map(move |of| (key, &*of.detector, false)));
         present.chain(absent).flat_map(|(key, detector, is_present)| {
-            let summaries = detector.revisions.iter().rev().enumerate();
-            summaries.map(move |(age, summary)| (key, summary, is_present && age == 0))
+            detector.revisions.iter().rev().enumerate().map(move |(age, summary)| {
+                let is_running = is_present && age == 0 && !summary.has_ended;
+                Part { key, summary, is_running, pace_seconds: detector.pace_seconds }
+            })
         })
     }
 
-    /// The old and the new revision.
-    fn revisions<'a>(&'a self, question: &GateQuestion<'a>) -> [Option<&'a str>; 2] {
-        let mut spans = BTreeMap::<&str, Span>::new();
-        for (_, &Summary { ref revision, first, last, .. }, is_running) in self.summaries() {
-            let span = if is_running { Span::Running { first } } else { Span::Gone { last, first } };
-            spans.entry(revision).and_modify(|known| *known = known.join(span)).or_insert(span);
+    fn runs<'a>(&'a self, listed: &[&'a str]) -> BTreeMap<&'a str, Run> {
+        let mut parts = BTreeMap::<&str, Vec<_>>::new();
+        self.parts().for_each(|part| parts.entry(&part.summary.revision).or_default().push(part));
+        let mut runs = BTreeMap::from_iter(parts.into_iter().filter_map(|(name, parts)| Some((name, Run::of(parts)?))));
+        for &revision in listed {
+            let run = runs.entry(revision).or_insert(Run::UNPROBED);
+            *run = if run.last.is_none() { *run } else { Run::UNPROBED };
         }
-        // A stable pod that is replaced during a canary does not make its revision the newer one.
-        let starts = Vec::from_iter(spans.values().filter(|span| span.is_running()).map(|span| span.first()));
-        for (_, gone, _) in self.summaries().filter(|(.., is_running)| !is_running) {
-            if let Some(Span::Running { first }) = spans.get_mut(&*gone.revision)
-                && starts.iter().any(|start| start < first && (gone.first..=gone.last).contains(start))
-            {
-                *first = gone.first.min(*first);
-            }
-        }
-        let unprobed = Span::Running { first: DateTime::<Utc>::MAX_UTC };
-        for &revision in &question.listed {
-            let span = spans.entry(revision).or_insert(unprobed);
-            *span = if span.is_running() { *span } else { unprobed };
-        }
-        let latest = |is_wanted: &dyn Fn(Span) -> bool| {
-            spans.iter().filter(|(_, span)| is_wanted(**span)).max_by_key(|(_, span)| **span).map(|(name, _)| *name)
-        };
-        let new = question.revisions[1].or_else(|| latest(&Span::is_running));
-        let start = new.and_then(|new| spans.get(new)).unwrap_or(&unprobed).first();
-        let is_older = |span: Span| span.first() < start && (span.is_running() || !question.is_canary);
-        [question.revisions[0].or_else(|| latest(&is_older)), new]
+        runs
     }
 
-    /// The series that are probed now, each over all replicas of both revisions.
-    fn pairs(&self, revisions: [&str; 2], question: &GateQuestion<'_>) -> Vec<Pair> {
+    /// The series that are probed now, each over all replicas of both revisions. A revision that has come back may
+    /// have other settings under the same name, so only its latest run counts.
+    fn pairs(&self, revisions: [&str; 2], runs: &BTreeMap<&str, Run>, question: &GateQuestion<'_>) -> Vec<Pair> {
+        let is_of_latest_run =
+            |part: &Part<'_>| runs.get(&*part.summary.revision).is_some_and(|run| part.summary.first >= run.first);
+        let summaries = || self.parts().filter(is_of_latest_run).map(|part| (part.key, part.summary));
         let mut current = BTreeMap::<&Key, Option<u64>>::new();
         for (key, detector) in self.replicas.values().flat_map(|replica| &replica.detectors) {
             let digest = current.entry(key).or_default();
             *digest = digest.or(detector.revisions.last().map(|summary| summary.requests_digest));
         }
         // The new revision may be unable to take a workload.
-        for (key, old, _) in self.summaries().filter(|(_, of, _)| of.revision == revisions[0]) {
+        for (key, old) in summaries().filter(|(_, of)| of.revision == revisions[0]) {
             if question.series.contains(key) {
                 current.entry(key).or_insert(Some(old.requests_digest));
             }
         }
         let mut sides =
             BTreeMap::<&Key, [Option<Summary>; 2]>::from_iter(current.keys().map(|&key| (key, [None, None])));
-        for (key, summary, _) in
-            self.summaries().filter(|(key, of, _)| current.get(key) == Some(&Some(of.requests_digest)))
-        {
+        for (key, summary) in summaries().filter(|(key, of)| current.get(key) == Some(&Some(of.requests_digest))) {
             let side = revisions.iter().position(|revision| *revision == summary.revision);
             match side.and_then(|side| sides.get_mut(key)?.get_mut(side)) {
                 Some(Some(known)) => known.merge(summary),
@@ -141,7 +151,7 @@ impl Target {
             }
         }
         let pair = |(key, sides): (&Key, _)| Pair {
-            workload: key.1.to_string(),
+            workload: key.1.clone(),
             sides,
             overhead_ceiling: (question.overhead_ceiling)(key),
         };
@@ -149,14 +159,42 @@ impl Target {
     }
 }
 
+/// The old and the new revision.
+fn sides<'a>(runs: &BTreeMap<&'a str, Run>, question: &GateQuestion<'a>) -> [Option<&'a str>; 2] {
+    let latest = |is_wanted: &dyn Fn(&Run) -> bool| {
+        runs.iter().filter(|(_, run)| is_wanted(run)).max_by_key(|(_, run)| run.rank()).map(|(name, _)| *name)
+    };
+    let new = question.revisions[1].or_else(|| latest(&|run| run.last.is_none()));
+    let start = new.and_then(|new| runs.get(new)).unwrap_or(&Run::UNPROBED).first_but_for_restarts;
+    let is_older = |run: &Run| run.first_but_for_restarts < start && (run.last.is_none() || !question.is_canary);
+    [question.revisions[0].or_else(|| latest(&is_older)), new]
+}
+
 impl Detector {
     pub fn gate(&self, question: &GateQuestion<'_>) -> Gate {
         let none = Target::default();
         let target = self.targets.get(question.target).unwrap_or(&none);
-        let revisions = target.revisions(question);
+        let runs = target.runs(&question.listed);
+        let revisions = sides(&runs, question);
         let reason = match revisions {
             [Some(old), Some(new)] if old != new => {
-                return Gate::judge([old.into(), new.into()], &target.pairs([old, new], question), question.margin);
+                let judge = |sides: [&str; 2]| {
+                    Gate::judge(sides.map(Into::into), &target.pairs(sides, &runs, question), question.margin)
+                };
+                let mut gate = judge([old, new]);
+                gate.allow_for_machines();
+                let may_be_swapped = question.revisions[1].is_none()
+                    && runs
+                        .get(old)
+                        .zip(runs.get(new))
+                        .is_some_and(|(old, new)| old.last.is_none() && old.first > new.first);
+                if may_be_swapped && judge([new, old]).verdict != GateVerdict::Pass {
+                    gate.cap(
+                        GateVerdict::Undecided,
+                        format!("Revision {old} has come back, so it may be the newer one. Name `new`."),
+                    );
+                }
+                return gate;
             }
             [_, None] => "No replica of this target has had a round.",
             _ if question.is_canary => "No two revisions are running.",

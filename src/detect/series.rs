@@ -13,12 +13,11 @@ use super::load::Traffic;
 use super::model_change::ModelChange;
 use super::normal::Expectation;
 use super::pool::{Pool, PooledNoise};
-use super::reading::Reading;
-use super::signal::{Scale, Signal};
 use super::stalls::Stalls;
 use super::tuning::*;
 use crate::model::{DetectorOptions, FieldCosts, Round, SignalGroup, SignalStatus};
 use crate::rollout::Summary;
+use crate::signal::{Reading, Scale, Signal};
 use crate::step::{NormalProfile, Profile};
 
 /// What a series' probe does not measure. The alarms that this raised are kept, but do not count.
@@ -317,12 +316,13 @@ impl SeriesDetector {
         Some(Signal::Decode.share(control.unwrap_or_default() + constraint.unwrap_or_default()))
     }
 
-    /// A signal's baseline at the present load, and its level, in its own unit.
+    /// What was expected of a signal's last rounds at their load, and what they measured, in its own unit.
     pub fn figures(&self, signal: Signal) -> (Option<f64>, Option<f64>) {
         let Some(state) = self.signal(signal) else { return (None, None) };
-        let baseline = self.expect(signal, self.context(signal)).map(|expected| expected.estimate.value);
-        // Taken from the baseline, so that the two differ by the change even while the load moves.
-        let level = baseline.map_or(state.level(), |baseline| Some(baseline + state.shift()?));
+        let level = state.level();
+        // Taken from the level, so that the two differ by the change even while the load moves.
+        let of_rounds = level.zip(state.shift()).map(|(level, shift)| level - shift);
+        let baseline = of_rounds.or_else(|| Some(self.expect(signal, self.context(signal))?.estimate.value));
         // The gap is a ratio; people know the constrained arm's TTFT.
         let scale = match signal {
             Signal::TtftGap => self.signal(Signal::Ttft).and_then(ChangeDetector::level),
@@ -369,6 +369,7 @@ impl SeriesDetector {
             level,
             change,
             since,
+            no_page: None,
         })
     }
 

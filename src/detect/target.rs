@@ -162,9 +162,8 @@ impl Target {
             }
         });
         let successor = found.or(imported_fit).or_else(|| {
-            let model_change = self.predecessor(round).or(imported).and_then(|of| of.change_to(round.model.as_ref()?));
-            (has_changed || model_change.is_some())
-                .then(|| (SeriesDetector { model_change, ..Default::default() }, None))
+            let of_new_model = self.predecessor(round).or(imported).and_then(|of| of.for_model(round.model.as_ref()?));
+            of_new_model.or_else(|| has_changed.then(SeriesDetector::default)).map(|detector| (detector, None))
         });
         let Some((successor, version)) = successor else { return of_file };
         self.detector_mut(series)?.give_way_to(successor);

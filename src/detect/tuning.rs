@@ -1,14 +1,13 @@
 //! The detector's constants. A *shift* is a difference of natural logarithms, so 0.05 is about 5%.
 
-use super::curve::Shape;
+use crate::signal::Shape;
+pub use crate::signal::{LEARNING_ROUNDS, MACHINE_SHIFT};
 
 pub const DAY_SECONDS: f64 = 86_400.0;
 
 // Learning
 
-/// Rounds that a series needs for a baseline by itself.
-pub const LEARNING_ROUNDS: usize = 30;
-/// This many are enough, once the replica's workloads have [`POOLED_ROUNDS`] between them to show the noise.
+/// So many rounds give a baseline, once the replica's workloads have [`POOLED_ROUNDS`] between them to show the noise.
 pub const FEWEST_LEARNING_ROUNDS: usize = 12;
 pub const POOLED_ROUNDS: f64 = 45.0;
 /// So many of the first rounds may lack the load without delaying the baseline by load.
@@ -132,10 +131,6 @@ pub const LONGEST_SUSPICION_ROUNDS: u32 = 40;
 
 // Series
 
-/// No one feels a first token that is this many seconds later.
-pub const LEAST_DELAY_SECONDS: f64 = 0.010;
-/// Identical machines differ by a few percent, so a baseline from another replica fits only to this shift.
-pub const LEAST_INHERITED_SHIFT: f64 = 0.06;
 /// A replica has a level of its own after this many rounds, or after the second number once the seconds have passed.
 pub const OWN_LEVEL_ROUNDS: f64 = 120.0;
 pub const FEWEST_OWN_LEVEL_ROUNDS: f64 = 12.0;
@@ -158,8 +153,6 @@ pub const PACE_SMOOTHING: f64 = 0.2;
 pub const LONGEST_GAP_PACES: f64 = 4.0;
 /// With the load known, a control that is faster by less than this shift is so by chance, and excuses nothing.
 pub const CHANCE_GAIN: f64 = 0.04;
-/// A compile time is a difference, so it can be zero or less. So many seconds are added before its logarithm is taken.
-pub const COMPILE_OFFSET_SECONDS: f64 = 0.05;
 /// Shifts from the mean over all loads at which a crowded server counts as busy: in speed, and in TTFT.
 pub const FELT_SLOWING: f64 = 0.2;
 pub const FELT_DELAY: f64 = 0.7;
@@ -180,8 +173,8 @@ pub const LEAST_BAD_SHARE: f64 = 0.005;
 pub const BAD_SHARE_TESTS: [(f64, f64); 2] = [(0.18, 13.5), (0.9, 15.0)];
 /// Those ratios are multiplied by this at low, normal and high sensitivity.
 pub const BAD_SHARE_CAUTION: [f64; 3] = [1.5, 1.0, 0.75];
-/// The log-likelihood ratio that ends an alarm.
-pub const RECOVERY_EVIDENCE: f64 = 9.0;
+/// An alarm ends by the first test, turned round, against the rise that it measured within these bounds.
+pub const RECOVERED_RISE: [f64; 2] = [0.02, 0.5];
 /// No single round is a proof, however many answers it has.
 pub const MOST_PROOF_A_ROUND: f64 = 0.55;
 /// This share of a proof brings the next round forward.
@@ -194,8 +187,6 @@ pub const OTHERS_MASKS: f64 = 0.6;
 
 // Long prompts
 
-/// A warm TTFT must rise by this share of the cold one to matter.
-pub const LEAST_WARM_RISE: f64 = 0.15;
 /// The cache works while it saves this share of its usual time, or the server says that it held the second share.
 pub const WORKING_CACHE_SAVING: f64 = 0.6;
 pub const WORKING_CACHE_TOKENS: f64 = 0.8;

@@ -5,11 +5,11 @@ use super::diagnosis::{AffectedSeries, Diagnosis};
 use super::load::Requests;
 use super::replica::Version;
 use super::series::SeriesDetector;
-use super::signal::Signal;
 use super::tuning::BUSY_STALLS;
 use crate::model::{
     Cause, Finding, NoBatch, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place,
 };
+use crate::signal::Signal;
 
 /// A version change this near the onset, or within so many rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
@@ -38,6 +38,9 @@ pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
         None if detector.signal(signal).is_some_and(ChangeDetector::is_timing_out) => {
             "is so slow that requests time out".into()
         }
+        None if detector.signal(signal).is_some_and(|state| state.shift().is_some()) => {
+            "was worse, and seems to recover".into()
+        }
         None => "was slower when last measured".into(),
     };
     format!("{} {state}{}", signal.traits().subject, figures(detector, signal))
@@ -64,18 +67,23 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
+        (Some(baseline), Some(level)) if detector.context(signal).requests > Some(0.0) => {
+            format!(" ({name}{}, where {} is expected at this load)", show(level), show(baseline))
+        }
         (Some(baseline), Some(level)) => format!(" ({name}{}, normally {})", show(level), show(baseline)),
         _ => String::new(),
     }
 }
 
+/// `None` unless its last rounds were worse than expected.
 fn change(detector: &SeriesDetector, signal: Signal) -> Option<f64> {
-    match (signal, detector.figures(signal)) {
+    let change = match (signal, detector.figures(signal)) {
         // Its value is offset, so its shift understates the change.
         (Signal::Compile, (Some(baseline), Some(level))) if baseline >= 0.001 => Some(level / baseline - 1.0),
         (Signal::Compile, _) => None,
         _ => Some(signal.share(detector.signal(signal)?.shift()?)),
-    }
+    };
+    change.filter(|share| *share > 0.0)
 }
 
 pub fn finding(
@@ -98,7 +106,7 @@ pub fn finding(
         .filter(|change| (change.time - since).as_seconds_f64().abs() <= near)
         .filter(|_| !matches!(cause, Cause::Busy | Cause::ProberStarved));
     let mut summary = format!("On {}, {}", place(target, replica), evidence(cause, worst));
-    let mut advice = advice(cause).to_owned();
+    let mut advice = cause.row().advice.to_owned();
     if let Some(VersionChange { from, to, .. }) = version_change {
         summary += &format!("; the server went from version {from} to {to} at about that time");
         advice = if version.now.as_ref() == Some(from) {
@@ -114,7 +122,7 @@ pub fn finding(
         workloads,
         since,
         change: self::size(cause, worst.detector),
-        pages: diagnosis.affected.iter().any(|one| pages(cause, one.detector)),
+        pages: diagnosis.pages(),
         summary: summary + ".",
         advice,
         version_change: version_change.cloned(),
@@ -135,20 +143,6 @@ fn size(cause: Cause, detector: &SeriesDetector) -> Option<f64> {
         Cause::MoreBadAnswers => detector.bad_answers.alarm_since().and(detector.bad_answers.status()?.change),
         Cause::ModelSlower => detector.loss_since_model_change(),
         _ => change(detector, signal_of(cause, detector)?),
-    }
-}
-
-/// What has always been so is worth knowing, but not worth waking anyone.
-fn pages(cause: Cause, detector: &SeriesDetector) -> bool {
-    match cause {
-        Cause::Busy | Cause::ProberStarved | Cause::ModelSlower | Cause::AudioLengthChanged => false,
-        Cause::NotEnforced => detector.conditions.was_enforced,
-        Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => {
-            [SignalGroup::Decode, SignalGroup::Overhead, SignalGroup::Rtf]
-                .iter()
-                .any(|&group| detector.regressed_since(group).is_some())
-        }
-        _ => true,
     }
 }
 
@@ -242,46 +236,5 @@ fn stalls(detector: &SeriesDetector) -> String {
     match detector.stalls.recent > detector.stalls.usual + BUSY_STALLS {
         true => format!("; other requests stall a stream for {recent} of its time (usually {usual})"),
         false => String::new(),
-    }
-}
-
-pub fn advice(cause: Cause) -> &'static str {
-    match cause {
-        Cause::ConstraintsSlower => {
-            "Look for a change of grammar engine or CPU limit. Flatten the schema, give the server more CPU, or move structured traffic to its own replicas."
-        }
-        Cause::DecodingSlower => {
-            "Look for a change of version, flags or hardware, and for throttling. If production sends constrained requests, a slower grammar engine slows every request: move them to their own replicas."
-        }
-        Cause::Busy => "The load explains the latency. Add replicas or shed traffic if it lasts.",
-        Cause::CompileSlower => {
-            "Reuse schemas so that the server's grammar cache keeps them, flatten them, or give the server more CPU."
-        }
-        Cause::CpuSaturated => "Give the server more CPU, or flatten the schemas so that masks cost less.",
-        Cause::GpuInefficient => "Flatten the schema, or move structured traffic to its own replicas.",
-        Cause::NotEnforced => {
-            "Answers may break their schema. Run `decodewatch check --connect`. Check the server's structured-output options, any gateway that may drop the field, and the target's `backend`."
-        }
-        Cause::ProberStarved => "Give decodewatch more CPU, or probe less. It cannot see regressions meanwhile.",
-        Cause::FirstTokenLater => {
-            "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server. For speech, also look for silence at the start of the audio."
-        }
-        Cause::MoreBadAnswers => {
-            "Read the last bad answer. Look for a change of the model, its chat template, or the server's tool or reasoning parser."
-        }
-        Cause::PrefillSlower => {
-            "Look for a change of version, attention backend, chunked prefill or batch token limit."
-        }
-        Cause::PrefixCacheLost => {
-            "Check that prefix caching is on, that the router still sends one prefix to one replica, and that the KV cache is not full."
-        }
-        Cause::AudioLengthChanged => {
-            "Listen to a reply: the model may drop or repeat words. Check the voice, its speed and the sample rate."
-        }
-        Cause::SpeechSlower => "Look for a change of voice, version or hardware, and for throttling.",
-        Cause::SlowReplica => "Compare its node, limits and version with those of its peers; restart or drain it.",
-        Cause::ModelSlower => {
-            "Compare the two models' tokenizers and grammar engines. If the cost is intended, run `decodewatch baseline accept`."
-        }
     }
 }

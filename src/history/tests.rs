@@ -37,6 +37,8 @@ fn entry(time: DateTime<Utc>, target: &str) -> Entry {
             change: Some(0.15),
             since: Some(time),
             cause: None,
+            workloads: Vec::new(),
+            pages: None,
             message: "slower".into(),
             reason: None,
         }],

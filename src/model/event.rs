@@ -24,7 +24,7 @@ spelled_enum! {
         VersionChanged = "version_changed",
         /// A new model has had enough rounds to be held against the old one.
         ModelChanged = "model_changed",
-        /// A finding opened.
+        /// A finding opened, or an open one began to page.
         Finding = "finding",
         /// A finding closed.
         Resolved = "resolved",
@@ -62,6 +62,12 @@ pub struct Event {
     /// When the change is estimated to have begun.
     pub since: Option<DateTime<Utc>>,
     pub cause: Option<Cause>,
+    /// Those that showed a finding when it opened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadName>,
+    /// Whether that finding paged. Version 0.2.0 did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pages: Option<bool>,
     pub message: String,
     /// The operator's, for an acceptance or its undoing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -103,6 +109,11 @@ impl Event {
         })
     }
 
+    /// Whether it says that a finding which did not page now does.
+    pub fn escalates(&self, open: &Self) -> bool {
+        (open.pages, self.pages) == (Some(false), Some(true))
+    }
+
     pub fn opens(&self) -> Option<Subject> {
         self.subject().filter(|_| matches!(self.state, EventState::Regressed | EventState::Finding | EventState::Down))
     }
@@ -129,7 +140,12 @@ impl OpenEvents {
         let open = self.0.entry(key.clone()).or_default();
         event.closes().iter().for_each(|subject| drop(open.remove(subject)));
         if let Some(subject) = event.opens() {
-            open.entry(subject).or_insert_with(|| event.clone());
+            let known = open.entry(subject).or_insert_with(|| event.clone());
+            if event.escalates(known) {
+                known.clone_from(event);
+            }
+        } else if let Some(known) = event.subject().and_then(|subject| open.get_mut(&subject)) {
+            known.pages = event.pages.or(known.pages);
         }
         if open.is_empty() {
             self.0.remove(&key);

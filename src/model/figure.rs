@@ -153,7 +153,7 @@ figures! {
         chart("Step time");
     OVERHEAD: "overhead_ratio", Share, Any,
         Round(Field { get: |round| Some(round.overhead?.ratio), set: |round, ratio| overhead(round).ratio = ratio }),
-        metric("overhead_ratio", "1 - constrained / control speed in the last round, without stalls."),
+        metric("overhead_ratio", "1 - constrained / control speed in the last round; without stalls if both arms have step_seconds."),
         chart("Overhead");
     BATCH_OVERHEAD: "batch_overhead_ratio", Share, Any,
         Round(Field {
@@ -175,7 +175,7 @@ figures! {
             get: |round| Some(round.overhead?.per_token.0),
             set: |round, seconds| overhead(round).per_token = Seconds(seconds),
         }),
-        metric("overhead_seconds_per_token", "Constrained - control time per token in the last round, without stalls.");
+        metric("overhead_seconds_per_token", "Constrained - control time per token in the last round, from the same speeds as overhead_ratio.");
     GOODPUT: "goodput_requests_per_second", Number, Any, Arm(field!(goodput_requests_per_second)),
         metric("goodput_requests_per_second", "Good requests over the arm's running time in the last round.");
     SLOWING: "slowing_ratio", Number, Any, Arm(field!(slowing_ratio)),

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Figure, ReplicaName, TargetName, WorkloadName, spelled_enum};
+use super::{Cause, Figure, NoPage, Paging, ReplicaName, TargetName, WorkloadName, spelled_enum};
 
 spelled_enum! {
     /// What users know as a signal. The detector judges one or more figures for each.
@@ -31,6 +31,20 @@ spelled_enum! {
 }
 
 impl SignalGroup {
+    /// What its regression is evidence of.
+    pub fn cause(self) -> Cause {
+        match self {
+            Self::Overhead | Self::BatchOverhead => Cause::ConstraintsSlower,
+            Self::Decode => Cause::DecodingSlower,
+            Self::Ttft | Self::FirstAudible => Cause::FirstTokenLater,
+            Self::Rtf => Cause::SpeechSlower,
+            Self::BadAnswers => Cause::MoreBadAnswers,
+            Self::Prefill => Cause::PrefillSlower,
+            Self::PrefixCache => Cause::PrefixCacheLost,
+            Self::AudioLength => Cause::AudioLengthChanged,
+        }
+    }
+
     /// The figure whose unit its baseline and level are in.
     pub fn figure(self) -> &'static Figure {
         match self {
@@ -82,32 +96,6 @@ impl DetectorOptions {
     }
 }
 
-spelled_enum! {
-    pub enum Cause {
-        ConstraintsSlower = "constraints_slower",
-        DecodingSlower = "decoding_slower",
-        Busy = "busy",
-        CompileSlower = "compile_slower",
-        /// The server's CPU is saturated while its GPU waits.
-        CpuSaturated = "cpu_saturated",
-        /// The GPU is busy while constrained throughput is far under that of free text.
-        GpuInefficient = "gpu_inefficient",
-        NotEnforced = "not_enforced",
-        ProberStarved = "prober_starved",
-        FirstTokenLater = "first_token_later",
-        SpeechSlower = "speech_slower",
-        /// One replica is slower than its peers.
-        SlowReplica = "slow_replica",
-        /// Constraints cost more than they did with the model that this one replaced.
-        ModelSlower = "model_slower",
-        MoreBadAnswers = "more_bad_answers",
-        PrefillSlower = "prefill_slower",
-        PrefixCacheLost = "prefix_cache_lost",
-        /// The same text gives longer or shorter audio than it did.
-        AudioLengthChanged = "audio_length_changed",
-    }
-}
-
 /// One cause of trouble on one replica, for as long as it lasts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -133,9 +121,9 @@ pub struct Finding {
 
 impl Finding {
     pub fn level(&self) -> &'static str {
-        match (self.pages, self.cause) {
+        match (self.pages, self.cause.row().paging) {
             (true, _) => "page",
-            (false, Cause::ModelSlower | Cause::AudioLengthChanged) => "warning",
+            (false, Paging::Warning) => "warning",
             (false, _) => "info",
         }
     }
@@ -164,9 +152,9 @@ pub struct SignalStatus {
     /// It is judged on step times, and not on means that include other requests' stalls.
     #[serde(default)]
     pub on_step: bool,
-    /// What is normal at the present load.
+    /// What is expected at the load of the last few rounds. It is not a measurement.
     pub baseline: Option<f64>,
-    /// The last few rounds, smoothed.
+    /// The median of what those rounds measured.
     pub level: Option<f64>,
     /// How much worse than normal, as a share; negative is better. For `overhead` and `decode` it is
     /// the speed lost (0.15 is 15% slower), for `bad_answers` the rise of their share, and for the others the time
@@ -174,4 +162,7 @@ pub struct SignalStatus {
     pub change: Option<f64>,
     /// When the standing regression is estimated to have begun.
     pub since: Option<DateTime<Utc>>,
+    /// Why the standing regression does not page.
+    #[serde(default)]
+    pub no_page: Option<NoPage>,
 }

@@ -44,6 +44,18 @@ name!(
 name!(ProbeName);
 name!(WorkloadName);
 
+impl WorkloadName {
+    /// A probe with `apis` adds the API to each name, as in `json-flat/responses`.
+    pub fn split_api(&self) -> (&str, Option<super::Api>) {
+        let split = self.rsplit_once('/').and_then(|(name, api)| Some((name, Some(api.parse().ok()?))));
+        split.unwrap_or((self, None))
+    }
+
+    pub fn api(&self) -> Option<super::Api> {
+        self.split_api().1
+    }
+}
+
 /// One workload of one probe on one replica: the thing that has a baseline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Series {

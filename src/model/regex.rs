@@ -5,6 +5,9 @@ use std::str::Chars;
 use regex_syntax::ast::ErrorKind;
 use regex_syntax::hir::Hir;
 
+/// Each takes up to 70 KB as soon as it is parsed.
+const MAX_UNICODE_CLASSES: usize = 500;
+
 /// What `\d`, `\w` and `\s` stand for. Grammar engines disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shorthand {
@@ -19,10 +22,17 @@ pub enum PatternError {
     Unsupported(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("it has more Unicode classes than the limit of {MAX_UNICODE_CLASSES}")]
+    TooLarge,
 }
 
 pub fn parse_pattern(pattern: &str, shorthand: Shorthand) -> Result<Hir, PatternError> {
     let (rust, origins) = respell(pattern, shorthand);
+    // Without regard to case, any class gains the other cases of its members.
+    let classes = [r"\p", r"\P", r"\w", r"\W", r"\d", r"\D"].into_iter().chain(rust.contains("(?i").then_some("["));
+    if classes.map(|class| rust.matches(class).count()).sum::<usize>() > MAX_UNICODE_CLASSES {
+        return Err(PatternError::TooLarge);
+    }
     let parsed = regex_syntax::ParserBuilder::new().nest_limit(super::MAX_NESTING as u32).build().parse(&rust);
     parsed.map_err(|error| {
         let (cause, offset, unsupported) = match &error {

@@ -62,6 +62,9 @@ pub struct Round {
 }
 
 impl Round {
+    /// Follows "the overhead is".
+    pub const OF_MEANS: &str = "from mean speeds, which include stalls, because no step time could be measured";
+
     /// None of its requests succeeded.
     pub fn is_unanswered(&self) -> bool {
         self.arms().all(|(_, arm)| arm.ok == 0)
@@ -127,6 +130,11 @@ impl Round {
         let speeds = undisturbed(control).zip(undisturbed(constrained));
         let (control, constrained) = speeds.or(control.tokens_per_second.zip(constrained.tokens_per_second))?;
         Some(Overhead::between(control, constrained))
+    }
+
+    /// Whether it has an overhead, and that includes stalls.
+    pub fn is_overhead_of_means(&self) -> bool {
+        self.overhead.is_some() && self.arms().any(|(_, arm)| arm.step.is_none())
     }
 
     /// The standard error of the ratio of the arms' step times, as a share of it.
@@ -328,7 +336,7 @@ pub struct Evidence {
     pub failure: Failure,
     /// The start of the answer.
     pub answer: Option<String>,
-    /// A shell command that repeats the request; the key is left to a variable.
+    /// A shell command that repeats the request: curl, or `probe` where curl will not do. The key is left to a variable.
     pub curl: String,
     /// The request, if it is a customer's.
     #[serde(default, skip_serializing_if = "Option::is_none")]

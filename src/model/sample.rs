@@ -59,6 +59,8 @@ spelled_enum! {
         Runaway = "runaway",
         /// The server applied the constraint to the thinking.
         ConstrainedThinking = "constrained_thinking",
+        /// The server stopped for length, well before the request's token limit.
+        CutShort = "cut_short",
     }
 }
 
@@ -66,6 +68,7 @@ impl BadAnswer {
     pub fn is_possible_for(self, kind: Kind) -> bool {
         match self {
             Self::Violated => true,
+            Self::CutShort => kind != Kind::Tts,
             Self::Runaway | Self::ConstrainedThinking => kind.is_constrained(),
             Self::NoCall | Self::WrongTool | Self::WrongArguments | Self::LeakedMarkup => kind == Kind::ToolCall,
         }

@@ -237,6 +237,18 @@ impl SeriesStatus {
         self.last_bad_answer.as_deref().filter(|_| has_risen).or(self.last_failure.as_deref())
     }
 
+    /// A sentence for each alarm that does not page.
+    pub fn unpaged_alarms(&self) -> impl Iterator<Item = String> {
+        self.signals.iter().filter_map(|of| {
+            Some(format!(
+                "For {}, {} has regressed. It does not page, because {}.",
+                self.series,
+                of.signal,
+                of.no_page?.words()
+            ))
+        })
+    }
+
     /// In a sentence, if its overhead is over `slo.overhead`.
     pub fn over_ceiling(&self) -> Option<String> {
         let level = self.signals.iter().find(|of| of.signal == SignalGroup::Overhead)?.level?;

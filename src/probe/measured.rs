@@ -47,13 +47,13 @@ impl Measured {
     }
 
     /// Keeps a failing request as the round's evidence, unless it has some.
-    pub(super) fn blame(&mut self, sample: &Sample, request: Blamed) {
+    pub(super) fn blame(&mut self, sample: &Sample, request: FailedRequest) {
         let (Some(mut failure), None) = (failure(sample), &self.evidence) else { return };
         let answer = sample.whole_answer().map(|text| text.chars().take(EVIDENCE_CHARACTERS).collect());
         let first = self.round.failure.get_or_insert_with(|| failure.clone());
         let (curl, line) = match request {
-            Blamed::Curl(curl) => (curl, None),
-            Blamed::Line(line) => {
+            FailedRequest::Curl(curl) => (curl, None),
+            FailedRequest::Line(line) => {
                 [first, &mut failure].into_iter().for_each(|of| of.message = format!("{line}: {}", of.message));
                 (String::new(), Some(line))
             }
@@ -63,10 +63,10 @@ impl Measured {
     }
 }
 
-/// How a failing request is told.
-pub(super) enum Blamed {
-    /// By the command that repeats it.
+/// What stands for a failing request in its evidence.
+pub(super) enum FailedRequest {
+    /// The command that repeats it.
     Curl(String),
-    /// A customer's, by its place. Only the daemon knows the command that repeats that.
+    /// A customer's place in its file. Only the daemon knows the command that repeats that.
     Line(TrafficLine),
 }

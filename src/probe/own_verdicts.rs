@@ -16,7 +16,8 @@ const MOST_NAMED: usize = 16;
 
 #[derive(Clone, Default)]
 pub(super) struct OwnVerdicts {
-    version: Option<String>,
+    /// The server's version and model, for which they hold.
+    server: (Option<String>, String),
     by_digest: BTreeMap<u64, Verdict>,
     /// The round in which keywords were last tried. That takes a whole answer, so it is done seldom.
     keywords_tried: Option<u64>,
@@ -60,8 +61,9 @@ impl OwnVerdicts {
         round: u64,
     ) -> Vec<Sample> {
         let Generation::Text(own) = generation else { return Vec::new() };
-        if self.version != endpoint.identity.version {
-            (self.version, self.keywords_tried) = (endpoint.identity.version.clone(), None);
+        let server = (endpoint.identity.version.clone(), endpoint.identity.model.clone());
+        if self.server != server {
+            (self.server, self.keywords_tried) = (server, None);
             self.by_digest.values_mut().for_each(|verdict| verdict.asked = None);
         }
         let key = digest(generation.constraint());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::batches::BatchRunner;
-use super::measured::Blamed;
+use super::measured::FailedRequest;
 use super::own_verdicts::OwnVerdicts;
 use super::summary::summarise;
 use super::{Enforced, Form, Measured, Verdicts, long_prompt, pairing, thinking, watch_lag};
@@ -224,7 +224,7 @@ impl Rounds {
         round.time = Utc::now();
         let line = self.workload.line(self.turn);
         let failing = batches.evidence().filter(|_| !round.discarded).map(|(sample, request)| {
-            (sample.clone(), line.map_or_else(|| Blamed::Curl(endpoint.curl(request)), Blamed::Line))
+            (sample.clone(), line.map_or_else(|| FailedRequest::Curl(endpoint.curl(request)), FailedRequest::Line))
         });
         (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
         let profile =

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::pairing::are_of_different_servers;
 use crate::model::{
-    Answers, Arm, ArmSummary, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round, Sample,
-    Seconds, Slo, SpeechSummary,
+    Answers, Arm, ArmSummary, BadAnswer, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round,
+    Sample, Seconds, Slo, SpeechSummary,
 };
 use crate::stats::mean;
 
@@ -56,10 +56,12 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
     }
     let checked_arm = if round.series.kind.is_constrained() { &constrained } else { &control };
     let checked = checked_arm.iter().filter(|sample| {
-        round.series.kind != Kind::Text
-            && sample.is_ok()
-            && !sample.cached
-            && sample.conformance != Conformance::Unchecked
+        // All that can be wrong with free text is its end.
+        let is_checked = match round.series.kind {
+            Kind::Text => sample.finish.is_some(),
+            _ => sample.conformance != Conformance::Unchecked || sample.bad_answer.is_some(),
+        };
+        is_checked && sample.is_ok() && !sample.cached
     });
     let bad_ratio = mean(checked.clone().map(|sample| f64::from(u8::from(sample.bad_answer.is_some()))));
     round.answers = Answers { checked: bad_ratio.map(|_| checked.count() as f64), bad_ratio };
@@ -71,6 +73,9 @@ pub(super) fn failure(sample: &Sample) -> Option<Failure> {
     let message = match (&sample.error, sample.conformance) {
         (Some(error), _) => error.clone(),
         (None, Conformance::Violated) => violation(),
+        (None, _) if sample.bad_answer == Some(BadAnswer::CutShort) => {
+            format!("the server cut the answer after {} tokens, before the request's limit", sample.output_tokens?)
+        }
         (None, _) => sample.runaway_whitespace.then(|| "the answer degenerated into endless whitespace".into())?,
     };
     Some(Failure { arm: sample.arm, outcome: sample.outcome, message, request_id: sample.request_id.clone() })

@@ -7,11 +7,14 @@ use super::timeline::Timeline;
 use super::transcript::{Transcript, ended_early};
 use super::{Reader, inline_thinking, repeats};
 use crate::api::{Decoder, error_words};
-use crate::model::{Api, Arm, Constraint, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
+use crate::model::{Api, Arm, BadAnswer, Constraint, Fault, Finish, Outcome, Sample, Seconds, TextGeneration};
 use crate::wire::Framer;
 
 /// How much of a body that is no reply at all is kept to show.
 const OPENING_BYTES: usize = 4 << 10;
+
+/// An answer that ends for length under this share of its limit, less two tokens, met a lower limit of the server's.
+const CUT_SHORT_SHARE: f64 = 0.9;
 
 fn event_limit(max_tokens: u32) -> usize {
     (max_tokens as usize).saturating_mul(1 << 10).saturating_add(2 << 20)
@@ -95,6 +98,10 @@ impl TextReader {
             Some((finish, _)) => Some(finish),
             None => (sample.output_tokens >= Some(self.max_tokens)).then_some(Finish::Length),
         };
+        // A server may leave its reasoning out of its count.
+        let made = usage.output.filter(|_| sample.finish == Some(Finish::Length) && sample.reasoning_tokens.is_none());
+        let is_early = made.is_some_and(|made| f64::from(made) + 2.0 < CUT_SHORT_SHARE * f64::from(self.max_tokens));
+        sample.bad_answer = (is_early && sample.is_ok()).then_some(BadAnswer::CutShort);
         (sample.text, sample.text_beside_calls) = match calls.first() {
             Some(first) => (Some(first.arguments.clone()), Some(answer).filter(|text| !text.trim().is_empty())),
             None => (sample.began.then_some(answer), None),

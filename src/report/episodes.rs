@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::worst::Worst;
-use crate::model::{Cause, Conclusion, Event, EventState, SignalGroup, Subject};
+use crate::model::{Conclusion, Event, EventState, Subject};
 
 /// Each list has its oldest first.
 #[derive(Default)]
@@ -71,28 +71,12 @@ impl Past {
 
     /// The regressions behind a finding.
     pub fn evidence<'a>(&'a self, finding: &Episode) -> impl Iterator<Item = &'a Episode> + Clone + use<'a> {
-        let (signals, since, ended) = (finding.event.cause.map_or(&[][..], signals_of), finding.since, finding.ended());
+        let (cause, since, ended) = (finding.event.cause, finding.since, finding.ended());
         self.regressions.iter().filter(move |of| {
-            of.event.signal.is_some_and(|signal| signals.contains(&signal))
+            of.event.signal.is_some_and(|signal| Some(signal.cause()) == cause)
                 && ended.is_none_or(|end| of.since < end)
                 && of.ended().is_none_or(|end| since < end)
         })
-    }
-}
-
-/// Those whose alarms make a finding of this cause.
-pub(super) fn signals_of(cause: Cause) -> &'static [SignalGroup] {
-    match cause {
-        Cause::ConstraintsSlower => &[SignalGroup::Overhead, SignalGroup::BatchOverhead],
-        Cause::DecodingSlower => &[SignalGroup::Decode],
-        Cause::FirstTokenLater => &[SignalGroup::Ttft, SignalGroup::FirstAudible],
-        Cause::SpeechSlower => &[SignalGroup::Rtf],
-        Cause::MoreBadAnswers => &[SignalGroup::BadAnswers],
-        Cause::PrefillSlower => &[SignalGroup::Prefill],
-        Cause::PrefixCacheLost => &[SignalGroup::PrefixCache],
-        Cause::AudioLengthChanged => &[SignalGroup::AudioLength],
-        Cause::CompileSlower | Cause::NotEnforced | Cause::ModelSlower | Cause::SlowReplica => &[],
-        Cause::Busy | Cause::CpuSaturated | Cause::GpuInefficient | Cause::ProberStarved => &[],
     }
 }
 
@@ -117,11 +101,14 @@ fn standing<'a>(episodes: &'a mut [Episode], of: &'a [Subject]) -> impl Iterator
 
 /// One that comes back with its old onset, as after a replica's absence, is the same episode.
 fn begin(episodes: &mut Vec<Episode>, event: &Event) {
-    if standing(episodes, &Vec::from_iter(event.opens())).next().is_none() {
-        match episodes.iter_mut().rfind(|episode| episode.has_onset_of(event)) {
-            Some(same) => (same.end, same.is_accepted) = (None, false),
-            None => episodes.push(Episode::new(event, None)),
-        }
+    let is_open = |episode: &Episode| episode.end.is_none() && episode.event.subject() == event.opens();
+    let place = episodes.iter().position(is_open).or_else(|| episodes.iter().rposition(|of| of.has_onset_of(event)));
+    let Some(same) = place.and_then(|place| episodes.get_mut(place)) else {
+        return episodes.push(Episode::new(event, None));
+    };
+    same.is_accepted &= same.end.take().is_none() && event.pages != Some(true);
+    if event.escalates(&same.event) {
+        same.event.clone_from(event);
     }
 }
 

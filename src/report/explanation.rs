@@ -24,12 +24,13 @@ pub fn explanation(status: &Status) -> String {
     if parts.len() == usize::from(status.simulated) {
         parts.push("There are no findings.".into());
     }
+    parts.extend(all_series(status).flat_map(SeriesStatus::unpaged_alarms));
     parts.extend(learning(status));
     parts.extend(status.targets.iter().filter_map(|target| skipping(target)));
     parts.extend(all_series(status).filter_map(|of| Some(format!("{}: {}", of.series, of.recent_failures()?))));
     let rows =
         status.targets.iter().flat_map(|target| target.series.iter().flat_map(move |series| rows(target, series)));
-    parts.push(table(&["target", "workload", "signal", "state", "normal", "now", "worse by"], 4, rows));
+    parts.push(table(&["target", "workload", "signal", "state", "expected", "measured", "worse by"], 4, rows));
     let batches =
         Vec::from_iter(all_series(status).filter_map(|of| Some(format!("  {}: {}.", of.series, of.at_a_batch()?))));
     parts.extend((!batches.is_empty()).then(|| format!("At a batch:\n{}", batches.join("\n"))));

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use chrono::{DateTime, Utc};
 
 use super::Digest;
-use super::episodes::{Episode, Past, signals_of};
+use super::episodes::{Episode, Past};
 use super::worst::Search;
 use crate::detect::Detector;
 use crate::history::{Archive, Error, Query};
-use crate::model::{Cause, DetectorOptions, Event, ReplicaKey, Round, Series, SignalGroup};
+use crate::model::{Cause, DetectorOptions, Event, Quorum, ReplicaKey, Round, Series, SignalGroup};
 
 /// A regression is measured against this many rounds before its onset.
 const ROUNDS_BEFORE: usize = 30;
@@ -159,12 +159,14 @@ fn narrow(digest: &mut Digest, workload: &str) {
             let evidence = past.evidence(&finding);
             let (first, last) =
                 (evidence.clone().min_by_key(|of| of.since), evidence.max_by_key(|of| (of.end.is_none(), of.ended())));
-            let is_named =
-                finding.event.message.split([' ', ',', ';']).any(|word| word.trim_end_matches('.') == workload);
-            let bears = match finding.event.cause {
-                Some(cause) if !signals_of(cause).is_empty() => first.is_some(),
+            let Event { cause, workloads, .. } = &finding.event;
+            let bears = match cause {
+                Some(cause) if cause.evidence().next().is_some() => first.is_some(),
+                // A workload may have lost its enforcement after the finding opened.
                 Some(Cause::NotEnforced) => was_unenforced,
-                Some(Cause::CompileSlower | Cause::ModelSlower | Cause::GpuInefficient) => is_named,
+                Some(cause) if cause.row().quorum == Quorum::AnyWorkload && !workloads.is_empty() => {
+                    workloads.iter().any(|name| **name == *workload)
+                }
                 _ => has_rounds,
             };
             if let Some((first, last)) = first.zip(last) {

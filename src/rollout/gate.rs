@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::Summary;
 use super::fit::Fit;
 use super::moments::{Moments, Scatter};
-use super::tuning::{FEWEST_ROUNDS, MIN_BURSTS, UNENFORCED_ROUNDS};
-use crate::model::{Batch, FieldCosts, Kind, NoBatch, SignalGroup, spelled_enum};
+use super::tuning::{FEWEST_ROUNDS, MIN_BURSTS, UNENFORCED_ROUNDS, UNLIKE_LOAD};
+use crate::model::{Batch, FieldCosts, Kind, NoBatch, SignalGroup, WorkloadName, spelled_enum};
+use crate::signal::{MACHINE_SHIFT, Signal};
 use crate::stats::{Change, Interval};
 
 spelled_enum! {
@@ -20,26 +21,48 @@ spelled_enum! {
     }
 }
 
-spelled_enum! {
-    pub enum Measure {
-        Step = "step_seconds",
-        /// Its change is in the constrained arm's step time, against its control's.
-        Overhead = "overhead_ratio",
-        /// The same in a burst.
-        BatchOverhead = "batch_overhead_ratio",
-        /// Answers that go bad beside other constrained requests.
-        BatchAnswers = "batch_answers",
-        /// The new overhead against `slo.overhead`, which stands as the old one.
-        Ceiling = "overhead_ceiling",
-        Rtf = "rtf",
-        Broken = "broken_share",
-        Enforcement = "enforcement",
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Measure {
+    #[serde(rename = "step_seconds")]
+    Step,
+    /// Its change is in the constrained arm's step time, against its control's.
+    #[serde(rename = "overhead_ratio")]
+    Overhead,
+    /// The same in a burst.
+    #[serde(rename = "batch_overhead_ratio")]
+    BatchOverhead,
+    /// Answers that go bad beside other constrained requests.
+    #[serde(rename = "batch_answers")]
+    BatchAnswers,
+    /// The new overhead against `slo.overhead`, which stands as the old one.
+    #[serde(rename = "overhead_ceiling")]
+    Ceiling,
+    #[serde(rename = "rtf")]
+    Rtf,
+    #[serde(rename = "broken_share")]
+    Broken,
+    #[serde(rename = "missed_slo_share")]
+    MissedSlo,
+    #[serde(rename = "enforcement")]
+    Enforcement,
+    #[serde(untagged)]
+    Signal(Signal),
+}
+
+impl Measure {
+    /// Its change is a difference of two shares of the requests.
+    pub fn is_share(self) -> bool {
+        matches!(self, Self::Broken | Self::MissedSlo)
+    }
+
+    fn differs_by_machine(self) -> bool {
+        matches!(self, Self::Step | Self::Rtf) || matches!(self, Self::Signal(signal) if signal.differs_by_machine())
     }
 }
 
 /// One workload on both revisions.
 pub struct Pair {
-    pub workload: String,
+    pub workload: WorkloadName,
     /// The old and the new. One is `None` before its first round.
     pub sides: [Option<Summary>; 2],
     pub overhead_ceiling: Option<f64>,
@@ -58,6 +81,8 @@ pub struct Gate {
     pub figures: Vec<Row>,
     pub batches: Vec<Batches>,
     pub warnings: Vec<String>,
+    /// What a pass does not vouch for.
+    pub untested: Vec<String>,
 }
 
 /// One workload's last burst on each side.
@@ -82,10 +107,10 @@ pub struct Row {
 }
 
 impl Row {
-    fn new(figure: Measure, workload: Option<&str>, change: Option<Change>, margin: f64) -> Self {
+    pub(super) fn new(figure: Measure, workload: Option<&str>, change: Option<Change>, margin: f64) -> Self {
         let verdict = match change.and_then(|change| Some((change.change, change.interval?))) {
             Some((_, Interval { low, .. })) if low > margin => GateVerdict::Fail,
-            Some((change, Interval { low, .. })) if figure == Measure::Broken && low > 0.0 && change > margin => {
+            Some((change, Interval { low, .. })) if figure.is_share() && low > 0.0 && change > margin => {
                 GateVerdict::Fail
             }
             Some((_, Interval { high, .. })) if high <= margin => GateVerdict::Pass,
@@ -96,14 +121,16 @@ impl Row {
 
     pub fn label(&self) -> String {
         let what = match self.figure {
-            Measure::Step => "step time",
-            Measure::Overhead => "overhead",
-            Measure::BatchOverhead => "burst overhead",
+            Measure::Step => Signal::Step.traits().label,
+            Measure::Overhead => Signal::Overhead.traits().label,
+            Measure::BatchOverhead => Signal::BatchOverhead.traits().label,
             Measure::BatchAnswers => "burst answers",
             Measure::Ceiling => "overhead ceiling",
-            Measure::Rtf => "real-time factor",
+            Measure::Rtf => Signal::Rtf.traits().label,
             Measure::Broken => "broken answers",
+            Measure::MissedSlo => "missed SLO",
             Measure::Enforcement => "enforcement",
+            Measure::Signal(signal) => signal.traits().label,
         };
         self.workload.as_ref().map_or_else(|| what.into(), |workload| format!("{what} of {workload}"))
     }
@@ -123,6 +150,29 @@ impl Gate {
             figures: Vec::new(),
             batches: Vec::new(),
             warnings: Vec::new(),
+            untested: Vec::new(),
+        }
+    }
+
+    /// Makes the verdict at least this grave.
+    pub fn cap(&mut self, verdict: GateVerdict, reason: String) {
+        if verdict < self.verdict {
+            (self.verdict, self.reason) = (verdict, reason);
+        }
+    }
+
+    /// For replicas, whose nodes differ by a few percent: a loss that small proves nothing of their revisions.
+    pub fn allow_for_machines(&mut self) {
+        let most = (self.margin.ln_1p() + MACHINE_SHIFT).exp_m1();
+        let may_be_machine = |row: &Row| {
+            row.figure.differs_by_machine() && row.change.and_then(|of| of.interval).is_some_and(|of| of.low <= most)
+        };
+        let failed = || self.figures.iter().filter(|row| row.verdict == GateVerdict::Fail);
+        if self.verdict == GateVerdict::Fail && failed().all(may_be_machine) {
+            let names = Vec::from_iter(failed().map(Row::label)).join(", ");
+            self.reason = format!("The new side is worse, but by no more than a slower machine explains, in: {names}.");
+            self.verdict = GateVerdict::Undecided;
+            self.figures.iter_mut().for_each(|row| row.verdict = row.verdict.max(GateVerdict::Undecided));
         }
     }
 
@@ -141,12 +191,13 @@ impl Gate {
         gate.judge_overheads(&both);
         gate.judge_bursts(&both);
         gate.judge_answers(&both);
+        gate.judge_signals(&both);
         let worst = gate.figures.iter().map(|row| row.verdict).min().unwrap_or(GateVerdict::Undecided);
         gate.verdict = if waiting.is_empty() { worst } else { worst.min(GateVerdict::Undecided) };
         let deciding = Vec::from_iter(gate.figures.iter().filter(|row| row.verdict == gate.verdict).map(Row::label));
         let (deciding, margin) = (deciding.join(", "), format!("{}%", (margin * 1e4).round() / 1e2));
         gate.reason = match gate.verdict {
-            GateVerdict::Pass => format!("No figure is worse by more than {margin}."),
+            GateVerdict::Pass => format!("No tested figure is worse by more than its margin ({margin})."),
             GateVerdict::Fail => format!("The new side is worse in: {deciding}."),
             GateVerdict::Undecided if gate.new_rounds.min(gate.old_rounds) == 0 => {
                 let side = if gate.new_rounds == 0 { "new" } else { "old" };
@@ -179,10 +230,28 @@ impl Gate {
         if !written.is_empty() {
             let steps = Vec::from_iter(written.iter().filter_map(|(_, sides)| speeds(sides)));
             self.add(Measure::Step, None, change(SignalGroup::Decode, &steps, &steps));
+            if !steps.is_empty() && written.iter().any(|(_, [old, _])| !old.is_load_known) {
+                self.doubt_unknown_load(Moments::blend(&steps).map(|side| side.mean[0]));
+            }
         }
         for (pair, sides) in spoken {
             let own = Vec::from_iter(speeds(sides));
             self.add(Measure::Rtf, Some(&pair.workload), change(SignalGroup::Rtf, &own, &own));
+        }
+    }
+
+    /// Stalls show that a server has other requests, but not how much these slow its steps.
+    fn doubt_unknown_load(&mut self, [old, new]: [f64; 2]) {
+        let is_old_busier = old > UNLIKE_LOAD * (1.0 + new);
+        let words = match is_old_busier {
+            true => {
+                "the servers do not give their load, and the old one is busier, which can hide a slower new one; send both the same traffic"
+            }
+            false => "the servers do not give their load, so their speeds are compared as if it were equal",
+        };
+        self.warnings.push(words.into());
+        if let Some(step) = self.figures.last_mut().filter(|_| is_old_busier) {
+            step.verdict = step.verdict.min(GateVerdict::Undecided);
         }
     }
 
@@ -233,7 +302,7 @@ impl Gate {
             }
             if old.last.or(new.last).is_some() {
                 self.batches.push(Batches {
-                    workload: pair.workload.clone(),
+                    workload: pair.workload.to_string(),
                     old: old.last,
                     new: new.last,
                     fields: None,
@@ -290,7 +359,9 @@ impl Gate {
     pub fn needs(&self, workload: &str) -> bool {
         let (own, pooled) = (Some(workload), None);
         let rows = |of| self.figures.iter().filter(move |row| row.workload.as_deref() == of);
-        rows(own).next().is_none() || rows(own).chain(rows(pooled)).any(|row| row.verdict == GateVerdict::Undecided)
+        let of_api = WorkloadName::from(workload).api().map(|api| format!("*/{api}"));
+        let mut all = rows(own).chain(rows(pooled)).chain(rows(of_api.as_deref()));
+        rows(own).next().is_none() || all.any(|row| row.verdict == GateVerdict::Undecided)
     }
 
     /// Whether a workload's bursts so far show a loss beyond the margin.
@@ -310,10 +381,14 @@ impl Gate {
         self.figures.push(Row { verdict, ..answering });
         for (pair, [old, new]) in all {
             let workload = Some(&*pair.workload);
-            // One workload has too few requests to pass by itself, but it can fail.
-            let own =
-                Row::new(Measure::Broken, workload, Change::of_shares_at_any_look(old.broken, new.broken), self.margin);
-            self.figures.extend((all.len() > 1 && own.verdict == GateVerdict::Fail).then_some(own));
+            // One workload has too few requests to pass by itself. It can fail, and holds up a pass while it looks worse.
+            let missed = |side: &Summary| (side.missed_slo, side.broken.1);
+            let shares =
+                [(Measure::Broken, [old.broken, new.broken]), (Measure::MissedSlo, [missed(old), missed(new)])];
+            for (figure, [old, new]) in shares.into_iter().skip(usize::from(all.len() == 1)) {
+                let own = Row::new(figure, workload, Change::of_shares_at_any_look(old, new), self.margin);
+                self.figures.extend(own.change.is_some_and(|of| of.change > self.margin).then_some(own));
+            }
             let verdict = match (old.enforced, new.enforced) {
                 (Some(true), _) if new.unenforced_rounds >= UNENFORCED_ROUNDS => GateVerdict::Fail,
                 (Some(true), _) if !new.unenforced_keywords.is_subset(&old.unenforced_keywords) => GateVerdict::Fail,
@@ -325,7 +400,7 @@ impl Gate {
     }
 }
 
-type Both<'a> = (&'a Pair, [&'a Summary; 2]);
+pub(super) type Both<'a> = (&'a Pair, [&'a Summary; 2]);
 
 /// A choice is too short to have one.
 fn has_overhead((_, [old, _]): &&Both<'_>) -> bool {

@@ -5,6 +5,9 @@ mod bursts;
 mod fit;
 mod gate;
 mod moments;
+mod readings;
+mod replicas;
+mod signals;
 mod summary;
 #[cfg(test)]
 mod tests;

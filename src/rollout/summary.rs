@@ -1,6 +1,6 @@
 //! All that a comparison needs of one series' rounds on one revision.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::bursts::Bursts;
 use super::fit::Fit;
 use super::moments::{Moments, Scatter};
+use super::readings::Readings;
 use super::tuning::*;
-use crate::model::{COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round, SignalGroup};
+use crate::model::{Arm, COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round, SignalGroup};
+use crate::signal::{Gating, LoadKind, Reading, Signal};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -25,6 +27,9 @@ pub struct Summary {
     /// When the operator last accepted the revision (true), or undid that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<(DateTime<Utc>, bool)>,
+    /// Its replica left. If that comes back with the same revision, another run begins.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_ended: bool,
     pub(super) rounds: u64,
     pub(super) is_load_known: bool,
     /// The control's step time, or the real-time factor.
@@ -33,7 +38,13 @@ pub struct Summary {
     pub(super) overhead: Moments,
     #[serde(default)]
     pub(super) bursts: Bursts,
-    /// The requests that failed or broke their constraint, and all.
+    /// Of the signals that the gate judges if they are suspected.
+    #[serde(default)]
+    pub(super) readings: BTreeMap<Signal, Readings>,
+    /// The sound answers that missed the probe's SLO.
+    #[serde(default)]
+    pub(super) missed_slo: u64,
+    /// The requests that failed or gave a bad answer, and all.
     pub(super) broken: (u64, u64),
     /// Of those, the requests of rounds in which none was answered.
     pub(super) unanswered: u64,
@@ -59,6 +70,9 @@ impl Summary {
             first: round.time,
             last: round.time,
             accepted: None,
+            has_ended: false,
+            readings: BTreeMap::new(),
+            missed_slo: 0,
             rounds: 0,
             is_load_known: false,
             speed,
@@ -83,12 +97,13 @@ impl Summary {
     }
 
     fn revision_of(round: &Round) -> String {
-        let known = [&round.model, &round.server_version].into_iter().flatten().map(String::as_str);
-        round.revision.clone().unwrap_or_else(|| known.collect::<Vec<_>>().join(" "))
+        revision_name(round.revision.as_ref(), [&round.model, &round.server_version])
     }
 
     pub fn fits(&self, round: &Round) -> bool {
-        round.requests_digest == Some(self.requests_digest) && self.revision == Self::revision_of(round)
+        !self.has_ended
+            && round.requests_digest == Some(self.requests_digest)
+            && self.revision == Self::revision_of(round)
     }
 
     pub fn add(&mut self, round: &Round) {
@@ -101,8 +116,13 @@ impl Summary {
         }
         self.bursts.add(round, burst_size);
         (self.rounds, self.last, self.no_overhead) = (self.rounds + 1, round.time, round.no_overhead);
-        for (_, arm) in round.arms() {
-            let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
+        let bad_answers =
+            round.answers.checked.zip(round.answers.bad_ratio).map_or(0, |(all, bad)| (all * bad).round() as u32);
+        for (name, arm) in round.arms() {
+            let is_checked = name == Arm::Constrained || round.constrained.is_none();
+            let bad = if is_checked { arm.violated.max(bad_answers) } else { arm.violated };
+            let broken = arm.requests.saturating_sub(arm.ok).saturating_add(bad).min(arm.requests);
+            self.missed_slo += u64::from((arm.requests - broken).saturating_sub(arm.good));
             self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
         }
         if round.is_unanswered() {
@@ -114,6 +134,7 @@ impl Summary {
             self.unenforced_keywords = round.unenforced_keywords.iter().cloned().collect();
         }
         self.add_speed(round);
+        self.add_readings(round);
         let steps = round.control.step.zip(round.constrained.as_ref().and_then(|arm| arm.step));
         if let Some((control, constrained)) = steps.filter(|_| round.overhead.is_some()) {
             self.overhead.add(
@@ -134,12 +155,26 @@ impl Summary {
                 [running, round.load.kv_cache_ratio.unwrap_or_default() / KV_UNIT]
             }
             None if self.is_load_known => return None,
-            None => {
-                [round.control.stall_ratio.map_or(0.0, |share| REQUESTS_PER_STALL_ODDS * share / (1.0 - share)), 0.0]
-            }
+            None => [requests_by_stalls(round), 0.0],
         };
         self.speed.add(load, value, round.control.step_error_ratio.unwrap_or_default());
         Some(())
+    }
+
+    fn add_readings(&mut self, round: &Round) {
+        let running = round.load.running_requests;
+        let load = running.unwrap_or_else(|| requests_by_stalls(round)).ln_1p()
+            + round.load.waiting_requests.map_or(0.0, f64::ln_1p);
+        for signal in
+            Signal::ALL.into_iter().filter(|signal| matches!(signal.traits().gating, Gating::IfSuspected { .. }))
+        {
+            // Beside other requests, their stalls set the mean speed.
+            let counts = signal != Signal::Decode || running == Some(0.0);
+            if let Some(Reading::Value(value)) = signal.read(round).filter(|_| counts && load.is_finite()) {
+                let load = if signal.traits().load == LoadKind::None { 0.0 } else { load };
+                self.readings.entry(signal).or_default().add(value, load);
+            }
+        }
     }
 
     /// Takes in the same series' rounds on another replica.
@@ -151,6 +186,8 @@ impl Summary {
         }
         self.overhead.merge(&other.overhead);
         self.bursts.merge(&other.bursts);
+        other.readings.iter().for_each(|(signal, more)| self.readings.entry(*signal).or_default().merge(more));
+        self.missed_slo += other.missed_slo;
         (self.rounds, self.broken) =
             (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
         self.unanswered += other.unanswered;
@@ -190,4 +227,16 @@ impl Summary {
         });
         known.map(fit).chain(of_bursts).collect()
     }
+}
+
+/// The replica's label, or else its model and version. It is empty if none is known.
+pub(super) fn revision_name(label: Option<&String>, model_and_version: [&Option<String>; 2]) -> String {
+    label
+        .cloned()
+        .unwrap_or_else(|| Vec::from_iter(model_and_version.into_iter().flatten().map(String::as_str)).join(" "))
+}
+
+/// Stands for the running requests where the server does not give them.
+fn requests_by_stalls(round: &Round) -> f64 {
+    round.control.stall_ratio.map_or(0.0, |share| REQUESTS_PER_STALL_ODDS * share / (1.0 - share))
 }

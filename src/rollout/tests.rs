@@ -5,8 +5,9 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::model::{Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
+use crate::model::{Answers, Arm, Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
 use crate::probe::SimulatedRounds;
+use crate::signal::Signal;
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
 
@@ -69,7 +70,7 @@ fn gate_between([mut old, mut new]: [Server; 2], ceiling: Option<f64>, change: i
     loop {
         now = new.round(old.round(now, |_| {}), &change);
         let pairs = old.series.iter().zip(&new.series).map(|((rounds, old), (_, new))| Pair {
-            workload: rounds.series.workload.to_string(),
+            workload: rounds.series.workload.clone(),
             sides: [old.clone(), new.clone()],
             overhead_ceiling: ceiling,
         });
@@ -130,6 +131,36 @@ fn lost_enforcement_broken_answers_and_a_ceiling_each_fail() {
         let failed = Vec::from_iter(gate.figures.iter().filter(|row| row.verdict == GateVerdict::Fail));
         assert!(!failed.is_empty() && failed.iter().all(|row| row.figure == want), "{gate:#?}");
     }
+}
+
+#[test]
+fn what_would_page_after_a_rollout_never_passes() {
+    fn later(round: &mut Round, arms: &[Arm]) {
+        arms.iter().for_each(|&arm| round.arm_mut(arm).ttft.iter_mut().for_each(|ttft| ttft.0 += 1.0));
+    }
+    type Spoil = fn(&mut Round);
+    let cases: [(Spoil, Measure); 5] = [
+        (|round| later(round, Arm::ALL), Measure::Signal(Signal::Ttft)),
+        (|round| later(round, &[Arm::Constrained]), Measure::Signal(Signal::TtftGap)),
+        (|round| round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.5) }, Measure::Broken),
+        (|round| round.control.good = 0, Measure::MissedSlo),
+        (|round| round.control.ok -= u32::from(&*round.series.workload == "regex"), Measure::Broken),
+    ];
+    for (seed, (spoil, want)) in (0..3).flat_map(|seed| cases.map(|case| (seed, case))) {
+        let (gate, _) = gate_between(busy(seed), None, spoil);
+        let is_held = |row: &Row| row.figure == want && row.verdict != GateVerdict::Pass;
+        assert!(gate.verdict != GateVerdict::Pass && gate.figures.iter().any(is_held), "{want:?}: {gate:#?}");
+    }
+}
+
+#[test]
+fn an_idle_server_that_pauses_fails_and_a_pass_lists_what_it_did_not_test() {
+    let idle = |change| [Server::new(0, 0.0, SAME), Server::new(1, 0.0, change)];
+    let (paused, _) = gate_between(idle(|settings| settings.pause_rate = 0.15), None, |_| {});
+    assert_eq!((paused.verdict, paused.reason.contains("speed with pauses")), (GateVerdict::Fail, true), "{paused:#?}");
+    let (equal, _) = gate_between(idle(SAME), None, |_| {});
+    let untested = Vec::from_iter(equal.untested.iter().filter_map(|words| Some(words.split_once(": it needs")?.0)));
+    assert_eq!((equal.verdict, untested), (GateVerdict::Pass, vec!["compile time", "prefill", "prefix cache"]));
 }
 
 #[test]

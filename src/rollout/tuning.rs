@@ -31,3 +31,7 @@ pub const CORRECTION_ERROR: f64 = 0.25;
 pub const WIDE_LOAD: f64 = 0.5;
 /// How far overhead may follow the control's step, at least: a large batch can hide a mask's cost.
 pub const LEAST_OVERHEAD_SLOPE: f64 = 0.08;
+/// A change that is so many standard errors past its margin holds up a pass.
+pub const SUSPICIOUS_ERRORS: f64 = 2.0;
+/// By their stalls, one server is clearly busier than another if it has this many times the requests, plus one.
+pub const UNLIKE_LOAD: f64 = 2.0;

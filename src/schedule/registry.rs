@@ -284,8 +284,14 @@ impl Registry {
     /// Adds a replica's findings to its status, and each series' signals, costly fields and last failure.
     pub fn describe(&self, status: &mut TargetStatus) {
         let replica = (status.target.clone(), status.replica.clone());
+        let unpaged = BTreeMap::from_iter(
+            self.detector.unpaged(&replica).into_iter().map(|(workload, signal, why)| ((workload, signal), why)),
+        );
         for of in &mut status.series {
             (of.signals, of.fields) = (self.detector.status(&of.series), self.detector.fields(&of.series));
+            for signal in of.signals.iter_mut().filter(|signal| signal.regressed) {
+                signal.no_page = unpaged.get(&(of.series.workload.clone(), signal.signal)).copied();
+            }
             self.detector.describe_bursts(of);
             of.revision = self.detector.revision(&of.series);
             if let Some(life) = self.lives.get(&replica).and_then(|lives| lives.get(&key(&of.series))) {

@@ -49,16 +49,25 @@ pub struct ArmSteps {
     usual_variance: Option<f64>,
     /// The step times of the last rounds, in seconds. The newest is first.
     times: VecDeque<f64>,
+    /// In the last round it looked saturated, while its control did not.
+    was_saturated_alone: bool,
 }
 
 impl ArmSteps {
-    /// `stall_chance` is that of one gap, if another arm has shown it.
-    pub fn estimate(&mut self, turns: &[Turn], stall_chance: Option<f64>, spells: &mut Spells) -> Option<Step> {
+    /// The constrained arm takes the chance of a stall from its `control`, and whether that had a step in this round.
+    pub fn estimate(&mut self, turns: &[Turn], control: Option<(&History, bool)>, spells: &mut Spells) -> Option<Step> {
         let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
         let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
         let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
-        let rough = Level::of_replies(&replies).filter(|&level| !self.history.are_saturated(&replies, level))?;
-        let chance = stall_chance.or_else(|| self.own_chance(&replies, rough))?;
+        let rough = Level::of_replies(&replies)?;
+        // An overload reaches both arms, or passes. What spares the control twice in a row is the constraint's own.
+        let is_saturated = self.history.are_saturated(&replies, rough);
+        let is_alone = is_saturated && control.is_some_and(|(_, has_step)| has_step);
+        if !(std::mem::replace(&mut self.was_saturated_alone, is_alone) && is_alone) && is_saturated {
+            return None;
+        }
+        let chance =
+            control.and_then(|(history, _)| history.stall_chance()).or_else(|| self.own_chance(&replies, rough))?;
         turns.iter().for_each(|turn| self.history.push(&turn[0], rough));
         spells.observe_history(&self.history);
         let cleaned = undisturbed(&replies, rough, &self.history, chance, spells)?;
@@ -80,6 +89,8 @@ impl ArmSteps {
         *usual += ERROR_SMOOTHING * (kept - *usual);
         let jump = self.note_time(time).filter(|_| spells.may_fill_a_round());
         let least_error = if undisturbed_share < FEWEST_UNDISTURBED { ONE_STRETCH_ERROR } else { 0.0 };
+        let doubted = mean(cleaned.iter().map(|reply| reply.doubted)).filter(|_| control.is_some());
+        let least_error = doubted.map_or(least_error, |doubted| doubted.max(least_error));
         let error_ratio = error_ratio.max(least_error).max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
     }

@@ -58,6 +58,8 @@ pub struct RecurringCost {
     pub seconds: f64,
     /// Too few replies have had this place to rule out that each was stalled there by chance.
     pub is_unconfirmed: bool,
+    /// What each of those replies lost there, if that is too large to count before it is confirmed.
+    pub doubted_seconds: f64,
 }
 
 impl History {
@@ -217,6 +219,10 @@ fn recurring_cost(excesses: &[f64], needed: RepliesNeeded, level: Level) -> Recu
     let alike = newest(needed).filter(|excess| (excess - least).abs() <= level.tolerance + COST_SCATTER * least.abs());
     let recurs = excesses.len() >= 2
         && newest(needed).all(|excess| excess * least > 0.0)
-        && (!is_large(least) || (!is_unconfirmed && alike.count() >= 2));
-    if recurs { RecurringCost { seconds: least, is_unconfirmed } } else { RecurringCost::default() }
+        && (!is_large(least) || alike.count() >= 2);
+    match recurs {
+        true if is_unconfirmed && is_large(least) => RecurringCost { doubted_seconds: least, ..Default::default() },
+        true => RecurringCost { seconds: least, is_unconfirmed, doubted_seconds: 0.0 },
+        false => RecurringCost::default(),
+    }
 }

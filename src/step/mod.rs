@@ -113,7 +113,7 @@ impl Steps {
         self.spells.observe_control(turns[0].iter().filter_map(|turn| turn.first()));
         // The control has no costs of its own, so it shows best how often other requests stall a step.
         let free = control.estimate(&turns[0], None, &mut self.spells);
-        let mut masked = constrained.estimate(&turns[1], control.history.stall_chance(), &mut self.spells);
+        let mut masked = constrained.estimate(&turns[1], Some((&control.history, free.is_some())), &mut self.spells);
         if let (Some(free), Some(bare)) = (free, masked) {
             let stalls = control.history.usual_stall_ratio().max(free.stall_ratio);
             if self.pauses.are_own(stalls, bare.stall_ratio) {

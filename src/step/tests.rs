@@ -242,6 +242,26 @@ fn steps_that_all_hold_a_prefill_are_no_step_time_but_those_of_a_slower_engine_a
 }
 
 #[test]
+fn constrained_steps_that_triple_alone_are_no_overload() {
+    let mut engine = Engine::new(0.0);
+    (0..5).for_each(|_| _ = engine.round([&free(), &free()], 0));
+    let masked = answer(|index| if index == 0 { 500.0 } else { 2.5 * STEP_MS });
+    let steps = [(); 3].map(|()| engine.round([&free(), &masked], 0)[1].map(|step| step.time.millis().round()));
+    assert_eq!(steps, [None, Some(56.0), Some(56.0)]);
+}
+
+#[test]
+fn a_slow_field_that_is_not_yet_confirmed_lies_within_the_error() {
+    let masked = answer(|index| if (20..28).contains(&index) { 120.0 } else { 0.0 });
+    let mut engine = Engine::new(0.1);
+    for round in 0..6 {
+        let step = engine.round([&free(), &masked], 0)[1].unwrap();
+        let off = (true_step(&masked) / step.time.millis()).ln();
+        assert!(off < 0.04 + 2.0 * step.error_ratio, "round {round}: {step:?}");
+    }
+}
+
+#[test]
 fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted() {
     let (mut engine, shared) = (Engine::new(0.0), answer(|_| 0.6 * STEP_MS));
     let mut error = |pieces: &[Piece]| engine.round([pieces, pieces], 0)[0].unwrap().error_ratio;

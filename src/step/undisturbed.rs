@@ -25,6 +25,8 @@ pub struct Undisturbed {
     pub jitter_variance: f64,
     /// The costs that were counted though they may be stalls, each as a share of the reply's time.
     pub unconfirmed: Vec<f64>,
+    /// The time that was left out as stalls though it may be a cost, as a share of the reply's time without it.
+    pub doubted: f64,
 }
 
 impl Level {
@@ -110,5 +112,6 @@ fn clean(reply: &Reply, costs: &[RecurringCost], level: Level) -> Option<Undistu
         half_levels: [early, late].into_iter().filter_map(mean_of).collect(),
         jitter_variance: jitter.map_or(0.0, |jitter| jitter / clean_count),
         unconfirmed: unconfirmed.map(|cost| cost.seconds / seconds).collect(),
+        doubted: costs.iter().map(|cost| cost.doubted_seconds).sum::<f64>() / seconds,
     })
 }

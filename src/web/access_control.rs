@@ -13,7 +13,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::sync::Semaphore;
 
-use super::caller::{Caller, Ends, may_be_of_another_site};
+use super::caller::{Addresses, Caller, may_be_of_another_site};
 use super::rate_limit::{Credentials, RateLimit};
 use super::server::ReadAccess;
 use crate::model::{Access, Secret};
@@ -134,7 +134,7 @@ impl AccessControl {
 
 async fn admit(
     State(access_control): State<Arc<AccessControl>>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -145,10 +145,10 @@ async fn admit(
     let admitted = match head.uri.path() {
         // These two tell nothing, and an orchestrator that cannot reach them restarts the daemon.
         "/-/healthy" | "/-/ready" => Ok(()),
-        _ if is_unprotected && may_be_of_another_site(ends, &head) => Err(StatusCode::FORBIDDEN),
-        _ => access_control.check(&access, ends.peer, &head.headers).await,
+        _ if is_unprotected && may_be_of_another_site(addresses, &head) => Err(StatusCode::FORBIDDEN),
+        _ => access_control.check(&access, addresses.peer, &head.headers).await,
     };
-    head.extensions.insert(Caller::of(ends, &head));
+    head.extensions.insert(Caller::of(addresses, &head));
     let mut response = match admitted {
         Ok(()) => next.run(Request::from_parts(head, body)).await,
         Err(status @ StatusCode::FORBIDDEN) => super::routes::refusal(status, OTHER_SITE),

@@ -18,9 +18,9 @@ const CLIENT_HEADER_PREFIXES: [&str; 4] = ["accept", "content-", "if-", "sec-"];
 
 static HOST_NAME: LazyLock<String> = LazyLock::new(crate::os::host_name);
 
-/// The two ends of a connection.
+/// Those of a connection.
 #[derive(Clone, Copy)]
-pub struct Ends {
+pub struct Addresses {
     pub peer: IpAddr,
     /// The address that the daemon listens on, which may stand for every interface.
     pub listener: IpAddr,
@@ -34,15 +34,15 @@ pub enum Caller {
 }
 
 impl Caller {
-    pub fn of(ends: Ends, request: &Parts) -> Self {
+    pub fn of(addresses: Addresses, request: &Parts) -> Self {
         // Istio's proxy connects from 127.0.0.6.
         let own: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         let is_of_client = |name: &&HeaderName| {
             CLIENT_HEADERS.split(' ').any(|known| *name == known)
                 || CLIENT_HEADER_PREFIXES.iter().any(|prefix| name.as_str().starts_with(prefix))
         };
-        Self::Remote(if !own.contains(&ends.peer.to_canonical()) {
-            format!("it came from {}", ends.peer.to_canonical())
+        Self::Remote(if !own.contains(&addresses.peer.to_canonical()) {
+            format!("it came from {}", addresses.peer.to_canonical())
         } else if let Some(name) = request.headers.keys().find(|name| !is_of_client(name)) {
             format!("it has the header {name}, which a proxy may have added")
         } else if request.version < Version::HTTP_11 {
@@ -73,15 +73,16 @@ impl Caller {
 
 /// Whether another site's page may have made the request, to reach a daemon that only this machine can reach. Such a
 /// page has pointed its own name at 127.0.0.1 (DNS rebinding), or asks across origins.
-pub fn may_be_of_another_site(ends: Ends, request: &Parts) -> bool {
-    ends.listener.to_canonical().is_loopback() && (Host::of(request) == Host::OtherName || is_cross_origin(request))
+pub fn may_be_of_another_site(addresses: Addresses, request: &Parts) -> bool {
+    addresses.listener.to_canonical().is_loopback()
+        && (Host::of(request) == Host::OtherName || is_cross_origin(request))
 }
 
 /// What a request's Host header names.
 #[derive(PartialEq)]
 enum Host {
     ThisMachine,
-    /// Nobody can point an address elsewhere.
+    /// Or a name such as host.docker.internal. No site on the internet can own either.
     OtherAddress,
     OtherName,
 }
@@ -91,11 +92,13 @@ impl Host {
         let Some(given) = request.headers.get(header::HOST) else { return Self::ThisMachine };
         let Ok(authority) = Authority::try_from(given.as_bytes()) else { return Self::OtherName };
         let host = authority.host().trim_matches(['[', ']']).trim_end_matches('.');
+        let is_under = |domain| host.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(domain));
         match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
             // The daemon logs the address that it listens on, and people paste that.
             Ok(address) if address.is_loopback() || address.is_unspecified() => Self::ThisMachine,
             Ok(_) => Self::OtherAddress,
-            Err(_) if ["localhost", &HOST_NAME].iter().any(|own| host.eq_ignore_ascii_case(own)) => Self::ThisMachine,
+            Err(_) if is_under("localhost") || host.eq_ignore_ascii_case(&HOST_NAME) => Self::ThisMachine,
+            Err(_) if is_under("internal") => Self::OtherAddress,
             Err(_) => Self::OtherName,
         }
     }
@@ -122,13 +125,13 @@ mod tests {
             .0
     }
 
-    fn ends(peer: &str, listener: &str) -> Ends {
-        Ends { peer: peer.parse().unwrap(), listener: listener.parse().unwrap() }
+    fn addresses(peer: &str, listener: &str) -> Addresses {
+        Addresses { peer: peer.parse().unwrap(), listener: listener.parse().unwrap() }
     }
 
     #[test]
     fn only_a_direct_caller_on_this_machine_is_local() {
-        let is_local = |peer, request: &Parts| Caller::of(ends(peer, "0.0.0.0"), request) == Caller::Local;
+        let is_local = |peer, request: &Parts| Caller::of(addresses(peer, "0.0.0.0"), request) == Caller::Local;
         let curl = request(&[("host", "127.0.0.1:9847"), ("user-agent", "curl/8"), ("accept", "*/*")]);
         for (peer, want) in [
             ("127.0.0.1", true),
@@ -185,9 +188,14 @@ mod tests {
             ("::1", &[("host", "localhost:1"), ("origin", "http://localhost:2")], true),
             ("127.0.0.1", &[("host", "localhost:1"), ("origin", "http://localhost:1")], false),
             ("127.0.0.1", &[("host", "10.1.2.3:9847")], false),
+            ("127.0.0.1", &[("host", "host.docker.internal:9847")], false),
             ("0.0.0.0", &[("host", "decodewatch.monitoring.svc")], false),
         ] {
-            assert_eq!(may_be_of_another_site(ends("127.0.0.1", listener), &request(headers)), want, "{headers:?}");
+            assert_eq!(
+                may_be_of_another_site(addresses("127.0.0.1", listener), &request(headers)),
+                want,
+                "{headers:?}"
+            );
         }
     }
 }

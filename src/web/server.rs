@@ -14,7 +14,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::access_control::AccessControl;
-use super::caller::Ends;
+use super::caller::Addresses;
 use crate::model::Access;
 
 /// Past this, the oldest connection makes room, so that idle ones cannot lock Prometheus out.
@@ -62,7 +62,7 @@ async fn accept(listener: TcpListener, own: IpAddr, routes: Router, access_contr
         if open.len() >= MOST_CONNECTIONS {
             open.remove(0).abort();
         }
-        let routes = routes.clone().layer(Extension(Ends { peer: address.ip(), listener: own }));
+        let routes = routes.clone().layer(Extension(Addresses { peer: address.ip(), listener: own }));
         open.push(tokio::spawn(timeout(2 * OLDEST, handshake(stream, routes, access_control.clone()))).abort_handle());
     }
 }

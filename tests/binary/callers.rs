@@ -50,7 +50,7 @@ fn a_daemon_on_loopback_answers_no_page_of_another_site() {
 
 /// Probes one line of a traffic file until it has failed, with a state folder that all may enter.
 fn failing_traffic(server: &Scripted, folder: &Folder) -> Server {
-    let line = json!({ "prompt": "My card is CUSTOMER-card.", "user": "CUSTOMER", "regex": "[0-9]+" });
+    let line = json!({ "prompt": "My card is CUSTOMER-card.", "user": "CUSTOMER", "request_id": "CUSTOMER-7", "regex": "[0-9]+" });
     folder.write("traffic.jsonl", &format!("\n{line}\n"));
     folder.write(
         "c.toml",
@@ -69,7 +69,12 @@ fn failing_traffic(server: &Scripted, folder: &Folder) -> Server {
 
 #[test]
 fn a_customers_request_and_its_answer_reach_only_a_local_caller() {
-    let echo_as_error = |status| move |asked: &Asked| Script::json(status, json!({ "error": asked.body.to_string() }));
+    let echo_as_error = |status| {
+        move |asked: &Asked| {
+            Script::json(status, json!({ "error": asked.body.to_string() }))
+                .header("x-request-id", "chatcmpl-CUSTOMER-7")
+        }
+    };
     let echo_as_answer =
         |asked: &Asked| Script::events(at_once(&[&content(&asked.body.to_string()), &finish("stop"), DONE]));
     type Echo = Box<dyn Fn(&Asked) -> Script + Send + Sync>;

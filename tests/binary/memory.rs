@@ -117,3 +117,31 @@ fn the_costly_schemas_of_a_traffic_file_are_not_all_held() {
     let ended = run(&[&["bench", "--base-url", &server.url, "--format", "json"], &flags[..]].concat());
     assert_eq!(ended.json()["conformance"]["violated"], 48, "{ended:?}");
 }
+
+#[test]
+fn thousands_of_unicode_classes_are_not_parsed() {
+    let folder = Folder::new();
+    let grammar = folder.write("g.lark", &format!("start: /{}/", r"\w".repeat(100_000)));
+    let schema = folder
+        .write("s.json", &json!({ "type": "string", "pattern": format!("(?i){}", r"\PL".repeat(3000)) }).to_string());
+    let server = Scripted::posts(Script::events(at_once(&[&content(r#""é""#), &scripted::finish("stop"), DONE])));
+    for flags in [["--grammar", &grammar], ["--schema", &schema], ["--regex", &r"\w".repeat(30_000)]] {
+        assert_eq!(record(&server.url, &flags)["conformance"], "unchecked", "{}", flags[0]);
+    }
+}
+
+#[test]
+fn the_large_grammars_of_a_traffic_file_are_not_all_held() {
+    let line = |index| {
+        format!(
+            "{}\n",
+            json!({ "prompt": "Say it.", "grammar": format!(r#"start: "{index}" /{}/"#, r"\w".repeat(490)) })
+        )
+    };
+    let folder = Folder::new();
+    let traffic = folder.write("traffic.jsonl", &String::from_iter((0..100).map(line)));
+    let server = Scripted::posts(Script::events(at_once(&[&content("no"), &scripted::finish("stop"), DONE])));
+    let flags = ["--backend", "vllm", "--model", "m", "--dataset-path", &traffic, "--format", "json"];
+    let ended = run(&[&["bench", "--base-url", &server.url], &flags[..]].concat());
+    assert_eq!(ended.json()["conformance"]["violated"], 100, "{ended:?}");
+}

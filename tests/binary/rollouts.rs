@@ -100,6 +100,31 @@ fn the_daemon_judges_a_canary_and_names_its_revision() {
 }
 
 #[test]
+fn a_canary_does_not_pass_while_one_of_its_replicas_is_silent() {
+    let (old, new, folder) = (simulator(&["--itl-ms", "4"]), simulator(&["--itl-ms", "4"]), Folder::new());
+    let nobody = format!("http://127.0.0.1:{}", free_port());
+    let list = |servers: &[(&str, &str)]| {
+        let group = |(url, revision): &(&str, &str)| json!({"targets": [url[7..]], "labels": {"revision": revision}});
+        folder.write("pods.json", &json!(Vec::from_iter(servers.iter().map(group))).to_string())
+    };
+    list(&[(&old.url, "a"), (&new.url, "b")]);
+    folder.write("c.toml", &quick_config(&old.url, "file_sd = ['pods.json']"));
+    let daemon = folder.daemon(&[]);
+    let says = |words: &str| {
+        let gate = || daemon.json("/api/v1/gate?target=t&old=a&new=b&margin=0.5");
+        eventually(words, || Some(gate()).filter(|gate| gate["reason"].as_str().unwrap().contains(words)))["verdict"]
+            .clone()
+    };
+    assert_eq!(says("No tested figure is worse"), "pass");
+    list(&[(&old.url, "a"), (&new.url, "b"), (&nobody, "b")]);
+    assert_eq!(says("does not answer"), "undecided");
+    list(&[(&old.url, "a"), (&new.url, "b")]);
+    assert_eq!(says("No tested figure is worse"), "pass");
+    drop(new);
+    assert_eq!(says("does not answer"), "undecided");
+}
+
+#[test]
 fn an_exported_baseline_serves_a_daemon_with_no_state() {
     let (server, first, second) = (simulator(&[]), Folder::new(), Folder::new());
     first.write("c.toml", &quick_config(&server.url, ""));

@@ -127,6 +127,9 @@ fn a_mistake_on_the_command_line_is_not_repeated_if_it_may_hold_a_secret() {
         (&["run", "--extra-body", "{}", r#""PLANTED"}"#], "unexpected argument"),
         (&["probe", "https://me:PLANTED@models.example"], "unexpected argument"),
         (&["https://me:PLANTED@models.example"], "unrecognized subcommand"),
+        (&["compare", "me:PLANTED@models.example/v1?PLANTED-key", "new.json"], "cannot be read"),
+        (&["probe", "--config", "http://me:PLANTED@models.example"], "cannot be read"),
+        (&["bench", "--goodput", "ttf:200"], "'ttf:200'"),
         (&["probe", "--rounds", "many"], "'many'"),
         (&["probe", "--no-verify-enforcement-at-all"], "'--no-verify-enforcement-at-all'"),
     ] {

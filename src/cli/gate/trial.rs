@@ -91,7 +91,7 @@ impl Trial {
         let alike =
             |round: &Round| Round { load: if is_load_known { round.load } else { Load::default() }, ..round.clone() };
         let pair = |Contest { rounds: [old, _], runs, .. }: &Contest| Pair {
-            workload: old.series.workload.to_string(),
+            workload: old.series.workload.clone(),
             sides: runs.each_ref().map(|run| Summary::of(run.iter().map(alike))),
             overhead_ceiling: old.method.slo.overhead,
         };
@@ -225,6 +225,13 @@ impl Trial {
                 Ok((new, _)) => new,
                 Err(fault) => return Ok(Err((GateVerdict::Fail, format!("The new server does not answer: {fault}")))),
             };
+            let [old_model, new_model] = [&old, &new].map(|side| &side.identity.model);
+            if old_model != new_model && self.replicas[1].target.model.is_none() {
+                let reason = format!(
+                    "The new server has the model {new_model}, and the old one {old_model}. If that is intended, name it with --new-model."
+                );
+                return Ok(Err((GateVerdict::Fail, reason)));
+            }
             for workload in workloads {
                 let rounds = self
                     .replicas

@@ -7,7 +7,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::rules::{Grammar, Node, NodeId, Reader};
 use crate::conformance::Refusal;
-use crate::model::{Shorthand, parse_pattern};
+use crate::model::{PatternError, Shorthand, parse_pattern};
 
 /// A rule for any run of ignored text. No user's rule can have this name.
 const IGNORED: &str = "%ignore";
@@ -97,6 +97,10 @@ impl<'a> Lark<'a> {
 
     fn unknown(&self) -> Refusal {
         self.reader.uncheckable("Lark syntax that is not known here")
+    }
+
+    fn too_large(&self) -> Refusal {
+        self.reader.uncheckable("too many Unicode classes")
     }
 
     fn statement(&mut self) -> Result<(), Refusal> {
@@ -209,7 +213,10 @@ impl<'a> Lark<'a> {
 
     /// Takes both readings of `\w` and its kin, since engines differ.
     fn pattern(&mut self, pattern: &str) -> Result<NodeId, Refusal> {
-        let read = |shorthand| parse_pattern(pattern, shorthand).map_err(|_| self.unknown());
+        let read = |shorthand| {
+            parse_pattern(pattern, shorthand)
+                .map_err(|error| if error == PatternError::TooLarge { self.too_large() } else { self.unknown() })
+        };
         let mut readings = vec![read(Shorthand::Ascii)?, read(Shorthand::Unicode)?];
         readings.dedup();
         let options = self.lower_all(&readings)?;
@@ -228,6 +235,7 @@ impl<'a> Lark<'a> {
                 self.ranges += class.ranges().len();
                 Node::Class { ranges: class.iter().map(|range| (range.start(), range.end())).collect(), negated: false }
             }
+            HirKind::Class(Class::Unicode(_)) => return Err(self.too_large()),
             HirKind::Class(_) | HirKind::Look(_) => return Err(self.unknown()),
             HirKind::Capture(group) => return self.lower(&group.sub),
             HirKind::Repetition(repeat) => {

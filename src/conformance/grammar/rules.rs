@@ -22,11 +22,23 @@ pub(super) enum Node {
     },
 }
 
-pub(in crate::conformance) struct Grammar {
+pub(super) struct Grammar {
     pub(super) nodes: Vec<Node>,
     /// For each node, whether it matches the empty text.
     pub(super) nullable: Vec<bool>,
     pub(super) root: NodeId,
+}
+
+impl Grammar {
+    /// About the memory that it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let inner = |node: &Node| match node {
+            Node::Class { ranges, .. } => size_of_val(&**ranges),
+            Node::Sequence(parts) | Node::Either(parts) => size_of_val(&**parts),
+            Node::Repeat { .. } => 0,
+        };
+        size_of_val(&*self.nodes) + self.nodes.iter().map(inner).sum::<usize>()
+    }
 }
 
 /// A place in a grammar's text, and the nodes made so far.

@@ -6,7 +6,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use regex_syntax::utf8::Utf8Sequences;
 use serde_json::Value;
 
-use crate::model::{Shorthand, parse_pattern};
+use crate::model::{PatternError, Shorthand, parse_pattern};
 
 /// For all of one schema's patterns together, in transitions of their automata.
 const BUDGET: usize = 2_000_000;
@@ -16,14 +16,14 @@ const PER_PATTERN: usize = 500;
 const PER_NAMED_CLASS: usize = 500;
 /// For a pattern with a back-reference or the like, which cannot be sized.
 const UNKNOWN: usize = BUDGET / 16;
-const BYTES_A_TRANSITION: usize = 40;
+const BYTES_PER_TRANSITION: usize = 40;
 
 /// About the memory that they take. `None` if they are past the budget.
 pub(super) fn bytes(schema: &Value) -> Option<usize> {
     let mut patterns = HashSet::new();
     collect(schema, &mut patterns);
     let left = patterns.into_iter().try_fold(BUDGET, |left, pattern| left.checked_sub(cost(pattern)))?;
-    Some((BUDGET - left) * BYTES_A_TRANSITION)
+    Some((BUDGET - left) * BYTES_PER_TRANSITION)
 }
 
 /// Empties each valid `pattern`. The schema is then as valid as before, and quick to compile.
@@ -62,7 +62,11 @@ fn cost(pattern: &str) -> usize {
     }
     // A look-around costs as much as a plain group.
     let plain = ["(?=", "(?!", "(?<=", "(?<!"].iter().fold(pattern.to_owned(), |text, open| text.replace(open, "(?:"));
-    least.saturating_add(parse_pattern(&plain, Shorthand::Ascii).map_or(UNKNOWN, |hir| transitions(&hir)))
+    least.saturating_add(match parse_pattern(&plain, Shorthand::Ascii) {
+        Ok(hir) => transitions(&hir),
+        Err(PatternError::TooLarge) => BUDGET,
+        Err(_) => UNKNOWN,
+    })
 }
 
 fn transitions(hir: &Hir) -> usize {

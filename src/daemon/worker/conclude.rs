@@ -80,8 +80,8 @@ impl Worker {
     async fn record(&mut self, rounds: Rounds, measured: Measured) {
         let billed = rounds.billed(measured.all_samples());
         let Measured { round, mut samples, timings, profile, mask_fields, mut evidence, .. } = measured;
-        if let Some(Evidence { line: Some(line), curl, series, .. }) = &mut evidence {
-            *curl = self.line_command(series, line);
+        if let Some(Evidence { line: Some(line), curl, series, failure, .. }) = &mut evidence {
+            *curl = self.line_command(series, line, failure.arm);
         }
         let (recorder, series) = (&self.shared.recorder, &round.series);
         let Some(runner) = self.runners.get_mut(series).filter(|runner| runner.unsupported.is_none()) else { return };

@@ -116,9 +116,7 @@ impl Job {
             return Ok(Outcome::NoRound);
         }
         let endpoint = match connected {
-            Ok(endpoint) if rounds.workload.is_traffic() => {
-                Endpoint { link: endpoint.link.for_customers(), ..endpoint }
-            }
+            Ok(endpoint) if rounds.workload.is_traffic() => Endpoint { link: endpoint.link.for_traffic(), ..endpoint },
             Ok(endpoint) => endpoint,
             Err(NotReady::Refused(fault)) => {
                 let refused = rounds.refused(&self.server.replica, fault);

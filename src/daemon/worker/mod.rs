@@ -178,7 +178,7 @@ impl Worker {
     fn repeat(&self, series: &Series) -> Option<Repeat> {
         let (rounds, endpoint, source) =
             (&self.runners.get(series)?.rounds, self.server.endpoint()?, &self.shared.source);
-        let probe = self.probe_command(series);
+        let probe = source.probe_command(series);
         let mut variables = BTreeMap::from_iter(
             source.has_secret_url().then(|| (Source::URL_VARIABLE.into(), "the URL that the daemon was given".into())),
         );
@@ -193,12 +193,9 @@ impl Worker {
         Some(Repeat { control: curl(Arm::Control)?, probe, constrained, variables })
     }
 
-    fn probe_command(&self, series: &Series) -> String {
-        let command = self.shared.source.probe_command(series);
-        self.server.endpoint().map(|endpoint| endpoint.link.redact_command(command)).unwrap_or_default()
-    }
-
-    fn line_command(&self, series: &Series, line: &TrafficLine) -> String {
-        format!("{} --once --line {}", self.probe_command(series), line.number)
+    /// One request has its constraint, so a failure of the control takes a whole round.
+    fn line_command(&self, series: &Series, line: &TrafficLine, arm: Arm) -> String {
+        let extent = if arm == Arm::Control && series.kind.is_constrained() { "--rounds 1" } else { "--once" };
+        format!("{} {extent} --line {}", self.shared.source.probe_command(series), line.number)
     }
 }

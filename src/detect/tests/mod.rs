@@ -3,6 +3,7 @@
 mod alarms;
 mod causes;
 mod fleet;
+mod paging;
 mod scenarios;
 mod steps;
 mod stored;

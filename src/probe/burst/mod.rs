@@ -11,7 +11,7 @@ pub(super) use self::search::{Earlier, Found, Search};
 pub use self::search::{Look, Room};
 use self::sender::Sender;
 pub(super) use self::shape::{CONTROL_STEPS, MAX_ANSWER_TOKENS, Shape};
-use super::measured::Blamed;
+use super::measured::FailedRequest;
 use super::{Enforced, Measured, Rounds};
 use crate::client::Endpoint;
 use crate::model::{Arm, Burst, Bursts, FieldCosts, Generation, Load, NoBatch, Round, Variation};
@@ -85,8 +85,8 @@ impl Rounds {
         measured.add_bursts(found, bursts, bad.as_deref());
         measured.round.time = Utc::now();
         if let Some(sample) = bad.iter().flatten().next() {
-            let curl = || Blamed::Curl(sender.curl(sample.arm == Arm::Control).unwrap_or_default());
-            measured.blame(sample, self.workload.line(turn).map_or_else(curl, Blamed::Line));
+            let curl = || FailedRequest::Curl(sender.curl(sample.arm == Arm::Control).unwrap_or_default());
+            measured.blame(sample, self.workload.line(turn).map_or_else(curl, FailedRequest::Line));
         }
         if self.workload.is_traffic() {
             measured.mask_fields = measured.mask_fields.take().map(FieldCosts::without_answer);

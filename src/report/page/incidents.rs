@@ -4,8 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::view::{FindingView, OutageView, State, Tone};
 use super::words;
-use crate::detect::advice;
-use crate::model::{Cause, Conclusion, DetectorOptions, EventState};
+use crate::model::{Conclusion, DetectorOptions, EventState, Paging};
 use crate::report::episodes::{End, Episode, Past};
 use crate::report::percent;
 
@@ -19,12 +18,12 @@ pub struct Setting<'a> {
 
 pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State, FindingView<'a>)> {
     let (event, cause) = (&episode.event, episode.event.cause?);
-    // An event does not say whether its finding paged, so only the causes that speak of a change count as regressions.
-    let is_regression = match cause {
-        Cause::Busy | Cause::ProberStarved | Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica => false,
-        Cause::ModelSlower => false,
-        Cause::NotEnforced => setting.lost_enforcement && !episode.is_accepted,
-        _ => true,
+    let is_regression = match cause.row().paging {
+        Paging::Always => true,
+        Paging::Warning => cause.evidence().next().is_some(),
+        // An event of version 0.2.0 does not say whether it paged.
+        Paging::OnceEnforced => event.pages.unwrap_or(setting.lost_enforcement) && !episode.is_accepted,
+        Paging::WithAlarm | Paging::Never => event.pages == Some(true) && !episode.is_accepted,
     };
     let evidence = setting.past.evidence(episode);
     // Older events do not say why a finding ended, but those of its regressions do.
@@ -59,7 +58,7 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
         extent: None,
         steps,
         summary: None,
-        advice: end.is_none_or(|end| end.how == Some(Conclusion::Recovered)).then(|| advice(cause)),
+        advice: end.is_none_or(|end| end.how == Some(Conclusion::Recovered)).then(|| cause.row().advice),
     };
     Some((state, found))
 }

@@ -198,6 +198,9 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     if let Some(skip @ (Skip::Overlap | Skip::Paced)) = status.skipped {
         notes.push(Note::new(Tone::Idle, skipped(skip)));
     }
+    if status.last_round.as_ref().is_some_and(Round::is_overhead_of_means) {
+        notes.push(Note::new(Tone::Idle, format!("The last overhead is {}.", Round::OF_MEANS)));
+    }
     notes.extend(status.at_a_batch().map(|words| Note::new(Tone::Idle, format!("At a batch: {words}."))));
     let fields = status.fields.iter().flat_map(FieldCosts::sentences);
     notes.extend(fields.map(|sentence| Note::new(Tone::Idle, words::clip(&format!("Extra time: {sentence}.")))));
@@ -231,7 +234,9 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
     let mut concerns = Vec::new();
     for signal in status.signals.iter().filter(|signal| signal.regressed) {
         let since = signal.since.map(|since| format!(" since {}", words::moment(since, now))).unwrap_or_default();
-        concerns.push((State::Regressed, Some(format!("The {} has been worse{since}.", words::signal(signal.signal)))));
+        let no_page = signal.no_page.map(|why| format!(" It does not page, because {}.", why.words()));
+        let (what, no_page) = (words::signal(signal.signal), no_page.unwrap_or_default());
+        concerns.push((State::Regressed, Some(format!("The {what} has been worse{since}.{no_page}"))));
     }
     if let Some(state) = hindrance(target) {
         concerns.push((state, None));

@@ -116,7 +116,7 @@ impl ProbeReport {
                 _ if highest < 0.01 && may_overlap => "No constraint was seen to slow a lone request.".into(),
                 _ if highest < 0.01 => "No constraint was seen to slow decoding.".into(),
                 share => format!(
-                    "The overhead is up to {share}{alone}, but these rounds do not prove that it is above zero."
+                    "The highest overhead reads {share}{alone}, but these rounds do not prove that it is above zero."
                 ),
             };
             let more = if highest < 0.01 { "" } else { "More --rounds make it more certain. " };
@@ -126,7 +126,7 @@ impl ProbeReport {
         let result = match measured.len() {
             1 => format!("The constraint of {name} costs {share} of the decode speed{alone}."),
             _ => {
-                format!("Constraints cost up to {share} of the decode speed{alone}; {name} has the highest clear cost.")
+                format!("The highest clear cost is that of {name}: {share} of the decode speed{alone}.")
             }
         };
         let simplify =

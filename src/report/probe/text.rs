@@ -1,7 +1,7 @@
 //! `probe`'s result for a terminal.
 
-use super::{ProbeReport, ProbedServer, ProbedWorkload, Speeds, Summary};
-use crate::model::{Arm, Conformance, FieldCosts, Kind, NoOverhead, Sample, Seconds};
+use super::{ProbeReport, ProbedServer, ProbedWorkload, Speeds, Summary, telling_rounds};
+use crate::model::{Arm, Conformance, FieldCosts, Kind, NoOverhead, Round, Sample, Seconds};
 use crate::report::{figure, percent, table};
 use crate::stats::Interval;
 
@@ -128,7 +128,7 @@ impl ProbedServer {
             .notes
             .iter()
             .cloned()
-            .chain(self.workloads.iter().flat_map(|of| [of.shortfall(), of.note()]).flatten())
+            .chain(self.workloads.iter().flat_map(|of| [of.shortfall(), of.note(), of.means_note()]).flatten())
             .collect();
         parts.extend((!notes.is_empty()).then(|| notes.join("\n")));
         parts.join("\n\n")
@@ -283,6 +283,11 @@ impl ProbedWorkload {
             _ => self.over_ceiling()?,
         };
         Some(format!("{}: {words}", self.series.workload))
+    }
+
+    fn means_note(&self) -> Option<String> {
+        let is_of_means = telling_rounds(&self.rounds).into_iter().any(Round::is_overhead_of_means);
+        is_of_means.then(|| format!("{}: the overhead is {}", self.series.workload, Round::OF_MEANS))
     }
 }
 

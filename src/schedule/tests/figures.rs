@@ -19,7 +19,7 @@ fn constraints_lose(settings: &mut Settings, share: f64) {
     settings.mask_ms /= 1.0 - share;
 }
 
-fn regressions() -> Vec<Regression> {
+pub fn regressions() -> Vec<Regression> {
     use Cause::{ConstraintsSlower, DecodingSlower, FirstTokenLater};
     let (busy, gateway) = (Server::BUSY, Server::GATEWAY);
     let case = |name, server, change, cause, limit| Regression { name, server, change, cause, limit };

@@ -7,6 +7,7 @@ mod lifecycle;
 mod random;
 mod replica;
 mod rollouts;
+mod score;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};

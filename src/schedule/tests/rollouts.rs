@@ -137,6 +137,35 @@ fn a_stable_pod_that_is_replaced_during_a_canary_stays_the_old_side() {
 }
 
 #[test]
+fn a_revision_that_comes_back_is_a_new_run() {
+    for name in ["canary", "another"] {
+        let mut daemon = Daemon::learned([("a", Pod { revision: Some("1"), ..Pod::default() })]);
+        daemon.change("canary", |pod| pod.revision = Some("hash"));
+        daemon.run(30);
+        assert_eq!(ask(&daemon, &["1", "hash"], true), (Pass, "1 hash".into()));
+        daemon.change("b", |pod| pod.revision = Some("2"));
+        daemon.run(2);
+        for gone in ["a", "canary"] {
+            daemon.change(gone, |pod| pod.workloads.clear());
+        }
+        daemon.run(10);
+
+        daemon.change(name, |pod| *pod = Pod { revision: Some("hash"), speed: 180.0, ..Pod::default() });
+        assert_eq!(ask(&daemon, &["2", "hash"], true), (Undecided, "2 hash".into()));
+        daemon.run(10);
+        assert_eq!(ask(&daemon, &["2", "hash"], true), (Fail, "2 hash".into()));
+    }
+}
+
+#[test]
+fn a_canary_on_a_slightly_slower_machine_does_not_fail() {
+    let mut daemon = Daemon::learned([("a", Pod { revision: Some("1"), ..Pod::default() })]);
+    daemon.change("canary", |pod| (pod.revision, pod.speed) = (Some("2"), pod.speed / 1.08));
+    daemon.run(200);
+    assert_eq!(ask(&daemon, &["1", "2"], true).0, Undecided);
+}
+
+#[test]
 fn a_sidecar_passes_an_acceptance_on_though_it_sees_nothing_wrong() {
     let mut daemon = Daemon::learned([("", Pod { revision: Some("7d9f"), ..Pod::default() })]);
     let accepted = |daemon: &Daemon| daemon.status().targets[0].series[0].revision.as_ref().unwrap().accepted;

@@ -164,7 +164,7 @@ fn speech(mut fields: Fields) -> Result<Generation, String> {
     };
     check_text_size("the input", text.len())?;
     let format = fields.take(&["response_format"]).map_or(Ok(AudioFormat::Wav), |format| text_of(&format).parse());
-    let format = format.map_err(|cause| format!("response_format: {cause}"))?;
+    let format = format.map_err(|_| "response_format is not a format of audio, such as wav, pcm or mp3")?;
     Ok(Generation::Speech(SpeechGeneration {
         text: text.into(),
         voice: Some(text_of(&voice)),

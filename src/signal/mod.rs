@@ -1,10 +1,23 @@
-//! The figures that are watched, each declared once, as a logarithm that grows as the server gets slower.
+//! The figures that are watched, each declared once, as a logarithm that grows as the server gets slower. The daemon
+//! and the gate both judge by this table.
+
+mod reading;
 
 use serde::{Deserialize, Serialize};
 
-use super::curve::Shape;
-use super::tuning::{COMPILE_OFFSET_SECONDS, LEARNING_ROUNDS};
-use crate::model::{Cause, SignalGroup};
+pub use self::reading::Reading;
+use crate::model::{Cause, Kind, SignalGroup};
+
+/// Rounds that a series needs for a baseline by itself.
+pub const LEARNING_ROUNDS: usize = 30;
+/// Identical machines differ in speed by up to this logarithm.
+pub const MACHINE_SHIFT: f64 = 0.06;
+/// A compile time is a difference, so it can be zero or less. So many seconds are added before its logarithm is taken.
+const COMPILE_OFFSET_SECONDS: f64 = 0.05;
+/// No one feels a first token that is this many seconds later.
+const LEAST_DELAY_SECONDS: f64 = 0.010;
+/// A warm TTFT must rise by this share of the cold one to matter.
+const LEAST_WARM_RISE: f64 = 0.15;
 
 /// Its name is part of the saved state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,7 +51,9 @@ pub enum Signal {
 /// What a signal means, and what is assumed of it until its own history says more.
 pub struct Traits {
     pub group: Option<SignalGroup>,
-    pub cause: Cause,
+    /// Its name in the gate's table.
+    pub label: &'static str,
+    pub gating: Gating,
     /// What got slower, in a sentence.
     pub subject: &'static str,
     pub scale: Scale,
@@ -74,6 +89,24 @@ pub struct Traits {
     pub learning_rounds: usize,
 }
 
+/// What is assumed of a curve where it has no rounds, in the logarithms of value and load.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub slope: f64,
+    pub slope_std_error: f64,
+    /// How far it may leave a straight line, one unit of load away.
+    pub bend: f64,
+}
+
+/// How the gate judges a signal.
+#[derive(Clone, Copy)]
+pub enum Gating {
+    /// A pass must rule out a loss. The gate has a fit of its own for it.
+    Required,
+    /// A loss that is shown fails, and one that is suspected holds up the pass. `needs` says what it takes to measure.
+    IfSuspected { needs: &'static str },
+}
+
 /// How a signal's values and changes are put to the user.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
@@ -97,7 +130,8 @@ pub enum LoadKind {
 
 const DECODE: Traits = Traits {
     group: Some(SignalGroup::Decode),
-    cause: Cause::DecodingSlower,
+    label: "speed with pauses",
+    gating: Gating::IfSuspected { needs: "both servers must be idle, and say so, for a pause to be their own" },
     subject: "decoding",
     scale: Scale::Speed,
     control: None,
@@ -119,6 +153,8 @@ const DECODE: Traits = Traits {
 };
 
 const STEP: Traits = Traits {
+    label: "step time",
+    gating: Gating::Required,
     mean: Some(Signal::Decode),
     load: LoadKind::RunningAndKvCache,
     // The running requests and the KV cache each have this slope.
@@ -133,7 +169,8 @@ const STEP: Traits = Traits {
 
 const OVERHEAD: Traits = Traits {
     group: Some(SignalGroup::Overhead),
-    cause: Cause::ConstraintsSlower,
+    label: "overhead",
+    gating: Gating::Required,
     subject: "constrained decoding",
     scale: Scale::Overhead,
     control: Some((Signal::Decode, 0.5)),
@@ -160,6 +197,7 @@ const STEP_OVERHEAD: Traits = Traits {
 /// load, so that is what tells a regression from a change of load.
 const BATCH_OVERHEAD: Traits = Traits {
     group: Some(SignalGroup::BatchOverhead),
+    label: "burst overhead",
     subject: "constrained decoding in a burst",
     control: Some((Signal::Step, 0.0)),
     load: LoadKind::None,
@@ -171,7 +209,8 @@ const BATCH_OVERHEAD: Traits = Traits {
 
 const TTFT: Traits = Traits {
     group: Some(SignalGroup::Ttft),
-    cause: Cause::FirstTokenLater,
+    label: "first output",
+    gating: Gating::IfSuspected { needs: "it was not measured on both sides" },
     subject: "the first output",
     scale: Scale::Time,
     control: None,
@@ -193,7 +232,7 @@ const TTFT: Traits = Traits {
 };
 
 const TTFT_GAP: Traits = Traits {
-    cause: Cause::CompileSlower,
+    label: "first constrained token",
     subject: "the first constrained token",
     control: Some((Signal::Ttft, 0.8)),
     shape: Shape { slope: 0.0, slope_std_error: 0.25, bend: 0.1 },
@@ -206,19 +245,30 @@ const TTFT_GAP: Traits = Traits {
 
 const RTF: Traits = Traits {
     group: Some(SignalGroup::Rtf),
-    cause: Cause::SpeechSlower,
+    label: "real-time factor",
+    gating: Gating::Required,
     subject: "speech",
     scale: Scale::Time,
     load: LoadKind::RunningAndWaiting,
     ..DECODE
 };
 
-const COMPILE: Traits =
-    Traits { group: None, subject: "compiling a new constraint", control: None, load: LoadKind::Running, ..TTFT_GAP };
+const COMPILE: Traits = Traits {
+    group: None,
+    label: "compile time",
+    gating: Gating::IfSuspected { needs: "it needs a probe with compile_time = true" },
+    subject: "compiling a new constraint",
+    control: None,
+    load: LoadKind::Running,
+    ..TTFT_GAP
+};
+
+const OF_LONG_PROMPT: Gating = Gating::IfSuspected { needs: "it needs a workload with long_prompt_tokens" };
 
 const PREFILL: Traits = Traits {
     group: Some(SignalGroup::Prefill),
-    cause: Cause::PrefillSlower,
+    label: "prefill",
+    gating: OF_LONG_PROMPT,
     subject: "prefill of a long prompt",
     ..TTFT
 };
@@ -226,7 +276,8 @@ const PREFILL: Traits = Traits {
 /// Behind a balancer only some rounds miss the cache, so a regression does not keep its size.
 const PREFIX_CACHE: Traits = Traits {
     group: Some(SignalGroup::PrefixCache),
-    cause: Cause::PrefixCacheLost,
+    label: "prefix cache",
+    gating: OF_LONG_PROMPT,
     subject: "the prefix cache",
     control: None,
     keeps_size: false,
@@ -234,12 +285,13 @@ const PREFIX_CACHE: Traits = Traits {
     ..TTFT_GAP
 };
 
-const FIRST_AUDIBLE: Traits = Traits { group: Some(SignalGroup::FirstAudible), subject: "the first sound", ..TTFT };
+const FIRST_AUDIBLE: Traits =
+    Traits { group: Some(SignalGroup::FirstAudible), label: "first sound", subject: "the first sound", ..TTFT };
 
 /// Load does not affect it.
 const LONGER_AUDIO: Traits = Traits {
     group: Some(SignalGroup::AudioLength),
-    cause: Cause::AudioLengthChanged,
+    label: "longer audio",
     subject: "the audio",
     load: LoadKind::None,
     early_blind_drift: 0.02,
@@ -248,7 +300,7 @@ const LONGER_AUDIO: Traits = Traits {
     ..TTFT
 };
 
-const SHORTER_AUDIO: Traits = Traits { scale: Scale::Speed, ..LONGER_AUDIO };
+const SHORTER_AUDIO: Traits = Traits { label: "shorter audio", scale: Scale::Speed, ..LONGER_AUDIO };
 
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
@@ -293,9 +345,36 @@ impl Signal {
         Self::ALL.into_iter().filter(move |signal| signal.traits().group == Some(group))
     }
 
+    /// What its alarm is evidence of.
+    pub fn cause(self) -> Cause {
+        self.traits().group.filter(|_| self != Self::TtftGap).map_or(Cause::CompileSlower, SignalGroup::cause)
+    }
+
+    /// Whether a workload of this kind can give it.
+    pub fn applies_to(self, kind: Kind) -> bool {
+        match self {
+            Self::Ttft => true,
+            Self::Rtf | Self::FirstAudible | Self::LongerAudio | Self::ShorterAudio => kind == Kind::Tts,
+            Self::Step | Self::Decode | Self::Prefill | Self::PrefixCache => kind != Kind::Tts,
+            _ => kind.is_constrained(),
+        }
+    }
+
+    /// The least shift that matters. `min_change` is the user's share, and `usual` gives any signal's usual value.
+    pub fn least_shift(self, min_change: f64, usual: impl Fn(Self) -> Option<f64>) -> f64 {
+        let felt = match self.traits().group {
+            Some(SignalGroup::Ttft | SignalGroup::FirstAudible) => {
+                usual(Self::Ttft).map(|ttft| LEAST_DELAY_SECONDS / ttft.exp())
+            }
+            Some(SignalGroup::PrefixCache) => usual(self).map(|ratio| LEAST_WARM_RISE / ratio.exp()),
+            _ => None,
+        };
+        self.shift(min_change.max(self.traits().least_change)).max(felt.map_or(0.0, f64::ln_1p))
+    }
+
     /// The signals whose alarms are the evidence for a cause.
     pub fn showing(cause: Cause) -> impl Iterator<Item = Self> + Clone {
-        Self::ALL.into_iter().filter(move |signal| signal.traits().cause == cause)
+        Self::ALL.into_iter().filter(move |signal| signal.cause() == cause)
     }
 
     /// The signal that this one is measured against.

@@ -1,7 +1,6 @@
 //! What a round says of each signal.
 
-use super::signal::Signal;
-use super::tuning::COMPILE_OFFSET_SECONDS;
+use super::{COMPILE_OFFSET_SECONDS, Signal};
 use crate::model::{ArmSummary, DAEMON_BURST, Kind, Round};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

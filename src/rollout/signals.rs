@@ -1,0 +1,62 @@
+//! Judges every other signal that the daemon watches, so that the gate passes nothing that would page.
+
+use std::collections::BTreeMap;
+
+use super::gate::{Both, Gate, GateVerdict, Measure, Row};
+use super::readings::{Readings, contrast};
+use crate::model::Quorum;
+use crate::signal::{Gating, Signal};
+
+impl Gate {
+    pub(super) fn judge_signals(&mut self, all: &[Both<'_>]) {
+        for signal in Signal::ALL {
+            let Gating::IfSuspected { needs } = signal.traits().gating else { continue };
+            let applies = Vec::from_iter(all.iter().filter(|(_, [old, _])| signal.applies_to(old.kind)));
+            let comparable = applies.iter().filter(|(_, [old, new])| old.is_load_known == new.is_load_known);
+            let measured = Vec::from_iter(comparable.filter_map(|&both| {
+                let [old, new] = both.1.map(|side| side.readings.get(&signal).copied());
+                Some((both, [old?, new?]))
+            }));
+            if measured.is_empty() && !applies.is_empty() {
+                self.untested.push(format!("{}: {needs}", signal.traits().label));
+            }
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
+            for &((pair, [old, _]), sides) in &measured {
+                let name = match signal.cause().row().quorum {
+                    Quorum::AnyWorkload => Some(pair.workload.to_string()),
+                    Quorum::MostWorkloads => pair.workload.api().map(|api| format!("*/{api}")),
+                };
+                let usual = |of| Some(old.readings.get(&of)?.mean);
+                groups.entry(name).or_default().push((sides, signal.least_shift(self.margin, usual)));
+            }
+            let noise = Vec::from_iter(measured.iter().map(|(_, sides)| *sides));
+            let unsure = groups.into_iter().filter_map(|(name, group)| self.judge_signal(signal, name, &group, &noise));
+            let most = unsure.reduce(f64::max).map(|share| match share.is_finite() {
+                true => format!("a loss of up to {:.0}% is not ruled out", 100.0 * share),
+                false => "there are too few rounds".into(),
+            });
+            self.untested.extend(most.map(|words| format!("{}: {words}", signal.traits().label)));
+        }
+    }
+
+    /// Adds a row, unless a loss is neither suspected nor ruled out. It then returns the most that the loss can be.
+    /// Each of the `group` comes with the least shift that matters for it.
+    fn judge_signal(
+        &mut self,
+        signal: Signal,
+        name: Option<String>,
+        group: &[([Readings; 2], f64)],
+        noise: &[[Readings; 2]],
+    ) -> Option<f64> {
+        let (sides, limits): (Vec<_>, Vec<_>) = group.iter().copied().unzip();
+        let (found, limit) = (contrast(signal, &sides, noise)?, crate::stats::mean(limits)?);
+        let mut row = Row::new(Measure::Signal(signal), name.as_deref(), Some(found.change), limit.exp_m1());
+        if row.verdict == GateVerdict::Fail && found.rounds < signal.traits().least_rounds {
+            row.verdict = GateVerdict::Undecided;
+        } else if row.verdict == GateVerdict::Undecided && found.suspected <= limit {
+            return Some(found.change.interval.map_or(f64::INFINITY, |interval| interval.high));
+        }
+        self.figures.push(row);
+        None
+    }
+}

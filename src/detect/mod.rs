@@ -49,7 +49,7 @@ pub use self::series::TurnedOff;
 pub use self::sharing::Imported;
 use self::target::{Absent, Elsewhere, Target};
 use crate::model::{
-    DetectorOptions, Event, EventState, FieldCosts, Finding, NoPage, OpenEvents, ReplicaKey, Round, Series,
+    DetectorOptions, Event, EventState, FieldCosts, Finding, LastBurst, NoPage, OpenEvents, ReplicaKey, Round, Series,
     SeriesStatus, SignalGroup, SignalStatus, TargetName, WorkloadName,
 };
 use crate::step::Profile;
@@ -144,6 +144,12 @@ impl Detector {
         let Some(detector) = self.of(&status.series) else { return };
         (status.last_burst, status.no_batch) = (detector.shown_burst(), detector.bursts.missing);
         status.most_running_requests = detector.traffic.now.map(|_| detector.traffic.most_running);
+    }
+
+    /// The latest of any series of the replica.
+    pub fn last_burst(&self, replica: &ReplicaKey) -> Option<&LastBurst> {
+        let all = self.replica(replica)?.detectors.values().filter_map(|of| of.bursts.last.as_ref());
+        all.max_by_key(|last| last.time)
     }
 
     pub fn burst_need(&self, series: &Series) -> BurstNeed {

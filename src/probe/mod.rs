@@ -21,7 +21,7 @@ mod summary;
 mod temptation;
 mod thinking;
 
-pub use burst::{Caller, Look, Room};
+pub use burst::{Caller, Look, Room, time_in_flight};
 pub use default_workloads::default_workloads;
 pub use enforcement::{Form, Verdicts};
 pub use lag::watch_lag;

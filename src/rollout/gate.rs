@@ -242,7 +242,7 @@ impl Gate {
 
     /// Stalls show that a server has other requests, but not how much these slow its steps.
     fn doubt_unknown_load(&mut self, [old, new]: [f64; 2]) {
-        let is_old_busier = old > UNLIKE_LOAD * (1.0 + new);
+        let is_old_busier = old > UNLIKE_LOAD * new + 1.0;
         let words = match is_old_busier {
             true => {
                 "the servers do not give their load, and the old one is busier, which can hide a slower new one; send both the same traffic"

@@ -19,11 +19,17 @@ pub const BURST_TOKENS_A_DAY: f64 = 1_600_000.0;
 pub const ROUNDS_A_BURST: u32 = 6;
 /// So many bursts may be brought forward, to raise or end an alarm. Each one that waits its time allows another.
 const MAX_HURRIED: u32 = 12;
+/// No burst lasts this long. A stored figure that says so is damaged.
+const MAX_IN_FLIGHT: Duration = Duration::from_secs(3600);
 const SMOOTHING: f64 = 0.125;
 
 /// Only the default schedule has to save tokens, and only while nothing is in question.
 pub fn look(need: BurstNeed, is_adaptive: bool) -> Look {
     if need == BurstNeed::Rest && is_adaptive { Look::Glance } else { Look::Full }
+}
+
+fn quiet_after(in_flight: Duration, is_adaptive: bool) -> Duration {
+    in_flight.min(MAX_IN_FLIGHT).div_f64(if is_adaptive { DEFAULT_SHARE } else { OWN_SCHEDULE_SHARE })
 }
 
 #[derive(Clone, Default)]
@@ -49,6 +55,14 @@ pub struct BurstCost {
 }
 
 impl BurstPacer {
+    /// A daemon that has restarted keeps quiet after its `last` burst, for which this gives the age and the time in flight.
+    pub fn recall(&mut self, last: impl FnOnce() -> Option<(Duration, Duration)>, is_adaptive: bool, now: Instant) {
+        self.not_before = self.not_before.or_else(|| {
+            let (age, in_flight) = last()?;
+            Some([now + quiet_after(in_flight, is_adaptive).checked_sub(age)?; 2])
+        });
+    }
+
     /// Counts a round, and says whether it is to have a burst. The workloads take turns.
     pub fn is_due(&mut self, series: &Series, need: BurstNeed, is_adaptive: bool, now: Instant) -> bool {
         self.rounds_since = self.rounds_since.saturating_add(1);
@@ -73,7 +87,7 @@ impl BurstPacer {
     /// Takes note of bursts that ended `now`.
     pub fn finish(&mut self, series: &Series, cost: BurstCost, is_adaptive: bool, now: Instant) {
         let is_hurried = self.not_before.is_some_and(|[quiet, _]| now < quiet + cost.in_flight);
-        let quiet = cost.in_flight.div_f64(if is_adaptive { DEFAULT_SHARE } else { OWN_SCHEDULE_SHARE });
+        let quiet = quiet_after(cost.in_flight, is_adaptive);
         let tokens =
             *self.tokens.insert(self.tokens.map_or(cost.tokens, |mean| mean + SMOOTHING * (cost.tokens - mean)));
         let days = if is_adaptive { (tokens / BURST_TOKENS_A_DAY).min(1.0) } else { 0.0 };
@@ -139,6 +153,17 @@ mod tests {
         assert!(!is_due(&learning, BurstNeed::Soon, 10) && !is_due(&resting, BurstNeed::Rest, 100));
         // If it then sends none, it holds up no other.
         assert!(is_due(&learning, BurstNeed::Soon, 110) && is_due(&resting, BurstNeed::Rest, 120));
+    }
+
+    #[test]
+    fn a_restart_of_the_daemon_brings_no_burst_forward() {
+        let is_due = |age, need| {
+            let mut pacer = BurstPacer::default();
+            pacer.recall(|| Some((Duration::from_secs(age), Duration::from_secs(3))), true, at(0).instant);
+            [0, 141].map(|seconds| pacer.is_due(&series("t"), need, true, at(seconds).instant))
+        };
+        assert_eq!(is_due(10, BurstNeed::Rest), [false, true]);
+        assert_eq!([is_due(151, BurstNeed::Rest), is_due(10, BurstNeed::Now)], [[true; 2]; 2]);
     }
 
     #[test]

@@ -16,8 +16,8 @@ use std::time::{Duration, Instant};
 use super::Now;
 use crate::detect::{BurstNeed, Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
-    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, FieldCosts, Outcome, Replica, ReplicaKey,
-    Restored, Round, Series, Subject, TargetName, TargetStatus, stable_hash,
+    Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, FieldCosts, LastBurst, Outcome, Replica,
+    ReplicaKey, Restored, Round, Series, Subject, TargetName, TargetStatus, stable_hash,
 };
 use crate::rollout::Gate;
 use crate::step::Profile;
@@ -275,6 +275,10 @@ impl Registry {
 
     pub fn burst_need(&self, series: &Series) -> BurstNeed {
         self.detector.burst_need(series)
+    }
+
+    pub fn last_burst(&self, replica: &ReplicaKey) -> Option<&LastBurst> {
+        self.detector.last_burst(replica)
     }
 
     pub fn is_confirming(&self, series: &Series) -> bool {

@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
+use chrono::Utc;
+
 use super::job::Job;
 use crate::client::{Endpoint, LoadReading};
 use crate::model::{DAEMON_BURST, NoBatch, Schedule, Spend};
-use crate::probe::{Caller, Measured, Room, Rounds};
+use crate::probe::{Caller, Measured, Room, Rounds, time_in_flight};
 use crate::schedule::{BurstCost, BurstPacer, look};
 
 /// What the daemon keeps of one server's bursts.
@@ -36,9 +38,16 @@ impl Job {
         let is_adaptive =
             self.probes.iter().any(|(probe, _)| probe.name == series.probe && probe.schedule == Schedule::Adaptive);
         let need = self.shared.recorder.registry.borrow().burst_need(&series);
-        let is_due = rounds.may_burst(endpoint, &mut measured.round, Caller::Daemon)
-            && !measured.halted
-            && self.server.bursts.pacer.is_due(&series, need, is_adaptive, Instant::now());
+        if !rounds.may_burst(endpoint, &mut measured.round, Caller::Daemon) || measured.halted {
+            return;
+        }
+        let stored = || {
+            let registry = self.shared.recorder.registry.borrow();
+            let last = registry.last_burst(&series.replica_key())?;
+            (Utc::now() - last.time).to_std().ok().zip(time_in_flight(&last.batch))
+        };
+        self.server.bursts.pacer.recall(stored, is_adaptive, Instant::now());
+        let is_due = self.server.bursts.pacer.is_due(&series, need, is_adaptive, Instant::now());
         // With too many bursts at once, the prober's own thread would be late. This one stays due.
         let Some(_turn) = is_due.then(|| self.shared.bursts.clone().try_acquire_owned().ok()).flatten() else { return };
         let most = self.take_room(rounds.method.most_in_flight());

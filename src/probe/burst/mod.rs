@@ -10,6 +10,7 @@ use chrono::Utc;
 pub(super) use self::search::{Earlier, Found, Search};
 pub use self::search::{Look, Room};
 use self::sender::Sender;
+pub use self::shape::time_in_flight;
 pub(super) use self::shape::{CONTROL_STEPS, MAX_ANSWER_TOKENS, Shape};
 use super::measured::FailedRequest;
 use super::{Enforced, Measured, Rounds};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Arm, Sample};
+use crate::model::{Arm, Batch, Sample};
 use crate::probe::Measured;
 
 /// The free burst only has to show the forward pass.
@@ -14,6 +14,12 @@ const SPREAD_STEPS: u32 = 12;
 /// A burst that takes this many times as long as a lone request, and the second time more, has shown its cost.
 const MAX_SLOWDOWN: f64 = 4.0;
 const START: Duration = Duration::from_secs(1);
+
+/// How long a pair of full-length bursts with these figures is in flight.
+pub fn time_in_flight(batch: &Batch) -> Option<Duration> {
+    let steps = f64::from(CONTROL_STEPS) + f64::from(MAX_ANSWER_TOKENS) * batch.slowdown_at(0).min(MAX_SLOWDOWN);
+    Duration::try_from_secs_f64(batch.control_step?.0 * steps).ok()
+}
 
 #[derive(Clone, Copy)]
 pub struct Shape {

@@ -110,7 +110,11 @@ pub fn history(plan: &Plan, now: DateTime<Utc>) -> Vec<Measured> {
                 let Measured { mut round, profile, .. } = measured;
                 round.time = now - TimeDelta::from_std(INTERVAL).unwrap_or_default() * ago;
                 if kind.is_constrained() {
-                    round.answers = Answers { checked: Some(probe.method.requests.into()), bad_ratio: Some(0.0) };
+                    round.answers = Answers {
+                        checked: Some(probe.method.requests.into()),
+                        bad_ratio: Some(0.0),
+                        cut_ratio: Some(0.0),
+                    };
                 }
                 round.server_version = Some(OLD_VERSION.into());
                 all.push(Measured { profile, ..Measured::of(round, Vec::new()) });

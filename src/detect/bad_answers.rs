@@ -20,9 +20,9 @@ struct Counts {
 }
 
 impl Counts {
-    fn of(round: &Round) -> Option<Self> {
+    fn of(round: &Round, ratio: Option<f64>) -> Option<Self> {
         let all = round.answers.checked.unwrap_or(1.0);
-        let bad = round.answers.bad_ratio?.min(1.0) * all;
+        let bad = ratio?.min(1.0) * all;
         (all >= 1.0).then(|| Self { bad, all, pairs: bad * (all - 1.0), bad_pairs: bad * (bad - 1.0).max(0.0) })
     }
 
@@ -65,9 +65,71 @@ impl Counts {
     }
 }
 
+/// Answers that say something wrong, and answers that the server cuts short, each have a normal share of their own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BadAnswers {
+    #[serde(flatten)]
+    wrong: Share,
+    #[serde(default, skip_serializing_if = "Share::is_unknown")]
+    cut: Share,
+}
+
+impl BadAnswers {
+    pub fn observe(&mut self, round: &Round, sensitivity: Sensitivity) {
+        // A lost enforcement has a finding of its own.
+        self.wrong.observe(round, round.answers.bad_ratio.filter(|_| round.enforced != Some(false)), sensitivity);
+        self.cut.observe(round, round.answers.cut_ratio, sensitivity);
+    }
+
+    /// The one that alarms, or else the first that was measured.
+    fn shown(&self) -> &Share {
+        let is_cut = self.wrong.alarm_since.is_none() && (self.cut.alarm_since.is_some() || self.wrong.is_unknown());
+        if is_cut { &self.cut } else { &self.wrong }
+    }
+
+    pub fn alarm_since(&self) -> Option<DateTime<Utc>> {
+        self.shown().alarm_since
+    }
+
+    /// Follows "the answers are".
+    pub fn adjective(&self) -> &'static str {
+        if std::ptr::eq(self.shown(), &self.cut) { "cut short" } else { "bad" }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.shown().is_unknown()
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        self.wrong.is_undecided() || self.cut.is_undecided()
+    }
+
+    pub fn status(&self) -> Option<SignalStatus> {
+        self.shown().status()
+    }
+
+    pub fn accept(&mut self) {
+        self.wrong.accept();
+        self.cut.accept();
+    }
+
+    pub fn end_alarm(&mut self) {
+        *self = self.inherited();
+    }
+
+    /// What another replica can start from.
+    pub fn inherited(&self) -> Self {
+        Self { wrong: self.wrong.afresh(), cut: self.cut.afresh() }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.wrong.is_sound() && self.cut.is_sound()
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct BadAnswers {
+struct Share {
     normal: Counts,
     /// The answers since a suspicion or an alarm began. They are learned only if it proves false.
     held: Counts,
@@ -80,17 +142,19 @@ pub struct BadAnswers {
     alarm_share: f64,
 }
 
-impl BadAnswers {
-    pub fn observe(&mut self, round: &Round, sensitivity: Sensitivity) {
-        // A lost enforcement has a finding of its own.
-        let Some(counts) = Counts::of(round).filter(|_| round.enforced != Some(false)) else { return };
+impl Share {
+    fn observe(&mut self, round: &Round, ratio: Option<f64>, sensitivity: Sensitivity) {
+        let Some(counts) = Counts::of(round, ratio) else { return };
         self.recent.add(counts, RECENT_ANSWERS);
-        if self.is_learning() {
+        // Where nearly all answers are bad, their share has no room to rise.
+        if self.is_learning() || (self.normal.share() > Some(1.0 - BAD_SHARE_TESTS[0].0) && self.alarm_since.is_none())
+        {
             return self.normal.add(counts, BAD_SHARE_MEMORY);
         }
         // A baseline with few bad answers cannot show how they go together. Those of an alarm do.
         let seen = if self.alarm_since.is_some() { self.held } else { self.normal };
-        let (normal, weight) = (self.normal.cautious_share(), seen.weight(counts.all));
+        let measured = self.normal.share().unwrap_or_default().min(1.0 - LEAST_BAD_SHARE);
+        let (normal, weight) = (self.normal.cautious_share().max(measured), seen.weight(counts.all));
         let risen = |(rise, _): (f64, f64)| normal + rise * (1.0 - normal);
         let proof =
             |evidence: f64, needed: f64| (weight * evidence / needed).clamp(-MOST_PROOF_A_ROUND, MOST_PROOF_A_ROUND);
@@ -102,7 +166,7 @@ impl BadAnswers {
             }
             self.back.add(proof(counts.evidence(normal, self.alarm_share), BAD_SHARE_TESTS[0].1), round.time);
             if self.back.is_proven() {
-                self.end_alarm();
+                *self = self.afresh();
             }
             return;
         }
@@ -120,25 +184,21 @@ impl BadAnswers {
         }
     }
 
-    pub fn alarm_since(&self) -> Option<DateTime<Utc>> {
-        self.alarm_since
-    }
-
     fn is_learning(&self) -> bool {
         self.normal.all < LEARNING_ANSWERS
     }
 
-    pub fn is_unknown(&self) -> bool {
+    fn is_unknown(&self) -> bool {
         self.normal.all == 0.0
     }
 
     /// Whether a few more rounds may raise or end an alarm.
-    pub fn is_undecided(&self) -> bool {
+    fn is_undecided(&self) -> bool {
         let tests = if self.alarm_since.is_some() { std::slice::from_ref(&self.back) } else { &self.rises };
         tests.iter().any(|test| test.sum >= SUSPICIOUS_BAD_PROOF && test.rounds <= LONGEST_SUSPICION_ROUNDS)
     }
 
-    pub fn status(&self) -> Option<SignalStatus> {
+    fn status(&self) -> Option<SignalStatus> {
         let baseline = self.normal.share().filter(|_| !self.is_learning());
         let level = if self.alarm_since.is_some() { self.held } else { self.recent }.share().or(baseline)?;
         Some(SignalStatus {
@@ -156,22 +216,17 @@ impl BadAnswers {
     }
 
     /// Accepts the share of bad answers during an active alarm as normal.
-    pub fn accept(&mut self) {
+    fn accept(&mut self) {
         if self.alarm_since.is_some() {
             *self = Self { normal: self.held, recent: self.recent, ..Self::default() };
         }
     }
 
-    pub fn end_alarm(&mut self) {
-        *self = self.inherited();
-    }
-
-    /// What another replica can start from.
-    pub fn inherited(&self) -> Self {
+    fn afresh(&self) -> Self {
         Self { normal: self.normal, ..Self::default() }
     }
 
-    pub fn is_sound(&self) -> bool {
+    fn is_sound(&self) -> bool {
         let is_sound =
             |of: &Counts| of.bad >= 0.0 && of.bad <= of.all * 1.001 && of.pairs >= 0.0 && of.bad_pairs >= 0.0;
         [self.normal, self.held, self.recent].iter().all(is_sound)
@@ -194,12 +249,13 @@ mod tests {
         random: SmallRng,
         /// The second answer of a round is always the same as the first.
         repeats: bool,
+        cut_ratio: Option<f64>,
     }
 
     impl Model {
         fn new(seed: u64) -> Self {
             let (round, random) = (Round::new(minute(0), series("", "w")), SmallRng::seed_from_u64(seed));
-            Self { detector: BadAnswers::default(), round, random, repeats: false }
+            Self { detector: BadAnswers::default(), round, random, repeats: false, cut_ratio: None }
         }
 
         /// Says whether there is an alarm after it.
@@ -207,7 +263,7 @@ mod tests {
             let first = self.random.random_bool(share);
             let second = if self.repeats { first } else { self.random.random_bool(share) };
             let bad_ratio = Some(f64::from(u8::from(first) + u8::from(second)) / 2.0);
-            self.round.answers = Answers { checked: Some(2.0), bad_ratio };
+            self.round.answers = Answers { checked: Some(2.0), bad_ratio, cut_ratio: self.cut_ratio };
             self.detector.observe(&self.round, Sensitivity::Normal);
             self.detector.alarm_since().is_some()
         }
@@ -237,7 +293,9 @@ mod tests {
     #[test]
     fn a_steady_share_gives_at_most_one_false_alarm_a_year() {
         const YEARS: u64 = 3;
-        for (share, repeats) in [(0.0, false), (0.02, false), (0.1, false), (0.02, true), (0.1, true)] {
+        for (share, repeats) in
+            [(0.0, false), (0.02, false), (0.1, false), (0.95, false), (1.0, false), (0.02, true), (0.1, true)]
+        {
             let in_a_year = |seed| {
                 let (mut model, mut was) = (Model { repeats, ..Model::new(seed) }, false);
                 (0..365 * DAY).filter(|_| !std::mem::replace(&mut was, model.round(share)) && was).count()
@@ -256,6 +314,17 @@ mod tests {
             (0..3 * DAY).for_each(|_| _ = model.round(share));
             let without_alarm = (0..7 * DAY).filter(|_| !model.round(share)).count();
             assert!(without_alarm == 0 && model.answers_until(false, 0.0) < 700, "{share}: {without_alarm}");
+        }
+    }
+
+    #[test]
+    fn cut_answers_alarm_only_if_they_were_once_seen_whole() {
+        for (before, alarms) in [(None, false), (Some(1.0), false), (Some(0.0), true)] {
+            let mut model = Model { cut_ratio: before, ..Model::new(1) };
+            (0..100).for_each(|_| assert!(!model.round(0.0)));
+            model.detector = serde_json::from_value(serde_json::to_value(&model.detector).unwrap()).unwrap();
+            model.cut_ratio = Some(1.0);
+            assert_eq!((0..100).any(|_| model.round(0.0)), alarms, "{before:?}");
         }
     }
 

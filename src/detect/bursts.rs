@@ -46,6 +46,11 @@ impl BurstHistory {
         Self { mask_bound: self.mask_bound, ..Self::default() }
     }
 
+    /// Whether other requests left the latest burst no room.
+    pub fn was_crowded_out(&self) -> bool {
+        matches!(self.missing, Some(NoBatch::ServerBusy | NoBatch::TooFewSteps))
+    }
+
     fn time(&self) -> Option<DateTime<Utc>> {
         self.last.as_ref().map(|last| last.time)
     }

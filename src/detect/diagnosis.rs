@@ -59,7 +59,7 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
             .signal(signal)
             .map(|state| (state.is_judging(), state.alarm_since().is_some(), state.is_alarm_current()))
     };
-    let bursts = (detector.bursts.explains_control, detector.bursts.missing.is_some(), detector.lacks_burst());
+    let bursts = (detector.bursts.explains_control, detector.bursts.was_crowded_out(), detector.lacks_burst());
     (Signal::ALL.map(signal), conditions(detector), bursts)
 }
 
@@ -119,9 +119,11 @@ pub fn diagnose<'a>(
     .map(alarmed);
     let is_of_masks = decode.affected.iter().any(|one| one.detector.bursts.explains_control);
     let awaits_burst = || series.iter().all(|(_, of)| !of.lacks_burst()).then_some(NoPage::AwaitsBurst);
-    // Only a burst can show that masks which have slowed one stream do not slow the others.
-    let is_untested = decode.is_finding() && series.iter().any(|(_, of)| of.bursts.missing.is_some());
-    let of_masks = constraints.as_cause().filter(|_| is_of_masks || is_untested);
+    // Slow masks can overload a server, and then no burst shows that they slow the other requests too.
+    let is_overloaded = decode.is_finding()
+        && !is_open(Cause::DecodingSlower)
+        && series.iter().any(|(_, of)| of.bursts.was_crowded_out());
+    let of_masks = constraints.as_cause().filter(|_| is_of_masks || is_overloaded);
     let of_masks = of_masks.or_else(|| is_of_masks.then(awaits_burst).flatten());
     let masks_hide_decoding = of_masks.filter(|_| decode.is_finding());
     let (decode, speech) = (decode.unless(behind.as_cause().or(of_masks)), speech.unless(behind.as_cause()));

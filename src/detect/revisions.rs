@@ -11,8 +11,6 @@ use super::target::Target;
 use crate::model::{RevisionStatus, Round, Series, TargetName};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 
-/// Of a series. A server that is upgraded in place needs its last one too.
-const KEPT_REVISIONS: usize = 2;
 /// A revision that was away for no more than this many usual intervals is taken to have had its pod restarted.
 const RESTART_PACES: f64 = 3.0;
 
@@ -38,12 +36,17 @@ struct Run {
     last: Option<DateTime<Utc>>,
     /// When it began, if a gap that is as short as a pod's restart does not count.
     first_but_for_restarts: DateTime<Utc>,
+    has_come_back: bool,
 }
 
 impl Run {
     /// Of a revision that is listed, and has had no round.
-    const UNPROBED: Self =
-        Self { first: DateTime::<Utc>::MAX_UTC, last: None, first_but_for_restarts: DateTime::<Utc>::MAX_UTC };
+    const UNPROBED: Self = Self {
+        first: DateTime::<Utc>::MAX_UTC,
+        last: None,
+        first_but_for_restarts: DateTime::<Utc>::MAX_UTC,
+        has_come_back: false,
+    };
 
     /// `parts` are all of one revision.
     fn of(mut parts: Vec<Part<'_>>) -> Option<Self> {
@@ -61,7 +64,8 @@ impl Run {
             })
         };
         let last = parts.first().map(|latest| (!latest.is_running).then_some(latest.summary.last))?;
-        Some(Self { first: start(0.0), last, first_but_for_restarts: start(RESTART_PACES) })
+        let (first, has_come_back) = (start(0.0), parts.iter().any(|part| part.summary.first < start(0.0)));
+        Some(Self { first, last, first_but_for_restarts: start(RESTART_PACES), has_come_back })
     }
 
     /// One that runs now outranks any that has gone.
@@ -84,9 +88,13 @@ impl SeriesDetector {
             return;
         }
         if !self.revisions.last().is_some_and(|current| current.fits(round)) {
-            self.revisions.drain(..self.revisions.len().saturating_sub(KEPT_REVISIONS - 1));
-            self.revisions.reserve_exact(1);
-            self.revisions.push(Summary::like(round));
+            // Kept are the run before this one, and for an upgrade in place the last run of another revision.
+            let new = Summary::like(round);
+            let other = self.revisions.iter().rposition(|earlier| earlier.revision != new.revision);
+            let (last, earlier) = (self.revisions.len().checked_sub(1), std::mem::take(&mut self.revisions));
+            let kept = earlier.into_iter().enumerate().filter(|(place, _)| [other, last].contains(&Some(*place)));
+            self.revisions = kept.map(|(_, summary)| summary).chain([new]).collect();
+            self.revisions.shrink_to_fit();
         }
         self.revisions.last_mut().into_iter().for_each(|current| current.add(round));
     }
@@ -183,16 +191,15 @@ impl Detector {
                 };
                 let mut gate = judge([old, new]);
                 gate.allow_for_machines();
-                let may_be_swapped = question.revisions[1].is_none()
-                    && runs
-                        .get(old)
-                        .zip(runs.get(new))
-                        .is_some_and(|(old, new)| old.last.is_none() && old.first > new.first);
-                if may_be_swapped && judge([new, old]).verdict != GateVerdict::Pass {
-                    gate.cap(
-                        GateVerdict::Undecided,
-                        format!("Revision {old} has come back, so it may be the newer one. Name `new`."),
-                    );
+                // A revision that comes back may be a stable pod that was not ready, or a canary that reuses a name.
+                let returned = runs.get(old).zip(runs.get(new)).and_then(|(of_old, of_new)| {
+                    let returned =
+                        if of_old.first > of_new.first { Some(old) } else { of_new.has_come_back.then_some(new) };
+                    returned.filter(|_| question.revisions[1].is_none() && of_old.last.is_none())
+                });
+                if let Some(name) = returned.filter(|_| judge([new, old]).verdict != GateVerdict::Pass) {
+                    let reason = format!("Revision {name} has come back, so either may be the newer one. Name `new`.");
+                    gate.cap(GateVerdict::Undecided, reason);
                 }
                 return gate;
             }

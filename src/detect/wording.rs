@@ -49,8 +49,9 @@ pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
 /// Such as "21% of the answers are bad (normally 1%)".
 pub fn bad_answers(detector: &SeriesDetector) -> String {
     let shares = detector.bad_answers.status().and_then(|status| status.level.zip(status.baseline));
-    let words = |(level, normal)| format!("{} of the answers are bad (normally {})", percent(level), percent(normal));
-    shares.map_or_else(|| "more answers are bad".into(), words)
+    let bad = detector.bad_answers.adjective();
+    let words = |(level, normal)| format!("{} of the answers are {bad} (normally {})", percent(level), percent(normal));
+    shares.map_or_else(|| format!("more answers are {bad}"), words)
 }
 
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.

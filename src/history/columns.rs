@@ -242,7 +242,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         batch_bad_answers: Some(2.0),
         enforced: Some(false),
         costs: Costs { compile: Some(Seconds(-0.5)), interference_ratio: Some(0.6), token_expansion_ratio: Some(0.7) },
-        answers: Answers { checked: Some(4.0), bad_ratio: Some(0.25) },
+        answers: Answers { checked: Some(4.0), bad_ratio: Some(0.25), cut_ratio: Some(0.5) },
         long_prompt: Some(LongPrompt {
             cold_ttft: Some(Seconds(1.5)),
             warm_ttft: Some(Seconds(0.15)),

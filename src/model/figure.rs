@@ -248,6 +248,7 @@ figures! {
             set: |round, requests| batch(round).headroom = Some(requests as u32),
         });
     BATCH_BAD_ANSWERS: "batch_bad_answers", Number, NotNegative, Round(field!(batch_bad_answers));
+    CUT_ANSWERS: "cut_answer_ratio", Share, NotNegative, Round(field!(answers.cut_ratio));
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.

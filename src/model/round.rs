@@ -259,13 +259,15 @@ pub struct Costs {
     pub token_expansion_ratio: Option<f64>,
 }
 
-/// The answers that could be checked. Both are absent if there was none.
+/// The answers that could be checked. All figures are absent if there was none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answers {
     pub checked: Option<f64>,
-    /// The share of them that were a [`super::BadAnswer`].
+    /// The share of them that were a [`super::BadAnswer`] in what they said. Absent for free text.
     pub bad_ratio: Option<f64>,
+    /// The share that the server cut short. It is kept apart, because a server may always have had a low limit.
+    pub cut_ratio: Option<f64>,
 }
 
 /// A long prompt that is new to the server (cold), and then the same prompt with another question (warm).

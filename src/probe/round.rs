@@ -13,8 +13,8 @@ use super::{Enforced, Form, Measured, Verdicts, long_prompt, pairing, thinking, 
 use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
-    Answerer, Arm, Conformance, Fault, Generation, Method, NoOverhead, ProbeName, Purpose, Replica, Round, Sample,
-    Series, Traffic, Variation, Workload, stable_hash,
+    Answerer, Arm, Conformance, Failure, Fault, Generation, Method, NoOverhead, Outcome, ProbeName, Purpose, Replica,
+    Round, Sample, Series, Traffic, Variation, Workload, stable_hash,
 };
 use crate::step::Steps;
 use crate::workload;
@@ -215,7 +215,13 @@ impl Rounds {
             round.no_overhead = Some(NoOverhead::Unverified);
         }
         let (timings, (replies, profile)) = self.time_steps(&mut round, &batches.samples, &generation).await;
-        if kind.is_constrained() && round.failure.is_none() && round.enforced != Some(false) && !round.discarded {
+        // A server that always cuts its answers still has these costs.
+        let is_only_cut = |failure: &Failure| failure.outcome == Outcome::Ok && round.answers.bad_ratio == Some(0.0);
+        if kind.is_constrained()
+            && round.failure.as_ref().is_none_or(is_only_cut)
+            && round.enforced != Some(false)
+            && !round.discarded
+        {
             round.costs = self.costs(&mut batches, &generation, self.count).await;
         }
         if let Some(tokens) = self.workload.long_prompt_tokens.filter(|_| !round.discarded) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::pairing::are_of_different_servers;
 use crate::model::{
-    Answers, Arm, ArmSummary, BadAnswer, Conformance, Failure, Kind, NoOverhead, Outcome, Overhead, Purpose, Round,
-    Sample, Seconds, Slo, SpeechSummary,
+    Answers, Arm, ArmSummary, BadAnswer, Conformance, Failure, Finish, Kind, NoOverhead, Outcome, Overhead, Purpose,
+    Round, Sample, Seconds, Slo, SpeechSummary, TokenSource,
 };
 use crate::stats::mean;
 
@@ -63,8 +63,17 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
         };
         is_checked && sample.is_ok() && !sample.cached
     });
-    let bad_ratio = mean(checked.clone().map(|sample| f64::from(u8::from(sample.bad_answer.is_some()))));
-    round.answers = Answers { checked: bad_ratio.map(|_| checked.count() as f64), bad_ratio };
+    let share = |test: fn(BadAnswer) -> bool| {
+        mean(checked.clone().map(|sample| f64::from(u8::from(sample.bad_answer.is_some_and(test)))))
+    };
+    // Only the server's count shows at which limit an answer ended.
+    let is_limit_known =
+        |sample: &&&Sample| sample.finish != Some(Finish::Length) || sample.token_source == Some(TokenSource::Usage);
+    let kind = round.series.kind;
+    let bad_ratio = share(|bad| bad != BadAnswer::CutShort).filter(|_| kind != Kind::Text);
+    let cut_ratio = share(|bad| bad == BadAnswer::CutShort)
+        .filter(|_| kind != Kind::Tts && checked.clone().all(|sample| is_limit_known(&sample)));
+    round.answers = Answers { checked: bad_ratio.or(cut_ratio).map(|_| checked.count() as f64), bad_ratio, cut_ratio };
     round.failure = measured.iter().find_map(|sample| failure(sample));
 }
 

@@ -98,8 +98,9 @@ impl TextReader {
             Some((finish, _)) => Some(finish),
             None => (sample.output_tokens >= Some(self.max_tokens)).then_some(Finish::Length),
         };
-        // A server may leave its reasoning out of its count.
-        let made = usage.output.filter(|_| sample.finish == Some(Finish::Length) && sample.reasoning_tokens.is_none());
+        // A server may leave its reasoning out of its count. Counting that twice errs on the safe side.
+        let made = usage.output.filter(|_| sample.finish == Some(Finish::Length));
+        let made = made.map(|made| made.saturating_add(sample.reasoning_tokens.unwrap_or_default()));
         let is_early = made.is_some_and(|made| f64::from(made) + 2.0 < CUT_SHORT_SHARE * f64::from(self.max_tokens));
         sample.bad_answer = (is_early && sample.is_ok()).then_some(BadAnswer::CutShort);
         (sample.text, sample.text_beside_calls) = match calls.first() {

@@ -43,6 +43,8 @@ pub enum Measure {
     Broken,
     #[serde(rename = "missed_slo_share")]
     MissedSlo,
+    #[serde(rename = "cut_share")]
+    Cut,
     #[serde(rename = "enforcement")]
     Enforcement,
     #[serde(untagged)]
@@ -52,7 +54,7 @@ pub enum Measure {
 impl Measure {
     /// Its change is a difference of two shares of the requests.
     pub fn is_share(self) -> bool {
-        matches!(self, Self::Broken | Self::MissedSlo)
+        matches!(self, Self::Broken | Self::MissedSlo | Self::Cut)
     }
 
     fn differs_by_machine(self) -> bool {
@@ -129,6 +131,7 @@ impl Row {
             Measure::Rtf => Signal::Rtf.traits().label,
             Measure::Broken => "broken answers",
             Measure::MissedSlo => "missed SLO",
+            Measure::Cut => "cut answers",
             Measure::Enforcement => "enforcement",
             Measure::Signal(signal) => signal.traits().label,
         };
@@ -197,7 +200,9 @@ impl Gate {
         let deciding = Vec::from_iter(gate.figures.iter().filter(|row| row.verdict == gate.verdict).map(Row::label));
         let (deciding, margin) = (deciding.join(", "), format!("{}%", (margin * 1e4).round() / 1e2));
         gate.reason = match gate.verdict {
-            GateVerdict::Pass => format!("No tested figure is worse by more than its margin ({margin})."),
+            GateVerdict::Pass => {
+                format!("No tested figure is worse by more than {margin}, or than the least change that pages.")
+            }
             GateVerdict::Fail => format!("The new side is worse in: {deciding}."),
             GateVerdict::Undecided if gate.new_rounds.min(gate.old_rounds) == 0 => {
                 let side = if gate.new_rounds == 0 { "new" } else { "old" };
@@ -383,8 +388,11 @@ impl Gate {
             let workload = Some(&*pair.workload);
             // One workload has too few requests to pass by itself. It can fail, and holds up a pass while it looks worse.
             let missed = |side: &Summary| (side.missed_slo, side.broken.1);
-            let shares =
-                [(Measure::Broken, [old.broken, new.broken]), (Measure::MissedSlo, [missed(old), missed(new)])];
+            let shares = [
+                (Measure::Broken, [old.broken, new.broken]),
+                (Measure::MissedSlo, [missed(old), missed(new)]),
+                (Measure::Cut, [old.cut, new.cut]),
+            ];
             for (figure, [old, new]) in shares.into_iter().skip(usize::from(all.len() == 1)) {
                 let own = Row::new(figure, workload, Change::of_shares_at_any_look(old, new), self.margin);
                 self.figures.extend(own.change.is_some_and(|of| of.change > self.margin).then_some(own));

@@ -2,7 +2,7 @@
 
 use super::summary::revision_name;
 use super::{Gate, GateVerdict};
-use crate::model::{Finding, REVISION_LABEL, TargetStatus, place};
+use crate::model::{REVISION_LABEL, TargetStatus, place};
 
 impl Gate {
     /// `replicas` are all that the target has now.
@@ -11,18 +11,12 @@ impl Gate {
             let label = of.labels.get(REVISION_LABEL).filter(|label| !label.is_empty());
             revision_name(label, [&of.model, &of.version])
         };
-        let (Some(old), Some(new)) = (self.old.clone(), self.new.clone()) else { return };
+        let Some(new) = self.new.clone().filter(|_| self.old.is_some()) else { return };
         // One that has no label and has never answered may be of either.
         let news = || replicas.iter().filter(|of| [&*new, ""].contains(&&*revision(of)));
-        let is_of_old_too = |page: &Finding| {
-            let olds = replicas.iter().filter(|of| revision(of) == old);
-            olds.flat_map(|of| &of.findings).any(|other| other.pages && other.cause == page.cause)
-        };
-        for page in news().flat_map(|of| &of.findings).filter(|finding| finding.pages) {
-            match is_of_old_too(page) {
-                true => self.cap(GateVerdict::Undecided, format!("Both revisions have an open page. {}", page.summary)),
-                false => self.cap(GateVerdict::Fail, format!("The new revision has an open page. {}", page.summary)),
-            }
+        // The fault may be older than the revision, or its node's. The figures say whether the revision is worse.
+        if let Some(page) = news().flat_map(|of| &of.findings).find(|finding| finding.pages) {
+            self.cap(GateVerdict::Undecided, format!("The new revision has an open page. {}", page.summary));
         }
         let has_answered = |of: &TargetStatus| of.series.iter().any(|series| series.last_round.is_some());
         if let Some(silent) = news().find(|of| of.up != Some(true) || of.problem.is_some() || !has_answered(of)) {

@@ -1,4 +1,4 @@
-//! Judges every other signal that the daemon watches, so that the gate passes nothing that would page.
+//! Judges every other signal that the daemon watches, where the rounds have measured it.
 
 use std::collections::BTreeMap;
 

@@ -44,6 +44,9 @@ pub struct Summary {
     /// The sound answers that missed the probe's SLO.
     #[serde(default)]
     pub(super) missed_slo: u64,
+    /// The answers that the server cut short, and all that could show it.
+    #[serde(default)]
+    pub(super) cut: (u64, u64),
     /// The requests that failed or gave a bad answer, and all.
     pub(super) broken: (u64, u64),
     /// Of those, the requests of rounds in which none was answered.
@@ -73,6 +76,7 @@ impl Summary {
             has_ended: false,
             readings: BTreeMap::new(),
             missed_slo: 0,
+            cut: (0, 0),
             rounds: 0,
             is_load_known: false,
             speed,
@@ -124,6 +128,9 @@ impl Summary {
             let broken = arm.requests.saturating_sub(arm.ok).saturating_add(bad).min(arm.requests);
             self.missed_slo += u64::from((arm.requests - broken).saturating_sub(arm.good));
             self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
+        }
+        if let Some((all, share)) = round.answers.checked.zip(round.answers.cut_ratio) {
+            self.cut = (self.cut.0 + (all * share).round() as u64, self.cut.1 + all as u64);
         }
         if round.is_unanswered() {
             self.unanswered += round.arms().map(|(_, arm)| u64::from(arm.requests)).sum::<u64>();
@@ -188,6 +195,7 @@ impl Summary {
         self.bursts.merge(&other.bursts);
         other.readings.iter().for_each(|(signal, more)| self.readings.entry(*signal).or_default().merge(more));
         self.missed_slo += other.missed_slo;
+        self.cut = (self.cut.0 + other.cut.0, self.cut.1 + other.cut.1);
         (self.rounds, self.broken) =
             (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
         self.unanswered += other.unanswered;

@@ -142,7 +142,10 @@ fn what_would_page_after_a_rollout_never_passes() {
     let cases: [(Spoil, Measure); 5] = [
         (|round| later(round, Arm::ALL), Measure::Signal(Signal::Ttft)),
         (|round| later(round, &[Arm::Constrained]), Measure::Signal(Signal::TtftGap)),
-        (|round| round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.5) }, Measure::Broken),
+        (
+            |round| round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.5), cut_ratio: None },
+            Measure::Broken,
+        ),
         (|round| round.control.good = 0, Measure::MissedSlo),
         (|round| round.control.ok -= u32::from(&*round.series.workload == "regex"), Measure::Broken),
     ];
@@ -150,6 +153,20 @@ fn what_would_page_after_a_rollout_never_passes() {
         let (gate, _) = gate_between(busy(seed), None, spoil);
         let is_held = |row: &Row| row.figure == want && row.verdict != GateVerdict::Pass;
         assert!(gate.verdict != GateVerdict::Pass && gate.figures.iter().any(is_held), "{want:?}: {gate:#?}");
+    }
+}
+
+#[test]
+fn cut_answers_fail_unless_the_old_server_cuts_them_too() {
+    for (old, want) in [(0.0, GateVerdict::Fail), (1.0, GateVerdict::Pass)] {
+        let side = |share| {
+            let answers = Answers { checked: Some(2.0), bad_ratio: Some(0.0), cut_ratio: Some(share) };
+            let mut server = Server::new(0, 0.0, SAME);
+            (0..200).fold(0.0, |now, _| server.round(now, |round| round.answers = answers));
+            server.series.remove(0).1
+        };
+        let pair = Pair { workload: "w".into(), sides: [side(old), side(1.0)], overhead_ceiling: None };
+        assert_eq!(Gate::judge(["old", "new"].map(Into::into), &[pair], 0.2).verdict, want);
     }
 }
 

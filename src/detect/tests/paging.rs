@@ -73,7 +73,7 @@ fn a_fault_that_comes_with_a_new_model_is_not_learned() {
         let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
         let serve = |round: &mut Round, model: &str| {
             (round.model, round.setup, round.enforced) = (Some(model.into()), model.into(), Some(true));
-            round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.0) };
+            round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.0), cut_ratio: None };
         };
         rig.run_edited(60, |round| serve(round, "old"));
         rig.run_edited(60, |round| {

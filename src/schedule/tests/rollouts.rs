@@ -137,6 +137,20 @@ fn a_stable_pod_that_is_replaced_during_a_canary_stays_the_old_side() {
 }
 
 #[test]
+fn a_stable_pod_that_was_not_ready_for_a_while_lets_no_slow_canary_pass() {
+    let mut daemon = Daemon::learned([("a", Pod { revision: Some("1"), ..Pod::default() })]);
+    daemon.change("canary", |pod| (pod.revision, pod.speed) = (Some("2"), 200.0));
+    for rounds_away in [10, 1, 1] {
+        daemon.run(30);
+        daemon.change("a", |pod| pod.workloads.clear());
+        daemon.run(rounds_away);
+        daemon.change("a", |pod| *pod = Pod { revision: Some("1"), ..Pod::default() });
+        daemon.run(30);
+        assert_ne!(ask(&daemon, &["1", "2"], true).0, Pass);
+    }
+}
+
+#[test]
 fn a_revision_that_comes_back_is_a_new_run() {
     for name in ["canary", "another"] {
         let mut daemon = Daemon::learned([("a", Pod { revision: Some("1"), ..Pod::default() })]);

@@ -241,7 +241,7 @@ fn daemon_with_history(folder: &Folder, rounds: usize) -> Server {
 /// Sends a request, and reads no more than the start of its reply.
 fn status_of(daemon: &Server, route: &str) -> (String, BufReader<TcpStream>) {
     let mut stream = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
-    stream.write_all(format!("GET {route} HTTP/1.1\r\nhost: d\r\n\r\n").as_bytes()).unwrap();
+    stream.write_all(format!("GET {route} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
     let (mut reader, mut line) = (BufReader::new(stream), String::new());
     reader.read_line(&mut line).unwrap();
     (line.split(' ').nth(1).unwrap().into(), reader)
@@ -251,11 +251,14 @@ fn status_of(daemon: &Server, route: &str) -> (String, BufReader<TcpStream>) {
 fn requests_past_the_rate_get_429_but_the_health_routes_answer() {
     let folder = Folder::new();
     let daemon = daemon_with_history(&folder, 1);
-    let flood = "GET /refresh.js HTTP/1.1\r\nhost: d\r\n\r\nGET /-/healthy HTTP/1.1\r\nhost: d\r\n\r\n".repeat(300);
+    let flood = "GET /refresh.js HTTP/1.1\r\nhost: localhost\r\n\r\nGET /-/healthy HTTP/1.1\r\nhost: localhost\r\n\r\n"
+        .repeat(300);
     let replies = eventually("a 429", || {
         let mut stream = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
         stream
-            .write_all(format!("{flood}GET /-/ready HTTP/1.1\r\nhost: d\r\nconnection: close\r\n\r\n").as_bytes())
+            .write_all(
+                format!("{flood}GET /-/ready HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n").as_bytes(),
+            )
             .unwrap();
         Some(std::io::read_to_string(stream).unwrap()).filter(|replies| replies.contains("429 Too Many Requests"))
     });

@@ -258,8 +258,14 @@ fn the_json_history_of_0_2_0_is_imported_whole() {
     for list in ["rounds", "events"] {
         let [stored, again] = [&stored, &again].map(|history| history[list].as_array().unwrap());
         assert!(!stored.is_empty() && stored.len() == again.len(), "{list}");
-        for (stored, again) in stored.iter().zip(again) {
-            stored.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(value, &again[name], "{name}"));
-        }
+        stored.iter().zip(again).for_each(|(stored, again)| assert_holds_all(list, stored, again));
+    }
+}
+
+/// A later release may add fields, at any depth.
+fn assert_holds_all(name: &str, stored: &serde_json::Value, again: &serde_json::Value) {
+    match stored.as_object() {
+        Some(fields) => fields.iter().for_each(|(name, value)| assert_holds_all(name, value, &again[name])),
+        None => assert_eq!(stored, again, "{name}"),
     }
 }

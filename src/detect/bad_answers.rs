@@ -81,10 +81,13 @@ impl BadAnswers {
         self.cut.observe(round, round.answers.cut_ratio, sensitivity);
     }
 
-    /// The one that alarms, or else the first that was measured.
+    /// The share that is shown is the one that alarms, or else the first that was measured.
+    fn shows_cut(&self) -> bool {
+        self.wrong.alarm_since.is_none() && (self.cut.alarm_since.is_some() || self.wrong.is_unknown())
+    }
+
     fn shown(&self) -> &Share {
-        let is_cut = self.wrong.alarm_since.is_none() && (self.cut.alarm_since.is_some() || self.wrong.is_unknown());
-        if is_cut { &self.cut } else { &self.wrong }
+        if self.shows_cut() { &self.cut } else { &self.wrong }
     }
 
     pub fn alarm_since(&self) -> Option<DateTime<Utc>> {
@@ -93,7 +96,7 @@ impl BadAnswers {
 
     /// Follows "the answers are".
     pub fn adjective(&self) -> &'static str {
-        if std::ptr::eq(self.shown(), &self.cut) { "cut short" } else { "bad" }
+        if self.shows_cut() { "cut short" } else { "bad" }
     }
 
     pub fn is_unknown(&self) -> bool {

@@ -64,7 +64,8 @@ impl Run {
             })
         };
         let last = parts.first().map(|latest| (!latest.is_running).then_some(latest.summary.last))?;
-        let (first, has_come_back) = (start(0.0), parts.iter().any(|part| part.summary.first < start(0.0)));
+        let first = start(0.0);
+        let has_come_back = parts.iter().any(|part| part.summary.first < first);
         Some(Self { first, last, first_but_for_restarts: start(RESTART_PACES), has_come_back })
     }
 
@@ -199,7 +200,7 @@ impl Detector {
                 });
                 if let Some(name) = returned.filter(|_| judge([new, old]).verdict != GateVerdict::Pass) {
                     let reason = format!("Revision {name} has come back, so either may be the newer one. Name `new`.");
-                    gate.cap(GateVerdict::Undecided, reason);
+                    gate.withhold_pass(reason);
                 }
                 return gate;
             }

@@ -157,10 +157,9 @@ impl Gate {
         }
     }
 
-    /// Makes the verdict at least this grave.
-    pub fn cap(&mut self, verdict: GateVerdict, reason: String) {
-        if verdict < self.verdict {
-            (self.verdict, self.reason) = (verdict, reason);
+    pub fn withhold_pass(&mut self, reason: String) {
+        if self.verdict == GateVerdict::Pass {
+            (self.verdict, self.reason) = (GateVerdict::Undecided, reason);
         }
     }
 
@@ -364,7 +363,7 @@ impl Gate {
     pub fn needs(&self, workload: &str) -> bool {
         let (own, pooled) = (Some(workload), None);
         let rows = |of| self.figures.iter().filter(move |row| row.workload.as_deref() == of);
-        let of_api = WorkloadName::from(workload).api().map(|api| format!("*/{api}"));
+        let of_api = all_of_api(&workload.into());
         let mut all = rows(own).chain(rows(pooled)).chain(rows(of_api.as_deref()));
         rows(own).next().is_none() || all.any(|row| row.verdict == GateVerdict::Undecided)
     }
@@ -409,6 +408,11 @@ impl Gate {
 }
 
 pub(super) type Both<'a> = (&'a Pair, [&'a Summary; 2]);
+
+/// The name of a row that pools the workloads of this one's API.
+pub(super) fn all_of_api(workload: &WorkloadName) -> Option<String> {
+    workload.api().map(|api| format!("*/{api}"))
+}
 
 /// A choice is too short to have one.
 fn has_overhead((_, [old, _]): &&Both<'_>) -> bool {

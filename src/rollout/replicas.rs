@@ -1,7 +1,7 @@
 //! Holds a verdict against the state of the new revision's replicas. Their rounds alone do not show one that is silent.
 
+use super::Gate;
 use super::summary::revision_name;
-use super::{Gate, GateVerdict};
 use crate::model::{REVISION_LABEL, TargetStatus, place};
 
 impl Gate {
@@ -16,14 +16,14 @@ impl Gate {
         let news = || replicas.iter().filter(|of| [&*new, ""].contains(&&*revision(of)));
         // The fault may be older than the revision, or its node's. The figures say whether the revision is worse.
         if let Some(page) = news().flat_map(|of| &of.findings).find(|finding| finding.pages) {
-            self.cap(GateVerdict::Undecided, format!("The new revision has an open page. {}", page.summary));
+            self.withhold_pass(format!("The new revision has an open page. {}", page.summary));
         }
         let has_answered = |of: &TargetStatus| of.series.iter().any(|series| series.last_round.is_some());
         if let Some(silent) = news().find(|of| of.up != Some(true) || of.problem.is_some() || !has_answered(of)) {
             let name = place(&silent.target, &silent.replica);
-            self.cap(GateVerdict::Undecided, format!("{name} does not answer, or has not had a round yet."));
+            self.withhold_pass(format!("{name} does not answer, or has not had a round yet."));
         } else if news().next().is_none() {
-            self.cap(GateVerdict::Undecided, "No replica of the new revision is running.".into());
+            self.withhold_pass("No replica of the new revision is running.".into());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::gate::{Both, Gate, GateVerdict, Measure, Row};
+use super::gate::{Both, Gate, GateVerdict, Measure, Row, all_of_api};
 use super::readings::{Readings, contrast};
 use crate::model::Quorum;
 use crate::signal::{Gating, Signal};
@@ -24,7 +24,7 @@ impl Gate {
             for &((pair, [old, _]), sides) in &measured {
                 let name = match signal.cause().row().quorum {
                     Quorum::AnyWorkload => Some(pair.workload.to_string()),
-                    Quorum::MostWorkloads => pair.workload.api().map(|api| format!("*/{api}")),
+                    Quorum::MostWorkloads => all_of_api(&pair.workload),
                 };
                 let usual = |of| Some(old.readings.get(&of)?.mean);
                 groups.entry(name).or_default().push((sides, signal.least_shift(self.margin, usual)));

@@ -9,6 +9,7 @@
 //! An absent series shows nowhere, and keeps all that is known of it. Each change returns what is to be stored, with
 //! the events that open and close findings, so the store and the status cannot differ.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -288,9 +289,11 @@ impl Registry {
     /// Adds a replica's findings to its status, and each series' signals, costly fields and last failure.
     pub fn describe(&self, status: &mut TargetStatus) {
         let replica = (status.target.clone(), status.replica.clone());
-        let unpaged = BTreeMap::from_iter(
-            self.detector.unpaged(&replica).into_iter().map(|(workload, signal, why)| ((workload, signal), why)),
-        );
+        // It takes a diagnosis, and most replicas have no alarm.
+        let unpaged = LazyCell::new(|| {
+            let alarms = self.detector.unpaged(&replica).into_iter();
+            BTreeMap::from_iter(alarms.map(|(workload, signal, why)| ((workload, signal), why)))
+        });
         for of in &mut status.series {
             (of.signals, of.fields) = (self.detector.status(&of.series), self.detector.fields(&of.series));
             for signal in of.signals.iter_mut().filter(|signal| signal.regressed) {

@@ -63,7 +63,8 @@ impl ArmSteps {
         // An overload reaches both arms, or passes. What spares the control twice in a row is the constraint's own.
         let is_saturated = self.history.are_saturated(&replies, rough);
         let is_alone = is_saturated && control.is_some_and(|(_, has_step)| has_step);
-        if !(std::mem::replace(&mut self.was_saturated_alone, is_alone) && is_alone) && is_saturated {
+        let was_alone = std::mem::replace(&mut self.was_saturated_alone, is_alone);
+        if is_saturated && !(is_alone && was_alone) {
             return None;
         }
         let chance =

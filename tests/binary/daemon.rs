@@ -126,6 +126,8 @@ fn an_alarm_survives_a_kill_and_ends_by_recovery_or_acceptance() {
     let overhead = &["signal=overhead"];
     daemon.becomes("signal_learning", overhead, Some(0.0));
     server.set("overhead=0.7&version=2");
+    // Bursts can open the finding before lone requests alarm.
+    daemon.becomes("regression", overhead, Some(1.0));
     daemon.reaches("finding", &["cause=constraints_slower"], 1.0);
     let rounds = daemon.metric("rounds_total", &[]).unwrap();
     daemon.signal(Signal::KILL);

@@ -11,6 +11,7 @@ mod daemon;
 mod detect;
 mod discovery;
 mod history;
+mod judge;
 mod metrics;
 mod model;
 mod os;

@@ -2,13 +2,11 @@
 
 use chrono::{DateTime, Utc};
 
-use super::Detector;
-use super::change::ChangeDetector;
+use super::detector::Detector;
 use super::events::{Ending, Origin};
-use super::replica::{Key, key};
-use super::series::SeriesDetector;
-use super::tuning::RETURN_SHARE;
+use super::series::{Key, SeriesDetector, key};
 use super::wording::{percent, regression};
+use crate::judge::ChangeDetector;
 use crate::model::{Event, EventState, Finding, Series, SignalGroup};
 use crate::signal::Signal;
 
@@ -158,9 +156,6 @@ impl SeriesDetector {
             conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
         }
         conditions.was_enforced &= before.unenforced_since().is_none();
-        if self.inherited {
-            self.own_level = Default::default();
-        }
         self.before_acceptance = Some((now, before.into()));
     }
 
@@ -183,7 +178,7 @@ impl SeriesDetector {
             }
             // A regression that has been fixed since must not page again.
             let (accepted, since) = (state.shift(), self.signal(signal).and_then(|now| now.shift_like(&state)));
-            if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < RETURN_SHARE * accepted) {
+            if accepted.zip(since).is_some_and(|(accepted, since)| accepted + since < accepted / 2.0) {
                 state.end_alarm();
             }
             if let Some((_, now)) = self.signals.iter_mut().find(|(kept, _)| *kept == signal) {

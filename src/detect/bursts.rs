@@ -1,14 +1,15 @@
-//! What the detector keeps of a series' bursts, and when it needs the next.
+//! What a series' bursts show, and when it needs the next.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 
-use super::conditions::Latch;
 use super::pool::Pool;
 use super::series::SeriesDetector;
-use super::tuning::{OTHERS_MASKS, SHARED_SUSPICION};
-use crate::model::{LastBurst, NoBatch, Round, Seconds};
+use crate::judge::ChangeDetector;
+use crate::model::{LastBurst, NoBatch, Round};
 use crate::signal::Signal;
+
+/// Up to this share of the server's other requests is taken to be constrained, and so to lengthen a burst's steps.
+const OTHERS_MASKS: f64 = 0.6;
 
 /// How soon a series should have its next burst.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,42 +19,6 @@ pub enum BurstNeed {
     Soon,
     /// The next could raise or end an alarm, or decide its cause.
     Now,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct BurstHistory {
-    pub last: Option<LastBurst>,
-    /// The tightest bound that a burst has put on the time of a mask.
-    pub mask_bound: Option<Seconds>,
-    /// When its alarm last ended.
-    recovered: Option<DateTime<Utc>>,
-    pub bad_answers: Latch,
-    /// The masks of the server's other requests may be what has slowed this series' control.
-    pub explains_control: bool,
-    /// Why the latest burst that was due gave no figures.
-    #[serde(skip)]
-    pub missing: Option<NoBatch>,
-}
-
-impl BurstHistory {
-    pub fn is_empty(&self) -> bool {
-        self.mask_bound.is_none() && self.bad_answers == Latch::default() && !self.explains_control
-    }
-
-    /// What also holds for another server of the same target.
-    pub fn of_another_server(&self) -> Self {
-        Self { mask_bound: self.mask_bound, ..Self::default() }
-    }
-
-    /// Whether other requests left the latest burst no room.
-    pub fn was_crowded_out(&self) -> bool {
-        matches!(self.missing, Some(NoBatch::ServerBusy | NoBatch::TooFewSteps))
-    }
-
-    fn time(&self) -> Option<DateTime<Utc>> {
-        self.last.as_ref().map(|last| last.time)
-    }
 }
 
 impl SeriesDetector {
@@ -81,7 +46,7 @@ impl SeriesDetector {
         let batch = round.batch.filter(|batch| signal == Signal::BatchOverhead && batch.mask.is_some())?;
         let others = OTHERS_MASKS * round.load.running_requests.unwrap_or_default() / f64::from(batch.size);
         let growth = batch.mask_at_most?.0 / self.bursts.mask_bound?.0;
-        (growth.ln() <= signal.traits().least_change.max(others.ln_1p())).then_some(f64::MAX)
+        (growth.ln() <= signal.traits().min_change.max(others.ln_1p())).then_some(f64::MAX)
     }
 
     /// Follows the judging of a round. `was_alarmed` is of its bursts, before that round.
@@ -100,7 +65,7 @@ impl SeriesDetector {
     }
 
     fn is_unsure(&self, signal: Signal) -> bool {
-        self.signal(signal).is_some_and(|state| state.is_undecided(signal))
+        self.signal(signal).is_some_and(ChangeDetector::is_undecided)
     }
 
     /// Whether its masks are in doubt, while no burst can be had to settle it.
@@ -121,9 +86,7 @@ impl SeriesDetector {
         // A sidecar learns whatever its revision does, and Prometheus holds that against the revision before.
         let has_shown_masks = self.bursts.last.as_ref().is_some_and(|last| last.batch.mask.is_some());
         let latest = pool.0.iter().map(|other| other.bursts.time()).fold(self.bursts.time(), Option::max);
-        let is_control_slower = self.signal(Signal::Step).is_some_and(|state| {
-            state.proof() >= SHARED_SUSPICION && state.alarm_since().or(state.suspicious_since()) > latest
-        });
+        let is_control_slower = self.signal(Signal::Step).and_then(ChangeDetector::likely_since) > latest;
         if self.awaits_burst(pool) || is_control_slower || (is_learning && has_shown_masks) {
             BurstNeed::Now
         } else if is_learning {

@@ -1,84 +1,46 @@
-//! What affects one reading besides its value: its load, its error, and what else could explain it.
+//! What affects one reading besides its value: its control, and what else could explain it.
 
-use super::baseline::{Context, RoundInfo};
-use super::change::{ChangeDetector, Circumstances};
-use super::pool::Pool;
 use super::series::SeriesDetector;
-use super::tuning::*;
-use crate::model::{DetectorOptions, Round, SignalGroup};
-use crate::signal::{Scale, Signal};
+use crate::model::{Round, SignalGroup};
+use crate::signal::{Loads, MAX_STALLS, Signal};
+
+/// The noise of a wait, for each unit of shift that stalls add to a mean time.
+const WAIT_NOISE_PER_STALLS: f64 = 2.0;
+/// The cache works while it saves this share of its usual time, or the server says that it held the second share.
+const WORKING_CACHE_SAVING: f64 = 0.6;
+const WORKING_CACHE_TOKENS: f64 = 0.8;
 
 impl SeriesDetector {
-    pub fn circumstances<'a>(
-        &self,
-        signal: Signal,
-        round: &Round,
-        pool: &'a Pool<'a>,
-        options: DetectorOptions,
-    ) -> Circumstances<'a> {
-        let error = signal.own_error(round).unwrap_or_default();
-        let least_noise = match signal {
-            Signal::Overhead => SPEED_ERROR_PER_STALLS * self.stall_shift(round),
-            Signal::TtftGap | Signal::Compile => TTFT_ERROR_PER_STALLS * self.stall_shift(round),
-            _ => error,
-        };
-        let excuses = [
-            self.gain_of_control(signal),
-            self.slowing_of_control(signal),
+    /// The level of a signal's control, unless that has regressed and so no longer shows the load.
+    pub fn control_level(&self, signal: Signal) -> Option<f64> {
+        self.signal(signal.traits().control?).filter(|control| control.likely_since().is_none())?.level()
+    }
+
+    /// Between two single waits, one prefill ahead of either makes a large difference. The more stalls, the likelier.
+    pub fn min_noise(&self, signal: Signal, round: &Round) -> f64 {
+        let applies = matches!(signal, Signal::TtftGap | Signal::Compile) && self.stalls.are_from_load(&self.traffic);
+        let share = round.arms().filter_map(|(_, arm)| arm.stall_ratio).fold(self.stalls.recent, f64::max);
+        if applies { -WAIT_NOISE_PER_STALLS * (-share.min(MAX_STALLS)).ln_1p() } else { 0.0 }
+    }
+
+    /// `f64::MAX` explains any shift but a timeout, which is infinitely slow.
+    pub fn explained_shift(&self, signal: Signal, round: &Round, loads: Loads) -> f64 {
+        let shifts = [
+            self.slower_control(signal, loads),
             self.own_delay(signal, round),
             self.others_stalls(signal, round),
             self.of_long_prompt(signal, round),
             self.unchanged_masks(signal, round),
         ];
-        Circumstances {
-            time: round.time,
-            info: RoundInfo {
-                context: self.context(signal),
-                error,
-                pace_seconds: self.pace_seconds,
-                pool: pool.noise(signal),
-            },
-            pool,
-            least_noise,
-            least_shift: self.least_shift(signal, options.min_change),
-            excuse: excuses.into_iter().flatten().sum(),
-            control_regressed: signal.control().is_some_and(|control| self.alarm_since(control).is_some()),
-            options,
-        }
-    }
-
-    /// The most that other requests' stalls added to an arm's mean time. On a quiet server the constrained arm's
-    /// pauses are its own.
-    fn stall_shift(&self, round: &Round) -> f64 {
-        let of_arms = round.arms().map(|(_, arm)| arm.stall_ratio.unwrap_or(HIDING_STALLS));
-        let is_busy = self.stalls.are_from_load(&self.traffic)
-            && self.signal(Signal::Step).is_some_and(ChangeDetector::is_judging);
-        self.stalls.shift(of_arms.filter(|_| is_busy).fold(0.0, f64::max))
-    }
-
-    fn least_shift(&self, signal: Signal, min_change: f64) -> f64 {
-        let of_machine = if self.inherited && signal.differs_by_machine() { MACHINE_SHIFT } else { 0.0 };
-        signal.least_shift(min_change, |of| self.usual(of)).max(of_machine)
-    }
-
-    /// A constraint's fixed cost is a larger share of a faster control, so a gain in the control excuses some
-    /// of that share. An overhead whose baseline follows the control has allowed for that already.
-    fn gain_of_control(&self, signal: Signal) -> Option<f64> {
-        let (control, part) = signal.traits().control?;
-        let knows_load = self.signal(signal)?.baseline.knows_load(self.context(signal));
-        let gain = -self.signal(control)?.shift()?;
-        let chance = if knows_load { CHANCE_GAIN } else { 0.0 };
-        (knows_load || signal.traits().scale != Scale::Overhead).then(|| part * (gain - chance).max(0.0))
+        shifts.into_iter().flatten().sum()
     }
 
     /// Load makes a constraint's share smaller, but a slower machine does not. A control that is slower than ever
     /// may mean either, so the share need not fall any further.
-    fn slowing_of_control(&self, signal: Signal) -> Option<f64> {
-        let baseline = &self.signal(signal).filter(|_| signal.traits().scale == Scale::Overhead)?.baseline;
-        let now = self.context(signal);
-        let slowest = Context { second: baseline.slowest_pace().filter(|&pace| pace < now.second)?, ..now };
-        let normal = |context| Some(self.expect(signal, context)?.estimate.value);
-        Some((normal(slowest)? - normal(now)?).max(0.0))
+    fn slower_control(&self, signal: Signal, loads: Loads) -> Option<f64> {
+        let fit = self.signal(signal).filter(|_| signal.follows_control())?.baseline.fit()?;
+        let slowest = [Some(fit.lowest_loads()[0]?.max(loads[0]?)), loads[1], loads[2]];
+        Some((fit.predict(signal, slowest).value - fit.predict(signal, loads).value).max(0.0))
     }
 
     /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.
@@ -108,19 +70,13 @@ impl SeriesDetector {
         }
     }
 
-    /// Where other users cause the stalls, they determine the mean speed, so only the step time can regress.
-    /// More stalls also mean a longer queue and a larger batch.
+    /// Where other users cause the stalls, they determine the mean speeds, so only the step times can regress.
     fn others_stalls(&self, signal: Signal, round: &Round) -> Option<f64> {
-        let has_steps = round.control.step.is_some() || self.signal(Signal::Step).is_some();
-        let excuse = match signal {
-            // Finite, so that a timeout, which is infinitely slow, still counts.
-            Signal::Decode if has_steps => f64::MAX,
-            Signal::Step if !self.signal(signal)?.baseline.knows_load(self.context(signal)) => {
-                STEP_PER_STALL_ODDS * self.stalls.rise()
-            }
-            Signal::Ttft | Signal::Prefill => TTFT_PER_STALL_ODDS * self.stalls.rise(),
-            _ => return None,
-        };
-        self.stalls.are_from_load(&self.traffic).then_some(excuse)
+        let has_steps = self.signals.iter().any(|(other, _)| other.traits().mean == Some(signal));
+        // A constraint may be so slow that its arm alone has no step time.
+        let is_alone = signal == Signal::Overhead
+            && round.control.step.is_some()
+            && round.constrained.as_ref().is_some_and(|arm| arm.step.is_none());
+        (has_steps && !is_alone && self.stalls.are_from_load(&self.traffic)).then_some(f64::MAX)
     }
 }

@@ -33,6 +33,11 @@ impl Latch {
         };
     }
 
+    /// For a condition that is proven already.
+    pub fn turn_on(&mut self, time: DateTime<Utc>) {
+        *self = Self { lead: self.lead.max(LATCHING_LEAD), on: true, since: self.since.or(Some(time)) };
+    }
+
     pub fn since(&self) -> Option<DateTime<Utc>> {
         self.since.filter(|_| self.on)
     }

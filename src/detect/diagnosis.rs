@@ -2,9 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::change::ChangeDetector;
 use super::conditions::{Conditions, Latch};
 use super::series::SeriesDetector;
+use crate::judge::ChangeDetector;
 use crate::model::{Api, Cause, NoPage, Paging, Quorum, SignalGroup, WorkloadName};
 use crate::signal::Signal;
 

@@ -2,11 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::change::Improvement;
-use super::pool::Pool;
-use super::replica::Key;
-use super::series::SeriesDetector;
+use super::series::{Key, SeriesDetector};
 use super::wording::{bad_answers, figures, percent, regression};
+use crate::judge::{Improvement, Siblings};
 use crate::model::{
     Cause, Conclusion, Event, EventState, Finding, ReplicaKey, SignalGroup, Subject, VersionChange, place,
 };
@@ -90,7 +88,7 @@ impl Origin<'_> {
 
     /// `state` is `Regressed`, `Recovered` or `Accepted`.
     pub fn of_signal(self, key: &Key, state: EventState, of: &SeriesDetector, group: SignalGroup) -> Option<Event> {
-        let status = of.status(group, &Pool::default())?;
+        let status = of.status(group, |_| Siblings::default())?;
         let (regression, recovery) = match of.leading_signal(group) {
             Some((signal, _)) => (
                 regression(of, signal),

@@ -2,17 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tuning::*;
+use crate::judge::TUNING;
 use crate::model::Load;
-use crate::signal::LoadKind;
+use crate::signal::MAX_LOAD;
+
+/// A server is crowded at two standard deviations over the usual logarithm of its load, and this much more.
+const CROWDED_SHIFT: f64 = 0.2;
+/// With fewer other requests than this on average, a server is idle, and its stalls are its own.
+const IDLE_REQUESTS: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Requests {
     pub running: f64,
     pub waiting: f64,
-    /// The share in use, or zero if the server does not say.
-    #[serde(default)]
-    kv_cache: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,41 +37,23 @@ struct Usual {
 }
 
 impl Traffic {
-    pub fn observe(&mut self, load: &Load, gap_seconds: f64) {
-        let count = |count: Option<f64>| count.filter(|count| *count >= 0.0).map(|count| count.min(MOST_REQUESTS));
+    pub fn observe(&mut self, load: &Load) {
+        let count = |count: Option<f64>| count.filter(|count| *count >= 0.0).map(|count| count.min(MAX_LOAD));
         let Some(running) = count(load.running_requests) else {
             self.missed = self.missed.saturating_add(1);
-            self.now = self.now.filter(|_| self.missed <= HELD_ROUNDS);
+            self.now = self.now.filter(|_| self.missed < TUNING.stale_rounds);
             return;
         };
         self.most_running = self.most_running.max(running);
-        let kv_cache = count(load.kv_cache_ratio).or(self.now.map(|last| last.kv_cache)).unwrap_or_default().min(1.0);
-        let mut now = Requests { running, waiting: count(load.waiting_requests).unwrap_or_default(), kv_cache };
-        let is_near = |last: &Requests| (running - last.running).abs() < LOAD_JUMP_ROOTS * (1.0 + last.running).sqrt();
-        if let Some(last) = self.now.filter(is_near) {
-            let kept = KEPT_LOAD.powf((gap_seconds / 60.0).max(1.0));
-            now.running += kept * (last.running - running);
-            now.kv_cache += kept * (last.kv_cache - kv_cache);
-        }
-        (self.missed, self.now) = (0, Some(now));
-    }
-
-    /// The logarithms of the requests and of the KV cache, as far as each is of this kind of load.
-    pub fn on(&self, kind: LoadKind) -> Option<(f64, f64)> {
-        let Requests { running, waiting, kv_cache } = self.now?;
-        match kind {
-            LoadKind::None => None,
-            LoadKind::Running => Some((running.ln_1p(), 0.0)),
-            LoadKind::RunningAndKvCache => Some((running.ln_1p(), (kv_cache / KV_UNIT).ln_1p())),
-            LoadKind::RunningAndWaiting => Some((running.ln_1p() + waiting.ln_1p(), 0.0)),
-        }
+        let waiting = count(load.waiting_requests).unwrap_or_default();
+        (self.missed, self.now) = (0, Some(Requests { running, waiting }));
     }
 
     /// Lets the present load count toward the usual one; only slowly while the server is `busy`.
-    pub fn get_used(&mut self, busy: bool) {
+    pub fn update_mean(&mut self, busy: bool) {
         let (Some(now), usual) = (self.now, &mut self.usual) else { return };
-        usual.rounds = (usual.rounds + 1.0).min(USUAL_ROUNDS);
-        let weight = if busy { USUAL_ROUNDS } else { usual.rounds }.recip();
+        usual.rounds = (usual.rounds + 1.0).min(TUNING.memory_rounds);
+        let weight = if busy { TUNING.memory_rounds } else { usual.rounds }.recip();
         let off = now.running.ln_1p() - usual.mean;
         usual.mean += weight * off;
         usual.variance = (1.0 - weight) * (usual.variance + weight * off * off);
@@ -86,13 +70,13 @@ impl Traffic {
     }
 
     pub fn is_crowded(&self) -> bool {
-        let limit = self.usual.mean + CROWDED_DEVIATIONS * self.usual.variance.sqrt() + CROWDED_SHIFT;
+        let limit = self.usual.mean + 2.0 * self.usual.variance.sqrt() + CROWDED_SHIFT;
         self.now.is_some_and(|now| now.running.ln_1p() > limit)
     }
 
     /// Whether the server says that it has no other users.
     pub fn is_idle(&self) -> bool {
-        self.now.is_some_and(|now| now.running < 0.5) && self.usual_running() < IDLE_REQUESTS
+        self.now.is_some_and(|now| now.running == 0.0) && self.usual_running() < IDLE_REQUESTS
     }
 
     pub fn is_queueing(&self) -> bool {

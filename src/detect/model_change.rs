@@ -1,16 +1,12 @@
-//! A new model starts a new baseline. Its first rounds are still compared with the old model's.
+//! What is kept of the model before the present one.
 
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Latch;
-use super::series::SeriesDetector;
-use super::tuning::{LEARNING_ROUNDS, LEAST_MODEL_SHIFT, LEVEL_ROUNDS, MODEL_REPORT_ROUNDS};
-use super::wording::percent;
-use crate::model::{Round, SignalGroup};
+use crate::model::SignalGroup;
 
 /// Each with its name in a sentence.
-const REPORTED: [(SignalGroup, &str); 3] = [
+pub const REPORTED: [(SignalGroup, &str); 3] = [
     (SignalGroup::Overhead, "overhead"),
     (SignalGroup::Decode, "free text"),
     (SignalGroup::Rtf, "the real-time factor"),
@@ -18,88 +14,17 @@ const REPORTED: [(SignalGroup, &str); 3] = [
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelChange {
-    from: String,
+    pub from: String,
     /// What was normal, in each signal's own unit.
-    before: Vec<(SignalGroup, f64)>,
-    rounds: usize,
-    is_reported: bool,
-    is_worse: Latch,
+    pub before: Vec<(SignalGroup, f64)>,
+    pub rounds: usize,
+    pub is_reported: bool,
+    pub is_worse: Latch,
 }
 
 impl ModelChange {
     /// For another replica, which must show it for itself.
     pub fn inherited(&self) -> Box<Self> {
         Self { rounds: 0, is_worse: Latch::default(), ..self.clone() }.into()
-    }
-}
-
-impl SeriesDetector {
-    /// What a series that follows this one with another model starts from. Its speeds are learned again. But its answers
-    /// must be as good, and its constraint enforced, or else a fault that comes with the model would be learned.
-    pub fn for_model(&self, model: &str) -> Option<Self> {
-        let (model_change, is_other) = (self.change_to(model), self.model.as_ref().is_some_and(|own| own != model));
-        let (bad_answers, conditions) = (self.bad_answers.inherited(), self.conditions.of_another_server());
-        match is_other {
-            true => Some(Self { model_change, bad_answers, conditions, ..Self::default() }),
-            false => model_change.is_some().then(|| Self { model_change, ..Self::default() }),
-        }
-    }
-
-    /// What that model is compared with. A model whose overhead is not settled is no measure, or else two changes in a
-    /// row would hide the first.
-    fn change_to(&self, model: &str) -> Option<Box<ModelChange>> {
-        let normal = |&(group, _): &(SignalGroup, &str)| {
-            let (signal, state) = self.leading_signal(group)?;
-            Some((group, signal.natural(self.usual(signal).or_else(|| state.level())?)))
-        };
-        let (from, before) = match &self.model_change {
-            Some(change) => (change.from.clone(), change.before.clone()),
-            None => (self.model.clone()?, REPORTED.iter().filter_map(normal).collect()),
-        };
-        let change = ModelChange { from, before, rounds: 0, is_reported: false, is_worse: Latch::default() };
-        (change.from != model && !change.before.is_empty()).then(|| change.into())
-    }
-
-    /// Takes the round that was just judged. Returns the report of before and after, once.
-    pub fn observe_model(&mut self, round: &Round, min_change: f64) -> Option<String> {
-        let loss = self.loss_since_model_change();
-        let change = self.model_change.as_mut().filter(|_| !round.discarded && round.control.ok > 0)?;
-        change.rounds += 1;
-        if let Some(loss) = loss.filter(|_| change.rounds >= LEVEL_ROUNDS) {
-            change.is_worse.set(loss > min_change.max(LEAST_MODEL_SHIFT), round.time);
-        }
-        let is_due = change.is_worse.since().is_some() || change.rounds >= MODEL_REPORT_ROUNDS;
-        let is_news = is_due && !std::mem::replace(&mut change.is_reported, true);
-        let report = self.model_change_in_words().filter(|_| is_news);
-        self.model_change.take_if(|change| change.rounds >= LEARNING_ROUNDS && change.is_worse == Latch::default());
-        report
-    }
-
-    pub fn model_worse_since(&self) -> Option<DateTime<Utc>> {
-        self.model_change.as_ref()?.is_worse.since()
-    }
-
-    fn before_and_after(&self, group: SignalGroup) -> Option<(f64, f64)> {
-        let (_, before) = self.model_change.as_ref()?.before.iter().find(|(of, _)| *of == group)?;
-        let (signal, state) = self.leading_signal(group)?;
-        Some((*before, signal.natural(state.level()?)))
-    }
-
-    /// The share of its speed against the control that the constrained arm has lost.
-    pub fn loss_since_model_change(&self) -> Option<f64> {
-        self.before_and_after(SignalGroup::Overhead).map(|(before, after)| 1.0 - (1.0 - after) / (1.0 - before))
-    }
-
-    pub fn model_change_in_words(&self) -> Option<String> {
-        let went = |(group, name): (SignalGroup, &str)| {
-            let [before, after] =
-                <[_; 2]>::from(self.before_and_after(group)?).map(|of| group.figure().quantity.show(of, percent));
-            Some(format!("; {name} went from {before} to {after}"))
-        };
-        let (from, to) = (&self.model_change.as_ref()?.from, self.model.as_ref()?);
-        Some(format!(
-            "the model changed from {from} to {to}{}",
-            String::from_iter(REPORTED.into_iter().filter_map(went))
-        ))
     }
 }

@@ -3,60 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
-
 use super::diagnosis::{Diagnosis, diagnose};
 use super::events::{Ending, Origin};
 use super::pool::Pool;
-use super::series::SeriesDetector;
-use super::tuning::MOST_SIBLINGS;
+use super::series::{Key, SeriesDetector};
+use super::version::Version;
 use super::wording;
-use crate::model::{
-    Cause, Event, EventState, Finding, NoPage, ProbeName, ReplicaKey, Round, Series, SignalGroup, Subject,
-    VersionChange, WorkloadName,
-};
+use crate::model::{Cause, Event, EventState, Finding, NoPage, ReplicaKey, SignalGroup, Subject, WorkloadName};
 use crate::signal::Signal;
 
+/// The other workloads that are consulted, which keeps the cost per round constant.
+const MAX_SIBLINGS: usize = 8;
 /// A diagnosis reads every series. A replica with more than this is diagnosed less often, to bound the cost per round.
 const SERIES_A_ROUND: usize = 64;
-
-/// What tells the series of one replica apart.
-pub type Key = (ProbeName, WorkloadName);
-
-pub fn key(series: &Series) -> Key {
-    (series.probe.clone(), series.workload.clone())
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Version {
-    pub now: Option<String>,
-    last_change: Option<VersionChange>,
-    /// An alarm stays active for a few rounds after the roll-back that ends it, and must not be blamed on that.
-    change_before: Option<VersionChange>,
-    /// Each series stores a copy. This tells the newest, even if the clock has stepped back.
-    pub revision: u64,
-}
-
-impl Version {
-    pub fn observe(&mut self, round: &Round) -> Option<&VersionChange> {
-        let to = round.server_version.as_ref().filter(|&to| !to.is_empty() && Some(to) != self.now.as_ref())?;
-        self.revision = self.revision.saturating_add(1);
-        let from = self.now.replace(to.clone())?;
-        self.change_before = self.last_change.replace(VersionChange { time: round.time, from, to: to.clone() });
-        self.last_change.as_ref()
-    }
-
-    pub fn keep_newer(&mut self, other: Self) {
-        if other.revision >= self.revision {
-            *self = other;
-        }
-    }
-
-    pub fn change_nearest(&self, time: DateTime<Utc>) -> Option<&VersionChange> {
-        self.last_change.iter().chain(&self.change_before).min_by_key(|change| (change.time - time).abs())
-    }
-}
 
 #[derive(Default)]
 pub struct Replica {
@@ -76,7 +35,7 @@ impl Replica {
     /// The other series, from this one's next on.
     pub fn pool(&self, key: &Key) -> Pool<'_> {
         let others = self.detectors.range((Excluded(key), Unbounded)).chain(self.detectors.range(..key));
-        Pool(others.take(MOST_SIBLINGS).map(|(_, detector)| &**detector).collect())
+        Pool(others.take(MAX_SIBLINGS).map(|(_, detector)| &**detector).collect())
     }
 
     pub fn findings(&self, (target, replica): &ReplicaKey, open: &BTreeMap<Subject, Event>) -> Vec<Finding> {

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 
-use super::Detector;
-use super::replica::{Key, key};
-use super::series::SeriesDetector;
+use super::detector::Detector;
+use super::series::{Key, SeriesDetector, key};
 use super::target::Target;
 use crate::model::{RevisionStatus, Round, Series, TargetName};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};

@@ -6,11 +6,11 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use serde_json::ser::{CompactFormatter, Formatter};
 
-use super::replica::Version;
+use super::migration;
 use super::series::SeriesDetector;
+use super::version::Version;
 
-/// Each format added fields and signals to the one before, so one reader takes all.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -58,7 +58,11 @@ pub fn read(text: &str) -> Result<(SeriesDetector, Version), RestoreError> {
     if !(1..=FORMAT).contains(&format) {
         return Err(RestoreError::OtherFormat(format));
     }
-    let Saved { server, series, .. } = serde_json::from_str(text).map_err(damaged)?;
+    let saved = match format {
+        FORMAT => serde_json::from_str(text),
+        _ => serde_json::from_str(text).and_then(migration::to_format_4).and_then(serde_json::from_value),
+    };
+    let Saved { server, series, .. } = saved.map_err(damaged)?;
     if !series.is_sound() {
         return Err(RestoreError::Damaged("its counts are impossible".into()));
     }

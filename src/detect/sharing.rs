@@ -1,37 +1,16 @@
 //! Baselines that leave one daemon in a file, and enter another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
 
+use super::detector::Detector;
 use super::events::{Ending, Origin};
-use super::replica::{Key, Version, key};
-use super::series::SeriesDetector;
-use super::{Detector, saved};
-use crate::model::{BaselineFile, Event, EventState, Series, SharedBaseline, TargetName};
-
-/// The baselines of a file, checked.
-#[derive(Default)]
-pub struct Imported(BTreeMap<(TargetName, Key), SeriesDetector>);
-
-impl Imported {
-    pub fn read(file: &BaselineFile) -> Result<Self, String> {
-        let read = |SharedBaseline { target, probe, workload, state }: &SharedBaseline| {
-            let (detector, _) =
-                saved::read(&state.to_string()).map_err(|error| format!("{workload} on {target}: {error}"))?;
-            Ok(((target.clone(), (probe.clone(), workload.clone())), detector))
-        };
-        file.baselines.iter().map(read).collect::<Result<_, _>>().map(Self)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn of(&self, series: &Series) -> Option<&SeriesDetector> {
-        self.0.get(&(series.target.clone(), key(series)))
-    }
-}
+use super::imported::Imported;
+use super::saved;
+use super::series::{SeriesDetector, key};
+use super::version::Version;
+use crate::model::{BaselineFile, Event, EventState, Series, SharedBaseline};
 
 impl Detector {
     /// For each of these workloads, the baseline that a new replica would get.

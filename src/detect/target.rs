@@ -7,16 +7,18 @@ use chrono::{DateTime, Utc};
 
 use super::diagnosis::symptoms;
 use super::events::Origin;
-use super::peers::{MOST_PEERS, shift_behind};
+use super::imported::Imported;
+use super::peers::{MAX_PEERS, shift_behind};
 use super::pool::Pool;
-use super::replica::{Key, Replica, Version, key};
-use super::series::SeriesDetector;
-use super::sharing::Imported;
-use super::tuning::SAME_POD_SECONDS;
+use super::replica::Replica;
+use super::series::{Key, SeriesDetector, key};
+use super::version::Version;
 use crate::model::{DetectorOptions, Event, EventState, ReplicaName, Round, Series, SignalGroup};
 
 /// The most present replicas, and absent ones, that are looked through for a baseline to inherit.
-const MOST_DONORS: usize = 1000;
+const MAX_DONORS: usize = 1000;
+/// An address that was away for longer than this may have gone to another pod.
+const SAME_POD_SECONDS: f64 = 3600.0;
 
 /// A series that is not being probed. It shows nowhere and has no vote, but others may inherit from it.
 pub struct Absent {
@@ -183,8 +185,8 @@ impl Target {
 
     /// A series that sends the same requests to the same replica, as it did before it was renamed.
     fn twin(&self, Round { series, setup, .. }: &Round) -> Option<SeriesDetector> {
-        let present = self.replicas.get(&series.replica)?.detectors.values().take(MOST_DONORS);
-        let absent = self.absent.values().take(MOST_DONORS).filter_map(|of| Some(&of.get(&series.replica)?.detector));
+        let present = self.replicas.get(&series.replica)?.detectors.values().take(MAX_DONORS);
+        let absent = self.absent.values().take(MAX_DONORS).filter_map(|of| Some(&of.get(&series.replica)?.detector));
         let is_twin =
             |other: &SeriesDetector| !setup.is_empty() && other.setup == *setup && other.donor_rank().is_some();
         let twins = present.chain(absent).filter(|other| is_twin(other));
@@ -193,8 +195,8 @@ impl Target {
 
     /// On absent and present replicas.
     fn states<'a>(&'a self, key: &Key) -> impl Iterator<Item = (&'a SeriesDetector, &'a Version)> {
-        let absent = self.absent.get(key).into_iter().flat_map(|replicas| replicas.keys().take(MOST_DONORS));
-        absent.chain(self.replicas.keys().take(MOST_DONORS)).filter_map(|name| self.state(name, key))
+        let absent = self.absent.get(key).into_iter().flat_map(|replicas| replicas.keys().take(MAX_DONORS));
+        absent.chain(self.replicas.keys().take(MAX_DONORS)).filter_map(|name| self.state(name, key))
     }
 
     pub fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &Version)> {
@@ -205,7 +207,7 @@ impl Target {
 
     /// For a workload or probe that was renamed while its replicas were replaced.
     fn donor_of_another_name(&self, setup: &str) -> Option<(&SeriesDetector, &Version)> {
-        let absent = self.absent.values().flat_map(BTreeMap::values).take(MOST_DONORS);
+        let absent = self.absent.values().flat_map(BTreeMap::values).take(MAX_DONORS);
         let alike = absent.filter(|absent| !setup.is_empty() && absent.detector.setup == setup);
         let (_, best) = alike.filter_map(|of| Some((of.detector.donor_rank()?, of))).max_by_key(|(rank, _)| *rank)?;
         Some((&best.detector, &best.version))
@@ -215,13 +217,18 @@ impl Target {
         let name = &round.series.replica;
         let others =
             self.replicas.range::<ReplicaName, _>((Excluded(name), Unbounded)).chain(self.replicas.range(..name));
-        let peers = others.take(MOST_PEERS).filter_map(|(_, replica)| replica.detectors.get(key)).map(Box::as_ref);
-        let shift = shift_behind(self.detector(&round.series)?, peers, options.min_change);
+        let peers = others.take(MAX_PEERS).filter_map(|(_, replica)| replica.detectors.get(key)).map(Box::as_ref);
+        let shift = shift_behind(self.detector(&round.series)?, peers, options);
 
         let replica = self.replicas.get_mut(name)?;
-        let conditions = &mut replica.detectors.get_mut(key)?.conditions;
+        let detector = replica.detectors.get_mut(key)?;
+        let has_alarm = detector.alarms().any(|(signal, _)| signal.differs_by_machine());
+        let conditions = &mut detector.conditions;
         let before = conditions.behind_peers.since();
         conditions.behind_peers.set(shift.is_some(), round.time);
+        if shift.is_some() && has_alarm {
+            conditions.behind_peers.turn_on(round.time);
+        }
         conditions.peer_shift = shift.or(conditions.peer_shift);
         replica.unsettled |= conditions.behind_peers.since() != before;
         Some(())

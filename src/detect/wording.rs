@@ -1,15 +1,14 @@
 //! Puts changes and causes into words.
 
-use super::change::ChangeDetector;
 use super::diagnosis::{AffectedSeries, Diagnosis};
 use super::load::Requests;
-use super::replica::Version;
 use super::series::SeriesDetector;
-use super::tuning::BUSY_STALLS;
+use super::version::Version;
+use crate::judge::ChangeDetector;
 use crate::model::{
     Cause, Finding, NoBatch, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place,
 };
-use crate::signal::Signal;
+use crate::signal::{BUSY_STALLS, Signal};
 
 /// A version change this near the onset, or within so many rounds of it, is a suspect.
 const NEAR_SECONDS: f64 = 15.0 * 60.0;
@@ -68,7 +67,9 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
-        (Some(baseline), Some(level)) if detector.context(signal).requests > Some(0.0) => {
+        (Some(baseline), Some(level))
+            if signal.follows_traffic() && detector.traffic.now.is_some_and(|now| now.running > 0.0) =>
+        {
             format!(" ({name}{}, where {} is expected at this load)", show(level), show(baseline))
         }
         (Some(baseline), Some(level)) => format!(" ({name}{}, normally {})", show(level), show(baseline)),

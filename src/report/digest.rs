@@ -36,7 +36,7 @@ pub(super) struct SeriesDigest {
     /// Whether its constraint was enforced in one round and not in the next.
     pub lost_enforcement: bool,
     pub was_unenforced: bool,
-    pub overhead: Peak,
+    pub overhead: Peak<()>,
     /// It has too few rounds to be judged.
     pub is_learning: bool,
 }
@@ -61,7 +61,7 @@ impl Digest {
         series.trend.add(&round);
         series.rounds += 1;
         series.was_unenforced |= round.enforced == Some(false);
-        Plotted::OVERHEAD.of(&round).into_iter().for_each(|overhead| series.overhead.add(overhead, round.time));
+        Plotted::OVERHEAD.of(&round).into_iter().for_each(|overhead| series.overhead.add(overhead, ()));
         series.lost_enforcement |= (series.last.enforced, round.enforced) == (Some(true), Some(false));
         series.first = series.first.min(round.time);
         if round.time >= series.last.time {

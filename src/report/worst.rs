@@ -4,35 +4,39 @@ use std::collections::VecDeque;
 
 use chrono::{DateTime, Utc};
 
-use crate::model::{Arm, Round, SignalGroup};
-use crate::stats::median;
+use crate::judge::{Fit, Observation, TUNING};
+use crate::model::{Round, SignalGroup};
+use crate::signal::{Lately, Signal};
 
-/// A level is the median of this many rounds in a row, so that one odd round is not the worst.
-const ROUNDS: usize = 5;
-
-/// The highest level of a figure.
-#[derive(Default)]
-pub(super) struct Peak {
-    recent: VecDeque<(f64, DateTime<Utc>)>,
-    highest: Option<(f64, DateTime<Utc>)>,
+/// The highest level of a figure. A level is the median of a few rounds in a row, so one odd round is not the worst.
+pub(super) struct Peak<T> {
+    recent: VecDeque<(f64, T)>,
+    highest: Option<(f64, T)>,
 }
 
-impl Peak {
-    pub fn add(&mut self, value: f64, time: DateTime<Utc>) {
-        self.recent.push_back((value, time));
-        if self.recent.len() == ROUNDS {
+impl<T> Default for Peak<T> {
+    fn default() -> Self {
+        Self { recent: VecDeque::new(), highest: None }
+    }
+}
+
+impl<T: Copy> Peak<T> {
+    pub fn add(&mut self, value: f64, detail: T) {
+        self.recent.push_back((value, detail));
+        if self.recent.len() == TUNING.level_rounds {
             self.highest = self.highest.into_iter().chain(self.level()).reduce(|a, b| if b.0 > a.0 { b } else { a });
             self.recent.pop_front();
         }
     }
 
-    fn level(&self) -> Option<(f64, DateTime<Utc>)> {
-        let mut values: Vec<f64> = self.recent.iter().map(|(value, _)| *value).collect();
-        Some((median(&mut values)?, self.recent.get(self.recent.len() / 2)?.1))
+    fn level(&self) -> Option<(f64, T)> {
+        let mut rounds = Vec::from_iter(self.recent.iter().copied());
+        rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+        rounds.get(rounds.len() / 2).copied()
     }
 
-    /// With its time. If there are few rounds, it is the median of them all.
-    pub fn highest(&self) -> Option<(f64, DateTime<Utc>)> {
+    /// If there are few rounds, it is the median of them all.
+    pub fn highest(&self) -> Option<(f64, T)> {
         self.highest.or_else(|| self.level())
     }
 }
@@ -42,55 +46,53 @@ pub(super) struct Worst {
     pub time: DateTime<Utc>,
     /// As in [`crate::model::SignalStatus::change`].
     pub change: f64,
-    /// These two are in the signal's unit.
+    /// In the signal's unit: what was measured, and what the rounds before the onset predict at that load.
     pub level: f64,
-    pub before: f64,
+    pub expected: f64,
 }
 
-/// Looks for a regression's worst in one arm's rounds.
+/// Looks for a regression's worst in one signal.
 pub(super) struct Search {
-    signal: SignalGroup,
-    arm: Arm,
-    before: f64,
-    /// Of the level, negated where less is worse.
-    peak: Peak,
-    sign: f64,
+    signal: Signal,
+    before: Fit,
+    peak: Peak<Worst>,
 }
 
 impl Search {
-    /// `earlier` are the last rounds before the onset. A share of bad answers needs far more rounds than five.
-    pub fn all(signal: SignalGroup, earlier: &[Round]) -> Vec<Self> {
-        let ways: &[(Arm, f64)] = match signal {
-            SignalGroup::BadAnswers => &[],
-            SignalGroup::Decode => &[(Arm::Control, -1.0)],
-            SignalGroup::Ttft => &[(Arm::Control, 1.0), (Arm::Constrained, 1.0)],
-            SignalGroup::AudioLength => &[(Arm::Control, 1.0), (Arm::Control, -1.0)],
-            _ => &[(Arm::Control, 1.0)],
+    /// `earlier` are the last rounds before the onset.
+    pub fn all(group: SignalGroup, earlier: &[Round]) -> Vec<Self> {
+        let search = |signal| {
+            let rounds = Vec::from_iter(earlier.iter().filter_map(|round| observation(signal, round)));
+            Some(Self { signal, before: Fit::of(signal, &rounds, 0.0)?, peak: Peak::default() })
         };
-        let search = |&(arm, sign)| {
-            let before = median(&mut Vec::from_iter(earlier.iter().filter_map(|round| value(signal, arm, round))))?;
-            Some(Self { signal, arm, before, peak: Peak::default(), sign })
-        };
-        ways.iter().filter_map(search).collect()
+        let mut all = Vec::from_iter(Signal::of(group).filter_map(search));
+        // Other users' stalls move the mean speeds.
+        let means = Vec::from_iter(all.iter().filter_map(|search| search.signal.traits().mean));
+        all.retain(|search| !means.contains(&search.signal));
+        all
     }
 
     pub fn add(&mut self, round: &Round) {
-        value(self.signal, self.arm, round).into_iter().for_each(|value| self.peak.add(self.sign * value, round.time));
+        let signal = self.signal;
+        let Some(Observation { value, loads, .. }) = observation(signal, round) else { return };
+        let expected = self.before.predict(signal, loads).value;
+        // The gap is a ratio; people know the constrained arm's TTFT.
+        let scale = round.control.ttft.filter(|_| signal == Signal::TtftGap).map_or(0.0, |ttft| ttft.0.ln());
+        let change = signal.share(value - expected);
+        let [level, expected] = [value, expected].map(|value| signal.natural(value + scale));
+        self.peak.add(change, Worst { time: round.time, change, level, expected });
     }
 
     pub fn worst(&self) -> Option<Worst> {
-        let ((level, time), before) = (self.peak.highest()?, self.before);
-        let level = self.sign * level;
-        let change = match self.signal {
-            SignalGroup::Overhead | SignalGroup::BatchOverhead => 1.0 - (1.0 - level) / (1.0 - before),
-            _ => self.sign * (level / before - 1.0),
-        };
-        change.is_finite().then_some(Worst { time, change, level, before })
+        self.peak.highest().map(|(_, worst)| worst)
     }
 }
 
-fn value(signal: SignalGroup, arm: Arm, round: &Round) -> Option<f64> {
-    let without_stalls =
-        round.control.step.and_then(|step| step.per_token_speed()).filter(|_| signal == SignalGroup::Decode);
-    without_stalls.map(|speed| speed.0).or(signal.figure().of(round, arm)).filter(|_| !round.discarded)
+fn observation(signal: Signal, round: &Round) -> Option<Observation> {
+    let value = signal.read(round).filter(|_| !round.discarded)?.value()?;
+    Some(Observation {
+        value,
+        loads: signal.loads(round, Lately::default()),
+        error: signal.own_error(round).unwrap_or_default(),
+    })
 }

@@ -2,16 +2,15 @@
 //! the method.
 
 mod bursts;
-mod fit;
+mod figures;
 mod gate;
-mod moments;
-mod readings;
+mod pair;
 mod replicas;
 mod signals;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod tuning;
 
-pub use gate::{Gate, GateVerdict, Measure, Pair, Row};
+pub use gate::{Gate, GateVerdict, Measure, Row};
+pub use pair::Pair;
 pub use summary::Summary;

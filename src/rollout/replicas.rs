@@ -1,6 +1,6 @@
 //! Holds a verdict against the state of the new revision's replicas. Their rounds alone do not show one that is silent.
 
-use super::Gate;
+use super::gate::Gate;
 use super::summary::revision_name;
 use crate::model::{REVISION_LABEL, TargetStatus, place};
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::gate::{Both, Gate, GateVerdict, Measure, Row, all_of_api};
-use super::readings::{Readings, contrast};
+use super::gate::{Gate, GateVerdict, Measure, Row, all_of_api};
+use super::pair::{Both, fits};
+use crate::judge::{Contrast, Fit};
 use crate::model::Quorum;
 use crate::signal::{Gating, Signal};
 
@@ -12,11 +13,7 @@ impl Gate {
         for signal in Signal::ALL {
             let Gating::IfSuspected { needs } = signal.traits().gating else { continue };
             let applies = Vec::from_iter(all.iter().filter(|(_, [old, _])| signal.applies_to(old.kind)));
-            let comparable = applies.iter().filter(|(_, [old, new])| old.is_load_known == new.is_load_known);
-            let measured = Vec::from_iter(comparable.filter_map(|&both| {
-                let [old, new] = both.1.map(|side| side.readings.get(&signal).copied());
-                Some((both, [old?, new?]))
-            }));
+            let measured = Vec::from_iter(applies.iter().filter_map(|&both| Some((both, fits(signal, both)?))));
             if measured.is_empty() && !applies.is_empty() {
                 self.untested.push(format!("{}: {needs}", signal.traits().label));
             }
@@ -26,8 +23,8 @@ impl Gate {
                     Quorum::AnyWorkload => Some(pair.workload.to_string()),
                     Quorum::MostWorkloads => all_of_api(&pair.workload),
                 };
-                let usual = |of| Some(old.readings.get(&of)?.mean);
-                groups.entry(name).or_default().push((sides, signal.least_shift(self.margin, usual)));
+                let usual = |of| Some(old.fits.get(&of)?.level());
+                groups.entry(name).or_default().push((sides, signal.min_shift(self.margin, usual)));
             }
             let noise = Vec::from_iter(measured.iter().map(|(_, sides)| *sides));
             let unsure = groups.into_iter().filter_map(|(name, group)| self.judge_signal(signal, name, &group, &noise));
@@ -45,16 +42,17 @@ impl Gate {
         &mut self,
         signal: Signal,
         name: Option<String>,
-        group: &[([Readings; 2], f64)],
-        noise: &[[Readings; 2]],
+        group: &[([&Fit; 2], f64)],
+        noise: &[[&Fit; 2]],
     ) -> Option<f64> {
         let (sides, limits): (Vec<_>, Vec<_>) = group.iter().copied().unzip();
-        let (found, limit) = (contrast(signal, &sides, noise)?, crate::stats::mean(limits)?);
-        let mut row = Row::new(Measure::Signal(signal), name.as_deref(), Some(found.change), limit.exp_m1());
-        if row.verdict == GateVerdict::Fail && found.rounds < signal.traits().least_rounds {
+        let (found, limit) = (Contrast::new(signal, &sides, noise)?, crate::stats::mean(limits)?);
+        let change = found.change(signal)?;
+        let mut row = Row::new(Measure::Signal(signal), name.as_deref(), Some(change), limit.exp_m1());
+        if row.verdict == GateVerdict::Fail && found.rounds < signal.traits().min_rounds {
             row.verdict = GateVerdict::Undecided;
-        } else if row.verdict == GateVerdict::Undecided && found.suspected <= limit {
-            return Some(found.change.interval.map_or(f64::INFINITY, |interval| interval.high));
+        } else if row.verdict == GateVerdict::Undecided && found.suspected() <= limit {
+            return Some(change.interval.map_or(f64::INFINITY, |interval| interval.high));
         }
         self.figures.push(row);
         None

@@ -6,12 +6,12 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::bursts::Bursts;
-use super::fit::Fit;
-use super::moments::{Moments, Scatter};
-use super::readings::Readings;
-use super::tuning::*;
-use crate::model::{Arm, COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round, SignalGroup};
-use crate::signal::{Gating, LoadKind, Reading, Signal};
+use crate::judge::{Fit, Observation};
+use crate::model::{Arm, COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round};
+use crate::signal::{Gating, Lately, Reading, Signal};
+
+/// With fewer rounds, one wild round would not show as noise.
+pub const MIN_ROUNDS: f64 = 3.0;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -31,16 +31,12 @@ pub struct Summary {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ended: bool,
     pub(super) rounds: u64,
-    pub(super) is_load_known: bool,
-    /// The control's step time, or the real-time factor.
-    pub(super) speed: Moments,
-    /// The constrained arm's step time over the control's.
-    pub(super) overhead: Moments,
+    pub(super) fits: BTreeMap<Signal, Fit>,
+    /// The last round's readings of the signals that others are measured against.
+    #[serde(default)]
+    controls: BTreeMap<Signal, f64>,
     #[serde(default)]
     pub(super) bursts: Bursts,
-    /// Of the signals that the gate judges if they are suspected.
-    #[serde(default)]
-    pub(super) readings: BTreeMap<Signal, Readings>,
     /// The sound answers that missed the probe's SLO.
     #[serde(default)]
     pub(super) missed_slo: u64,
@@ -64,7 +60,6 @@ pub struct Summary {
 impl Summary {
     /// With no round in it yet.
     pub fn like(round: &Round) -> Self {
-        let (speed, overhead, broken) = Default::default();
         Self {
             revision: Self::revision_of(round),
             is_of_sidecar: round.is_of_sidecar,
@@ -74,15 +69,13 @@ impl Summary {
             last: round.time,
             accepted: None,
             has_ended: false,
-            readings: BTreeMap::new(),
+            fits: BTreeMap::new(),
+            controls: BTreeMap::new(),
             missed_slo: 0,
             cut: (0, 0),
             rounds: 0,
-            is_load_known: false,
-            speed,
-            overhead,
             bursts: Bursts::default(),
-            broken,
+            broken: (0, 0),
             unanswered: 0,
             enforced: None,
             unenforced_rounds: 0,
@@ -118,7 +111,7 @@ impl Summary {
         if round.discarded {
             return;
         }
-        self.bursts.add(round, burst_size);
+        self.bursts.add(round);
         (self.rounds, self.last, self.no_overhead) = (self.rounds + 1, round.time, round.no_overhead);
         let bad_answers =
             round.answers.checked.zip(round.answers.bad_ratio).map_or(0, |(all, bad)| (all * bad).round() as u32);
@@ -140,60 +133,32 @@ impl Summary {
         if round.enforced.is_some() {
             self.unenforced_keywords = round.unenforced_keywords.iter().cloned().collect();
         }
-        self.add_speed(round);
-        self.add_readings(round);
-        let steps = round.control.step.zip(round.constrained.as_ref().and_then(|arm| arm.step));
-        if let Some((control, constrained)) = steps.filter(|_| round.overhead.is_some()) {
-            self.overhead.add(
-                [control.0, 0.0],
-                constrained.0 / control.0,
-                round.step_ratio_error().unwrap_or_default(),
-            );
-        }
+        self.add_readings(round, burst_size);
     }
 
-    fn add_speed(&mut self, round: &Round) -> Option<()> {
-        let value = round.control.step.map(|step| step.0).or_else(|| round.speech?.rtf)?;
-        let load = match round.load.running_requests {
-            Some(running) => {
-                if !std::mem::replace(&mut self.is_load_known, true) {
-                    self.speed = Moments::default();
-                }
-                [running, round.load.kv_cache_ratio.unwrap_or_default() / KV_UNIT]
-            }
-            None if self.is_load_known => return None,
-            None => [requests_by_stalls(round), 0.0],
+    fn add_readings(&mut self, round: &Round, burst_size: u32) {
+        let value = |signal: Signal| match signal {
+            Signal::BatchOverhead => Some(round.batch?.slowdown_at(burst_size).ln()).filter(|value| value.is_finite()),
+            _ => signal.read(round).and_then(Reading::value),
         };
-        self.speed.add(load, value, round.control.step_error_ratio.unwrap_or_default());
-        Some(())
-    }
-
-    fn add_readings(&mut self, round: &Round) {
-        let running = round.load.running_requests;
-        let load = running.unwrap_or_else(|| requests_by_stalls(round)).ln_1p()
-            + round.load.waiting_requests.map_or(0.0, f64::ln_1p);
-        for signal in
-            Signal::ALL.into_iter().filter(|signal| matches!(signal.traits().gating, Gating::IfSuspected { .. }))
-        {
+        for signal in Signal::ALL.into_iter().filter(|signal| !matches!(signal.traits().gating, Gating::ByStep)) {
             // Beside other requests, their stalls set the mean speed.
-            let counts = signal != Signal::Decode || running == Some(0.0);
-            if let Some(Reading::Value(value)) = signal.read(round).filter(|_| counts && load.is_finite()) {
-                let load = if signal.traits().load == LoadKind::None { 0.0 } else { load };
-                self.readings.entry(signal).or_default().add(value, load);
-            }
+            let counts = signal != Signal::Decode || round.load.running_requests == Some(0.0);
+            let Some(own) = value(signal).filter(|_| counts) else { continue };
+            let control = signal.traits().control.and_then(|of| self.controls.get(&of).copied().or_else(|| value(of)));
+            let error = signal.own_error(round).unwrap_or_default();
+            let observation =
+                Observation { value: own, loads: signal.loads(round, Lately { control, stall_ratio: None }), error };
+            self.fits.entry(signal).or_default().update(signal, &observation, 0.0);
         }
+        let controls = Signal::ALL.into_iter().filter_map(|signal| signal.traits().control);
+        self.controls.extend(controls.filter_map(|control| Some((control, value(control)?))));
     }
 
     /// Takes in the same series' rounds on another replica.
     pub fn merge(&mut self, other: &Self) {
-        match (self.is_load_known, other.is_load_known) {
-            (false, true) => (self.speed, self.is_load_known) = (other.speed, true),
-            (true, false) => {}
-            _ => self.speed.merge(&other.speed),
-        }
-        self.overhead.merge(&other.overhead);
+        other.fits.iter().for_each(|(signal, more)| self.fits.entry(*signal).or_default().merge(more));
         self.bursts.merge(&other.bursts);
-        other.readings.iter().for_each(|(signal, more)| self.readings.entry(*signal).or_default().merge(more));
         self.missed_slo += other.missed_slo;
         self.cut = (self.cut.0 + other.cut.0, self.cut.1 + other.cut.1);
         (self.rounds, self.broken) =
@@ -205,35 +170,35 @@ impl Summary {
         self.no_overhead = self.no_overhead.or(other.no_overhead);
     }
 
-    pub(super) fn speed_signal(&self) -> SignalGroup {
-        if self.kind == Kind::Tts { SignalGroup::Rtf } else { SignalGroup::Decode }
+    pub(super) fn rounds_of(&self, signal: Signal) -> f64 {
+        self.fits.get(&signal).map_or(0.0, Fit::rounds)
     }
 
     /// `all` are the series of the same replica, this one among them. They show the noise and the effect of load.
     pub fn fits_for_rules(&self, all: &[&Self]) -> Vec<RevisionFit> {
-        let is_alike =
-            |other: &&&Self| (other.speed_signal(), other.is_load_known) == (self.speed_signal(), self.is_load_known);
-        let speeds = Scatter::from_iter(all.iter().filter(is_alike).map(|one| &one.speed));
-        let (suffix, drift) = if self.is_load_known { ("", 0.0) } else { ("-blind", BLIND_DRIFT) };
-        let figures = [
-            (self.speed_signal(), &self.speed, speeds, suffix, drift),
-            // A wild round must widen its own workload's error.
-            (SignalGroup::Overhead, &self.overhead, Scatter::from_iter([&self.overhead]), "", 0.0),
-        ];
-        let known = figures.into_iter().filter(|(_, own, ..)| own.rounds >= FEWEST_ROUNDS);
-        let fit = |(signal, own, scatter, suffix, drift): (_, &Moments, Scatter, &str, f64)| RevisionFit {
-            signal,
-            setup: format!("{:08x}{suffix}", self.requests_digest as u32),
-            rounds: own.rounds,
-            terms: Fit::new(signal, own, &scatter).terms(drift),
+        let is_ready = |(signal, own): &(&Signal, &Fit)| {
+            matches!(signal.traits().gating, Gating::Required)
+                && own.rounds() >= MIN_ROUNDS.min(signal.traits().min_rounds)
         };
-        let of_bursts = self.bursts.terms().filter(|_| self.bursts.count >= MIN_BURSTS).map(|terms| RevisionFit {
-            signal: SignalGroup::BatchOverhead,
-            setup: format!("{:08x}", self.requests_digest as u32),
-            rounds: self.bursts.count,
-            terms,
-        });
-        known.map(fit).chain(of_bursts).collect()
+        let for_rules = |(&signal, own): (&Signal, &Fit)| {
+            let traits = signal.traits();
+            let is_blind = own.is_blind(signal);
+            let alike =
+                all.iter().filter_map(|one| one.fits.get(&signal)).filter(|fit| fit.is_blind(signal) == is_blind);
+            // A wild round must widen the error of its own workload's overhead.
+            let alike = if traits.control.is_some() { vec![own] } else { alike.collect() };
+            Some(RevisionFit {
+                signal: traits.group?,
+                setup: format!("{:08x}-{}", self.requests_digest as u32, if is_blind { "stalls" } else { "load" }),
+                rounds: own.rounds(),
+                terms: own.terms(signal, &alike),
+            })
+        };
+        self.fits.iter().filter(is_ready).filter_map(for_rules).collect()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.fits.values().all(Fit::is_sound)
     }
 }
 
@@ -242,9 +207,4 @@ pub(super) fn revision_name(label: Option<&String>, model_and_version: [&Option<
     label
         .cloned()
         .unwrap_or_else(|| Vec::from_iter(model_and_version.into_iter().flatten().map(String::as_str)).join(" "))
-}
-
-/// Stands for the running requests where the server does not give them.
-fn requests_by_stalls(round: &Round) -> f64 {
-    round.control.stall_ratio.map_or(0.0, |share| REQUESTS_PER_STALL_ODDS * share / (1.0 - share))
 }

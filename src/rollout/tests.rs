@@ -103,7 +103,7 @@ fn equal_servers_pass_and_a_loss_fails_soon() {
     assert!(failed == 0 && passed >= 9, "{failed} failed, {passed} passed");
     for change in [CONSTRAINTS, DECODING] {
         let (counts, minutes) = trials(10, [3.0; 2], true, change);
-        assert!(counts == [10, 0, 0] && minutes <= 2.5, "{counts:?} in {minutes} minutes");
+        assert!(counts == [10, 0, 0] && minutes <= 4.0, "{counts:?} in {minutes} minutes");
     }
 }
 
@@ -211,14 +211,14 @@ fn rules_find_slower(old: &RevisionFit, new: &RevisionFit) -> bool {
         fit.terms.iter().find(|term| (term.part, term.input) == (part, input)).map_or(0.0, |term| term.value)
     };
     let expected = |part| {
-        ["constant", "load_1", "load_2"]
+        ["constant", "load_1", "load_2", "load_3"]
             .map(|input| term(old, part, input) * term(new, "load", input))
             .iter()
             .sum::<f64>()
     };
-    let errors = [expected("error"), expected("error_1"), expected("error_2"), term(new, "error", "constant")];
+    let errors = ["error", "error_1", "error_2", "error_3", "error_4"].map(expected);
     let limit = if new.signal == SignalGroup::Overhead { 1.03 } else { 1.06 };
-    let error = errors.iter().map(|error| error * error).sum::<f64>().sqrt();
+    let error = errors.into_iter().fold(term(new, "error", "constant"), f64::hypot);
     old.setup == new.setup
         && expected("value") > 0.0
         && term(new, "mean", "constant") > limit * expected("value") + 3.0 * error

@@ -1,13 +1,43 @@
 //! What a round says of each signal.
 
-use super::{COMPILE_OFFSET_SECONDS, Signal};
+use super::table::{COMPILE_OFFSET_SECONDS, LoadKind, Signal};
 use crate::model::{ArmSummary, DAEMON_BURST, Kind, Round};
+use crate::stats::mean;
+
+pub const LOADS: usize = 3;
+/// What a signal depended on in a round, in the order of its [`LoadKind`].
+pub type Loads = [Option<f64>; LOADS];
+
+/// Shares of the KV cache and the batch, and the odds of a stall, are counted in units of this share, which is about what one request is worth.
+const LOAD_UNIT: f64 = 0.05;
+/// Stalls that take less of the time say nothing of other users.
+pub const BUSY_STALLS: f64 = 0.04;
+/// Keeps the odds of a stall finite.
+pub const MAX_STALLS: f64 = 0.98;
+pub const MAX_LOAD: f64 = 10_000.0;
+
+/// What the rounds before one have shown.
+#[derive(Clone, Copy, Default)]
+pub struct Lately {
+    /// The level of the signal's control. The round's own would share its error with the reading.
+    pub control: Option<f64>,
+    pub stall_ratio: Option<f64>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
     Value(f64),
     /// Slow, by an unknown amount.
     TimedOut,
+}
+
+impl Reading {
+    pub fn value(self) -> Option<f64> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::TimedOut => None,
+        }
+    }
 }
 
 impl Signal {
@@ -49,15 +79,46 @@ impl Signal {
         }
     }
 
+    pub fn loads(self, round: &Round, lately: Lately) -> Loads {
+        let (load, running) = (&round.load, round.load.running_requests);
+        // On an idle server, stalls are the engine's own.
+        let share = mean(round.arms().filter_map(|(_, arm)| arm.stall_ratio));
+        // One round's stalls are a small sample, and a batch outlasts the prefills that filled it.
+        let share = share.map(|share| share.max(lately.stall_ratio.filter(|_| running.is_none()).unwrap_or_default()));
+        let share =
+            share.map(|share| if running == Some(0.0) { 0.0 } else { (share - BUSY_STALLS).clamp(0.0, MAX_STALLS) });
+        let stalls = share.map(|share| share / (1.0 - share) / LOAD_UNIT);
+        let speed = lately.control.map(|time| (-time).exp());
+        let loads = match self.traits().load {
+            LoadKind::None => [None; LOADS],
+            LoadKind::Control => [speed, None, None],
+            LoadKind::ControlAndBatch => [speed, running, running.map(|others| 1.0 / (1.0 + others) / LOAD_UNIT)],
+            LoadKind::Running => [running, None, None],
+            LoadKind::Batch => [running, load.kv_cache_ratio.map(|share| share / LOAD_UNIT), stalls],
+            LoadKind::Queue => [running, load.waiting_requests, stalls],
+        };
+        loads.map(|load| load.filter(|load| *load >= 0.0).map(|load| load.min(MAX_LOAD)))
+    }
+
+    /// Whether these loads count the server's requests, and it is nearly a straight line in them.
+    pub fn is_straight_in(self, loads: Loads) -> bool {
+        match self.traits().load {
+            LoadKind::ControlAndBatch => loads[1].is_some(),
+            _ => self.differs_by_machine() && loads[0].is_some(),
+        }
+    }
+
     /// The standard error that the round itself gives for its reading.
     pub fn own_error(self, round: &Round) -> Option<f64> {
         let error = match self {
             Self::Step => round.control.step_error_ratio?,
             Self::StepOverhead => round.step_ratio_error()?,
+            // What stalled the control may have stalled the other arm more, or less.
+            Self::Overhead => -(-round.control.stall_ratio?.min(MAX_STALLS)).ln_1p(),
             Self::BatchOverhead => round.batch?.error_ratio?,
             _ => return None,
         };
-        Some(error).filter(|error| error.is_finite())
+        Some(error).filter(|error| (0.0..1e3).contains(error))
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::Turn;
 use super::history::History;
-use super::reply::Reply;
-use super::spells::Spells;
+use super::level::Level;
+use super::reply::{Reply, Turn};
 use super::tuning::*;
-use super::undisturbed::{Level, Undisturbed, undisturbed};
+use super::undisturbed::{Undisturbed, undisturbed};
 use crate::model::Seconds;
-use crate::stats::mean;
+use crate::stats::{mean, median};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
@@ -45,17 +44,15 @@ impl Step {
 #[derive(Clone, Default)]
 pub struct ArmSteps {
     pub history: History,
-    /// A round has only a few figures to show its error, so part of the earlier rounds' is kept.
-    usual_variance: Option<f64>,
-    /// The step times of the last rounds, in seconds. The newest is first.
-    times: VecDeque<f64>,
+    /// Those of the last rounds, the newest first. One round has only a few figures to show its error.
+    variances: VecDeque<f64>,
     /// In the last round it looked saturated, while its control did not.
     was_saturated_alone: bool,
 }
 
 impl ArmSteps {
     /// The constrained arm takes the chance of a stall from its `control`, and whether that had a step in this round.
-    pub fn estimate(&mut self, turns: &[Turn], control: Option<(&History, bool)>, spells: &mut Spells) -> Option<Step> {
+    pub fn estimate(&mut self, turns: &[Turn], control: Option<(&History, bool)>) -> Option<Step> {
         let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
         let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
         let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
@@ -70,40 +67,23 @@ impl ArmSteps {
         let chance =
             control.and_then(|(history, _)| history.stall_chance()).or_else(|| self.own_chance(&replies, rough))?;
         turns.iter().for_each(|turn| self.history.push(&turn[0], rough));
-        spells.observe_history(&self.history);
-        let cleaned = undisturbed(&replies, rough, &self.history, chance, spells)?;
+        let cleaned = undisturbed(&replies, rough, &self.history, chance)?;
 
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
         self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
-        let fewest = if spells.may_fill_a_round() { FEWEST_BETWEEN_SPELLS } else { FEWEST_UNDISTURBED };
-        let undisturbed_share = mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))?;
-        if undisturbed_share < fewest {
+        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < FEWEST_UNDISTURBED {
             return None;
         }
         let time = mean(cleaned.iter().map(|reply| reply.step))?;
         let pace = mean(replies.iter().map(|reply| reply.pace.0))?;
         let own = variance(&by_turn)?;
-        let kept = own.min(MOST_KEPT_ERROR.powi(2));
-        let usual = self.usual_variance.get_or_insert(kept);
-        let error_ratio = own.midpoint(*usual).sqrt();
-        *usual += ERROR_SMOOTHING * (kept - *usual);
-        let jump = self.note_time(time).filter(|_| spells.may_fill_a_round());
-        let least_error = if undisturbed_share < FEWEST_UNDISTURBED { ONE_STRETCH_ERROR } else { 0.0 };
+        self.variances.truncate(HISTORY_REPLIES - 1);
+        self.variances.push_front(own);
+        let usual = median(&mut Vec::from(self.variances.clone()))?;
         let doubted = mean(cleaned.iter().map(|reply| reply.doubted)).filter(|_| control.is_some());
-        let least_error = doubted.map_or(least_error, |doubted| doubted.max(least_error));
-        let error_ratio = error_ratio.max(least_error).max(JUMP_ERROR_SHARE * jump.unwrap_or_default());
+        let error_ratio = own.midpoint(usual).sqrt().max(doubted.unwrap_or_default());
         Some(Step { time: Seconds(time), error_ratio, stall_ratio: (1.0 - time / pace).max(0.0) })
-    }
-
-    /// Takes note of a round's step time. Returns the logarithm by which it is over the quickest recent ones, if far.
-    fn note_time(&mut self, time: f64) -> Option<f64> {
-        self.times.truncate(FLOOR_ROUNDS - 1);
-        self.times.push_front(time);
-        // The least alone lies so low that a small regression would look like a jump.
-        let least = self.times.iter().copied().fold(time, f64::min);
-        let floor = mean(self.times.iter().copied().filter(|time| (time / least).ln() < DOUBTED_JUMP / 2.0))?;
-        Some((time / floor).ln()).filter(|&jump| jump > DOUBTED_JUMP)
     }
 
     /// The chance that a gap holds a stall, if every slow gap of these replies is one.
@@ -122,13 +102,8 @@ fn variance(turns: &[&[Undisturbed]]) -> Option<f64> {
     let within = |reply: &Undisturbed| Some((reply.half_levels.first()? / reply.half_levels.get(1)?).ln().powi(2));
     let level = mean(replies().filter_map(within)).unwrap_or_default() / count;
     let steps: Vec<f64> = turns.iter().filter_map(|turn| mean(turn.iter().map(|reply| reply.step))).collect();
-    let unconfirmed = mean(replies().map(|reply| reply.unconfirmed.iter().map(|share| share * share).sum()))?;
-    Some(
-        jitter
-            + LEVEL_VARIANCE_SHARE * level
-            + TWIN_VARIANCE_SHARE * variance_of_mean(&steps)
-            + UNCONFIRMED_VARIANCE_SHARE * unconfirmed,
-    )
+    let unconfirmed: f64 = mean(replies().map(|reply| reply.unconfirmed.iter().map(|share| share * share).sum()))?;
+    Some(jitter + INSTABILITY_SHARE * (level + variance_of_mean(&steps) + unconfirmed))
 }
 
 /// As a share of the mean. One value shows none.

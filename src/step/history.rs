@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::level::{Level, least_tolerance};
 use super::reply::{Gap, Key, Reply};
 use super::tuning::*;
-use super::undisturbed::{Level, least_tolerance};
 use crate::stats::{mean, median, quantile};
 
 /// The newest first. Replies that ran together met the same stalls, so only one of each turn is kept.
@@ -27,10 +27,6 @@ struct Past {
 }
 
 impl Past {
-    fn is_on(&self, floor: f64) -> bool {
-        (self.cheap / floor).ln() < FLOOR_WIDTH
-    }
-
     fn excess(&self, key: Key) -> Option<f64> {
         Some(f64::from(*self.excess.get(self.keys.binary_search(&key).ok()?)?))
     }
@@ -115,23 +111,6 @@ impl History {
         usual.collect()
     }
 
-    /// Whether the cheap steps came back from a jump. A regression does not come back.
-    pub fn has_fallen(&self) -> bool {
-        let floor = self.floor();
-        let fell = |(newer, older): (&Past, &Past)| newer.is_on(floor) && (older.cheap / floor).ln() > LEAST_JUMP;
-        self.0.iter().zip(self.0.iter().skip(1)).any(fell)
-    }
-
-    /// Whether most of these replies have the same cheap steps, as on a CPU. A GPU's batch has no such floor.
-    pub fn has_floor(&self) -> bool {
-        let floor = self.floor();
-        2 * self.0.iter().filter(|past| past.is_on(floor)).count() > self.0.len()
-    }
-
-    fn floor(&self) -> f64 {
-        self.0.iter().map(|past| past.cheap).fold(f64::INFINITY, f64::min)
-    }
-
     /// Whether every step of these replies held a prefill, as when prompts queue up. Such steps are all alike, so only
     /// the queue tells them from those of a slower engine.
     pub fn are_saturated(&self, replies: &[&Reply], level: Level) -> bool {
@@ -172,13 +151,6 @@ impl History {
     /// What the replies that had this key took there beyond a cheap step, the newest first.
     pub fn excesses(&self, key: Key) -> impl Iterator<Item = f64> + Clone {
         self.0.iter().filter_map(move |past| past.excess(key))
-    }
-
-    /// Whether a gap's place is clearly quicker than its reply's cheap steps, in two replies and in half of them.
-    pub fn is_usually_quick(&self, gap: &Gap, level: Level) -> bool {
-        let excesses = self.excesses(gap.keys[0]);
-        let quick = excesses.clone().filter(|&excess| excess < -CLEARLY_QUICKER * level.tolerance).count();
-        quick >= 2 && 2 * quick >= excesses.count()
     }
 
     pub fn recurring_cost(&self, gap: &Gap, needed: RepliesNeeded, level: Level) -> RecurringCost {

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::tuning::{LOPSIDED_FACTOR, LOPSIDED_IN_A_ROW, LOPSIDED_OF_RECENT, RECENT_ROUNDS, STALLED_REPLY};
+use super::tuning::{HISTORY_REPLIES, LOPSIDED_FACTOR, LOPSIDED_IN_A_ROW, STALLED_REPLY};
 
 /// For each recent round, the newest first, whether the constrained arm lost far more time than the control.
 #[derive(Clone, Default)]
@@ -14,11 +14,11 @@ impl Pauses {
     pub fn are_own(&mut self, control: f64, constrained: f64) -> bool {
         let odds = |share: f64| share / (1.0 - share);
         let is_lopsided = odds(constrained) > LOPSIDED_FACTOR * odds(control) + STALLED_REPLY;
-        self.0.truncate(RECENT_ROUNDS - 1);
+        self.0.truncate(HISTORY_REPLIES - 1);
         self.0.push_front(is_lopsided);
         is_lopsided
             && (self.0.iter().take(LOPSIDED_IN_A_ROW).all(|was| *was)
-                || self.0.iter().filter(|was| **was).count() >= LOPSIDED_OF_RECENT)
+                || self.0.iter().filter(|was| **was).count() >= HISTORY_REPLIES / 2)
     }
 
     /// One round cannot rule out chance.

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::history::History;
+use super::level::Level;
 use super::reply::{Gap, Key, Reply};
 use super::tuning::{COST_QUANTILE, MOST_PLACES, PROFILE_REPLIES};
-use super::undisturbed::Level;
 use super::{keywords, layout};
 use crate::model::Constraint;
 use crate::stats::{combined, mean, median, quantile, spread};

@@ -33,6 +33,9 @@ pub struct Gap {
     pub part: usize,
 }
 
+/// Replies that ran together.
+pub type Turn = Vec<Reply>;
+
 pub struct Reply {
     pub gaps: Vec<Gap>,
     /// The time per token including stalls, as in TPOT.

@@ -1,6 +1,7 @@
 //! The rounds of a short run. The first have no history, so their step times are estimated again as later ones come.
 
-use super::{HISTORY_REPLIES, Replies, fill, in_hindsight};
+use super::estimator::{Replies, fill, in_hindsight};
+use super::tuning::HISTORY_REPLIES;
 use crate::model::Round;
 
 #[derive(Default)]

@@ -7,9 +7,10 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use serde_json::json;
 
-use super::tuning::{FLOOR_ROUNDS, SPELL_MEMORY_ROUNDS};
+use super::arm::Step;
+use super::estimator::replies;
 use super::*;
-use crate::model::{Chunk, FieldCosts, Outcome, Seconds};
+use crate::model::{Arm, Chunk, Constraint, FieldCosts, Kind, Outcome, Sample, Seconds, stable_hash};
 
 const STEP_MS: f64 = 16.0;
 
@@ -259,113 +260,6 @@ fn a_slow_field_that_is_not_yet_confirmed_lies_within_the_error() {
         let off = (true_step(&masked) / step.time.millis()).ln();
         assert!(off < 0.04 + 2.0 * step.error_ratio, "round {round}: {step:?}");
     }
-}
-
-#[test]
-fn a_jump_of_the_step_is_doubted_once_others_have_passed_and_until_it_has_lasted() {
-    let (mut engine, shared) = (Engine::new(0.0), answer(|_| 0.6 * STEP_MS));
-    let mut error = |pieces: &[Piece]| engine.round([pieces, pieces], 0)[0].unwrap().error_ratio;
-    assert!([free(), free(), shared.clone(), free()].iter().all(|pieces| error(pieces) < 0.01));
-    assert!(error(&shared) > 0.2);
-    let lasting: Vec<f64> = (0..FLOOR_ROUNDS).map(|_| error(&shared)).collect();
-    assert!(lasting[FLOOR_ROUNDS - 1] < 0.01, "{lasting:?}");
-}
-
-#[test]
-fn jumps_are_still_doubted_when_a_cpu_has_become_too_busy_to_show_its_floor() {
-    let mut engine = Engine::new(0.0);
-    let mut error = |others: f64| {
-        let pieces = answer(|_| others * STEP_MS);
-        engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio
-    };
-    [0.0, 0.0, 1.0, 0.0].into_iter().for_each(|others| _ = error(others));
-    for cycle in 0..40 {
-        let [one, two, none] = [1.0, 2.0, 0.0].map(&mut error);
-        assert!(one > 0.2 && two > 0.2 && none < 0.01, "cycle {cycle}: {one} {two} {none}");
-    }
-}
-
-/// As `cost`, on a core that is 1.6 times as slow except for these tokens.
-fn slow_but_for(quick: std::ops::Range<usize>, cost: impl Fn(usize) -> f64) -> Vec<Piece> {
-    answer(|index| (STEP_MS + cost(index)) * if quick.contains(&index) { 1.0 } else { 1.6 } - STEP_MS)
-}
-
-#[test]
-fn a_short_stretch_between_slow_spells_shows_the_step() {
-    let mut engine = with_spells();
-    for round in 0..20 {
-        let quick = 5 + round * 13 % 50;
-        let arms = [0.0, 4.0].map(|cost| slow_but_for(quick..quick + 7, move |_| cost));
-        let steps = engine.round([&arms[0], &arms[1]], 0).map(|step| step.unwrap().time.millis());
-        assert!((steps[0] / STEP_MS - 1.0).abs() < 0.05, "round {round}: {steps:?}");
-        assert!((steps[1] / (STEP_MS + 4.0) - 1.0).abs() < 0.05, "round {round}: {steps:?}");
-    }
-}
-
-/// An engine that has shown spells, some as long as a round.
-fn with_spells() -> Engine {
-    let mut engine = Engine::new(0.0);
-    for pieces in [0..0, 20..64, 40..64].map(|quick| slow_but_for(quick, |_| 0.0)) {
-        engine.round([&pieces, &pieces], 0);
-    }
-    engine
-}
-
-#[test]
-fn a_stretch_in_one_reply_shows_the_step_of_a_traffic_line_and_is_not_too_sure() {
-    let mut engine = with_spells();
-    for line in 1..10 {
-        let turns = [30..40, 0..0].map(|quick| vec![engine.sample(Arm::Control, &slow_but_for(quick, |_| 0.0))]);
-        let step = engine.steps.estimate(&replies(&turns, Kind::Json, stable_hash(&[&line.to_string()])))[0].unwrap();
-        assert!((step.time.millis() / STEP_MS - 1.0).abs() < 0.05 && step.error_ratio > 0.03, "{line}: {step:?}");
-    }
-}
-
-#[test]
-fn the_prefills_of_an_idle_night_do_not_make_a_large_batch_doubted_by_day() {
-    let mut engine = Engine::new(0.0);
-    for start in [10, 25, 40] {
-        let pieces = answer(|index| if (start..start + 6).contains(&index) { 0.8 * STEP_MS } else { 0.0 });
-        engine.round([&pieces, &pieces], 0);
-    }
-    assert!(engine.steps.spells.are_seen());
-    let mut error = |added: f64| {
-        let pieces = answer(|_| added * STEP_MS);
-        engine.round([&pieces, &pieces], 0)[0].unwrap().error_ratio
-    };
-    (0..SPELL_MEMORY_ROUNDS).for_each(|_| _ = error(0.2));
-    for added in [0.15, 0.3, 0.7, 0.0, 0.2, 0.7] {
-        assert!(error(added) < 0.01, "{added}");
-    }
-}
-
-#[test]
-fn a_few_tokens_that_need_no_mask_are_not_the_end_of_a_spell() {
-    let (mut engine, cost) = (Engine::new(0.0), |index| if (20..28).contains(&index) { 0.0 } else { 10.0 });
-    for round in 0..20 {
-        // Now and then a spell covers those very tokens, so they are not quick in every reply.
-        let quick = if round % 3 == 2 { 30..64 } else { 0..64 };
-        let step = engine.round([&slow_but_for(quick.clone(), |_| 0.0), &slow_but_for(quick, cost)], 0)[1].unwrap();
-        assert!((step.time.millis() / true_step(&answer(cost)) - 1.0).abs() < 0.08, "round {round}: {step:?}");
-    }
-}
-
-#[test]
-fn a_core_that_is_mostly_slow_is_doubted_in_both_arms_once_spells_have_ended() {
-    let (mut engine, slow) = (Engine::new(0.0), slow_but_for(0..0, |_| 0.0));
-    for token in [20, 40] {
-        (0..3).for_each(|_| _ = engine.round([&slow, &slow], 0));
-        engine.round([&slow_but_for(token..64, |_| 0.0), &free()], 0);
-    }
-    assert!(engine.round([&slow, &slow], 0).iter().all(|step| step.unwrap().error_ratio > 0.2));
-}
-
-#[test]
-fn a_small_regression_is_no_jump_though_an_earlier_round_was_quick() {
-    let mut engine = Engine::new(0.0);
-    let mut error = |added: f64| engine.round([&free(), &answer(|_| added * STEP_MS)], 0)[1].unwrap().error_ratio;
-    [0.0, 0.0, 1.0, 0.0, -0.07, 0.0, 0.02].into_iter().for_each(|added| _ = error(added));
-    assert!(error(0.2) < 0.02 && error(0.6) > 0.2);
 }
 
 #[test]

@@ -34,54 +34,15 @@ pub const FEWEST_UNDISTURBED: f64 = 0.2;
 pub const SATURATED_STEPS: f64 = 2.5;
 pub const SATURATED_SLACK: f64 = 1.15;
 pub const QUEUED_STEPS: f64 = 3.0;
-/// A server is quiet if at most this share of the control's replies were stalled.
-pub const SELDOM_STALLED: f64 = 0.125;
 /// A round is lopsided if the odds of the constrained arm's stalls are this many times the control's.
 pub const LOPSIDED_FACTOR: f64 = 4.0;
-/// Its pauses are its own after so many such rounds in a row, or the second number among the recent ones.
+/// Its pauses are its own after so many such rounds in a row, or half of the recent ones.
 pub const LOPSIDED_IN_A_ROW: usize = 3;
-pub const LOPSIDED_OF_RECENT: usize = 4;
-pub const RECENT_ROUNDS: usize = 8;
-
-/// How much of each sign of instability counts toward a step's variance: the level's change within a reply, the
-/// difference between an arm's turns, and costs that may be stalls. With these, errors match the scatter of rounds.
-pub const LEVEL_VARIANCE_SHARE: f64 = 0.3;
-pub const TWIN_VARIANCE_SHARE: f64 = 0.4;
-pub const UNCONFIRMED_VARIANCE_SHARE: f64 = 0.5;
-/// On a CPU one more request in the batch adds half a step or more, and may stay for a whole round. A change of the
-/// step by more than this logarithm is such a jump.
-pub const LEAST_JUMP: f64 = 0.38;
-/// Replies whose cheap steps are within this logarithm of the cheapest had the CPU to themselves.
-pub const FLOOR_WIDTH: f64 = 0.08;
-/// A stretch is so many like steps in a row.
-pub const FLAT_STEPS: usize = 4;
-/// Steps are alike if each is within this share of their mean.
-pub const FLAT_WIDTH: f64 = 0.12;
-/// The logarithm by which the step falls when a slow spell ends. A GPU's batch shrinks by less from one step to the
-/// next, and the end of a prefill in several pieces gives more.
-pub const SUDDEN_FALL: std::ops::Range<f64> = 0.3..0.85;
 /// Steps are clearly quicker than a level if they are under it by this share of its tolerance.
 pub const CLEARLY_QUICKER: f64 = 0.5;
-/// So many sudden falls are remembered.
-pub const KEPT_FALLS: usize = 8;
-/// They show slow spells if most of them, and at least so many, end on one floor.
-pub const FEWEST_FALLS: usize = 3;
-/// [`FEWEST_UNDISTURBED`] on a server with long slow spells, where one stretch between them shows the step.
-pub const FEWEST_BETWEEN_SPELLS: f64 = 0.05;
-/// The least error of such a step, as a share. One stretch cannot show its own error, and may lie anywhere on the floor.
-pub const ONE_STRETCH_ERROR: f64 = FLOOR_WIDTH / 2.0;
-/// Slow spells are expected for so many rounds after one has ended.
-pub const SPELL_MEMORY_ROUNDS: u32 = 50;
-/// Meanwhile, this share of a new jump counts as the round's error.
-pub const JUMP_ERROR_SHARE: f64 = 0.5;
-/// A new jump is a step time that is this logarithm over the quickest of so many rounds. Other programs slow a CPU by
-/// less than another request does, and for longer.
-pub const DOUBTED_JUMP: f64 = 0.22;
-pub const FLOOR_ROUNDS: usize = 9;
-/// The weight of a round in an arm's usual variance.
-pub const ERROR_SMOOTHING: f64 = 0.25;
-/// A larger error, as a share of the step, is one round's bad luck, and says no more of the next.
-pub const MOST_KEPT_ERROR: f64 = 0.05;
+/// How much of each sign of instability counts toward a step's variance: the level's change within a reply, the
+/// difference between an arm's turns, and costs that may be stalls. With this, errors match the scatter of rounds.
+pub const INSTABILITY_SHARE: f64 = 0.4;
 
 /// A place's cost is known once this many replies have had it.
 pub const PROFILE_REPLIES: usize = 4;

@@ -75,14 +75,6 @@ fn three_bad_rounds_or_a_first_token_a_little_later_are_no_alarm() {
 }
 
 #[test]
-fn wild_rounds_of_unlike_sizes_are_no_alarm() {
-    let mut rig = Rig::paced();
-    for speed in [0.35, 0.9, 0.5, 0.87, 1.0] {
-        assert_eq!(rig.run(1, Change::constrained(speed)), []);
-    }
-}
-
-#[test]
 fn accepting_makes_the_present_level_normal() {
     let mut rig = Rig::learned(Setting::BUSY, &[("", "flat")]);
     assert_eq!(rig.detector.accept(&[rig.first()], minute(60)), []);

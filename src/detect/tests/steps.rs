@@ -59,7 +59,7 @@ fn an_alarm_that_stood_for_long_on_a_busy_server_ends_as_soon_as_the_steps_recov
 #[test]
 fn a_round_that_doubts_itself_proves_less() {
     let alarms = |error| {
-        let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
+        let mut rig = Rig::new(Setting { peak: 1.0, ..Setting::PACED }, &[("", "flat")]);
         rig.run_edited(60, with_steps(0.3));
         let unsure = |round: &mut Round| {
             with_steps(0.3)(round);
@@ -88,49 +88,6 @@ fn rounds_whose_step_jumped_do_not_undo_the_proof_of_the_others() {
         rig.run_with(1, slower, with_steps(0.3));
     }
     assert_eq!(rig.causes(), [Cause::ConstraintsSlower]);
-}
-
-/// The same for the constrained arm.
-fn jumped_under_constraint(round: &mut Round) {
-    with_steps(0.1)(round);
-    round.control.step_error_ratio = Some(0.01);
-    let arm = round.arm_mut(Arm::Constrained);
-    (arm.step, arm.step_error_ratio) = (arm.step.map(|step| Seconds(1.9 * step.0)), Some(0.32));
-}
-
-#[test]
-fn a_doubted_round_gave_no_evidence_so_none_is_taken_back() {
-    let (mut rig, slower) = (Rig::new(Setting::PACED, &[("", "flat")]), |_: &_| Change::constrained(0.9));
-    rig.run_edited(60, with_steps(0.3));
-    for _ in 0..4 {
-        rig.run_with(1, slower, jumped_under_constraint);
-        rig.run_with(1, slower, with_steps(0.3));
-    }
-    assert_eq!(rig.causes(), [Cause::ConstraintsSlower]);
-}
-
-#[test]
-fn a_first_baseline_is_sharp_though_most_rounds_jumped() {
-    let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
-    for _ in 0..35 {
-        rig.run_edited(1, with_steps(0.1));
-        [jumped, jumped_under_constraint, jumped].into_iter().for_each(|edit| _ = rig.run_edited(1, edit));
-    }
-    assert_eq!(rig.causes(), []);
-    rig.run_with(6, |_| Change::constrained(0.9), with_steps(0.1));
-    assert!(rig.status(SignalGroup::Overhead).regressed && rig.status(SignalGroup::Overhead).on_step);
-}
-
-#[test]
-fn a_young_baseline_allows_for_slow_spells_where_the_step_has_jumped() {
-    let alarms = |jumps, speed| {
-        let mut rig = Rig::new(Setting { peak: 1.0, ..Setting::PACED }, &[("", "flat")]);
-        rig.run_edited(40, with_steps(0.1));
-        rig.run_edited(jumps, jumped);
-        rig.run_edited(20, with_steps(0.1));
-        !rig.run_with(10, |_| Change::speed(speed), with_steps(0.1)).is_empty()
-    };
-    assert_eq!([alarms(0, 0.86), alarms(1, 0.86), alarms(1, 0.7)], [true, false, true]);
 }
 
 #[test]

@@ -45,11 +45,12 @@ fn the_newest_version_wins_whichever_series_is_restored_last() {
 }
 
 #[test]
-fn a_baseline_from_before_traffic_had_a_digest_takes_the_first_that_it_meets() {
+fn a_stored_baseline_from_before_traffic_had_a_digest_takes_the_first_that_it_meets() {
     let mut rig = Rig::new(Setting::PACED, &[("", "flat")]);
-    let mut run =
-        |rounds, digest: &str| said(&rig.run_edited(rounds, |round| round.setup = format!("00c0ffee00c0ffee{digest}")));
-    assert_eq!([run(40, ""), run(1, "-1"), run(1, "-2")], [&[][..], &[], &["new_baseline"]]);
+    rig.restore_announced(&include_str!("format-1.json").replace(r#""setup":"""#, r#""setup":"c0ffee""#));
+    let mut is_new =
+        |setup: &str| said(&rig.run_edited(1, |round| round.setup = setup.into())).contains(&"new_baseline".into());
+    assert_eq!(["c0ffee-1", "c0ffee-2", "decade", "decade-1"].map(&mut is_new), [false, true, true, true]);
 }
 
 #[test]
@@ -82,10 +83,10 @@ fn format_2_is_read() {
 fn damaged_or_newer_state_is_refused_and_changes_nothing() {
     let mut rig = Rig::paced();
     let saved = rig.detector.save(&rig.first()).unwrap();
-    let impossible = saved.replace("\"moments\":[", "\"moments\":[-");
+    let impossible = saved.replace("\"weight\":", "\"weight\":-");
     for text in ["", "{}", &saved[..saved.len() / 2], &impossible] {
         assert!(matches!(rig.detector.restore(&rig.first(), text), Err(RestoreError::Damaged(_))), "{text}");
     }
-    assert!(matches!(rig.detector.restore(&rig.first(), r#"{"format":4}"#), Err(RestoreError::OtherFormat(4))));
+    assert!(matches!(rig.detector.restore(&rig.first(), r#"{"format":5}"#), Err(RestoreError::OtherFormat(5))));
     assert_eq!(rig.detector.save(&rig.first()), Some(saved));
 }

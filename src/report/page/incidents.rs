@@ -42,9 +42,9 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
     }
     steps.extend(worst.and_then(|(of, worst)| {
         let (signal, workload) = (of.event.signal?, &of.event.workload);
-        let [level, before] = [worst.level, worst.before].map(|value| signal.figure().quantity.show(value, percent));
-        let what =
-            format!("For {workload}, the {} was {level}, against {before} before the start", words::signal(signal));
+        let [level, expected] =
+            [worst.level, worst.expected].map(|value| signal.figure().quantity.show(value, percent));
+        let what = format!("For {workload}, the {} was {level}, where {expected} was expected", words::signal(signal));
         Some(("Worst", format!("{}. {what}.", moment(worst.time))))
     }));
     steps.push(("End", ending(episode.since, end.as_ref(), setting.last_round)));

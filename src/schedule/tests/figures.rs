@@ -29,7 +29,8 @@ pub fn regressions() -> Vec<Regression> {
         case("Constraints 15% slower, load unknown", gateway, |s| constraints_lose(s, 0.15), ConstraintsSlower, 5.0),
         case("Constraints 5% slower, load unknown", gateway, |s| constraints_lose(s, 0.05), ConstraintsSlower, 30.0),
         case("One field of one workload 20 ms a token slower", busy, slow_email, ConstraintsSlower, 30.0),
-        case("All decoding 15% slower", busy, |s| s.itl_ms /= 0.85, DecodingSlower, 30.0),
+        case("All decoding 15% slower", busy, |s| s.itl_ms /= 0.85, DecodingSlower, 6.0),
+        case("All decoding 30% slower, load unknown", gateway, |s| s.itl_ms /= 0.7, DecodingSlower, 10.0),
         case("First token 200 ms later", busy, |s| s.ttft_ms += 200.0, FirstTokenLater, 30.0),
         case("A quiet engine starts to pause", Server::QUIET, |s| s.pause_rate = 0.05, DecodingSlower, 30.0),
     ]

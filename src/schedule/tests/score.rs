@@ -85,10 +85,8 @@ fn recorded_faults_page_with_their_cause_and_end_and_nothing_else_pages() {
     assert_eq!(recordings().len(), 6);
     for truth in recordings() {
         let score = score_of(&truth);
-        // Its overhead scatters by 10% from round to round, and the fault lasts for too few of them to be proven.
-        let may_miss = truth.ends_with("llama-busy.json");
         let is_right = |&(_, paged, ended): &(_, Option<usize>, Option<usize>)| {
-            (paged.is_some() && ended.is_some()) || (may_miss && paged.is_none())
+            paged.is_some_and(|rounds| rounds <= 10) && ended.is_some()
         };
         assert!(
             !score.faults.is_empty() && score.faults.iter().all(is_right) && score.wrong.is_empty(),
@@ -96,7 +94,6 @@ fn recorded_faults_page_with_their_cause_and_end_and_nothing_else_pages() {
         );
     }
 }
-
 #[test]
 #[ignore = "takes minutes in a release build; prints the score of docs/detection.md"]
 fn score() {

@@ -6,9 +6,14 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::cusum::Cusum;
-use super::tuning::*;
+use super::cusum::{Cusum, Threshold};
+use super::tuning::TUNING;
 use crate::model::{Round, Sensitivity, SignalGroup, SignalStatus};
+use crate::signal::MIN_ROUNDS;
+use crate::stats::clip;
+
+/// A round has a few answers.
+const MEMORY_ANSWERS: f64 = 20_000.0;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Counts {
@@ -48,13 +53,13 @@ impl Counts {
 
     /// On the high side while the answers are few.
     fn cautious_share(self) -> f64 {
-        ((self.bad + PRIOR_BAD_ANSWERS) / (self.all + 2.0 * PRIOR_BAD_ANSWERS)).max(LEAST_BAD_SHARE)
+        ((self.bad + TUNING.prior_answers) / (self.all + 2.0 * TUNING.prior_answers)).max(TUNING.min_bad_share)
     }
 
     /// What one answer counts for in a round of so many.
     fn weight(self, answers: f64) -> f64 {
         let share = self.cautious_share();
-        let after_bad = (self.bad_pairs + PRIOR_BAD_ANSWERS * share) / (self.pairs + PRIOR_BAD_ANSWERS);
+        let after_bad = (self.bad_pairs + TUNING.prior_answers * share) / (self.pairs + TUNING.prior_answers);
         let correlation = ((after_bad - share) / (1.0 - share)).clamp(0.0, 1.0);
         1.0 / (1.0 + (answers - 1.0) * correlation)
     }
@@ -137,7 +142,7 @@ struct Share {
     /// The answers since a suspicion or an alarm began. They are learned only if it proves false.
     held: Counts,
     recent: Counts,
-    /// One for each of [`BAD_SHARE_TESTS`].
+    /// One for each of the alternative hypotheses.
     rises: [Cusum; 2],
     alarm_since: Option<DateTime<Utc>>,
     back: Cusum,
@@ -148,47 +153,49 @@ struct Share {
 impl Share {
     fn observe(&mut self, round: &Round, ratio: Option<f64>, sensitivity: Sensitivity) {
         let Some(counts) = Counts::of(round, ratio) else { return };
-        self.recent.add(counts, RECENT_ANSWERS);
+        self.recent.add(counts, TUNING.recent_answers);
         // Where nearly all answers are bad, their share has no room to rise.
-        if self.is_learning() || (self.normal.share() > Some(1.0 - BAD_SHARE_TESTS[0].0) && self.alarm_since.is_none())
+        if self.is_learning()
+            || (self.normal.share() > Some(1.0 - TUNING.bad_share_rises[0]) && self.alarm_since.is_none())
         {
-            return self.normal.add(counts, BAD_SHARE_MEMORY);
+            return self.normal.add(counts, MEMORY_ANSWERS);
         }
         // A baseline with few bad answers cannot show how they go together. Those of an alarm do.
         let seen = if self.alarm_since.is_some() { self.held } else { self.normal };
-        let measured = self.normal.share().unwrap_or_default().min(1.0 - LEAST_BAD_SHARE);
+        let measured = self.normal.share().unwrap_or_default().min(1.0 - TUNING.min_bad_share);
         let (normal, weight) = (self.normal.cautious_share().max(measured), seen.weight(counts.all));
-        let risen = |(rise, _): (f64, f64)| normal + rise * (1.0 - normal);
-        let proof =
-            |evidence: f64, needed: f64| (weight * evidence / needed).clamp(-MOST_PROOF_A_ROUND, MOST_PROOF_A_ROUND);
+        let risen = |rise: f64| normal + rise * (1.0 - normal);
+        // No single round is a proof, however many answers it has.
+        let caution = Threshold::new(sensitivity, MIN_ROUNDS).rounds / MIN_ROUNDS;
+        let proof = |evidence: f64, threshold: f64| clip(weight * evidence / threshold, TUNING.likely);
         if self.alarm_since.is_some() {
-            self.held.add(counts, RECENT_ANSWERS * 4.0);
+            self.held.add(counts, TUNING.recent_answers * 4.0);
             if self.back.sum <= 0.0 || self.alarm_share <= normal {
-                let [least, most] = RECOVERED_RISE.map(|rise| risen((rise, 0.0)));
+                // Outside this range, a recovery would take too long to show, or one bad answer would undo it.
+                let [least, most] = [4.0 * TUNING.min_bad_share, 0.5].map(risen);
                 self.alarm_share = self.held.least_share(weight).unwrap_or(most).clamp(least, most);
             }
-            self.back.add(proof(counts.evidence(normal, self.alarm_share), BAD_SHARE_TESTS[0].1), round.time);
+            self.back.add(proof(counts.evidence(normal, self.alarm_share), TUNING.bad_share_thresholds[0]), round.time);
             if self.back.is_proven() {
                 *self = self.afresh();
             }
             return;
         }
-        self.held.add(counts, BAD_SHARE_MEMORY);
-        for (test, of) in self.rises.iter_mut().zip(BAD_SHARE_TESTS) {
-            test.add(
-                proof(counts.evidence(risen(of), normal), of.1 * BAD_SHARE_CAUTION[sensitivity as usize]),
-                round.time,
-            );
+        self.held.add(counts, MEMORY_ANSWERS);
+        for ((test, rise), threshold) in
+            self.rises.iter_mut().zip(TUNING.bad_share_rises).zip(TUNING.bad_share_thresholds)
+        {
+            test.add(proof(counts.evidence(risen(rise), normal), caution * threshold), round.time);
         }
         if let Some(proven) = self.rises.iter().rfind(|test| test.is_proven()) {
             self.alarm_since = proven.since;
         } else if self.rises.iter().all(|test| test.sum <= 0.0) {
-            self.normal.add(std::mem::take(&mut self.held), BAD_SHARE_MEMORY);
+            self.normal.add(std::mem::take(&mut self.held), MEMORY_ANSWERS);
         }
     }
 
     fn is_learning(&self) -> bool {
-        self.normal.all < LEARNING_ANSWERS
+        self.normal.all < TUNING.learning_answers
     }
 
     fn is_unknown(&self) -> bool {
@@ -197,8 +204,9 @@ impl Share {
 
     /// Whether a few more rounds may raise or end an alarm.
     fn is_undecided(&self) -> bool {
+        // It takes more than one bad answer.
         let tests = if self.alarm_since.is_some() { std::slice::from_ref(&self.back) } else { &self.rises };
-        tests.iter().any(|test| test.sum >= SUSPICIOUS_BAD_PROOF && test.rounds <= LONGEST_SUSPICION_ROUNDS)
+        tests.iter().any(|test| test.is_open_at(TUNING.suspicious + 1.0 / MIN_ROUNDS))
     }
 
     fn status(&self) -> Option<SignalStatus> {
@@ -207,7 +215,7 @@ impl Share {
         Some(SignalStatus {
             signal: SignalGroup::BadAnswers,
             learning: self.is_learning(),
-            learning_progress: self.is_learning().then(|| self.normal.all / LEARNING_ANSWERS),
+            learning_progress: self.is_learning().then(|| self.normal.all / TUNING.learning_answers),
             regressed: self.alarm_since.is_some(),
             on_step: false,
             baseline,
@@ -242,8 +250,10 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::detect::tests::world::{DAY, minute, series};
     use crate::model::Answers;
+    use crate::schedule::tests::series;
+
+    const DAY: u32 = 1440;
 
     /// A series with two answers a round, and a round a minute.
     struct Model {
@@ -257,7 +267,7 @@ mod tests {
 
     impl Model {
         fn new(seed: u64) -> Self {
-            let (round, random) = (Round::new(minute(0), series("", "w")), SmallRng::seed_from_u64(seed));
+            let (round, random) = (Round::new(DateTime::UNIX_EPOCH, series("chat")), SmallRng::seed_from_u64(seed));
             Self { detector: BadAnswers::default(), round, random, repeats: false, cut_ratio: None }
         }
 

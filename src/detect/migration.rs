@@ -1,0 +1,146 @@
+//! Brings a stored series of formats 1 to 3 up to format 4.
+//!
+//! They kept two baselines of a signal, with the load and without, each as bins over the logarithms of the loads.
+
+use serde::Deserialize;
+use serde_json::{Error, Value, from_value, json};
+
+use crate::judge::{Fit, Observation, Past, TUNING};
+use crate::signal::{LoadKind, Loads, Scale, Signal};
+
+#[derive(Deserialize)]
+struct OldBaseline {
+    blind: Option<OldCurve>,
+    by_load: Option<OldCurve>,
+    recent: Vec<OldPoint>,
+    barred: usize,
+}
+
+#[derive(Deserialize)]
+struct OldCurve {
+    curve: Vec<OldBin>,
+    /// Of the residuals: their count, their squares, and their products with the level before.
+    moments: (f64, f64, f64),
+    rounds: f64,
+    seconds: f64,
+}
+
+/// Count, first load, value, second load.
+#[derive(Deserialize)]
+struct OldBin(f64, f64, f64, #[serde(default)] f64);
+
+/// Requests, value, residual, second load, error.
+#[derive(Deserialize)]
+struct OldPoint(Option<f64>, f64, f64, #[serde(default)] f64, #[serde(default)] f64);
+
+/// A revision's figure in its own unit, after its two loads.
+#[derive(Deserialize)]
+struct OldMoments {
+    rounds: f64,
+    weight: f64,
+    mean: [f64; 3],
+    products: [[f64; 3]; 3],
+}
+
+/// An overhead's second load was this many times the control's distance from the series' anchor.
+const CONTROL_STRETCH: f64 = 10.0;
+
+pub fn to_format_4(mut saved: Value) -> Result<Value, Error> {
+    saved.get_mut("series").into_iter().try_for_each(series)?;
+    Ok(saved)
+}
+
+fn items<'a>(of: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    of.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn series(old: &mut Value) -> Result<(), Error> {
+    items(old, "earlier").try_for_each(series)?;
+    old.pointer_mut("/before_acceptance/1").into_iter().try_for_each(series)?;
+    items(old, "revisions").try_for_each(revision)?;
+    let (anchor, is_inherited) = (old["anchor"].as_f64(), old["inherited"] == true);
+    let own_levels: Option<Vec<(Signal, f64)>> = from_value(old["own_level"]["shifts"].clone())?;
+    for watch in items(old, "watches") {
+        let (signal, mut state): (Signal, serde_json::Map<String, Value>) = from_value(watch.take())?;
+        let machine = own_levels.iter().flatten().find(|(of, _)| *of == signal && !is_inherited).map(|(_, by)| *by);
+        let old: OldBaseline = from_value(state.shift_remove("baseline").unwrap_or_default())?;
+        let fit = fit(signal, &old, anchor, machine);
+        let fit = fit.map(|fit| if is_inherited { fit.for_another_machine(signal) } else { fit });
+        let point = |&OldPoint(requests, value, residual, second, error)| {
+            json!([value, residual, error, loads(signal, requests, second, anchor)])
+        };
+        let recent = Vec::from_iter(old.recent.iter().map(point));
+        state.insert("baseline".into(), json!({"fit": fit, "recent": recent, "barred": old.barred}));
+        *watch = json!([signal, state]);
+        // Of the three tests, the second had the reference value that is left.
+        watch.pointer_mut("/1/state/calm/worse").into_iter().for_each(|tests| *tests = tests[1].clone());
+    }
+    let lacks_digest = old["setup"].as_str().is_some_and(|setup| !setup.is_empty() && !setup.contains('-'));
+    old.as_object_mut().map(|fields| fields.insert("lacks_traffic_digest".into(), lacks_digest.into()));
+    Ok(())
+}
+
+fn loads(signal: Signal, requests: Option<f64>, second: f64, anchor: Option<f64>) -> Loads {
+    let running = requests.map(f64::exp_m1);
+    match signal.traits().load {
+        LoadKind::Control | LoadKind::ControlAndBatch if signal.traits().scale == Scale::Overhead => {
+            [anchor.map(|anchor| (-anchor - second / CONTROL_STRETCH).exp()), None, None]
+        }
+        LoadKind::None | LoadKind::Control | LoadKind::ControlAndBatch => Loads::default(),
+        LoadKind::Batch => [running, running.map(|_| second.exp_m1()), None],
+        LoadKind::Running | LoadKind::Queue => [running, None, None],
+    }
+}
+
+fn fit(signal: Signal, old: &OldBaseline, anchor: Option<f64>, machine: Option<f64>) -> Option<Fit> {
+    let by_load = old.by_load.as_ref().filter(|_| signal.follows_traffic());
+    let OldCurve { curve, moments: (count, squares, products), rounds, seconds } = by_load.or(old.blind.as_ref())?;
+    let point = |&OldBin(count, first, value, second)| {
+        let loads = if by_load.is_some() {
+            loads(signal, Some(first), second, anchor)
+        } else {
+            loads(signal, None, first, anchor)
+        };
+        (count, Observation { value, loads, error: 0.0 })
+    };
+    let drift_variance = (products / count).max(0.0);
+    Some(Fit::of_past(&Past {
+        points: curve.iter().map(point).collect(),
+        rounds: *rounds,
+        seconds: *seconds,
+        noise_variance: (squares / count - drift_variance).max(0.0),
+        drift_variance,
+        machine,
+    }))
+}
+
+fn revision(old: &mut Value) -> Result<(), Error> {
+    let speed = if old["kind"] == "tts" { Signal::Rtf } else { Signal::Step };
+    let is_load_known = old["is_load_known"] == true;
+    let mut fits = std::collections::BTreeMap::new();
+    for (key, signal) in [("speed", speed), ("overhead", Signal::StepOverhead)] {
+        let OldMoments { rounds, weight, mean, products } = from_value(old[key].clone())?;
+        // Two points, a standard deviation of the first load to either side, keep the means and the slope along it.
+        let deviation = (products[0][0] * weight).sqrt().max(f64::MIN_POSITIVE);
+        let point = |side: f64| {
+            let [first, second, value] = [0, 1, 2].map(|at| (mean[at] + side * products[0][at] / deviation).max(0.0));
+            let loads = match signal {
+                Signal::StepOverhead => [Some(first.recip()), None, None],
+                _ if is_load_known => [Some(first), Some(second).filter(|_| signal == Signal::Step), None],
+                _ => Loads::default(),
+            };
+            (rounds / 2.0, Observation { value: value.ln(), loads, error: 0.0 })
+        };
+        let explained = (products[0][2] / deviation).powi(2);
+        let noise_variance = ((products[2][2] / weight - explained) / mean[2].powi(2)).max(TUNING.misfit.powi(2));
+        let points = Vec::from([-1.0, 1.0].map(point));
+        let is_finite =
+            |(_, at): &(f64, Observation)| at.loads.iter().flatten().chain([&at.value]).all(|of| of.is_finite());
+        if rounds >= 1.0 && points.iter().all(is_finite) {
+            let past = Past { points, rounds, seconds: 0.0, noise_variance, drift_variance: 0.0, machine: None };
+            fits.insert(signal, Fit::of_past(&past));
+        }
+    }
+    old.as_object_mut().map(|fields| fields.insert("fits".into(), json!(fits)));
+    Ok(())
+}

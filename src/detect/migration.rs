@@ -144,3 +144,21 @@ fn revision(old: &mut Value) -> Result<(), Error> {
     old.as_object_mut().map(|fields| fields.insert("fits".into(), json!(fits)));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_revision_keeps_its_level_and_its_slope() {
+        // 10 and 20 requests took 16 and 18 ms.
+        let products = [[2500.0, 0.0, 0.5], [0.0; 3], [0.5, 0.0, 1e-4]];
+        let speed = json!({"rounds": 100.0, "weight": 100.0, "mean": [15.0, 0.0, 0.017], "products": products});
+        let none = json!({"rounds": 0.0, "weight": 0.0, "mean": [0.0, 0.0, 0.0], "products": vec![[0.0; 3]; 3]});
+        let mut old = json!({"kind": "json", "is_load_known": true, "speed": speed, "overhead": none});
+        revision(&mut old).unwrap();
+        let fit: Fit = from_value(old["fits"]["step"].take()).unwrap();
+        let step = fit.predict(Signal::Step, [Some(20.0), Some(0.0), None]).value.exp();
+        assert!((step / 0.018 - 1.0).abs() < 0.005 && old["fits"].get("step_overhead").is_none(), "{step}");
+    }
+}

@@ -316,3 +316,51 @@ impl Fit {
             && self.moments.loads.iter().flatten().all(|seen| seen.mean >= 0.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A step of 14 ms and 0.2 ms more for each request, with 1% of noise.
+    fn round(number: u32, running: f64) -> Observation {
+        let value = (0.014 + 0.0002 * running).ln() + 0.014 * (f64::from(number) * 2.4).sin();
+        Observation { value, loads: [Some(running), None, None], error: 0.0 }
+    }
+
+    fn learned(numbers: std::ops::Range<u32>) -> Fit {
+        let mut fit = Fit::default();
+        numbers.for_each(|number| fit.update(Signal::Step, &round(number, f64::from(5 + number % 20)), 60.0));
+        fit
+    }
+
+    fn off(fit: &Fit, running: f64) -> (f64, f64) {
+        let expected = fit.predict(Signal::Step, [Some(running), None, None]);
+        ((expected.value - round(0, running).value).abs(), expected.error)
+    }
+
+    #[test]
+    fn it_is_close_at_seen_loads_and_unsure_at_others() {
+        let fit = learned(0..400);
+        let [seen, idle, crowded] = [15.0, 0.0, 100.0].map(|running| off(&fit, running));
+        assert!(seen.0 < 0.002 && seen.1 < 0.005 && idle.0 < 0.01 && crowded.1 > 0.2, "{seen:?} {idle:?} {crowded:?}");
+        assert!((0.008..0.012).contains(&fit.noise(Signal::Step)), "{fit:?}");
+    }
+
+    #[test]
+    fn two_merged_halves_predict_what_the_whole_does() {
+        let mut merged = learned(0..10);
+        merged.merge(&learned(10..20));
+        assert!([5.0, 24.0].iter().all(|&running| off(&merged, running).0 < 0.01), "{merged:?}");
+    }
+
+    #[test]
+    fn an_outlier_to_either_side_is_not_learned_wherever_it_comes() {
+        for (place, size) in [0, 1, 20, 100].into_iter().flat_map(|place| [(place, 2.0), (place, -2.0)]) {
+            let mut rounds = Vec::from_iter((0..120).map(|number| round(number, 10.0)));
+            rounds[place].value += size;
+            let mut fit = Fit::of(Signal::Step, &rounds[..30], 60.0).unwrap();
+            rounds[30..].iter().for_each(|round| fit.update(Signal::Step, round, 60.0));
+            assert!(off(&fit, 10.0).0 < 0.005 && fit.noise(Signal::Step) < 0.02, "{place}, {size}: {fit:?}");
+        }
+    }
+}

@@ -41,8 +41,8 @@ impl Line {
         for row in 0..LOADS {
             let mut precision = scatter.covariance[row].map(|covariance| covariance / variance);
             precision[row] += prior[row].powi(-2);
-            for column in 0..=row {
-                let rest = precision[column] - dot(line.factor[row], line.factor[column]);
+            for (column, entry) in precision.into_iter().enumerate().take(row + 1) {
+                let rest = entry - dot(line.factor[row], line.factor[column]);
                 line.factor[row][column] = match column == row {
                     true => rest.max(prior[row].powi(-2)).sqrt(),
                     false => rest / line.factor[column][column],

@@ -7,6 +7,7 @@ use rand::{Rng, SeedableRng};
 use super::*;
 use crate::model::{Answers, Arm, Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
 use crate::probe::SimulatedRounds;
+use crate::schedule::tests::replica::{self, HOUR, Replica};
 use crate::signal::Signal;
 use crate::simulator::{OfflineEngine, Settings};
 use crate::workload::default_text;
@@ -29,7 +30,7 @@ struct Server {
 }
 
 impl Server {
-    fn new(seed: u64, arrivals: f64, change: Change) -> Self {
+    fn new(seed: u64, arrivals: f64, change: impl Fn(&mut Settings)) -> Self {
         let mut settings = Settings { arrivals, ..Settings::busy_large_model(seed) };
         change(&mut settings);
         let series = default_text().into_iter().map(|workload| {
@@ -157,6 +158,38 @@ fn what_would_page_after_a_rollout_never_passes() {
 }
 
 #[test]
+fn a_random_fault_that_the_daemon_pages_for_does_not_pass() {
+    let mut random = SmallRng::seed_from_u64(1);
+    let paged = (0..24).filter(|&seed| {
+        // The gate's margin lets a smaller loss pass.
+        let (size, arrivals) = (random.random_range(1.08..2.0), [0.0, 3.0][random.random_range(0..2)]);
+        let fault = |settings: &mut Settings| match seed % 6 {
+            0 => settings.itl_ms *= size,
+            1 => settings.overhead = 1.0 - (1.0 - settings.overhead) / size,
+            2 => settings.mask_ms += 14.0 * (size - 1.0),
+            3 => settings.ttft_ms += 400.0 * (size - 1.0),
+            4 => settings.pause_rate = (size - 1.0) / 5.0,
+            _ => (settings.slow_field, settings.slow_field_ms) = ("email".into(), 30.0 * size),
+        };
+        let mut replica = Replica::new(replica::Server { arrivals, ..replica::Server::BUSY }, seed);
+        assert_eq!(replica.run(2.0 * HOUR), []);
+        fault(&mut replica.settings);
+        let pages = replica.run(HOUR);
+        let servers = [Server::new(2 * seed, arrivals, SAME), Server::new(2 * seed + 1, arrivals, fault)];
+        let (gate, _) = gate_between(servers, None, |_| {});
+        assert!(pages.is_empty() || gate.verdict != GateVerdict::Pass, "seed {seed}, {size}: {pages:?} {gate:#?}");
+        !pages.is_empty()
+    });
+    assert!(paged.count() >= 18);
+}
+
+#[test]
+fn an_equal_but_idle_new_server_passes() {
+    let ([failed, _, passed], _) = trials(10, [3.0, 0.0], true, SAME);
+    assert!(failed == 0 && passed >= 9, "{failed} failed, {passed} passed");
+}
+
+#[test]
 fn cut_answers_fail_unless_the_old_server_cuts_them_too() {
     for (old, want) in [(0.0, GateVerdict::Fail), (1.0, GateVerdict::Pass)] {
         let side = |share| {
@@ -172,7 +205,7 @@ fn cut_answers_fail_unless_the_old_server_cuts_them_too() {
 
 #[test]
 fn an_idle_server_that_pauses_fails_and_a_pass_lists_what_it_did_not_test() {
-    let idle = |change| [Server::new(0, 0.0, SAME), Server::new(1, 0.0, change)];
+    let idle = |change: Change| [Server::new(0, 0.0, SAME), Server::new(1, 0.0, change)];
     let (paused, _) = gate_between(idle(|settings| settings.pause_rate = 0.15), None, |_| {});
     assert_eq!((paused.verdict, paused.reason.contains("speed with pauses")), (GateVerdict::Fail, true), "{paused:#?}");
     let (equal, _) = gate_between(idle(SAME), None, |_| {});

@@ -79,7 +79,7 @@ pub fn history_page(digest: &Digest, scope: &[String], now: DateTime<Utc>) -> St
             (KEY)
             p {
                 "The worst of an incident, and the highest overhead, are medians of five rounds in a row within the period. "
-                "The worst is compared with the median of the 30 rounds before the start, whatever the server's load was."
+                "The worst is compared with what the 30 rounds before the start predict at its load."
             }
             p { "Written by decodewatch " (env!("CARGO_PKG_VERSION")) " on " (words::date(now)) "." }
         }

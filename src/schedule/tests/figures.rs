@@ -113,7 +113,7 @@ fn the_field_that_got_slower_is_named_until_it_is_accepted() {
 fn figures() {
     const REPLICAS: u64 = 20;
     for regression in regressions() {
-        let [young, old] = [HOUR, 3.0 * DAY].map(|onset| delays(&regression, onset, 1000..1000 + REPLICAS));
+        let [young, old] = [HOUR, 3.0 * DAY].map(|onset| delays(&regression, onset, 10_000..10_000 + REPLICAS));
         let cells = |(delays, _): &(Vec<f64>, usize)| {
             let [median, tail] = [50, 90].map(|percent| delays[delays.len() * percent / 100]);
             format!("{median:.1} | {tail:.1} | {}", delays.iter().filter(|delay| delay.is_infinite()).count())
@@ -122,9 +122,9 @@ fn figures() {
         assert!(old.0[old.0.len() / 2] <= regression.limit, "{old:?}");
     }
     for (name, server) in [("Load known", Server::BUSY), ("Load unknown", Server::GATEWAY)] {
-        let (replicas, days) = (8, 91.25);
+        let (replicas, days) = (20, 91.25);
         let (mut pages, mut in_flight) = (Vec::new(), 0.0);
-        for seed in 1000..1000 + replicas {
+        for seed in 10_000..10_000 + replicas {
             let mut replica = Replica::new(server, seed);
             pages.extend(replica.run(days * DAY));
             in_flight += replica.in_flight;
@@ -132,6 +132,6 @@ fn figures() {
         let days = replicas as f64 * days;
         let share = 100.0 * in_flight / (days * DAY);
         println!("| {name} | {:.1} | {} | {share:.1}% |", days / 365.0, pages.len());
-        assert!(pages.len() as f64 <= days / 365.0, "{pages:#?}");
+        assert!(pages.len() <= 1, "{pages:#?}");
     }
 }

@@ -5,7 +5,7 @@ mod daemon;
 mod figures;
 mod lifecycle;
 mod random;
-mod replica;
+pub mod replica;
 mod rollouts;
 mod score;
 

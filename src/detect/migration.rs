@@ -1,4 +1,4 @@
-//! Brings a stored series of formats 1 to 3 up to format 4.
+//! Brings a stored series of format 1 or 2 up to format 3.
 //!
 //! They kept two baselines of a signal, with the load and without, each as bins over the logarithms of the loads.
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Error, Value, from_value, json};
 
 use crate::judge::{Fit, Observation, Past, TUNING};
-use crate::signal::{LoadKind, Loads, Scale, Signal};
+use crate::signal::{LoadKind, Loads, MAX_LOAD, Scale, Signal};
 
 #[derive(Deserialize)]
 struct OldBaseline {
@@ -42,10 +42,19 @@ struct OldMoments {
     products: [[f64; 3]; 3],
 }
 
+/// What it takes to turn a series' stored loads back into requests and speeds.
+#[derive(Clone, Copy)]
+struct Scales {
+    anchor: Option<f64>,
+    /// Of its usual traffic.
+    waiting: f64,
+    max_running: f64,
+}
+
 /// An overhead's second load was this many times the control's distance from the series' anchor.
 const CONTROL_STRETCH: f64 = 10.0;
 
-pub fn to_format_4(mut saved: Value) -> Result<Value, Error> {
+pub fn to_format_3(mut saved: Value) -> Result<Value, Error> {
     saved.get_mut("series").into_iter().try_for_each(series)?;
     Ok(saved)
 }
@@ -58,16 +67,19 @@ fn series(old: &mut Value) -> Result<(), Error> {
     items(old, "earlier").try_for_each(series)?;
     old.pointer_mut("/before_acceptance/1").into_iter().try_for_each(series)?;
     items(old, "revisions").try_for_each(revision)?;
-    let (anchor, is_inherited) = (old["anchor"].as_f64(), old["inherited"] == true);
+    let (usual, is_inherited) = (&old["traffic"]["usual"], old["inherited"] == true);
+    let [mean, variance, waiting] = ["mean", "variance", "waiting"].map(|key| usual[key].as_f64().unwrap_or_default());
+    let scales =
+        Scales { anchor: old["anchor"].as_f64(), waiting, max_running: (mean + 2.0 * variance.sqrt()).exp_m1() };
     let own_levels: Option<Vec<(Signal, f64)>> = from_value(old["own_level"]["shifts"].clone())?;
     for watch in items(old, "watches") {
         let (signal, mut state): (Signal, serde_json::Map<String, Value>) = from_value(watch.take())?;
         let machine = own_levels.iter().flatten().find(|(of, _)| *of == signal && !is_inherited).map(|(_, by)| *by);
         let old: OldBaseline = from_value(state.shift_remove("baseline").unwrap_or_default())?;
-        let fit = fit(signal, &old, anchor, machine);
+        let fit = fit(signal, &old, scales, machine);
         let fit = fit.map(|fit| if is_inherited { fit.for_another_machine(signal) } else { fit });
         let point = |&OldPoint(requests, value, residual, second, error)| {
-            json!([value, residual, error, loads(signal, requests, second, anchor)])
+            json!([value, residual, error, loads(signal, requests, second, scales)])
         };
         let recent = Vec::from_iter(old.recent.iter().map(point));
         state.insert("baseline".into(), json!({"fit": fit, "recent": recent, "barred": old.barred}));
@@ -80,26 +92,33 @@ fn series(old: &mut Value) -> Result<(), Error> {
     Ok(())
 }
 
-fn loads(signal: Signal, requests: Option<f64>, second: f64, anchor: Option<f64>) -> Loads {
+fn loads(signal: Signal, requests: Option<f64>, second: f64, scales: Scales) -> Loads {
     let running = requests.map(f64::exp_m1);
-    match signal.traits().load {
+    let loads = match signal.traits().load {
         LoadKind::Control | LoadKind::ControlAndBatch if signal.traits().scale == Scale::Overhead => {
-            [anchor.map(|anchor| (-anchor - second / CONTROL_STRETCH).exp()), None, None]
+            [scales.anchor.map(|anchor| (-anchor - second / CONTROL_STRETCH).exp()), None, None]
         }
         LoadKind::None | LoadKind::Control | LoadKind::ControlAndBatch => Loads::default(),
         LoadKind::Batch => [running, running.map(|_| second.exp_m1()), None],
-        LoadKind::Running | LoadKind::Queue => [running, None, None],
-    }
+        LoadKind::Running => [running, None, None],
+        LoadKind::Queue => {
+            // It was (1 + running) × (1 + waiting). What is beyond the usual running requests was a queue.
+            let product = requests.map(f64::exp);
+            let running = product.map(|all| (all / (1.0 + scales.waiting) - 1.0).min(scales.max_running).max(0.0));
+            [running, product.zip(running).map(|(all, running)| all / (1.0 + running) - 1.0), None]
+        }
+    };
+    loads.map(|load| load.map(|load| load.clamp(0.0, MAX_LOAD)))
 }
 
-fn fit(signal: Signal, old: &OldBaseline, anchor: Option<f64>, machine: Option<f64>) -> Option<Fit> {
+fn fit(signal: Signal, old: &OldBaseline, scales: Scales, machine: Option<f64>) -> Option<Fit> {
     let by_load = old.by_load.as_ref().filter(|_| signal.follows_traffic());
     let OldCurve { curve, moments: (count, squares, products), rounds, seconds } = by_load.or(old.blind.as_ref())?;
     let point = |&OldBin(count, first, value, second)| {
         let loads = if by_load.is_some() {
-            loads(signal, Some(first), second, anchor)
+            loads(signal, Some(first), second, scales)
         } else {
-            loads(signal, None, first, anchor)
+            loads(signal, None, first, scales)
         };
         (count, Observation { value, loads, error: 0.0 })
     };
@@ -125,7 +144,7 @@ fn revision(old: &mut Value) -> Result<(), Error> {
         let point = |side: f64| {
             let [first, second, value] = [0, 1, 2].map(|at| (mean[at] + side * products[0][at] / deviation).max(0.0));
             let loads = match signal {
-                Signal::StepOverhead => [Some(first.recip()), None, None],
+                Signal::StepOverhead => [Some(first.recip().min(MAX_LOAD)), None, None],
                 _ if is_load_known => [Some(first), Some(second).filter(|_| signal == Signal::Step), None],
                 _ => Loads::default(),
             };
@@ -148,6 +167,15 @@ fn revision(old: &mut Value) -> Result<(), Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn running_and_waiting_requests_are_told_apart() {
+        let scales = Scales { anchor: None, waiting: 2.0, max_running: 30.0 };
+        for [running, waiting] in [[20.0_f64, 2.0], [30.0, 50.0]] {
+            let found = loads(Signal::Ttft, Some(running.ln_1p() + waiting.ln_1p()), 0.0, scales);
+            assert_eq!(found.map(|load| load.map(f64::round)), [Some(running), Some(waiting), None]);
+        }
+    }
 
     #[test]
     fn a_revision_keeps_its_level_and_its_slope() {

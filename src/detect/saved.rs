@@ -10,7 +10,7 @@ use super::migration;
 use super::series::SeriesDetector;
 use super::version::Version;
 
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -60,7 +60,7 @@ pub fn read(text: &str) -> Result<(SeriesDetector, Version), RestoreError> {
     }
     let saved = match format {
         FORMAT => serde_json::from_str(text),
-        _ => serde_json::from_str(text).and_then(migration::to_format_4).and_then(serde_json::from_value),
+        _ => serde_json::from_str(text).and_then(migration::to_format_3).and_then(serde_json::from_value),
     };
     let Saved { server, series, .. } = saved.map_err(damaged)?;
     if !series.is_sound() {

@@ -68,7 +68,7 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
         (Some(baseline), Some(level))
-            if signal.follows_traffic() && detector.traffic.now.is_some_and(|now| now.running > 0.0) =>
+            if detector.signal(signal).is_some_and(|state| state.is_at_unusual_load(signal)) =>
         {
             format!(" ({name}{}, where {} is expected at this load)", show(level), show(baseline))
         }

@@ -169,7 +169,8 @@ impl ChangeDetector {
         let since = worse.since?;
         let seconds = (at.time - at.siblings_since.map_or(since, |theirs| theirs.min(since))).as_seconds_f64().abs();
         if seconds >= min_seconds && worse.sum >= TUNING.likely && worse.sum + (at.support)(since) >= 1.0 {
-            let size = self.baseline.residual(worse.rounds as usize).unwrap_or_default();
+            // Timeouts have no residual, and lie beyond the boundary.
+            let size = self.baseline.residual(worse.rounds as usize).unwrap_or_default().max(test.boundary());
             self.state = State::Alarmed { since, rounds: worse.rounds, size, back: Cusum::default() };
             self.baseline.bar_recent();
         }
@@ -182,7 +183,9 @@ impl ChangeDetector {
         *rounds = rounds.saturating_add(1);
         back.add(test.of_recovery(*size), at.time);
         if back.sum <= 0.0 && test.can_show(*size) {
-            *size += TUNING.smoothing * (self.baseline.residual(*rounds as usize).unwrap_or_default() - *size);
+            // Under the boundary it could hide in the prediction's error, and no round could end the alarm.
+            let residual = self.baseline.residual(*rounds as usize).unwrap_or_default();
+            *size += TUNING.smoothing * (residual.max(test.boundary().min(*size)) - *size);
         }
         if back.is_proven() {
             self.state = State::default();
@@ -289,6 +292,12 @@ impl ChangeDetector {
     /// The same over as many rounds as `other` looks at. A young alarm looks only at the rounds since its onset.
     pub fn shift_like(&self, other: &Self) -> Option<f64> {
         self.baseline.residual(other.level_rounds()?.min(self.level_rounds()?))
+    }
+
+    /// Whether it expects something else at its last rounds' load than it has measured on average.
+    pub fn is_at_unusual_load(&self, signal: Signal) -> bool {
+        let expected = self.level().zip(self.shift()).map(|(level, shift)| level - shift);
+        self.baseline.fit().zip(expected).is_some_and(|(fit, value)| (value - fit.level()).abs() > fit.noise(signal))
     }
 
     pub fn level(&self) -> Option<f64> {

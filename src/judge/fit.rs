@@ -26,8 +26,8 @@ use serde::{Deserialize, Serialize};
 use super::line::Line;
 use super::moments::{Mean, Moments};
 use super::tuning::{DAY_SECONDS, TUNING};
-use crate::model::FitTerm;
-use crate::signal::{LEARNING_ROUNDS, Loads, Signal};
+use crate::model::{FitTerm, Round};
+use crate::signal::{LEARNING_ROUNDS, Lately, Loads, MAX_FIGURE, MAX_LOAD, Signal};
 use crate::stats::{clip, combined, median, spread};
 
 /// One round's reading.
@@ -37,6 +37,12 @@ pub struct Observation {
     pub loads: Loads,
     /// The standard error that the round gives for itself, or zero.
     pub error: f64,
+}
+
+impl Observation {
+    pub fn of(signal: Signal, round: &Round, value: f64, lately: Lately) -> Self {
+        Self { value, loads: signal.loads(round, lately), error: signal.own_error(round).unwrap_or_default() }
+    }
 }
 
 /// What a round is judged against. All but `value` are standard deviations.
@@ -272,6 +278,11 @@ impl Fit {
         self.moments.weight = self.moments.weight.min(LEARNING_ROUNDS as f64);
     }
 
+    /// Lets its oldest rounds fade. A baseline does not, or it would follow a slow regression.
+    pub fn fade(&mut self) {
+        self.moments.weight = self.moments.weight.min(TUNING.memory_rounds);
+    }
+
     /// What another replica starts from. This one's m is left out, or else each rollout could lose a few percent unseen.
     pub fn for_another_machine(&self, signal: Signal) -> Self {
         let machine = signal.differs_by_machine().then(|| Mean { weight: TUNING.machine.powi(-2), value: 0.0 });
@@ -311,9 +322,10 @@ impl Fit {
         let means = [self.noise, self.precision, self.drift, self.excursion];
         self.rounds >= 1.0
             && self.moments.weight > 0.0
+            && self.level().abs() <= MAX_FIGURE.ln()
             && self.noise.value >= 0.0
             && means.iter().chain(&self.machine).all(|mean| mean.weight >= 0.0)
-            && self.moments.loads.iter().flatten().all(|seen| seen.mean >= 0.0)
+            && self.moments.loads.iter().flatten().all(|seen| (0.0..=MAX_LOAD).contains(&seen.mean))
     }
 }
 

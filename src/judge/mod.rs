@@ -16,4 +16,5 @@ pub use self::baseline::Siblings;
 pub use self::change::{ChangeDetector, Circumstances, Improvement};
 pub use self::contrast::Contrast;
 pub use self::fit::{Fit, Observation, Past, Prediction};
+pub use self::moments::Mean;
 pub use self::tuning::{DAY_SECONDS, TUNING};

@@ -6,7 +6,7 @@ use crate::rollout::{Gate, GateVerdict, Measure, Row};
 use crate::signal::Signal;
 
 const HEADER: [&str; 6] = ["figure", "old", "new", "change", "95% interval", "verdict"];
-const LEGEND: &str = "The old step time, overhead and real-time factor are corrected to the new side's load, and a ceiling \
+const LEGEND: &str = "An old speed, time or overhead is the one expected at the new side's load, and a ceiling \
                       stands as the old figure. A change is in time added, and that of \
                       overhead is in a constrained step's time, against its control's. A small burst whose masks \
                       showed is scaled to the full size.";

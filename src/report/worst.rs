@@ -55,6 +55,7 @@ pub(super) struct Worst {
 pub(super) struct Search {
     signal: Signal,
     before: Fit,
+    lately: Lately,
     peak: Peak<Worst>,
 }
 
@@ -62,8 +63,9 @@ impl Search {
     /// `earlier` are the last rounds before the onset.
     pub fn all(group: SignalGroup, earlier: &[Round]) -> Vec<Self> {
         let search = |signal| {
-            let rounds = Vec::from_iter(earlier.iter().filter_map(|round| observation(signal, round)));
-            Some(Self { signal, before: Fit::of(signal, &rounds, 0.0)?, peak: Peak::default() })
+            let mut lately = Lately::default();
+            let rounds = Vec::from_iter(earlier.iter().filter_map(|round| observe(signal, round, &mut lately)));
+            Some(Self { signal, before: Fit::of(signal, &rounds, 0.0)?, lately, peak: Peak::default() })
         };
         let mut all = Vec::from_iter(Signal::of(group).filter_map(search));
         // Other users' stalls move the mean speeds.
@@ -74,7 +76,7 @@ impl Search {
 
     pub fn add(&mut self, round: &Round) {
         let signal = self.signal;
-        let Some(Observation { value, loads, .. }) = observation(signal, round) else { return };
+        let Some(Observation { value, loads, .. }) = observe(signal, round, &mut self.lately) else { return };
         let expected = self.before.predict(signal, loads).value;
         // The gap is a ratio; people know the constrained arm's TTFT.
         let scale = round.control.ttft.filter(|_| signal == Signal::TtftGap).map_or(0.0, |ttft| ttft.0.ln());
@@ -88,11 +90,9 @@ impl Search {
     }
 }
 
-fn observation(signal: Signal, round: &Round) -> Option<Observation> {
-    let value = signal.read(round).filter(|_| !round.discarded)?.value()?;
-    Some(Observation {
-        value,
-        loads: signal.loads(round, Lately::default()),
-        error: signal.own_error(round).unwrap_or_default(),
-    })
+fn observe(signal: Signal, round: &Round, lately: &mut Lately) -> Option<Observation> {
+    let value = |signal: Signal| signal.read(round).filter(|_| !round.discarded)?.value();
+    let found = Observation::of(signal, round, value(signal)?, *lately);
+    lately.control = signal.traits().control.and_then(value).or(lately.control);
+    Some(found)
 }

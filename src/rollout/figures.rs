@@ -1,10 +1,10 @@
 //! Judges the figures that a pass vouches for: speeds, overheads, bursts and answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::gate::{Batches, Gate, GateVerdict, Measure, Row};
+use super::gate::{Batches, Gate, GateVerdict, Measure, Row, all_of_api};
 use super::pair::{Both, Pair, fits};
-use super::summary::{MIN_ROUNDS, Summary};
+use super::summary::{MIN_ROUNDS, Share, Summary, sum};
 use crate::judge::{Contrast, Fit};
 use crate::model::{Kind, NoBatch};
 use crate::signal::Signal;
@@ -56,7 +56,7 @@ impl Gate {
         self.figures.push(Row::new(figure, workload, change, self.margin));
     }
 
-    /// Free text decodes alike whatever the prompt, so its workloads are judged together.
+    /// Free text decodes alike whatever the prompt, so the workloads of an API are judged together.
     fn judge_speeds(&mut self, all: &[Both<'_>]) {
         let is_unlike = |both: &Both<'_>, signal| {
             both.1.iter().all(|side| side.rounds_of(signal) > 0.0) && fits(signal, both).is_none()
@@ -65,33 +65,42 @@ impl Gate {
             self.warnings.push("only one side gives its load, so their speeds cannot be compared".into());
         }
         let (spoken, written): (Vec<&Both<'_>>, Vec<_>) = all.iter().partition(|(_, [old, _])| old.kind == Kind::Tts);
-        if !written.is_empty() {
-            let steps = Vec::from_iter(written.iter().filter_map(|both| fits(Signal::Step, both)));
+        let mut by_api = BTreeMap::<_, Vec<_>>::new();
+        for both in written {
+            by_api.entry(all_of_api(&both.0.workload)).or_default().extend(fits(Signal::Step, both));
+        }
+        let noise = Vec::from_iter(by_api.values().flatten().copied());
+        for (api, steps) in &by_api {
             let in_seconds = |speeds: Change| Change { old: speeds.old.recip(), new: speeds.new.recip(), ..speeds };
-            self.add(Measure::Step, None, change(Signal::Step, &steps, &steps).map(in_seconds));
-            if steps.iter().any(|[old, _]| old.is_blind(Signal::Step)) {
-                let stalls = |side: usize| mean(steps.iter().filter_map(|pair| *pair[side].mean_loads().last()?));
-                self.doubt_unknown_load([0, 1].map(|side| stalls(side).unwrap_or_default()));
-            }
+            self.add(Measure::Step, api.as_deref(), change(Signal::Step, steps, &noise).map(in_seconds));
+            self.doubt_unknown_load(Signal::Step, steps);
         }
         for both in spoken {
             let own = Vec::from_iter(fits(Signal::Rtf, both));
             self.add(Measure::Rtf, Some(&both.0.workload), change(Signal::Rtf, &own, &own));
+            self.doubt_unknown_load(Signal::Rtf, &own);
         }
     }
 
-    /// Stalls show that a server has other requests, but not how much these slow its steps.
-    fn doubt_unknown_load(&mut self, [old, new]: [f64; 2]) {
+    /// For the last row. Stalls show that a server has other requests, but not how much these slow it.
+    fn doubt_unknown_load(&mut self, signal: Signal, pairs: &[[&Fit; 2]]) {
+        if !pairs.iter().any(|[old, _]| old.is_blind(signal)) {
+            return;
+        }
+        let stalls = |side: usize| mean(pairs.iter().filter_map(|pair| *pair[side].mean_loads().last()?));
+        let [old, new] = [0, 1].map(|side| stalls(side).unwrap_or_default());
         let is_old_busier = old + 1.0 > BUSIER * (new + 1.0);
-        let words = match is_old_busier {
+        let words = String::from(match is_old_busier {
             true => {
                 "the servers do not give their load, and the old one is busier, which can hide a slower new one; send both the same traffic"
             }
             false => "the servers do not give their load, so their speeds are compared as if it were equal",
-        };
-        self.warnings.push(words.into());
-        if let Some(step) = self.figures.last_mut().filter(|_| is_old_busier) {
-            step.verdict = step.verdict.min(GateVerdict::Undecided);
+        });
+        if !self.warnings.contains(&words) {
+            self.warnings.push(words);
+        }
+        if let Some(row) = self.figures.last_mut().filter(|_| is_old_busier) {
+            row.verdict = row.verdict.min(GateVerdict::Undecided);
         }
     }
 
@@ -180,28 +189,21 @@ impl Gate {
     }
 
     fn judge_answers(&mut self, all: &[Both<'_>]) {
-        let total = |side: usize| {
-            all.iter().map(|(_, sides)| sides[side].broken).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
-        };
+        let total = |side: usize| all.iter().map(|(_, sides)| sides[side].broken).fold((0, 0), sum);
         let row = |old| Row::new(Measure::Broken, None, Change::of_shares_at_any_look(old, total(1)), self.margin);
         // An outage of the old side excuses none of the new one's failures. It may be of both, so it proves none either.
         let (old, outage) = (total(0), all.iter().map(|(_, [old, _])| old.unanswered).sum());
         let (whole, answering) = (row(old), row((old.0.saturating_sub(outage), old.1.saturating_sub(outage))));
         let verdict = if whole.verdict == answering.verdict { whole.verdict } else { GateVerdict::Undecided };
         self.figures.push(Row { verdict, ..answering });
+        if all.len() > 1 {
+            self.judge_shares(Measure::Broken, all, |side| side.broken);
+        }
+        self.judge_shares(Measure::Bad, all, |side| side.bad);
+        self.judge_shares(Measure::Cut, all, |side| side.cut);
+        self.judge_shares(Measure::MissedSlo, all, |side| side.missed_slo);
         for (pair, [old, new]) in all {
             let workload = Some(&*pair.workload);
-            // One workload has too few requests to pass by itself. It can fail, and holds up a pass while it looks worse.
-            let missed = |side: &Summary| (side.missed_slo, side.broken.1);
-            let shares = [
-                (Measure::Broken, [old.broken, new.broken]),
-                (Measure::MissedSlo, [missed(old), missed(new)]),
-                (Measure::Cut, [old.cut, new.cut]),
-            ];
-            for (figure, [old, new]) in shares.into_iter().skip(usize::from(all.len() == 1)) {
-                let own = Row::new(figure, workload, Change::of_shares_at_any_look(old, new), self.margin);
-                self.figures.extend(own.change.is_some_and(|of| of.change > self.margin).then_some(own));
-            }
             let verdict = match (old.enforced, new.enforced) {
                 (Some(true), _) if new.unenforced_rounds >= UNENFORCED_ROUNDS => GateVerdict::Fail,
                 (Some(true), _) if !new.unenforced_keywords.is_subset(&old.unenforced_keywords) => GateVerdict::Fail,
@@ -209,6 +211,23 @@ impl Gate {
                 _ => continue,
             };
             self.figures.push(Row { verdict, ..Row::new(Measure::Enforcement, workload, None, 0.0) });
+        }
+    }
+
+    /// One workload has too few requests to pass by itself. It can fail, and holds up a pass while it looks worse.
+    fn judge_shares(&mut self, figure: Measure, all: &[Both<'_>], share: fn(&Summary) -> Share) {
+        let mut most = 0.0_f64;
+        for (pair, [old, new]) in all {
+            let (change, (part, whole)) = (Change::of_shares_at_any_look(share(old), share(new)), share(new));
+            most = most.max(change.and_then(|change| change.interval).map_or(0.0, |interval| interval.high));
+            // An old side that has not counted them excuses none.
+            if change.map_or(part as f64 / whole as f64, |change| change.change) > self.margin {
+                self.add(figure, Some(&pair.workload), change);
+            }
+        }
+        if most > self.margin {
+            let (label, points) = (figure.label(), 100.0 * most);
+            self.untested.push(format!("{label}: a rise of up to {points:.0} points in one workload is not ruled out"));
         }
     }
 }

@@ -36,6 +36,8 @@ pub enum Measure {
     Rtf,
     #[serde(rename = "broken_share")]
     Broken,
+    #[serde(rename = "bad_share")]
+    Bad,
     #[serde(rename = "missed_slo_share")]
     MissedSlo,
     #[serde(rename = "cut_share")]
@@ -49,7 +51,24 @@ pub enum Measure {
 impl Measure {
     /// Its change is a difference of two shares of the requests.
     pub fn is_share(self) -> bool {
-        matches!(self, Self::Broken | Self::MissedSlo | Self::Cut)
+        matches!(self, Self::Broken | Self::Bad | Self::MissedSlo | Self::Cut)
+    }
+
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Self::Step => Signal::Step.traits().label,
+            Self::Overhead => Signal::Overhead.traits().label,
+            Self::BatchOverhead => Signal::BatchOverhead.traits().label,
+            Self::BatchAnswers => "burst answers",
+            Self::Ceiling => "overhead ceiling",
+            Self::Rtf => Signal::Rtf.traits().label,
+            Self::Broken => "broken answers",
+            Self::Bad => "bad answers",
+            Self::MissedSlo => "missed SLO",
+            Self::Cut => "cut answers",
+            Self::Enforcement => "enforcement",
+            Self::Signal(signal) => signal.traits().label,
+        }
     }
 
     fn differs_by_machine(self) -> bool {
@@ -109,19 +128,7 @@ impl Row {
     }
 
     pub fn label(&self) -> String {
-        let what = match self.figure {
-            Measure::Step => Signal::Step.traits().label,
-            Measure::Overhead => Signal::Overhead.traits().label,
-            Measure::BatchOverhead => Signal::BatchOverhead.traits().label,
-            Measure::BatchAnswers => "burst answers",
-            Measure::Ceiling => "overhead ceiling",
-            Measure::Rtf => Signal::Rtf.traits().label,
-            Measure::Broken => "broken answers",
-            Measure::MissedSlo => "missed SLO",
-            Measure::Cut => "cut answers",
-            Measure::Enforcement => "enforcement",
-            Measure::Signal(signal) => signal.traits().label,
-        };
+        let what = self.figure.label();
         self.workload.as_ref().map_or_else(|| what.into(), |workload| format!("{what} of {workload}"))
     }
 }

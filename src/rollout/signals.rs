@@ -13,7 +13,13 @@ impl Gate {
         for signal in Signal::ALL {
             let Gating::IfSuspected { needs } = signal.traits().gating else { continue };
             let applies = Vec::from_iter(all.iter().filter(|(_, [old, _])| signal.applies_to(old.kind)));
-            let measured = Vec::from_iter(applies.iter().filter_map(|&both| Some((both, fits(signal, both)?))));
+            let mut measured = Vec::from_iter(applies.iter().filter_map(|&both| Some((both, fits(signal, both)?))));
+            if signal != Signal::Decode {
+                self.wait_for_new_side(signal, &applies);
+            } else {
+                // Without the load, only an old side with no stalls shows that the new one's are pauses.
+                measured.retain(|((_, [old, _]), [fit, _])| !fit.is_blind(signal) || old.is_quiet());
+            }
             if measured.is_empty() && !applies.is_empty() {
                 self.untested.push(format!("{}: {needs}", signal.traits().label));
             }
@@ -34,6 +40,13 @@ impl Gate {
             });
             self.untested.extend(most.map(|words| format!("{}: {words}", signal.traits().label)));
         }
+    }
+
+    /// What only the new side does not give, such as a long prompt's TTFT, it may refuse or time out on.
+    fn wait_for_new_side(&mut self, signal: Signal, all: &[&Both<'_>]) {
+        let lacking = all.iter().filter(|(_, [old, new])| old.rounds_of(signal) > 0.0 && new.rounds_of(signal) == 0.0);
+        self.figures
+            .extend(lacking.map(|(pair, _)| Row::new(Measure::Signal(signal), Some(&pair.workload), None, 0.0)));
     }
 
     /// Adds a row, unless a loss is neither suspected nor ruled out. It then returns the most that the loss can be.

@@ -6,12 +6,19 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::bursts::Bursts;
-use crate::judge::{Fit, Observation};
-use crate::model::{Arm, COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round};
-use crate::signal::{Gating, Lately, Reading, Signal};
+use crate::judge::{Fit, Mean, Observation, TUNING};
+use crate::model::{COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round};
+use crate::signal::{BUSY_STALLS, Gating, Lately, Reading, Signal};
 
 /// With fewer rounds, one wild round would not show as noise.
 pub const MIN_ROUNDS: f64 = 3.0;
+
+/// A part, and its whole.
+pub(super) type Share = (u64, u64);
+
+pub(super) fn sum(one: Share, other: Share) -> Share {
+    (one.0.saturating_add(other.0), one.1.saturating_add(other.1))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -37,14 +44,19 @@ pub struct Summary {
     controls: BTreeMap<Signal, f64>,
     #[serde(default)]
     pub(super) bursts: Bursts,
-    /// The sound answers that missed the probe's SLO.
+    /// The mean share of the control's time that stalls took.
     #[serde(default)]
-    pub(super) missed_slo: u64,
-    /// The answers that the server cut short, and all that could show it.
+    stalls: Mean,
+    /// Of the requests that were not broken.
     #[serde(default)]
-    pub(super) cut: (u64, u64),
-    /// The requests that failed or gave a bad answer, and all.
-    pub(super) broken: (u64, u64),
+    pub(super) missed_slo: Share,
+    /// Of the answers that were checked: the bad ones, and those that the server cut short.
+    #[serde(default)]
+    pub(super) bad: Share,
+    #[serde(default)]
+    pub(super) cut: Share,
+    /// The requests that failed or broke their constraint.
+    pub(super) broken: Share,
     /// Of those, the requests of rounds in which none was answered.
     pub(super) unanswered: u64,
     pub(super) enforced: Option<bool>,
@@ -71,7 +83,9 @@ impl Summary {
             has_ended: false,
             fits: BTreeMap::new(),
             controls: BTreeMap::new(),
-            missed_slo: 0,
+            stalls: Mean::default(),
+            missed_slo: (0, 0),
+            bad: (0, 0),
             cut: (0, 0),
             rounds: 0,
             bursts: Bursts::default(),
@@ -113,17 +127,19 @@ impl Summary {
         }
         self.bursts.add(round);
         (self.rounds, self.last, self.no_overhead) = (self.rounds + 1, round.time, round.no_overhead);
-        let bad_answers =
-            round.answers.checked.zip(round.answers.bad_ratio).map_or(0, |(all, bad)| (all * bad).round() as u32);
-        for (name, arm) in round.arms() {
-            let is_checked = name == Arm::Constrained || round.constrained.is_none();
-            let bad = if is_checked { arm.violated.max(bad_answers) } else { arm.violated };
-            let broken = arm.requests.saturating_sub(arm.ok).saturating_add(bad).min(arm.requests);
-            self.missed_slo += u64::from((arm.requests - broken).saturating_sub(arm.good));
-            self.broken = (self.broken.0 + u64::from(broken), self.broken.1 + u64::from(arm.requests));
+        for (_, arm) in round.arms() {
+            let broken = arm.requests.saturating_sub(arm.ok).saturating_add(arm.violated).min(arm.requests);
+            let sound = arm.requests - broken;
+            self.broken = sum(self.broken, (broken.into(), arm.requests.into()));
+            self.missed_slo = sum(self.missed_slo, (sound.saturating_sub(arm.good).into(), sound.into()));
         }
-        if let Some((all, share)) = round.answers.checked.zip(round.answers.cut_ratio) {
-            self.cut = (self.cut.0 + (all * share).round() as u64, self.cut.1 + all as u64);
+        for (total, share) in [(&mut self.bad, round.answers.bad_ratio), (&mut self.cut, round.answers.cut_ratio)] {
+            if let Some((all, share)) = round.answers.checked.zip(share) {
+                *total = sum(*total, ((all * share).round() as u64, all as u64));
+            }
+        }
+        if let Some(value) = round.control.stall_ratio.filter(|share| (0.0..=1.0).contains(share)) {
+            self.stalls.add(Mean { weight: 1.0, value }, TUNING.memory_rounds);
         }
         if round.is_unanswered() {
             self.unanswered += round.arms().map(|(_, arm)| u64::from(arm.requests)).sum::<u64>();
@@ -143,13 +159,14 @@ impl Summary {
         };
         for signal in Signal::ALL.into_iter().filter(|signal| !matches!(signal.traits().gating, Gating::ByStep)) {
             // Beside other requests, their stalls set the mean speed.
-            let counts = signal != Signal::Decode || round.load.running_requests == Some(0.0);
+            let is_blind = || self.fits.get(&Signal::Step).is_some_and(|fit| fit.is_blind(Signal::Step));
+            let counts =
+                signal != Signal::Decode || round.load.running_requests.map_or_else(is_blind, |all| all == 0.0);
             let Some(own) = value(signal).filter(|_| counts) else { continue };
             let control = signal.traits().control.and_then(|of| self.controls.get(&of).copied().or_else(|| value(of)));
-            let error = signal.own_error(round).unwrap_or_default();
-            let observation =
-                Observation { value: own, loads: signal.loads(round, Lately { control, stall_ratio: None }), error };
-            self.fits.entry(signal).or_default().update(signal, &observation, 0.0);
+            let fit = self.fits.entry(signal).or_default();
+            fit.update(signal, &Observation::of(signal, round, own, Lately { control, stall_ratio: None }), 0.0);
+            fit.fade();
         }
         let controls = Signal::ALL.into_iter().filter_map(|signal| signal.traits().control);
         self.controls.extend(controls.filter_map(|control| Some((control, value(control)?))));
@@ -159,15 +176,20 @@ impl Summary {
     pub fn merge(&mut self, other: &Self) {
         other.fits.iter().for_each(|(signal, more)| self.fits.entry(*signal).or_default().merge(more));
         self.bursts.merge(&other.bursts);
-        self.missed_slo += other.missed_slo;
-        self.cut = (self.cut.0 + other.cut.0, self.cut.1 + other.cut.1);
-        (self.rounds, self.broken) =
-            (self.rounds + other.rounds, (self.broken.0 + other.broken.0, self.broken.1 + other.broken.1));
+        self.stalls.merge(other.stalls);
+        (self.broken, self.missed_slo) = (sum(self.broken, other.broken), sum(self.missed_slo, other.missed_slo));
+        (self.bad, self.cut) = (sum(self.bad, other.bad), sum(self.cut, other.cut));
+        self.rounds += other.rounds;
         self.unanswered += other.unanswered;
         self.enforced = self.enforced.into_iter().chain(other.enforced).min();
         self.unenforced_rounds = self.unenforced_rounds.max(other.unenforced_rounds);
         self.unenforced_keywords.extend(other.unenforced_keywords.iter().cloned());
         self.no_overhead = self.no_overhead.or(other.no_overhead);
+    }
+
+    /// Whether stalls show no other users.
+    pub(super) fn is_quiet(&self) -> bool {
+        self.stalls.weight > 0.0 && self.stalls.value < BUSY_STALLS
     }
 
     pub(super) fn rounds_of(&self, signal: Signal) -> f64 {

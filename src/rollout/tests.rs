@@ -140,13 +140,11 @@ fn what_would_page_after_a_rollout_never_passes() {
         arms.iter().for_each(|&arm| round.arm_mut(arm).ttft.iter_mut().for_each(|ttft| ttft.0 += 1.0));
     }
     type Spoil = fn(&mut Round);
-    let cases: [(Spoil, Measure); 5] = [
+    let cases: [(Spoil, Measure); 6] = [
         (|round| later(round, Arm::ALL), Measure::Signal(Signal::Ttft)),
         (|round| later(round, &[Arm::Constrained]), Measure::Signal(Signal::TtftGap)),
-        (
-            |round| round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.5), cut_ratio: None },
-            Measure::Broken,
-        ),
+        (|round| round.answers = Answers { checked: Some(2.0), bad_ratio: Some(0.5), cut_ratio: None }, Measure::Bad),
+        (|round| round.arm_mut(Arm::Constrained).ttft = None, Measure::Signal(Signal::TtftGap)),
         (|round| round.control.good = 0, Measure::MissedSlo),
         (|round| round.control.ok -= u32::from(&*round.series.workload == "regex"), Measure::Broken),
     ];
@@ -206,11 +204,29 @@ fn cut_answers_fail_unless_the_old_server_cuts_them_too() {
 #[test]
 fn an_idle_server_that_pauses_fails_and_a_pass_lists_what_it_did_not_test() {
     let idle = |change: Change| [Server::new(0, 0.0, SAME), Server::new(1, 0.0, change)];
-    let (paused, _) = gate_between(idle(|settings| settings.pause_rate = 0.15), None, |_| {});
-    assert_eq!((paused.verdict, paused.reason.contains("speed with pauses")), (GateVerdict::Fail, true), "{paused:#?}");
+    for gives_load in [true, false] {
+        let servers = idle(|settings| settings.pause_rate = 0.15).map(|server| Server { gives_load, ..server });
+        let (paused, _) = gate_between(servers, None, |_| {});
+        assert!(paused.verdict == GateVerdict::Fail && paused.reason.contains("speed with pauses"), "{paused:#?}");
+    }
     let (equal, _) = gate_between(idle(SAME), None, |_| {});
     let untested = Vec::from_iter(equal.untested.iter().filter_map(|words| Some(words.split_once(": it needs")?.0)));
     assert_eq!((equal.verdict, untested), (GateVerdict::Pass, vec!["compile time", "prefill", "prefix cache"]));
+    assert!(equal.untested.iter().any(|words| words.starts_with("broken answers: a rise of up to")), "{equal:#?}");
+}
+
+#[test]
+fn the_other_apis_hide_no_slower_one() {
+    let pairs = [("chat", 1.0), ("messages", 1.0), ("responses", 1.12)].map(|(api, slower)| {
+        let side = |factor: f64| {
+            let mut server = Server::new(0, 0.0, |settings| settings.itl_ms *= factor);
+            (0..100).fold(0.0, |now, _| server.round(now, |_| {}));
+            server.series.remove(0).1
+        };
+        Pair { workload: format!("w/{api}").as_str().into(), sides: [1.0, slower].map(side), overhead_ceiling: None }
+    });
+    let gate = Gate::judge(Default::default(), &pairs, 0.05);
+    assert!(gate.verdict == GateVerdict::Fail && gate.reason.contains("step time of */responses"), "{gate:#?}");
 }
 
 #[test]

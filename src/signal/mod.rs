@@ -4,5 +4,5 @@
 mod reading;
 mod table;
 
-pub use self::reading::{BUSY_STALLS, LOADS, Lately, Loads, MAX_LOAD, MAX_STALLS, Reading};
+pub use self::reading::{BUSY_STALLS, LOADS, Lately, Loads, MAX_FIGURE, MAX_LOAD, MAX_STALLS, Reading};
 pub use self::table::{Gating, LEARNING_ROUNDS, LoadKind, MIN_ROUNDS, Scale, Signal};

@@ -8,13 +8,16 @@ pub const LOADS: usize = 3;
 /// What a signal depended on in a round, in the order of its [`LoadKind`].
 pub type Loads = [Option<f64>; LOADS];
 
-/// Shares of the KV cache and the batch, and the odds of a stall, are counted in units of this share, which is about what one request is worth.
+/// Shares of the KV cache and the batch, and the odds of a stall, are counted in units of this share. It is about what
+/// one request is worth.
 const LOAD_UNIT: f64 = 0.05;
 /// Stalls that take less of the time say nothing of other users.
 pub const BUSY_STALLS: f64 = 0.04;
 /// Keeps the odds of a stall finite.
 pub const MAX_STALLS: f64 = 0.98;
 pub const MAX_LOAD: f64 = 10_000.0;
+/// No measurement is larger, or smaller than its inverse.
+pub const MAX_FIGURE: f64 = 1e9;
 
 /// What the rounds before one have shown.
 #[derive(Clone, Copy, Default)]
@@ -118,12 +121,13 @@ impl Signal {
             Self::BatchOverhead => round.batch?.error_ratio?,
             _ => return None,
         };
-        Some(error).filter(|error| (0.0..1e3).contains(error))
+        // A larger one says no less, and would give a weight too small to store.
+        (error >= 0.0).then(|| error.min(10.0))
     }
 }
 
 fn value(figure: f64) -> Option<Reading> {
-    (1e-9..1e9).contains(&figure).then(|| Reading::Value(figure.ln()))
+    (MAX_FIGURE.recip()..MAX_FIGURE).contains(&figure).then(|| Reading::Value(figure.ln()))
 }
 
 fn stalled(arm: &ArmSummary) -> bool {

@@ -75,7 +75,7 @@ pub struct Traits {
 /// How the gate judges a signal.
 #[derive(Clone, Copy)]
 pub enum Gating {
-    /// A pass must rule out a loss.
+    /// A pass must rule out a loss. `rollout/figures.rs` has a row for each of these.
     Required,
     /// Its signal of step times stands for it.
     ByStep,
@@ -112,7 +112,7 @@ pub enum LoadKind {
 const DECODE: Traits = Traits {
     group: Some(SignalGroup::Decode),
     label: "speed with pauses",
-    gating: Gating::IfSuspected { needs: "both servers must be idle, and say so, for a pause to be their own" },
+    gating: Gating::IfSuspected { needs: "the servers must be idle for a pause to be their own" },
     subject: "decoding",
     scale: Scale::Speed,
     control: None,

@@ -23,8 +23,8 @@ use super::deconvolution::deconvolve;
 use super::profile::Profile;
 use super::reply::Reply;
 use super::tuning::{
-    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, LEAST_STALL_SHARE, LONGEST_STALL_STEPS,
-    MAX_BURST_STEPS, MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, QUICKEST_STEPS, VISIBLE_MASKS,
+    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, LEAST_STALL_SECONDS, LEAST_STALL_SHARE,
+    LONGEST_STALL_STEPS, MAX_BURST_STEPS, MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, QUICKEST_STEPS, VISIBLE_MASKS,
 };
 use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
 use crate::stats::{combined, mean, quantile};
@@ -178,7 +178,7 @@ fn without_stalls(mut steps: Vec<Step>, floor: f64) -> Vec<Step> {
     for (at, step) in steps.iter_mut().enumerate() {
         let around = eroded.iter().take(at + 1).skip(at.saturating_sub(LONGEST_STALL_STEPS));
         let level = around.copied().fold(floor, f64::max);
-        if on_time[at] > level + LEAST_STALL_SHARE * level.max(2.0 * level - floor) {
+        if on_time[at] > level + (LEAST_STALL_SHARE * level.max(2.0 * level - floor)).max(LEAST_STALL_SECONDS) {
             step.length = level;
         }
     }
@@ -202,4 +202,19 @@ fn costly_fields(
     let places = |time| Vec::from_iter(burst.own.iter().filter_map(|sample| place(sample, time)));
     let sums = Vec::from_iter(seen.map(|(time, seconds)| (places(time), seconds)));
     Profile::of_times(&reply, &deconvolve(&sums, reply.gaps.len())?, constraint).costly_masks()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_is_removed_and_a_timers_tick_is_not() {
+        // Steps of 3.75 ms, as a timer of 1 ms sends them.
+        let mut lengths = [0.004, 0.004, 0.004, 0.003].repeat(25);
+        lengths[50] += 0.02;
+        let steps = Vec::from_iter(lengths.into_iter().map(|length| Step { middle: 0.0, length, requests: 1.0 }));
+        let step = mean(without_stalls(steps, 0.003).iter().map(|step| step.length)).unwrap();
+        assert!((step / 0.00375 - 1.0).abs() < 0.01, "{step}");
+    }
 }

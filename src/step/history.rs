@@ -75,7 +75,7 @@ impl History {
         self.0.truncate(HISTORY_REPLIES - 1);
         let (disturbance, wait) = (Disturbance::default(), reply.wait.0);
         self.0.push_front(Past { keys, excess: excess.into(), bare, disturbance, cheap, wait });
-        // Stalls that spoil a reply's cheap steps also widen its level's own tolerance.
+        // The level's own tolerance follows the jitter of its cheap steps, so stalls among them would widen it.
         self.align(reply, least_tolerance(level.step));
     }
 

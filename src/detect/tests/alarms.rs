@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 
 use super::world::{Change, DAY, Setting, minute};
 use super::{Rig, assert_near, said, time_out_mid_answer};
-use crate::model::{ArmSummary, Overhead, Seconds, SignalGroup, TokensPerSecond};
+use crate::model::{ArmSummary, Cause, Overhead, Seconds, SignalGroup, TokensPerSecond};
 
 const OVERHEAD_ALARM: [&str; 2] = ["regressed overhead", "finding constraints_slower"];
 const OVERHEAD_RECOVERY: [&str; 2] = ["recovered overhead", "resolved constraints_slower"];
@@ -115,6 +115,16 @@ fn half_the_speed_is_never_normal_however_much_it_wanders() {
     rig.run(300, Change::NONE);
     rig.run(60, Change::speed(0.5));
     assert!(rig.status(SignalGroup::Decode).regressed);
+}
+
+#[test]
+fn an_alarm_for_timeouts_ends_on_a_young_and_noisy_baseline() {
+    let mut rig = Rig::new(Setting { noise: 0.12, ..Setting::SHARED }, &[("", "flat")]);
+    assert_eq!(rig.run(31, Change::NONE), []);
+    rig.run_edited(30, time_out_mid_answer);
+    assert_eq!(rig.causes(), [Cause::DecodingSlower]);
+    rig.run(30, Change::NONE);
+    assert_eq!(rig.causes(), []);
 }
 
 #[test]

@@ -14,7 +14,7 @@ const SHORTFALL: f64 = 0.2;
 
 /// A latch counts rounds with its condition minus rounds without: the count that turns it on, and the cap.
 const LATCHING_LEAD: u8 = 3;
-const LONGEST_LEAD: u8 = 6;
+const MAX_LEAD: u8 = 6;
 
 /// Turns on once a condition was true in a few more rounds than not, and off only when that lead has fallen well back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Latch {
 
 impl Latch {
     pub fn set(&mut self, holds: bool, time: DateTime<Utc>) {
-        let lead = if holds { self.lead.saturating_add(1).min(LONGEST_LEAD) } else { self.lead.saturating_sub(1) };
+        let lead = if holds { self.lead.saturating_add(1).min(MAX_LEAD) } else { self.lead.saturating_sub(1) };
         *self = match lead {
             0 => Self::default(),
             _ => Self { lead, on: self.on || lead >= LATCHING_LEAD, since: self.since.or(Some(time)) },

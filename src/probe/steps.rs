@@ -6,7 +6,7 @@ use super::Rounds;
 use super::summary::{is_timed, pace};
 use crate::model::{Arm, Generation, Kind, Purpose, Round, Sample, Timings};
 use crate::os::compute;
-use crate::step::{self, MOST_REPLIES_A_TURN, Profile, Replies, Reply};
+use crate::step::{self, MAX_REPLIES_A_TURN, Profile, Replies, Reply};
 
 impl Rounds {
     /// Adds the step times to a round that has been summed up.
@@ -23,7 +23,7 @@ impl Rounds {
         let turn = |turn: &[&Sample]| {
             let mut usable = Vec::from_iter(turn.iter().copied().filter(is_usable));
             usable.sort_by_key(|sample| Reverse(sample.chunks.first().map(|first| first.at)));
-            usable.into_iter().take(MOST_REPLIES_A_TURN).cloned().collect()
+            usable.into_iter().take(MAX_REPLIES_A_TURN).cloned().collect()
         };
         let turns: Vec<Vec<Sample>> = measured.chunks(self.method.concurrency as usize).map(turn).collect();
         if turns.iter().flatten().all(|sample| sample.chunks.is_empty()) {

@@ -53,7 +53,7 @@ pub struct ArmSteps {
 impl ArmSteps {
     /// The constrained arm takes the chance of a stall from its `control`, and whether that had a step in this round.
     pub fn estimate(&mut self, turns: &[Turn], control: Option<(&History, bool)>) -> Option<Step> {
-        let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MOST_REPLIES_A_TURN)]).collect();
+        let turns: Vec<&[Reply]> = turns.iter().map(|turn| &turn[..turn.len().min(MAX_REPLIES_A_TURN)]).collect();
         let turns: Vec<&[Reply]> = turns.into_iter().filter(|turn| !turn.is_empty()).collect();
         let replies: Vec<&Reply> = turns.iter().copied().flatten().collect();
         let rough = Level::of_replies(&replies)?;
@@ -72,7 +72,7 @@ impl ArmSteps {
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
         self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
-        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < FEWEST_UNDISTURBED {
+        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < MIN_UNDISTURBED {
             return None;
         }
         let time = mean(cleaned.iter().map(|reply| reply.step))?;

@@ -23,8 +23,8 @@ use super::deconvolution::deconvolve;
 use super::profile::Profile;
 use super::reply::Reply;
 use super::tuning::{
-    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, LEAST_STALL_SECONDS, LEAST_STALL_SHARE,
-    LONGEST_STALL_STEPS, MAX_BURST_STEPS, MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, QUICKEST_STEPS, VISIBLE_MASKS,
+    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, MAX_BURST_STEPS, MAX_STALL_STEPS,
+    MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, MIN_STALL_SECONDS, MIN_STALL_SHARE, QUICKEST_STEPS, VISIBLE_MASKS,
 };
 use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
 use crate::stats::{combined, mean, quantile};
@@ -60,7 +60,7 @@ pub fn batch(
     let masked = mean(masked_steps.iter().map(|step| step.length))?;
     let requests = mean(masked_steps.iter().map(|step| step.requests))?;
     // Only a control that was stalled throughout is that much slower.
-    if masked * (1.0 + LEAST_STALL_SHARE) < free {
+    if masked * (1.0 + MIN_STALL_SHARE) < free {
         return None;
     }
 
@@ -87,8 +87,7 @@ pub fn batch(
     // Frequent prefills come in runs as long as a costly field's, so only masks that slow all steps alike can be told apart.
     let arms = [Some(&round.control), round.constrained.as_ref()];
     let stalls = mean(arms.into_iter().filter_map(|arm| arm?.stall_ratio));
-    if stalls > Some(MAX_STALLS_BESIDE_FIELDS) && (quickest <= hidden || masked > quickest * (1.0 + LEAST_STALL_SHARE))
-    {
+    if stalls > Some(MAX_STALLS_BESIDE_FIELDS) && (quickest <= hidden || masked > quickest * (1.0 + MIN_STALL_SHARE)) {
         return None;
     }
 
@@ -174,11 +173,11 @@ fn without_stalls(mut steps: Vec<Step>, floor: f64) -> Vec<Step> {
     let shortfall = |at: usize| steps.get(at).map_or(0.0, |step| (floor - step.length).max(0.0));
     let on_time = Vec::from_iter((0..steps.len()).map(|at| (steps[at].length - shortfall(at + 1)).max(floor)));
     let least_of = |window: &[f64]| window.iter().copied().fold(f64::INFINITY, f64::min);
-    let eroded = Vec::from_iter(on_time.windows(LONGEST_STALL_STEPS + 1).map(least_of));
+    let eroded = Vec::from_iter(on_time.windows(MAX_STALL_STEPS + 1).map(least_of));
     for (at, step) in steps.iter_mut().enumerate() {
-        let around = eroded.iter().take(at + 1).skip(at.saturating_sub(LONGEST_STALL_STEPS));
+        let around = eroded.iter().take(at + 1).skip(at.saturating_sub(MAX_STALL_STEPS));
         let level = around.copied().fold(floor, f64::max);
-        if on_time[at] > level + (LEAST_STALL_SHARE * level.max(2.0 * level - floor)).max(LEAST_STALL_SECONDS) {
+        if on_time[at] > level + (MIN_STALL_SHARE * level.max(2.0 * level - floor)).max(MIN_STALL_SECONDS) {
             step.length = level;
         }
     }

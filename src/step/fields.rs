@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::profile::Profile;
 use super::reply::Key;
 use super::tuning::{
-    COSTLY_MASKS, LEAST_NAMED_SECONDS, LEAST_NAMED_SHARE, LEVEL_QUANTILE, LONG_FIELD_GAPS, MOST_NAMED, MOST_PLACES,
+    COSTLY_MASKS, LEVEL_QUANTILE, LONG_FIELD_GAPS, MAX_NAMED, MAX_PLACES, MIN_NAMED_SECONDS, MIN_NAMED_SHARE,
     NAMING_ERRORS, NORMAL_ROUNDS, PEAKS_SHARE,
 };
 use crate::model::{FieldCost, FieldCosts, Peaks, Seconds};
@@ -45,7 +45,7 @@ impl NormalProfile {
         });
         let mut places: Vec<(Key, i32)> = learned.collect();
         // Answers vary, so a place that this one lacks may come back.
-        let room = places.len().min(MOST_PLACES.saturating_sub(places.len()));
+        let room = places.len().min(MAX_PLACES.saturating_sub(places.len()));
         places.extend(self.places.iter().filter(|(key, _)| old.contains_key(key)).take(room));
         self.places = places;
     }
@@ -79,7 +79,7 @@ impl Profile {
         let (total, cheap) = (times.iter().sum::<f64>(), quantile(&mut times.clone(), LEVEL_QUANTILE)?);
         let stands_out = |group: &Group, seconds: f64| {
             let even = total / times.len() as f64;
-            seconds > (group.len() as f64 * even.max(COSTLY_MASKS * cheap)).max(LEAST_NAMED_SHARE * total)
+            seconds > (group.len() as f64 * even.max(COSTLY_MASKS * cheap)).max(MIN_NAMED_SHARE * total)
         };
         let named = self.costliest(&times, cheap, stands_out);
         let places = self.describe_all(&named, &times, total);
@@ -91,7 +91,7 @@ impl Profile {
         let mut named = if self.fields.is_empty() { stretches(times, usual) } else { self.by_field(times, usual) };
         named.retain(|(group, _)| stands_out(group, sum(group, times)));
         named.sort_by(|a, b| sum(&b.0, times).total_cmp(&sum(&a.0, times)));
-        named.truncate(MOST_NAMED);
+        named.truncate(MAX_NAMED);
         named
     }
 
@@ -109,7 +109,7 @@ impl Profile {
             let (count, others) = (group.len() as f64, (times.len() - group.len()) as f64);
             let above = seconds - count * (total - seconds) / others;
             let error = self.place_error * (count + count * count / others).sqrt();
-            others > 0.0 && above > (NAMING_ERRORS * error).max(LEAST_NAMED_SHARE * total).max(LEAST_NAMED_SECONDS)
+            others > 0.0 && above > (NAMING_ERRORS * error).max(MIN_NAMED_SHARE * total).max(MIN_NAMED_SECONDS)
         };
         let named = self.costliest(times, usual, stands_out);
         // The places are measured against each other, and so more surely than their sum is against the control.
@@ -175,7 +175,7 @@ fn stretches(times: &[f64], usual: f64) -> Vec<(Group, bool)> {
         stretch.iter().for_each(|&index| left[index] = f64::NEG_INFINITY);
         Some(stretch)
     };
-    let found = std::iter::from_fn(next).take(MOST_NAMED);
+    let found = std::iter::from_fn(next).take(MAX_NAMED);
     found.filter(|stretch| 2 * stretch.len() <= times.len()).map(|stretch| (stretch, true)).collect()
 }
 

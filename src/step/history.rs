@@ -34,7 +34,7 @@ impl Past {
     /// The seconds by which its undisturbed excesses lie under the expected ones. Too few places show none.
     fn shortfall(&self, expected: &[(Key, f64)]) -> f64 {
         let mut differences = Vec::from_iter(expected.iter().filter_map(|&(key, at)| Some(self.excess(key)? - at)));
-        let low = quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= FEWEST_ALIGNED_PLACES);
+        let low = quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= MIN_ALIGNED_PLACES);
         -low.unwrap_or(0.0)
     }
 }
@@ -106,7 +106,7 @@ impl History {
         let mut excesses = Vec::with_capacity(HISTORY_REPLIES);
         let usual = reply.gaps.iter().filter_map(|gap| {
             excesses.splice(.., self.excesses(gap.keys[0]));
-            Some((gap.keys[0], median(&mut excesses).filter(|_| excesses.len() >= FEWEST_ALIGNED_REPLIES)?))
+            Some((gap.keys[0], median(&mut excesses).filter(|_| excesses.len() >= MIN_ALIGNED_REPLIES)?))
         });
         usual.collect()
     }

@@ -6,7 +6,7 @@ use super::layout::Segment;
 use crate::model::Constraint;
 
 /// References and unions are followed to this many schemas a level, which also ends a loop of references.
-const MOST_SCHEMAS: usize = 64;
+const MAX_SCHEMAS: usize = 64;
 
 /// Such as `maxLength 20, pattern`.
 pub fn of_field(constraint: &Constraint, path: &[Segment]) -> Option<String> {
@@ -44,10 +44,10 @@ fn at<'a>(root: &'a Value, path: &[Segment]) -> Vec<&'a Value> {
 
 fn with_alternatives<'a>(root: &'a Value, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {
     let mut next = 0;
-    while let Some(schema) = schemas.get(next).filter(|_| schemas.len() < MOST_SCHEMAS) {
+    while let Some(schema) = schemas.get(next).filter(|_| schemas.len() < MAX_SCHEMAS) {
         let referred = schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
         let listed = ["anyOf", "oneOf", "allOf"].map(|keyword| schema[keyword].as_array());
-        schemas.extend(referred.into_iter().chain(listed.into_iter().flatten().flatten()).take(MOST_SCHEMAS));
+        schemas.extend(referred.into_iter().chain(listed.into_iter().flatten().flatten()).take(MAX_SCHEMAS));
         next += 1;
     }
     schemas

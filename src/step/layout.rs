@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use crate::model::{Kind, stable_hash};
 
 /// Deeper values count as part of their ancestor, and longer keys are cut, so that paths stay short.
-const DEEPEST_PATH: usize = 12;
-const LONGEST_KEY_BYTES: usize = 64;
+const MAX_PATH_DEPTH: usize = 12;
+const MAX_KEY_BYTES: usize = 64;
 /// After so many parts, or brackets that are still open, the rest of an answer is one part.
-const MOST_PARTS: usize = 1024;
+const MAX_PARTS: usize = 1024;
 
 /// It lasts until the next one starts.
 #[derive(Debug, PartialEq)]
@@ -51,21 +51,21 @@ fn between_punctuation(text: &str) -> Vec<Part> {
     let starts = std::iter::once(0).chain(marks.map(|(at, _)| at + 1));
     let part =
         |(number, start_byte): (usize, _)| Part { start_byte, id: stable_hash(&[&number.to_string()]), path: None };
-    starts.take(MOST_PARTS).enumerate().map(part).collect()
+    starts.take(MAX_PARTS).enumerate().map(part).collect()
 }
 
 /// No JSON crate gives the places of values in a text that may be cut short, or be no JSON at all.
 fn json_fields(text: &str) -> Vec<Part> {
     let mut seen = HashMap::<Vec<Segment>, u32>::new();
     let mut part = |start_byte, open: &[Segment]| {
-        let path = open[..open.len().min(DEEPEST_PATH)].to_vec();
+        let path = open[..open.len().min(MAX_PATH_DEPTH)].to_vec();
         let count = seen.entry(path.clone()).and_modify(|count| *count += 1).or_default();
         Part { start_byte, id: stable_hash(&[&show(&path), &count.to_string()]), path: Some(path) }
     };
     let (mut open, mut wants_key) = (Vec::new(), false);
     let (mut parts, mut at) = (vec![part(0, &open)], 0);
     while let Some(&byte) = text.as_bytes().get(at) {
-        if parts.len().max(open.len()) >= MOST_PARTS {
+        if parts.len().max(open.len()) >= MAX_PARTS {
             parts.push(part(at, &[]));
             break;
         }
@@ -74,7 +74,7 @@ fn json_fields(text: &str) -> Vec<Part> {
                 let end = string_end(text, at + 1);
                 if let (Some(Segment::Key(key)), true) = (innermost, std::mem::take(&mut wants_key)) {
                     let written = &text[at + 1..end];
-                    *key = written[..written.floor_char_boundary(LONGEST_KEY_BYTES)].to_owned();
+                    *key = written[..written.floor_char_boundary(MAX_KEY_BYTES)].to_owned();
                     parts.push(part(at, &open));
                 }
                 at = end;
@@ -141,7 +141,7 @@ mod tests {
     fn a_huge_answer_has_few_parts() {
         for (kind, unit) in [(Kind::Json, "1,"), (Kind::Json, "{"), (Kind::Regex, ",")] {
             let parts = parts(kind, &format!("[{}", unit.repeat(100_000)));
-            assert!(parts.len() <= MOST_PARTS + 1, "{unit}: {}", parts.len());
+            assert!(parts.len() <= MAX_PARTS + 1, "{unit}: {}", parts.len());
         }
         assert_eq!(paths(&format!("[{}", "1,".repeat(100_000))).last().unwrap(), "$");
     }
@@ -153,7 +153,7 @@ mod tests {
         fn the_parts_of_any_text_are_in_order_and_their_paths_short(text in r#"[\[\]{}",:\\aé ]{0,200}"#) {
             let parts = parts(Kind::Json, &text);
             prop_assert!(parts.is_sorted_by_key(|part| part.start_byte));
-            prop_assert!(parts.iter().all(|part| part.path.as_ref().unwrap().len() <= DEEPEST_PATH));
+            prop_assert!(parts.iter().all(|part| part.path.as_ref().unwrap().len() <= MAX_PATH_DEPTH));
         }
     }
 }

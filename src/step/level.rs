@@ -1,7 +1,7 @@
 //! The step that an engine takes while nothing disturbs it.
 
 use super::reply::Reply;
-use super::tuning::{COST_SCATTER, JITTERS, LEAST_STALL_SECONDS, LEAST_STALL_SHARE, LEVEL_QUANTILE};
+use super::tuning::{COST_SCATTER, JITTERS, LEVEL_QUANTILE, MIN_STALL_SECONDS, MIN_STALL_SHARE};
 use crate::stats::{median, quantile};
 
 /// An arm's undisturbed step where the answer costs nothing more, in seconds.
@@ -38,5 +38,5 @@ impl Level {
 }
 
 pub fn least_tolerance(step: f64) -> f64 {
-    (LEAST_STALL_SHARE * step).max(LEAST_STALL_SECONDS)
+    (MIN_STALL_SHARE * step).max(MIN_STALL_SECONDS)
 }

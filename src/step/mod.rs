@@ -25,4 +25,4 @@ pub use self::fields::NormalProfile;
 pub use self::profile::Profile;
 pub use self::reply::Reply;
 pub use self::run::Run;
-pub use self::tuning::MOST_REPLIES_A_TURN;
+pub use self::tuning::MAX_REPLIES_A_TURN;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::history::History;
 use super::level::Level;
 use super::reply::{Gap, Key, Reply};
-use super::tuning::{COST_QUANTILE, MOST_PLACES, PROFILE_REPLIES};
+use super::tuning::{COST_QUANTILE, MAX_PLACES, PROFILE_REPLIES};
 use super::{keywords, layout};
 use crate::model::Constraint;
 use crate::stats::{combined, mean, median, quantile, spread};
@@ -49,7 +49,7 @@ impl Profile {
         differences: &VecDeque<(f64, f64)>,
         constraint: Option<&Constraint>,
     ) -> Option<Self> {
-        let gaps = &reply.gaps[..reply.gaps.len().min(MOST_PLACES)];
+        let gaps = &reply.gaps[..reply.gaps.len().min(MAX_PLACES)];
         let known: Vec<Option<f64>> = gaps.iter().map(|gap| usual_excess(history, gap)).collect();
         if 4 * known.iter().flatten().count() < 3 * known.len() {
             return None;
@@ -83,7 +83,7 @@ impl Profile {
 
     /// `times` has the seconds of the reply's first gaps. They have no errors.
     pub(super) fn of_times(reply: &Reply, times: &[f64], constraint: Option<&Constraint>) -> Self {
-        let gaps = &reply.gaps[..reply.gaps.len().min(MOST_PLACES)];
+        let gaps = &reply.gaps[..reply.gaps.len().min(MAX_PLACES)];
         let (fields, field_of_part) = fields(reply, gaps, constraint);
         let mut made = reply.leading_tokens;
         let place = |(gap, &seconds): (&Gap, &f64)| {

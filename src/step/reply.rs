@@ -7,15 +7,15 @@ use crate::model::{Chunk, Kind, Sample, Seconds, stable_hash};
 use crate::stats::{mean, median, quantile};
 
 /// Fewer gaps cannot show which of them are stalls.
-const FEWEST_GAPS: usize = 4;
+const MIN_GAPS: usize = 4;
 /// Chunks that are closer than this share of the usual gap came together. Stalls can make the usual gap four steps.
 const TOGETHER: f64 = 0.12;
 /// So did those that are closer than this share of the mean gap, as when a proxy sends a reply in a few pieces.
 const TOGETHER_OF_MEAN: f64 = 0.02;
 /// A longer gap, in seconds, may be a step however many stalls surround it.
-const LONGEST_TOGETHER_SECONDS: f64 = 0.003;
+const MAX_TOGETHER_SECONDS: f64 = 0.003;
 /// With no running count, chunks that hold more tokens than this on average have theirs estimated from their bytes.
-const MOST_TOKENS_A_PLAIN_CHUNK: f64 = 1.25;
+const MAX_TOKENS_A_PLAIN_CHUNK: f64 = 1.25;
 
 /// Stands for a place in an answer, or for a chunk's text.
 pub type Key = u32;
@@ -60,7 +60,7 @@ impl Reply {
         let parts = layout::parts(kind, &text);
         let held_back = sample.leading_tokens.unwrap_or(1).saturating_sub(1);
         let mut gaps = gaps(chunks, tokens, held_back);
-        if gaps.len() <= FEWEST_GAPS {
+        if gaps.len() <= MIN_GAPS {
             return None;
         }
         // The wait for the first chunk is TTFT.
@@ -87,10 +87,10 @@ fn gaps(chunks: &[Chunk], tokens: u32, held_back: u32) -> Vec<Gap> {
     let long = quantile(&mut waits.clone(), 0.9).unwrap_or_default();
     let usual = waits.iter().map(|wait| wait.min(long)).sum::<f64>() / waits.len() as f64;
     let together = (TOGETHER * usual).max(TOGETHER_OF_MEAN * mean(waits.iter().copied()).unwrap_or_default());
-    let together = together.min(LONGEST_TOGETHER_SECONDS);
+    let together = together.min(MAX_TOGETHER_SECONDS);
     let bytes = f64::from(chunks.last().map_or(0, |chunk| chunk.end_byte));
     let is_plain =
-        f64::from(tokens.saturating_sub(held_back)) <= MOST_TOKENS_A_PLAIN_CHUNK * chunks.len() as f64 || bytes == 0.0;
+        f64::from(tokens.saturating_sub(held_back)) <= MAX_TOKENS_A_PLAIN_CHUNK * chunks.len() as f64 || bytes == 0.0;
 
     let (mut gaps, mut count, mut start) = (Vec::<Gap>::with_capacity(chunks.len()), None, 0);
     for (chunk, seconds) in chunks.iter().zip(std::iter::once(0.0).chain(waits)) {

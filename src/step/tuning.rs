@@ -3,19 +3,19 @@
 /// Replies that are kept of each arm. They rule out chance while up to 42% of the gaps hold a stall.
 pub const HISTORY_REPLIES: usize = 8;
 /// Replies of a turn that are looked at. More only cost time.
-pub const MOST_REPLIES_A_TURN: usize = 8;
+pub const MAX_REPLIES_A_TURN: usize = 8;
 /// The quantile of a reply's steps taken as a cheap, undisturbed step. Valid while a quarter are undisturbed.
 pub const LEVEL_QUANTILE: f64 = 0.25;
 /// The same among places' usual times. These hold no stalls, so it can be lower, and holds where few places are cheap.
 pub const CHEAP_PLACE_QUANTILE: f64 = 0.1;
 /// So many places, compared with the other replies, can show that a reply's cheap steps were mistaken.
-pub const FEWEST_ALIGNED_PLACES: usize = 6;
+pub const MIN_ALIGNED_PLACES: usize = 6;
 /// With fewer replies at a place, there is no majority to say which of them was disturbed.
-pub const FEWEST_ALIGNED_REPLIES: usize = 3;
+pub const MIN_ALIGNED_REPLIES: usize = 3;
 /// A shorter delay, in seconds, is a timer's or the network's.
-pub const LEAST_STALL_SECONDS: f64 = 0.0015;
+pub const MIN_STALL_SECONDS: f64 = 0.0015;
 /// The batch itself moves a step by up to this share within a round.
-pub const LEAST_STALL_SHARE: f64 = 0.2;
+pub const MIN_STALL_SHARE: f64 = 0.2;
 /// A step is disturbed when it is this many standard deviations of the steps' jitter off.
 pub const JITTERS: f64 = 4.0;
 /// The cost of a place differs by up to this share from one reply to the next.
@@ -28,7 +28,7 @@ pub const LARGE_COINCIDENCE: f64 = 1e-5;
 /// A reply was stalled if it lost over this share of its time.
 pub const STALLED_REPLY: f64 = 0.02;
 /// With a smaller share of undisturbed steps, the cheapest ones may hold stalls too, so the arm gets no step time.
-pub const FEWEST_UNDISTURBED: f64 = 0.2;
+pub const MIN_UNDISTURBED: f64 = 0.2;
 /// Every step is taken to hold a prefill if the cheapest are this many times those of earlier replies, the reply took
 /// no more than the second factor over them, and its first token waited for the third number of them.
 pub const SATURATED_STEPS: f64 = 2.5;
@@ -51,16 +51,16 @@ pub const COST_QUANTILE: f64 = 0.35;
 /// A place is named only if it is this many standard errors above the rest of the answer.
 pub const NAMING_ERRORS: f64 = 4.0;
 /// It must also hold this share of the extra time beyond its even part, and this many seconds.
-pub const LEAST_NAMED_SHARE: f64 = 0.08;
-pub const LEAST_NAMED_SECONDS: f64 = 0.003;
+pub const MIN_NAMED_SHARE: f64 = 0.08;
+pub const MIN_NAMED_SECONDS: f64 = 0.003;
 /// The time is not even if single chunks that stand out hold this share of it beyond their even part.
 pub const PEAKS_SHARE: f64 = 0.3;
 /// The most places that are named.
-pub const MOST_NAMED: usize = 3;
+pub const MAX_NAMED: usize = 3;
 /// A field of this many chunks is narrowed to the stretch that holds its cost.
 pub const LONG_FIELD_GAPS: usize = 16;
 /// Only so many chunks of an answer are profiled, which bounds the saved state.
-pub const MOST_PLACES: usize = 512;
+pub const MAX_PLACES: usize = 512;
 /// Rounds over which the normal cost of a place is averaged.
 pub const NORMAL_ROUNDS: f32 = 32.0;
 
@@ -70,7 +70,7 @@ pub const MIN_BURST_STEPS: usize = 8;
 /// Any more are ignored, which bounds the work that a server or a recording can cause.
 pub const MAX_BURST_STEPS: usize = 2048;
 /// In a burst, a run of slow steps that is no longer than this is a stall.
-pub const LONGEST_STALL_STEPS: usize = 4;
+pub const MAX_STALL_STEPS: usize = 4;
 /// If stalls take more of a stream's time, masks must show even at this quantile of a burst's steps.
 pub const MAX_STALLS_BESIDE_FIELDS: f64 = 0.4;
 pub const QUICKEST_STEPS: f64 = 0.1;

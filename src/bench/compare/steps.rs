@@ -4,7 +4,7 @@ use crate::bench::Finished;
 use crate::model::{Conformance, Kind};
 use crate::probe::pace;
 use crate::stats::mean;
-use crate::step::{self, MOST_REPLIES_A_TURN, Replies, Reply};
+use crate::step::{self, MAX_REPLIES_A_TURN, Replies, Reply};
 
 /// One side's rounds.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl StepRounds {
         let Some(turn) = self.0.last_mut().and_then(|round| round[sample.arm as usize].first_mut()) else { return };
         let is_timed =
             sample.conformance != Conformance::Violated && (generation.kind() == Kind::Text || pace(sample).is_some());
-        if is_timed && turn.len() < MOST_REPLIES_A_TURN {
+        if is_timed && turn.len() < MAX_REPLIES_A_TURN {
             turn.extend(Reply::new(sample, generation.kind(), step::digest(generation.constraint())));
         }
     }

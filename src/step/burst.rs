@@ -174,10 +174,14 @@ fn without_stalls(mut steps: Vec<Step>, floor: f64) -> Vec<Step> {
     let on_time = Vec::from_iter((0..steps.len()).map(|at| (steps[at].length - shortfall(at + 1)).max(floor)));
     let least_of = |window: &[f64]| window.iter().copied().fold(f64::INFINITY, f64::min);
     let eroded = Vec::from_iter(on_time.windows(MAX_STALL_STEPS + 1).map(least_of));
+    let limit = |level: f64| level + (MIN_STALL_SHARE * level.max(2.0 * level - floor)).max(MIN_STALL_SECONDS);
     for (at, step) in steps.iter_mut().enumerate() {
-        let around = eroded.iter().take(at + 1).skip(at.saturating_sub(MAX_STALL_STEPS));
-        let level = around.copied().fold(floor, f64::max);
-        if on_time[at] > level + (MIN_STALL_SHARE * level.max(2.0 * level - floor)).max(MIN_STALL_SECONDS) {
+        let first = at.saturating_sub(MAX_STALL_STEPS);
+        let opened = eroded.iter().take(at + 1).skip(first).copied().fold(floor, f64::max);
+        // The opening follows the low side of the jitter, so the level is the mean of the steps near it.
+        let around = on_time.iter().take(at + MAX_STALL_STEPS + 1).skip(first).copied();
+        let level = mean(around.filter(|&length| length <= limit(opened))).map_or(opened, |level| level.max(opened));
+        if on_time[at] > limit(level) {
             step.length = level;
         }
     }
@@ -209,11 +213,11 @@ mod tests {
 
     #[test]
     fn a_stall_is_removed_and_a_timers_tick_is_not() {
-        // Steps of 3.75 ms, as a timer of 1 ms sends them.
-        let mut lengths = [0.004, 0.004, 0.004, 0.003].repeat(25);
+        // Steps of 3.75 ms, as a timer of 1 ms sends them and a busy client reads them.
+        let mut lengths = [0.0037, 0.0048, 0.0037, 0.0028].repeat(25);
         lengths[50] += 0.02;
         let steps = Vec::from_iter(lengths.into_iter().map(|length| Step { middle: 0.0, length, requests: 1.0 }));
-        let step = mean(without_stalls(steps, 0.003).iter().map(|step| step.length)).unwrap();
+        let step = mean(without_stalls(steps, 0.0028).iter().map(|step| step.length)).unwrap();
         assert!((step / 0.00375 - 1.0).abs() < 0.01, "{step}");
     }
 }

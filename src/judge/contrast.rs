@@ -40,25 +40,27 @@ impl Contrast {
         });
         // An idle side cannot show what load does, so the surer of the two lines is used.
         let (shift, variance) = if forward.1 <= backward.1 { forward } else { (-backward.0, backward.1) };
-        let all = Fit::blend(all.iter().flatten().map(|side| (1.0, *side)));
+        let (noise, degrees_of_freedom) =
+            Fit::blend(all.iter().flatten().map(|side| (1.0, *side))).sampling_noise(signal);
         Some(Self {
             old: new.level() - shift,
             new: new.level(),
-            sampling_error: all.noise(signal) / weight(&[&old, &new]).sqrt(),
+            sampling_error: noise / weight(&[&old, &new]).sqrt(),
             line_error: (variance + 2.0 * TUNING.misfit.powi(2)).sqrt(),
-            degrees_of_freedom: all.degrees_of_freedom(),
+            degrees_of_freedom,
             rounds: old.rounds().min(new.rounds()),
         })
     }
 
     /// From a level that is known, and the same at every load.
     pub fn from_level(signal: Signal, old: f64, new: &Fit) -> Self {
+        let (noise, degrees_of_freedom) = new.sampling_noise(signal);
         Self {
             old,
             new: new.level(),
-            sampling_error: new.noise(signal) / new.moments.weight.sqrt(),
+            sampling_error: noise / new.moments.weight.sqrt(),
             line_error: TUNING.misfit,
-            degrees_of_freedom: new.degrees_of_freedom(),
+            degrees_of_freedom,
             rounds: new.rounds(),
         }
     }

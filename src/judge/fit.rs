@@ -193,7 +193,7 @@ impl Fit {
             drift: self.drift_with_prior(signal, noise, is_blind),
             machine: machine.weight.sqrt().recip(),
             is_blind,
-            usual_error: if self.precision.weight > 0.0 { self.precision.value.recip() } else { TUNING.misfit },
+            usual_error: self.usual_error(),
         }
     }
 
@@ -208,13 +208,26 @@ impl Fit {
 
     /// σ.
     pub fn noise(&self, signal: Signal) -> f64 {
-        let mut variance = Mean { weight: TUNING.prior_rounds, value: signal.traits().noise.powi(2) };
+        self.noise_with_prior(signal.traits().noise)
+    }
+
+    fn noise_with_prior(&self, prior: f64) -> f64 {
+        let mut variance = Mean { weight: TUNING.prior_rounds, value: prior * prior };
         variance.merge(self.noise);
         variance.value.sqrt().max(TUNING.misfit)
     }
 
-    pub(super) fn degrees_of_freedom(&self) -> f64 {
-        self.noise.weight + TUNING.prior_rounds
+    fn usual_error(&self) -> f64 {
+        if self.precision.weight > 0.0 { self.precision.value.recip() } else { TUNING.misfit }
+    }
+
+    /// σ for a contrast, and its degrees of freedom. Rounds that measure a small noise themselves need few repeats.
+    pub(super) fn sampling_noise(&self, signal: Signal) -> (f64, f64) {
+        let traits = signal.traits();
+        match traits.measures_own_noise && self.usual_error() < traits.noise {
+            true => (self.noise_with_prior(self.usual_error()), self.noise.weight + LEARNING_ROUNDS as f64),
+            false => (self.noise(signal), self.noise.weight + TUNING.prior_rounds),
+        }
     }
 
     fn drift_with_prior(&self, signal: Signal, noise: f64, is_blind: bool) -> f64 {

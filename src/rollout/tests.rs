@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::model::{Answers, Arm, Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
+use crate::model::{Answers, Arm, Batch, Load, NoBatch, RevisionFit, Round, Series, SignalGroup};
 use crate::probe::SimulatedRounds;
 use crate::schedule::tests::replica::{self, HOUR, Replica};
 use crate::signal::Signal;
@@ -213,6 +213,19 @@ fn an_idle_server_that_pauses_fails_and_a_pass_lists_what_it_did_not_test() {
     let untested = Vec::from_iter(equal.untested.iter().filter_map(|words| Some(words.split_once(": it needs")?.0)));
     assert_eq!((equal.verdict, untested), (GateVerdict::Pass, vec!["compile time", "prefill", "prefix cache"]));
     assert!(equal.untested.iter().any(|words| words.starts_with("broken answers: a rise of up to")), "{equal:#?}");
+}
+
+#[test]
+fn one_equal_burst_passes_unless_it_is_unsure() {
+    for (error, want) in [(0.007, GateVerdict::Pass), (0.05, GateVerdict::Undecided)] {
+        let batch = Batch { size: 64, error_ratio: Some(error), ..Batch::default() };
+        let mut server = Server::new(0, 0.0, SAME);
+        server.round(0.0, |round| (round.batch, round.no_batch) = (Some(batch), None));
+        let side = server.series.remove(0).1;
+        let pair = Pair { workload: "w".into(), sides: [side.clone(), side], overhead_ceiling: None };
+        let gate = Gate::judge(Default::default(), &[pair], 0.05);
+        assert_eq!(gate.figures.iter().find(|row| row.figure == Measure::BatchOverhead).unwrap().verdict, want);
+    }
 }
 
 #[test]

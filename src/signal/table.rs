@@ -64,6 +64,8 @@ pub struct Traits {
     elasticity: f64,
     pub noise: f64,
     pub drift: f64,
+    /// A round's own error comes from many steps, so it can stand as the prior on the noise.
+    pub measures_own_noise: bool,
     /// No smaller change matters, whatever the options say.
     pub min_change: f64,
     /// No fewer rounds raise or end an alarm.
@@ -121,6 +123,7 @@ const DECODE: Traits = Traits {
     elasticity: 0.2,
     noise: 0.02,
     drift: 0.02,
+    measures_own_noise: false,
     min_change: 0.0,
     min_rounds: MIN_ROUNDS,
     learning_rounds: LEARNING_ROUNDS,
@@ -163,6 +166,7 @@ const BATCH_OVERHEAD: Traits = Traits {
     subject: "constrained decoding in a burst",
     mean: None,
     load: LoadKind::None,
+    measures_own_noise: true,
     min_change: 0.12,
     min_rounds: MIN_BURSTS as f64,
     learning_rounds: MIN_BURSTS,

@@ -50,7 +50,7 @@ fn the_table_says_what_happened() {
     let table = backtest(&history(), &[]).exits(0).stdout;
     for want in [
         "2026-01-05T01:03:00Z  regressed  overhead  2026-01-05T01:00:00Z  json-flat on chat: ",
-        "constrained decoding is 25% slower (overhead 40%, where 20% is expected at this load)",
+        "constrained decoding is 25% slower (overhead 40%, normally 20%)",
         "2026-01-05T01:03:00Z to 2026-01-05T01:33:00Z, would page:",
         "1 regression in 120 rounds of 1 series.",
     ] {

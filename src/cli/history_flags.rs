@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::history::{Archive, Query, csv};
+use crate::model::parse_duration;
 use crate::os::default_state_dir;
 
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl Period {
 
 fn moment(text: &str) -> Result<DateTime<Utc>, String> {
     let text = text.trim();
-    match humantime::parse_duration(if text == "now" { "0s" } else { text.trim_end_matches(" ago") }) {
+    match parse_duration(if text == "now" { "0s" } else { text.trim_end_matches(" ago") }) {
         Ok(ago) => TimeDelta::from_std(ago)
             .ok()
             .and_then(|ago| Utc::now().checked_sub_signed(ago))

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
+use crate::model::parse_duration;
+
 /// Far beyond any use, and far short of overflowing a clock.
 const LONGEST: Duration = Duration::from_secs(3660 * 86_400);
 
@@ -48,17 +50,8 @@ impl<'de> Deserialize<'de> for Text {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    if text.ends_with('M') {
-        return Err(format!("{text:?} would be months; write minutes as m, and longer times in days"));
-    }
-    match humantime::parse_duration(&text.to_ascii_lowercase()) {
-        Ok(duration) if duration.is_zero() || duration > LONGEST => {
-            Err(format!("{text:?} must be above zero and at most ten years"))
-        }
-        Ok(duration) => Ok(duration),
-        Err(_) => Err(format!("{text:?} is not a duration; write it with a unit, such as 500ms, 30s or 5m")),
-    }
+    let duration = Some(parse_duration(text)?).filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+    duration.ok_or_else(|| format!("{:?} must be above zero and at most ten years", text.trim()))
 }
 
 pub fn size(text: &str) -> Result<u64, String> {

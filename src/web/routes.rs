@@ -20,7 +20,7 @@ use super::past::Filter;
 use super::rollouts::{baselines, gate, import};
 use crate::control::{Change, Command, CommandError, CommandRequest, Selection, StatusCache};
 use crate::metrics::Metrics;
-use crate::model::{BaselineFile, ReplicaName, Status, TargetName, WorkloadName, one_line};
+use crate::model::{BaselineFile, ReplicaName, Status, TargetName, WorkloadName, one_line, parse_duration};
 use crate::report::{self, Narrowing};
 
 pub(super) const JSON: &str = "application/json";
@@ -194,7 +194,7 @@ struct PauseQuery {
 }
 
 async fn pause(State(site): State<Site>, Query(PauseQuery { target, lasting }): Query<PauseQuery>) -> Response {
-    let parse = |lasting: &str| chrono::TimeDelta::from_std(humantime::parse_duration(lasting).ok()?).ok();
+    let parse = |lasting: &str| chrono::TimeDelta::from_std(parse_duration(lasting).ok()?).ok();
     match lasting.as_deref().map(parse) {
         Some(None) => refusal(StatusCode::BAD_REQUEST, "`for` must be a duration, such as 30m"),
         lasting => site.change(Change::Pause { target, lasting: lasting.flatten() }).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use crate::bench::Timing;
-use crate::model::{Secret, number_within};
+use crate::model::{Secret, number_within, parse_duration};
 pub use crate::model::{ratio, share};
 
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
@@ -28,7 +28,7 @@ pub fn percentile(text: &str) -> Result<f64, String> {
 /// Seconds, or a time with its unit.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
+    let duration = seconds.or_else(|| parse_duration(text).ok());
     duration
         .filter(|time| !time.is_zero() && *time <= LONGEST)
         .ok_or("must be a time such as 90s, 10m or 2d, up to a year")

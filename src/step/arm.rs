@@ -72,7 +72,7 @@ impl ArmSteps {
         let mut rest = &cleaned[..];
         let by_turn: Vec<&[Undisturbed]> = turns.iter().filter_map(|turn| rest.split_off(..turn.len())).collect();
         self.history.set_disturbances(by_turn.iter().map(|turn| turn[0].disturbance));
-        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < MIN_UNDISTURBED {
+        if mean(cleaned.iter().map(|reply| 1.0 - f64::from(reply.disturbance.gaps)))? < LEVEL_QUANTILE {
             return None;
         }
         let time = mean(cleaned.iter().map(|reply| reply.step))?;
@@ -102,8 +102,7 @@ fn variance(turns: &[&[Undisturbed]]) -> Option<f64> {
     let within = |reply: &Undisturbed| Some((reply.half_levels.first()? / reply.half_levels.get(1)?).ln().powi(2));
     let level = mean(replies().filter_map(within)).unwrap_or_default() / count;
     let steps: Vec<f64> = turns.iter().filter_map(|turn| mean(turn.iter().map(|reply| reply.step))).collect();
-    let unconfirmed: f64 = mean(replies().map(|reply| reply.unconfirmed.iter().map(|share| share * share).sum()))?;
-    Some(jitter + INSTABILITY_SHARE * (level + variance_of_mean(&steps) + unconfirmed))
+    Some(jitter + INSTABILITY_SHARE * (level + variance_of_mean(&steps)))
 }
 
 /// As a share of the mean. One value shows none.

@@ -23,7 +23,7 @@ use super::deconvolution::deconvolve;
 use super::profile::Profile;
 use super::reply::Reply;
 use super::tuning::{
-    ADDITIVE_ERRORS, BURST_ERROR, COST_QUANTILE, FULL_BATCH_SHARE, MAX_BURST_STEPS, MAX_STALL_STEPS,
+    ADDITIVE_ERRORS, BURST_ERROR, FULL_BATCH_SHARE, LEVEL_QUANTILE, MAX_BURST_STEPS, MAX_STALL_STEPS,
     MAX_STALLS_BESIDE_FIELDS, MIN_BURST_STEPS, MIN_STALL_SECONDS, MIN_STALL_SHARE, QUICKEST_STEPS, VISIBLE_MASKS,
 };
 use crate::model::{Batch, Burst, Chunk, Constraint, FieldCosts, Kind, Round, Sample, Seconds};
@@ -52,7 +52,7 @@ pub fn batch(
     constraint: Option<&Constraint>,
 ) -> Option<(Batch, Option<FieldCosts>)> {
     let (free_steps, _) = steps(control, |sample| &sample.chunks)?;
-    let floor = quantile(&mut Vec::from_iter(free_steps.iter().map(|step| step.length)), COST_QUANTILE)?;
+    let floor = quantile(&mut Vec::from_iter(free_steps.iter().map(|step| step.length)), LEVEL_QUANTILE)?;
     let free = mean(without_stalls(free_steps, floor).iter().map(|step| step.length))?;
     let (masked_steps, tokens_a_step) = steps(constrained, answer)?;
     let quickest = quantile(&mut Vec::from_iter(masked_steps.iter().map(|step| step.length)), QUICKEST_STEPS)?;

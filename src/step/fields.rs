@@ -7,15 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::profile::Profile;
 use super::reply::Key;
 use super::tuning::{
-    COSTLY_MASKS, LEVEL_QUANTILE, LONG_FIELD_GAPS, MAX_NAMED, MAX_PLACES, MIN_NAMED_SECONDS, MIN_NAMED_SHARE,
-    NAMING_ERRORS, NORMAL_ROUNDS, PEAKS_SHARE,
+    COSTLY_MASKS, DEVIATIONS, LEVEL_QUANTILE, LONG_FIELD_GAPS, MAX_NAMED, MAX_PLACES, MIN_NAMED_SHARE, NORMAL_ROUNDS,
+    PEAKS_SHARE,
 };
 use crate::model::{FieldCost, FieldCosts, Peaks, Seconds};
 use crate::stats::{mean, median, quantile};
 
 const EXCERPT_CHARACTERS: usize = 40;
-/// A sum of times is known to be above zero once it is this many standard errors.
-const SURE_ERRORS: f64 = 3.0;
 /// "Spread evenly" is said only if a quarter of the answer would have been named, had it held this share of the time.
 const VISIBLE_SHARE: f64 = 0.75;
 /// A stretch is named instead of its field if it is at most half of it, and holds this share of its time beyond
@@ -109,12 +107,12 @@ impl Profile {
             let (count, others) = (group.len() as f64, (times.len() - group.len()) as f64);
             let above = seconds - count * (total - seconds) / others;
             let error = self.place_error * (count + count * count / others).sqrt();
-            others > 0.0 && above > (NAMING_ERRORS * error).max(MIN_NAMED_SHARE * total).max(MIN_NAMED_SECONDS)
+            others > 0.0 && above > (DEVIATIONS * error).max(MIN_NAMED_SHARE * total)
         };
         let named = self.costliest(times, usual, stands_out);
         // The places are measured against each other, and so more surely than their sum is against the control.
-        let is_sure = total > SURE_ERRORS * self.total_error;
-        let is_visible = VISIBLE_SHARE * total > NAMING_ERRORS * self.place_error * (times.len() as f64 / 3.0).sqrt();
+        let is_sure = total > DEVIATIONS * self.total_error;
+        let is_visible = VISIBLE_SHARE * total > DEVIATIONS * self.place_error * (times.len() as f64 / 3.0).sqrt();
         let is_known = if named.is_empty() { is_sure && is_visible } else { total > self.total_error };
         let total = total.max(named.iter().map(|(group, _)| sum(group, times)).sum());
         let places = self.describe_all(&named, times, total);
@@ -125,7 +123,7 @@ impl Profile {
 
     /// The single places that take twice their even part, if they hold much of the time.
     fn peaks(&self, times: &[f64], usual: f64, total: f64) -> Option<Peaks> {
-        let least = usual + (NAMING_ERRORS * self.place_error).max(total / times.len() as f64);
+        let least = usual + (DEVIATIONS * self.place_error).max(total / times.len() as f64);
         let peaks = times.iter().filter(|time| **time > least);
         let (chunks, seconds) = (peaks.clone().count(), peaks.sum::<f64>());
         (seconds - usual * chunks as f64 > PEAKS_SHARE * total)

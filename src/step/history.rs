@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::level::{Level, least_tolerance};
-use super::reply::{Gap, Key, Reply};
+use super::reply::{Gap, Key, MIN_GAPS, Reply};
 use super::tuning::*;
 use crate::stats::{mean, median, quantile};
 
@@ -34,7 +34,7 @@ impl Past {
     /// The seconds by which its undisturbed excesses lie under the expected ones. Too few places show none.
     fn shortfall(&self, expected: &[(Key, f64)]) -> f64 {
         let mut differences = Vec::from_iter(expected.iter().filter_map(|&(key, at)| Some(self.excess(key)? - at)));
-        let low = quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= MIN_ALIGNED_PLACES);
+        let low = quantile(&mut differences, LEVEL_QUANTILE).filter(|_| differences.len() >= MIN_GAPS);
         -low.unwrap_or(0.0)
     }
 }
@@ -94,7 +94,7 @@ impl History {
             // Stalls may have hit its cheap places too. But costs that have really gone must not be put back.
             let by_all = past.shortfall(&usual).min(common).min(past.bare - least_bare);
             let shortfall = past.shortfall(&cheap_places).max(by_all);
-            if shortfall > CLEARLY_QUICKER * tolerance {
+            if shortfall > tolerance {
                 past.bare -= shortfall;
                 past.excess.iter_mut().for_each(|excess| *excess += shortfall as f32);
             }
@@ -106,7 +106,7 @@ impl History {
         let mut excesses = Vec::with_capacity(HISTORY_REPLIES);
         let usual = reply.gaps.iter().filter_map(|gap| {
             excesses.splice(.., self.excesses(gap.keys[0]));
-            Some((gap.keys[0], median(&mut excesses).filter(|_| excesses.len() >= MIN_ALIGNED_REPLIES)?))
+            Some((gap.keys[0], median(&mut excesses).filter(|_| excesses.len() >= MIN_PLACE_REPLIES)?))
         });
         usual.collect()
     }

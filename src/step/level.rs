@@ -1,7 +1,7 @@
 //! The step that an engine takes while nothing disturbs it.
 
 use super::reply::Reply;
-use super::tuning::{COST_SCATTER, JITTERS, LEVEL_QUANTILE, MIN_STALL_SECONDS, MIN_STALL_SHARE};
+use super::tuning::{COST_SCATTER, DEVIATIONS, LEVEL_QUANTILE, MIN_STALL_SECONDS, MIN_STALL_SHARE};
 use crate::stats::{median, quantile};
 
 /// An arm's undisturbed step where the answer costs nothing more, in seconds.
@@ -21,7 +21,7 @@ impl Level {
         let mut differences: Vec<f64> = steps.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
         let jitter =
             (quantile(&mut differences, 0.25)? / 0.45).min((low - quantile(&mut steps.to_vec(), 0.05)?) / 0.97);
-        let tolerance = (JITTERS * jitter).max(least_tolerance(low));
+        let tolerance = (DEVIATIONS * jitter).max(least_tolerance(low));
         let mut near: Vec<f64> = steps.iter().copied().filter(|step| (step - low).abs() <= tolerance).collect();
         Some(Self { step: median(&mut near).unwrap_or(low), tolerance })
     }

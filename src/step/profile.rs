@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::history::History;
 use super::level::Level;
 use super::reply::{Gap, Key, Reply};
-use super::tuning::{COST_QUANTILE, MAX_PLACES, PROFILE_REPLIES};
+use super::tuning::{LEVEL_QUANTILE, MAX_PLACES, MIN_PLACE_REPLIES};
 use super::{keywords, layout};
 use crate::model::Constraint;
 use crate::stats::{combined, mean, median, quantile, spread};
@@ -104,7 +104,7 @@ impl Profile {
 /// What replies take at a gap's place beyond a cheap step, if enough of them had that place.
 fn usual_excess(history: &History, gap: &Gap) -> Option<f64> {
     let mut excesses: Vec<f64> = history.excesses(gap.keys[0]).collect();
-    quantile(&mut excesses, COST_QUANTILE).filter(|_| excesses.len() >= PROFILE_REPLIES)
+    quantile(&mut excesses, LEVEL_QUANTILE).filter(|_| excesses.len() >= MIN_PLACE_REPLIES)
 }
 
 /// The error of [`usual_excess`], from how the replies differ at the same place.

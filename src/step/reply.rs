@@ -7,7 +7,7 @@ use crate::model::{Chunk, Kind, Sample, Seconds, stable_hash};
 use crate::stats::{mean, median, quantile};
 
 /// Fewer gaps cannot show which of them are stalls.
-const MIN_GAPS: usize = 4;
+pub const MIN_GAPS: usize = 4;
 /// Chunks that are closer than this share of the usual gap came together. Stalls can make the usual gap four steps.
 const TOGETHER: f64 = 0.12;
 /// So did those that are closer than this share of the mean gap, as when a proxy sends a reply in a few pieces.

@@ -200,6 +200,42 @@ fn a_cost_is_found_again_when_the_answer_or_the_request_changes() {
 }
 
 #[test]
+fn a_cost_that_follows_a_token_is_found_wherever_that_stands() {
+    let moving = |round: u64| {
+        let is_costly = |index: usize| index > 0 && (index + round as usize).is_multiple_of(7);
+        let mut pieces = answer(|index| if is_costly(index) { 14.0 } else { 0.0 });
+        pieces
+            .iter_mut()
+            .enumerate()
+            .filter(|(index, _)| is_costly(*index))
+            .for_each(|(_, piece)| piece.0 = ".".into());
+        ([free(), pieces], 0)
+    };
+    Engine::new(0.08).assert_steps("moving", 0.04, moving);
+}
+
+#[test]
+fn a_networks_jitter_is_not_taken_for_stalls() {
+    let (mut engine, mut random) = (Engine::new(0.0), SmallRng::seed_from_u64(2));
+    let steps = (0..20).map(|_| {
+        let late = Vec::from_iter((0..65).map(|_| random.random_range(0.0..10.0)));
+        let pieces = answer(|index| late[index + 1] - late[index]);
+        engine.round([&pieces, &pieces], 0)[0].unwrap().time.millis()
+    });
+    let step = steps.sum::<f64>() / 20.0;
+    assert!((step / STEP_MS - 1.0).abs() < 0.03, "{step}");
+}
+
+#[test]
+fn one_long_pause_does_not_hide_the_steps_around_it() {
+    for (step, pause) in [(2.0, 2_000.0), (STEP_MS, 60_000.0)] {
+        let pieces = answer(|index| step - STEP_MS + if index == 30 { pause } else { 0.0 });
+        let found = Engine::new(0.0).round([&pieces, &pieces], 0)[0].unwrap().time.millis();
+        assert!((found / step - 1.0).abs() < 0.03, "{found} for {step}");
+    }
+}
+
+#[test]
 fn pauses_in_the_constrained_arm_alone_are_its_own_time() {
     let mut engine = Engine { stalls: [0.0, 0.1], ..Engine::new(0.0) };
     let masked = (0..4).map(|_| engine.round([&free(), &free()], 0)[1].unwrap()).last().unwrap();

@@ -4,20 +4,19 @@
 pub const HISTORY_REPLIES: usize = 8;
 /// Replies of a turn that are looked at. More only cost time.
 pub const MAX_REPLIES_A_TURN: usize = 8;
-/// The quantile of a reply's steps taken as a cheap, undisturbed step. Valid while a quarter are undisturbed.
+/// Stalls only add time, so this quantile of any times stands for the undisturbed ones. If a smaller share of an arm's
+/// steps is undisturbed, it has no step time.
 pub const LEVEL_QUANTILE: f64 = 0.25;
 /// The same among places' usual times. These hold no stalls, so it can be lower, and holds where few places are cheap.
 pub const CHEAP_PLACE_QUANTILE: f64 = 0.1;
-/// So many places, compared with the other replies, can show that a reply's cheap steps were mistaken.
-pub const MIN_ALIGNED_PLACES: usize = 6;
 /// With fewer replies at a place, there is no majority to say which of them was disturbed.
-pub const MIN_ALIGNED_REPLIES: usize = 3;
+pub const MIN_PLACE_REPLIES: usize = 3;
 /// A shorter delay, in seconds, is a timer's or the network's.
 pub const MIN_STALL_SECONDS: f64 = 0.0015;
 /// The batch itself moves a step by up to this share within a round.
 pub const MIN_STALL_SHARE: f64 = 0.2;
-/// A step is disturbed when it is this many standard deviations of the steps' jitter off.
-pub const JITTERS: f64 = 4.0;
+/// A difference of this many standard deviations is not chance: a step's from its level, or a place's from the others.
+pub const DEVIATIONS: f64 = 4.0;
 /// The cost of a place differs by up to this share from one reply to the next.
 pub const COST_SCATTER: f64 = 0.5;
 /// In steps. Masks seldom cost more and prefills seldom less, so a larger delay counts as a cost only once confirmed.
@@ -27,8 +26,6 @@ pub const COINCIDENCE: f64 = 1e-3;
 pub const LARGE_COINCIDENCE: f64 = 1e-5;
 /// A reply was stalled if it lost over this share of its time.
 pub const STALLED_REPLY: f64 = 0.02;
-/// With a smaller share of undisturbed steps, the cheapest ones may hold stalls too, so the arm gets no step time.
-pub const MIN_UNDISTURBED: f64 = 0.2;
 /// Every step is taken to hold a prefill if the cheapest are this many times those of earlier replies, the reply took
 /// no more than the second factor over them, and its first token waited for the third number of them.
 pub const SATURATED_STEPS: f64 = 2.5;
@@ -36,23 +33,14 @@ pub const SATURATED_SLACK: f64 = 1.15;
 pub const QUEUED_STEPS: f64 = 3.0;
 /// A round is lopsided if the odds of the constrained arm's stalls are this many times the control's.
 pub const LOPSIDED_FACTOR: f64 = 4.0;
-/// Its pauses are its own after so many such rounds in a row, or half of the recent ones.
+/// Its pauses are its own after so many such rounds in a row.
 pub const LOPSIDED_IN_A_ROW: usize = 3;
-/// Steps are clearly quicker than a level if they are under it by this share of its tolerance.
-pub const CLEARLY_QUICKER: f64 = 0.5;
-/// How much of each sign of instability counts toward a step's variance: the level's change within a reply, the
-/// difference between an arm's turns, and costs that may be stalls. With this, errors match the scatter of rounds.
+/// How much of each sign of instability counts toward a step's variance: the level's change within a reply, and
+/// the difference between an arm's turns. With this, errors match the scatter of rounds.
 pub const INSTABILITY_SHARE: f64 = 0.4;
 
-/// A place's cost is known once this many replies have had it.
-pub const PROFILE_REPLIES: usize = 4;
-/// The quantile of a place's times that is taken as its cost. It lies under the median, since stalls only add.
-pub const COST_QUANTILE: f64 = 0.35;
-/// A place is named only if it is this many standard errors above the rest of the answer.
-pub const NAMING_ERRORS: f64 = 4.0;
-/// It must also hold this share of the extra time beyond its even part, and this many seconds.
+/// A place is named only if it holds this share of the extra time beyond its even part.
 pub const MIN_NAMED_SHARE: f64 = 0.08;
-pub const MIN_NAMED_SECONDS: f64 = 0.003;
 /// The time is not even if single chunks that stand out hold this share of it beyond their even part.
 pub const PEAKS_SHARE: f64 = 0.3;
 /// The most places that are named.

@@ -14,8 +14,6 @@ pub struct Undisturbed {
     pub half_levels: Vec<f64>,
     /// The variance of `step`, as a share, from the steps' own jitter.
     pub jitter_variance: f64,
-    /// The costs that were counted though they may be stalls, each as a share of the reply's time.
-    pub unconfirmed: Vec<f64>,
     /// The time that was left out as stalls though it may be a cost, as a share of the reply's time without it.
     pub doubted: f64,
 }
@@ -51,7 +49,6 @@ fn clean(reply: &Reply, costs: &[RecurringCost], level: Level) -> Option<Undistu
     let (kept, clean_count) = (seconds / reply.seconds(), steps.iter().flatten().count() as f64);
     let jitter = mean(steps.iter().flatten().map(|step| (step / own_level - 1.0).powi(2)));
     let (early, late) = steps.split_at(steps.len() / 2);
-    let unconfirmed = costs.iter().filter(|cost| cost.is_unconfirmed && cost.seconds > level.tolerance);
     (kept > 0.0).then(|| Undisturbed {
         step: reply.pace.0 * kept,
         disturbance: Disturbance {
@@ -60,7 +57,6 @@ fn clean(reply: &Reply, costs: &[RecurringCost], level: Level) -> Option<Undistu
         },
         half_levels: [early, late].into_iter().filter_map(mean_of).collect(),
         jitter_variance: jitter.map_or(0.0, |jitter| jitter / clean_count),
-        unconfirmed: unconfirmed.map(|cost| cost.seconds / seconds).collect(),
         doubted: costs.iter().map(|cost| cost.doubted_seconds).sum::<f64>() / seconds,
     })
 }

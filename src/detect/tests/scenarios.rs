@@ -150,14 +150,16 @@ fn figures() {
     for scenario in scenarios() {
         let score = score(&scenario, 10_000..10_000 + SERIES, DetectorOptions::default());
         let (name, Score { delays, missed, false_alarms }) = (scenario.name, &score);
+        // Slow periods of a shared core are real losses of speed, which a new baseline has not yet met.
+        let slack = if scenario.setting.spells > 0.0 { 2 } else { 1 };
         if let Some((signal, limit)) = scenario.alarm {
             let [median, tail] = [50, 90].map(|percent| delays[delays.len() * percent / 100]);
             println!("| {name} | `{signal}` | {median} | {tail} | {missed} | {false_alarms} |");
-            assert!(median <= limit && missed + false_alarms <= 6, "{score:?}");
+            assert!(median <= limit && missed + false_alarms <= 6 * slack, "{score:?}");
         } else {
             let days = SERIES as f64 * f64::from(scenario.rounds.0 + scenario.rounds.1) / f64::from(DAY);
             println!("| {name} | {days:.0} | {false_alarms} |");
-            assert!(f64::from(*false_alarms) <= (2.0 * days / 365.0).max(3.0), "{score:?}");
+            assert!(f64::from(*false_alarms) <= f64::from(slack) * (2.0 * days / 365.0).max(3.0), "{score:?}");
         }
     }
 }

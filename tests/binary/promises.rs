@@ -141,15 +141,23 @@ fn the_daemons_metrics_and_json() {
     let is_expected = |name: &&str| !["store_lost_timestamp_seconds", "unenforced_keywords"].contains(name);
     let families: Vec<&str> = rows.filter_map(|row| row.split(['`', '{']).next()).filter(is_expected).collect();
     assert_all_kept(|lists| {
-        for name in ["status", "rounds", "events"] {
+        for name in ["status", "rounds"] {
             add_fields(lists.entry(name).or_default(), "", &daemon.json(&format!("/api/v1/{name}")));
         }
-        let export = run(&["history", "export", "--format", "json", "--state-dir", &folder.path("state")]);
-        add_fields(lists.entry("history-export").or_default(), "", &export.exits(0).json());
         let metrics = lists.entry("metrics").or_default();
         add_metrics(metrics, &daemon.get("/metrics"));
         families.iter().all(|name| metrics.iter().any(|line| line.starts_with(&format!("decodewatch_{name} "))))
             && lists["status"].contains(".targets[].findings[].version_change.to")
+    });
+
+    // Only the end of a finding has a conclusion.
+    daemon.reaches("finding", &["target=t\"", "cause=constraints_slower"], 1.0);
+    daemon.command(&["baseline", "accept", "--target", "t", "--reason", "known"]).exits(0);
+    assert_all_kept(|lists| {
+        add_fields(lists.entry("events").or_default(), "", &daemon.json("/api/v1/events"));
+        let export = run(&["history", "export", "--format", "json", "--state-dir", &folder.path("state")]);
+        add_fields(lists.entry("history-export").or_default(), "", &export.exits(0).json());
+        lists.values().all(|lines| lines.contains(".events[].conclusion"))
     });
 }
 

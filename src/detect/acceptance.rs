@@ -127,7 +127,7 @@ impl SeriesDetector {
         // Of a step time and its mean, one may not have alarmed yet. It moves too, or it would alarm next.
         let followers = Signal::ALL.into_iter().filter_map(|step| {
             let mean = step.traits().mean?;
-            let shift = self.signal(step)?.shift();
+            let shift = self.signal(step)?.shift_to_accept();
             match (self.alarm_since(step), self.alarm_since(mean)) {
                 (Some(_), None) => Some((mean, shift?)),
                 (None, Some(_)) => Some((step, shift?)),

@@ -216,7 +216,7 @@ impl ChangeDetector {
 
     /// Accepts the level of an active alarm as normal, or learns again if that level is unknown.
     pub fn accept(&mut self) {
-        match self.shift() {
+        match self.shift_to_accept() {
             Some(shift) => self.baseline.shift(shift),
             None => self.baseline = Baseline::default(),
         }
@@ -289,7 +289,12 @@ impl ChangeDetector {
         self.baseline.residual(self.level_rounds()?)
     }
 
-    /// The same over as many rounds as `other` looks at. A young alarm looks only at the rounds since its onset.
+    /// Just after a change, most of the rounds that make a level may lie before it. The last few do not.
+    pub fn shift_to_accept(&self) -> Option<f64> {
+        Some(self.shift()?.max(self.baseline.residual(TUNING.stale_rounds as usize)?))
+    }
+
+    /// The shift over as many rounds as `other` looks at. A young alarm looks only at the rounds since its onset.
     pub fn shift_like(&self, other: &Self) -> Option<f64> {
         self.baseline.residual(other.level_rounds()?.min(self.level_rounds()?))
     }

@@ -220,3 +220,12 @@ fn an_undo_leaves_a_later_alarm_of_another_signal_standing() {
     rig.detector.undo(&[rig.first()], minute(80));
     assert_eq!([SignalGroup::Overhead, SignalGroup::Decode].map(|signal| rig.status(signal).regressed), [true; 2]);
 }
+
+#[test]
+fn an_acceptance_right_after_the_alarm_takes_the_new_level_though_the_suspicion_is_older() {
+    let mut rig = Rig::paced();
+    assert_eq!(rig.run(6, Change::constrained(0.974)), []);
+    while rig.run(1, Change::constrained(0.5)).is_empty() {}
+    rig.detector.accept(&[rig.first()], minute(70));
+    assert_eq!(rig.run(30, Change::constrained(0.5)), []);
+}

@@ -34,12 +34,21 @@ inhibit_rules:
     target_matchers: [alertname =~ "Decodewatch.+", alertname != DecodewatchTargetDown]
     equal: [cluster, job, namespace, target]
 
-  - source_matchers: [alertname =~ "Decodewatch(ConstrainedDecodingRegressed|DecodingRegressed|SlowReplica|RolloutSlower)"]
+  - source_matchers: [alertname =~ "Decodewatch(ConstrainedDecodingRegressed|DecodingRegressed|SpeculationRegressed|SlowReplica|RolloutSlower)"]
     target_matchers: [alertname =~ "Decodewatch(TtftRegressed|CompileRegressed|ServerBottleneck|OverheadHigh|ModelSlower)"]
     equal: [cluster, job, namespace, target]
 
   - source_matchers: [alertname =~ "Decodewatch(.+Regressed|SlowReplica|RolloutSlower|EnforcementLost|SpeechBehindRealTime)"]
     target_matchers: [alertname = DecodewatchGoodputBudgetBurn]
+    equal: [cluster, job, namespace, target]
+
+  - source_matchers: [alertname =~ "Decodewatch(RequestsFailing|Overloaded|OutputHeldBack)"]
+    target_matchers: [alertname = DecodewatchGoodputBudgetBurn]
+    equal: [cluster, job, namespace, target]
+
+  # Probes wait in a long queue too, or are not sent.
+  - source_matchers: [alertname = DecodewatchOverloaded]
+    target_matchers: [alertname =~ "Decodewatch(TtftRegressed|RoundsStale)"]
     equal: [cluster, job, namespace, target]
 
   - source_matchers: [alertname =~ "Decodewatch(EnforcementLost|BadAnswersRegressed)"]

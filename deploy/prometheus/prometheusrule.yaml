@@ -34,8 +34,11 @@ spec:
               unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
             )
 
-        # The description ends with the slowest mask. It leaves out a series whose free text has regressed too, because the
-        # free burst then does not show the forward pass.
+        # The description says when and where, what changed, which workloads are worse, and what users meet.
+        # - The slowest mask leaves out a series whose free text has regressed too, because the free burst then does not
+        #   show the forward pass.
+        # - Each figure of the users is the worst replica's. They are "not affected" only if every replica with the finding
+        #   says so.
         - alert: DecodewatchConstrainedDecodingRegressed
           expr: |
             round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="constraints_slower"})
@@ -54,7 +57,10 @@ spec:
               {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers" }}{{ end -}}
               {{- if eq $labels.cause "prefill_slower" }}{{ $signal = "prefill" }}{{ end -}}
               {{- if eq $labels.cause "prefix_cache_lost" }}{{ $signal = "prefix_cache" }}{{ end -}}
-              {{- $since := printf "decodewatch_finding_since_timestamp_seconds{%s,cause=%q}" $of $labels.cause -}}
+              {{- if eq $labels.cause "speculation_worse" }}{{ $signal = "tokens_per_step" }}{{ end -}}
+              {{- if eq $labels.cause "requests_failing" "overloaded" "output_held_back" }}{{ $signal = "none" }}{{ end -}}
+              {{- $finding := printf "%s,cause=%q" $of $labels.cause -}}
+              {{- $since := printf "decodewatch_finding_since_timestamp_seconds{%s}" $finding -}}
               {{- range query (printf "floor(min(%s))" $since) }}Since {{ humanizeTimestamp .Value }}{{ end -}}
               {{- range query (printf "count(%s)" $since) }}, on {{ .Value }}{{ end -}}
               {{- range query (printf "count(decodewatch_target_info{%s})" $of) }} of {{ .Value }}{{ end }} replica(s)
@@ -63,8 +69,15 @@ spec:
               {{- with .Labels.revision }}, all of revision {{ . }}{{ end }}{{ end -}}
               {{- range $i, $one := query (printf "topk(5, %s)" $since) | sortByLabel "instance" | sortByLabel "target_replica" -}}
               {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.target_replica .Labels.pod .Labels.instance }}{{ end }}.
-              {{- range query (printf "topk(1, count by (from, to) (decodewatch_finding_version_change_info{%s,cause=%q}))" $of $labels.cause) }}
+              {{- range query (printf "topk(1, count by (from, to) (decodewatch_finding_version_change_info{%s}))" $finding) }}
               The server went from version {{ .Labels.from }} to {{ .Labels.to }} at about that time.
+              {{- end -}}
+              {{- range query (printf "count(decodewatch_finding_server_change_info{%s,what='restart'})" $finding) }}
+              The server restarted.
+              {{- end -}}
+              {{- $changes := printf "count by (what, from, to) (decodewatch_finding_server_change_info{%s,what!='restart'})" $finding -}}
+              {{- range query (printf "topk(6, topk by (what) (1, %s))" $changes) | sortByLabel "what" }}
+              {{ reReplaceAll "^the " "The " .Labels.what }} went from {{ .Labels.from }} to {{ .Labels.to }}.
               {{- end -}}
               {{- $regressed := printf "decodewatch_regression{%s,signal=~%q} == 1" $of $signal -}}
               {{- $worst := printf "topk(5, 100 * max by (workload, signal) (decodewatch_signal_change_ratio and %s))" $regressed -}}
@@ -79,7 +92,23 @@ spec:
               {{- $same := printf "instance=%q,target_replica=%q,probe=%q,workload=%q" .Labels.instance .Labels.target_replica .Labels.probe .Labels.workload -}}
               {{- range query (printf "min(decodewatch_mask_headroom_requests{%s,%s})" $of $same) }}
               Masks outlast the forward pass above {{ .Value }} constrained requests.
-              {{- end }}{{ end }}{{ end }}
+              {{- end }}{{ end }}{{ end -}}
+              {{- $risen := printf "topk by (figure) (1, decodewatch_finding_users_now{%s,figure!='tokens_per_step'})" $finding -}}
+              {{- $fallen := printf "bottomk(1, decodewatch_finding_users_now{%s,figure='tokens_per_step'})" $finding -}}
+              {{- range $now := query (printf "%s or %s" $risen $fallen) | sortByLabel "figure" -}}
+              {{- $figure := .Labels.figure -}}
+              {{- $same := printf "instance=%q,target_replica=%q,figure=%q" .Labels.instance .Labels.target_replica $figure -}}
+              {{- range query (printf "min(decodewatch_finding_users_before{%s,%s})" $finding $same) }}
+              Users'
+              {{- if eq $figure "ttft_seconds" }} TTFT rose from {{ humanizeDuration .Value }} to {{ humanizeDuration $now.Value }}.
+              {{- else if eq $figure "itl_seconds" }} ITL rose from {{ humanizeDuration .Value }} to {{ humanizeDuration $now.Value }}.
+              {{- else if eq $figure "error_ratio" }} errors rose from {{ humanizePercentage .Value }} to {{ humanizePercentage $now.Value }}.
+              {{- else if eq $figure "preemption_ratio" }} preemptions per request rose from {{ printf "%.2f to %.2f" .Value $now.Value }}.
+              {{- else }} tokens a step fell from {{ printf "%.2f to %.2f" .Value $now.Value }}.
+              {{- end }}{{ end }}{{ end -}}
+              {{- range query (printf "count(decodewatch_finding_users_affected{%s} == 0) == count(%s)" $finding $since) }}
+              Users are not affected yet.
+              {{- end }}
             dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconstraineddecodingregressed'
 
@@ -219,6 +248,72 @@ spec:
             dashboard_url: *structured
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchenforcementlost'
 
+        # The summary names what failed in the last ten minutes, or in six hours where rounds are rarer than that.
+        - alert: DecodewatchRequestsFailing
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="requests_failing"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              Requests to {{ $labels.target }} keep failing
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+              {{- $open := printf "decodewatch_finding{%s,cause='requests_failing',level='page'}" $of -}}
+              {{- $failed := "sum by (workload, outcome) (increase(decodewatch_requests_total{%s,outcome!='ok'}[%s]) > 0 and on (instance, replica, target_replica) %s)" -}}
+              {{- $most := printf "topk(5, %s or on () %s)" (printf $failed $of "10m" $open) (printf $failed $of "6h" $open) -}}
+              {{- range $i, $one := query $most | sortByLabel "outcome" | sortByLabel "workload" -}}
+              {{- if $i }},{{ else }}:{{ end }} {{ .Labels.workload }} ({{ .Labels.outcome }}){{ end }}
+            description: *evidence
+            dashboard_url: *latency
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchrequestsfailing'
+
+        # The summary gives the longest queue, and the running requests of the same replica.
+        - alert: DecodewatchOverloaded
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="overloaded"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              {{ $labels.target }} is overloaded
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+              {{- $open := printf "decodewatch_finding{%s,cause='overloaded'}" $of -}}
+              {{- range query (printf "topk(1, decodewatch_server_waiting_requests{%s} and on (instance, replica, target_replica) %s)" $of $open) -}}
+              : {{ printf "%.0f" .Value }} requests are waiting
+              {{- range query (printf "max(decodewatch_server_running_requests{%s,instance=%q,target_replica=%q})" $of .Labels.instance .Labels.target_replica) }}
+              and {{ printf "%.0f" .Value }} are running{{ end }}{{ end }}
+            description: *evidence
+            dashboard_url: *latency
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchoverloaded'
+
+        - alert: DecodewatchSpeculationRegressed
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="speculation_worse"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              Speculative decoding on {{ $labels.target }} gives {{ if eq $value $value }}{{ $value }}% {{ end }}fewer tokens a step than normal
+            description: *evidence
+            dashboard_url: *latency
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeculationregressed'
+
+        - alert: DecodewatchOutputHeldBack
+          expr: |
+            round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="output_held_back"})
+            * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
+          keep_firing_for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              {{ $labels.target }} holds back the tokens of constrained replies instead of streaming them
+            description: *evidence
+            dashboard_url: *agents
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchoutputheldback'
+
         - alert: DecodewatchModelSlower
           expr: |
             round(100 * max by (cluster, job, namespace, target, cause) (
@@ -250,6 +345,27 @@ spec:
             description: *evidence
             dashboard_url: *speech
             runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchaudiolengthchanged'
+
+        # The wait is long, because replicas with no revision differ for as long as a rollout takes.
+        - alert: DecodewatchReplicasDiffer
+          expr: |
+            count by (cluster, job, namespace, target) (
+              decodewatch_differing_settings > 0
+              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            )
+            * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
+          for: 1h
+          keep_firing_for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $value }} replica(s) of {{ $labels.target }} have other settings than most replicas of their revision
+            description: >-
+              {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+              {{- range $i, $one := query (printf "topk(5, decodewatch_differing_settings{%s})" $of) | sortByLabel "instance" | sortByLabel "target_replica" -}}
+              {{- if $i }} {{ end }}{{ or .Labels.target_replica .Labels.pod .Labels.instance }} differs in {{ .Value }} setting(s).{{ end }}
+            dashboard_url: *fleet
+            runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchreplicasdiffer'
 
     # A sidecar ends with its pod, so these rules hold each revision against the last good one. They read their own
     # earlier results, which carries them through up to six hours without Prometheus. See docs/rollouts.md.

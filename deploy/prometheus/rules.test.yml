@@ -1066,3 +1066,240 @@ tests:
       - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}', values: 0+1x120}
     alert_rule_test:
       - {eval_time: 100m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+
+  - name: failing requests are named by workload and outcome, also where rounds are rare
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rare"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="accepted"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="requests_failing",level="page"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="requests_failing",level="page"}', values: _x4 120x39 stale}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="tool-text",outcome="empty"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="json-flat",outcome="rejected"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="ok"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="auth"}', values: 0x50}
+      # An old failure, and one of a replica without the finding.
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="timeout"}', values: 0 1x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r2",workload="text",outcome="server_error"}', values: 0+1x50}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="rare",cause="requests_failing",level="page"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="rare",cause="requests_failing",level="page"}', values: _x4 120x39 stale}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="rare",workload="text",outcome="auth"}', values: 0 4x50}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="accepted",cause="requests_failing",level="info"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="accepted",cause="requests_failing",level="info"}', values: _x4 120x39 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchRequestsFailing, exp_alerts: []}
+      - eval_time: 30m
+        alertname: DecodewatchRequestsFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: requests_failing}
+            exp_annotations:
+              summary: "Requests to chat keep failing: json-flat (rejected), tool-text (empty)"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): r1.
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchrequestsfailing
+          - exp_labels: {severity: critical, job: decodewatch, target: rare, cause: requests_failing}
+            exp_annotations:
+              summary: "Requests to rare keep failing: text (auth)"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a.
+              dashboard_url: /d/decodewatch-latency?var-target=rare&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchrequestsfailing
+      - {eval_time: 50m, alertname: DecodewatchRequestsFailing, exp_alerts: []}
+
+  - name: an overload gives the longest queue of the replicas that have it, and no workload's regression
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="overloaded",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="overloaded",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="overloaded",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="overloaded",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_server_waiting_requests{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: 12x20}
+      - {series: 'decodewatch_server_running_requests{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: 32x20}
+      - {series: 'decodewatch_server_waiting_requests{job="decodewatch",instance="a",target="chat",target_replica="r2"}', values: 40x20}
+      - {series: 'decodewatch_server_running_requests{job="decodewatch",instance="a",target="chat",target_replica="r2"}', values: 16x20}
+      - {series: 'decodewatch_server_waiting_requests{job="decodewatch",instance="a",target="chat",target_replica="r3"}', values: 50x20}
+      - {series: 'decodewatch_server_running_requests{job="decodewatch",instance="a",target="chat",target_replica="r3"}', values: 256x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 0.2x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="paused",cause="overloaded",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="paused",cause="overloaded",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchOverloaded, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchOverloaded
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: overloaded}
+            exp_annotations:
+              summary: "chat is overloaded: 40 requests are waiting and 16 are running"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s): r1, r2.
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchoverloaded
+      - {eval_time: 20m, alertname: DecodewatchOverloaded, exp_alerts: []}
+
+  - name: fewer tokens a step
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 0.35x9 stale}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-open",signal="tokens_per_step"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-open",signal="tokens_per_step"}', values: 0.35x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 0.3x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchSpeculationRegressed, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchSpeculationRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: speculation_worse}
+            exp_annotations:
+              summary: "Speculative decoding on chat gives 35% fewer tokens a step than normal"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. json-open: tokens_per_step 35% worse.
+              dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchspeculationregressed
+
+  - name: output that is held back has no size
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="output_held_back",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="output_held_back",level="page"}', values: _x4 120x9 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: DecodewatchOutputHeldBack, exp_alerts: []}
+      - eval_time: 5m
+        alertname: DecodewatchOutputHeldBack
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: output_held_back}
+            exp_annotations:
+              summary: "chat holds back the tokens of constrained replies instead of streaming them"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a.
+              dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchoutputheldback
+
+  - name: a description names each of its own finding's changes once
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",what="restart"}', values: 1x20}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",what="restart"}', values: 1x20}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",what="enable_prefix_caching",from="True",to="False"}', values: 1x20}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",what="enable_prefix_caching",from="True",to="False"}', values: 1x20}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",what="the prompt tokens of json-flat",from="52",to="310"}', values: 1x20}
+      - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="prefill_slower",what="block_size",from="16",to="32"}', values: 1x20}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DecodewatchDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: decoding_slower}
+            exp_annotations:
+              summary: "All decoding on chat is slower than normal"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s): r1, r2.
+                The server restarted. enable_prefix_caching went from True to False.
+                The prompt tokens of json-flat went from 52 to 310.
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchdecodingregressed
+
+  - name: users' figures are the worst replica's, and users are unaffected only if every replica says so
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="spared"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="unknown"}', values: 1x300}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower"}', values: 1x20}
+      - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower"}', values: 1x20}
+      - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower"}', values: 0x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="itl_seconds"}', values: 0.021x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="itl_seconds"}', values: 0.048x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="itl_seconds"}', values: 0.018x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="itl_seconds"}', values: 0.03x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="ttft_seconds"}', values: 0.12x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="ttft_seconds"}', values: 1.5x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="error_ratio"}', values: 0x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="error_ratio"}', values: 0.05x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="preemption_ratio"}', values: 0x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="preemption_ratio"}', values: 0.3x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="tokens_per_step"}', values: 2.5x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="tokens_per_step"}', values: 2x20}
+      - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="tokens_per_step"}', values: 2.8x20}
+      - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="tokens_per_step"}', values: 1.2x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower"}', values: 0x20}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="unknown",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="unknown",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DecodewatchDecodingRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: decoding_slower}
+            exp_annotations:
+              summary: "All decoding on chat is slower than normal"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 3 replica(s): r1, r2, r3.
+                Users' errors rose from 0% to 5%. Users' ITL rose from 21ms to 48ms.
+                Users' preemptions per request rose from 0.00 to 0.30. Users' tokens a step fell from 2.80 to 1.20.
+                Users' TTFT rose from 120ms to 1.5s.
+              dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchdecodingregressed
+          - exp_labels: {severity: critical, job: decodewatch, target: spared, cause: decoding_slower}
+            exp_annotations:
+              summary: "All decoding on spared is slower than normal"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): r1. Users are not affected yet.
+              dashboard_url: /d/decodewatch-structured?var-target=spared&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchdecodingregressed
+          - exp_labels: {severity: critical, job: decodewatch, target: unknown, cause: decoding_slower}
+            exp_annotations:
+              summary: "All decoding on unknown is slower than normal"
+              description: >-
+                Since 1970-01-01 00:02:00 +0000 UTC, on 2 replica(s): r1, r2.
+              dashboard_url: /d/decodewatch-structured?var-target=unknown&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchdecodingregressed
+
+  - name: replicas differ for longer than a rollout
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rollout"}', values: 1x300}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - {series: 'decodewatch_differing_settings{job="decodewatch",instance="a",target="chat",target_replica="r2"}', values: 2x70 stale}
+      - {series: 'decodewatch_differing_settings{job="decodewatch",instance="a",target="chat",target_replica="r5"}', values: 1x70 stale}
+      - {series: 'decodewatch_differing_settings{job="decodewatch",instance="a",target="rollout",target_replica="r1"}', values: 3x40 stale}
+      - {series: 'decodewatch_differing_settings{job="decodewatch",instance="a",target="paused",target_replica="r1"}', values: 1x70 stale}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused",target_replica="r1"}', values: 1x80}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: DecodewatchReplicasDiffer, exp_alerts: []}
+      - eval_time: 61m
+        alertname: DecodewatchReplicasDiffer
+        exp_alerts:
+          - exp_labels: {severity: warning, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "2 replica(s) of chat have other settings than most replicas of their revision"
+              description: >-
+                r2 differs in 2 setting(s). r5 differs in 1 setting(s).
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchreplicasdiffer
+      - {eval_time: 80m, alertname: DecodewatchReplicasDiffer, exp_alerts: []}

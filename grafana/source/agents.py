@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from .board import Band, board, shown
 from .panels import COUNT, DASHED, SECONDS, SHARE, SPEED, Query, colour, lines
 from .queries import SHOWN, TEXT, average, mean, rate, share, signal
+from .steps import longest_silence
 
 NAME = "{{workload}}"
 OF = f"{SHOWN}, {TEXT}"
@@ -27,6 +28,17 @@ def answers() -> Band:
         Query("{{reason}}", f"({rate('reason', 'bad_answers_total', OF)} > 0) / on () group_left () ({checked} > 0)"),
     )
     return (8, shares, reasons)
+
+
+def streaming() -> Band:
+    prompts = lines(
+        "Prompt tokens",
+        "By the server's count. A step, where the workload has not changed, points at a new chat template or tokenizer.",
+        COUNT,
+        Query(NAME, mean("workload", "prompt_tokens", OF)),
+        empty="The server reports none",
+    )
+    return (8, longest_silence(OF), prompts)
 
 
 def thinking() -> Band:
@@ -85,6 +97,8 @@ def build() -> Dashboard:
         "What agents depend on: correct calls, time spent thinking, and the prefix cache.",
         "Are the answers of $shown correct?",
         answers(),
+        "Tool parser and chat template",
+        streaming(),
         "Thinking",
         thinking(),
         "Long prompts and the prefix cache",

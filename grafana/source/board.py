@@ -74,10 +74,12 @@ def _annotations(targets: str, *, enabled: bool) -> list[build.AnnotationQuery]:
         return marks.expr(expr).step("5s").title_format(title).text_format("{{target}}")
 
     findings = metric("finding", targets, 'level="page"')
-    changes = f"1000 * max by (target) ({metric('server_version_change_timestamp_seconds', targets)})"
+    versions = f"1000 * max by (target) ({metric('server_version_change_timestamp_seconds', targets)})"
+    changes = f"1000 * max by (target) ({metric('server_change_timestamp_seconds', targets)})"
     return [
         annotation("Regressions", "red", f"max by (target, cause) ({findings})", "{{cause}}"),
-        annotation("Server versions", "purple", changes, "New server version").use_value_for_time(True),
+        annotation("Server versions", "purple", versions, "New server version").use_value_for_time(True),
+        annotation("Server changes", "yellow", changes, "The server restarted or changed").use_value_for_time(True),
     ]
 
 

@@ -23,7 +23,9 @@ from .panels import (
 from .queries import SERIES, STATES, TARGETS, good, mean, metric, signal, state, worst
 
 BY, NAME = "target, workload", "{{target}} {{workload}}"
-STRUCTURED = "constraints_slower|compile_slower|not_enforced|more_bad_answers|cpu_saturated|gpu_inefficient"
+STRUCTURED = (
+    "constraints_slower|compile_slower|not_enforced|more_bad_answers|output_held_back|cpu_saturated|gpu_inefficient"
+)
 DETAILS = ("structured", "latency", "agents", "speech")
 CAUSES = {
     "constraints_slower": "Constrained decoding is slower",
@@ -31,6 +33,10 @@ CAUSES = {
     "first_token_later": "The first output comes later",
     "compile_slower": "Constraints take longer to prepare",
     "more_bad_answers": "More answers are bad",
+    "requests_failing": "Requests keep failing",
+    "overloaded": "The server is overloaded",
+    "speculation_worse": "Speculation gives fewer tokens a step",
+    "output_held_back": "Output is held back",
     "prefill_slower": "Prefill is slower",
     "prefix_cache_lost": "The prefix cache has stopped helping",
     "speech_slower": "Speech is slower",
@@ -38,7 +44,7 @@ CAUSES = {
     "slow_replica": "A replica is slower than its peers",
     "model_slower": "Constraints cost more with the new model",
     "not_enforced": "A constraint is not enforced",
-    "cpu_saturated": "The server's CPU is saturated",
+    "cpu_saturated": "The scheduler's CPU is saturated",
     "gpu_inefficient": "The GPU is busy, yet constraints lag",
     "busy": "The server is simply busy",
     "prober_starved": "The prober is short of CPU",
@@ -69,15 +75,23 @@ def findings() -> Panel:
     answered = f"max_over_time(timestamp({metric('target_up', TARGETS)} == 1)[$__range:1m])"
     since += f" or 1000 * min by ({by}) (0 * {down} + ignoring (cause, level) group_left () {answered})"
     size = f"max by ({by}) ({metric('finding_change_ratio', TARGETS)})"
+    affected = metric("finding_users_affected", TARGETS)
+    users = f"max by ({by}) (0 * {metric('finding', TARGETS)} + ignoring (level) group_left () {affected})"
+    # One replica whose users are unknown is enough not to call them unaffected.
+    unknown = f"count by ({by}) ({metric('finding', TARGETS)} unless ignoring (level) {affected})"
+    users = f"{users} == 1 or ({users} unless {unknown})"
+    impact = {"mappings": mapped({0: ("Not yet", "green"), 1: ("Yes", "red")}), **TINTED}
     causes = {"mappings": mapped({cause: (text, "text") for cause, text in CAUSES.items()}), "custom.width": 340}
     words = {"page": ("Act", "red"), "warning": ("Check", "orange"), "info": ("Note", "#6e7b8b")}
     levels = {"mappings": mapped(words), "custom.width": 90, **FILLED}
     return grid(
         "What is wrong now",
         "The daemon's open findings, and targets that do not answer. Worse by is the speed lost or the time added, "
-        "on the worst workload. Since is the estimated onset. `decodewatch explain` gives the evidence.",
+        "on the worst workload. Users affected is by the server's own counters, and blank if unknown. Since is the "
+        "estimated onset. `decodewatch explain` gives the evidence.",
         {"level": levels, "target": opens(*DETAILS), "cause": causes},
         Query("Worse by", size, {"unit": SHARE, "decimals": 0}),
+        Query("Users affected", users, impact),
         Query("Since", since, {"unit": "dateTimeFromNow"}),
         Query("Replicas", f"count by ({by}) ({metric('finding', TARGETS)} or {down})", {"unit": COUNT}),
         sort="Level",
@@ -115,13 +129,15 @@ def workloads() -> Panel:
 def build() -> Dashboard:
     structured = verdict(
         "Structured output",
-        "Targets where constraints got slower or are not enforced, or more answers are bad. Green needs a baseline.",
+        "Targets where constraints got slower or are not enforced, more answers are bad, or output is held back. "
+        "Green needs a baseline.",
         f'cause=~"{STRUCTURED}"',
         'signal=~"overhead|batch_overhead"',
     )
     rest = verdict(
-        "Decoding, first token and speech",
-        "Targets that got slower with or without a constraint, by more than their load explains.",
+        "Speed, overload and failures",
+        "Targets that got slower with or without a constraint, by more than their load explains. Also those "
+        "that are overloaded, or whose requests keep failing.",
         f'cause!~"{STRUCTURED}"',
         'signal!~"overhead|batch_overhead|bad_answers"',
     )
@@ -166,6 +182,21 @@ def build() -> Dashboard:
         Query("{{target}}", worst(10, good("target", SERIES), lowest=True)),
         top=1,
     )
+    queues = lines(
+        "Waiting requests (highest 10)",
+        "The longest queue among a target's replicas. One that stays long is an overload.",
+        COUNT,
+        Query("{{target}}", worst(10, f"max by (target) ({metric('server_waiting_requests', TARGETS)})")),
+        empty="No server exports this",
+    )
+    differing = f"max by (target, target_replica) ({metric('differing_settings', TARGETS)})"
+    settings = lines(
+        "Settings that differ (highest 10)",
+        "Settings in which a replica differs from most replicas of its revision. `decodewatch explain` names them.",
+        COUNT,
+        Query("{{target}} {{target_replica}}", worst(10, differing)),
+        empty="No replica is known to differ",
+    )
     return board(
         "fleet",
         "Fleet",
@@ -175,4 +206,5 @@ def build() -> Dashboard:
         (10, workloads()),
         (9, states),
         (9, overhead, goodputs),
+        (7, queues, settings),
     )

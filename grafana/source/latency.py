@@ -5,7 +5,8 @@ from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 from .board import GOOD_STEPS, Band, board, shown
 from .panels import DASHED, SECONDS, SHARE, Query, colour, figure, heat, lines
 from .queries import SHOWN, TEXT, good, mean, metric, occurring, quantile, rate, share
-from .steps import ARMS, step_and_stalls
+from .server import load, real_users
+from .steps import ARMS, longest_silence, step_and_stalls, tokens_per_step
 
 HISTOGRAMS = {
     "ttft_seconds": ("TTFT", "The time from sending to the first output; it rises with queueing and prefill."),
@@ -71,6 +72,7 @@ def build() -> Dashboard:
         Query("any", share(rate("", "requests_total", SHOWN, 'outcome!="ok"'), sent), {**colour("red"), **DASHED}),
         Query("{{outcome}}", f"({failed}) / on () group_left () ({sent} > 0)"),
     )
+    text = f"{SHOWN}, {TEXT}"
     ttft, tpot, itl, whole = map(tail, HISTOGRAMS)
     return board(
         "latency",
@@ -79,7 +81,9 @@ def build() -> Dashboard:
         (3, (8, now), ttft, tpot, itl, whole),
         (7, shares, goodput, failures),
         "Is a slow token the engine's step or other requests' stalls?",
-        step_and_stalls(f"{SHOWN}, {TEXT}"),
+        step_and_stalls(text),
+        (7, load("A queue that stays long is an overload."), tokens_per_step(text), longest_silence(text)),
+        *real_users(),
         "Latency of $shown",
         *map(distribution, HISTOGRAMS),
         variables=[shown(TEXT)],

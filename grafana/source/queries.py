@@ -74,7 +74,9 @@ STATES = {
     3: ("No rounds", "yellow"),
     4: ("Regressed", "red"),
     5: ("Not enforced", "#d6409f"),
-    6: ("Down", "#8a0f1e"),
+    6: ("Overloaded", "orange"),
+    7: ("Failing", "#b5451b"),
+    8: ("Down", "#8a0f1e"),
 }
 
 
@@ -82,9 +84,13 @@ def state(*matchers: str) -> str:
     """A key of STATES for each workload: the first that applies to a series, and the highest among its replicas."""
     series = f"{REPLICA}, probe, workload"
     interval = metric("round_interval_seconds", *matchers)
+    failed = metric("requests_total", *matchers, 'outcome!="ok"')
+    failing = metric("finding", TARGETS, 'cause="requests_failing"', 'level="page"')
     tests = [
         (2, REPLICA, f"{metric('target_paused', TARGETS)} == 1"),
-        (6, REPLICA, f"{metric('target_up', TARGETS)} == 0"),
+        (8, REPLICA, f"{metric('target_up', TARGETS)} == 0"),
+        (7, series, f"(rate({failed}[{WINDOW}]) > 0 and on ({REPLICA}) {failing})"),
+        (6, REPLICA, metric("finding", TARGETS, 'cause="overloaded"')),
         (5, f"{REPLICA}, kind", f"{metric('constraint_enforced', TARGETS)} == 0"),
         (4, series, f"{metric('regression', *matchers)} == 1"),
         (3, series, f"time() - {metric('last_round_timestamp_seconds', *matchers)} > 3 * {interval} + 300"),

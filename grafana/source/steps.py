@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from grafana_foundation_sdk.models.dashboard import Panel
+
 from .board import Band
-from .panels import CONSTRAINED, CONTROL, SECONDS, SHARE, Query, colour, lines
-from .queries import average, mean
+from .panels import CONSTRAINED, CONTROL, COUNT, SECONDS, SHARE, Query, colour, lines
+from .queries import average, mean, metric
 
 ARMS = {"control": CONTROL, "constrained": CONSTRAINED}
 NO_STEPS = "Replies come in too few pieces"
@@ -35,3 +37,24 @@ def step_and_stalls(matchers: str) -> Band:
         empty=NO_STEPS,
     )
     return (7, tpot, step, stalls)
+
+
+def tokens_per_step(matchers: str) -> Panel:
+    return lines(
+        "Tokens a step",
+        "1 without speculative decoding. A fall means that fewer draft tokens are accepted, so decoding is slower.",
+        COUNT,
+        Query("{{workload}}", mean("workload", "tokens_per_step", matchers)),
+        empty="Not measured",
+    )
+
+
+def longest_silence(matchers: str) -> Panel:
+    return lines(
+        "Longest silence",
+        "The longest gap between chunks that a reader feels, on the worst replica. It includes tokens that the server "
+        "holds back. A rise in tool calls alone points at the tool parser.",
+        SECONDS,
+        Query("{{workload}}", f"max by (workload) ({metric('longest_silence_seconds', matchers)})"),
+        empty=NO_STEPS,
+    )

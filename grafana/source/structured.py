@@ -34,7 +34,8 @@ from .queries import (
     step_speed,
     worst,
 )
-from .steps import step_and_stalls
+from .server import UNKNOWN, load, real_users, server
+from .steps import step_and_stalls, tokens_per_step
 
 NAME = "{{workload}}"
 CONSTRAINTS = 'kind!~"text|tts"'
@@ -160,11 +161,7 @@ def at_a_batch() -> list[Band]:
 
 
 def causes() -> list[Band]:
-    def server(name: str, legend: str, tint: str) -> Query:
-        return Query(legend, mean("", f"server_{name}", SHOWN_TARGET), colour(tint))
-
     both = [f'{OF}, arm="{arm}"' for arm in ("control", "constrained")]
-    unknown = "The server does not export this"
     ttft = lines(
         "Time to the first token",
         "The mean over a few rounds. It rises with queueing; a gap between the arms is the constraint's preparation.",
@@ -177,21 +174,16 @@ def causes() -> list[Band]:
         SHARE,
         Query("{{replica}}", worst(10, f"avg by (replica) ({named_replicas(metric('overhead_ratio', OF))})")),
     )
-    load = lines(
-        "Server load",
-        "Other clients' requests on a replica. Overhead moves with the batch, so a change that follows this is load.",
-        COUNT,
-        server("running_requests", "running", "green"),
-        server("waiting_requests", "waiting", "yellow"),
-        empty=unknown,
-    )
+    requests = load("Overhead moves with the batch, so a change that follows this is load.")
     cpu = lines(
         "Server CPU",
-        "Most engines build masks on one thread, so one full core beside an idle GPU means the CPU is the limit.",
+        "The scheduler fills the masks, so one full core of it beside an idle GPU means the CPU is the limit. Only "
+        "SGLang exports it. The API process fills no masks.",
         "suffix: cores",
-        server("cpu_cores", "CPU", "yellow"),
+        server("scheduler_cpu_cores", "scheduler", "yellow"),
+        server("cpu_cores", "API process", "gray"),
         top=1,
-        empty=unknown,
+        empty=UNKNOWN,
     )
     gpu = lines(
         "GPU and KV cache",
@@ -200,9 +192,9 @@ def causes() -> list[Band]:
         server("gpu_ratio", "GPU", "green"),
         server("kv_cache_ratio", "KV cache", "purple"),
         top=1,
-        empty=unknown,
+        empty=UNKNOWN,
     )
-    return [step_and_stalls(OF), (7, load, ttft, replicas), (7, cpu, gpu)]
+    return [step_and_stalls(OF), (7, requests, ttft, replicas), (7, cpu, gpu, tokens_per_step(OF))]
 
 
 def named_replicas(expr: str) -> str:
@@ -301,6 +293,7 @@ def build() -> Dashboard:
         *at_a_batch(),
         "Is it the constraint, the server or the load?",
         *causes(),
+        *real_users(),
         "Other costs",
         other_costs(),
         "Is the constraint kept?",

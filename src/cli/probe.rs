@@ -274,7 +274,7 @@ pub async fn open(
     };
     let workloads = match &probe.workloads {
         Some(named) => Ok(named.clone()),
-        None => default_workloads(&endpoint, probe.method.deadlines).await,
+        None => default_workloads(&endpoint, probe.method.deadlines, &[]).await,
     };
     Ok(workloads.map(|workloads| (endpoint, workloads)))
 }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::backlog::Backlog;
+use super::ledger::Posting;
 use super::validator::Validator;
 use super::{Endpoint, Link, Prepared};
 use crate::model::{Deadlines, Fault, Generation, Outcome, Sample};
@@ -38,6 +39,7 @@ pub struct Reply {
     pub(super) sample: Sample,
     pub(super) fault: Option<Fault>,
     pub(super) body: Body,
+    pub(super) posting: Posting,
 }
 
 /// Follows a reply while it comes, and ends it when it has been heard for long enough.
@@ -68,6 +70,8 @@ impl Endpoint {
     pub async fn send_followed(&self, request: &Prepared, deadlines: Deadlines, follower: Option<&Follower>) -> Reply {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
         let (start, span) = (Instant::now(), tracing::debug_span!("request", arm = %request.arm));
+        let max_tokens = if let Generation::Text(text) = &request.generation { text.max_tokens } else { 0 };
+        let posting = self.identity.ledger.post(max_tokens);
         let exchange = async {
             match (&request.session, &request.generation) {
                 (Some(session), Generation::Speech(speech)) => {
@@ -79,7 +83,7 @@ impl Endpoint {
         let fault = exchange.instrument(span.clone()).await.err();
         let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
         tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?start.elapsed(), "the reply ended");
-        Reply { elapsed: start.elapsed(), link: self.link.masking(&request.generation), sample, fault, body }
+        Reply { elapsed: start.elapsed(), link: self.link.masking(&request.generation), sample, fault, body, posting }
     }
 
     async fn exchange(

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::ledger::Ledger;
 use super::{Learned, Link};
 use crate::model::{BaseUrl, Fault, Outcome, Secret, SecretUrl, TargetName, parse_bytes};
 use crate::reply;
@@ -26,6 +27,7 @@ pub struct Identity {
     /// The ids of the model's deployments, where the gateway lists them.
     pub(super) deployments: Vec<String>,
     pub learned: Learned,
+    pub(super) ledger: Ledger,
     /// Fit to show. Like `version` and `instead`, it has had any secret masked.
     pub model: String,
     /// As requests must spell it.
@@ -64,6 +66,7 @@ impl Identity {
             gateway: backend.gateway(),
             deployments: Vec::new(),
             learned: Learned::default(),
+            ledger: Ledger::default(),
             model: if is_users { model.into() } else { link.redact(model.into()) },
             model_id: Secret::new(model),
             version: version.map(|version| link.tidy(version)),
@@ -125,7 +128,7 @@ impl Identity {
         if self.version != previous.version {
             previous.learned.forget_fields();
         }
-        self.learned = previous.learned;
+        (self.learned, self.ledger) = (previous.learned, previous.ledger);
     }
 
     /// The name of the gateway in front, if one is known.

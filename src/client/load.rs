@@ -1,4 +1,4 @@
-//! Reads how busy a server is from its own metrics. Their absence is no error.
+//! Reads a server's load, counters and settings from its own pages. Their absence is no error.
 
 use std::time::Duration;
 
@@ -6,35 +6,90 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 
 use super::Endpoint;
-use crate::model::{Load, Pin, SecretUrl};
-use crate::server;
+use super::ledger::{Own, users_between};
+use crate::model::{Load, Pin, Run, SecretUrl, Settings, Totals, parse_bytes};
+use crate::server::{self, Counters, Published};
 use crate::stats::mean;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// CPU time is counted in ticks of 10 ms, so over a shorter span its rate is mostly noise.
 const SHORTEST_CPU_SPAN: Duration = Duration::from_millis(500);
 
-/// The load at one moment, taken while none of this target's probes is in flight.
+/// The load at one moment.
 #[derive(Clone, Copy)]
 pub struct LoadReading {
     pub load: Load,
-    cpu_seconds: Option<f64>,
+    /// Of the process that serves the page, and of the one that fills masks.
+    cpu_seconds: [Option<f64>; 2],
     at: Instant,
 }
 
+/// All that one page of metrics says.
+pub struct Look {
+    /// Without the prober's own requests.
+    pub load: Load,
+    counters: Option<Counters>,
+    own: Own,
+    page: String,
+}
+
 impl Endpoint {
+    /// For a time when none of this target's probes is in flight.
     pub async fn read_load(&self) -> LoadReading {
-        let target = &self.link.replica.target;
+        let (page, load) = self.load_page().await;
+        let scheduler = server::scheduler_cpu_seconds(&page);
+        LoadReading {
+            load,
+            cpu_seconds: [server::total(&page, "process_cpu_seconds_total"), scheduler],
+            at: Instant::now(),
+        }
+    }
+
+    /// For any time.
+    pub async fn look(&self) -> Look {
+        let ledger = &self.identity.ledger;
+        let before = ledger.read();
+        let (page, mut load) = self.load_page().await;
+        let own = before.until(ledger.read());
+        // It is unknown whether these run or wait.
+        for requests in [&mut load.running_requests, &mut load.waiting_requests].into_iter().flatten() {
+            *requests = (*requests - own.in_flight()).max(0.0);
+        }
+        Look { load, counters: server::counters_on(&page), own, page }
+    }
+
+    /// `None` if it publishes none, or does not answer.
+    pub async fn read_settings(&self, look: &Look) -> Option<Settings> {
+        let mut found = Vec::new();
+        match server::dialect_of(&look.page)?.settings.as_ref()? {
+            Published::Labels(metric) => found = server::settings::in_labels(&look.page, metric),
+            Published::BesideVersion => {
+                for (route, _) in self.identity.backend.version_routes() {
+                    if found.is_empty() {
+                        let reply = self.page(Some(&self.identity.url.join(route))).await;
+                        found = server::settings::in_fields(&parse_bytes(reply.as_bytes()).unwrap_or_default());
+                    }
+                }
+            }
+        }
+        let masked = found.into_iter().map(|(name, value)| (self.link.redact(name), self.link.redact(value)));
+        Some(Settings(std::sync::Arc::new(masked.collect()))).filter(|settings| !settings.0.is_empty())
+    }
+
+    /// Where its load is read, if anywhere.
+    pub fn load_url(&self) -> Option<SecretUrl> {
         let model = utf8_percent_encode(self.identity.model_id.expose(), NON_ALPHANUMERIC).to_string();
         let route = self.identity.backend.load_metrics().map(|names| names.route.replace("{model}", &model));
-        let own_url = target.metrics_url.clone().or_else(|| Some(self.identity.url.join(&route?)));
+        let url = self.link.replica.target.metrics_url.clone().or_else(|| Some(self.identity.url.join(&route?)));
         // A router's page has the load of all its workers.
-        let pin = &self.link.replica.pin;
-        let own_url = own_url.filter(|_| matches!(pin, None | Some(Pin::Rank(_))));
-        let (own, gpu) =
-            tokio::join!(self.page(own_url.as_ref()), self.page(target.dcgm.as_ref().map(|dcgm| &dcgm.url)));
-        let own = if let Some(Pin::Rank(rank)) = pin { server::of_rank(&own, *rank) } else { own };
-        let gpu_ratio = target.dcgm.as_ref().and_then(|dcgm| {
+        url.filter(|_| matches!(self.link.replica.pin, None | Some(Pin::Rank(_))))
+    }
+
+    async fn load_page(&self) -> (String, Load) {
+        let (dcgm, url) = (self.link.replica.target.dcgm.as_ref(), self.load_url());
+        let (own, gpu) = tokio::join!(self.page(url.as_ref()), self.page(dcgm.map(|dcgm| &dcgm.url)));
+        let own = if let Some(Pin::Rank(rank)) = &self.link.replica.pin { server::of_rank(&own, *rank) } else { own };
+        let gpu_ratio = dcgm.and_then(|dcgm| {
             let ratio = if gpu.is_empty() {
                 Err("DCGM's exporter does not answer".into())
             } else {
@@ -42,8 +97,8 @@ impl Endpoint {
             };
             ratio.map_err(|cause| self.identity.learned.note(format!("the GPU's load is unknown: {cause}"))).ok()
         });
-        let cpu_seconds = server::total(&own, "process_cpu_seconds_total");
-        LoadReading { load: Load { gpu_ratio, ..server::load_on(&own) }, cpu_seconds, at: Instant::now() }
+        let load = Load { gpu_ratio, ..server::load_on(&own) };
+        (own, load)
     }
 
     async fn page(&self, url: Option<&SecretUrl>) -> String {
@@ -53,23 +108,41 @@ impl Endpoint {
     }
 }
 
-impl LoadReading {
-    /// Whether the server's process has been replaced since an earlier reading, as far as its CPU time shows.
-    pub fn follows_restart(&self, earlier: &Self) -> bool {
-        self.cpu_seconds.zip(earlier.cpu_seconds).is_some_and(|(now, before)| now < before)
+/// What is kept of one [`Look`] for the next.
+#[derive(Clone, Copy)]
+pub struct Counted(Counters, Own);
+
+impl Look {
+    pub fn counted(&self) -> Option<Counted> {
+        Some(Counted(self.counters?, self.own))
     }
 
+    /// `None` if the page does not say.
+    pub fn speculates(&self) -> Option<bool> {
+        Some(self.counters?.speculates)
+    }
+}
+
+impl Counted {
+    pub fn run(&self) -> Run {
+        self.0.run
+    }
+
+    pub fn users_since(&self, earlier: &Self) -> Totals {
+        users_between((&earlier.0, &earlier.1), (&self.0, &self.1))
+    }
+}
+
+impl LoadReading {
     /// The load from this reading to a later one.
     pub fn until(self, later: Self) -> Load {
         let span = later.at - self.at;
-        let cpu = later.cpu_seconds.zip(self.cpu_seconds).map(|(after, before)| after - before);
-        Load {
+        let [cpu_cores, scheduler_cpu_cores] = [0, 1].map(|at| {
+            let used = later.cpu_seconds[at]? - self.cpu_seconds[at]?;
             // A counter that fell belongs to a server that restarted.
-            cpu_cores: cpu
-                .filter(|&used| used >= 0.0 && span >= SHORTEST_CPU_SPAN)
-                .map(|used| used / span.as_secs_f64()),
-            ..both_ends(&self.load, &later.load)
-        }
+            (used >= 0.0 && span >= SHORTEST_CPU_SPAN).then(|| used / span.as_secs_f64())
+        });
+        Load { cpu_cores, scheduler_cpu_cores, ..both_ends(&self.load, &later.load) }
     }
 }
 
@@ -81,6 +154,6 @@ pub fn both_ends(start: &Load, end: &Load) -> Load {
         waiting_requests: both(|load| load.waiting_requests),
         kv_cache_ratio: both(|load| load.kv_cache_ratio),
         gpu_ratio: both(|load| load.gpu_ratio),
-        cpu_cores: None,
+        ..Load::default()
     }
 }

@@ -72,7 +72,7 @@ impl Validator {
     }
 
     pub fn sample_blocking(&self, reply: Reply) -> Sample {
-        let Reply { link, mut sample, mut fault, body, .. } = reply;
+        let Reply { link, mut sample, mut fault, body, posting, .. } = reply;
         if let (None, Body::Text(reader)) = (&fault, &body) {
             fault = reader.shortfall(sample.arm);
         }
@@ -105,7 +105,9 @@ impl Validator {
             .iter_mut()
             .for_each(|answerer| answerer.name = link.tidy(std::mem::take(&mut answerer.name)));
         sample.served_model = sample.served_model.take().map(|model| link.tidy(model));
+        sample.fingerprint = sample.fingerprint.take().map(|fingerprint| link.tidy(fingerprint));
         sample.conformance_detail = sample.conformance_detail.take().map(|detail| link.tidy(detail));
+        posting.settle(&sample);
         sample
     }
 

@@ -103,6 +103,7 @@ fn method(raw: &RawProbe, at: &Key<'_>) -> Result<Method, ConfigError> {
         },
         verify_enforcement: raw.verify_enforcement.unwrap_or(usual.verify_enforcement),
         compile_time: raw.compile_time,
+        cold_burst: false,
         interference: raw.interference,
         slo: slo(&raw.slo, &at.field("slo"))?,
     })

@@ -84,6 +84,7 @@ pub struct RawTarget {
     pub prices: Option<RawPrices>,
     pub self_hosted: Option<bool>,
     pub max_waiting: Option<u32>,
+    pub overloaded_queue: Option<u32>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -47,6 +47,9 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
         prices: prices(raw, at)?,
         self_hosted: raw.self_hosted,
         max_waiting: Some(raw.max_waiting.unwrap_or(MAX_WAITING)),
+        overloaded_queue: at
+            .check("overloaded_queue", raw.overloaded_queue, |n| within(n, 1, 1_000_000))?
+            .unwrap_or(Target::OVERLOADED_QUEUE),
         ..Target::new(name.into(), url)
     })
 }

@@ -1,6 +1,7 @@
 //! What the daemon shows to its routes, and the commands that it takes from them.
 
 mod command;
+mod differences;
 mod spread;
 mod status_cache;
 

@@ -34,7 +34,10 @@ impl StatusCache {
         let posts = self.posts();
         let mut status = Status { targets: posts.targets.values().cloned().collect(), ..posts.daemon.clone() };
         drop(posts);
-        status.targets.chunk_by_mut(|a, b| a.target == b.target).for_each(super::spread::describe);
+        for replicas in status.targets.chunk_by_mut(|a, b| a.target == b.target) {
+            super::spread::describe(replicas);
+            super::differences::describe(replicas);
+        }
         status
     }
 

@@ -96,6 +96,8 @@ impl SeriesDetector {
         let others = [
             self.alarm_since(Signal::Compile).map(|_| regression(self, Signal::Compile)),
             behind.map(|shift| format!("it is {} slower than its peers", percent(Signal::Decode.share(shift)))),
+            self.alarm_since(Signal::Silence).map(|_| regression(self, Signal::Silence)),
+            self.fails_unaccepted().then(|| "its requests fail".into()),
             self.model_worse_since().and_then(|_| self.model_change_in_words()),
             self.unenforced_since()
                 .filter(|_| self.conditions.was_enforced)
@@ -151,6 +153,7 @@ impl SeriesDetector {
             self.bad_answers.accept();
             self.accepted = Some(now);
         }
+        self.failing.iter_mut().for_each(|failing| failing.is_accepted = failing.is_proven);
         let conditions = &mut self.conditions;
         if std::mem::take(&mut conditions.behind_peers).since().is_some() {
             conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
@@ -165,6 +168,7 @@ impl SeriesDetector {
             summary.accepted = Some((time, false));
         }
         let (_, before) = self.before_acceptance.take_if(|(accepted, _)| *accepted == time)?;
+        self.failing.iter_mut().for_each(|failing| failing.is_accepted &= !before.fails_unaccepted());
         self.model_change = self.model_change.take().or(before.model_change.clone());
         let alarmed = |signal: Signal| before.alarm_since(signal).is_some();
         // A replica that inherited the acceptance has the old baselines, but not their alarms.

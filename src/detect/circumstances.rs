@@ -31,6 +31,7 @@ impl SeriesDetector {
             self.others_stalls(signal, round),
             self.of_long_prompt(signal, round),
             self.unchanged_masks(signal, round),
+            self.smaller_chunks(signal),
         ];
         shifts.into_iter().flatten().sum()
     }
@@ -41,6 +42,13 @@ impl SeriesDetector {
         let fit = self.signal(signal).filter(|_| signal.follows_control())?.baseline.fit()?;
         let slowest = [Some(fit.lowest_loads()[0]?.max(loads[0]?)), loads[1], loads[2]];
         Some((fit.predict(signal, slowest).value - fit.predict(signal, loads).value).max(0.0))
+    }
+
+    /// A server that only streams fewer tokens at a time makes them no slower.
+    fn smaller_chunks(&self, signal: Signal) -> Option<f64> {
+        let shift = |of| self.signal(of)?.baseline.residual(1);
+        let slowing = shift(Signal::Step)? + shift(Signal::StepOverhead).unwrap_or_default();
+        (signal == Signal::Speculation && slowing < signal.traits().min_change / 2.0).then_some(f64::MAX)
     }
 
     /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.

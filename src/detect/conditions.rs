@@ -100,7 +100,7 @@ impl Conditions {
 
     /// `shortfall` is the share by which the workload's speed is under that of free text.
     pub fn observe_hardware(&mut self, round: &Round, shortfall: Option<f64>, regressed: bool) {
-        let (cpu, gpu) = (round.load.cpu_cores, round.load.gpu_ratio);
+        let (cpu, gpu) = (round.load.scheduler_cpu_cores, round.load.gpu_ratio);
         let short = shortfall.is_some_and(|share| share > SHORTFALL);
         // Some servers spin a core while idle, so a full CPU alone is no finding.
         let cpu_bound = (short || regressed)

@@ -13,8 +13,9 @@ use super::series::{SeriesDetector, TurnedOff, key};
 use super::target::{Absent, Elsewhere, Target};
 use crate::model::{
     DetectorOptions, Event, EventState, FieldCosts, Finding, LastBurst, NoPage, OpenEvents, ReplicaKey, Round, Series,
-    SeriesStatus, SignalGroup, SignalStatus, TargetName, WorkloadName,
+    SeriesStatus, ServerReading, SignalGroup, SignalStatus, TargetName, TargetStatus, WorkloadName,
 };
+use crate::signal::Signal;
 use crate::step::Profile;
 
 pub struct Detector {
@@ -61,6 +62,28 @@ impl Detector {
             events.extend(self.announce(replica, time, if is_new { Ending::NewBaseline } else { Ending::Measured }));
         }
         events
+    }
+
+    /// Takes the next look at a replica's own pages, and says what changed.
+    pub fn observe_reading(&mut self, replica: &ReplicaKey, reading: &ServerReading) -> Vec<Event> {
+        let found = self.targets.get_mut(&replica.0).and_then(|target| target.replicas.get_mut(&replica.1));
+        let Some(found) = found else { return Vec::new() };
+        let changes = found.observe_reading(reading, self.open.of(replica));
+        let mut events = Vec::from_iter(Origin { replica, time: reading.time }.server_changed(&changes));
+        if found.unsettled {
+            events.extend(self.announce(replica, reading.time, Ending::Measured));
+        }
+        events
+    }
+
+    /// Adds to a replica's status what its server is, and what its users meet.
+    pub fn describe_server(&self, status: &mut TargetStatus) {
+        let Some(Replica { server, users, .. }) = self.replica(&(status.target.clone(), status.replica.clone())) else {
+            return;
+        };
+        (status.server_changed, status.settings) = (server.changed(), server.settings.clone());
+        (status.fingerprint, status.answering_model) = (server.fingerprint.clone(), server.model.clone());
+        status.load.users = users.latest();
     }
 
     /// Closes what no longer holds on a replica, and opens what has not been announced.
@@ -120,11 +143,13 @@ impl Detector {
         known.map_or(BurstNeed::Rest, |(replica, detector)| detector.burst_need(&replica.pool(&key(series))))
     }
 
-    /// Whether the series is new, learning or confirming.
+    /// Whether the series is new, learning or confirming, or its server has just restarted.
     pub fn wants_round(&self, series: &Series) -> bool {
         let Some(detector) = self.of(series).filter(|of| of.last_round.is_some()) else { return true };
+        let is_unseen = self.replica(&series.replica_key()).and_then(|of| of.server.restarted()) > detector.last_round;
         // More rounds would only be discarded too.
-        detector.conditions.starved.since().is_none() && (detector.is_learning() || self.is_confirming(series))
+        detector.conditions.starved.since().is_none()
+            && (detector.is_learning() || self.is_confirming(series) || is_unseen)
     }
 
     /// Whether the series' next round could raise or end an alarm.
@@ -153,17 +178,17 @@ impl Detector {
 
     /// All that is known of a series, as versioned JSON; `None` before its first round.
     pub fn save(&self, series: &Series) -> Option<String> {
-        let (detector, version) = self.targets.get(&series.target)?.state(&series.replica, &key(series))?;
-        detector.last_round.and_then(|_| saved::write(detector, version))
+        let (detector, server) = self.targets.get(&series.target)?.state(&series.replica, &key(series))?;
+        detector.last_round.and_then(|_| saved::write(detector, server))
     }
 
     /// Restores what `save` returned. The series is absent, unless it was present already.
     pub fn restore(&mut self, series: &Series, text: &str) -> Result<(), RestoreError> {
-        let (detector, version) = saved::read(text)?;
+        let (detector, server) = saved::read(text)?;
         let target = self.targets.entry(series.target.clone()).or_default();
         let present = target.detector(series).map(|present| present.turned_off);
         target.suspend(series);
-        let absent = Absent { detector: detector.into(), version };
+        let absent = Absent { detector: detector.into(), server };
         target.absent.entry(key(series)).or_default().insert(series.replica.clone(), absent);
         present.into_iter().for_each(|turned_off| target.resume(series).turned_off = turned_off);
         Ok(())
@@ -177,6 +202,12 @@ impl Detector {
             target.allow_for_reuse(series, now);
         }
         target.resume(series).turned_off = turned_off;
+    }
+
+    /// On any replica of its target, present or absent.
+    pub fn has_measured(&self, series: &Series) -> bool {
+        let target = self.targets.get(&series.target);
+        target.is_some_and(|target| target.states(&key(series)).any(|(of, _)| of.signal(Signal::TtftGap).is_some()))
     }
 
     /// Who answered a replica's latest round, where a gateway says so.

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::conditions::{Conditions, Latch};
 use super::series::SeriesDetector;
 use crate::judge::ChangeDetector;
-use crate::model::{Api, Cause, NoPage, Paging, Quorum, SignalGroup, WorkloadName};
+use crate::model::{Api, Cause, NoPage, Outcome, Paging, Quorum, SignalGroup, WorkloadName};
 use crate::signal::Signal;
 
 /// A series this many times slower-paced than one that is alarming cannot have noticed yet, so it has no vote.
@@ -37,6 +37,7 @@ impl Diagnosis<'_> {
             Paging::Always => true,
             Paging::WithAlarm => speeds.iter().any(|&group| of.regressed_since(group).is_some()),
             Paging::OnceEnforced => of.conditions.was_enforced,
+            Paging::UnlessAccepted => of.fails_unaccepted(),
             Paging::Warning | Paging::Never => false,
         };
         self.is_finding() && self.affected.iter().any(|one| pages(one.detector))
@@ -60,7 +61,8 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
             .map(|state| (state.is_judging(), state.alarm_since().is_some(), state.is_alarm_current()))
     };
     let bursts = (detector.bursts.explains_control, detector.bursts.was_crowded_out(), detector.lacks_burst());
-    (Signal::ALL.map(signal), conditions(detector), bursts)
+    let failing = detector.failing.as_ref().map(|failing| (failing.failure.outcome, failing.is_accepted));
+    (Signal::ALL.map(signal), conditions(detector), bursts, failing)
 }
 
 /// One bit for each symptom that is not a signal's alarm.
@@ -72,15 +74,17 @@ fn conditions(detector: &SeriesDetector) -> u16 {
         detector.model_worse_since(),
         detector.bad_answers.alarm_since(),
         detector.bad_in_bursts_since(),
+        detector.failing_since(),
     ];
     latched.chain(others).fold(0, |bits, since| bits << 1 | u16::from(since.is_some()))
 }
 
 /// Every cause that a series shows, the gravest first. `is_open` says whether a cause is a finding already. Besides
-/// that it has no memory, so restored series give the same causes again.
+/// that and an overload, it has no memory, so restored series give the same causes again.
 pub fn diagnose<'a>(
     series: &[(&'a WorkloadName, &'a SeriesDetector)],
     is_open: impl Fn(Cause) -> bool,
+    has_long_queue: bool,
 ) -> Vec<Diagnosis<'a>> {
     // Most series show nothing, and a replica may have thousands.
     let troubled =
@@ -117,6 +121,9 @@ pub fn diagnose<'a>(
         Cause::FirstTokenLater,
     ]
     .map(alarmed);
+    // A step that makes fewer tokens makes each of them slower.
+    let speculation = alarmed(Cause::SpeculationWorse);
+    let decode = decode.unless(speculation.as_cause());
     let is_of_masks = decode.affected.iter().any(|one| one.detector.bursts.explains_control);
     let awaits_burst = || series.iter().all(|(_, of)| !of.lacks_burst()).then_some(NoPage::AwaitsBurst);
     // Slow masks can overload a server, and then no burst shows that they slow the other requests too.
@@ -129,9 +136,11 @@ pub fn diagnose<'a>(
     let (decode, speech) = (decode.unless(behind.as_cause().or(of_masks)), speech.unless(behind.as_cause()));
     // A slower server also makes first tokens late and piles up requests; those are effects, not causes.
     let slower = behind.as_cause().or(decode.as_cause()).or(speech.as_cause()).or(masks_hide_decoding);
+    let (slower, in_queue) = (slower.or(speculation.as_cause()), has_long_queue.then_some(NoPage::Effect));
     let is_queueing = |one: &AffectedSeries<'_>| one.detector.conditions.queueing.since().is_some();
-    let queued =
-        (busy.is_finding() && late.is_finding() && late.affected.iter().any(is_queueing)).then_some(NoPage::Queue);
+    let queued = (busy.is_finding() && late.is_finding() && late.affected.iter().any(is_queueing))
+        .then_some(NoPage::Queue)
+        .or(in_queue);
     let prefill = prefill.unless(slower.or(queued));
     // A short prompt is prefilled and cached too.
     let late = late.unless(slower.or(queued).or(prefill.as_cause()).or(uncached.as_cause()));
@@ -141,22 +150,36 @@ pub fn diagnose<'a>(
     let unenforced = showing(Cause::NotEnforced, &[], &SeriesDetector::unenforced_since);
     let are_all_unenforced = bad_answers.affected.iter().all(|one| one.detector.unenforced_since().is_some());
     let bad_answers = bad_answers.unless(unenforced.as_cause().filter(|_| are_all_unenforced));
+    let failing = showing(Cause::RequestsFailing, &[], &SeriesDetector::failing_since);
+    let is_delay = |one: &AffectedSeries<'_>| {
+        one.detector
+            .failing
+            .as_ref()
+            .is_some_and(|of| matches!(of.failure.outcome, Outcome::Timeout | Outcome::RateLimited))
+    };
+    let of_delay = in_queue.or(slower).or(constraints.as_cause()).filter(|_| failing.affected.iter().all(is_delay));
+    // A call that comes in one piece comes late too.
+    let held_back = alarmed(Cause::OutputHeldBack).unless(slower.or(constraints.as_cause()));
+    let compile = alarmed(Cause::CompileSlower).unless(held_back.as_cause());
     let mut all = vec![
+        failing.unless(of_delay),
         unenforced,
         bad_answers,
         constraints,
         behind,
+        speculation,
         decode,
         speech,
         uncached,
         prefill,
         late,
-        alarmed(Cause::CompileSlower),
+        held_back,
+        compile,
         alarmed(Cause::AudioLengthChanged),
         showing(Cause::ModelSlower, &[], &SeriesDetector::model_worse_since),
         latched(Cause::CpuSaturated, &[], |c| &c.cpu_bound),
         latched(Cause::GpuInefficient, &[], |c| &c.gpu_wasted),
-        busy.unless(slower),
+        busy.unless(slower.or(in_queue)),
         latched(Cause::ProberStarved, &[], |c| &c.starved),
     ];
     all.retain(|diagnosis| !diagnosis.affected.is_empty());

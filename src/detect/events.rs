@@ -6,7 +6,7 @@ use super::series::{Key, SeriesDetector};
 use super::wording::{bad_answers, figures, percent, regression};
 use crate::judge::{Improvement, Siblings};
 use crate::model::{
-    Cause, Conclusion, Event, EventState, Finding, ReplicaKey, SignalGroup, Subject, VersionChange, place,
+    Cause, Conclusion, Event, EventState, Finding, ReplicaKey, ServerChange, SignalGroup, Subject, VersionChange, place,
 };
 use crate::signal::Signal;
 
@@ -121,8 +121,13 @@ impl Origin<'_> {
         self.event(EventState::VersionChanged, message)
     }
 
+    pub fn server_changed(self, changes: &[ServerChange]) -> Option<Event> {
+        Some(self.of_replica(EventState::ServerChanged, &ServerChange::list(changes)?))
+    }
+
     pub fn opened(self, finding: &Finding) -> Event {
-        let event = self.event(EventState::Finding, finding.summary.clone());
+        let message = finding.context().fold(finding.summary.clone(), |all, (_, sentence)| format!("{all} {sentence}"));
+        let event = self.event(EventState::Finding, message);
         Event {
             change: finding.change,
             since: Some(finding.since),

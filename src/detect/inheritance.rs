@@ -54,6 +54,7 @@ impl SeriesDetector {
             lacks_traffic_digest: self.lacks_traffic_digest,
             model: self.model.clone(),
             model_change: self.model_change.as_ref().map(|change| change.inherited()),
+            prompt_tokens: self.prompt_tokens,
             pace_seconds: self.pace_seconds,
             accepted: self.accepted,
             traffic: self.traffic.inherited(),

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::failing::Failing;
 use super::pool::Pool;
 use super::series::SeriesDetector;
 use crate::judge::{ChangeDetector, Circumstances, DAY_SECONDS, Improvement, TUNING};
@@ -31,7 +32,10 @@ impl SeriesDetector {
         let is_recent = |time: DateTime<Utc>| (round.time - time).as_seconds_f64() < KEPT_SECONDS;
         self.earlier.retain(|earlier| earlier.last_round.is_some_and(is_recent));
         self.before_acceptance.take_if(|(time, _)| !is_recent(*time));
+        let last_round = self.last_round;
         self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
+        self.failing = Failing::after(self.failing.take().map(|known| *known), round, last_round, pool).map(Box::new);
+        self.answered = (!round.is_unanswered()).then_some(round.time).or(self.answered);
         self.traffic.observe(&round.load);
         self.conditions.observe(round);
         if round.discarded {
@@ -43,6 +47,7 @@ impl SeriesDetector {
         let has_burst = self.observe_burst(round);
         let is_held = |of: &Self, signal: Signal| match signal {
             Signal::BatchOverhead => !has_burst,
+            _ if !signal.traits().is_watched => true,
             // Neither direction may learn what the other has found wrong.
             _ => {
                 !signal.can_improve()
@@ -100,6 +105,9 @@ impl SeriesDetector {
             }
             return None;
         };
+        if place.is_none() && reading.value().is_some_and(|value| !signal.matters_at(value)) {
+            return None;
+        }
         let stall_ratio = pool.stall_ratio().or(Some(self.stalls.recent));
         let loads = signal.loads(round, Lately { control: self.control_level(signal), stall_ratio });
         let circumstances = Circumstances {

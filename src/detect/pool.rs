@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
+use super::failing::Failing;
 use super::series::SeriesDetector;
 use crate::judge::{ChangeDetector, Siblings, TUNING};
 use crate::signal::Signal;
@@ -21,6 +22,10 @@ impl Pool<'_> {
             rounds: baselines().map(|baseline| baseline.rounds()).sum(),
             noise: median(&mut Vec::from_iter(baselines().filter_map(|baseline| Some(baseline.fit()?.noise(signal))))),
         }
+    }
+
+    pub fn failing(&self) -> impl Iterator<Item = &Failing> {
+        self.0.iter().filter_map(|detector| detector.failing.as_deref())
     }
 
     /// Over their last rounds.
@@ -50,5 +55,6 @@ impl Pool<'_> {
         let mut signals =
             Signal::ALL.into_iter().filter(|&signal| detector.signal(signal).is_some_and(ChangeDetector::is_judging));
         signals.any(|signal| self.signals(signal).any(|(_, state)| onset(signal, state) > detector.last_round))
+            || self.failing().any(|other| Some(other.since) > detector.last_round)
     }
 }

@@ -7,9 +7,13 @@ use super::diagnosis::{Diagnosis, diagnose};
 use super::events::{Ending, Origin};
 use super::pool::Pool;
 use super::series::{Key, SeriesDetector};
-use super::version::Version;
-use super::wording;
-use crate::model::{Cause, Event, EventState, Finding, NoPage, ReplicaKey, SignalGroup, Subject, WorkloadName};
+use super::server_history::ServerHistory;
+use super::user_history::UserHistory;
+use super::{context, wording};
+use crate::model::{
+    Cause, Event, EventState, Finding, NoPage, ReplicaKey, ServerChange, ServerReading, SignalGroup, Subject,
+    WorkloadName,
+};
 use crate::signal::Signal;
 
 /// The other workloads that are consulted, which keeps the cost per round constant.
@@ -20,7 +24,8 @@ const SERIES_A_ROUND: usize = 64;
 #[derive(Default)]
 pub struct Replica {
     pub detectors: BTreeMap<Key, Box<SeriesDetector>>,
-    pub version: Version,
+    pub server: ServerHistory,
+    pub users: UserHistory,
     rounds_unannounced: usize,
     /// Something that bears on the findings has changed since the last announcement.
     pub unsettled: bool,
@@ -29,7 +34,7 @@ pub struct Replica {
 impl Replica {
     fn diagnoses(&self, open: &BTreeMap<Subject, Event>) -> Vec<Diagnosis<'_>> {
         let series = Vec::from_iter(self.detectors.iter().map(|((_, workload), detector)| (workload, &**detector)));
-        diagnose(&series, |cause| open.contains_key(&Subject::Finding(cause)))
+        diagnose(&series, |cause| open.contains_key(&Subject::Finding(cause)), self.server.overload.since().is_some())
     }
 
     /// The other series, from this one's next on.
@@ -39,8 +44,25 @@ impl Replica {
     }
 
     pub fn findings(&self, (target, replica): &ReplicaKey, open: &BTreeMap<Subject, Event>) -> Vec<Finding> {
-        let finding = |diagnosis| wording::finding(diagnosis, target, replica, &self.version);
-        self.diagnoses(open).iter().filter(|diagnosis| diagnosis.is_finding()).filter_map(finding).collect()
+        let diagnoses = self.diagnoses(open).into_iter().filter(Diagnosis::is_finding);
+        let of_series = diagnoses.filter_map(|diagnosis| wording::finding(&diagnosis, target, replica));
+        let pace = self.detectors.values().map(|detector| detector.pace_seconds).fold(0.0, f64::max);
+        let in_context = |finding| context::add(finding, &self.server, &self.users, pace);
+        wording::overloaded(&self.server.overload, target, replica)
+            .into_iter()
+            .chain(of_series)
+            .map(in_context)
+            .collect()
+    }
+
+    pub fn observe_reading(&mut self, reading: &ServerReading, open: &BTreeMap<Subject, Event>) -> Vec<ServerChange> {
+        let overloaded = self.server.overload.since();
+        let changes = self.server.observe_reading(reading);
+        self.unsettled |= self.server.overload.since() != overloaded;
+        let onsets = open.values().filter_map(|event| event.cause.zip(event.since));
+        self.users.hold(onsets, self.server.restarted());
+        self.users.add(reading.time, reading.users);
+        changes
     }
 
     pub fn unpaged(&self, open: &BTreeMap<Subject, Event>) -> Vec<(WorkloadName, SignalGroup, NoPage)> {

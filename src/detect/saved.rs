@@ -8,7 +8,7 @@ use serde_json::ser::{CompactFormatter, Formatter};
 
 use super::migration;
 use super::series::SeriesDetector;
-use super::version::Version;
+use super::server_history::ServerHistory;
 
 const FORMAT: u32 = 3;
 
@@ -23,7 +23,7 @@ pub enum RestoreError {
 #[derive(Serialize, Deserialize)]
 struct Saved<'a> {
     format: u32,
-    server: Cow<'a, Version>,
+    server: Cow<'a, ServerHistory>,
     series: Cow<'a, SeriesDetector>,
 }
 
@@ -41,14 +41,14 @@ impl Formatter for ShortNumbers {
     }
 }
 
-pub fn write(detector: &SeriesDetector, version: &Version) -> Option<String> {
-    let saved = Saved { format: FORMAT, server: Cow::Borrowed(version), series: Cow::Borrowed(detector) };
+pub fn write(detector: &SeriesDetector, server: &ServerHistory) -> Option<String> {
+    let saved = Saved { format: FORMAT, server: Cow::Borrowed(server), series: Cow::Borrowed(detector) };
     let mut text = Vec::new();
     saved.serialize(&mut serde_json::Serializer::with_formatter(&mut text, ShortNumbers)).ok()?;
     String::from_utf8(text).ok()
 }
 
-pub fn read(text: &str) -> Result<(SeriesDetector, Version), RestoreError> {
+pub fn read(text: &str) -> Result<(SeriesDetector, ServerHistory), RestoreError> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,

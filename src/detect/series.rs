@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::burst_history::BurstHistory;
 use super::conditions::Conditions;
+use super::failing::Failing;
 use super::load::Traffic;
 use super::model_change::ModelChange;
 use super::stalls::Stalls;
@@ -45,6 +46,13 @@ pub struct SeriesDetector {
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model_change: Option<Box<ModelChange>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing: Option<Box<Failing>>,
+    /// When a request last succeeded.
+    #[serde(skip)]
+    pub answered: Option<DateTime<Utc>>,
     /// The newest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<Summary>,
@@ -112,7 +120,18 @@ impl SeriesDetector {
 
     /// Whether a few more rounds may raise or end an alarm.
     pub fn is_undecided(&self) -> bool {
-        self.measured().any(|(_, state)| state.is_undecided()) || self.bad_answers.is_undecided()
+        self.measured().any(|(_, state)| state.is_undecided())
+            || self.bad_answers.is_undecided()
+            || self.failing.as_ref().is_some_and(|failing| failing.is_undecided())
+    }
+
+    pub fn failing_since(&self) -> Option<DateTime<Utc>> {
+        self.failing.as_ref().filter(|failing| failing.is_proven).map(|failing| failing.since)
+    }
+
+    /// Whether its requests fail, and the operator has not accepted that.
+    pub fn fails_unaccepted(&self) -> bool {
+        self.failing.as_ref().is_some_and(|failing| failing.is_proven && !failing.is_accepted)
     }
 
     /// Bursts are left out: more rounds would not bring more of them.
@@ -215,6 +234,7 @@ impl SeriesDetector {
     pub fn end_alarms(&mut self) {
         self.signals.iter_mut().for_each(|(_, state)| state.end_alarm());
         self.bad_answers.end_alarm();
+        self.failing = None;
         self.bursts = self.bursts.of_another_server();
         let accepted_peer_shift = self.conditions.accepted_peer_shift;
         self.conditions = Conditions { accepted_peer_shift, ..self.conditions.of_another_server() };

@@ -9,7 +9,7 @@ use super::events::{Ending, Origin};
 use super::imported::Imported;
 use super::saved;
 use super::series::{SeriesDetector, key};
-use super::version::Version;
+use super::server_history::ServerHistory;
 use crate::model::{BaselineFile, Event, EventState, Series, SharedBaseline};
 
 impl Detector {
@@ -23,7 +23,7 @@ impl Detector {
             }
             let (donor, _) = self.targets.get(&series.target)?.donor(&key(series), &own.setup)?;
             let state = SeriesDetector { before_acceptance: None, model_change: None, ..donor.inherited() };
-            let state = serde_json::from_str(&saved::write(&state, &Version::default())?).ok()?;
+            let state = serde_json::from_str(&saved::write(&state, &ServerHistory::default())?).ok()?;
             let Series { target, probe, workload, .. } = series.clone();
             Some(SharedBaseline { target, probe, workload, state })
         };

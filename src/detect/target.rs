@@ -12,8 +12,8 @@ use super::peers::{MAX_PEERS, shift_behind};
 use super::pool::Pool;
 use super::replica::Replica;
 use super::series::{Key, SeriesDetector, key};
-use super::version::Version;
-use crate::model::{DetectorOptions, Event, EventState, ReplicaName, Round, Series, SignalGroup};
+use super::server_history::ServerHistory;
+use crate::model::{DetectorOptions, Event, EventState, ReplicaName, Round, Series, ServerChange, SignalGroup};
 
 /// The most present replicas, and absent ones, that are looked through for a baseline to inherit.
 const MAX_DONORS: usize = 1000;
@@ -23,7 +23,7 @@ const SAME_POD_SECONDS: f64 = 3600.0;
 /// A series that is not being probed. It shows nowhere and has no vote, but others may inherit from it.
 pub struct Absent {
     pub detector: Box<SeriesDetector>,
-    pub version: Version,
+    pub server: ServerHistory,
 }
 
 /// Baselines for a series from outside its target.
@@ -49,9 +49,9 @@ impl Target {
     }
 
     /// Present or absent.
-    pub fn state(&self, replica: &ReplicaName, key: &Key) -> Option<(&SeriesDetector, &Version)> {
-        let present = self.replicas.get(replica).and_then(|of| Some((&**of.detectors.get(key)?, &of.version)));
-        present.or_else(|| self.absent.get(key)?.get(replica).map(|absent| (&*absent.detector, &absent.version)))
+    pub fn state(&self, replica: &ReplicaName, key: &Key) -> Option<(&SeriesDetector, &ServerHistory)> {
+        let present = self.replicas.get(replica).and_then(|of| Some((&**of.detectors.get(key)?, &of.server)));
+        present.or_else(|| self.absent.get(key)?.get(replica).map(|absent| (&*absent.detector, &absent.server)))
     }
 
     /// Present or absent.
@@ -65,7 +65,7 @@ impl Target {
 
     pub fn suspend(&mut self, series: &Series) -> Option<()> {
         let replica = self.replicas.get_mut(&series.replica)?;
-        let absent = Absent { detector: replica.detectors.remove(&key(series))?, version: replica.version.clone() };
+        let absent = Absent { detector: replica.detectors.remove(&key(series))?, server: replica.server.clone() };
         if replica.detectors.is_empty() {
             self.replicas.remove(&series.replica);
         }
@@ -84,10 +84,10 @@ impl Target {
 
     /// Makes a series present, with what was kept of it.
     pub fn resume(&mut self, series: &Series) -> &mut SeriesDetector {
-        let kept = self.take_absent(series).map(|absent| (absent.detector, absent.version));
-        let (detector, version) = kept.unzip();
+        let kept = self.take_absent(series).map(|absent| (absent.detector, absent.server));
+        let (detector, server) = kept.unzip();
         let replica = self.replicas.entry(series.replica.clone()).or_default();
-        version.into_iter().for_each(|version| replica.version.keep_newer(version));
+        server.into_iter().for_each(|server| replica.server.keep_newer(server));
         replica.detectors.entry(key(series)).or_insert_with(|| detector.unwrap_or_default())
     }
 
@@ -119,13 +119,18 @@ impl Target {
         options: DetectorOptions,
     ) -> Vec<Event> {
         let (series, key) = (&round.series, key(&round.series));
+        let mut changes = Vec::new();
         let mut events = Vec::from_iter(
-            self.admit(round, elsewhere).map(|what| origin.of_series(&key, EventState::NewBaseline, what)),
+            self.admit(round, elsewhere, &mut changes)
+                .map(|what| origin.of_series(&key, EventState::NewBaseline, what)),
         );
         let Some(replica) = self.replicas.get_mut(&series.replica) else { return events };
-        events.extend(replica.version.observe(round).map(|change| origin.version_changed(change)));
+        events.extend(replica.server.observe_version(round).map(|change| origin.version_changed(change)));
         // It is taken out, so that the other workloads can be read while it changes.
         let Some(mut detector) = replica.detectors.remove(&key) else { return events };
+        let prompt_tokens = round.prompt_tokens.and_then(|now| detector.prompt_tokens.replace(now));
+        changes.extend(replica.server.observe_replies(round, prompt_tokens));
+        events.extend(origin.server_changed(&changes));
         let before = symptoms(&detector);
         events.extend(advance(&mut detector, round, origin, &replica.pool(&key), options));
         replica.unsettled |= symptoms(&detector) != before;
@@ -137,7 +142,13 @@ impl Target {
     }
 
     /// Makes sure that the round is compared with a baseline of its own set-up. Says why if the baseline changed.
-    fn admit(&mut self, round: &Round, Elsewhere { renamed, imported }: Elsewhere<'_>) -> Option<&'static str> {
+    /// `changes` gets what a new replica has otherwise than the one before it.
+    fn admit(
+        &mut self,
+        round: &Round,
+        Elsewhere { renamed, imported }: Elsewhere<'_>,
+        changes: &mut Vec<ServerChange>,
+    ) -> Option<&'static str> {
         let series = &round.series;
         let known = self.resume(series);
         let is_first = known.setup.is_empty() && !round.setup.is_empty();
@@ -151,9 +162,9 @@ impl Target {
             None => "the workload, model or probe settings changed, so a new baseline starts",
         };
         let found = earlier.or_else(|| self.twin(round)).or(renamed).map(|detector| (detector, None)).or_else(|| {
-            let (donor, version) =
+            let (donor, server) =
                 self.donor(&key(series), &round.setup).or_else(|| self.donor_of_another_name(&round.setup))?;
-            Some((donor.inherited(), version.now.clone()))
+            Some((donor.inherited(), Some(server.clone())))
         });
         let (has_file, imported) = (!imported.is_empty(), imported.of(series));
         let imported_fit = imported.filter(|of| of.fits(&round.setup)).map(|of| (of.inherited(), None));
@@ -167,10 +178,15 @@ impl Target {
             let of_new_model = self.predecessor(round).or(imported).and_then(|of| of.for_model(round.model.as_ref()?));
             of_new_model.or_else(|| has_changed.then(SeriesDetector::default)).map(|detector| (detector, None))
         });
-        let Some((successor, version)) = successor else { return of_file };
+        let Some((successor, server)) = successor else { return of_file };
         self.detector_mut(series)?.give_way_to(successor);
+        let users =
+            self.replicas.iter().find(|(name, _)| **name != series.replica).map(|(_, other)| other.users.clone());
         let replica = self.replicas.get_mut(&series.replica)?;
-        replica.version.now = replica.version.now.take().or(version);
+        if let Some(server) = server.filter(|_| replica.detectors.values().all(|of| of.last_round.is_none())) {
+            *changes = replica.server.succeed(&server, round.time);
+            users.inspect(|users| replica.users.succeed(users));
+        }
         replica.unsettled = true;
         has_changed.then_some(words).or(of_file)
     }
@@ -194,23 +210,23 @@ impl Target {
     }
 
     /// On absent and present replicas.
-    fn states<'a>(&'a self, key: &Key) -> impl Iterator<Item = (&'a SeriesDetector, &'a Version)> {
+    pub fn states<'a>(&'a self, key: &Key) -> impl Iterator<Item = (&'a SeriesDetector, &'a ServerHistory)> {
         let absent = self.absent.get(key).into_iter().flat_map(|replicas| replicas.keys().take(MAX_DONORS));
         absent.chain(self.replicas.keys().take(MAX_DONORS)).filter_map(|name| self.state(name, key))
     }
 
-    pub fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+    pub fn donor(&self, key: &Key, setup: &str) -> Option<(&SeriesDetector, &ServerHistory)> {
         let ranked =
             self.states(key).filter(|(donor, _)| donor.fits(setup)).filter_map(|of| Some((of.0.donor_rank()?, of)));
         ranked.max_by_key(|(rank, _)| *rank).map(|(_, donor)| donor)
     }
 
     /// For a workload or probe that was renamed while its replicas were replaced.
-    fn donor_of_another_name(&self, setup: &str) -> Option<(&SeriesDetector, &Version)> {
+    fn donor_of_another_name(&self, setup: &str) -> Option<(&SeriesDetector, &ServerHistory)> {
         let absent = self.absent.values().flat_map(BTreeMap::values).take(MAX_DONORS);
         let alike = absent.filter(|absent| !setup.is_empty() && absent.detector.setup == setup);
         let (_, best) = alike.filter_map(|of| Some((of.detector.donor_rank()?, of))).max_by_key(|(rank, _)| *rank)?;
-        Some((&best.detector, &best.version))
+        Some((&best.detector, &best.server))
     }
 
     fn compare_with_peers(&mut self, round: &Round, key: &Key, options: DetectorOptions) -> Option<()> {

@@ -1,18 +1,15 @@
 //! Puts changes and causes into words.
 
+use chrono::{DateTime, Utc};
+
 use super::diagnosis::{AffectedSeries, Diagnosis};
 use super::load::Requests;
+use super::overload::Overload;
 use super::series::SeriesDetector;
-use super::version::Version;
 use crate::judge::ChangeDetector;
-use crate::model::{
-    Cause, Finding, NoBatch, ReplicaName, Seconds, SignalGroup, TargetName, VersionChange, WorkloadName, place,
-};
+use crate::model::{Cause, Finding, NoBatch, ReplicaName, Seconds, SignalGroup, TargetName, WorkloadName, place};
 use crate::signal::{BUSY_STALLS, Signal};
 
-/// A version change this near the onset, or within so many rounds of it, is a suspect.
-const NEAR_SECONDS: f64 = 15.0 * 60.0;
-const NEAR_PACES: f64 = 10.0;
 /// First tokens that are later by this logarithm are mentioned, though they have raised no alarm.
 const LATE_SHIFT: f64 = 0.25;
 
@@ -24,6 +21,8 @@ pub fn percent(share: f64) -> String {
 /// Such as "decoding is 15% slower (42.5 tok/s, normally 50.0 tok/s)".
 pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
     let state = match change(detector, signal) {
+        _ if signal == Signal::Silence => "has grown, because tokens are held back".into(),
+        Some(share) if signal == Signal::Speculation => format!("makes {} fewer tokens a step", percent(share)),
         Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap | Signal::FirstAudible) => {
             format!("comes {} later", percent(share))
         }
@@ -64,6 +63,7 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
         SignalGroup::PrefixCache => "warm TTFT as a share of cold: ",
         SignalGroup::Decode | SignalGroup::Ttft | SignalGroup::BadAnswers | SignalGroup::FirstAudible => "",
         SignalGroup::AudioLength => "per character ",
+        SignalGroup::TokensPerStep => "",
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
@@ -82,54 +82,57 @@ fn change(detector: &SeriesDetector, signal: Signal) -> Option<f64> {
     let change = match (signal, detector.figures(signal)) {
         // Its value is offset, so its shift understates the change.
         (Signal::Compile, (Some(baseline), Some(level))) if baseline >= 0.001 => Some(level / baseline - 1.0),
-        (Signal::Compile, _) => None,
+        (Signal::Compile | Signal::Silence, _) => None,
         _ => Some(signal.share(detector.signal(signal)?.shift()?)),
     };
     change.filter(|share| *share > 0.0)
 }
 
-pub fn finding(
-    diagnosis: &Diagnosis<'_>,
+/// Its summary has no full stop yet.
+fn bare_finding(
+    cause: Cause,
+    since: DateTime<Utc>,
+    evidence: &str,
     target: &TargetName,
     replica: &ReplicaName,
-    version: &Version,
-) -> Option<Finding> {
+) -> Finding {
+    Finding {
+        target: target.clone(),
+        replica: replica.clone(),
+        cause,
+        workloads: Vec::new(),
+        since,
+        change: None,
+        pages: true,
+        summary: format!("On {}, {evidence}", place(target, replica)),
+        advice: cause.row().advice.into(),
+        version_change: None,
+        server_changes: Vec::new(),
+        users: None,
+        spread: None,
+    }
+}
+
+pub fn finding(diagnosis: &Diagnosis<'_>, target: &TargetName, replica: &ReplicaName) -> Option<Finding> {
     let cause = diagnosis.cause;
-    let size = |one: &&AffectedSeries<'_>| size(cause, one.detector).unwrap_or(f64::INFINITY);
-    let worst = diagnosis.affected.iter().max_by(|a, b| size(a).total_cmp(&size(b)))?;
+    let rank = |one: &&AffectedSeries<'_>| match cause {
+        Cause::RequestsFailing => f64::from(u8::from(one.detector.fails_unaccepted())),
+        _ => size(cause, one.detector).unwrap_or(f64::INFINITY),
+    };
+    let worst = diagnosis.affected.iter().max_by(|a, b| rank(a).total_cmp(&rank(b)))?;
     let since = diagnosis.affected.iter().map(|one| one.since).min()?;
     let mut workloads: Vec<WorkloadName> = diagnosis.affected.iter().map(|one| one.workload.clone()).collect();
     workloads.sort();
     workloads.dedup();
+    let finding = bare_finding(cause, since, &evidence(cause, worst), target, replica);
+    Some(Finding { workloads, change: size(cause, worst.detector), pages: diagnosis.pages(), ..finding })
+}
 
-    let near = NEAR_SECONDS.max(NEAR_PACES * worst.detector.pace_seconds);
-    let version_change = version
-        .change_nearest(since)
-        .filter(|change| (change.time - since).as_seconds_f64().abs() <= near)
-        .filter(|_| !matches!(cause, Cause::Busy | Cause::ProberStarved));
-    let mut summary = format!("On {}, {}", place(target, replica), evidence(cause, worst));
-    let mut advice = cause.row().advice.to_owned();
-    if let Some(VersionChange { from, to, .. }) = version_change {
-        summary += &format!("; the server went from version {from} to {to} at about that time");
-        advice = if version.now.as_ref() == Some(from) {
-            format!("The server is back on version {from}, so this should end within a few rounds. If not: {advice}")
-        } else {
-            format!("Try rolling back to version {from}. {advice}")
-        };
-    }
-    Some(Finding {
-        target: target.clone(),
-        replica: replica.clone(),
-        cause,
-        workloads,
-        since,
-        change: self::size(cause, worst.detector),
-        pages: diagnosis.pages(),
-        summary: summary + ".",
-        advice,
-        version_change: version_change.cloned(),
-        spread: None,
-    })
+pub fn overloaded(overload: &Overload, target: &TargetName, replica: &ReplicaName) -> Option<Finding> {
+    let Overload { running, waiting, is_long, .. } = overload;
+    let state = if *is_long { "is overloaded" } else { "was overloaded, and seems to recover" };
+    let evidence = format!("the server {state}: {waiting:.0} requests wait while {running:.0} run");
+    Some(bare_finding(Cause::Overloaded, overload.since()?, &evidence, target, replica))
 }
 
 /// The signal whose alarm is the evidence for a cause.
@@ -155,7 +158,15 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
     let regression = signal_of(cause, detector).map(|signal| regression(detector, signal)).unwrap_or_default();
     match cause {
         Cause::ConstraintsSlower => format!("{regression} for {workload}{}", masks(detector).unwrap_or_default()),
-        Cause::CompileSlower | Cause::AudioLengthChanged => format!("{regression} for {workload}"),
+        Cause::RequestsFailing => {
+            let failure =
+                detector.failing.as_ref().map(|of| format!(" ({}): {}", of.failure.outcome, of.failure.message));
+            format!("the requests of {workload} are failing{}", failure.unwrap_or_default().trim_end_matches('.'))
+        }
+        Cause::Overloaded => String::new(),
+        Cause::CompileSlower | Cause::AudioLengthChanged | Cause::SpeculationWorse | Cause::OutputHeldBack => {
+            format!("{regression} for {workload}")
+        }
         Cause::MoreBadAnswers if detector.bad_answers.alarm_since().is_none() => {
             format!("answers go bad when they share a batch with constrained requests of {workload}")
         }

@@ -47,6 +47,11 @@ pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     columns
         .push(text!("no_batch", |round| Some(round.no_batch?.as_str()), |round, text| round.no_batch =
             Some(text.parse()?)));
+    columns.extend([
+        text!("answering_model", |round| round.answering_model.as_deref(), |round, text| round.answering_model =
+            Some(text.into())),
+        text!("fingerprint", |round| round.fingerprint.as_deref(), |round, text| round.fingerprint = Some(text.into())),
+    ]);
     columns
 });
 
@@ -187,7 +192,7 @@ pub fn complete_overhead(round: &mut Round) {
 pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
     use crate::model::{
         Answers, Batch, Costs, Kind, Load, LongPrompt, NoBatch, NoOverhead, Seconds, Series, SpeechSummary,
-        TokensPerSecond,
+        TokensPerSecond, Users,
     };
     // No `..Default::default()`: a new field must fail to compile here until it has a column.
     let arm = |n: u32| ArmSummary {
@@ -197,6 +202,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         violated: n + 3,
         timeouts_before_output: n + 2,
         timeouts_during_output: n + 1,
+        errors: Some(f64::from(n + 4)),
         ttft: Some(Seconds(0.1 + f64::from(n))),
         first_answer: Some(Seconds(0.15 + f64::from(n))),
         reasoning_tokens: Some(30.5 + f64::from(n)),
@@ -225,6 +231,11 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         model: Some("org/model-8b".into()),
         revision: Some("7d9f".into()),
         server_version: Some("0.11.2".into()),
+        answering_model: Some("org/model-8b-v2".into()),
+        fingerprint: Some("fp_44709d".into()),
+        prompt_tokens: Some(131.0),
+        tokens_per_step: Some(2.7),
+        longest_silence: Some(Seconds(1.9)),
         control: arm(0),
         constrained: Some(arm(10)),
         overhead: Some(Overhead { ratio: -0.3, per_token: Seconds(-1e-7) }),
@@ -241,7 +252,12 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         no_batch: Some(NoBatch::ServerBusy),
         batch_bad_answers: Some(2.0),
         enforced: Some(false),
-        costs: Costs { compile: Some(Seconds(-0.5)), interference_ratio: Some(0.6), token_expansion_ratio: Some(0.7) },
+        costs: Costs {
+            compile: Some(Seconds(-0.5)),
+            compile_stall: Some(Seconds(0.55)),
+            interference_ratio: Some(0.6),
+            token_expansion_ratio: Some(0.7),
+        },
         answers: Answers { checked: Some(4.0), bad_ratio: Some(0.25), cut_ratio: Some(0.5) },
         long_prompt: Some(LongPrompt {
             cold_ttft: Some(Seconds(1.5)),
@@ -265,7 +281,15 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
             waiting_requests: Some(14.0),
             kv_cache_ratio: Some(0.15),
             cpu_cores: Some(1.625),
+            scheduler_cpu_cores: Some(0.95),
             gpu_ratio: Some(0.17),
+            users: Users {
+                ttft: Some(Seconds(0.41)),
+                itl: Some(Seconds(0.042)),
+                error_ratio: Some(0.043),
+                preemption_ratio: Some(0.044),
+                tokens_per_step: Some(2.45),
+            },
         },
         connect: Some(Seconds(0.0019)),
         tls_handshake: Some(Seconds(0.0029)),

@@ -4,8 +4,8 @@ use std::io;
 
 use super::page::{Labels, Page};
 use crate::model::{
-    Batch, Figure, Finding, REVISION_LABEL, Scope, SeriesStatus, SignalStatus, Status, TargetStatus, VersionChange,
-    epoch_seconds,
+    Batch, Figure, Finding, REVISION_LABEL, Scope, SeriesStatus, ServerChange, SignalStatus, Status, TargetStatus,
+    VersionChange, epoch_seconds,
 };
 
 /// The rules join on these labels or drop them, so a target's own is renamed, as Prometheus does when two labels clash.
@@ -66,10 +66,18 @@ const OF_SIGNAL: [Gauge<SignalStatus>; 6] = [
     ("signal_change_ratio", "How much worse than normal the signal is; negative is better.", |signal| signal.change),
 ];
 
-const OF_TARGET: [Gauge<TargetStatus>; 2] = [
+const OF_TARGET: [Gauge<TargetStatus>; 4] = [
     ("target_up", "1 if the last request was answered.", |target| target.up.map(flag)),
     ("server_version_change_timestamp_seconds", "When the server's version last changed.", |target| {
         target.version_changed.map(epoch_seconds)
+    }),
+    (
+        "server_change_timestamp_seconds",
+        "When the server last restarted, or its settings or replies changed.",
+        |target| target.server_changed.map(epoch_seconds),
+    ),
+    ("differing_settings", "Settings in which the replica differs from most of its revision.", |target| {
+        Some(target.differences.len() as f64).filter(|&count| count > 0.0)
     }),
 ];
 
@@ -156,13 +164,7 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
             })
         })
     })?;
-    let suspects = targets().flat_map(|(labels, target)| {
-        target.findings.iter().filter_map(move |finding| {
-            let VersionChange { from, to, .. } = finding.version_change.as_ref()?;
-            Some((labels.clone().and("cause", finding.cause.as_str()).and("from", from).and("to", to), 1.0))
-        })
-    });
-    page.gauge("finding_version_change_info", "A change of the server's version near the finding's onset.", suspects)?;
+    write_context(page, status)?;
     let own_labels = status.labels.iter().map(|(target, own)| {
         // An alert must keep its labels through a rollout.
         let lasting = own.iter().filter(|(name, _)| *name != REVISION_LABEL);
@@ -184,6 +186,45 @@ fn write_targets(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
         (known.chain(own).fold(labels, |labels, (name, value)| labels.and(name, value)), 1.0)
     });
     page.gauge("target_info", "What the server is, and the target's own labels.", info)
+}
+
+/// What changed near each finding's onset, and who is hurt.
+fn write_context(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
+    let findings = || {
+        status.findings().map(|of| (Labels::of_replica(&of.target, &of.replica).and("cause", of.cause.as_str()), of))
+    };
+    let versions = findings().filter_map(|(labels, finding)| {
+        let VersionChange { from, to, .. } = finding.version_change.as_ref()?;
+        Some((labels.and("from", from).and("to", to), 1.0))
+    });
+    page.gauge("finding_version_change_info", "A change of the server's version near the finding's onset.", versions)?;
+    let changes = findings().flat_map(|(labels, finding)| {
+        let named = finding.server_changes.iter().take(ServerChange::MAX_NAMED);
+        named.map(move |of| (labels.clone().and("what", &of.what).and("from", &of.from).and("to", &of.to), 1.0))
+    });
+    page.gauge("finding_server_change_info", "Another change of the server near the finding's onset.", changes)?;
+    let impacts = || findings().filter_map(|(labels, finding)| Some((labels, finding.users.as_ref()?)));
+    let affected = impacts().filter_map(|(labels, users)| Some((labels, flag(users.is_affected()?))));
+    page.gauge(
+        "finding_users_affected",
+        "1 if a figure of real users has got worse since the finding's onset.",
+        affected,
+    )?;
+    let worse = || {
+        impacts().flat_map(|(labels, users)| {
+            users.worse().map(move |(of, before, now)| (labels.clone().and("figure", of.as_str()), before, now))
+        })
+    };
+    page.gauge(
+        "finding_users_before",
+        "Such a figure before the onset.",
+        worse().map(|(labels, before, _)| (labels, before)),
+    )?;
+    page.gauge(
+        "finding_users_now",
+        "Such a figure in the last two minutes.",
+        worse().map(|(labels, _, now)| (labels, now)),
+    )
 }
 
 fn write_daemon(page: &mut Page<'_>, status: &Status) -> io::Result<()> {

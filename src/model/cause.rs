@@ -25,6 +25,14 @@ spelled_enum! {
         PrefixCacheLost = "prefix_cache_lost",
         /// The same text gives longer or shorter audio than it did.
         AudioLengthChanged = "audio_length_changed",
+        /// A server that answers fails a workload's requests.
+        RequestsFailing = "requests_failing",
+        /// Its queue stays long.
+        Overloaded = "overloaded",
+        /// Fewer draft tokens are accepted.
+        SpeculationWorse = "speculation_worse",
+        /// A parser keeps output back that it used to stream.
+        OutputHeldBack = "output_held_back",
     }
 }
 
@@ -35,6 +43,7 @@ pub enum Paging {
     /// While a speed of the same workload has regressed.
     WithAlarm,
     OnceEnforced,
+    UnlessAccepted,
     /// Never, and it makes a ticket.
     Warning,
     Never,
@@ -56,7 +65,7 @@ pub struct CauseRow {
 
 impl Cause {
     pub fn row(self) -> CauseRow {
-        use Paging::{Always, Never, OnceEnforced, Warning, WithAlarm};
+        use Paging::{Always, Never, OnceEnforced, UnlessAccepted, Warning, WithAlarm};
         use Quorum::{AnyWorkload, MostWorkloads};
         let (paging, quorum, advice) = match self {
             Self::ConstraintsSlower => (
@@ -132,6 +141,29 @@ impl Cause {
                 WithAlarm,
                 MostWorkloads,
                 "Compare its node, limits and version with those of its peers; restart or drain it.",
+            ),
+            Self::RequestsFailing => (
+                UnlessAccepted,
+                AnyWorkload,
+                "Read the last failure, and repeat its request. Check the server's tool and reasoning parsers, its \
+                 structured-output options, and the key.",
+            ),
+            Self::Overloaded => (
+                Always,
+                AnyWorkload,
+                "Add replicas or shed traffic. If the traffic is as usual, look for a lower limit on running \
+                 requests or a smaller KV cache.",
+            ),
+            Self::SpeculationWorse => (
+                Always,
+                AnyWorkload,
+                "Check that speculative decoding is still on, and that the draft model fits the model and its \
+                 quantization.",
+            ),
+            Self::OutputHeldBack => (
+                Always,
+                AnyWorkload,
+                "Look for a change of the server's tool parser or version. Clients may time out on a long argument.",
             ),
             Self::ModelSlower => (
                 Warning,

@@ -22,6 +22,8 @@ spelled_enum! {
         /// The workload, model or probe settings changed, and the baseline with them.
         NewBaseline = "new_baseline",
         VersionChanged = "version_changed",
+        /// It restarted, or its settings or what its replies say of it changed.
+        ServerChanged = "server_changed",
         /// A new model has had enough rounds to be held against the old one.
         ModelChanged = "model_changed",
         /// A finding opened, or an open one began to page.
@@ -125,7 +127,9 @@ impl Event {
             Accepted if self.cause.is_some() => Vec::new(),
             Recovered | Accepted | Removed | Resolved | Up => self.subject().into_iter().collect(),
             NewBaseline => SignalGroup::ALL.iter().map(|&signal| self.regression(signal)).collect(),
-            Regressed | Finding | Improved | Undone | VersionChanged | ModelChanged | Down => Vec::new(),
+            Regressed | Finding | Improved | Undone | VersionChanged | ServerChanged | ModelChanged | Down => {
+                Vec::new()
+            }
         }
     }
 }

@@ -181,7 +181,7 @@ figures! {
     SLOWING: "slowing_ratio", Number, Any, Arm(field!(slowing_ratio)),
         metric("slowing_ratio", "Time per token in an answer's last third, divided by that in its first third.");
     LONGEST_STALL: "longest_stall_seconds", Time, Any, Arm(field!(longest_stall, Seconds)),
-        metric("longest_stall_seconds", "The longest gap between chunks in the last round.");
+        metric("longest_stall_seconds", "The longest gap between chunks in the last round, less the time of held-back tokens.");
     COMPILE: "compile_seconds", Time, Any, Round(field!(costs.compile, Seconds)),
         metric("compile_seconds", "TTFT with an unseen constraint, minus TTFT when it is sent again.");
     INTERFERENCE: "interference_ratio", Share, Any, Round(field!(costs.interference_ratio)),
@@ -203,7 +203,7 @@ figures! {
     KV_CACHE: "kv_cache_ratio", Share, Any, Load(field!(kv_cache_ratio)),
         metric("server_kv_cache_ratio", "The share of the server's KV cache in use.");
     CPU: "cpu_cores", Number, Any, Load(field!(cpu_cores)),
-        metric("server_cpu_cores", "CPU seconds per second used by the server's process.");
+        metric("server_cpu_cores", "CPU seconds per second used by the process that serves the metrics.");
     GPU: "gpu_ratio", Share, Any, Load(field!(gpu_ratio)),
         metric("server_gpu_ratio", "Mean SM activity of the server's GPUs.");
     FIRST_ANSWER: "first_answer_seconds", Time, NotNegative, Arm(field!(first_answer, Seconds)),
@@ -249,6 +249,27 @@ figures! {
         });
     BATCH_BAD_ANSWERS: "batch_bad_answers", Number, NotNegative, Round(field!(batch_bad_answers));
     CUT_ANSWERS: "cut_answer_ratio", Share, NotNegative, Round(field!(answers.cut_ratio));
+    ERRORS: "errors", Number, NotNegative, Arm(field!(errors));
+    PROMPT_TOKENS: "prompt_tokens", Number, NotNegative, Round(field!(prompt_tokens)),
+        metric("prompt_tokens", "The server's count of the workload's prompt, which its chat template is part of.");
+    TOKENS_PER_STEP: "tokens_per_step", Number, Positive, Round(field!(tokens_per_step)),
+        metric("tokens_per_step", "Tokens that one step made in the last round; over 1 where the server speculates."),
+        chart("Tokens a step");
+    LONGEST_SILENCE: "longest_silence_seconds", Time, NotNegative, Round(field!(longest_silence, Seconds)),
+        metric("longest_silence_seconds", "The longest wait for more output that each reply of the last round had.");
+    COMPILE_STALL: "compile_stall_seconds", Time, Any, Round(field!(costs.compile_stall, Seconds));
+    SCHEDULER_CPU: "scheduler_cpu_cores", Number, NotNegative, Load(field!(scheduler_cpu_cores)),
+        metric("server_scheduler_cpu_cores", "CPU seconds per second used by the process that fills masks.");
+    USERS_TTFT: "users_ttft_seconds", Time, NotNegative, Load(field!(users.ttft, Seconds)),
+        metric("users_ttft_seconds", "Real users' mean TTFT since the last reading, by the server's counters.");
+    USERS_ITL: "users_itl_seconds", Time, NotNegative, Load(field!(users.itl, Seconds)),
+        metric("users_itl_seconds", "Real users' mean ITL since the last reading, by the server's counters.");
+    USERS_ERRORS: "users_error_ratio", Share, NotNegative, Load(field!(users.error_ratio)),
+        metric("users_error_ratio", "The share of real users' requests that were refused or failed.");
+    USERS_PREEMPTIONS: "users_preemption_ratio", Share, NotNegative, Load(field!(users.preemption_ratio)),
+        metric("users_preemption_ratio", "Preemptions for each request of a real user.");
+    USERS_TOKENS_PER_STEP: "users_tokens_per_step", Number, NotNegative, Load(field!(users.tokens_per_step)),
+        metric("users_tokens_per_step", "Real users' accepted draft tokens in a step, and one more.");
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.

@@ -3,7 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Figure, NoPage, Paging, ReplicaName, TargetName, WorkloadName, spelled_enum};
+use super::{
+    Cause, Figure, NoPage, Paging, ReplicaName, ServerChange, TargetName, UserImpact, WorkloadName, spelled_enum,
+};
 
 spelled_enum! {
     /// What users know as a signal. The detector judges one or more figures for each.
@@ -27,6 +29,8 @@ spelled_enum! {
         FirstAudible = "first_audible",
         /// Seconds of audio for a character, in either direction.
         AudioLength = "audio_length",
+        /// The tokens that one step makes, where the server speculates.
+        TokensPerStep = "tokens_per_step",
     }
 }
 
@@ -42,6 +46,7 @@ impl SignalGroup {
             Self::Prefill => Cause::PrefillSlower,
             Self::PrefixCache => Cause::PrefixCacheLost,
             Self::AudioLength => Cause::AudioLengthChanged,
+            Self::TokensPerStep => Cause::SpeculationWorse,
         }
     }
 
@@ -58,6 +63,7 @@ impl SignalGroup {
             Self::PrefixCache => Figure::WARM_RATIO,
             Self::FirstAudible => Figure::FIRST_AUDIBLE,
             Self::AudioLength => Figure::AUDIO_LENGTH,
+            Self::TokensPerStep => Figure::TOKENS_PER_STEP,
         }
     }
 }
@@ -114,12 +120,24 @@ pub struct Finding {
     pub advice: String,
     /// A change of the server's version near the onset.
     pub version_change: Option<VersionChange>,
+    /// Its other changes near the onset.
+    #[serde(default)]
+    pub server_changes: Vec<ServerChange>,
+    #[serde(default)]
+    pub users: Option<UserImpact>,
     /// How many of the target's replicas have it, and what they share, such as "3 of 12 pods, all of revision 7d9f".
     #[serde(default)]
     pub spread: Option<String>,
 }
 
 impl Finding {
+    /// What changed near the onset, and what users meet, each with its title.
+    pub fn context(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let changes =
+            ServerChange::list(&self.server_changes).map(|list| ("Changed", format!("At about that time, {list}.")));
+        changes.into_iter().chain(self.users.map(|users| ("Users", users.words())))
+    }
+
     pub fn level(&self) -> &'static str {
         match (self.pages, self.cause.row().paging) {
             (true, _) => "page",

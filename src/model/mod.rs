@@ -23,6 +23,7 @@ mod revision;
 mod round;
 mod sample;
 mod secret;
+mod server;
 mod shard;
 mod spending;
 mod status;
@@ -33,6 +34,7 @@ mod syntax;
 mod target;
 mod tools;
 mod units;
+mod users;
 
 pub use access::*;
 pub use address::*;
@@ -57,6 +59,7 @@ pub use revision::*;
 pub use round::*;
 pub use sample::*;
 pub use secret::*;
+pub use server::*;
 pub use shard::*;
 pub use spending::*;
 pub use status::*;
@@ -67,6 +70,7 @@ pub use syntax::*;
 pub use target::*;
 pub use tools::*;
 pub use units::*;
+pub use users::*;
 
 /// Declares an enum whose variants each have one spelling in flags, files, labels and JSON.
 macro_rules! spelled_enum {

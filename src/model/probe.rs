@@ -54,6 +54,8 @@ pub struct Method {
     pub deadlines: Deadlines,
     pub verify_enforcement: bool,
     pub compile_time: bool,
+    /// Also times a plain request while several new constraints compile. Only the gate does that.
+    pub cold_burst: bool,
     pub interference: bool,
     pub slo: Slo,
 }
@@ -79,6 +81,7 @@ impl Default for Method {
             deadlines: Deadlines::default(),
             verify_enforcement: true,
             compile_time: false,
+            cold_burst: false,
             interference: false,
             slo: Slo::default(),
         }

@@ -75,6 +75,7 @@ impl Replica {
             prices: None,
             self_hosted: None,
             max_waiting: None,
+            overloaded_queue: 0,
             ..Target::clone(&replica.target)
         };
         (self.address, &self.pin) == (other.address, &other.pin) && settings(self) == settings(other)

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Arm, Batch, NoBatch, Outcome, Seconds, Series, TokensPerSecond, TrafficLine, spelled_enum};
+use super::{Arm, Batch, NoBatch, Outcome, Seconds, Series, TokensPerSecond, TrafficLine, Users, spelled_enum};
 
 /// What the history keeps and the detector reads. What was not measured is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,16 @@ pub struct Round {
     pub server_version: Option<String>,
     /// The servers behind a gateway that answered, where it says so.
     pub answered_by: Option<String>,
+    /// This and the next are what the replies say of the server.
+    pub answering_model: Option<String>,
+    pub fingerprint: Option<String>,
+    /// By the server's count, for a request that is the same in every round.
+    pub prompt_tokens: Option<f64>,
+    /// This and the next are of the constrained arm, where there is one. This is over 1 where the server speculates.
+    pub tokens_per_step: Option<f64>,
+    /// The longest wait for more output that each of its replies had, held-back tokens included.
+    #[serde(rename = "longest_silence_seconds")]
+    pub longest_silence: Option<Seconds>,
     pub control: ArmSummary,
     /// Text and speech have no such arm.
     pub constrained: Option<ArmSummary>,
@@ -84,6 +94,11 @@ impl Round {
             unenforced_keywords: Vec::new(),
             server_version: None,
             answered_by: None,
+            answering_model: None,
+            fingerprint: None,
+            prompt_tokens: None,
+            tokens_per_step: None,
+            longest_silence: None,
             control: ArmSummary::default(),
             overhead: None,
             no_overhead: None,
@@ -153,6 +168,8 @@ pub struct ArmSummary {
     pub violated: u32,
     pub timeouts_before_output: u32,
     pub timeouts_during_output: u32,
+    /// The requests that failed, but for those that found the server away. Absent if all did.
+    pub errors: Option<f64>,
     #[serde(rename = "ttft_seconds")]
     pub ttft: Option<Seconds>,
     /// This and the next are present only where the model reasoned.
@@ -172,6 +189,7 @@ pub struct ArmSummary {
     pub goodput_requests_per_second: Option<f64>,
     /// Time a token late in an answer over that early in it.
     pub slowing_ratio: Option<f64>,
+    /// Without the time of tokens that were held back.
     #[serde(rename = "longest_stall_seconds")]
     pub longest_stall: Option<Seconds>,
 }
@@ -203,6 +221,7 @@ spelled_enum! {
         Cached = "cached",
         DifferentServers = "different_servers",
         Buffered = "buffered",
+        HeldBack = "held_back",
         Uncounted = "uncounted",
         TooFewTokens = "too_few_tokens",
         ProberStarved = "prober_starved",
@@ -233,11 +252,12 @@ impl NoOverhead {
             }
             Self::Uncounted => {
                 "the server gives no running token count, and its chunks do not show when their tokens were made; \
-                 probe the engine itself, not through a gateway"
+                 a tool parser may hold them back, or a gateway drop the count"
             }
             Self::Buffered => {
                 "the reply came in one piece; turn off response buffering in any proxy (nginx: proxy_buffering off)"
             }
+            Self::HeldBack => "the server's tool parser sends the call in one piece, so its tokens cannot be timed",
             Self::TooFewTokens => {
                 "an arm's answers had fewer than 16 tokens; use a prompt and constraint that give a longer answer"
             }
@@ -253,6 +273,9 @@ pub struct Costs {
     /// TTFT with a constraint that the server has not seen, less that with the same one again.
     #[serde(rename = "compile_seconds")]
     pub compile: Option<Seconds>,
+    /// The time that a plain request loses while several such constraints compile.
+    #[serde(rename = "compile_stall_seconds")]
+    pub compile_stall: Option<Seconds>,
     /// 1 − the speed of free text beside constrained requests / its speed beside free text.
     pub interference_ratio: Option<f64>,
     /// Tokens of the structured answer / those of the same content in plain words.
@@ -315,8 +338,11 @@ pub struct Load {
     pub kv_cache_ratio: Option<f64>,
     /// CPU seconds a second of the process that serves the metrics.
     pub cpu_cores: Option<f64>,
+    /// The same of the process that fills masks.
+    pub scheduler_cpu_cores: Option<f64>,
     /// SM activity, from 0 to 1.
     pub gpu_ratio: Option<f64>,
+    pub users: Users,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

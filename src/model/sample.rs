@@ -135,6 +135,8 @@ pub struct Sample {
     #[serde(skip)]
     pub served_model: Option<String>,
     #[serde(skip)]
+    pub fingerprint: Option<String>,
+    #[serde(skip)]
     pub retry_after: Option<Duration>,
     /// When it was sent, from the start of its burst.
     #[serde(skip)]
@@ -198,6 +200,7 @@ pub struct Sample {
     /// Empty unless the reply succeeded and was streamed.
     #[serde(skip)]
     pub chunks: Vec<Chunk>,
+    /// The longest of those gaps, less the time of the tokens that were held back for its chunk.
     #[serde(rename = "longest_stall_seconds")]
     pub longest_stall: Option<Seconds>,
     /// Time a token in the answer's last third over that in its first.
@@ -246,6 +249,7 @@ impl Sample {
             request_id: None,
             answered_by: None,
             served_model: None,
+            fingerprint: None,
             retry_after: None,
             sent: Duration::ZERO,
             began: false,
@@ -295,6 +299,11 @@ impl Sample {
 
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok
+    }
+
+    /// Whether it failed because no server was there. A gateway says that with its own 502, 503 or 504.
+    pub fn found_no_server(&self) -> bool {
+        matches!(self.outcome, Outcome::Connect | Outcome::Tls) || matches!(self.status, Some(502..=504))
     }
 
     /// To find the cause of a failure in. It is not to be shown.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Evidence, FieldCosts, Finding, Kind, LastBurst, Load, NoBatch, ReplicaName, RevisionStatus, Round, Seconds, Series,
-    SignalGroup, SignalStatus, TargetName, spelled_enum,
+    ServerChange, Settings, SignalGroup, SignalStatus, TargetName, spelled_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,14 @@ pub struct TargetStatus {
     pub model: Option<String>,
     pub version: Option<String>,
     pub version_changed: Option<DateTime<Utc>>,
+    /// When it last restarted, or its settings or what its replies say of it last changed.
+    pub server_changed: Option<DateTime<Utc>>,
+    #[serde(skip)]
+    pub settings: Option<Settings>,
+    pub fingerprint: Option<String>,
+    pub answering_model: Option<String>,
+    /// What it has otherwise than most replicas of its revision.
+    pub differences: Vec<String>,
     pub pause: Option<Pause>,
     pub load: Load,
     pub enforced: BTreeMap<Kind, bool>,
@@ -82,6 +90,13 @@ pub struct TargetStatus {
 }
 
 impl TargetStatus {
+    /// In a sentence, if there are any.
+    pub fn unlike_its_revision(&self) -> Option<String> {
+        let named = self.differences.get(..self.differences.len().min(ServerChange::MAX_NAMED))?.join("; ");
+        let name = super::place(&self.target, &self.replica);
+        (!named.is_empty()).then(|| format!("{name} differs from other replicas of its revision in {named}."))
+    }
+
     /// What to do in place of a finding's own advice, while the replica is not being measured.
     pub fn advice_while_unmeasured(&self) -> Option<&'static str> {
         match (self.pause, self.up) {

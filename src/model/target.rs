@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::{BaseUrl, Budget, Prices, Secret, SecretUrl, TargetName, spelled_enum};
+use super::{BaseUrl, Budget, Load, Prices, Secret, SecretUrl, TargetName, spelled_enum};
 
 spelled_enum! {
     /// Which of a server's generation routes is used.
@@ -56,9 +56,18 @@ pub struct Target {
     pub self_hosted: Option<bool>,
     /// Probing is skipped while the server's queue is longer than this.
     pub max_waiting: Option<u32>,
+    /// No shorter queue is an overload.
+    pub overloaded_queue: u32,
 }
 
 impl Target {
+    pub const OVERLOADED_QUEUE: u32 = 8;
+
+    /// Whether a new request waits for a good part of another's whole time. `None` if the queue is unknown.
+    pub fn is_overloaded(&self, load: &Load) -> Option<bool> {
+        Some(load.waiting_requests? >= f64::from(self.overloaded_queue).max(load.running_requests? / 4.0))
+    }
+
     /// A target with every option at its default.
     pub fn new(name: TargetName, url: BaseUrl) -> Self {
         Self {
@@ -82,6 +91,7 @@ impl Target {
             prices: None,
             self_hosted: None,
             max_waiting: None,
+            overloaded_queue: Self::OVERLOADED_QUEUE,
         }
     }
 }

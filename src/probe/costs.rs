@@ -2,11 +2,14 @@
 
 use super::batches::BatchRunner;
 use super::{Rounds, watch_lag};
-use crate::model::{Api, Arm, Conformance, Costs, Generation, Purpose, Sample, Seconds, TextGeneration};
+use crate::model::{Api, Arm, Conformance, Costs, Generation, Kind, Purpose, Sample, Seconds, TextGeneration};
 use crate::workload;
 
 /// Enough for some output, even from a server that holds its first tokens back.
 pub(super) const COMPILE_TOKENS: u32 = 8;
+/// Its requests, one of which is plain.
+pub const COLD_BURST: u32 = 9;
+const COLD_BURST_PLAIN_TOKENS: u32 = 48;
 const ROUNDS_AN_EXPANSION: u64 = 60;
 
 impl Rounds {
@@ -21,10 +24,13 @@ impl Rounds {
         if count.is_multiple_of(ROUNDS_AN_EXPANSION) {
             self.token_expansion = token_expansion(batches, &answer, generation.api()).await;
         }
-        let (mut compile, mut beside) = (None, None);
+        let (mut compile, mut compile_stall, mut beside) = (None, None, None);
         let ((), lag) = watch_lag(async {
             if self.method.compile_time {
                 compile = compile_time(batches, generation).await;
+            }
+            if self.method.cold_burst {
+                compile_stall = stall_of_cold_burst(batches, generation).await;
             }
             if self.method.interference {
                 beside = beside_each_arm(batches, generation, &answer, self.method.neighbours()).await;
@@ -32,10 +38,10 @@ impl Rounds {
         })
         .await;
         if batches.are_spoiled_by(lag) {
-            (compile, beside) = (None, None);
+            (compile, compile_stall, beside) = (None, None, None);
         }
         let interference_ratio = beside.and_then(|beside| self.interference_between(&beside, generation));
-        Costs { compile, interference_ratio, token_expansion_ratio: self.token_expansion }
+        Costs { compile, compile_stall, interference_ratio, token_expansion_ratio: self.token_expansion }
     }
 }
 
@@ -48,9 +54,26 @@ async fn first(batches: &mut BatchRunner<'_>, batch: Vec<(Generation, Arm)>, pur
 
 async fn compile_time(batches: &mut BatchRunner<'_>, generation: &Generation) -> Option<Seconds> {
     let unseen = workload::made_unique(generation, rand::random())?.with_max_tokens(COMPILE_TOKENS);
+    if generation.kind() == Kind::ToolCall {
+        // Tools are part of the prompt, whose prefill is no compile time.
+        batches.take(vec![(unseen.clone(), Arm::Control)], Purpose::ColdCompile).await.ok()?;
+    }
     let cold = first(batches, vec![(unseen.clone(), Arm::Constrained)], Purpose::ColdCompile).await?;
     let warm = first(batches, vec![(unseen, Arm::Constrained)], Purpose::ColdCompile).await?;
     Some(Seconds(cold.ttft?.0 - warm.ttft?.0))
+}
+
+/// A plain request's time beside several new constraints, less that beside the same ones again.
+async fn stall_of_cold_burst(batches: &mut BatchRunner<'_>, generation: &Generation) -> Option<Seconds> {
+    let plain = workload::plain_beside_constraints().through(generation.api()).with_max_tokens(COLD_BURST_PLAIN_TOKENS);
+    let unseen = |_| {
+        Some((workload::made_unique(generation, rand::random())?.with_max_tokens(COMPILE_TOKENS), Arm::Constrained))
+    };
+    let batch: Vec<_> =
+        [Some((plain, Arm::Control))].into_iter().chain((1..COLD_BURST).map(unseen)).collect::<Option<_>>()?;
+    let cold = first(batches, batch.clone(), Purpose::ColdCompile).await?;
+    let warm = first(batches, batch, Purpose::ColdCompile).await?;
+    Some(Seconds(cold.duration?.0 - warm.duration?.0))
 }
 
 /// A free request's record beside neighbours of each [`Arm`].

@@ -3,12 +3,20 @@
 use std::sync::Arc;
 
 use crate::client::Endpoint;
-use crate::model::{Arm, Deadlines, Fault, Generation, Outcome, Sample, SpeechGeneration, TextGeneration, Workload};
-use crate::workload::{builtin, default_text};
+use crate::model::{
+    Arm, BadAnswer, Deadlines, Fault, Generation, Outcome, Sample, SpeechGeneration, TextGeneration, Workload,
+    WorkloadName,
+};
+use crate::server::is_self_hosted;
+use crate::workload::{DEFAULT_OPEN, DEFAULT_TOOL, FOR_GATE, builtin, default_text};
 
-/// JSON, regex and grammar, as far as the server's dialect has them; plain text if it has none;
-/// and `tts` for a server that speaks. The fault is that of a server that cannot say yet.
-pub async fn default_workloads(endpoint: &Endpoint, deadlines: Deadlines) -> Result<Vec<Arc<Workload>>, Fault> {
+/// JSON, regex, grammar and a tool call, as far as the server has them; plain text if it has none; and `tts` for a
+/// server that speaks. What `had` names stays, so that its loss shows. The fault is that of a server that cannot say yet.
+pub async fn default_workloads(
+    endpoint: &Endpoint,
+    deadlines: Deadlines,
+    had: &[WorkloadName],
+) -> Result<Vec<Arc<Workload>>, Fault> {
     let offered = |mut workloads: Vec<Arc<Workload>>| {
         workloads.retain(|workload| endpoint.prepare(workload.generation.clone(), Arm::Constrained).is_ok());
         workloads
@@ -41,7 +49,62 @@ pub async fn default_workloads(endpoint: &Endpoint, deadlines: Deadlines) -> Res
     if may_pass(&written) {
         return Err(Fault::of(written));
     }
-    Ok(Some(offered(default_text())).filter(|constrained| !constrained.is_empty()).unwrap_or_else(|| only("text")))
+    let mut chosen = offered(default_text());
+    for tool in only(DEFAULT_TOOL) {
+        if had.contains(&tool.name) || takes_tools(endpoint, &tool, deadlines).await? {
+            chosen.push(tool);
+        }
+    }
+    // A copied answer never takes the costly path of an engine that checks a token before it masks, and is too easy
+    // for a draft model.
+    let backend = endpoint.identity.backend;
+    for open in only(DEFAULT_OPEN) {
+        if had.contains(&open.name) || !backend.may_overlap_masks() || endpoint.look().await.speculates() != Some(false)
+        {
+            chosen.push(open);
+        }
+    }
+    Ok(if chosen.is_empty() { only("text") } else { chosen })
+}
+
+/// A server without a tool parser refuses the request or answers in words. Any other failure is one to watch.
+async fn takes_tools(endpoint: &Endpoint, tool: &Workload, deadlines: Deadlines) -> Result<bool, Fault> {
+    let Ok(sample) = endpoint.ask_unmeasured(tool.generation.clone(), Arm::Constrained, deadlines).await else {
+        return Ok(false);
+    };
+    let is_refused = matches!(sample.outcome, Outcome::Rejected | Outcome::ServerError) && !sample.found_no_server();
+    if may_pass(&sample) && !is_refused {
+        return Err(Fault::of(sample));
+    }
+    let takes = !is_refused && sample.bad_answer != Some(BadAnswer::NoCall);
+    if !takes {
+        let why = sample.error.as_deref().unwrap_or("it answered without a call");
+        endpoint.identity.learned.note(format!("{} is not sent, because the server takes no tools: {why}", tool.name));
+    }
+    Ok(takes)
+}
+
+/// What the gate adds to the default workloads, each with what it is there to test. The error says why the old server
+/// is not sent it.
+pub async fn gate_workloads(endpoint: &Endpoint, deadlines: Deadlines) -> Vec<Result<Arc<Workload>, String>> {
+    let mut all = Vec::new();
+    for (workload, tests) in FOR_GATE.iter().filter_map(|&(name, tests)| Some((builtin(name)?, tests))) {
+        if !is_self_hosted(&endpoint.link.replica.target, endpoint.identity.backend) {
+            all.push(Err(format!("{tests}: this may be a paid service; if it is your own, give --self-hosted")));
+            continue;
+        }
+        let sample = endpoint.ask_unmeasured(workload.generation.clone(), Arm::Constrained, deadlines).await;
+        let failure = match &sample {
+            Err(cause) => Some(cause.0.clone()),
+            Ok(sample) if sample.only_reasoned() => Some("the model reasoned until its token limit".into()),
+            Ok(sample) => super::summary::failure(sample).map(|failure| failure.message),
+        };
+        if failure.is_none() && workload.generation.thinks() && sample.is_ok_and(|of| of.reasoning_tokens.is_none()) {
+            all.push(Err("thinking: the old server's model does not think".into()));
+        }
+        all.push(failure.map_or(Ok(workload.into()), |why| Err(format!("{tests}: on the old server, {why}"))));
+    }
+    all
 }
 
 /// Whether the failure is of the moment, and so says nothing of what the server offers.

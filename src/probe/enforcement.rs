@@ -98,6 +98,11 @@ impl Verdicts {
         self.forms.get(&form)?.enforced
     }
 
+    /// The same verdicts, of which each is asked for again in its next round.
+    pub fn in_doubt(&self) -> Self {
+        Self { server: None, ..self.clone() }
+    }
+
     /// Has the next round of this form ask again.
     pub(super) fn invalidate(&mut self, form: Form) {
         self.forms.entry(form).or_default().asked = None;

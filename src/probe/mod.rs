@@ -22,7 +22,8 @@ mod temptation;
 mod thinking;
 
 pub use burst::{Caller, Look, Room, time_in_flight};
-pub use default_workloads::default_workloads;
+pub use costs::COLD_BURST;
+pub use default_workloads::{default_workloads, gate_workloads};
 pub use enforcement::{Form, Verdicts};
 pub use lag::watch_lag;
 pub use measured::Measured;

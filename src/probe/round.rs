@@ -211,6 +211,7 @@ impl Rounds {
             sample.answer_tpot = None;
         }
         summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
+        round.prompt_tokens.take_if(|_| self.workload.variation != Variation::None);
         if is_unverified && round.no_overhead == Some(NoOverhead::TooFewTokens) {
             round.no_overhead = Some(NoOverhead::Unverified);
         }

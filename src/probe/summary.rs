@@ -74,7 +74,31 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
     let cut_ratio = share(|bad| bad == BadAnswer::CutShort)
         .filter(|_| kind != Kind::Tts && checked.clone().all(|sample| is_limit_known(&sample)));
     round.answers = Answers { checked: bad_ratio.or(cut_ratio).map(|_| checked.count() as f64), bad_ratio, cut_ratio };
+    round.longest_silence = longest_silence(round, checked_arm);
+    let of_replies =
+        |said: fn(&Sample) -> &Option<String>| agreed(measured.iter().filter_map(|sample| said(sample).clone()));
+    (round.answering_model, round.fingerprint) = (of_replies(|of| &of.served_model), of_replies(|of| &of.fingerprint));
+    round.prompt_tokens = agreed(checked_arm.iter().filter_map(|sample| sample.input_tokens)).map(f64::from);
     round.failure = measured.iter().find_map(|sample| failure(sample));
+}
+
+fn agreed<T: PartialEq>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    all.next().filter(|first| all.all(|other| other == *first))
+}
+
+/// Another user's prefill stalls one reply, and what a parser holds back it holds back in each.
+fn longest_silence(round: &Round, samples: &[&Sample]) -> Option<Seconds> {
+    let of = |sample: &&Sample| match &sample.itl {
+        Some(gaps) => gaps.iter().map(|gap| gap.0).reduce(f64::max),
+        // Only the control shows when the output could have begun, and that no proxy holds it.
+        None => round
+            .control
+            .longest_stall
+            .filter(|_| sample.buffered)
+            .and(Some(sample.duration?.0 - round.control.ttft?.0)),
+    };
+    let timed = samples.iter().filter(|sample| is_timed(sample, round) && round.series.kind != Kind::Tts);
+    timed.filter_map(of).reduce(f64::min).map(|seconds| Seconds(seconds.max(0.0)))
 }
 
 pub(super) fn failure(sample: &Sample) -> Option<Failure> {
@@ -113,6 +137,8 @@ fn arm(round: &Round, samples: &[&Sample], slo: &Slo, running: Duration) -> ArmS
         violated,
         timeouts_before_output: count(&|sample| sample.outcome == Outcome::Timeout && !sample.began),
         timeouts_during_output: count(&|sample| sample.outcome == Outcome::Timeout && sample.began),
+        errors: (count(&|sample| !sample.found_no_server()) > 0)
+            .then(|| count(&|sample| !sample.is_ok() && !sample.found_no_server()).into()),
         ttft: mean(timed().filter_map(|sample| Some(sample.ttft?.0))).map(Seconds),
         first_answer: mean(timed().filter_map(|sample| Some(sample.first_answer?.0)))
             .filter(|_| has_reasoned)
@@ -147,7 +173,8 @@ fn why_no_overhead(round: &Round, all: &[Sample], control: &[&Sample], constrain
     } else if are_of_different_servers(all) {
         NoOverhead::DifferentServers
     } else if any(|sample| sample.buffered && sample.answer_tokens.is_none_or(|tokens| tokens >= FEWEST_TOKENS)) {
-        NoOverhead::Buffered
+        let is_of_parser = round.series.kind == Kind::ToolCall && control.iter().all(|sample| !sample.buffered);
+        if is_of_parser { NoOverhead::HeldBack } else { NoOverhead::Buffered }
     } else if any(|sample| sample.uncounted && sample.answer_tokens >= Some(FEWEST_TOKENS)) {
         NoOverhead::Uncounted
     } else {

@@ -22,6 +22,7 @@ const CACHE_STATUS_HEADERS: [&str; 7] = [
 pub struct Head {
     id: Option<String>,
     model: Option<String>,
+    fingerprint: Option<String>,
     answerer: Option<Answerer>,
 }
 
@@ -32,27 +33,36 @@ impl Head {
         struct Fields {
             id: Value,
             model: Value,
+            system_fingerprint: Value,
             provider: Value,
             nvext: Value,
             /// Responses and Messages have the fields one level down.
             response: Value,
             message: Value,
         }
-        let Fields { id, model, provider, nvext, response, message } = parse_bytes(frame).unwrap_or_default();
+        let Fields { id, model, system_fingerprint, provider, nvext, response, message } =
+            parse_bytes(frame).unwrap_or_default();
         let [id, model] = [("id", id), ("model", model)]
             .map(|(key, own)| response.get(key).or(message.get(key)).cloned().unwrap_or(own));
         let text = |value: Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let worker = nvext["worker_id"]["decode_worker_id"].as_u64().or(nvext["worker_id"].as_u64());
         let worker = worker.map(|id| Answerer { kind: AnswererKind::Worker, name: id.to_string() });
         let provider = text(provider).map(|name| Answerer { kind: AnswererKind::Provider, name });
-        Self { id: text(id), model: text(model), answerer: provider.or(worker) }
+        Self { id: text(id), model: text(model), fingerprint: text(system_fingerprint), answerer: provider.or(worker) }
+    }
+
+    /// vLLM gives its fingerprint only in its last frame.
+    pub(super) fn complete(&mut self, late_frame: &[u8]) {
+        if self.fingerprint.is_none() {
+            self.fingerprint = Self::of(late_frame).fingerprint;
+        }
     }
 
     /// What the headers have said counts for more.
     pub(super) fn record(self, sample: &mut Sample) {
         sample.request_id = sample.request_id.take().or(self.id);
         sample.answered_by = sample.answered_by.take().or(self.answerer);
-        sample.served_model = self.model;
+        (sample.served_model, sample.fingerprint) = (self.model, self.fingerprint);
     }
 }
 

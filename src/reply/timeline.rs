@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::api::Usage;
 use crate::model::{Chunk, Finish, Sample, Seconds, TokenSource};
+use crate::stats::median;
 
 /// Chunks closer than this came together: the fastest servers take twice as long for a token.
 const TOGETHER: Duration = Duration::from_micros(200);
@@ -58,7 +59,7 @@ impl Timeline<'_> {
             return;
         }
         let gaps: Vec<Duration> = self.chunks.windows(2).map(|pair| pair[1].at - pair[0].at).collect();
-        sample.longest_stall = gaps.iter().max().map(|&gap| gap.into());
+        sample.longest_stall = longest_stall(self.chunks, streamed_tokens);
         sample.itl = Some(gaps.into_iter().map(Seconds::from).collect());
         let is_cut = sample.finish == Some(Finish::Length);
         sample.answer_tpot = by_running_count(answer).or_else(|| {
@@ -149,13 +150,41 @@ fn per_token(span: Duration, tokens: u32) -> Option<Seconds> {
     (tokens > 0 && !span.is_zero()).then(|| Seconds(span.as_secs_f64() / f64::from(tokens)))
 }
 
+/// Each gap between chunks, in seconds, and the tokens that it brought. Without a running count they go by their bytes.
+fn gaps(chunks: &[Chunk], tokens: Option<u32>) -> impl Iterator<Item = (f64, f64)> + Clone {
+    let all_bytes = chunks.last().map_or(0, |last| last.end_byte).max(1);
+    let surplus = tokens.unwrap_or_default().saturating_sub(count(chunks) + 1);
+    let tokens_a_byte = if surplus > 0 { f64::from(tokens.unwrap_or_default()) / f64::from(all_bytes) } else { 0.0 };
+    chunks.windows(2).map(move |pair| {
+        let counted =
+            pair[1].count.zip(pair[0].count).map(|(now, before)| now.get().saturating_sub(before.get()).into());
+        let by_bytes = tokens_a_byte * f64::from(pair[1].end_byte.saturating_sub(pair[0].end_byte));
+        ((pair[1].at - pair[0].at).as_secs_f64(), counted.unwrap_or(by_bytes.min(f64::from(surplus) + 1.0)).max(1.0))
+    })
+}
+
+fn median_pace(gaps: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    median(&mut Vec::from_iter(gaps.map(|(seconds, tokens)| seconds / tokens)))
+}
+
+/// The engine went on working while a parser held its tokens back, so their time is no stall. The tokens that most
+/// chunks have are those of one step.
+fn longest_stall(chunks: &[Chunk], tokens: Option<u32>) -> Option<Seconds> {
+    let gaps = gaps(chunks, tokens);
+    let mut sizes = Vec::from_iter(gaps.clone().map(|(_, tokens)| tokens));
+    let of_a_step = median(&mut sizes).filter(|_| chunks.len() > CHUNKS_A_BUFFER).unwrap_or(1.0);
+    let pace = median_pace(gaps.clone())?;
+    gaps.map(|(seconds, tokens)| seconds - pace * (tokens - of_a_step).max(0.0)).reduce(f64::max).map(Seconds)
+}
+
+/// Medians leave out the stalls.
 fn slowing(answer: &[Chunk]) -> Option<f64> {
     if answer.len() < CHUNKS_FOR_SLOWING {
         return None;
     }
     let third = answer.len() / 3;
-    let pace = |part: &[Chunk]| tpot(part, Some(count(part)));
-    Some(pace(&answer[answer.len() - third..])?.0 / pace(&answer[..third])?.0)
+    let pace = |part: &[Chunk]| median_pace(gaps(part, None)).filter(|&pace| pace >= TOGETHER.as_secs_f64());
+    Some(pace(&answer[answer.len() - third..])? / pace(&answer[..third])?)
 }
 
 #[cfg(test)]
@@ -262,6 +291,19 @@ mod tests {
         }
         assert!(sample([(100, 0, false)], Some(48), None).buffered);
         assert!(!sample([(100, 0, false)], Some(2), None).buffered);
+    }
+
+    #[test]
+    fn tokens_that_a_parser_held_back_are_no_stall() {
+        // A token takes 16 ms. The second chunk has nine, and a stall of 40 ms may come later.
+        for (stall, want) in [(0, 16), (40, 56)] {
+            let chunks =
+                [1].into_iter().chain(10..40).map(|n| (16 * n + if n > 20 { stall } else { 0 }, n as u32, false));
+            assert_eq!(millis(sample(chunks, Some(40), None).longest_stall), Some(want));
+        }
+        assert_eq!(millis(sample([(100, 8, false), (1092, 70, false)], Some(70), None).longest_stall), Some(16));
+        let speculated = sample((1..30).map(|n| (20 * n, 3 * n as u32, false)), Some(87), None);
+        assert_eq!(millis(speculated.longest_stall), Some(20));
     }
 
     #[test]

@@ -76,6 +76,8 @@ impl Transcript {
         self.frames += 1;
         if self.frames == 1 {
             self.head = Head::of(data);
+        } else if self.finish.is_some() {
+            self.head.complete(data);
         }
         let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);
         let (mut is_recap, was_answered) = (false, !self.answer.is_empty() || !self.first_answer().is_empty());

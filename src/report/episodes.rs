@@ -12,6 +12,7 @@ pub(super) struct Past {
     pub regressions: Vec<Episode>,
     pub outages: Vec<Episode>,
     pub version_changes: Vec<DateTime<Utc>>,
+    pub server_changes: Vec<DateTime<Utc>>,
 }
 
 pub(super) struct Episode {
@@ -44,6 +45,10 @@ impl Past {
         let episodes = if event.cause.is_some() { &mut self.findings } else { &mut self.regressions };
         match event.state {
             EventState::VersionChanged => self.version_changes.push(event.time),
+            // One restart shows in several events.
+            EventState::ServerChanged
+                if self.server_changes.last().is_some_and(|last| (event.time - *last).num_minutes() < 10) => {}
+            EventState::ServerChanged => self.server_changes.push(event.time),
             _ if event.subject() == Some(Subject::Outage) => self.add_outage(event),
             EventState::Accepted if event.cause.is_some() => {
                 standing(episodes, &Vec::from_iter(event.subject())).for_each(|episode| episode.is_accepted = true);

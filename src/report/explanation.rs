@@ -25,6 +25,9 @@ pub fn explanation(status: &Status) -> String {
         parts.push("There are no findings.".into());
     }
     parts.extend(all_series(status).flat_map(SeriesStatus::unpaged_alarms));
+    parts.extend(status.targets.iter().filter_map(|target| target.unlike_its_revision()));
+    let users = |of: &TargetStatus| Some(format!("Users of {} have {}.", name(of), of.load.users.words()?));
+    parts.extend(status.targets.iter().filter(|target| target.findings.is_empty()).filter_map(|target| users(target)));
     parts.extend(learning(status));
     parts.extend(status.targets.iter().filter_map(|target| skipping(target)));
     parts.extend(all_series(status).filter_map(|of| Some(format!("{}: {}", of.series, of.recent_failures()?))));
@@ -79,11 +82,17 @@ fn repeat(of: &SeriesStatus) -> Option<String> {
     Some(format!("To repeat {}.{needs}{}", of.series, commands.collect::<String>()))
 }
 
-/// The latest, unless a finding has a bad answer as its evidence.
+/// The latest, unless a finding has another as its evidence.
 fn telling_failure(target: &TargetStatus) -> Option<&Evidence> {
     let is_blamed =
         |of: &SeriesStatus| of.signals.iter().any(|of| of.signal == SignalGroup::BadAnswers && of.regressed);
-    let all = target.series.iter().filter_map(|of| Some((is_blamed(of), of.evidence()?)));
+    let is_failing = |of: &SeriesStatus| {
+        target
+            .findings
+            .iter()
+            .any(|found| found.cause == Cause::RequestsFailing && found.workloads.contains(&of.series.workload))
+    };
+    let all = target.series.iter().filter_map(|of| Some((is_blamed(of) || is_failing(of), of.evidence()?)));
     all.max_by_key(|(is_blamed, evidence)| (*is_blamed, evidence.time)).map(|(_, evidence)| evidence)
 }
 
@@ -110,6 +119,7 @@ fn finding(finding: &Finding, target: &TargetStatus) -> String {
     if let Some(change) = &finding.version_change {
         lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));
     }
+    lines.extend(finding.context().map(|(title, sentence)| format!("  {:10}{sentence}", format!("{title}:"))));
     for of in target.series.iter().filter(|_| finding.cause == Cause::ConstraintsSlower) {
         lines.extend(sentences(of, true).map(|sentence| format!("  Where:    {}: {sentence}.", of.series.workload)));
     }

@@ -6,9 +6,10 @@ use super::gate::{Batches, Gate, GateVerdict, Measure, Row, all_of_api};
 use super::pair::{Both, Pair, fits};
 use super::summary::{MIN_ROUNDS, Share, Summary, sum};
 use crate::judge::{Contrast, Fit};
-use crate::model::{Kind, NoBatch};
+use crate::model::{Kind, NoBatch, NoOverhead};
 use crate::signal::Signal;
 use crate::stats::{Change, mean};
+use crate::workload::is_supplement;
 
 /// A constraint is lost once so many rounds in a row have found it not enforced.
 const UNENFORCED_ROUNDS: u32 = 2;
@@ -115,6 +116,9 @@ impl Gate {
             if is_dropped(old) {
                 self.warnings
                     .push(format!("the old side does not enforce {workload}, so its overhead is not compared"));
+            } else if is_untimed(both, old.rounds_of(SIGNAL) > 0.0) {
+                let why = old.no_overhead.map_or("its answers have too few chunks", NoOverhead::advice);
+                self.untested.push(format!("overhead of {workload}: on the old side, {why}"));
             } else {
                 let change = change(SIGNAL, fits(SIGNAL, both).as_slice(), &known);
                 self.add(Measure::Overhead, Some(workload), change);
@@ -135,6 +139,12 @@ impl Gate {
     fn judge_bursts(&mut self, all: &[Both<'_>]) {
         let mut missing = BTreeSet::new();
         for both @ (pair, sides) in all.iter().filter(has_overhead).filter(|(_, [old, _])| !is_dropped(old)) {
+            if is_untimed(both, sides[0].bursts.last.is_some())
+                && sides[0].bursts.missing.is_some_and(|why| !why.is_exempt())
+            {
+                self.untested.push(format!("burst overhead of {}: it gave no figures on the old side", pair.workload));
+                continue;
+            }
             let ([old, new], workload) = (sides.map(|side| side.bursts), Some(&*pair.workload));
             let reasons =
                 [("old", old), ("new", new)].map(|(side, of)| Some((side, of.missing.filter(|_| of.last.is_none())?)));
@@ -235,6 +245,11 @@ impl Gate {
 /// A choice is too short to have one.
 fn has_overhead((_, [old, _]): &&Both<'_>) -> bool {
     old.kind.is_constrained() && old.kind != Kind::Choice
+}
+
+/// Whether it is a workload that the user did not choose, and the old side has had its rounds and given no such figure.
+fn is_untimed((pair, [old, _]): &Both<'_>, has_figure: bool) -> bool {
+    is_supplement(&pair.workload) && !has_figure && old.rounds as f64 >= MIN_ROUNDS
 }
 
 fn is_dropped(side: &Summary) -> bool {

@@ -14,23 +14,26 @@ impl Gate {
             let Gating::IfSuspected { needs } = signal.traits().gating else { continue };
             let applies = Vec::from_iter(all.iter().filter(|(_, [old, _])| signal.applies_to(old.kind)));
             let mut measured = Vec::from_iter(applies.iter().filter_map(|&both| Some((both, fits(signal, both)?))));
-            if signal != Signal::Decode {
-                self.wait_for_new_side(signal, &applies);
-            } else {
+            measured.retain(|(_, [old, _])| signal.matters_at(old.level()));
+            match signal {
                 // Without the load, only an old side with no stalls shows that the new one's are pauses.
-                measured.retain(|((_, [old, _]), [fit, _])| !fit.is_blind(signal) || old.is_quiet());
+                Signal::Decode => measured.retain(|((_, [old, _]), [fit, _])| !fit.is_blind(signal) || old.is_quiet()),
+                // A shorter answer or fuller chunks give neither, and are no fault.
+                Signal::Growth | Signal::Speculation => {}
+                _ => self.wait_for_new_side(signal, &applies),
             }
             if measured.is_empty() && !applies.is_empty() {
                 self.untested.push(format!("{}: {needs}", signal.traits().label));
             }
             let mut groups = BTreeMap::<_, Vec<_>>::new();
-            for &((pair, [old, _]), sides) in &measured {
+            for &(both @ (pair, [old, _]), sides) in &measured {
                 let name = match signal.cause().row().quorum {
                     Quorum::AnyWorkload => Some(pair.workload.to_string()),
                     Quorum::MostWorkloads => all_of_api(&pair.workload),
                 };
                 let usual = |of| Some(old.fits.get(&of)?.level());
-                groups.entry(name).or_default().push((sides, signal.min_shift(self.margin, usual)));
+                let explained = if signal == Signal::Speculation { of_smaller_chunks(both, sides) } else { 0.0 };
+                groups.entry(name).or_default().push((sides, signal.min_shift(self.margin, usual) + explained));
             }
             let noise = Vec::from_iter(measured.iter().map(|(_, sides)| *sides));
             let unsure = groups.into_iter().filter_map(|(name, group)| self.judge_signal(signal, name, &group, &noise));
@@ -70,4 +73,11 @@ impl Gate {
         self.figures.push(row);
         None
     }
+}
+
+/// A server that only streams fewer tokens at a time makes them no slower, so that explains a fall in tokens a step.
+fn of_smaller_chunks(both: &Both<'_>, [old, new]: [&Fit; 2]) -> f64 {
+    let shift = |signal| fits(signal, both).map_or(0.0, |[old, new]| new.level() - old.level());
+    let is_slower = shift(Signal::Step) + shift(Signal::StepOverhead) >= Signal::Speculation.traits().min_change / 2.0;
+    if is_slower { 0.0 } else { (new.level() - old.level()).max(0.0) }
 }

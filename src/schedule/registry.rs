@@ -18,7 +18,7 @@ use super::Now;
 use crate::detect::{BurstNeed, Detector, Ending, GateQuestion, Imported, Key, RestoreError, TurnedOff, key};
 use crate::model::{
     Answerer, BaselineFile, DetectorOptions, Entry, Event, Evidence, FieldCosts, LastBurst, Outcome, Replica,
-    ReplicaKey, Restored, Round, Series, Subject, TargetName, TargetStatus, stable_hash,
+    ReplicaKey, Restored, Round, Series, ServerReading, Subject, TargetName, TargetStatus, stable_hash,
 };
 use crate::rollout::Gate;
 use crate::step::Profile;
@@ -158,6 +158,21 @@ impl Registry {
         Entry { round: Some(round), events, evidence: evidence.as_ref().map(Evidence::without_customer_text), ..saved }
     }
 
+    pub fn record_reading(&mut self, replica: &ReplicaKey, reading: &ServerReading) -> Entry {
+        let events = self.detector.observe_reading(replica, reading);
+        // Each series stores what is known of its server, and the newest copy counts.
+        let present = self.lives.get(replica).into_iter().flat_map(BTreeMap::values).filter(|life| life.is_present());
+        let saved = present
+            .filter(|_| !events.is_empty())
+            .find_map(|life| Some((life.series.clone(), self.detector.save(&life.series)?)));
+        Entry { events, baselines: saved.into_iter().collect(), ..Entry::default() }
+    }
+
+    /// Whether a request of the series has ever been timed.
+    pub fn has_measured(&self, series: &Series) -> bool {
+        self.detector.has_measured(series)
+    }
+
     /// Begins or ends a replica's outage, as its status says. `has_answered` is of the round that has just ended.
     pub fn record_outage(&mut self, status: &TargetStatus, has_answered: bool, now: Now) -> Entry {
         let replica = (status.target.clone(), status.replica.clone());
@@ -286,6 +301,10 @@ impl Registry {
         self.detector.is_confirming(series)
     }
 
+    pub fn describe_server(&self, status: &mut TargetStatus) {
+        self.detector.describe_server(status);
+    }
+
     /// Adds a replica's findings to its status, and each series' signals, costly fields and last failure.
     pub fn describe(&self, status: &mut TargetStatus) {
         let replica = (status.target.clone(), status.replica.clone());
@@ -305,6 +324,7 @@ impl Registry {
                 (of.last_failure, of.last_bad_answer) = (life.last_failure.clone(), life.last_bad_answer.clone());
             }
         }
+        self.detector.describe_server(status);
         status.findings = self.detector.findings(&replica);
         let outage = self.detector.open.of(&replica).get(&Subject::Outage);
         status.down_since = outage.map(|event| event.time).filter(|_| status.up == Some(false));

@@ -47,7 +47,7 @@ impl Backend for Dynamo {
             route: "/metrics",
             running: "dynamo_frontend_inflight_requests",
             waiting: &[],
-            kv_cache: &[],
+            ..LoadMetrics::NONE
         })
     }
 }

@@ -78,7 +78,7 @@ impl Backend for LlamaCpp {
             route: "/metrics?model={model}&autoload=false",
             running: "llamacpp:requests_processing",
             waiting: &["llamacpp:requests_deferred"],
-            kv_cache: &[],
+            ..LoadMetrics::NONE
         })
     }
 

@@ -41,6 +41,7 @@ impl Backend for LmDeploy {
             running: "lmdeploy:num_requests_running",
             waiting: &["lmdeploy:num_requests_waiting"],
             kv_cache: &["lmdeploy:gpu_cache_usage_perc"],
+            ..LoadMetrics::NONE
         })
     }
 }

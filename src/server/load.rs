@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::Published;
+use super::users::UserMetrics;
 use crate::model::Load;
 use crate::stats::mean;
 use crate::wire::exposition::{Reading, readings};
@@ -20,20 +22,39 @@ pub struct LoadMetrics {
     pub waiting: &'static [&'static str],
     /// The first that is present.
     pub kv_cache: &'static [&'static str],
+    /// A counter of the CPU time of the process that fills masks.
+    pub scheduler_cpu: Option<&'static str>,
+    pub users: Option<&'static UserMetrics>,
+    pub settings: Option<Published>,
+}
+
+impl LoadMetrics {
+    /// For the fields that a server does not have.
+    pub const NONE: Self =
+        Self { route: "", running: "", waiting: &[], kv_cache: &[], scheduler_cpu: None, users: None, settings: None };
 }
 
 /// Behind a gateway the page may be any server's, so every dialect's names are tried.
+pub fn dialect_of(page: &str) -> Option<&'static LoadMetrics> {
+    super::ALL.iter().filter_map(|backend| backend.load_metrics()).find(|names| total(page, names.running).is_some())
+}
+
+/// Each rank has a process of its own, so this is their mean.
+pub fn scheduler_cpu_seconds(page: &str) -> Option<f64> {
+    mean(readings(page, dialect_of(page)?.scheduler_cpu?).map(|reading| reading.value))
+}
+
 pub fn load_on(page: &str) -> Load {
     let load = |names: &LoadMetrics| {
         let share = |name: &&str| mean(readings(page, name).map(|of| of.value)).filter(|mean| PLAUSIBLE.contains(mean));
-        Some(Load {
-            running_requests: Some(total(page, names.running)?),
+        Load {
+            running_requests: total(page, names.running),
             waiting_requests: names.waiting.iter().filter_map(|name| total(page, name)).reduce(|a, b| a + b),
             kv_cache_ratio: names.kv_cache.iter().find_map(share),
             ..Load::default()
-        })
+        }
     };
-    super::ALL.iter().filter_map(|backend| backend.load_metrics()).find_map(load).unwrap_or_default()
+    dialect_of(page).map(load).unwrap_or_default()
 }
 
 /// The lines of a page that are of one data-parallel rank.

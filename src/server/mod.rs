@@ -22,6 +22,7 @@ mod ollama;
 mod openai;
 mod piper;
 mod scalellm;
+pub mod settings;
 mod sglang;
 mod sglang_gateway;
 mod sglang_omni;
@@ -31,6 +32,7 @@ mod tests;
 mod tgi;
 pub mod translate;
 mod triton;
+mod users;
 mod vllm;
 
 use serde_json::Value;
@@ -39,7 +41,9 @@ pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, may_switch_
 pub use self::dcgm::gpu_ratio;
 pub use self::dialect::{caveats, request};
 pub use self::gateway::{Gateway, pin_header, replica_header};
-pub use self::load::{LoadMetrics, load_on, of_rank, total};
+pub use self::load::{LoadMetrics, dialect_of, load_on, of_rank, scheduler_cpu_seconds, total};
+pub use self::settings::Published;
+pub use self::users::{Counters, counters_on};
 use crate::api::openai_request::{Forcing, switch_thinking};
 use crate::api::{Call, Request, Unsupported, messages, responses, speech};
 use crate::model::{Api, BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};

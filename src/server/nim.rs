@@ -29,6 +29,7 @@ impl Backend for Nim {
             running: "num_requests_running",
             waiting: &["num_requests_waiting"],
             kv_cache: &["kv_cache_usage_perc", "gpu_cache_usage_perc"],
+            ..LoadMetrics::NONE
         })
     }
 }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Backend, Listing, LoadMetrics, translate};
+use super::users::{Speculation, UserMetrics};
+use super::{Backend, Listing, LoadMetrics, Published, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Constraint, TextGeneration};
@@ -14,6 +15,20 @@ pub(super) const LOAD: LoadMetrics = LoadMetrics {
     running: "sglang:num_running_reqs",
     waiting: &["sglang:num_queue_reqs", "sglang:num_grammar_queue_reqs"],
     kv_cache: &["sglang:token_usage"],
+    scheduler_cpu: Some("sglang:scheduler_process_cpu_seconds_total"),
+    users: Some(&UserMetrics {
+        ttft: "sglang:time_to_first_token_seconds",
+        itl: "sglang:inter_token_latency_seconds",
+        replies: ["sglang:http_responses_total", "endpoint", "status_code"],
+        failed_late: ("sglang:num_aborted_requests_total", None),
+        preemptions: "sglang:num_retracted_requests_total",
+        speculation: Speculation::Steps {
+            tokens: "sglang:generation_tokens_total",
+            steps: "sglang:spec_verify_calls_total",
+        },
+        start: "sglang:startup_time_seconds",
+    }),
+    settings: Some(Published::BesideVersion),
 };
 
 impl Backend for Sglang {

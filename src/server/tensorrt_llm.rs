@@ -52,6 +52,7 @@ impl Backend for TensorRtLlm {
             running: "trtllm_num_requests_running",
             waiting: &["trtllm_num_requests_waiting"],
             kv_cache: &["trtllm_kv_cache_utilization"],
+            ..LoadMetrics::NONE
         })
     }
 }

@@ -75,7 +75,7 @@ impl Backend for Tgi {
             route: "/metrics",
             running: "tgi_batch_current_size",
             waiting: &["tgi_queue_size"],
-            kv_cache: &[],
+            ..LoadMetrics::NONE
         })
     }
 }

@@ -60,6 +60,7 @@ impl Backend for Triton {
             running: r#"nv_trt_llm_request_metrics{request_type="scheduled"}"#,
             waiting: &[r#"nv_trt_llm_request_metrics{request_type="waiting"}"#],
             kv_cache: &[r#"nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="fraction"}"#],
+            ..LoadMetrics::NONE
         })
     }
 }

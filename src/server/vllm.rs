@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Backend, Listing, LoadMetrics};
+use super::users::{START_TIME, Speculation, UserMetrics};
+use super::{Backend, Listing, LoadMetrics, Published};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported, responses, speech, speech_socket};
 use crate::model::{AudioFormat, Constraint, SpeechGeneration, TextGeneration};
@@ -75,6 +76,21 @@ impl Backend for Vllm {
             running: "vllm:num_requests_running",
             waiting: &["vllm:num_requests_waiting"],
             kv_cache: &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"],
+            // The page's own process is the API server, which fills no masks.
+            scheduler_cpu: None,
+            users: Some(&UserMetrics {
+                ttft: "vllm:time_to_first_token_seconds",
+                itl: "vllm:inter_token_latency_seconds",
+                replies: ["http_requests_total", "handler", "status"],
+                failed_late: ("vllm:request_success_total", Some(("finished_reason", "error"))),
+                preemptions: "vllm:num_preemptions_total",
+                speculation: Speculation::Drafts {
+                    accepted: "vllm:spec_decode_num_accepted_tokens_total",
+                    drafts: "vllm:spec_decode_num_drafts_total",
+                },
+                start: START_TIME,
+            }),
+            settings: Some(Published::Labels("vllm:cache_config_info")),
         })
     }
 }

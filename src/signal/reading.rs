@@ -1,6 +1,6 @@
 //! What a round says of each signal.
 
-use super::table::{COMPILE_OFFSET_SECONDS, LoadKind, Signal};
+use super::table::{LoadKind, Signal};
 use crate::model::{ArmSummary, DAEMON_BURST, Kind, Round};
 use crate::stats::mean;
 
@@ -47,6 +47,7 @@ impl Signal {
     pub fn read(self, round: &Round) -> Option<Reading> {
         let (control, speech) = (&round.control, round.series.kind == Kind::Tts);
         let constrained = round.constrained.as_ref().filter(|_| round.enforced != Some(false));
+        let difference = |seconds: f64| value(seconds.is_finite().then(|| seconds.max(0.0))? + self.traits().offset);
         match self {
             Self::Step | Self::Decode if speech => None,
             Self::Step | Self::Decode if stalled(control) => Some(Reading::TimedOut),
@@ -61,6 +62,7 @@ impl Signal {
             Self::FirstAudible => value(round.speech?.first_audible?.0),
             Self::LongerAudio => value(round.speech?.audio_per_character?.0),
             Self::ShorterAudio => value(round.speech?.audio_per_character?.0.recip()),
+            Self::Speculation => value(round.tokens_per_step?.recip()),
             Self::BatchOverhead => value(round.batch?.slowdown_at(DAEMON_BURST)),
             // Without a sound control, a slow constrained arm says nothing about the constraint.
             _ if stalled(control) || silent(control) => None,
@@ -76,9 +78,11 @@ impl Signal {
             }
             Self::TtftGap if control.ok > 0 && constrained.is_some_and(silent) => Some(Reading::TimedOut),
             Self::TtftGap => value(constrained?.ttft?.0 / control.ttft?.0),
-            Self::Compile => {
-                value(round.costs.compile.filter(|time| time.0.is_finite())?.0.max(0.0) + COMPILE_OFFSET_SECONDS)
-            }
+            Self::Compile => difference(round.costs.compile?.0),
+            Self::CompileStall => difference(round.costs.compile_stall?.0),
+            Self::Silence if !self.applies_to(round.series.kind) => None,
+            Self::Silence => difference(round.longest_silence?.0 - constrained?.longest_stall.unwrap_or_default().0),
+            Self::Growth => value(constrained?.slowing_ratio? / control.slowing_ratio?),
         }
     }
 

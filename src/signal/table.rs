@@ -10,8 +10,8 @@ pub const LEARNING_ROUNDS: usize = 30;
 pub const MIN_ROUNDS: f64 = 4.0;
 /// One burst may have met a long stall.
 const MIN_BURSTS: usize = 2;
-/// A compile time is a difference, so it can be zero or less. So many seconds are added before its logarithm is taken.
-pub(super) const COMPILE_OFFSET_SECONDS: f64 = 0.05;
+/// With fewer tokens a step, a server does not speculate.
+const MIN_SPECULATION: f64 = 1.15;
 /// No one feels a first token that is this many seconds later.
 const MIN_DELAY_SECONDS: f64 = 0.010;
 /// A warm TTFT must rise by this share of the cold one to matter.
@@ -44,6 +44,14 @@ pub enum Signal {
     /// Seconds of audio for a character, and the inverse of that.
     LongerAudio,
     ShorterAudio,
+    /// Steps for each token.
+    Speculation,
+    /// The part of the longest silence in which tokens were made and held back.
+    Silence,
+    /// How much the constrained arm slows along its answer, over the same of the control.
+    Growth,
+    /// The time that a plain request loses while new constraints compile.
+    CompileStall,
 }
 
 /// What a signal means, and what is assumed of it until its own history says more.
@@ -55,6 +63,10 @@ pub struct Traits {
     /// What got slower, in a sentence.
     pub subject: &'static str,
     pub scale: Scale,
+    /// A difference of times can be zero or less. So many seconds are added before its logarithm is taken.
+    pub offset: f64,
+    /// Whether the daemon judges it, besides the gate.
+    pub is_watched: bool,
     /// The signal that this one is measured against.
     pub control: Option<Signal>,
     /// The signal of mean times that this one of step times improves on.
@@ -117,6 +129,8 @@ const DECODE: Traits = Traits {
     gating: Gating::IfSuspected { needs: "the servers must be idle for a pause to be their own" },
     subject: "decoding",
     scale: Scale::Speed,
+    offset: 0.0,
+    is_watched: true,
     control: None,
     mean: None,
     load: LoadKind::Running,
@@ -213,6 +227,7 @@ const COMPILE: Traits = Traits {
     label: "compile time",
     gating: Gating::IfSuspected { needs: "it needs a probe with compile_time = true" },
     subject: "compiling a new constraint",
+    offset: 0.05,
     control: None,
     load: LoadKind::Running,
     min_rounds: MIN_ROUNDS,
@@ -236,6 +251,7 @@ const PREFIX_CACHE: Traits = Traits {
     subject: "the prefix cache",
     load: LoadKind::Queue,
     min_change: 0.3,
+    offset: 0.0,
     ..COMPILE
 };
 
@@ -255,9 +271,50 @@ const LONGER_AUDIO: Traits = Traits {
 
 const SHORTER_AUDIO: Traits = Traits { label: "shorter audio", scale: Scale::Speed, ..LONGER_AUDIO };
 
+const SPECULATION: Traits = Traits {
+    group: Some(SignalGroup::TokensPerStep),
+    label: "tokens a step",
+    gating: Gating::IfSuspected { needs: "the old server was not seen to speculate" },
+    subject: "speculative decoding",
+    elasticity: 0.05,
+    min_change: 0.08,
+    ..DECODE
+};
+
+/// Any less than its offset is no silence that a reader minds.
+const SILENCE: Traits = Traits {
+    label: "longest silence",
+    gating: TTFT.gating,
+    subject: "the longest silence",
+    offset: 0.25,
+    load: LoadKind::None,
+    min_change: 1.0,
+    ..COMPILE
+};
+
+/// It takes a long answer to show, and the daemon sees its cost as overhead.
+const GROWTH: Traits = Traits {
+    label: "growth along the answer",
+    gating: Gating::IfSuspected { needs: "it needs answers of 24 chunks" },
+    subject: "the end of an answer",
+    offset: 0.0,
+    is_watched: false,
+    noise: 0.05,
+    min_change: 0.2,
+    ..SILENCE
+};
+
+const COMPILE_STALL: Traits = Traits {
+    label: "stall of a cold burst",
+    gating: Gating::IfSuspected { needs: "only the gate's default workloads measure it, on a server of your own" },
+    subject: "a request beside new constraints",
+    is_watched: false,
+    ..SILENCE
+};
+
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 18] = [
         Self::Step,
         Self::Decode,
         Self::BatchOverhead,
@@ -272,6 +329,10 @@ impl Signal {
         Self::FirstAudible,
         Self::LongerAudio,
         Self::ShorterAudio,
+        Self::Speculation,
+        Self::Silence,
+        Self::Growth,
+        Self::CompileStall,
     ];
 
     pub fn traits(self) -> &'static Traits {
@@ -290,6 +351,10 @@ impl Signal {
             Self::FirstAudible => &FIRST_AUDIBLE,
             Self::LongerAudio => &LONGER_AUDIO,
             Self::ShorterAudio => &SHORTER_AUDIO,
+            Self::Speculation => &SPECULATION,
+            Self::Silence => &SILENCE,
+            Self::Growth => &GROWTH,
+            Self::CompileStall => &COMPILE_STALL,
         }
     }
 
@@ -300,7 +365,17 @@ impl Signal {
 
     /// What its alarm is evidence of.
     pub fn cause(self) -> Cause {
-        self.traits().group.filter(|_| self != Self::TtftGap).map_or(Cause::CompileSlower, SignalGroup::cause)
+        match (self, self.traits().group) {
+            (Self::Silence, _) => Cause::OutputHeldBack,
+            (Self::Growth, _) => Cause::ConstraintsSlower,
+            (Self::TtftGap, _) | (_, None) => Cause::CompileSlower,
+            (_, Some(group)) => group.cause(),
+        }
+    }
+
+    /// Whether a server with this usual value has anything of it to lose.
+    pub fn matters_at(self, value: f64) -> bool {
+        self != Self::Speculation || self.natural(value) >= MIN_SPECULATION
     }
 
     /// Whether a workload of this kind can give it.
@@ -308,7 +383,8 @@ impl Signal {
         match self {
             Self::Ttft => true,
             Self::Rtf | Self::FirstAudible | Self::LongerAudio | Self::ShorterAudio => kind == Kind::Tts,
-            Self::Step | Self::Decode | Self::Prefill | Self::PrefixCache => kind != Kind::Tts,
+            Self::Step | Self::Decode | Self::Prefill | Self::PrefixCache | Self::Speculation => kind != Kind::Tts,
+            Self::Silence => kind == Kind::ToolCall,
             _ => kind.is_constrained(),
         }
     }
@@ -361,8 +437,7 @@ impl Signal {
         match self.traits().scale {
             Scale::Overhead => 1.0 - (-value).exp(),
             Scale::Speed => (-value).exp(),
-            Scale::Time if self == Self::Compile => (value.exp() - COMPILE_OFFSET_SECONDS).max(0.0),
-            Scale::Time => value.exp(),
+            Scale::Time => (value.exp() - self.traits().offset).max(0.0),
         }
     }
 

@@ -16,6 +16,9 @@ pub struct Ask {
     /// The first message, and its tokens. It is all that the prefix cache keeps.
     pub prefix: (String, usize),
     pub thinks: bool,
+    pub tools: usize,
+    /// It asks the model to repeat a text, which a draft model always gets right.
+    pub is_copy: bool,
     pub call: Option<Call>,
     /// That of a call's arguments, or else the request's own.
     pub rule: Option<Rule>,
@@ -51,6 +54,8 @@ impl Ask {
             thinks: request["chat_template_kwargs"]["enable_thinking"] == true
                 || request["thinking"]["type"].as_str().is_some_and(|kind| kind != "disabled")
                 || request["reasoning"]["effort"].as_str().is_some_and(|effort| effort != "none"),
+            tools: request["tools"].as_array().map_or(0, Vec::len),
+            is_copy: last.contains("Repeat"),
             call: call.map(|(call, _)| call),
             rule,
         })

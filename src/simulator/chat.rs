@@ -77,7 +77,10 @@ impl Format for Chat {
     }
 
     fn token(&self, said: &Said, piece: usize, out: &mut Vec<u8>) {
-        let token = said.token(piece);
+        let Some(pieces) = said.chunk_ending_at(piece) else { return };
+        let (piece, made) = (pieces.start, pieces.end);
+        let joined = (pieces.len() > 1).then(|| String::from_iter(pieces.map(|piece| said.token(piece))));
+        let token = joined.as_deref().unwrap_or(said.token(piece));
         let output: &[&str] = match &said.call {
             _ if !self.is_chat => &[r#""text":""#, token, "\""],
             _ if piece < said.thinking => &[r#""delta":{"reasoning":""#, token, "\"}"],
@@ -87,7 +90,7 @@ impl Format for Chat {
             Some(_) => &[r#""delta":{"tool_calls":[{"index":0,"function":{"arguments":""#, token, "\"}}]}"],
             None => &[r#""delta":{"content":""#, token, "\"}"],
         };
-        self.write_chunk(said, out, output, piece + 1);
+        self.write_chunk(said, out, output, made);
     }
 
     fn closing(&self, said: &Said, out: &mut Vec<u8>) {

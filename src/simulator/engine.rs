@@ -31,6 +31,8 @@ pub struct Engine {
     tokens: AtomicU64,
     truth: Mutex<Truth>,
     users: Mutex<Users>,
+    /// Until then no step ends.
+    compiles_until: Mutex<Instant>,
     /// Other users' time is counted from this.
     started: Instant,
 }
@@ -72,6 +74,7 @@ impl Engine {
     pub fn new(settings: Settings) -> Self {
         Self {
             users: Mutex::new(Users::new(settings.seed)),
+            compiles_until: Instant::now().into(),
             started: Instant::now(),
             settings: Mutex::new(Arc::new(settings)),
             answers: Answers::default(),
@@ -129,6 +132,12 @@ impl Engine {
             ),
             ("vllm:kv_cache_usage_perc", "gauge", &labels, (own / FULL_BATCH as f64 + users.kv_cache).min(1.0)),
             ("vllm:generation_tokens_total", "counter", &labels, tokens),
+            (
+                "vllm:spec_decode_num_drafts_total",
+                "counter",
+                &labels,
+                if settings.draft_acceptance > 0.0 { tokens } else { 0.0 },
+            ),
             ("process_cpu_seconds_total", "counter", "", tokens * CPU_SECONDS_PER_TOKEN),
             // A DCGM exporter's. The GPU waits for as long as masks are being built.
             ("DCGM_FI_PROF_SM_ACTIVE", "gauge", "{gpu=\"0\"}", GPU_ACTIVITY * (1.0 - settings.overhead.max(0.0))),
@@ -199,16 +208,20 @@ impl Job {
         !self.constrained && self.engine.running_constrained.load(Relaxed) > 0
     }
 
+    pub fn is_among_masks(&self) -> bool {
+        self.constrained && self.engine.running_constrained.load(Relaxed) > 1
+    }
+
     /// The wait for other users' prefills, before this request's own.
     pub fn queue_time(&self) -> Duration {
         let now = (self.arrived - self.engine.started).as_secs_f64();
         millis(1e3 * lock(&self.engine.users).queue(now, &self.settings))
     }
 
-    /// The time that a token takes whose step starts at `start`, in the batch as it now is. Thinking is never masked.
-    pub fn token_time(&mut self, start: Instant, thinking: bool, is_in_slow_field: bool) -> Duration {
-        let is_masked = self.constrained && !thinking;
-        let own = if is_masked { (1e6 * self.settings.own_mask_ms(is_in_slow_field)) as u64 } else { 0 };
+    /// The time that a token takes whose step starts at `start`, in the batch as it now is. Thinking has no `mask_ms`.
+    pub fn token_time(&mut self, start: Instant, mask_ms: Option<f64>) -> Duration {
+        let mask_ms = mask_ms.filter(|_| self.constrained);
+        let (is_masked, own) = (mask_ms.is_some(), (1e6 * mask_ms.unwrap_or_default()) as u64);
         let change = own.wrapping_sub(std::mem::replace(&mut self.mask_nanos, own));
         let token = Token {
             neighbours: f64::from(self.engine.running.load(Relaxed).min(self.settings.slots)) - 1.0,
@@ -217,7 +230,18 @@ impl Job {
             masks_ms: self.engine.mask_nanos.fetch_add(change, Relaxed).wrapping_add(change) as f64 / 1e6,
         };
         let now = (start - self.engine.started).as_secs_f64();
-        millis(1e3 * self.luck.token_seconds(token, now, &mut lock(&self.engine.users), &self.settings))
+        let stall = lock(&self.engine.compiles_until).saturating_duration_since(start);
+        stall + millis(1e3 * self.luck.token_seconds(token, now, &mut lock(&self.engine.users), &self.settings))
+    }
+
+    /// Returns how many milliseconds its first token waits for that.
+    pub fn compile(&self, ms: f64) -> f64 {
+        if !self.settings.compile_stalls {
+            return ms;
+        }
+        let mut until = lock(&self.engine.compiles_until);
+        *until = self.arrived.max(*until) + millis(ms);
+        1e3 * (*until - self.arrived).as_secs_f64()
     }
 
     pub fn count_token(&mut self) {

@@ -42,6 +42,10 @@ spelled_enum! {
         ThinkingConstrained = "thinking-constrained",
         /// A free request that starts beside a constrained one writes nonsense.
         Garbled = "garbled",
+        /// So does a constrained request that starts beside another.
+        WrongMask = "wrong-mask",
+        /// A call's arguments come in one piece, at its end.
+        HeldArguments = "held-arguments",
     }
 }
 
@@ -98,8 +102,20 @@ settings! {
     slow_field: String = String::new(), "NAME", parsed;
     /// Time added to each mask of that field
     slow_field_ms: f64 = 10.0, "MS", millis;
+    /// Time added to a mask for each 100 tokens of the answer so far
+    mask_growth_ms: f64 = 0.0, "MS", millis;
+    /// Time added to a mask for each tool that is offered
+    tool_mask_ms: f64 = 0.0, "MS", millis;
+    /// Time added to a mask for each 1,000 tokens of the prompt, in a request that thinks
+    history_mask_ms: f64 = 0.0, "MS", millis;
     /// Time added to the first token when a constraint is new
     compile_ms: f64 = 0.0, "MS", millis;
+    /// Time added to that for each tool that is offered
+    tool_compile_ms: f64 = 0.0, "MS", millis;
+    /// Whether compiling stops every other request too
+    compile_stalls: bool = false, "BOOL", parsed;
+    /// Chance that each of three draft tokens is accepted, unless the prompt asks for a copy; 0 is no speculation
+    draft_acceptance: f64 = 0.0, "SHARE", share;
     /// Share of speed that free requests lose while constrained ones run
     interference: f64 = 0.0, "SHARE", loss;
     /// Share of the time between tokens that each other running request adds
@@ -154,7 +170,7 @@ settings! {
     model: String = MODEL.to_owned(), "NAME", parsed;
     /// What is served: text, speech or both
     mode: Mode = Mode::Both, "MODE", parsed;
-    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, noise, leaked-markup, no-call, wrong-tool, thinking-unenforced, thinking-constrained or garbled
+    /// none, error-500, rate-limit, unavailable, hang, stall, cut, error-event, garbage, buffered, whitespace, silence, noise, leaked-markup, no-call, wrong-tool, thinking-unenforced, thinking-constrained, garbled, wrong-mask or held-arguments
     fault: Fault = Fault::None, "FAULT", parsed;
     /// Share of generation requests that get the fault
     fault_rate: f64 = 1.0, "SHARE", share;

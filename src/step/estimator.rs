@@ -25,6 +25,16 @@ pub(super) fn replies(turns: &[Vec<Sample>], kind: Kind, constraint_digest: u64)
     [Arm::Control, Arm::Constrained].map(of_arm)
 }
 
+/// Only the server's running count shows how many tokens came together.
+fn tokens_per_step(replies: &Replies, timings: &Timings, kind: Kind) -> Option<f64> {
+    let arm = if kind.is_constrained() { Arm::Constrained } else { Arm::Control };
+    let is_counted =
+        timings.turns.iter().flatten().all(|sample| sample.chunks.iter().any(|chunk| chunk.count.is_some()));
+    let gaps = || replies[arm as usize].iter().flatten().flat_map(|reply| &reply.gaps);
+    let ratio = gaps().map(|gap| gap.tokens).sum::<f64>() / gaps().map(|gap| gap.steps).sum::<f64>();
+    (is_counted && ratio > 0.0).then_some(ratio.max(1.0))
+}
+
 pub fn digest(constraint: Option<&Constraint>) -> u64 {
     stable_hash(&[&serde_json::json!(constraint).to_string()])
 }
@@ -65,6 +75,7 @@ impl Steps {
     pub fn time(&mut self, round: &mut Round, timings: &Timings) -> (Replies, Option<Profile>) {
         let replies = replies(&timings.turns, round.series.kind, timings.constraint_digest);
         fill(round, self.estimate(&replies));
+        round.tokens_per_step = tokens_per_step(&replies, timings, round.series.kind);
         let profile = round.overhead.and_then(|_| self.profile(&replies, timings.constraint.as_ref()));
         (replies, profile)
     }

@@ -1,11 +1,11 @@
 //! The built-in workloads.
 //!
-//! Each constraint bounds its own length, and each prompt spells out an answer that fits it, so that both arms write
+//! Each constraint bounds its own length, and most prompts spell out an answer that fits it, so that both arms write
 //! much the same. A changed prompt or constraint moves every user's baseline.
 
 use std::sync::{Arc, LazyLock};
 
-use super::{arrange_tools, read_messages, read_tools};
+use super::{arrange_tools, for_gate, read_messages, read_tools};
 use crate::model::{
     AudioFormat, Constraint, Generation, Prompt, SpeechGeneration, TextGeneration, Tool, ToolChoice, Tools, Variation,
     Workload, subschemas,
@@ -22,12 +22,29 @@ pub const BUILTIN: &[&str] = &[
     "grammar",
     "choice",
     "tool-call",
+    "tool-text",
+    "json-open",
+    "json-long",
+    "json-history",
     "agent-turn",
+    "agent-tools",
     "json-thinking",
     "tts",
 ];
 
-/// What the default probe asks of a text server.
+/// The default probe has these too, on servers where they can show something.
+pub const DEFAULT_TOOL: &str = "tool-text";
+pub const DEFAULT_OPEN: &str = "json-open";
+/// The gate has these too, each with what it tests.
+pub const FOR_GATE: [(&str, &str); 3] =
+    [("agent-tools", "many strict tools"), ("json-history", "a long history"), ("json-long", "a long answer")];
+
+/// Whether it is one of those, which a sound server or model may give no overhead for.
+pub fn is_supplement(name: &str) -> bool {
+    [DEFAULT_TOOL, DEFAULT_OPEN].contains(&name) || FOR_GATE.iter().any(|(own, _)| *own == name)
+}
+
+/// What the default probe asks of every text server.
 pub fn default_text() -> Vec<Arc<Workload>> {
     static SHARED: LazyLock<Vec<Arc<Workload>>> = LazyLock::new(|| {
         ["json-flat", "json-nested", "json-union", "regex", "grammar"]
@@ -83,6 +100,10 @@ pub fn builtin(name: &str) -> Option<Workload> {
     let schema = |text| serde_json::from_str(text).ok().map(|schema| Constraint::Schema(Arc::new(schema)));
     let bound =
         |prompt, constraint, max_tokens| Generation::Text(TextGeneration::new(prompt, Some(constraint), max_tokens));
+    let thinking = || TextGeneration {
+        thinks: true,
+        ..TextGeneration::new(data!("json-flat.txt"), schema(data!("json-flat.schema.json")), 1024)
+    };
     let generation = match name {
         "text" => Generation::Text(TextGeneration::new(data!("text.txt"), None, 192)),
         "json-flat" | "json-unique" => bound(data!("json-flat.txt"), schema(data!("json-flat.schema.json"))?, 256),
@@ -103,11 +124,20 @@ pub fn builtin(name: &str) -> Option<Workload> {
             };
             bound(data!("tool-call.txt"), Constraint::Tool(Arc::new(Tools::forced(tool))), 256)
         }
-        "agent-turn" => Generation::Text(agent_turn()?),
-        "json-thinking" => {
-            let flat = TextGeneration::new(data!("json-flat.txt"), schema(data!("json-flat.schema.json")), 1024);
-            Generation::Text(TextGeneration { thinks: true, ..flat })
+        "tool-text" => {
+            let tool = Tool {
+                name: "save_note".into(),
+                description: "Saves a note.".into(),
+                parameters: serde_json::from_str(data!("tool-text.schema.json")).ok()?,
+            };
+            bound(data!("tool-text.txt"), Constraint::Tool(Arc::new(Tools::forced(tool))), 320)
         }
+        "json-open" => bound(data!("json-open.txt"), schema(data!("json-open.schema.json"))?, 96),
+        "json-long" => Generation::Text(for_gate::long_answer()),
+        "json-history" => Generation::Text(for_gate::after_long_history(data!("plain.txt"), thinking())?),
+        "agent-turn" => Generation::Text(agent_turn()?),
+        "agent-tools" => Generation::Text(for_gate::many_strict_tools(agent_turn()?)?),
+        "json-thinking" => Generation::Text(thinking()),
         "tts" => Generation::Speech(SpeechGeneration {
             text: data!("tts.txt").into(),
             voice: None,

@@ -3,6 +3,7 @@
 mod builtin;
 mod counterexample;
 mod enforcement;
+mod for_gate;
 mod long_prompt;
 mod messages;
 mod schema;
@@ -11,7 +12,10 @@ pub mod traffic;
 mod unique;
 mod words;
 
-pub use builtin::{BUILTIN, builtin, default_text, is_builtin, plain_beside_constraints, without_limits};
+pub use builtin::{
+    BUILTIN, DEFAULT_OPEN, DEFAULT_TOOL, FOR_GATE, builtin, default_text, is_builtin, is_supplement,
+    plain_beside_constraints, without_limits,
+};
 pub use counterexample::counterexample;
 pub use enforcement::enforcement;
 pub use long_prompt::long_text;

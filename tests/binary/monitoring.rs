@@ -189,7 +189,9 @@ fn empty_panels(board: &Value, prometheus: &Lab) -> Option<Vec<String>> {
     let answered = |queries: &Value| items(queries).filter(|query| has_data(query)).count();
     answered(&board["annotations"]["list"]);
     let empty = items(&board["panels"]).filter(|panel| panel["type"] != "row" && answered(&panel["targets"]) == 0);
-    let unexplained = empty.filter(|panel| panel["title"] != "What is wrong now");
+    // The demo has one replica of each target, and its server counts no users.
+    let may_be_empty = ["What is wrong now", "Settings that differ", "Users' "];
+    let unexplained = empty.filter(|panel| !may_be_empty.iter().any(|title| text(&panel["title"]).starts_with(title)));
     Some(unexplained.map(|panel| panel["title"].to_string()).collect())
 }
 

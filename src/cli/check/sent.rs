@@ -7,7 +7,7 @@ use crate::api::Call;
 use crate::config::Plan;
 use crate::model::{Arm, Probe, ProbeName, Target, TargetName, Variation, Workload, one_line};
 use crate::server::{self, Adjustments, Backend};
-use crate::workload::{builtin, default_text, is_builtin};
+use crate::workload::{DEFAULT_OPEN, DEFAULT_TOOL, builtin, default_text, is_builtin};
 
 /// How many of a traffic file's requests are looked through for caveats.
 const MOST_LOOKED_AT: usize = 1000;
@@ -38,7 +38,7 @@ impl Sent {
         let only = |name| Vec::from_iter(builtin(name).map(Arc::new));
         match &probe.workloads {
             Some(named) => taken(named.clone()),
-            None => [default_text(), only("text"), only("tts")]
+            None => [default_text(), only(DEFAULT_TOOL), only(DEFAULT_OPEN), only("text"), only("tts")]
                 .into_iter()
                 .map(taken)
                 .find(|all| !all.is_empty())

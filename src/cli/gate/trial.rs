@@ -9,11 +9,12 @@ use anyhow::anyhow;
 use crate::cli::probe::{largest_burst, open};
 use crate::cli::record_flag::Recording;
 use crate::client::Endpoint;
-use crate::model::{Budget, FieldCosts, Load, Probe, Replica, Round, Spend, Target};
-use crate::probe::{Caller, Look, Measured, Room, Rounds, Verdicts};
+use crate::model::{Budget, Bursts, FieldCosts, Load, Method, Probe, Replica, Round, Spend, Target};
+use crate::probe::{COLD_BURST, Caller, Look, Measured, Room, Rounds, Verdicts, gate_workloads};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 use crate::server::is_self_hosted;
 use crate::step::Run;
+use crate::workload::FOR_GATE;
 
 /// A server that is in trouble is left alone for so long before the next round.
 const REST: Duration = Duration::from_secs(1);
@@ -50,6 +51,7 @@ pub struct Trial {
     rooms: [Room; 2],
     recording: Recording,
     warnings: BTreeSet<String>,
+    untested: BTreeSet<String>,
     /// The old server's, in a row.
     silent_rounds: u32,
     spent: [Spend; 2],
@@ -69,6 +71,7 @@ impl Trial {
             rooms: Default::default(),
             recording,
             warnings: BTreeSet::new(),
+            untested: BTreeSet::new(),
             silent_rounds: 0,
             spent: Default::default(),
             end: None,
@@ -101,6 +104,7 @@ impl Trial {
             batches.fields = contest.and_then(|contest| contest.mask_fields.clone());
         }
         gate.warnings.extend(self.warnings.iter().cloned());
+        gate.untested.extend(self.untested.iter().cloned());
         gate
     }
 
@@ -208,6 +212,21 @@ impl Trial {
         Ok(())
     }
 
+    /// The large workloads take one turn of each arm. Two workloads also send constraints that are new to the server,
+    /// which a server that is about to be replaced, or has no users yet, can bear.
+    fn default_method(&self, workload: &str, probe: &Probe, old: &Endpoint) -> Method {
+        let (mut method, target) = (probe.method.clone(), &self.replicas[0].target);
+        if FOR_GATE.iter().any(|(name, _)| *name == workload) {
+            method.requests = 1;
+        }
+        if is_self_hosted(target, old.identity.backend) {
+            let may_burst = method.bursts != Bursts::Never && largest_burst(target, self.budget) >= COLD_BURST;
+            method.compile_time |= ["json-nested", "agent-tools"].contains(&workload);
+            method.cold_burst = workload == "json-nested" && may_burst && old.identity.backend.may_overlap_masks();
+        }
+        method
+    }
+
     /// The inner error is a verdict that needs no round.
     async fn get_ready(
         &mut self,
@@ -215,7 +234,7 @@ impl Trial {
     ) -> anyhow::Result<Result<[Endpoint; 2], (GateVerdict, String)>> {
         let mut endpoints = None;
         for probe in probes {
-            let (old, workloads) = match open(&self.replicas[0], probe).await? {
+            let (old, mut workloads) = match open(&self.replicas[0], probe).await? {
                 Ok(opened) => opened,
                 Err(fault) => {
                     return Ok(Err((GateVerdict::Undecided, format!("The old server does not answer: {fault}"))));
@@ -232,11 +251,19 @@ impl Trial {
                 );
                 return Ok(Err((GateVerdict::Fail, reason)));
             }
+            let is_default =
+                probe.workloads.is_none() && workloads.iter().any(|of| of.generation.kind().is_constrained());
+            for added in if is_default { gate_workloads(&old, probe.method.deadlines).await } else { Vec::new() } {
+                match added {
+                    Ok(workload) => workloads.push(workload),
+                    Err(why) => _ = self.untested.insert(why),
+                }
+            }
             for workload in workloads {
-                let rounds = self
-                    .replicas
-                    .each_ref()
-                    .map(|of| Rounds::new(of, &probe.name, workload.clone(), probe.method.clone()));
+                let method =
+                    if is_default { self.default_method(&workload.name, probe, &old) } else { probe.method.clone() };
+                let rounds =
+                    self.replicas.each_ref().map(|of| Rounds::new(of, &probe.name, workload.clone(), method.clone()));
                 match (rounds[0].is_supported_by(&old), rounds[1].is_supported_by(&new)) {
                     (Err(cause), _) if probe.workloads.is_some() => {
                         let reason = format!("The old server cannot take {}: {}", workload.name, cause.0);

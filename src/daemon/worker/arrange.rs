@@ -8,9 +8,9 @@ use crate::daemon::now;
 use crate::daemon::recordings::Suspects;
 use crate::detect::{TurnedOff, key};
 use crate::metrics::Tally;
-use crate::model::{Billed, Bursts, Probe, RecentRounds, Round, Skip, Workload};
+use crate::model::{Billed, Bursts, Probe, RecentRounds, Round, Series, Skip, Workload, WorkloadName};
 use crate::probe::Rounds;
-use crate::workload::{builtin, default_text};
+use crate::workload::{DEFAULT_OPEN, DEFAULT_TOOL, builtin, default_text};
 
 /// What a worker keeps of one series.
 pub struct Runner {
@@ -86,6 +86,16 @@ impl Worker {
         self.shared.recorder.commit_soon(entry);
     }
 
+    /// Those of the default workloads that not every server is sent, and that have worked on this target.
+    pub(super) fn proven_defaults(&self) -> Vec<WorkloadName> {
+        let registry = self.shared.recorder.registry.borrow();
+        let is_proven = |name: &WorkloadName| {
+            let mut defaults = self.runners.iter().filter(|(_, runner)| runner.is_default);
+            defaults.any(|(series, _)| registry.has_measured(&Series { workload: name.clone(), ..series.clone() }))
+        };
+        [DEFAULT_TOOL, DEFAULT_OPEN].into_iter().map(WorkloadName::from).filter(is_proven).collect()
+    }
+
     /// Until the server has said what it offers, the default workloads are those that it had, or else the likely ones.
     fn workloads(&self, probe: &Probe) -> Vec<Arc<Workload>> {
         probe.workloads.clone().or_else(|| self.server.defaults.clone()).unwrap_or_else(|| {
@@ -93,7 +103,11 @@ impl Worker {
                 let rounds = Rounds::new(&self.server.replica, &probe.name, workload.clone(), probe.method.clone());
                 self.shared.recorder.registry.borrow().knows(&rounds.series)
             };
-            let others = ["text", "tts"].into_iter().filter_map(builtin).map(Arc::new).filter(was_probed);
+            let others = [DEFAULT_TOOL, DEFAULT_OPEN, "text", "tts"]
+                .into_iter()
+                .filter_map(builtin)
+                .map(Arc::new)
+                .filter(was_probed);
             default_text().into_iter().chain(others).collect()
         })
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use chrono::Utc;
 
 use super::job::Job;
-use crate::client::{Endpoint, LoadReading};
+use crate::client::Endpoint;
 use crate::model::{DAEMON_BURST, NoBatch, Schedule, Spend};
 use crate::probe::{Caller, Measured, Room, Rounds, time_in_flight};
 use crate::schedule::{BurstCost, BurstPacer, look};
@@ -15,7 +15,6 @@ use crate::schedule::{BurstCost, BurstPacer, look};
 pub struct BurstState {
     pub pacer: BurstPacer,
     room: Room,
-    last_load: Option<LoadReading>,
 }
 
 impl BurstState {
@@ -23,12 +22,6 @@ impl BurstState {
     pub fn start_again(&mut self) {
         self.pacer.start_again();
         self.room = Room::default();
-    }
-
-    pub fn observe(&mut self, load: LoadReading) {
-        if self.last_load.replace(load).is_some_and(|last| load.follows_restart(&last)) {
-            self.start_again();
-        }
     }
 }
 

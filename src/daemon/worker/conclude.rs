@@ -21,6 +21,7 @@ impl Worker {
     pub(super) async fn conclude(&mut self, series: Option<Series>, mut job: Job, outcome: JobOutcome) {
         job.server.retarget(self.server.replica.clone());
         std::mem::swap(&mut self.server, &mut job.server);
+        self.follow_reading();
         let (new, old) = (&self.server, &job.server);
         let has_changed = (&new.status.backend, &new.defaults) != (&old.status.backend, &old.defaults);
         if has_changed || old.endpoint().is_none() || matches!(outcome, JobOutcome::NoRound) {
@@ -79,10 +80,12 @@ impl Worker {
 
     async fn record(&mut self, rounds: Rounds, measured: Measured) {
         let billed = rounds.billed(measured.all_samples());
-        let Measured { round, mut samples, timings, profile, mask_fields, mut evidence, .. } = measured;
+        let Measured { mut round, mut samples, timings, profile, mask_fields, mut evidence, .. } = measured;
         if let Some(Evidence { line: Some(line), curl, series, failure, .. }) = &mut evidence {
             *curl = self.line_command(series, line, failure.arm);
         }
+        self.shared.recorder.registry.borrow().describe_server(&mut self.server.status);
+        round.load.users = self.server.status.load.users;
         let (recorder, series) = (&self.shared.recorder, &round.series);
         let Some(runner) = self.runners.get_mut(series).filter(|runner| runner.unsupported.is_none()) else { return };
         let notes = recorder.admission.borrow().notes(Some(&series.target));

@@ -10,7 +10,7 @@ use super::Probes;
 use super::server::{NotReady, Server};
 use crate::client::Endpoint;
 use crate::daemon::{Shared, now};
-use crate::model::{Billed, Budget, Deadlines, Schedule, Series, Skip, Spend};
+use crate::model::{Billed, Budget, Deadlines, Schedule, Series, Skip, Spend, WorkloadName};
 use crate::probe::{Measured, Rounds};
 use crate::schedule::Demand;
 
@@ -19,7 +19,8 @@ pub struct Job {
     pub(super) shared: Rc<Shared>,
     pub(super) probes: Probes,
     deadlines: Deadlines,
-    wants_defaults: bool,
+    /// `None` if no probe has the default workloads.
+    kept_defaults: Option<Vec<WorkloadName>>,
     /// Its shares of the descriptors, and of the caps on requests in flight.
     pub(super) permits: Vec<OwnedSemaphorePermit>,
 }
@@ -33,10 +34,10 @@ pub enum Outcome {
 }
 
 impl Job {
-    pub fn new(shared: Rc<Shared>, server: Server, probes: &Probes) -> Self {
+    pub fn new(shared: Rc<Shared>, server: Server, probes: &Probes, proven_defaults: Vec<WorkloadName>) -> Self {
         let deadlines = probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
-        let wants_defaults = probes.iter().any(|(probe, _)| probe.workloads.is_none());
-        Self { server, shared, probes: probes.clone(), deadlines, wants_defaults, permits: Vec::new() }
+        let kept_defaults = probes.iter().any(|(probe, _)| probe.workloads.is_none()).then_some(proven_defaults);
+        Self { server, shared, probes: probes.clone(), deadlines, kept_defaults, permits: Vec::new() }
     }
 
     pub(super) fn allows(&self, spend: Spend) -> Result<(), Skip> {
@@ -86,7 +87,7 @@ impl Job {
             // Choosing workloads takes a request, which under a budget waits for a turn.
             let may_send = allowed.is_ok() && self.caps_in_flight().is_empty();
             if let Err(NotReady::Refused(fault)) =
-                self.server.connect(self.deadlines, self.wants_defaults && may_send).await
+                self.server.connect(self.deadlines, self.kept_defaults.as_deref().filter(|_| may_send)).await
             {
                 self.server.observe(&[fault.sample()], Duration::ZERO);
             }
@@ -110,7 +111,7 @@ impl Job {
             self.permits.extend(cap.acquire_many_owned(in_flight).await);
         }
         self.permits.extend(self.shared.descriptors.take(in_flight).await);
-        let connected = self.server.connect(self.deadlines, self.wants_defaults).await;
+        let connected = self.server.connect(self.deadlines, self.kept_defaults.as_deref()).await;
         let is_offered = !is_default || self.server.defaults.as_ref().is_none_or(|all| all.contains(&rounds.workload));
         if !is_offered || self.server.endpoint().is_some_and(|endpoint| rounds.is_supported_by(&endpoint).is_err()) {
             return Ok(Outcome::NoRound);
@@ -131,10 +132,9 @@ impl Job {
             endpoint.identity.learned.resume_with(last);
         }
         let before = endpoint.read_load().await;
-        self.server.bursts.observe(before);
+        self.server.hear(before.load);
         let queue = before.load.waiting_requests.zip(self.server.replica.target.max_waiting);
         if queue.is_some_and(|(waiting, most)| waiting > f64::from(most)) {
-            self.server.status.load = before.load;
             return Err(Skip::Queue);
         }
         self.allows_round(&rounds.series, estimate)?;

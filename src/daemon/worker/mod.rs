@@ -5,6 +5,7 @@ mod burst;
 mod conclude;
 mod job;
 mod server;
+mod watch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -13,12 +14,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
+use tokio::sync::watch::Receiver;
 use tokio::time::sleep_until;
 
 use self::arrange::Runner;
 use self::job::{Job, Outcome};
 use self::server::Server;
+use self::watch::{Looking, Watch};
 use super::Shared;
 use crate::config::{Cadence, Source};
 use crate::control::Selection;
@@ -51,16 +54,27 @@ pub struct Worker {
     server: Server,
     schedule: ReplicaSchedule,
     runners: HashMap<Series, Runner>,
-    firings: watch::Receiver<Firings>,
+    firings: Receiver<Firings>,
     running: Option<Running>,
+    watch: Watch,
+    looking: Option<Looking>,
 }
 
 impl Worker {
     /// `phase`, from 0 to 1, is this replica's place among all.
-    pub fn new(shared: Rc<Shared>, spec: Spec, firings: watch::Receiver<Firings>, phase: f64) -> Self {
+    pub fn new(shared: Rc<Shared>, spec: Spec, firings: Receiver<Firings>, phase: f64) -> Self {
         let (server, schedule) = (Server::new(spec.replica), ReplicaSchedule::new(phase, Instant::now()));
-        let mut worker =
-            Self { shared, probes: spec.probes, server, schedule, runners: HashMap::new(), firings, running: None };
+        let mut worker = Self {
+            shared,
+            probes: spec.probes,
+            server,
+            schedule,
+            runners: HashMap::new(),
+            firings,
+            running: None,
+            watch: Watch::new(),
+            looking: None,
+        };
         worker.arrange();
         worker.contact(FIRST_CONTACT_SPREAD.mul_f64(phase));
         worker.post();
@@ -73,6 +87,8 @@ impl Worker {
             let next = if self.running.is_none() { self.next_turn() } else { None };
             let due = OptionFuture::from(next.map(|(due, series)| sleep_until(due.into()).map(|()| series)));
             let is_idle = self.running.is_none();
+            let look_due = OptionFuture::from(self.next_look().map(|due| sleep_until(due.into())));
+            let looking = OptionFuture::from(self.looking.as_mut());
             let job = OptionFuture::from(self.running.as_mut().map(|(_, job)| job));
             tokio::select! {
                 biased;
@@ -88,6 +104,11 @@ impl Worker {
                     let series = self.running.take().and_then(|(series, _)| series);
                     self.conclude(series, job, outcome).await;
                 }
+                Some(reading) = looking => {
+                    self.looking = None;
+                    self.take_reading(reading);
+                }
+                Some(()) = look_due => self.look(),
                 Some(series) = due => self.start(series),
                 Ok(()) = self.firings.changed(), if is_idle => {}
             }
@@ -106,13 +127,14 @@ impl Worker {
 
     /// The first round may be long in coming, and the operator wants to know now whether the target is there.
     fn contact(&mut self, delay: Duration) {
-        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes);
+        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes, self.proven_defaults());
         self.running = Some((None, job.contact(delay).boxed_local()));
     }
 
     fn start(&mut self, series: Series) {
         let Some(runner) = self.runners.get(&series) else { return };
-        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes);
+        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes, self.proven_defaults());
+        self.watch.job_started = Instant::now();
         self.running = Some((Some(series), job.run(runner.rounds.clone(), runner.is_default).boxed_local()));
     }
 
@@ -133,6 +155,7 @@ impl Worker {
             series.inspect(|series| self.finish(series, Turn::Skipped(Skip::Reconfigured)));
         }
         if !is_asked_alike {
+            (self.watch, self.looking) = (Watch::new(), None);
             self.contact(Duration::ZERO);
         }
         self.post();

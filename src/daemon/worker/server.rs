@@ -7,7 +7,7 @@ use chrono::Utc;
 
 use super::burst::BurstState;
 use crate::client::{Endpoint, Identity, KeysSeen, Link, NotIdentified};
-use crate::model::{Deadlines, Fault, Outcome, Replica, Sample, TargetStatus, Workload};
+use crate::model::{Deadlines, Fault, Load, Outcome, Replica, Sample, TargetStatus, Workload, WorkloadName};
 use crate::probe::{Verdicts, default_workloads};
 use crate::schedule::Backoff;
 
@@ -24,6 +24,11 @@ pub struct Server {
     pub defaults: Option<Vec<Arc<Workload>>>,
     /// If not, they are chosen again, and these are used until then.
     defaults_settled: bool,
+    pub has_load_page: bool,
+    /// As of the last reading. A request that then times out or is turned away shows no outage.
+    pub is_overloaded: bool,
+    /// Whether it is down because no connection could be made.
+    is_unreachable: bool,
     /// Its own part of the status; the worker adds the rest.
     pub status: TargetStatus,
     link: Option<Link>,
@@ -60,6 +65,9 @@ impl Server {
             bursts: BurstState::default(),
             defaults,
             defaults_settled,
+            has_load_page: false,
+            is_overloaded: false,
+            is_unreachable: false,
             status,
             link,
             keys: KeysSeen::default(),
@@ -86,19 +94,57 @@ impl Server {
         Some(Endpoint { link: self.link.clone()?, identity: self.identity.clone()? })
     }
 
+    /// While it is not connected, this has connections of its own, which close with it.
+    pub fn endpoint_anyhow(&self) -> impl Future<Output = Option<Endpoint>> + use<> {
+        let (link, identity, replica) = (self.link.clone(), self.identity.clone(), self.replica.clone());
+        async {
+            let link = if link.is_some() { link } else { Link::open(replica).await.ok() };
+            Some(Endpoint { link: link?, identity: identity? })
+        }
+    }
+
+    /// A server that has restarted or changed may have another grammar engine, other slots and other features.
+    pub fn start_again(&mut self) {
+        self.bursts.start_again();
+        (self.verdicts, self.defaults_settled) = (self.verdicts.in_doubt(), false);
+    }
+
+    /// Takes note of its load. A page that answers can show that the cause of an outage no longer holds.
+    pub fn hear(&mut self, load: Load) {
+        let Load { cpu_cores, scheduler_cpu_cores, .. } = self.status.load;
+        self.status.load = Load { cpu_cores, scheduler_cpu_cores, ..load };
+        let target = &self.replica.target;
+        let is_reached = load.running_requests.is_some() && target.metrics_url.is_none();
+        let is_back = if self.is_unreachable { is_reached } else { target.is_overloaded(&load) == Some(true) };
+        if is_back && self.status.up == Some(false) {
+            self.set_up(true, None);
+        }
+    }
+
+    fn set_up(&mut self, is_up: bool, problem: Option<String>) {
+        if self.status.up.replace(is_up) == Some(false) && is_up {
+            self.bursts.start_again();
+        }
+        self.set_problem(problem);
+    }
+
     pub fn disconnect(&mut self) {
         self.link = None;
     }
 
-    /// Brings the endpoint, and if they are wanted `defaults`, up to date. What was known before serves
-    /// while the server does not say, so that the round itself finds out what is wrong.
-    pub async fn connect(&mut self, deadlines: Deadlines, wants_defaults: bool) -> Result<Endpoint, NotReady> {
+    /// Brings the endpoint up to date, and `defaults` if `kept_defaults` names those that must stay. What was known
+    /// before serves while the server does not say, so that the round itself finds out what is wrong.
+    pub async fn connect(
+        &mut self,
+        deadlines: Deadlines,
+        kept_defaults: Option<&[WorkloadName]>,
+    ) -> Result<Endpoint, NotReady> {
         if self.link.is_none() || self.identified.is_none_or(|at| at.elapsed() >= FRESH) {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
         let endpoint = self.endpoint().ok_or(NotReady::Other)?;
-        if wants_defaults && !self.defaults_settled {
-            let chosen = default_workloads(&endpoint, deadlines).await;
+        if let Some(kept) = kept_defaults.filter(|_| !self.defaults_settled) {
+            let chosen = default_workloads(&endpoint, deadlines, kept).await;
             if endpoint.link.has_run_short() {
                 return Err(NotReady::ProberLimit);
             }
@@ -146,6 +192,7 @@ impl Server {
         self.status.gateway = identity.gateway().map(str::to_owned);
         (self.status.model, self.status.version) = (Some(identity.model.clone()), identity.version.clone());
         (self.link, self.identity, self.identified) = (Some(link), Some(identity), Some(Instant::now()));
+        self.has_load_page = self.endpoint().is_some_and(|endpoint| endpoint.load_url().is_some());
         Ok(())
     }
 
@@ -183,6 +230,7 @@ impl Server {
         if is_answered(&sample) || sample.outcome == Outcome::Timeout || self.status.up == Some(true) {
             return NotReady::Refused(fault);
         }
+        self.is_unreachable = is_unreachable(&sample);
         if sample.retry_after.is_some() {
             self.backoff.observe(&[sample], Duration::ZERO, Instant::now());
         }
@@ -219,11 +267,9 @@ impl Server {
     /// Learns from a round's requests. `interval` is the usual wait between its rounds, from which a back-off doubles.
     pub fn observe(&mut self, samples: &[Sample], interval: Duration) {
         if let Some(last) = samples.last() {
-            let up = is_answered(last);
-            if self.status.up.replace(up) == Some(false) && up {
-                self.bursts.start_again();
-            }
-            self.set_problem(last.error.clone().filter(|_| !up));
+            self.is_unreachable = is_unreachable(last);
+            let up = is_answered(last) || (self.is_overloaded && !self.is_unreachable);
+            self.set_up(up, last.error.clone().filter(|_| !up));
         }
         if samples.iter().any(|sample| !sample.is_ok()) {
             self.identified = None;
@@ -239,8 +285,11 @@ impl Server {
     }
 }
 
-/// A gateway's own 502, 503 or 504 says that the server behind it did not answer.
+fn is_unreachable(sample: &Sample) -> bool {
+    matches!(sample.outcome, Outcome::Connect | Outcome::Tls)
+}
+
 fn is_answered(sample: &Sample) -> bool {
     let in_time = sample.outcome != Outcome::Timeout || sample.began;
-    in_time && sample.status.is_some_and(|status| !(502..=504).contains(&status))
+    in_time && sample.status.is_some() && !sample.found_no_server()
 }

@@ -199,7 +199,7 @@ fn absurd_figures_leave_the_baseline_sound() {
             round.overhead = Some(Overhead { ratio: pick(3), per_token: Seconds(0.0) });
             round.costs.compile = Some(Seconds(pick(4)));
             (round.load.running_requests, round.load.waiting_requests) = (Some(pick(5)), Some(pick(7)));
-            (round.load.gpu_ratio, round.load.cpu_cores) = (Some(pick(11)), Some(pick(13)));
+            (round.load.gpu_ratio, round.load.scheduler_cpu_cores) = (Some(pick(11)), Some(pick(13)));
         });
         let saved = rig.detector.save(&rig.first()).unwrap();
         rig.detector.restore(&rig.first(), &saved).unwrap();

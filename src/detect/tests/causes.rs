@@ -117,7 +117,7 @@ fn a_late_first_token_in_the_constrained_arm_alone_is_compiling() {
 }
 
 fn hardware(cpu_cores: f64, gpu_ratio: f64) -> impl Fn(&mut Round) {
-    move |round| (round.load.cpu_cores, round.load.gpu_ratio) = (Some(cpu_cores), Some(gpu_ratio))
+    move |round| (round.load.scheduler_cpu_cores, round.load.gpu_ratio) = (Some(cpu_cores), Some(gpu_ratio))
 }
 
 /// Its constraint costs 12%.

@@ -1,5 +1,6 @@
 //! The charts and figures of one series.
 
+use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
 use super::view::{Onset, SeriesView, State};
@@ -7,6 +8,7 @@ use crate::model::{Arm, Figure, Kind, Quantity, Series, SignalGroup, SignalStatu
 use crate::report::episodes::Past;
 use crate::report::trend::Plotted;
 use crate::report::{Chart, Colour, Digest, Line, Mark, Rule, Unit, XAxis};
+use crate::signal::Signal;
 
 /// The line that a signal's baseline belongs to.
 pub fn watched(signal: SignalGroup, on_step: bool) -> Plotted {
@@ -55,7 +57,10 @@ pub fn charts(view: &SeriesView<'_>, digest: &Digest, baseline: &str) -> Option<
     let (trend, kind) = (&digest.series.get(view.series)?.trend, view.series.kind);
     let chart = |&figure: &&'static Figure| {
         let title = if figure == Figure::TTFT && kind == Kind::Tts { "Time to first audio" } else { figure.chart? };
-        if figure == Figure::BAD_ANSWERS && trend.mean(Plotted(figure, Arm::Control), i64::MAX)? == 0.0 {
+        let mean = || trend.mean(Plotted(figure, Arm::Control), i64::MAX);
+        if (figure == Figure::BAD_ANSWERS && mean()? == 0.0)
+            || (figure == Figure::TOKENS_PER_STEP && !Signal::Speculation.matters_at(-mean()?.ln()))
+        {
             return None;
         }
         let lines = Plotted::lines(figure).filter(|line| kind.is_constrained() || line.1 == Arm::Control);
@@ -79,6 +84,7 @@ fn unit(figure: &Figure) -> Unit {
         Quantity::Time => Unit::Seconds,
         Quantity::Speed => Unit::Named("tok/s"),
         Quantity::Share => Unit::Share,
+        Quantity::Number if figure == Figure::TOKENS_PER_STEP => Unit::Named("(higher is better)"),
         Quantity::Number => Unit::Named("(lower is better)"),
     }
 }
@@ -108,8 +114,12 @@ fn marks(view: &SeriesView<'_>, digest: &Digest, figure: &Figure) -> Vec<Mark> {
         x: epoch_seconds(onset.since),
         until: Some(onset.ended.map_or(f64::INFINITY, epoch_seconds)),
     });
-    let changes = past(digest, view.series).into_iter().flat_map(|past| &past.version_changes);
-    onsets
-        .chain(changes.map(|&time| Mark { name: "new version".into(), x: epoch_seconds(time), until: None }))
-        .collect()
+    let changes = past(digest, view.series).into_iter().flat_map(|past| {
+        let is_apart = |time: &&DateTime<Utc>| {
+            past.version_changes.iter().all(|other| (*other - **time).num_minutes().abs() >= 10)
+        };
+        let others = past.server_changes.iter().filter(is_apart).map(|time| ("server changed", time));
+        past.version_changes.iter().map(|time| ("new version", time)).chain(others)
+    });
+    onsets.chain(changes.map(|(name, &time)| Mark { name: name.into(), x: epoch_seconds(time), until: None })).collect()
 }

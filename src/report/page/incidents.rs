@@ -23,7 +23,7 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
         Paging::Warning => cause.evidence().next().is_some(),
         // An event of version 0.2.0 does not say whether it paged.
         Paging::OnceEnforced => event.pages.unwrap_or(setting.lost_enforcement) && !episode.is_accepted,
-        Paging::WithAlarm | Paging::Never => event.pages == Some(true) && !episode.is_accepted,
+        Paging::WithAlarm | Paging::UnlessAccepted | Paging::Never => event.pages == Some(true) && !episode.is_accepted,
     };
     let evidence = setting.past.evidence(episode);
     // Older events do not say why a finding ended, but those of its regressions do.

@@ -93,7 +93,7 @@ fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) 
         change: finding.change,
         size_note: target.advice_while_unmeasured().map(|_| "when last measured"),
         extent: Some(format!("Since {}{workloads}{spread}", words::moment(finding.since, now))),
-        steps: Vec::new(),
+        steps: finding.context().collect(),
         summary: Some(&finding.summary),
         advice: Some(target.advice_while_unmeasured().unwrap_or(&finding.advice)),
     }
@@ -161,6 +161,7 @@ fn replica_facts(target: &TargetStatus, now: DateTime<Utc>) -> Vec<String> {
         Some(target.url.clone()),
         running_requests.map(|requests| format!("{requests:.0} running")),
         waiting_requests.map(|requests| format!("{requests:.0} waiting")),
+        target.load.users.words().map(|words| format!("users' {words}")),
         kinds(target, true).map(|kinds| format!("enforces {kinds}")),
     ];
     let labels = target.labels.iter().map(|(name, value)| format!("{name}={value}"));
@@ -183,6 +184,7 @@ fn replica_notes(target: &TargetStatus, now: DateTime<Utc>) -> Vec<Note> {
             let since = target.down_since.map(|since| format!("Down since {}: ", words::moment(since, now)));
             Note::new(Tone::Bad, since.unwrap_or_default() + &words::clip(problem))
         }),
+        target.unlike_its_revision().map(|text| Note::new(Tone::Warn, words::clip(&text))),
         kinds(target, false)
             .map(|kinds| Note::new(Tone::Warn, format!("Drops some or all constraints of the kind {kinds}."))),
     ];
@@ -249,7 +251,8 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
         return concerns;
     };
     concerns.extend(status.over_ceiling().map(|text| (State::Notice, Some(text))));
-    concerns.extend(fault(round).map(|(state, text)| (state, Some(text))));
+    // While rounds are skipped, the last one's fault may be long over.
+    concerns.extend(fault(round).filter(|_| skip != Some(Skip::Queue)).map(|(state, text)| (state, Some(text))));
     concerns.extend(status.recent_failures().map(|text| (State::Flaky, Some(text))));
     let age = now - round.time;
     if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {
@@ -266,6 +269,8 @@ fn fault(round: &Round) -> Option<(State, String)> {
         (Some(failure), None | Some(NoOverhead::Failed | NoOverhead::Violated)) => {
             Some((State::Failing, words::failure(failure)))
         }
+        // Its answers are still checked, and its silence judged.
+        (_, Some(why @ NoOverhead::HeldBack)) => Some((State::Normal, format!("No overhead: {}.", why.advice()))),
         (_, Some(why)) => Some((State::Blind, format!("No overhead: {}.", why.advice()))),
         _ if round.discarded => Some((State::Blind, format!("Discarded: {}.", NoOverhead::ProberStarved.advice()))),
         _ => None,

@@ -42,6 +42,7 @@ fn event(event: &Event, now: Option<DateTime<Utc>>) -> Markup {
         | EventState::Removed
         | EventState::NewBaseline
         | EventState::ModelChanged
+        | EventState::ServerChanged
         | EventState::VersionChanged => Tone::Idle,
     };
     html! {

@@ -241,8 +241,10 @@ fn subject(cause: Cause) -> (u8, &'static str) {
         | Cause::CompileSlower
         | Cause::NotEnforced
         | Cause::ModelSlower
+        | Cause::OutputHeldBack
         | Cause::MoreBadAnswers => (0, "Structured output"),
-        Cause::DecodingSlower => (1, "All decoding"),
+        Cause::RequestsFailing | Cause::Overloaded => (0, "Service"),
+        Cause::DecodingSlower | Cause::SpeculationWorse => (1, "All decoding"),
         Cause::FirstTokenLater | Cause::PrefillSlower | Cause::PrefixCacheLost => (2, "Time to first output"),
         Cause::SpeechSlower | Cause::AudioLengthChanged => (3, "Speech"),
         Cause::CpuSaturated | Cause::GpuInefficient | Cause::SlowReplica | Cause::Busy | Cause::ProberStarved => {

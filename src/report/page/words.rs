@@ -60,6 +60,10 @@ pub fn title(cause: Cause) -> &'static str {
         Cause::PrefixCacheLost => "The prefix cache has stopped helping",
         Cause::AudioLengthChanged => "The audio's length has changed",
         Cause::SlowReplica => "One replica is slower than its peers",
+        Cause::RequestsFailing => "Requests are failing",
+        Cause::Overloaded => "The server is overloaded",
+        Cause::SpeculationWorse => "Fewer draft tokens are accepted",
+        Cause::OutputHeldBack => "Output is held back",
         Cause::ModelSlower => "Constraints cost more with the new model",
     }
 }
@@ -71,6 +75,7 @@ pub fn size(cause: Cause, change: Option<f64>) -> Option<(String, &'static str)>
         Cause::SpeechSlower | Cause::CompileSlower | Cause::PrefillSlower => "longer",
         Cause::AudioLengthChanged => "off its usual length",
         Cause::MoreBadAnswers => "more of the answers",
+        Cause::SpeculationWorse => "fewer tokens a step",
         _ => "slower",
     };
     // A regression that is on its way out can stand with no loss left to show.
@@ -94,6 +99,7 @@ pub fn signal(signal: SignalGroup) -> &'static str {
         SignalGroup::PrefixCache => "prefix cache",
         SignalGroup::FirstAudible => "time to first sound",
         SignalGroup::AudioLength => "audio length",
+        SignalGroup::TokensPerStep => "number of tokens a step",
     }
 }
 

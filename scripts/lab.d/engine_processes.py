@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
@@ -85,20 +85,23 @@ class Engine:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
-    def add_to_masks(self, ms: float) -> None:
-        self.settings.write_text(json.dumps({"added_mask_ms": ms}))
+    def set_clock(self, settings: dict[str, float]) -> None:
+        self.settings.write_text(json.dumps(settings))
         time.sleep(2 * SETTINGS_PERIOD_SECONDS)
+
+    def add_to_masks(self, ms: float) -> None:
+        self.set_clock({"added_mask_ms": ms})
 
 
 @contextmanager
-def engine(name: str, port: int, releases: str = "") -> Iterator[Engine]:
+def engine(name: str, port: int, releases: str = "", flags: Sequence[str] = ()) -> Iterator[Engine]:
     install(name, releases)
     with ExitStack() as stack:
         started = Engine(unused_port(port), Path(stack.enter_context(tempfile.TemporaryDirectory()), "settings.json"))
         env = {"LAB_SETTINGS": str(started.settings), "LAB_WITH": releases}
-        stack.enter_context(serving([LAB, "serve", name, str(started.port)], started.port, "/health", env))
-        # The first schema also loads the grammar engine, which takes seconds.
-        if not stream(started.port, request(Random(1), is_json=True)):
+        stack.enter_context(serving([LAB, "serve", name, str(started.port), *flags], started.port, "/health", env))
+        # The first schema also loads the grammar engine, which takes seconds. A flag may be there to break it.
+        if not stream(started.port, request(Random(1), is_json=True)) and not flags:
             sys.exit(f"engines: {name} started, but failed its first request")
         yield started
 
@@ -130,10 +133,15 @@ class Daemon:
 
 
 @contextmanager
+def daemon_on(binary: str, flags: list[str], state: Path, port: int) -> Iterator[Daemon]:
+    port = unused_port(port)
+    command = [binary, "run", *flags, "--listen", f"127.0.0.1:{port}", "--state-dir", str(state)]
+    with serving(command, port, "/metrics", {}):
+        yield Daemon(binary, port)
+
+
+@contextmanager
 def daemon(binary: str, url: str, port: int) -> Iterator[Daemon]:
     """`run --url` with default settings, but for its own port and state folder."""
-    port = unused_port(port)
-    with tempfile.TemporaryDirectory() as state:
-        command = [binary, "run", "--url", url, "--listen", f"127.0.0.1:{port}", "--state-dir", state]
-        with serving(command, port, "/metrics", {}):
-            yield Daemon(binary, port)
+    with tempfile.TemporaryDirectory() as state, daemon_on(binary, ["--url", url], Path(state), port) as started:
+        yield started

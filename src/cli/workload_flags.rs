@@ -7,7 +7,7 @@ use crate::config::{Overrides, RawWorkload};
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Workload")]
 pub struct WorkloadFlags {
-    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call, agent-turn, json-thinking or tts; may be repeated
+    /// text, json-flat, json-nested, json-union, json-unique, json-object, regex, grammar, choice, tool-call, tool-text, json-open, json-long, json-history, agent-turn, agent-tools, json-thinking or tts; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     workload: Vec<String>,
     /// Your own JSON Schema

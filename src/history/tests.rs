@@ -119,6 +119,9 @@ fn entry_without_steps() -> Entry {
     (round.answered_by, round.model, round.revision) = (None, None, None);
     (round.answers, round.long_prompt, round.connect, round.tls_handshake) = Default::default();
     (round.batch, round.no_batch, round.batch_bad_answers) = Default::default();
+    (round.answering_model, round.fingerprint, round.prompt_tokens, round.tokens_per_step) = Default::default();
+    (round.longest_silence, round.costs.compile_stall, round.load.scheduler_cpu_cores) = Default::default();
+    (round.load.users, round.control.errors, round.arm_mut(crate::model::Arm::Constrained).errors) = Default::default();
     let speech = round.speech.as_mut().unwrap();
     (speech.first_audible, speech.longest_gap, speech.clipping_ratio) = Default::default();
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {

@@ -69,7 +69,7 @@ fn cells(row: &Row, label: String) -> Vec<String> {
     let show = |value: f64| match row.figure {
         Measure::Step => Seconds(value).to_string(),
         Measure::Rtf => format!("{value:.3}"),
-        Measure::Signal(Signal::TtftGap) => format!("× {value:.2}"),
+        Measure::Signal(Signal::TtftGap | Signal::Growth) => format!("× {value:.2}"),
         Measure::Signal(signal) => {
             signal.traits().group.unwrap_or(SignalGroup::Ttft).figure().quantity.show(value, percent)
         }

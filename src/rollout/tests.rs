@@ -211,7 +211,10 @@ fn an_idle_server_that_pauses_fails_and_a_pass_lists_what_it_did_not_test() {
     }
     let (equal, _) = gate_between(idle(SAME), None, |_| {});
     let untested = Vec::from_iter(equal.untested.iter().filter_map(|words| Some(words.split_once(": it needs")?.0)));
-    assert_eq!((equal.verdict, untested), (GateVerdict::Pass, vec!["compile time", "prefill", "prefix cache"]));
+    assert_eq!(
+        (equal.verdict, untested),
+        (GateVerdict::Pass, vec!["compile time", "prefill", "prefix cache", "growth along the answer"])
+    );
     assert!(equal.untested.iter().any(|words| words.starts_with("broken answers: a rise of up to")), "{equal:#?}");
 }
 

@@ -132,7 +132,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
             };
             bound(data!("tool-text.txt"), Constraint::Tool(Arc::new(Tools::forced(tool))), 320)
         }
-        "json-open" => bound(data!("json-open.txt"), schema(data!("json-open.schema.json"))?, 96),
+        "json-open" => bound(data!("json-open.txt"), schema(data!("json-open.schema.json"))?, 128),
         "json-long" => Generation::Text(for_gate::long_answer()),
         "json-history" => Generation::Text(for_gate::after_long_history(data!("plain.txt"), thinking())?),
         "agent-turn" => Generation::Text(agent_turn()?),

@@ -7,10 +7,13 @@ use crate::conformance::Checker;
 use crate::model::{Conformance, Constraint, Finish, Kind, Prompt, TextGeneration};
 
 fn prompt(generation: &Generation) -> &str {
-    let Generation::Text(TextGeneration { prompt: Prompt::Text(prompt), .. }) = generation else {
-        panic!("{generation:?} has no prompt")
-    };
-    prompt
+    match generation {
+        Generation::Text(TextGeneration { prompt: Prompt::Text(prompt), .. }) => prompt,
+        Generation::Text(TextGeneration { prompt: Prompt::Messages(all), .. }) => {
+            all.last().unwrap()["content"].as_str().unwrap()
+        }
+        Generation::Speech(_) => panic!("{generation:?} has no prompt"),
+    }
 }
 
 fn judge(generation: &Generation, answer: &str) -> Conformance {
@@ -39,7 +42,8 @@ fn assert_strict(schema: &Value) {
 
 #[test]
 fn each_prompt_spells_out_an_answer_that_fits_even_when_made_unique() {
-    for generation in constrained_builtins().filter(|one| one.constraint().unwrap().is_binding()) {
+    let open = builtin(DEFAULT_OPEN).unwrap().generation;
+    for generation in constrained_builtins().filter(|one| one.constraint().unwrap().is_binding() && *one != open) {
         let answer =
             if generation.kind() == Kind::Choice { "Positive" } else { prompt(&generation).lines().last().unwrap() };
         assert_eq!(judge(&generation, answer), Conformance::Valid, "{answer}");

@@ -51,9 +51,11 @@ impl Endpoint {
         let before = ledger.read();
         let (page, mut load) = self.load_page().await;
         let own = before.until(ledger.read());
-        // It is unknown whether these run or wait.
-        for requests in [&mut load.running_requests, &mut load.waiting_requests].into_iter().flatten() {
-            *requests = (*requests - own.in_flight()).max(0.0);
+        // Where there is a queue, the prober's requests are taken to be in it.
+        let mut in_flight = own.in_flight();
+        for requests in [&mut load.waiting_requests, &mut load.running_requests].into_iter().flatten() {
+            let own = in_flight.min(*requests);
+            (*requests, in_flight) = (*requests - own, in_flight - own);
         }
         Look { load, counters: server::counters_on(&page), own, page }
     }

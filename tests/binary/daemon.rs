@@ -22,7 +22,7 @@ fn a_url_alone_gives_every_figure_within_the_series_budget() {
         "2s",
     ]);
     assert_eq!(daemon.metric("requests_total", &["outcome=timeout"]), Some(0.0));
-    for workload in ["json-flat", "json-nested", "json-union", "regex", "grammar"] {
+    for workload in ["json-flat", "json-nested", "json-union", "regex", "grammar", "tool-text"] {
         let series = format!("workload={workload}");
         for name in [
             "ttft_seconds_count",
@@ -37,8 +37,8 @@ fn a_url_alone_gives_every_figure_within_the_series_budget() {
     }
     let page = daemon.get("/metrics");
     assert_eq!(sum(&page, "target_info", &["backend=vllm", "model=simulated-model", "version=0.35"]), Some(1.0));
-    assert_eq!((sum(&page, "constraint_enforced", &[]), sum(&page, "audio_rtf_count", &[])), (Some(3.0), None));
-    assert!(page.lines().filter(|line| !line.starts_with('#')).count() < 2000);
+    assert_eq!((sum(&page, "constraint_enforced", &[]), sum(&page, "audio_rtf_count", &[])), (Some(4.0), None));
+    assert!(page.lines().filter(|line| !line.starts_with('#')).count() < 2200);
     assert_eq!(daemon.get("/-/healthy") + &daemon.get("/-/ready"), "healthy\nready\n");
     assert_eq!(daemon.json("/api/v1/status")["targets"][0]["up"], true);
     assert_eq!(daemon.json("/api/v1/rounds?workload=regex&limit=1")["rounds"][0]["kind"], "regex");

@@ -6,6 +6,7 @@ mod bench;
 mod bursts;
 mod busy;
 mod callers;
+mod causes;
 mod completions;
 mod daemon;
 mod decisions;

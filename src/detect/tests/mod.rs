@@ -5,6 +5,7 @@ mod causes;
 mod fleet;
 mod paging;
 mod scenarios;
+mod server;
 mod steps;
 mod stored;
 pub(super) mod world;

@@ -14,7 +14,7 @@ use crate::model::{Cause, DAEMON_BURST, DetectorOptions, EventState, FieldCosts,
 use crate::probe::{Measured, Room, SimulatedRounds};
 use crate::schedule::{BurstCost, BurstPacer, Firings, ReplicaSchedule, Turn, look};
 use crate::simulator::{OfflineEngine, Settings};
-use crate::workload::default_text;
+use crate::workload::{DEFAULT_TOOL, builtin, default_text};
 
 pub const HOUR: f64 = 3600.0;
 pub const DAY: f64 = 24.0 * HOUR;
@@ -72,7 +72,7 @@ fn start() -> DateTime<Utc> {
 impl Replica {
     pub fn new(server: Server, seed: u64) -> Self {
         let settings = (server.settings)(seed);
-        let rounds = default_text().into_iter().map(|workload| {
+        let rounds = default_text().into_iter().chain(builtin(DEFAULT_TOOL).map(Into::into)).map(|workload| {
             let (target, replica, probe) = ("chat".into(), "".into(), "default".into());
             let series =
                 Series { target, replica, probe, workload: workload.name.clone(), kind: workload.generation.kind() };

@@ -32,6 +32,10 @@ MAX_HEALTHY_OVERHEAD = 0.05
 MAX_HEALTHY_HARM = 0.01
 MAX_FAULTY_HARM = 0.03
 TPOT_BLOCKS = 10
+MAX_USERS_ERROR = 0.1
+USERS_SECONDS = 90
+# The daemon's figure is of so much time before it.
+READING_SECONDS = 15
 MAX_RECORDING_BYTES = 1 << 20
 
 # Whether each claim holds, and its words.
@@ -198,6 +202,32 @@ def restart(flags: Flags) -> Claims:
         yield any("maxLength" in place for place in places), "explain names a field with maxLength"
 
 
+def users(flags: Flags) -> Claims:
+    """the users' TTFT and ITL that the daemon exports, against what the users measure, also with only four slots"""
+    few_slots = {"vllm": "--max-num-seqs", "sglang": "--max-running-requests"}[flags.engine]
+    for title, limit in (("healthy", []), ("four slots", [few_slots, "4"])):
+        with ExitStack() as stack:
+            server = stack.enter_context(engine(flags.engine, flags.port, flags=limit))
+            others = stack.enter_context(other_users(server.port))
+            watcher = stack.enter_context(daemon(flags.binary, server.url, flags.second_port))
+            if not until(120, lambda: watcher.gauges("users_ttft_seconds")):  # noqa: B023
+                sys.exit(f"engines: {title}: the daemon gives no figures of users")
+            start, shown = time.monotonic(), {"ttft": list[float](), "itl": list[float]()}
+            while time.monotonic() < start + USERS_SECONDS:
+                for name, values in shown.items():
+                    values += [value for _, value in watcher.gauges(f"users_{name}_seconds")]
+                time.sleep(1)
+            replies = [reply for reply in others.replies if reply.first >= start - READING_SECONDS]
+        own = {
+            "ttft": statistics.fmean(reply.first - reply.sent for reply in replies),
+            "itl": sum(reply.last - reply.first for reply in replies) / sum(reply.tokens - 1 for reply in replies),
+        }
+        for name, values in shown.items():
+            mean = statistics.fmean(values)
+            words = f"{title}: {name} is {1e3 * mean:.1f} ms, and {1e3 * own[name]:.1f} ms by the users' own clocks"
+            yield abs(mean / own[name] - 1) <= MAX_USERS_ERROR, words
+
+
 def record(flags: Flags) -> Claims:
     """record the daemon's rounds while known faults come and go, as in tests/fixtures/recordings"""
     file = record_rounds(flags.binary, flags.engine, flags.load == "busy", flags.port, flags.folder)
@@ -209,11 +239,11 @@ def parse_flags() -> Flags:
     parser.add_argument("binary", help="the decodewatch program")
     cases = parser.add_subparsers(required=True, metavar="CASE")
     minutes = {harm: "the length of each of the four measurements", restart: "the longest wait for the page"}
-    for case in (probe, gate, harm, restart, record):
+    for case in (probe, gate, harm, restart, users, record):
         own = cases.add_parser(case.__name__, help=case.__doc__, description=case.__doc__)
         own.set_defaults(case=case)
         own.add_argument("--port", type=int, default=0, help="use this port and the next; default: any free ones")
-        if case is probe:
+        if case in (probe, users):
             own.add_argument("engine", choices=["vllm", "sglang"])
         if case is record:
             own.add_argument("engine", choices=["vllm", "sglang", "llama"])

@@ -34,8 +34,9 @@ DEFAULT_JSON_SHARE = 0.25
 
 @dataclass
 class Reply:
-    """The times are those of its first and last text, on the monotonic clock."""
+    """The times are those of its sending and of its first and last text, on the monotonic clock."""
 
+    sent: float
     first: float
     last: float
     tokens: int
@@ -59,7 +60,7 @@ def request(dice: Random, is_json: bool, words: int = PROMPT_WORDS) -> dict[str,
 
 def stream(port: int, body: dict[str, Any]) -> Reply | None:
     """Returns None if the request fails."""
-    times, tokens = [], 0
+    sent, times, tokens = time.monotonic(), [], 0
     try:
         with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
             connection.request("POST", "/v1/chat/completions", json.dumps(body), {"Content-Type": "application/json"})
@@ -73,7 +74,7 @@ def stream(port: int, body: dict[str, Any]) -> Reply | None:
                     tokens = usage["completion_tokens"]
     except (OSError, HTTPException, ValueError):
         return None
-    return Reply(times[0], times[-1], tokens) if len(times) > 1 and tokens > 1 else None
+    return Reply(sent, times[0], times[-1], tokens) if len(times) > 1 and tokens > 1 else None
 
 
 class Users:

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Endpoint;
 use super::ledger::{Own, users_between};
-use crate::model::{Load, Pin, Run, SecretUrl, Settings, Totals, parse_bytes};
+use crate::model::{Load, Pin, Run, SecretUrl, Settings, Totals, UserFigure, parse_bytes};
 use crate::server::{self, Counters, Published};
 use crate::stats::mean;
 
@@ -128,6 +128,12 @@ impl Look {
 impl Counted {
     pub fn run(&self) -> Run {
         self.0.run
+    }
+
+    /// Whether it has made no token since then. An engine that hangs goes on showing its last queue.
+    pub fn has_hung_since(&self, earlier: &Self) -> bool {
+        let made = |of: &Self| [UserFigure::Ttft, UserFigure::Itl].map(|figure| of.0.totals[figure].count);
+        made(self) == made(earlier) && made(self) != [0.0; 2]
     }
 
     pub fn users_since(&self, earlier: &Self) -> Totals {

@@ -153,7 +153,9 @@ impl SeriesDetector {
             self.bad_answers.accept();
             self.accepted = Some(now);
         }
-        self.failing.iter_mut().for_each(|failing| failing.is_accepted = failing.is_proven);
+        if let Some(failing) = before.unaccepted_failing().filter(|failing| failing.is_proven) {
+            (self.accepted_failure, self.accepted) = (Some(failing.failure.outcome), Some(now));
+        }
         let conditions = &mut self.conditions;
         if std::mem::take(&mut conditions.behind_peers).since().is_some() {
             conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
@@ -168,7 +170,7 @@ impl SeriesDetector {
             summary.accepted = Some((time, false));
         }
         let (_, before) = self.before_acceptance.take_if(|(accepted, _)| *accepted == time)?;
-        self.failing.iter_mut().for_each(|failing| failing.is_accepted &= !before.fails_unaccepted());
+        self.accepted_failure = before.accepted_failure;
         self.model_change = self.model_change.take().or(before.model_change.clone());
         let alarmed = |signal: Signal| before.alarm_since(signal).is_some();
         // A replica that inherited the acceptance has the old baselines, but not their alarms.

@@ -32,6 +32,7 @@ impl SeriesDetector {
             self.of_long_prompt(signal, round),
             self.unchanged_masks(signal, round),
             self.smaller_chunks(signal),
+            self.slower_tokens(signal, round),
         ];
         shifts.into_iter().flatten().sum()
     }
@@ -49,6 +50,12 @@ impl SeriesDetector {
         let shift = |of| self.signal(of)?.baseline.residual(1);
         let slowing = shift(Signal::Step)? + shift(Signal::StepOverhead).unwrap_or_default();
         (signal == Signal::Speculation && slowing < signal.traits().min_change / 2.0).then_some(f64::MAX)
+    }
+
+    /// Tokens that have always been held back take longer when every token does.
+    fn slower_tokens(&self, signal: Signal, round: &Round) -> Option<f64> {
+        let now = Signal::Decode.read(round).filter(|_| signal == Signal::Silence)?.value()?;
+        Some((now - self.usual(Signal::Decode)?).max(0.0))
     }
 
     /// A prober that waits for a CPU, though not long enough to spoil the round, sees the first token that much later.

@@ -61,7 +61,7 @@ pub fn symptoms(detector: &SeriesDetector) -> impl PartialEq + use<> {
             .map(|state| (state.is_judging(), state.alarm_since().is_some(), state.is_alarm_current()))
     };
     let bursts = (detector.bursts.explains_control, detector.bursts.was_crowded_out(), detector.lacks_burst());
-    let failing = detector.failing.as_ref().map(|failing| (failing.failure.outcome, failing.is_accepted));
+    let failing = detector.failing.as_ref().map(|failing| (failing.failure.outcome, detector.fails_unaccepted()));
     (Signal::ALL.map(signal), conditions(detector), bursts, failing)
 }
 
@@ -159,7 +159,7 @@ pub fn diagnose<'a>(
     };
     let of_delay = in_queue.or(slower).or(constraints.as_cause()).filter(|_| failing.affected.iter().all(is_delay));
     // A call that comes in one piece comes late too.
-    let held_back = alarmed(Cause::OutputHeldBack).unless(slower.or(constraints.as_cause()));
+    let held_back = alarmed(Cause::OutputHeldBack).unless(slower.or(constraints.as_cause()).or(in_queue));
     let compile = alarmed(Cause::CompileSlower).unless(held_back.as_cause());
     let mut all = vec![
         failing.unless(of_delay),

@@ -17,12 +17,13 @@ pub struct Failing {
     pub since: DateTime<Utc>,
     rounds: u32,
     requests: u32,
-    /// That of the last failing round.
+    /// The latest of its kind.
     pub failure: Failure,
+    /// The rounds since then, which failed in another way.
+    rounds_unlike: u32,
     pub is_proven: bool,
     /// The last round was sound. One more ends it.
     pub is_ending: bool,
-    pub is_accepted: bool,
 }
 
 impl Failing {
@@ -51,21 +52,32 @@ impl Failing {
         if !counts {
             return known;
         }
-        let (since, rounds, requests, was_proven, is_accepted) = known.map_or((round.time, 0, 0, false, false), |of| {
-            (of.since, of.rounds, of.requests, of.is_proven, of.is_accepted && of.failure.outcome == failure.outcome)
-        });
-        let (rounds, requests) = (rounds.saturating_add(1), requests.saturating_add(errors));
-        let others = || pool.failing().filter(|other| !other.is_accepted && other.failure.outcome == failure.outcome);
-        let pooled = others().fold(requests, |all, other| all.saturating_add(other.requests));
-        let first = others().map(|other| other.since).fold(since, DateTime::min);
-        let is_shown =
-            (rounds >= ROUNDS || (pooled > requests && pooled >= POOLED_REQUESTS)) && round.time - first >= LASTING;
-        let (failure, is_proven) = (failure.clone(), was_proven || is_shown);
-        Some(Self { since, rounds, requests, failure, is_proven, is_ending: false, is_accepted })
+        let fresh = || Self {
+            since: round.time,
+            rounds: 0,
+            requests: 0,
+            failure: failure.clone(),
+            rounds_unlike: 0,
+            is_proven: false,
+            is_ending: false,
+        };
+        let mut now = Self { is_ending: false, ..known.unwrap_or_else(fresh) };
+        (now.rounds, now.requests) = (now.rounds.saturating_add(1), now.requests.saturating_add(errors));
+        // A restart may cut one request of a workload that has always been refused.
+        now.rounds_unlike += 1;
+        if !now.is_proven || now.failure.outcome == failure.outcome || now.rounds_unlike >= ROUNDS {
+            (now.failure, now.rounds_unlike) = (failure.clone(), 0);
+        }
+        let others = || pool.failing().filter(|other| other.failure.outcome == failure.outcome);
+        let pooled = others().fold(now.requests, |all, other| all.saturating_add(other.requests));
+        let first = others().map(|other| other.since).fold(now.since, DateTime::min);
+        let is_often = now.rounds >= ROUNDS || (pooled > now.requests && pooled >= POOLED_REQUESTS);
+        now.is_proven |= is_often && round.time - first >= LASTING;
+        Some(now)
     }
 
     /// Whether the next round could raise or end its finding.
     pub fn is_undecided(&self) -> bool {
-        !self.is_proven || self.is_ending
+        !self.is_proven || self.is_ending || self.rounds_unlike > 0
     }
 }

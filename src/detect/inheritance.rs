@@ -41,6 +41,8 @@ impl SeriesDetector {
     /// Which baseline is best to inherit: the one accepted last, then the one with most data. `None` while learning.
     pub fn donor_rank(&self) -> Option<(Option<DateTime<Utc>>, u64)> {
         let rounds = self.signals.iter().filter_map(|(_, state)| Some(state.baseline.fit()?.rounds()));
+        // Requests that have always failed give no baseline, and their acceptance is all that there is to inherit.
+        let rounds = rounds.chain(self.accepted_failure.map(|_| 0.0));
         Some((self.accepted, rounds.reduce(|a, b| a + b)? as u64))
     }
 
@@ -54,6 +56,7 @@ impl SeriesDetector {
             lacks_traffic_digest: self.lacks_traffic_digest,
             model: self.model.clone(),
             model_change: self.model_change.as_ref().map(|change| change.inherited()),
+            accepted_failure: self.accepted_failure,
             prompt_tokens: self.prompt_tokens,
             pace_seconds: self.pace_seconds,
             accepted: self.accepted,

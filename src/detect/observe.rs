@@ -35,6 +35,7 @@ impl SeriesDetector {
         let last_round = self.last_round;
         self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
         self.failing = Failing::after(self.failing.take().map(|known| *known), round, last_round, pool).map(Box::new);
+        self.accepted_failure.take_if(|_| self.failing.is_none() && round.failure.is_none());
         self.answered = (!round.is_unanswered()).then_some(round.time).or(self.answered);
         self.traffic.observe(&round.load);
         self.conditions.observe(round);

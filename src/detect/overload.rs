@@ -8,6 +8,8 @@ use crate::model::ServerReading;
 /// A queue must be long for this time in a row to be an overload, and short for the second to end one.
 const LASTING: TimeDelta = TimeDelta::seconds(29);
 const CALM: TimeDelta = TimeDelta::seconds(59);
+/// Two long queues with more time between their readings are two peaks.
+const MAX_GAP: TimeDelta = TimeDelta::seconds(50);
 /// After this time without a reading, the queue is unknown.
 const STALE: TimeDelta = TimeDelta::minutes(10);
 
@@ -18,20 +20,22 @@ pub struct Overload {
     /// Of the last reading.
     pub running: f64,
     pub waiting: f64,
-    pub is_long: bool,
+    /// `None` if the last reading did not show the queue.
+    pub is_long: Option<bool>,
 }
 
 impl Overload {
     pub fn observe(&mut self, ServerReading { time, load, is_overloaded, .. }: &ServerReading) {
         let (is_on, since_long) = (self.since().is_some(), self.long.map(|[_, last]| *time - last));
         self.long = match is_overloaded {
+            Some(true) if !is_on && since_long > Some(MAX_GAP) => Some([*time; 2]),
             Some(true) => Some([self.long.map_or(*time, |[first, _]| first), *time]),
             Some(false) => self.long.filter(|_| is_on && since_long < Some(CALM)),
             None => self.long.filter(|_| since_long < Some(STALE)),
         };
-        if let Some(is_long) = *is_overloaded {
-            let [running, waiting] = [load.running_requests, load.waiting_requests].map(Option::unwrap_or_default);
-            (self.running, self.waiting, self.is_long) = (running, waiting, is_long);
+        self.is_long = *is_overloaded;
+        if let Some((running, waiting)) = load.running_requests.zip(load.waiting_requests) {
+            (self.running, self.waiting) = (running, waiting);
         }
     }
 
@@ -57,6 +61,6 @@ mod tests {
             overload.observe(&ServerReading { time, is_overloaded, ..ServerReading::default() });
             if overload.since().is_some() { '1' } else { '0' }
         };
-        assert_eq!(String::from_iter("LLsLLsL?LsL????Lssss".chars().map(&mut observe)), "00000000111111111110");
+        assert_eq!(String::from_iter("L???LLsL?LsL????Lssss".chars().map(&mut observe)), "000000000111111111110");
     }
 }

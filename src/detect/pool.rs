@@ -24,8 +24,9 @@ impl Pool<'_> {
         }
     }
 
+    /// But for what has been accepted.
     pub fn failing(&self) -> impl Iterator<Item = &Failing> {
-        self.0.iter().filter_map(|detector| detector.failing.as_deref())
+        self.0.iter().filter_map(|detector| detector.unaccepted_failing())
     }
 
     /// Over their last rounds.

@@ -45,14 +45,13 @@ impl Replica {
 
     pub fn findings(&self, (target, replica): &ReplicaKey, open: &BTreeMap<Subject, Event>) -> Vec<Finding> {
         let diagnoses = self.diagnoses(open).into_iter().filter(Diagnosis::is_finding);
-        let of_series = diagnoses.filter_map(|diagnosis| wording::finding(&diagnosis, target, replica));
-        let pace = self.detectors.values().map(|detector| detector.pace_seconds).fold(0.0, f64::max);
-        let in_context = |finding| context::add(finding, &self.server, &self.users, pace);
-        wording::overloaded(&self.server.overload, target, replica)
-            .into_iter()
-            .chain(of_series)
-            .map(in_context)
-            .collect()
+        let of_series = diagnoses.filter_map(|diagnosis| {
+            let pace = diagnosis.affected.iter().map(|one| one.detector.pace_seconds).reduce(f64::min)?;
+            Some((wording::finding(&diagnosis, target, replica)?, pace))
+        });
+        let overloaded = wording::overloaded(&self.server.overload, target, replica).map(|finding| (finding, 0.0));
+        let in_context = |(finding, pace)| context::add(finding, &self.server, &self.users, pace);
+        overloaded.into_iter().chain(of_series).map(in_context).collect()
     }
 
     pub fn observe_reading(&mut self, reading: &ServerReading, open: &BTreeMap<Subject, Event>) -> Vec<ServerChange> {

@@ -10,7 +10,7 @@ use super::load::Traffic;
 use super::model_change::ModelChange;
 use super::stalls::Stalls;
 use crate::judge::{BadAnswers, ChangeDetector, Prediction, Siblings};
-use crate::model::{FieldCosts, ProbeName, Series, SignalGroup, SignalStatus, WorkloadName};
+use crate::model::{FieldCosts, Outcome, ProbeName, Series, SignalGroup, SignalStatus, WorkloadName};
 use crate::rollout::Summary;
 use crate::signal::{Loads, Signal};
 use crate::step::{NormalProfile, Profile};
@@ -50,6 +50,9 @@ pub struct SeriesDetector {
     pub prompt_tokens: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing: Option<Box<Failing>>,
+    /// The operator has accepted that its requests fail in this way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_failure: Option<Outcome>,
     /// When a request last succeeded.
     #[serde(skip)]
     pub answered: Option<DateTime<Utc>>,
@@ -131,7 +134,11 @@ impl SeriesDetector {
 
     /// Whether its requests fail, and the operator has not accepted that.
     pub fn fails_unaccepted(&self) -> bool {
-        self.failing.as_ref().is_some_and(|failing| failing.is_proven && !failing.is_accepted)
+        self.unaccepted_failing().is_some_and(|failing| failing.is_proven)
+    }
+
+    pub fn unaccepted_failing(&self) -> Option<&Failing> {
+        self.failing.as_deref().filter(|failing| Some(failing.failure.outcome) != self.accepted_failure)
     }
 
     /// Bursts are left out: more rounds would not bring more of them.

@@ -26,6 +26,9 @@ pub struct ServerHistory {
     /// As of the last reading that gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<(DateTime<Utc>, Run)>,
+    /// The last reading gave none.
+    #[serde(skip)]
+    is_away: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Settings>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +71,8 @@ impl ServerHistory {
     pub fn observe_reading(&mut self, reading: &ServerReading) -> Vec<ServerChange> {
         self.revision = self.revision.saturating_add(1);
         let (time, mut changes) = (reading.time, Vec::new());
-        if reading.run.is_some_and(|run| self.has_restarted(run, time)) {
+        let was_away = std::mem::replace(&mut self.is_away, reading.run.is_none());
+        if reading.run.is_some_and(|run| self.has_restarted(run, time, was_away)) {
             (self.left, self.overload) = (Vec::from_iter(self.left.pop()), Overload::default());
             changes.push(ServerChange { time, what: ServerChange::RESTART.into(), from: "".into(), to: "".into() });
         }
@@ -79,16 +83,16 @@ impl ServerHistory {
         self.keep(changes)
     }
 
-    fn has_restarted(&mut self, run: Run, time: DateTime<Utc>) -> bool {
+    fn has_restarted(&mut self, run: Run, time: DateTime<Utc>, was_away: bool) -> bool {
         let Some((last_read, last)) = self.run.replace((time, run)) else { return false };
         let is_younger = match run.started {
             Some(started) => started > last_read - CLOCK_SKEW && Some(started) > last.started,
             None => run.requests < last.requests,
         };
-        // Without ids, counters that fall again and again are those of several servers.
+        // Without ids, counters that fall again and again, with no outage before, are those of several servers.
         let [from, to] = [last.id, run.id].map(|id| id.unwrap_or_default().to_string());
         let is_another = if run.id.is_some() { run.id != last.id } else { is_younger };
-        is_another && self.is_news(ServerChange::RESTART, &from, &to, time) && is_younger
+        is_another && (self.is_news(ServerChange::RESTART, &from, &to, time) || was_away) && is_younger
     }
 
     /// Notes that a value was left, and says whether the new one is none that it had a short time ago.

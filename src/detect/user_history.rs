@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::model::{Cause, Totals, UserImpact, Users};
+use crate::model::{Cause, Totals, UserFigure, UserImpact, Users};
 
 const KEPT: TimeDelta = TimeDelta::minutes(30);
 const MAX_READINGS: usize = 128;
@@ -13,8 +13,8 @@ const MAX_READINGS: usize = 128;
 const LATELY: TimeDelta = TimeDelta::minutes(2);
 /// A fault begins up to a round's interval before the round that first shows it.
 const UNSEEN: TimeDelta = TimeDelta::seconds(90);
-/// No fewer requests or tokens make a mean that is compared.
-const MIN_COUNT: f64 = 10.0;
+/// No fewer requests make a mean that is compared.
+const MIN_REQUESTS: f64 = 10.0;
 
 #[derive(Clone, Default)]
 pub struct UserHistory {
@@ -48,6 +48,12 @@ impl UserHistory {
         self.readings.iter().filter(move |(time, _)| span.contains(time)).map(|(_, users)| *users)
     }
 
+    fn means(&self, span: impl RangeBounds<DateTime<Utc>>) -> Users {
+        let all = self.within(span).fold(Totals::default(), Totals::plus);
+        let requests = all[UserFigure::Ttft].count.max(all[UserFigure::Errors].count);
+        if requests >= MIN_REQUESTS { all.means(MIN_REQUESTS) } else { Users::default() }
+    }
+
     /// Each figure as of the last reading that gave it, unless that is old.
     pub fn latest(&self) -> Users {
         let lately = || self.within(self.last_read - LATELY..).rev();
@@ -58,7 +64,7 @@ impl UserHistory {
     /// `restart` is the server's last.
     fn before(&self, onset: DateTime<Utc>, restart: Option<DateTime<Utc>>) -> Users {
         let end = restart.filter(|&restart| (onset - restart).abs() < LATELY + UNSEEN).unwrap_or(onset - UNSEEN);
-        self.within(end - KEPT / 3..end).fold(Totals::default(), Totals::plus).means(MIN_COUNT)
+        self.means(end - KEPT / 3..end)
     }
 
     /// Keeps the figures from before the onsets of these findings, and of no others.
@@ -70,8 +76,7 @@ impl UserHistory {
 
     /// `None` if nothing is known of the users since the onset.
     pub fn impact(&self, cause: Cause, onset: DateTime<Utc>, restart: Option<DateTime<Utc>>) -> Option<UserImpact> {
-        let now =
-            self.within(onset.max(self.last_read - LATELY)..).fold(Totals::default(), Totals::plus).means(MIN_COUNT);
+        let now = self.means(onset.max(self.last_read - LATELY)..);
         let before = self.before.get(&cause).copied().unwrap_or_else(|| self.before(onset, restart));
         let may_be_unseen = matches!(
             cause,

@@ -130,8 +130,12 @@ pub fn finding(diagnosis: &Diagnosis<'_>, target: &TargetName, replica: &Replica
 
 pub fn overloaded(overload: &Overload, target: &TargetName, replica: &ReplicaName) -> Option<Finding> {
     let Overload { running, waiting, is_long, .. } = overload;
-    let state = if *is_long { "is overloaded" } else { "was overloaded, and seems to recover" };
-    let evidence = format!("the server {state}: {waiting:.0} requests wait while {running:.0} run");
+    let queue = format!("{waiting:.0} requests wait while {running:.0} run");
+    let evidence = match is_long {
+        Some(true) => format!("the server is overloaded: {queue}"),
+        Some(false) => format!("the server was overloaded, and that may have ended: {queue}"),
+        None => "the server was overloaded when its queue could last be read".into(),
+    };
     Some(bare_finding(Cause::Overloaded, overload.since()?, &evidence, target, replica))
 }
 

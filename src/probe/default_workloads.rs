@@ -51,7 +51,7 @@ pub async fn default_workloads(
     }
     let mut chosen = offered(default_text());
     for tool in only(DEFAULT_TOOL) {
-        if had.contains(&tool.name) || takes_tools(endpoint, &tool, deadlines).await? {
+        if had.contains(&tool.name) || takes_tools(endpoint, &tool, deadlines).await {
             chosen.push(tool);
         }
     }
@@ -67,25 +67,26 @@ pub async fn default_workloads(
     Ok(if chosen.is_empty() { only("text") } else { chosen })
 }
 
-/// A server without a tool parser refuses the request or answers in words. Any other failure is one to watch.
-async fn takes_tools(endpoint: &Endpoint, tool: &Workload, deadlines: Deadlines) -> Result<bool, Fault> {
+/// A server without a tool parser refuses the request, or answers in words. A call that comes out wrong, or an error
+/// that does not speak of tools, is a fault to watch.
+async fn takes_tools(endpoint: &Endpoint, tool: &Workload, deadlines: Deadlines) -> bool {
     let Ok(sample) = endpoint.ask_unmeasured(tool.generation.clone(), Arm::Constrained, deadlines).await else {
-        return Ok(false);
+        return false;
     };
-    let is_refused = matches!(sample.outcome, Outcome::Rejected | Outcome::ServerError) && !sample.found_no_server();
-    if may_pass(&sample) && !is_refused {
-        return Err(Fault::of(sample));
-    }
-    let takes = !is_refused && sample.bad_answer != Some(BadAnswer::NoCall);
+    let takes = match sample.outcome {
+        Outcome::Ok => sample.bad_answer != Some(BadAnswer::NoCall),
+        Outcome::ServerError => !sample.found_no_server() && !sample.server_words().to_lowercase().contains("tool"),
+        Outcome::Empty | Outcome::Incomplete | Outcome::Malformed => true,
+        _ => false,
+    };
     if !takes {
         let why = sample.error.as_deref().unwrap_or("it answered without a call");
-        endpoint.identity.learned.note(format!("{} is not sent, because the server takes no tools: {why}", tool.name));
+        endpoint.identity.learned.note(format!("{} is not sent, because the server took no tool: {why}", tool.name));
     }
-    Ok(takes)
+    takes
 }
 
-/// What the gate adds to the default workloads, each with what it is there to test. The error says why the old server
-/// is not sent it.
+/// What the gate adds to the default workloads. An error says what goes untested, and why.
 pub async fn gate_workloads(endpoint: &Endpoint, deadlines: Deadlines) -> Vec<Result<Arc<Workload>, String>> {
     let mut all = Vec::new();
     for (workload, tests) in FOR_GATE.iter().filter_map(|&(name, tests)| Some((builtin(name)?, tests))) {

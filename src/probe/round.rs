@@ -212,6 +212,11 @@ impl Rounds {
         }
         summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
         round.prompt_tokens.take_if(|_| self.workload.variation != Variation::None);
+        // A customer's request may be at fault by itself, as one past the context limit is.
+        let is_bad_request = |sample: &Sample| sample.arm == Arm::Control && sample.is_refused();
+        if self.workload.is_traffic() && batches.samples.iter().any(is_bad_request) {
+            std::iter::once(&mut round.control).chain(&mut round.constrained).for_each(|arm| arm.errors = None);
+        }
         if is_unverified && round.no_overhead == Some(NoOverhead::TooFewTokens) {
             round.no_overhead = Some(NoOverhead::Unverified);
         }

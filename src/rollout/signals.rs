@@ -32,7 +32,7 @@ impl Gate {
                     Quorum::MostWorkloads => all_of_api(&pair.workload),
                 };
                 let usual = |of| Some(old.fits.get(&of)?.level());
-                let explained = if signal == Signal::Speculation { of_smaller_chunks(both, sides) } else { 0.0 };
+                let explained = explained_shift(signal, both, sides);
                 groups.entry(name).or_default().push((sides, signal.min_shift(self.margin, usual) + explained));
             }
             let noise = Vec::from_iter(measured.iter().map(|(_, sides)| *sides));
@@ -75,9 +75,13 @@ impl Gate {
     }
 }
 
-/// A server that only streams fewer tokens at a time makes them no slower, so that explains a fall in tokens a step.
-fn of_smaller_chunks(both: &Both<'_>, [old, new]: [&Fit; 2]) -> f64 {
+/// Slower tokens explain a longer silence. Tokens that are no slower show that the server only streams fewer at a time.
+fn explained_shift(signal: Signal, both: &Both<'_>, [old, new]: [&Fit; 2]) -> f64 {
     let shift = |signal| fits(signal, both).map_or(0.0, |[old, new]| new.level() - old.level());
-    let is_slower = shift(Signal::Step) + shift(Signal::StepOverhead) >= Signal::Speculation.traits().min_change / 2.0;
-    if is_slower { 0.0 } else { (new.level() - old.level()).max(0.0) }
+    let slowing = shift(Signal::Step) + shift(Signal::StepOverhead);
+    match signal {
+        Signal::Silence => slowing.max(0.0),
+        Signal::Speculation if slowing < signal.traits().min_change / 2.0 => (new.level() - old.level()).max(0.0),
+        _ => 0.0,
+    }
 }

@@ -10,9 +10,12 @@ use crate::client::{Endpoint, Identity, KeysSeen, Link, NotIdentified};
 use crate::model::{Deadlines, Fault, Load, Outcome, Replica, Sample, TargetStatus, Workload, WorkloadName};
 use crate::probe::{Verdicts, default_workloads};
 use crate::schedule::Backoff;
+use crate::workload::DEFAULT_TOOL;
 
 /// The key, the certificates and the server's version are read again before a round, but no more often than this.
 const FRESH: Duration = Duration::from_secs(2);
+/// A trial of tools may have failed for a passing cause.
+const TOOLS_TRIED_AGAIN: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub struct Server {
@@ -22,8 +25,8 @@ pub struct Server {
     pub bursts: BurstState,
     /// The default probe's workloads on this server, once they are known.
     pub defaults: Option<Vec<Arc<Workload>>>,
-    /// If not, they are chosen again, and these are used until then.
-    defaults_settled: bool,
+    /// When they were chosen. Without it they are chosen again, and these are used until then.
+    defaults_settled: Option<Instant>,
     pub has_load_page: bool,
     /// As of the last reading. A request that then times out or is turned away shows no outage.
     pub is_overloaded: bool,
@@ -84,7 +87,7 @@ impl Server {
             return;
         }
         if !replica.is_asked_like(&self.replica) {
-            (self.link, self.defaults_settled) = (None, false);
+            (self.link, self.defaults_settled) = (None, None);
         }
         (self.status.labels, self.replica) = (replica.labels.clone(), replica);
     }
@@ -106,16 +109,15 @@ impl Server {
     /// A server that has restarted or changed may have another grammar engine, other slots and other features.
     pub fn start_again(&mut self) {
         self.bursts.start_again();
-        (self.verdicts, self.defaults_settled) = (self.verdicts.in_doubt(), false);
+        (self.verdicts, self.defaults_settled) = (self.verdicts.in_doubt(), None);
     }
 
     /// Takes note of its load. A page that answers can show that the cause of an outage no longer holds.
     pub fn hear(&mut self, load: Load) {
         let Load { cpu_cores, scheduler_cpu_cores, .. } = self.status.load;
         self.status.load = Load { cpu_cores, scheduler_cpu_cores, ..load };
-        let target = &self.replica.target;
-        let is_reached = load.running_requests.is_some() && target.metrics_url.is_none();
-        let is_back = if self.is_unreachable { is_reached } else { target.is_overloaded(&load) == Some(true) };
+        let is_reached = load.running_requests.is_some() && self.replica.target.metrics_url.is_none();
+        let is_back = if self.is_unreachable { is_reached } else { self.is_overloaded };
         if is_back && self.status.up == Some(false) {
             self.set_up(true, None);
         }
@@ -143,13 +145,16 @@ impl Server {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
         let endpoint = self.endpoint().ok_or(NotReady::Other)?;
-        if let Some(kept) = kept_defaults.filter(|_| !self.defaults_settled) {
+        let has = |name| self.defaults.iter().flatten().any(|workload| &*workload.name == name);
+        let may_gain_tools = !has(DEFAULT_TOOL) && !has("tts");
+        self.defaults_settled.take_if(|chosen| may_gain_tools && chosen.elapsed() >= TOOLS_TRIED_AGAIN);
+        if let Some(kept) = kept_defaults.filter(|_| self.defaults_settled.is_none()) {
             let chosen = default_workloads(&endpoint, deadlines, kept).await;
             if endpoint.link.has_run_short() {
                 return Err(NotReady::ProberLimit);
             }
             self.defaults = Some(chosen.map_err(|fault| self.failed(fault.message.clone(), fault))?);
-            self.defaults_settled = true;
+            self.defaults_settled = Some(Instant::now());
         }
         Ok(endpoint)
     }
@@ -180,7 +185,7 @@ impl Server {
                 identity.continue_from(previous);
             }
             _ => {
-                self.defaults_settled = false;
+                self.defaults_settled = None;
                 self.introduce(&identity);
             }
         }
@@ -275,7 +280,7 @@ impl Server {
             self.identified = None;
         }
         if samples.iter().any(|sample| matches!(sample.status, Some(404 | 405))) {
-            self.defaults_settled = false;
+            self.defaults_settled = None;
         }
         self.backoff.observe(samples, interval, Instant::now());
         let (target, replica) = self.names();

@@ -44,7 +44,7 @@ impl Worker {
     /// `None` if the server has no page to read.
     pub(super) fn next_look(&self) -> Option<Instant> {
         let shortest = self.probes.iter().map(|(_, cadence)| cadence.shortest).min()?;
-        let interval = INTERVAL.max(shortest / READINGS_A_ROUND);
+        let interval = if self.watch.is_overloaded { INTERVAL } else { INTERVAL.max(shortest / READINGS_A_ROUND) };
         let due = self.watch.last.map_or(self.watch.job_started, |last| last + interval);
         // Writing the page takes the server's time, which a round should not be made to measure.
         let due = if self.running.is_some() { due.max(self.watch.job_started + INTERVAL) } else { due };
@@ -76,12 +76,12 @@ impl Worker {
         let count = watch.readings_since_settings.filter(|_| !watch.has_changed).map(|count| count + 1);
         watch.readings_since_settings = reading.settings.as_ref().map(|_| 0).or(count);
         (watch.counted, watch.is_overloaded) = (counted, reading.is_overloaded == Some(true));
+        self.follow_reading();
         if reading.load.running_requests.is_some() {
             self.server.hear(reading.load);
         } else {
             self.server.status.load = Load::default();
         }
-        self.follow_reading();
         let outage = self.shared.recorder.registry.borrow_mut().record_outage(&self.server.status, false, now());
         self.shared.recorder.commit_soon(outage);
         self.post();
@@ -102,10 +102,11 @@ async fn read(endpoint: &Endpoint, last: Option<Counted>, wants_settings: bool) 
     let both = counted.zip(last);
     let is_same_run =
         both.is_some_and(|(now, last)| now.run().id == last.run().id && now.run().requests >= last.run().requests);
+    let has_hung = both.is_some_and(|(now, last)| now.has_hung_since(&last));
     let reading = ServerReading {
         time,
         load: look.load,
-        is_overloaded: endpoint.link.replica.target.is_overloaded(&look.load),
+        is_overloaded: endpoint.link.replica.target.is_overloaded(&look.load).map(|is_long| is_long && !has_hung),
         run: counted.as_ref().map(Counted::run),
         settings: if wants_settings || !is_same_run { endpoint.read_settings(&look).await } else { None },
         users: both.map(|(now, last)| now.users_since(&last)).unwrap_or_default(),

@@ -39,9 +39,24 @@ fn failing_requests_page_on_the_first_day_until_they_are_accepted_or_mended() {
 
     rig.detector.accept(&[rig.first()], minute(3));
     assert!(rig.run_edited(5, empty).is_empty() && !rig.findings()[0].pages);
-    assert_eq!(said(&rig.run_edited(1, fail(Outcome::Auth, Some(2)))), ["finding requests_failing"]);
+    assert_eq!([rig.run_edited(1, fail(Outcome::Incomplete, Some(2))), rig.run_edited(1, empty)], [[], []]);
+    assert_eq!(said(&rig.run_edited(3, fail(Outcome::Auth, Some(2)))), ["finding requests_failing"]);
     assert_eq!(rig.run_edited(5, fail(Outcome::Connect, None)), []);
     assert_eq!(said(&rig.run(2, Change::NONE)), ["resolved requests_failing"]);
+}
+
+#[test]
+fn a_new_replica_inherits_the_acceptance_of_a_refusal() {
+    let refused = |round: &mut Round| {
+        fail(Outcome::Rejected, Some(2))(round);
+        round.setup = "same".into();
+    };
+    let mut rig = Rig::new(Setting::PACED, &[("a", "flat")]);
+    rig.run_edited(3, refused);
+    rig.detector.accept(&[rig.first()], minute(3));
+    rig.worlds = vec![World::new(series("b", "flat"), Setting::PACED, 1)];
+    rig.run_edited(5, refused);
+    assert!(!rig.only_finding(Cause::RequestsFailing).pages);
 }
 
 #[test]

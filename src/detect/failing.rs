@@ -46,7 +46,9 @@ impl Failing {
         let counts = match failure.outcome {
             // These end a round, so one of them fails an arm. And a server that answers no workload is down.
             Outcome::RateLimited => round.is_unanswered(),
-            Outcome::Timeout => !round.discarded && pool.0.iter().any(|other| other.answered > last_round),
+            Outcome::Timeout => {
+                !round.discarded && pool.0.iter().any(|other| other.answered.is_some() && other.answered >= last_round)
+            }
             _ => true,
         };
         if !counts {

@@ -99,12 +99,15 @@ fn reading(start: u32, caching: &str, itl: f64) -> ServerReading {
 }
 
 impl Rig {
-    /// A reading before each round.
+    /// Two readings before each round.
     fn watch(&mut self, rounds: u32, reading: &ServerReading, change: Change, prompt_tokens: f64) -> Vec<Event> {
         let each = |_| {
-            let time = minute(self.worlds[0].minute) - TimeDelta::seconds(10);
-            let mut events =
-                self.detector.observe_reading(&self.first().replica_key(), &ServerReading { time, ..reading.clone() });
+            let (replica, due) = (self.first().replica_key(), minute(self.worlds[0].minute));
+            let read = |early| {
+                let time = due - TimeDelta::seconds(early);
+                self.detector.observe_reading(&replica, &ServerReading { time, ..reading.clone() })
+            };
+            let mut events = [40, 10].map(read).concat();
             events.extend(self.run_with(1, |_| change, |round| round.prompt_tokens = Some(prompt_tokens)));
             events
         };

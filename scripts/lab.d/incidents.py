@@ -140,7 +140,7 @@ INCIDENTS = [
         "vllm#37150, vllm-ascend#9871",
         "Tokens a step fall from 3.2 to 2.7",
         Simulator("--draft-acceptance 0.74"),
-        {"figures": "speculation", "causes": "speculation_worse"},
+        {"figures": "speculation step_seconds", "causes": "speculation_worse"},
         healthy=Simulator("--draft-acceptance 0.85"),
     ),
     Incident("sglang#25315", "Each request takes four times the KV cache", None),

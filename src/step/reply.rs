@@ -110,14 +110,18 @@ fn gaps(chunks: &[Chunk], tokens: u32, held_back: u32) -> Vec<Gap> {
 }
 
 /// Several tokens in a gap were either made in one step, as by speculative or jump-forward decoding, or made one by
-/// one and sent together. The reading that makes the steps more alike is taken.
+/// one and sent together. The reading that makes the steps more alike is taken. Where nearly all gaps have the same
+/// several tokens, only noise would decide, so the first is taken.
 fn count_steps(gaps: &mut [Gap]) {
     let scatter = |steps: fn(&Gap) -> f64| {
         let mut times: Vec<f64> = gaps.iter().map(|gap| (gap.seconds / steps(gap)).ln()).collect();
         let middle = median(&mut times).unwrap_or_default();
         times.iter().map(|time| (time - middle).abs()).sum::<f64>()
     };
-    if gaps.iter().any(|gap| gap.tokens > 1.0) && scatter(|gap| gap.tokens.max(1.0)) < scatter(|_| 1.0) {
+    let usual = median(&mut Vec::from_iter(gaps.iter().map(|gap| gap.tokens))).unwrap_or(1.0);
+    let are_alike = usual > 1.0 && 4 * gaps.iter().filter(|gap| gap.tokens == usual).count() >= 3 * gaps.len();
+    let has_several = gaps.iter().any(|gap| gap.tokens > 1.0);
+    if has_several && !are_alike && scatter(|gap| gap.tokens.max(1.0)) < scatter(|_| 1.0) {
         gaps.iter_mut().for_each(|gap| gap.steps = gap.tokens.max(1.0));
     }
 }

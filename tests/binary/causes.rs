@@ -86,3 +86,12 @@ fn the_gate_fails_arguments_that_are_newly_held_back_and_names_the_silence() {
         .stdout;
     assert!(said.contains("worse in: longest silence of tool-text."), "{said}");
 }
+
+#[test]
+fn the_gate_fails_a_fall_in_draft_acceptance_that_only_an_open_prompt_shows() {
+    let [old, new] = ["0.85", "0.5"].map(|share| simulator(&["--itl-ms", "15", "--draft-acceptance", share]));
+    let line =
+        ["gate", &old.url, &new.url, "--workload", "json-flat,json-open", "--concurrency", "1", "--margin", "30%"];
+    let said = run(&line).exits(1).stdout;
+    assert!(said.contains("worse in: tokens a step of json-open."), "{said}");
+}

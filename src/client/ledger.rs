@@ -169,7 +169,7 @@ mod tests {
             let ledger = Ledger::default();
             (0..probes).for_each(|_| ledger.post(64).settle(&probe()));
             // One is given up, and the other is still in flight.
-            let in_flight = (0..unseen).map(|_| ledger.post(64)).last();
+            let in_flight = Vec::from_iter((0..unseen).map(|_| ledger.post(64))).pop();
             let last = counters(f64::from(probes + unseen), users);
             let found = users_between((&counters(0.0, 0.0), &Own::default()), (&last, &ledger.read()));
             assert_eq!(found.means(1.0).words().as_deref(), want, "{probes} {unseen} {users}");

@@ -57,7 +57,7 @@ fn fit_to_show<'a>(all: impl Iterator<Item = (&'a str, String)>) -> Vec<(String,
             && text.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-+./".contains(&c))
     };
     let is_shown = |(name, value): &(&str, String)| {
-        let is_barred = |word| word == "" || OWN_WORDS.contains(&word) || SECRET_WORDS.contains(&word);
+        let is_barred = |word: &str| word.is_empty() || OWN_WORDS.contains(&word) || SECRET_WORDS.contains(&word);
         let is_figure = value.parse::<f64>().is_ok() || value.to_ascii_lowercase().parse::<bool>().is_ok();
         let is_known_text = TEXT_ENDINGS.iter().any(|ending| name.ends_with(ending));
         is_plain(name) && is_plain(value) && !name.split('_').any(is_barred) && (is_figure || is_known_text)

@@ -81,7 +81,11 @@ fn an_outage_a_passing_error_and_a_rate_limit_beside_answers_are_not_that() {
     for edit in cases {
         assert_eq!(new_daemon(&["flat", "nested"]).run_edited(10, edit), []);
     }
-    let only_flat = |round: &mut Round| (&*round.series.workload == "flat").then(|| hang(round)).unwrap_or_default();
+    let only_flat = |round: &mut Round| {
+        if &*round.series.workload == "flat" {
+            hang(round);
+        }
+    };
     assert_eq!(said(&new_daemon(&["flat", "nested"]).run_edited(5, only_flat)), ["finding requests_failing"]);
 }
 

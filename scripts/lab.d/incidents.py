@@ -47,7 +47,11 @@ class Incident:
         return self.healthy or (Vllm() if isinstance(self.faulty, Vllm) else Simulator())
 
     def schema(self) -> str:
-        closed = {"required": list(self.properties), "additionalProperties": False} if self.required else {}
+        closed = (
+            {"required": list(self.properties), "additionalProperties": False}
+            if self.required
+            else {"additionalProperties": True}
+        )
         return json.dumps({"type": "object", "properties": self.properties} | closed)
 
 

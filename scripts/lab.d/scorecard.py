@@ -26,7 +26,7 @@ SIMULATED_AT_ONCE = 4
 LEARN_SECONDS = 1800
 PAGE_SECONDS = 600
 # A keyword is tested in the first rounds after a restart, or not at all.
-KEYWORD_SECONDS = 120
+KEYWORD_SECONDS = 90
 
 
 @dataclass
@@ -83,6 +83,7 @@ def score(found: set[str], true: str, start: float, missed: str) -> Score:
 
 def try_gate(binary: str, incident: Incident, urls: tuple[str, str], folder: Path) -> Score:
     command = [binary, "gate", *urls, "--config", str(write_config(folder, incident, urls[0])), "--format", "json"]
+    command += ["--within", f"{KEYWORD_SECONDS}s"] if incident.properties else []
     start = time.monotonic()
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if not result.stdout:

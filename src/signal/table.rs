@@ -289,6 +289,8 @@ const SILENCE: Traits = Traits {
     offset: 0.25,
     load: LoadKind::None,
     min_change: 1.0,
+    // No other workload helps it to learn, and it has little noise.
+    learning_rounds: 12,
     ..COMPILE
 };
 

@@ -44,8 +44,20 @@ impl Builder<'_> {
 
     fn object(&mut self, schema: &Value, depth: u32) -> Value {
         let properties = schema["properties"].as_object().into_iter().flatten().take(MOST_VALUES as usize);
-        let mut object: Map<_, _> =
-            properties.map(|(name, inner)| (name.clone(), self.value(inner, depth + 1))).collect();
+        // A grammar may take an optional property of an open object for an additional one, which has any type.
+        let is_loose = |name: &str| {
+            let is_required = schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+            schema["additionalProperties"] == true && !is_required
+        };
+        let value = |(name, inner): (&String, &Value)| {
+            let value = match self.value(inner, depth + 1) {
+                Value::String(_) if is_loose(name) => json!(7),
+                Value::Number(_) | Value::Bool(_) if is_loose(name) => json!("seven"),
+                value => value,
+            };
+            (name.clone(), value)
+        };
+        let mut object: Map<_, _> = properties.map(value).collect();
         object.extend((schema["additionalProperties"] == false).then(|| ("uninvited".into(), json!(1))));
         object.into()
     }
@@ -82,6 +94,13 @@ fn text(schema: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_optional_property_of_an_open_object_gets_another_type() {
+        let properties = json!({ "a": { "type": "integer" }, "b": { "type": "integer" } });
+        let open = json!({ "properties": properties, "required": ["a"], "additionalProperties": true });
+        assert_eq!(counterexample(&open), json!({ "a": 7, "b": "seven" }));
+    }
 
     #[test]
     fn a_schema_that_refers_to_itself_gives_a_short_value() {

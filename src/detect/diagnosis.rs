@@ -11,6 +11,9 @@ use crate::signal::Signal;
 /// A series this many times slower-paced than one that is alarming cannot have noticed yet, so it has no vote.
 const LAGGING_PACE: f64 = 3.0;
 
+/// Half of the series are enough if they are so many, so that a sixth workload does not delay a page.
+const MIN_HALF: usize = 3;
+
 /// A series that shows a cause.
 #[derive(Clone, Copy)]
 pub struct AffectedSeries<'a> {
@@ -198,7 +201,8 @@ fn is_agreed(affected: &[AffectedSeries<'_>], series: &[(&WorkloadName, &SeriesD
         };
         let voters = series.iter().filter(|(workload, detector)| votes(workload, detector)).count();
         let against = voters - affected.iter().filter(|one| votes(one.workload, one.detector)).count();
-        affected.iter().filter(|one| is_among(one.workload)).count() > against
+        let agreeing = affected.iter().filter(|one| is_among(one.workload)).count();
+        agreeing > against || (agreeing == against && agreeing >= MIN_HALF)
     };
     is_agreed_on(None) || Api::ALL.iter().any(|&api| is_agreed_on(Some(api)))
 }

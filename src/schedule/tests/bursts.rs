@@ -43,6 +43,7 @@ fn regressions() -> Vec<Regression> {
             name: "Masks to 1.5 ms beside 24 constrained requests, which slows every step",
             server: STEADY_JSON,
             change: |s| s.mask_ms = 1.5,
+            limit: 7.5,
             ..MASKS
         },
         Regression { name: "One field of one workload to 10 ms", change: field, limit: 45.0, ..MASKS },
@@ -104,7 +105,8 @@ fn the_finding_names_the_headroom_and_the_field_and_ends_soon_after_the_fix() {
     replica.run(HOUR);
     (replica.settings.mask_ms, replica.settings.slow_field, replica.settings.slow_field_ms) =
         (1.0, "email".into(), 6.0);
-    let pages = replica.run(2.0 * HOUR);
+    // Each of six workloads must have had its turn, and a slow field's burst may be lost to stalls.
+    let pages = replica.run(4.0 * HOUR);
     assert!(matches!(&pages[..], [page] if page.summary.contains("outlast the forward pass above")), "{pages:?}");
     let fields = replica.fields().unwrap();
     assert!(fields.of_regression && fields.sentences()[0].starts_with("$.email (maxLength 20)"), "{fields:?}");

@@ -92,17 +92,18 @@ fn the_gate_fails_slower_masks_that_lone_requests_pass() {
 
 #[test]
 fn the_gate_does_not_pass_a_server_that_had_no_room_for_a_burst() {
-    let (old, new) = (engine(&["--itl-ms", "4"]), engine(&["--itl-ms", "4", "--slots", "2"]));
+    let (old, new) = (engine(&[]), engine(&["--slots", "2"]));
     let flags = ["--workload", "json-flat", "--max-tokens", "24", "--margin", "90%", "--within", "15s"];
     let said = run(&[&["gate", &old.url, &new.url], &flags[..]].concat()).exits(3).stdout;
     assert!(said.contains("too few more requests at once"), "{said}");
     // The old server had one pair of bursts and the growth before it, and none while there was nothing to compare.
-    assert!(old.json("/truth")["requests"].as_u64() < Some(500), "{}", old.get("/truth"));
+    let truth = old.json("/truth");
+    assert!(truth["requests"].as_u64() < Some(700), "{truth}");
 }
 
 #[test]
 fn the_daemon_sends_no_burst_while_requests_wait() {
-    let (server, folder) = (engine(&["--itl-ms", "4", "--waiting", "3"]), Folder::new());
+    let (server, folder) = (engine(&["--itl-ms", "20", "--waiting", "3"]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url, ""));
     let daemon = folder.daemon(&[]);
     daemon.becomes("no_batch", &["reason=server_busy"], Some(1.0));

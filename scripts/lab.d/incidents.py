@@ -14,8 +14,8 @@ class Vllm:
     clock: tuple[tuple[str, float], ...] = ()
 
     def words(self) -> str:
-        changes = [self.release, self.flags, *(f"its clock at {key}={value:g}" for key, value in self.clock)]
-        return "real vLLM, " + ", ".join(f"`{change}`" for change in changes if change)
+        changes = [f"`{change}`" for change in (self.release, self.flags) if change]
+        return ", ".join(["real vLLM", *changes, *(f"its clock at `{key}={value:g}`" for key, value in self.clock)])
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,11 @@ impl SeriesDetector {
     pub fn awaits_burst(&self, pool: &Pool<'_>) -> bool {
         let has_news = self.alarm_since(Signal::BatchOverhead).is_some()
             && pool.0.iter().any(|other| other.bursts.recovered > self.bursts.time());
-        let is_open = has_news || self.is_unsure(Signal::BatchOverhead) || self.bursts.bad_answers.is_turning();
-        is_open && self.bursts.missing.is_none() && !self.turned_off.bursts
+        let is_open = has_news || self.is_unsure(Signal::BatchOverhead);
+        // A burst whose answers broke their constraint has no figures, and is the very evidence of bad answers.
+        let may_be_bad =
+            self.bursts.bad_answers.is_turning() && self.bursts.missing.is_none_or(|why| why == NoBatch::Violated);
+        (may_be_bad || (is_open && self.bursts.missing.is_none())) && !self.turned_off.bursts
     }
 
     pub fn burst_need(&self, pool: &Pool<'_>) -> BurstNeed {

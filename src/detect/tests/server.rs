@@ -209,3 +209,10 @@ fn a_longer_silence_pages_only_if_tokens_were_held_back_in_it() {
         assert_eq!(rig.causes(), want);
     }
 }
+
+#[test]
+fn a_burst_whose_answers_broke_their_constraint_brings_the_next_forward() {
+    let mut rig = Rig::paced();
+    rig.run_edited(1, |round| (round.batch_bad_answers, round.no_batch) = (Some(6.0), Some(NoBatch::Violated)));
+    assert_eq!(rig.detector.burst_need(&rig.first()), crate::detect::BurstNeed::Now);
+}

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use super::view::{self, FindingView, Note, Onset, ReplicaView, SeriesView, State, Tone, View};
 use super::{Narrowing, charts, words};
 use crate::model::{
-    DiscoveryStatus, FieldCosts, Finding, Load, NoOverhead, Round, SeriesStatus, Skip, Status, TargetStatus,
+    DiscoveryStatus, FieldCosts, Finding, Load, NoOverhead, Outcome, Round, SeriesStatus, Skip, Status, TargetStatus,
 };
 use crate::report::Digest;
 use crate::report::trend::Plotted;
@@ -251,8 +251,14 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
         return concerns;
     };
     concerns.extend(status.over_ceiling().map(|text| (State::Notice, Some(text))));
-    // While rounds are skipped, the last one's fault may be long over.
-    concerns.extend(fault(round).filter(|_| skip != Some(Skip::Queue)).map(|(state, text)| (state, Some(text))));
+    // The last round's fault may be long over.
+    let is_reached_again =
+        target.up == Some(true) && round.failure.as_ref().is_some_and(|of| of.outcome == Outcome::Connect);
+    concerns.extend(
+        fault(round)
+            .filter(|_| skip != Some(Skip::Queue) && !is_reached_again)
+            .map(|(state, text)| (state, Some(text))),
+    );
     concerns.extend(status.recent_failures().map(|text| (State::Flaky, Some(text))));
     let age = now - round.time;
     if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {

@@ -106,9 +106,6 @@ fn a_slower_revision_alerts_until_it_is_rolled_back_or_accepted_and_twenty_equal
             chat.newest().command(&["baseline", "accept"]).exits(0);
             eventually("the acceptance to end the alert", || chat.alert().is_none().then_some(()));
         });
-    });
-    // Together with those they would fill two cores, and a starved simulator is really slower.
-    std::thread::scope(|scope| {
         for (place, target) in ["same1", "same2", "same3", "same4"].into_iter().enumerate() {
             scope.spawn(move || {
                 let mut chat = deployment(target);

@@ -52,11 +52,13 @@ def no_alarm_is_false(world: World, events: list[Json]) -> Findings:
 
     def is_true(event: Json) -> bool:
         times = world.machine.true_times(datetime.fromisoformat(event["time"]).timestamp())
-        return any(start <= at <= end + LONGEST_ROUND for start, end in world.slow[event["target"]] for at in times)
+        failing = world.failing[event["target"]] if event["cause"] == "requests_failing" else []
+        spans = world.slow[event["target"]] + failing
+        return any(start <= at <= end + LONGEST_ROUND for start, end in spans for at in times)
 
     alarms = list(filter(is_alarm, events))
     false = [event for event in alarms if not is_true(event)]
-    yield not false, f"{len(false)} of {len(alarms)} alarms and findings came while their server was not slow"
+    yield not false, f"{len(false)} of {len(alarms)} alarms and findings came while their server was well"
     for event in false[:10]:
         yield False, f"{event['time']} {event['target']} {event['workload']}: {event['message']}"
     signals = [signal for target in STEADY for signal in world.signals(target)]

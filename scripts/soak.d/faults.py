@@ -11,7 +11,7 @@ from random import Random
 from machine import replace
 from process import limit_file_size, run_out_of_descriptors
 from relay import Mode
-from world import World, hold
+from world import World, hold, timed
 
 DAY = 86_400
 # What is done to a target while it alarms. The last argument says whether it still does.
@@ -27,9 +27,10 @@ def fails(world: World, target: str, outcome: str | None = None) -> Callable[[],
 
 
 def restart(world: World, dice: Random) -> bool:
-    world.servers["restarts"].kill()
-    met = hold(dice.uniform(0, 8), lambda: world.replicas_of("restarts")[0]["up"] is False)
-    world.servers["restarts"].start()
+    with timed(world.failing["restarts"]):
+        world.servers["restarts"].kill()
+        met = hold(dice.uniform(0, 8), lambda: world.replicas_of("restarts")[0]["up"] is False)
+        world.servers["restarts"].start()
     return met
 
 
@@ -119,7 +120,7 @@ def overlap_pauses(world: World, dice: Random) -> bool:
 
 def error(world: World, dice: Random) -> bool:
     fault = dice.choice(["garbage", "cut", "error-500", "error-event", "rate-limit", "unavailable"])
-    with world.changed("errs", fault=fault, fault_rate=dice.choice([0.3, 1])):
+    with timed(world.failing["errs"]), world.changed("errs", fault=fault, fault_rate=dice.choice([0.3, 1])):
         return hold(dice.uniform(1, 8), fails(world, "errs"))
 
 
@@ -128,9 +129,10 @@ def relayed(target: str, mode: Mode, outcome: str | None = None) -> Callable[[Wo
         def is_refused() -> bool:
             return "certificate" in (world.replicas_of(target)[0]["problem"] or "")
 
-        world.relays[target].mode.value = mode
-        met = hold(dice.uniform(1, 8), lambda: fails(world, target, outcome)() or is_refused())
-        world.relays[target].mode.value = Mode.PASS
+        with timed(world.failing[target]):
+            world.relays[target].mode.value = mode
+            met = hold(dice.uniform(1, 8), lambda: fails(world, target, outcome)() or is_refused())
+            world.relays[target].mode.value = Mode.PASS
         return met
 
     return make

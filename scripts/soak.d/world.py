@@ -16,6 +16,7 @@ from uptime import Uptime
 Json = dict[str, Any]
 # Target, replica, probe, workload and time.
 RoundKey = tuple[str, ...]
+Spans = dict[str, list[tuple[float, float]]]
 
 SPEED = {"ttft_ms": 20, "itl_ms": 4, "overhead": 0.2}
 # No fault is ever aimed at these, or at their server.
@@ -32,6 +33,13 @@ def hold(seconds: float, is_met: Callable[[], object], longest: float = 15) -> b
         time.sleep(0.1)
         met = met or bool(is_met())
     return met
+
+
+@contextlib.contextmanager
+def timed(spans: list[tuple[float, float]]) -> Iterator[None]:
+    start = time.time()
+    yield
+    spans.append((start, time.time()))
 
 
 def key(round_: Json) -> RoundKey:
@@ -81,7 +89,9 @@ class World:
         # For each series, when it showed each round.
         self.heard: dict[RoundKey, list[float]] = defaultdict(list)
         # For each target, the spans of true time in which it was slow.
-        self.slow: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self.slow: Spans = defaultdict(list)
+        # And those in which its requests were made to fail.
+        self.failing: Spans = defaultdict(list)
         self.look()
 
     def configure(self, more: str = "") -> None:
@@ -164,10 +174,8 @@ class World:
 
     @contextlib.contextmanager
     def slowed(self, target: str, **settings: object) -> Iterator[None]:
-        start = time.time()
-        with self.changed(target, **settings):
+        with timed(self.slow[target]), self.changed(target, **settings):
             yield
-        self.slow[target].append((start, time.time()))
 
     @contextlib.contextmanager
     def changed(self, server: str, **settings: object) -> Iterator[None]:

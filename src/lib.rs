@@ -1,6 +1,7 @@
 //! The `decodewatch` program. Its interface is the command line; the library only starts it.
 
 mod api;
+mod audit;
 mod bench;
 mod cli;
 mod client;
@@ -10,6 +11,7 @@ mod control;
 mod daemon;
 mod detect;
 mod discovery;
+mod example;
 mod history;
 mod judge;
 mod metrics;
@@ -20,6 +22,7 @@ mod reply;
 mod report;
 mod rollout;
 mod schedule;
+mod schema;
 mod server;
 mod signal;
 mod simulator;

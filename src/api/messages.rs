@@ -40,7 +40,7 @@ pub fn request(
 
 fn offer(body: &mut Value, tools: &Tools, arm: Arm, forcing: Forcing) {
     let listed = offered(tools, forcing).map(|tool| {
-        json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters, "strict": tools.is_strict() })
+        json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters, "strict": tools.is_strict(tool) })
     });
     body["tools"] = listed.collect();
     body["tool_choice"] = match (arm, tools.choice, forcing) {

@@ -42,7 +42,7 @@ pub fn base(call: &Call<'_>, generation: &TextGeneration, forcing: Forcing) -> R
     match &generation.constraint {
         // The control gets the tools too, because they are part of the prompt.
         Some(Constraint::Tool(tools)) if call.is_chat() => {
-            body["tools"] = offered(tools, forcing).map(|tool| function(tool, tools.is_strict())).collect();
+            body["tools"] = offered(tools, forcing).map(|tool| function(tool, tools.is_strict(tool))).collect();
             body["tool_choice"] = match (call.arm, tools.choice, forcing) {
                 (Arm::Control, ..) => json!("none"),
                 (_, ToolChoice::Auto, _) => json!("auto"),

@@ -78,7 +78,7 @@ pub fn through_custom_tool(request: &mut Request, rule: &Constraint, arm: Arm) -
 
 fn offer(body: &mut Value, tools: &Tools, arm: Arm, forcing: Forcing) {
     let listed = offered(tools, forcing).map(|tool| {
-        json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": tools.is_strict() })
+        json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": tools.is_strict(tool) })
     });
     body["tools"] = listed.collect();
     body["tool_choice"] = match (arm, tools.choice, forcing) {

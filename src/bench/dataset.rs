@@ -12,8 +12,9 @@ use crate::model::{
     stable_hash,
 };
 use crate::os::read_text_file;
+use crate::schema::default_prompt;
 use crate::workload::traffic::{self, Entry, TimeUnit};
-use crate::workload::{BUILTIN, builtin, default_prompt, read_schema};
+use crate::workload::{BUILTIN, builtin, read_schema};
 
 /// The datasets that vLLM's script has too, and the token limit that it gives them.
 const SCRIPT_DATASETS: [&str; 6] = ["json", "json-unique", "grammar", "regex", "choice", "xgrammar_bench"];
@@ -86,7 +87,7 @@ impl Dataset {
         let generation = match schema_path.filter(|_| matches!(name, "json" | "json-unique")) {
             Some(path) => {
                 let schema = schema_in(path)?;
-                Generation::Text(TextGeneration::new(&default_prompt(&schema), Some(schema), SCRIPT_OUTPUT_LEN))
+                Generation::Text(TextGeneration::new(&default_prompt(&schema).0, Some(schema), SCRIPT_OUTPUT_LEN))
             }
             None => workload.generation,
         };

@@ -13,7 +13,7 @@ use super::requests::address;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
 use crate::client::{Adapter, Endpoint, Link, NotIdentified};
 use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
-use crate::probe::{Enforced, Form};
+use crate::probe::Form;
 use crate::workload::traffic::Entry;
 
 /// Of a dataset's distinct constraints.
@@ -183,7 +183,7 @@ impl Session {
             dataset.entries.iter().filter(|_| dataset.is_own).filter(is_new).take(MOST_VERIFIED).collect::<Vec<_>>()
         {
             if let Generation::Text(own) = &entry.generation
-                && self.endpoint.tempt(own, &method, false).await.enforced == Some(Enforced::No)
+                && self.endpoint.applies(own, &method).await.0 == Some(false)
             {
                 let place = dataset.place(entry);
                 return Err(Error::Failed(format!(

@@ -1,5 +1,6 @@
 //! One file a command: flags in, exit status out.
 
+mod audit;
 mod backtest;
 mod bench;
 mod capacity;
@@ -54,7 +55,9 @@ enum Command {
     Probe(Box<probe::Flags>),
     /// Probe an old and a new server in turn until it is clear whether the new one is worse
     Gate(Box<gate::Flags>),
-    /// Validate a configuration, and say what it will send and spend
+    /// Test which keywords of your schemas and tools each server enforces, and what they cost
+    Audit(Box<audit::Flags>),
+    /// Validate a configuration or schemas, and say what will be sent and spent
     Check(check::Flags),
     /// Ask the daemon what is wrong, and why
     Explain(control::Explain),
@@ -130,6 +133,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Run(flags) => run::run(flags),
         Command::Probe(flags) => probe::run(*flags),
         Command::Gate(flags) => gate::run(*flags),
+        Command::Audit(flags) => audit::run(*flags),
         Command::Check(flags) => check::run(flags),
         Command::Explain(flags) => control::explain(flags),
         Command::Baseline(command) => control::baseline(command),

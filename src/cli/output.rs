@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -35,4 +37,16 @@ pub fn note(text: impl Display) {
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// It draws nothing unless stderr is a terminal.
+pub fn progress_bar(unit: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{bar:30}} {{pos}}/{{len}} {unit}  {{msg}}"))
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(0).with_style(style)
+}
+
+/// Where no bar can be drawn, as in a pipeline's log, each step is a line.
+pub fn show_progress(bar: &ProgressBar, words: String) {
+    if bar.is_hidden() { tracing::info!("{words}") } else { bar.set_message(words) }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
-use super::output::{self, Format};
+use super::output::{self, Format, progress_bar, show_progress};
 use super::record_flag::{RecordFlag, Recording};
 use super::target_flags::TargetFlags;
 use super::workload_flags::WorkloadFlags;
@@ -14,7 +14,7 @@ use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan};
 use crate::discovery;
 use crate::model::{Budget, COMMAND_BURST, Fault, Probe, Replica, Target, Workload};
-use crate::probe::{Caller, Look, Room, Rounds, Verdicts, default_workloads};
+use crate::probe::{Caller, KeywordPace, Look, Room, Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
 const MAX_ROUNDS: u32 = 5;
@@ -85,7 +85,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         budget: plan.budget,
         recording: flags.record.open()?,
         report: ProbeReport::default(),
-        progress: progress_bar(),
+        progress: progress_bar("rounds"),
     };
     prober.report.interrupted = block_on(async {
         let stop = stop_signal()?;
@@ -140,13 +140,6 @@ pub fn chosen_probes<'a>(
         );
     }
     Ok(plan.probes.iter().filter(move |probe| chosen.is_none_or(|name| *probe.name == *name)))
-}
-
-/// It draws nothing unless stderr is a terminal.
-fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} rounds  {msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(0).with_style(style)
 }
 
 /// How long each workload is probed.
@@ -222,6 +215,7 @@ impl Prober {
         }
         let (mut verdicts, mut room) = (Verdicts::default(), Room::default());
         let most = largest_burst(&endpoint.link.replica.target, self.budget);
+        all.iter_mut().for_each(|rounds| rounds.keyword_pace = KeywordPace::all(endpoint, most));
         self.progress.inc_length(u64::from(count) * all.len() as u64);
         for number in 1..=count {
             for (rounds, probed) in all.iter_mut().zip(&mut server.workloads).filter(|(_, probed)| probed.wants_round())
@@ -236,9 +230,7 @@ impl Prober {
                     rounds.burst(endpoint, &mut measured, &mut room, (Look::Asked, most)).await;
                 }
                 self.recording.add(&measured)?;
-                probed.add(measured);
-                (probed.unenforced_keywords, probed.overhead_ceiling) =
-                    (rounds.unenforced(), rounds.method.slo.overhead);
+                probed.add(rounds, measured);
                 server.notes.extend(endpoint.identity.learned.take_notes());
                 if halted {
                     return Ok(());
@@ -249,11 +241,6 @@ impl Prober {
         }
         Ok(())
     }
-}
-
-/// Where no bar can be drawn, as in a pipeline's log, each step is a line.
-fn show_progress(bar: &ProgressBar, words: String) {
-    if bar.is_hidden() { tracing::info!("{words}") } else { bar.set_message(words) }
 }
 
 /// `overall` is the budget of all targets.

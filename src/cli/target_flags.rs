@@ -47,6 +47,10 @@ pub struct ServerFlags {
 }
 
 impl TargetFlags {
+    pub fn is_given(&self) -> bool {
+        self.config.is_some() || self.url.is_some() || !self.server.is_empty()
+    }
+
     pub fn source(self, flags: Overrides) -> anyhow::Result<Source> {
         anyhow::ensure!(
             self.config.is_none() || self.url.is_none(),

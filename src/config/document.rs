@@ -4,7 +4,6 @@ use std::path::Path;
 
 use figment::providers::{Format, Toml};
 use serde::de::DeserializeOwned;
-use serde_saphyr::figment::Yaml;
 
 use super::ConfigError;
 use crate::model::SyntaxFault;
@@ -39,7 +38,9 @@ pub fn parse<T: DeserializeOwned + Default>(file: &Path, text: &str, syntax: Syn
     let parsed = match syntax {
         _ if content(text).next().is_none() => Ok(T::default()),
         Syntax::Toml => Toml::from_str(text).map_err(|error| error.to_string()),
-        Syntax::Yaml => Yaml::from_str(text).map_err(|error| error.to_string()),
+        // As in YAML 1.2, `on` and `no` are text. A setting that is a switch still takes them.
+        Syntax::Yaml => serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true })
+            .map_err(|error| error.to_string()),
     };
     parsed.map_err(|message| {
         // The parser's quotation of the line, set off by bars, may hold a key.

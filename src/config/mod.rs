@@ -1,5 +1,6 @@
 //! Files, variables and flags to a checked [`Plan`].
 
+mod as_written;
 mod command_line;
 mod discovery;
 mod document;

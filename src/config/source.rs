@@ -6,6 +6,7 @@ use figment::Figment;
 use figment::providers::{Env, Serialized};
 use figment::value::{Dict, Value};
 
+use super::as_written::{restore_order, whole_numbers};
 use super::document::{parse, syntax, with_layout_fault};
 use super::error::Origin;
 use super::raw::RawConfig;
@@ -50,12 +51,15 @@ impl Source {
     }
 
     fn gather(&self, origin: &mut Origin) -> Result<Plan, ConfigError> {
-        let mut written = Dict::new();
+        let (mut written, mut in_order) = (Dict::new(), serde_json::Value::Null);
         if let Some(file) = &self.file {
             let text = read_text_file(file, FILE_LIMIT).map_err(|error| ConfigError(error.to_string()))?;
             written = parse(file, &text, syntax(file, &text))?;
+            // A date of TOML's is no JSON, and a file with one keeps figment's order.
+            in_order = parse(file, &text, syntax(file, &text)).unwrap_or_default();
             origin.file = Some((file.clone(), text));
         }
+        written.values_mut().for_each(whole_numbers);
         let mut figment = Figment::from(Serialized::defaults(&written));
         for (name, value) in self.variables.iter().filter(|(name, _)| self.is_setting(name, &written)) {
             let path = key_of(name, &written);
@@ -72,6 +76,7 @@ impl Source {
         let text = origin.file.as_ref().map_or("", |(_, text)| text);
         let mut raw: RawConfig =
             figment.extract_lossy().map_err(|error| with_layout_fault(origin.root().refused(&error), text))?;
+        restore_order(&mut raw, &in_order);
         self.flags.apply(&mut raw, origin)?;
         let mut plan = Plan::check(raw, &origin.root())?;
         if !self.flags.workloads.is_empty() || self.flags.workload.is_some() {

@@ -135,7 +135,8 @@ fn credential(at: &Key<'_>, field: &str, file: &std::path::Path) -> PathBuf {
 
 fn headers(raw: &RawTarget, at: &Key<'_>) -> Result<Vec<(String, Secret)>, ConfigError> {
     let header = |(name, value): (&String, &super::values::Text)| {
-        let value = value.0.trim();
+        let filled = with_variables(&value.0).map_err(|cause| at.field(name).invalid(cause))?;
+        let value = filled.trim();
         let known = HeaderName::try_from(name)
             .map_err(|_| at.invalid("a header's name has only letters, digits and dashes"))?;
         HeaderValue::try_from(value)
@@ -143,6 +144,21 @@ fn headers(raw: &RawTarget, at: &Key<'_>) -> Result<Vec<(String, Secret)>, Confi
         Ok((known.to_string(), Secret::new(value)))
     };
     raw.headers.iter().map(header).collect()
+}
+
+/// Fills in each `${NAME}` from the environment.
+fn with_variables(text: &str) -> Result<String, String> {
+    let mut parts = text.split("${");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.try_fold(start, |filled, part| {
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let (name, rest) = part
+            .split_once('}')
+            .filter(|(name, _)| is_name(name))
+            .ok_or("after ${ must come a variable's name, and }")?;
+        let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        Ok(filled + value.ok_or_else(|| format!("the variable {name} is not set"))?.trim() + rest)
+    })
 }
 
 fn tls(raw: &RawTarget, at: &Key<'_>) -> Result<Tls, ConfigError> {

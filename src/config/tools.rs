@@ -10,7 +10,7 @@ use super::given::Given;
 use super::raw::RawWorkload;
 use crate::conformance::{Checker, validate};
 use crate::model::{Constraint, ToolChoice, Tools};
-use crate::workload::{arrange_tools, has_strict_tool, read_tools};
+use crate::workload::{arrange_tools, read_tools};
 
 pub(super) fn check(raw: &RawWorkload, at: &Key<'_>) -> Result<Constraint, ConfigError> {
     let one = Given::read(at, "tool", &raw.tool, &raw.tool_file)?;
@@ -37,11 +37,10 @@ pub(super) fn check(raw: &RawWorkload, at: &Key<'_>) -> Result<Constraint, Confi
         return Err(at.field("expect_arguments").invalid("it needs expect_tool, to say whose arguments these are"));
     }
     let expected_arguments = raw.expect_arguments.clone().or(expected.map(|_| Default::default()));
-    let tools =
-        arrange_tools(all, choice, named.or(expected), has_strict_tool(&written)).map_err(|cause| match named {
-            Some(_) => at.field("tool_choice").invalid(format!("it is auto, required or a tool's name, but {cause}")),
-            None => at.field("expect_tool").invalid(cause),
-        })?;
+    let tools = arrange_tools(all, choice, named.or(expected)).map_err(|cause| match named {
+        Some(_) => at.field("tool_choice").invalid(format!("it is auto, required or a tool's name, but {cause}")),
+        None => at.field("expect_tool").invalid(cause),
+    })?;
     let tools = Tools { expected_arguments, ..tools };
     let constraint = Constraint::Tool(Arc::new(tools.clone()));
     validate(&constraint).map_err(|cause| given.invalid(&cause))?;

@@ -13,7 +13,8 @@ use crate::conformance::validate;
 use crate::model::{
     Constraint, Generation, Kind, MAX_TOKENS, Prompt, SpeechGeneration, TextGeneration, Traffic, Variation, Workload,
 };
-use crate::workload::{builtin, default_prompt, read_messages, read_schema, traffic};
+use crate::schema::default_prompt;
+use crate::workload::{builtin, read_messages, read_schema, traffic};
 
 const USUAL_TOKENS: u32 = 256;
 const THINKING_TOKENS: u32 = 1024;
@@ -117,10 +118,11 @@ fn speech(raw: &RawWorkload, at: &Key<'_>) -> Result<SpeechGeneration, ConfigErr
 fn text(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<TextGeneration, ConfigError> {
     let constraint = constraint(kind, raw, at)?;
     let thinks = raw.thinking == Some(true);
-    let usual_tokens = if thinks { THINKING_TOKENS } else { USUAL_TOKENS };
+    let (prompt, needed) = prompt(raw, constraint.as_ref(), at)?;
+    let usual_tokens = if thinks { THINKING_TOKENS + needed } else { USUAL_TOKENS.max(needed) };
     let max_tokens = at.check("max_tokens", raw.max_tokens, token_limit)?.unwrap_or(usual_tokens);
     Ok(TextGeneration {
-        prompt: prompt(raw, constraint.as_ref(), at)?,
+        prompt,
         system: Given::read(at, "system", &raw.system, &raw.system_file)?.map(|given| given.text.into()),
         extra: super::target::extra_body(&raw.extra_body, &at.field("extra_body"))?,
         thinks,
@@ -128,18 +130,18 @@ fn text(kind: Kind, raw: &RawWorkload, at: &Key<'_>) -> Result<TextGeneration, C
     })
 }
 
-/// A prompt beside messages is the user's next message.
-fn prompt(raw: &RawWorkload, constraint: Option<&Constraint>, at: &Key<'_>) -> Result<Prompt, ConfigError> {
+/// A prompt beside messages is the user's next message. With the tokens that a default prompt's answer needs.
+fn prompt(raw: &RawWorkload, constraint: Option<&Constraint>, at: &Key<'_>) -> Result<(Prompt, u32), ConfigError> {
     let text = Given::read(at, "prompt", &raw.prompt, &raw.prompt_file)?.map(|given| given.text);
     if let Some(given) = Given::read_data(at, "messages", &raw.messages, &raw.messages_file)? {
         let mut messages = read_messages(&given.json()?).map_err(|cause| given.invalid(&cause))?;
         messages.extend(text.map(|text| json!({ "role": "user", "content": text })));
-        return Ok(Prompt::Messages(messages.into()));
+        return Ok((Prompt::Messages(messages.into()), 0));
     }
-    match (text.or_else(|| constraint.map(default_prompt)), builtin("text")) {
-        (Some(text), _) => Ok(Prompt::Text(text.into())),
+    match (text.map(|text| (text, 0)).or_else(|| constraint.map(default_prompt)), builtin("text")) {
+        (Some((text, needed)), _) => Ok((Prompt::Text(text.into()), needed)),
         (None, Some(Workload { generation: Generation::Text(usual), .. })) if raw.long_prompt_tokens.is_some() => {
-            Ok(usual.prompt)
+            Ok((usual.prompt, 0))
         }
         (None, _) => Err(at.invalid(
             "a text workload needs prompt, prompt_file or messages (flags such as --thinking and --system make a \

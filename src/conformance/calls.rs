@@ -151,7 +151,12 @@ mod tests {
 
     fn checker(choice: ToolChoice, expected: Value) -> CallChecker {
         let parameters = json!({ "type": "object", "properties": { "n": { "type": "number" } }, "required": ["n"] });
-        let tool = |name: &str| Tool { name: name.into(), description: String::new(), parameters: parameters.clone() };
+        let tool = |name: &str| Tool {
+            strict: None,
+            name: name.into(),
+            description: String::new(),
+            parameters: parameters.clone(),
+        };
         let (before, expected_arguments) = (vec![tool("find")], expected.as_object().cloned());
         CallChecker::new(&Arc::new(Tools { before, choice, expected_arguments, ..Tools::forced(tool("book")) }))
             .unwrap()

@@ -101,7 +101,7 @@ impl SeriesDetector {
             self.model_worse_since().and_then(|_| self.model_change_in_words()),
             self.unenforced_since()
                 .filter(|_| self.conditions.was_enforced)
-                .map(|_| "its constraint is not enforced".into()),
+                .map(|_| self.conditions.keywords.lost_in_words().unwrap_or("its constraint is not enforced".into())),
         ];
         let event = |what: String| origin.of_series(key, EventState::Accepted, &format!("accepted as normal: {what}"));
         signals.chain(others.into_iter().flatten().map(event)).collect()
@@ -160,7 +160,8 @@ impl SeriesDetector {
         if std::mem::take(&mut conditions.behind_peers).since().is_some() {
             conditions.accepted_peer_shift = conditions.peer_shift.unwrap_or_default();
         }
-        conditions.was_enforced &= before.unenforced_since().is_none();
+        conditions.was_enforced &= before.unenforced_since().and(conditions.unenforced_since).is_none();
+        conditions.keywords.accept();
         self.before_acceptance = Some((now, before.into()));
     }
 
@@ -207,6 +208,7 @@ impl SeriesDetector {
         }
         self.bursts.mask_bound = before.bursts.mask_bound.or(self.bursts.mask_bound);
         self.conditions.was_enforced |= before.conditions.was_enforced;
+        self.conditions.keywords.undo_acceptance(&before.conditions.keywords);
         self.accepted = before.accepted;
         Some(())
     }

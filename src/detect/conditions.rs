@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::keyword_history::KeywordHistory;
 use crate::model::Round;
 
 /// Most engines build masks on one thread, which is full at one core.
@@ -69,6 +70,8 @@ pub struct Conditions {
     pub behind_peers: Latch,
     pub was_enforced: bool,
     pub unenforced_since: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "KeywordHistory::is_empty")]
+    pub keywords: KeywordHistory,
     /// The evidence, as of the last round that showed each condition.
     pub lag_seconds: Option<f64>,
     pub cpu_cores: Option<f64>,
@@ -82,7 +85,7 @@ pub struct Conditions {
 impl Conditions {
     /// What also holds for another server of the same target.
     pub fn of_another_server(&self) -> Self {
-        Self { was_enforced: self.was_enforced, ..Self::default() }
+        Self { was_enforced: self.was_enforced, keywords: self.keywords.of_another_server(), ..Self::default() }
     }
 
     /// Notes what holds even in a round whose timings are spoiled.
@@ -91,6 +94,7 @@ impl Conditions {
         if round.discarded {
             self.lag_seconds = round.prober_lag.map(|lag| lag.0);
         }
+        self.keywords.observe(&round.keywords, round.time);
         match round.enforced {
             Some(true) => (self.was_enforced, self.unenforced_since) = (true, None),
             Some(false) => self.unenforced_since = self.unenforced_since.or(Some(round.time)),

@@ -16,6 +16,7 @@ mod events;
 mod failing;
 mod imported;
 mod inheritance;
+mod keyword_history;
 mod load;
 mod migration;
 mod model_change;

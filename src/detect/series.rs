@@ -98,7 +98,10 @@ impl SeriesDetector {
     }
 
     pub fn unenforced_since(&self) -> Option<DateTime<Utc>> {
-        self.conditions.unenforced_since.filter(|_| !self.turned_off.enforcement)
+        self.conditions
+            .unenforced_since
+            .or(self.conditions.keywords.lost_since)
+            .filter(|_| !self.turned_off.enforcement)
     }
 
     pub fn signal(&self, signal: Signal) -> Option<&ChangeDetector> {

@@ -189,6 +189,9 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
         Cause::GpuInefficient => {
             format!("the GPU is {gpu} busy while {workload} runs {size} under the free-text baseline")
         }
+        Cause::NotEnforced if conditions.unenforced_since.is_none() => {
+            format!("{} (tested in the rounds of {workload})", conditions.keywords.lost_in_words().unwrap_or_default())
+        }
         Cause::NotEnforced if conditions.was_enforced => format!("the constraint of {workload} is no longer enforced"),
         Cause::NotEnforced => format!("the constraint of {workload} is accepted but not enforced"),
         Cause::ProberStarved => {

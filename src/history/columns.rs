@@ -227,7 +227,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         setup: "00c0ffee00c0ffee".into(),
         requests_digest: None,
         is_of_sidecar: false,
-        unenforced_keywords: Vec::new(),
+        keywords: Default::default(),
         model: Some("org/model-8b".into()),
         revision: Some("7d9f".into()),
         server_version: Some("0.11.2".into()),

@@ -19,6 +19,8 @@ const FREE_OVERHEAD: f64 = 0.03;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bursts {
     Never,
+    /// Those of another workload show the same masks.
+    Needless,
     WhereSafe,
     /// On any self-hosted server, even if its load is unknown.
     Requested,

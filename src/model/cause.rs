@@ -99,7 +99,7 @@ impl Cause {
             Self::NotEnforced => (
                 OnceEnforced,
                 AnyWorkload,
-                "Answers may break their schema. Run `decodewatch check --connect`. Check the server's \
+                "Answers may break their schema. Run `decodewatch audit` on your schemas. Check the server's \
                  structured-output options, any gateway that may drop the field, and the target's `backend`.",
             ),
             Self::ProberStarved => {

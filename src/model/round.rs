@@ -23,9 +23,9 @@ pub struct Round {
     /// That label is the target's own, as in a sidecar, which will never see another revision. It is not stored.
     #[serde(skip)]
     pub is_of_sidecar: bool,
-    /// The places in a schema that the server does not enforce. They are not stored.
+    /// Of its own schema, or of the built-in set. They are not stored.
     #[serde(skip)]
-    pub unenforced_keywords: Vec<String>,
+    pub keywords: super::HeldKeywords,
     pub server_version: Option<String>,
     /// The servers behind a gateway that answered, where it says so.
     pub answered_by: Option<String>,
@@ -91,7 +91,7 @@ impl Round {
             model: None,
             revision: None,
             is_of_sidecar: false,
-            unenforced_keywords: Vec::new(),
+            keywords: Default::default(),
             server_version: None,
             answered_by: None,
             answering_model: None,
@@ -223,6 +223,7 @@ spelled_enum! {
         Buffered = "buffered",
         HeldBack = "held_back",
         Uncounted = "uncounted",
+        PartialAnswer = "partial_answer",
         TooFewTokens = "too_few_tokens",
         ProberStarved = "prober_starved",
     }
@@ -258,6 +259,10 @@ impl NoOverhead {
                 "the reply came in one piece; turn off response buffering in any proxy (nginx: proxy_buffering off)"
             }
             Self::HeldBack => "the server's tool parser sends the call in one piece, so its tokens cannot be timed",
+            Self::PartialAnswer => {
+                "the answers were cut before they had every field of the schema, and a part's cost is not the whole's; \
+                 raise `max_tokens`, or give a prompt or `examples` that the model follows"
+            }
             Self::TooFewTokens => {
                 "an arm's answers had fewer than 16 tokens; use a prompt and constraint that give a longer answer"
             }

@@ -334,6 +334,16 @@ impl Sample {
         matches!(self.status, Some(400 | 422))
     }
 
+    /// Some servers refuse a schema with a 500, or with an error inside the stream.
+    pub fn may_be_refusal(&self) -> bool {
+        self.is_refused() || self.outcome == Outcome::ServerError && !self.began && !self.found_no_server()
+    }
+
+    /// The answer, if it broke its constraint.
+    pub fn violating_answer(&self) -> Option<&str> {
+        self.text.as_deref().filter(|_| self.arm == Arm::Constrained && self.conformance == Conformance::Violated)
+    }
+
     /// The model spent its whole token limit on reasoning.
     pub fn only_reasoned(&self) -> bool {
         self.finish == Some(Finish::Length)

@@ -141,6 +141,9 @@ pub struct SeriesStatus {
     /// The places of the schema's keywords that the server does not enforce.
     #[serde(default)]
     pub unenforced_keywords: Vec<String>,
+    /// How many of them have no verdict.
+    #[serde(default)]
+    pub untested_keywords: usize,
     /// `slo.overhead`.
     #[serde(default)]
     pub overhead_ceiling: Option<f64>,
@@ -215,6 +218,7 @@ impl SeriesStatus {
             signals,
             fields,
             unenforced_keywords,
+            untested_keywords: 0,
             overhead_ceiling,
             revision,
             last_round,
@@ -273,7 +277,11 @@ impl SeriesStatus {
     /// In a sentence, if there are any.
     pub fn unenforced(&self) -> Option<String> {
         let places = self.unenforced_keywords.join(", ");
-        (!places.is_empty()).then(|| format!("For {}, the server does not enforce {places}.", self.series))
+        let broken = (!places.is_empty()).then(|| format!("the server does not enforce {places}"));
+        let untested =
+            (self.untested_keywords > 0).then(|| format!("{} of its keywords are untested", self.untested_keywords));
+        let words = broken.into_iter().chain(untested).reduce(|one, other| format!("{one}, and {other}"))?;
+        Some(format!("For {}, {words}.", self.series))
     }
 }
 

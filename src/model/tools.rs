@@ -10,6 +10,9 @@ pub struct Tool {
     pub description: String,
     /// The JSON Schema of the arguments.
     pub parameters: Value,
+    /// As it was written, if that differs from what [`Tools::is_strict`] would take it for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -35,7 +38,7 @@ pub struct Tools {
     pub after: Vec<Tool>,
     #[serde(skip_serializing_if = "ToolChoice::is_named")]
     pub choice: ToolChoice,
-    /// Under auto, the server is asked to hold the arguments to their schemas. A forced call always is.
+    /// Under auto, the server is asked to hold the arguments to their schemas, as it is for a forced call.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_strict_under_auto: bool,
     /// A good answer calls `main` with these arguments, and perhaps others.
@@ -67,17 +70,22 @@ impl Tools {
         self.before.iter().chain([&self.main]).chain(&self.after)
     }
 
-    /// The main tool alone, with the same choice and no expectation.
-    pub fn alone(&self) -> Self {
-        Self { choice: self.choice, ..Self::forced(self.main.clone()) }
+    /// Those that the choice lets the model call.
+    pub fn callable(&self) -> impl Iterator<Item = &Tool> {
+        self.all().filter(|tool| self.choice != ToolChoice::Named || tool.name == self.main.name)
+    }
+
+    /// One of them alone, with the same choice and no expectation.
+    pub fn only(&self, tool: &Tool) -> Self {
+        Self { choice: self.choice, ..Self::forced(tool.clone()) }
     }
 
     pub fn with_parameters(&self, parameters: Value) -> Self {
         Self { main: Tool { parameters, ..self.main.clone() }, ..self.clone() }
     }
 
-    pub fn is_strict(&self) -> bool {
-        self.choice != ToolChoice::Auto || self.is_strict_under_auto
+    pub fn is_strict(&self, tool: &Tool) -> bool {
+        tool.strict.unwrap_or(self.choice != ToolChoice::Auto || self.is_strict_under_auto)
     }
 
     /// Whether an answer without a call is a bad one.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::api::Unsupported;
-use crate::client::Endpoint;
+use crate::client::{Adapter, Endpoint};
 use crate::model::{Api, Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
 use crate::workload;
 
@@ -53,6 +53,17 @@ pub struct Enforcement {
 }
 
 impl Endpoint {
+    /// If the model only reasons, this learns how to turn that off, and asks again.
+    pub async fn enforces_without_thinking(&self, form: Form, method: &Method) -> Result<Enforcement, Unsupported> {
+        let asked = self.enforces(form, method).await?;
+        let Some(short) = workload::enforcement(form.kind).filter(|_| !form.thinks && asked.sample.only_reasoned())
+        else {
+            return Ok(asked);
+        };
+        let has_stopped = Adapter::new(self, method.deadlines).stop_thinking(&short.through(form.api)).await;
+        if has_stopped { self.enforces(form, method).await } else { Ok(asked) }
+    }
+
     pub async fn enforces(&self, form: Form, method: &Method) -> Result<Enforcement, Unsupported> {
         let Form { kind, api, thinks } = form;
         let Some(Generation::Text(mut generation)) = workload::enforcement(kind) else {
@@ -77,11 +88,16 @@ impl Endpoint {
     }
 }
 
+/// Stands for a server between two of its changes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Epoch(u64);
+
 /// What is known of one replica's enforcement, and when to ask again.
 #[derive(Clone, Default)]
 pub struct Verdicts {
     /// The dialect, model, version and settings that the verdicts are of.
     server: Option<(&'static str, String, Option<String>, Arc<Target>)>,
+    epoch: Epoch,
     forms: BTreeMap<Form, Verdict>,
 }
 
@@ -108,8 +124,8 @@ impl Verdicts {
         self.forms.entry(form).or_default().asked = None;
     }
 
-    /// Sends an enforcement request if one is due before this round, and returns its record.
-    pub(super) async fn refresh(&mut self, endpoint: &Endpoint, form: Form, method: &Method) -> Option<Sample> {
+    /// Starts a new one if the server has changed.
+    pub(super) fn epoch(&mut self, endpoint: &Endpoint) -> Epoch {
         let identity = &endpoint.identity;
         let server = Some((
             identity.backend.name(),
@@ -118,9 +134,14 @@ impl Verdicts {
             endpoint.link.replica.target.clone(),
         ));
         if self.server != server {
-            self.server = server;
+            (self.server, self.epoch) = (server, Epoch(rand::random()));
             self.forms.values_mut().for_each(|verdict| verdict.asked = None);
         }
+        self.epoch
+    }
+
+    /// Sends an enforcement request if one is due before this round, and returns its record.
+    pub(super) async fn refresh(&mut self, endpoint: &Endpoint, form: Form, method: &Method) -> Option<Sample> {
         let verdict = self.forms.entry(form).or_default();
         verdict.rounds_since = verdict.rounds_since.saturating_add(1);
         let fresh = verdict.asked.is_some_and(|asked| asked.elapsed() < AGAIN_AFTER)

@@ -1,8 +1,8 @@
 //! What comes before a round's arms: the warm-up, and the test of the user's own constraint.
 
+use super::Rounds;
 use super::batches::BatchRunner;
 use super::round::WARM_UP_TOKENS;
-use super::{Enforced, Rounds};
 use crate::api::Unsupported;
 use crate::client::{Adapter, Endpoint};
 use crate::model::{Arm, Generation, Kind, Purpose, Sample, Variation};
@@ -87,11 +87,11 @@ impl Rounds {
             for _ in 0..MOST_PASSED_OVER {
                 let generation = self.generation();
                 // A known one is tested again now and then, in case the server has learned it.
-                if self.own.of(&generation) != Some(&Enforced::No) || self.turn == start {
-                    tests.extend(self.own.refresh(endpoint, &generation, &self.method, self.count).await);
+                if self.own.is_applied(&generation) != Some(false) || self.turn == start {
+                    tests.extend(self.own.refresh(endpoint, &generation, &self.method, (self.epoch, self.count)).await);
                     tested += 1;
                 }
-                if self.own.of(&generation) != Some(&Enforced::No) {
+                if self.own.is_applied(&generation) != Some(false) {
                     self.enforced_turn = Some(self.turn);
                     return Ok(tests);
                 }
@@ -104,7 +104,7 @@ impl Rounds {
             self.next_turn = Some(self.turn);
             self.turn = self.enforced_turn.unwrap_or(start);
         }
-        tests.extend(self.own.refresh(endpoint, &self.generation(), &self.method, self.count).await);
+        tests.extend(self.own.refresh(endpoint, &self.generation(), &self.method, (self.epoch, self.count)).await);
         Ok(tests)
     }
 }

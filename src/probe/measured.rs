@@ -2,7 +2,7 @@
 
 use super::burst::Found;
 use super::summary::failure;
-use crate::model::{Burst, Evidence, FieldCosts, Round, Sample, Timings, TrafficLine};
+use crate::model::{Burst, Evidence, FieldCosts, Reach, Round, Sample, Timings, TrafficLine};
 use crate::step::{Profile, Replies};
 
 /// How much of a failing answer is kept.
@@ -18,6 +18,8 @@ pub struct Measured {
     pub profile: Option<Profile>,
     /// Where the time of the masks goes, if a burst showed them.
     pub mask_fields: Option<FieldCosts>,
+    /// The fewest fields of its example that an answer had, where the prompt asks for a copy of one.
+    pub reach: Option<Reach>,
     pub evidence: Option<Evidence>,
     /// The round ended early, because the server is down, in trouble or refuses the key.
     pub halted: bool,
@@ -26,8 +28,8 @@ pub struct Measured {
 impl Measured {
     /// With nothing known beyond these.
     pub fn of(round: Round, samples: Vec<Sample>) -> Self {
-        let (timings, replies, profile, mask_fields, evidence, halted) = Default::default();
-        Self { round, samples, timings, replies, profile, mask_fields, evidence, halted }
+        let (timings, replies, profile, mask_fields, reach, evidence, halted) = Default::default();
+        Self { round, samples, timings, replies, profile, mask_fields, reach, evidence, halted }
     }
 
     pub fn burst_samples(&self) -> impl Iterator<Item = &Sample> + Clone {

@@ -9,14 +9,6 @@ const SENT_TWICE: &str =
     "the server sends some output twice; it is counted once here, but ordinary clients will show it twice";
 
 impl Rounds {
-    /// What the server does not enforce, beside what it does: the places of keywords, or some of a file's constraints.
-    pub fn unenforced(&self) -> Vec<String> {
-        let dropped = Some(self.own.dropped()).filter(|&count| count > 0 && self.enforced_turn.is_some());
-        let dropped = dropped.map(|count| format!("{count} of the file's constraints, which are skipped"));
-        let all = self.own.unenforced_keywords().into_iter().map(|place| one_line(place)).chain(dropped);
-        all.filter(|_| self.method.verify_enforcement).collect()
-    }
-
     pub(super) fn take_notes(&self, endpoint: &Endpoint, samples: &[Sample]) {
         let (identity, name) = (&endpoint.identity, &self.series.workload);
         if samples.iter().any(|sample| sample.sent_twice) {

@@ -9,13 +9,14 @@ use super::batches::BatchRunner;
 use super::measured::FailedRequest;
 use super::own_verdicts::OwnVerdicts;
 use super::summary::summarise;
-use super::{Enforced, Form, Measured, Verdicts, long_prompt, pairing, thinking, watch_lag};
+use super::{Epoch, Form, KeywordPace, KeywordSchedule, Measured, Verdicts, long_prompt, pairing, thinking, watch_lag};
 use crate::api::Unsupported;
 use crate::client::{Endpoint, Identity, LoadReading, Validator};
 use crate::model::{
     Answerer, Arm, Conformance, Failure, Fault, Generation, Method, NoOverhead, Outcome, ProbeName, Purpose, Replica,
     Round, Sample, Series, Traffic, Variation, Workload, stable_hash,
 };
+use crate::schema::Example;
 use crate::step::Steps;
 use crate::workload;
 
@@ -37,6 +38,12 @@ pub struct Rounds {
     /// Its schema is sent without limits.
     pub(super) is_simplified: bool,
     pub(super) own: OwnVerdicts,
+    pub(super) epoch: Epoch,
+    pub keyword_pace: KeywordPace,
+    /// The built-in schemas, if this series tests them for its server.
+    pub(super) keyword_set: Option<KeywordSchedule>,
+    /// What its prompt asks the model to copy, if the user gave none.
+    pub(super) example: Option<Example>,
     pub(super) count: u64,
     /// The place in the workload's traffic.
     pub(super) turn: u64,
@@ -68,11 +75,15 @@ impl Rounds {
             series,
             validator: Validator::shared(&workload),
             is_builtin: workload::is_builtin(&workload),
+            example: Example::asked_by(&workload),
             workload,
             method,
             has_been_taken: false,
             is_simplified: false,
             own: OwnVerdicts::default(),
+            epoch: Epoch::default(),
+            keyword_pace: KeywordPace::ALL_IN_TURN,
+            keyword_set: None,
             count: 0,
             turn: 0,
             enforced_turn: None,
@@ -163,6 +174,7 @@ impl Rounds {
         let mut round = Round::new(Utc::now(), self.series.clone());
         let kind = self.series.kind;
         let verified = self.verified_form();
+        self.epoch = verdicts.epoch(endpoint);
 
         let (paired, lag) = watch_lag(self.run_arms(endpoint, &mut batches)).await;
         paired?;
@@ -196,18 +208,19 @@ impl Rounds {
         round.server_version = endpoint.identity.version.clone();
         round.enforced = match verified.and_then(|form| verdicts.of(form)) {
             Some(false) => Some(false),
-            _ if self.tests_own_constraint() => self.own.of(&generation).map(|own| *own != Enforced::No),
+            _ if self.tests_own_constraint() => self.own.is_applied(&generation),
             of_kind => of_kind,
         };
-        // Of a traffic file, two servers will have seen different lines.
-        if verified.is_some() && !self.workload.is_traffic() {
-            round.unenforced_keywords = self.own.unenforced_keywords().into_iter().cloned().collect();
+        if verified.is_some() && round.enforced == Some(true) && !batches.halted {
+            batches.samples.extend(self.test_keywords(endpoint, &mut round).await);
         }
         self.take_notes(endpoint, &batches.samples);
         self.pair(&mut round, &mut batches.samples);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
         let is_unverified = self.tests_own_constraint() && round.enforced.is_none();
-        for sample in batches.samples.iter_mut().filter(|sample| is_unverified && sample.arm == Arm::Constrained) {
+        let (reach, is_partial) = self.reach(&batches.samples);
+        let is_withheld = is_unverified || is_partial;
+        for sample in batches.samples.iter_mut().filter(|sample| is_withheld && sample.arm == Arm::Constrained) {
             sample.answer_tpot = None;
         }
         summarise(&mut round, &batches.samples, &self.method.slo, |arm| batches.running[arm as usize]);
@@ -217,8 +230,8 @@ impl Rounds {
         if self.workload.is_traffic() && batches.samples.iter().any(is_bad_request) {
             std::iter::once(&mut round.control).chain(&mut round.constrained).for_each(|arm| arm.errors = None);
         }
-        if is_unverified && round.no_overhead == Some(NoOverhead::TooFewTokens) {
-            round.no_overhead = Some(NoOverhead::Unverified);
+        if is_withheld && round.no_overhead == Some(NoOverhead::TooFewTokens) {
+            round.no_overhead = Some(if is_unverified { NoOverhead::Unverified } else { NoOverhead::PartialAnswer });
         }
         let (timings, (replies, profile)) = self.time_steps(&mut round, &batches.samples, &generation).await;
         // A server that always cuts its answers still has these costs.
@@ -241,8 +254,14 @@ impl Rounds {
         (self.count, self.turn) = (self.count + 1, self.next_turn.take().unwrap_or(self.turn + 1));
         let profile =
             profile.map(|profile| if self.workload.is_traffic() { profile.without_answer() } else { profile });
-        let mut measured =
-            Measured { timings, replies, profile, halted: batches.halted, ..Measured::of(round, batches.samples) };
+        let mut measured = Measured {
+            timings,
+            replies,
+            profile,
+            reach,
+            halted: batches.halted,
+            ..Measured::of(round, batches.samples)
+        };
         failing.into_iter().for_each(|(sample, request)| measured.blame(&sample, request));
         Ok(measured)
     }

@@ -22,5 +22,5 @@ pub use gate::{gate_markdown, gate_text};
 pub use html::document;
 pub use page::{Narrowing, SCRIPT, charted, history_page, status_page};
 pub use period::read_period;
-pub use probe::{ProbeReport, ProbedServer, ProbedWorkload};
+pub use probe::{Cost, ProbeReport, ProbedServer, ProbedWorkload};
 pub use table::{change_cells, code, counted, figure, markdown_table, percent, table};

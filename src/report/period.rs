@@ -163,7 +163,7 @@ fn narrow(digest: &mut Digest, workload: &str) {
             let bears = match cause {
                 Some(cause) if cause.evidence().next().is_some() => first.is_some(),
                 // A workload may have lost its enforcement after the finding opened.
-                Some(Cause::NotEnforced) => was_unenforced,
+                Some(Cause::NotEnforced) if was_unenforced => true,
                 Some(cause) if cause.row().quorum == Quorum::AnyWorkload && !workloads.is_empty() => {
                     workloads.iter().any(|name| **name == *workload)
                 }

@@ -6,7 +6,7 @@ use super::gate::{Batches, Gate, GateVerdict, Measure, Row, all_of_api};
 use super::pair::{Both, Pair, fits};
 use super::summary::{MIN_ROUNDS, Share, Summary, sum};
 use crate::judge::{Contrast, Fit};
-use crate::model::{Kind, NoBatch, NoOverhead};
+use crate::model::{Kind, NoBatch, NoOverhead, one_line};
 use crate::signal::Signal;
 use crate::stats::{Change, mean};
 use crate::workload::is_supplement;
@@ -32,6 +32,7 @@ impl Gate {
         gate.judge_overheads(&both);
         gate.judge_bursts(&both);
         gate.judge_answers(&both);
+        gate.judge_keywords(&both);
         gate.judge_signals(&both);
         let worst = gate.figures.iter().map(|row| row.verdict).min().unwrap_or(GateVerdict::Undecided);
         gate.verdict = if waiting.is_empty() { worst } else { worst.min(GateVerdict::Undecided) };
@@ -216,11 +217,39 @@ impl Gate {
             let workload = Some(&*pair.workload);
             let verdict = match (old.enforced, new.enforced) {
                 (Some(true), _) if new.unenforced_rounds >= UNENFORCED_ROUNDS => GateVerdict::Fail,
-                (Some(true), _) if !new.unenforced_keywords.is_subset(&old.unenforced_keywords) => GateVerdict::Fail,
                 (Some(true), Some(false) | None) => GateVerdict::Undecided,
                 _ => continue,
             };
             self.figures.push(Row { verdict, ..Row::new(Measure::Enforcement, workload, None, 0.0) });
+        }
+    }
+
+    /// A row for each keyword that held on the old side and is broken on the new.
+    fn judge_keywords(&mut self, all: &[Both<'_>]) {
+        for (pair, [old, new]) in all {
+            let held =
+                || old.keywords.iter().filter(|(_, held)| **held).map(|(name, _)| (name, new.keywords.get(name)));
+            let lost = held().filter(|(_, now)| *now == Some(&false)).map(|(name, _)| Row {
+                verdict: GateVerdict::Fail,
+                keyword: Some(one_line(name)),
+                ..Row::new(Measure::Enforcement, Some(&pair.workload), None, 0.0)
+            });
+            self.figures.extend(lost);
+            let unknown = Vec::from_iter(held().filter(|(_, now)| now.is_none()).map(|(name, _)| one_line(name)));
+            if !unknown.is_empty() {
+                let names = unknown.join(", ");
+                self.warnings.push(format!(
+                    "these keywords held on the old side, and the new one refuses them or has no verdict: {names}"
+                ));
+            }
+        }
+        if all.iter().all(|(_, [old, _])| old.keywords.is_empty())
+            && all.iter().any(|(_, [old, _])| old.kind == Kind::Json)
+        {
+            self.untested.push(
+                "a schema's keywords: they need a model that copies a value, and your own schema or the default probe"
+                    .into(),
+            );
         }
     }
 

@@ -108,6 +108,9 @@ pub struct Row {
     pub figure: Measure,
     /// `None` for all together.
     pub workload: Option<String>,
+    /// The one that is no longer enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keyword: Option<String>,
     /// The old value is what the old revision would do at the new one's load.
     #[serde(flatten)]
     pub change: Option<Change>,
@@ -124,12 +127,17 @@ impl Row {
             Some((_, Interval { high, .. })) if high <= margin => GateVerdict::Pass,
             _ => GateVerdict::Undecided,
         };
-        Self { figure, workload: workload.map(Into::into), change, verdict }
+        Self { figure, workload: workload.map(Into::into), keyword: None, change, verdict }
     }
 
     pub fn label(&self) -> String {
         let what = self.figure.label();
-        self.workload.as_ref().map_or_else(|| what.into(), |workload| format!("{what} of {workload}"))
+        match (&self.keyword, &self.workload) {
+            // Only a user's own schema has places.
+            (Some(keyword), Some(workload)) if keyword.contains('#') => format!("{what} of {keyword} in {workload}"),
+            (Some(name), _) | (None, Some(name)) => format!("{what} of {name}"),
+            (None, None) => what.into(),
+        }
     }
 }
 

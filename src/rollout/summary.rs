@@ -1,13 +1,13 @@
 //! All that a comparison needs of one series' rounds on one revision.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::bursts::Bursts;
 use crate::judge::{Fit, Mean, Observation, TUNING};
-use crate::model::{COMMAND_BURST, DAEMON_BURST, Kind, NoOverhead, RevisionFit, Round};
+use crate::model::{COMMAND_BURST, DAEMON_BURST, HeldKeywords, Kind, NoOverhead, RevisionFit, Round};
 use crate::signal::{BUSY_STALLS, Gating, Lately, Reading, Signal};
 
 /// With fewer rounds, one wild round would not show as noise.
@@ -63,8 +63,8 @@ pub struct Summary {
     /// In a row.
     pub(super) unenforced_rounds: u32,
     /// Of the last round that said whether the constraint is enforced.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) unenforced_keywords: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "HeldKeywords::is_empty")]
+    pub(super) keywords: HeldKeywords,
     /// Of the last round.
     pub(super) no_overhead: Option<NoOverhead>,
 }
@@ -93,7 +93,7 @@ impl Summary {
             unanswered: 0,
             enforced: None,
             unenforced_rounds: 0,
-            unenforced_keywords: BTreeSet::new(),
+            keywords: HeldKeywords::new(),
             no_overhead: None,
         }
     }
@@ -146,9 +146,7 @@ impl Summary {
         }
         self.enforced = round.enforced.or(self.enforced);
         self.unenforced_rounds = if round.enforced == Some(false) { self.unenforced_rounds + 1 } else { 0 };
-        if round.enforced.is_some() {
-            self.unenforced_keywords = round.unenforced_keywords.iter().cloned().collect();
-        }
+        self.keywords.extend(round.keywords.clone());
         self.add_readings(round, burst_size);
     }
 
@@ -183,7 +181,7 @@ impl Summary {
         self.unanswered += other.unanswered;
         self.enforced = self.enforced.into_iter().chain(other.enforced).min();
         self.unenforced_rounds = self.unenforced_rounds.max(other.unenforced_rounds);
-        self.unenforced_keywords.extend(other.unenforced_keywords.iter().cloned());
+        other.keywords.iter().for_each(|(name, held)| *self.keywords.entry(name.clone()).or_insert(true) &= held);
         self.no_overhead = self.no_overhead.or(other.no_overhead);
     }
 

@@ -121,8 +121,7 @@ fn neither_an_idle_new_server_nor_four_good_workloads_hide_a_loss() {
 #[test]
 fn lost_enforcement_broken_answers_and_a_ceiling_each_fail() {
     type Spoil = fn(&mut Round);
-    let cases: [(Option<f64>, Spoil, Measure); 4] = [
-        (None, |round| round.unenforced_keywords = vec!["$.id (pattern)".into()], Measure::Enforcement),
+    let cases: [(Option<f64>, Spoil, Measure); 3] = [
         (None, |round| (round.enforced, round.overhead) = (Some(false), None), Measure::Enforcement),
         (None, |round| round.constrained.as_mut().unwrap().violated = 1, Measure::Broken),
         (Some(0.02), |_| {}, Measure::Ceiling),

@@ -48,7 +48,7 @@ impl Backend for OpenAi {
 /// The first breach of each rule.
 pub(super) fn strict_mode_caveats(constraint: &Constraint) -> Vec<String> {
     const REFUSED: &str = "allOf oneOf not if dependentRequired dependentSchemas uniqueItems contains";
-    let is_strict = !matches!(constraint, Constraint::Tool(tools) if !tools.is_strict());
+    let is_strict = !matches!(constraint, Constraint::Tool(tools) if !tools.is_strict(&tools.main));
     let Some(schema) = constraint.schema().filter(|_| is_strict) else { return Vec::new() };
     let all = subschemas(schema);
     let objects = || all.iter().filter(|(_, schema)| schema["type"] == "object" || schema["properties"].is_object());

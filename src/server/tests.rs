@@ -38,6 +38,7 @@ fn constraints() -> [Constraint; 6] {
         Constraint::Grammar("root ::= \"a\"".into()),
         Constraint::Choice(["a".to_owned()].into()),
         Constraint::Tool(Arc::new(Tools::forced(Tool {
+            strict: None,
             name: "f".into(),
             description: String::new(),
             parameters: schema,

@@ -22,6 +22,7 @@ mod undisturbed;
 pub use self::burst::{batch, is_like, over_lone_step, together};
 pub use self::estimator::{Replies, Steps, digest, in_hindsight};
 pub use self::fields::NormalProfile;
+pub use self::layout::{Segment, parts, show as show_path};
 pub use self::profile::Profile;
 pub use self::reply::Reply;
 pub use self::run::Run;

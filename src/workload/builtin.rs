@@ -35,6 +35,8 @@ pub const BUILTIN: &[&str] = &[
 /// The default probe has these too, on servers where they can show something.
 pub const DEFAULT_TOOL: &str = "tool-text";
 pub const DEFAULT_OPEN: &str = "json-open";
+/// In the default probe, its rounds also test the built-in set of keywords.
+pub const KEYWORD_WORKLOAD: &str = "json-flat";
 /// The gate has these too, each with what it tests.
 pub const FOR_GATE: [(&str, &str); 3] =
     [("agent-tools", "many strict tools"), ("json-history", "a long history"), ("json-long", "a long answer")];
@@ -118,6 +120,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
         }
         "tool-call" => {
             let tool = Tool {
+                strict: None,
                 name: "book_trip".into(),
                 description: "Books a train trip for one traveller.".into(),
                 parameters: serde_json::from_str(data!("tool-call.schema.json")).ok()?,
@@ -126,6 +129,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
         }
         "tool-text" => {
             let tool = Tool {
+                strict: None,
                 name: "save_note".into(),
                 description: "Saves a note.".into(),
                 parameters: serde_json::from_str(data!("tool-text.schema.json")).ok()?,
@@ -154,7 +158,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
 /// A system prompt, a dozen tools and an earlier result. The next step is plain to any capable model.
 fn agent_turn() -> Option<TextGeneration> {
     let turn = serde_json::from_str(data!("agent-turn.json")).ok()?;
-    let tools = arrange_tools(read_tools(&turn).ok()?, ToolChoice::Auto, Some("book_trip"), false).ok()?;
+    let tools = arrange_tools(read_tools(&turn).ok()?, ToolChoice::Auto, Some("book_trip")).ok()?;
     let tools = Constraint::Tool(Arc::new(Tools { expected_arguments: Some(Default::default()), ..tools }));
     Some(TextGeneration {
         prompt: Prompt::Messages(read_messages(&turn).ok()?.into()),

@@ -27,7 +27,8 @@ pub fn enforcement(kind: Kind) -> Option<Generation> {
         Kind::Grammar => (PROSE, Constraint::Grammar(format!("root ::= \"{CONSTANT}\" [0-9]\n").into()), 16),
         Kind::Choice => (PROSE, Constraint::Choice([format!("{CONSTANT}a"), format!("{CONSTANT}b")].into()), 16),
         Kind::ToolCall => {
-            let tool = Tool { name: "note".into(), description: "Notes a word.".into(), parameters: schema };
+            let tool =
+                Tool { name: "note".into(), description: "Notes a word.".into(), parameters: schema, strict: None };
             (PROSE, Constraint::Tool(Arc::new(Tools::forced(tool))), 128)
         }
     };

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-/// A list of messages, or an object that has it under `messages`.
+/// A list of messages, or an object that has it under `messages`. A `system` beside that comes first.
 pub fn read_messages(whole: &Value) -> Result<Vec<Value>, String> {
     let list = whole.get("messages").unwrap_or(whole).as_array().filter(|list| !list.is_empty());
     let mut messages = list.ok_or("it must be a list of messages, each with a role and content")?.clone();
@@ -12,7 +12,17 @@ pub fn read_messages(whole: &Value) -> Result<Vec<Value>, String> {
     for (number, message) in (1_u32..).zip(&mut messages) {
         check(message, &mut calls).map_err(|cause| format!("message {number}: {cause}"))?;
     }
+    if let Some(system) = whole.get("system").or(whole.get("instructions")).filter(|system| !system.is_null()) {
+        messages.insert(0, json!({ "role": "system", "content": system_text(system)? }));
+    }
     Ok(messages)
+}
+
+/// It may be a list of blocks, as in the Messages API.
+pub(super) fn system_text(system: &Value) -> Result<String, String> {
+    let blocks = system.as_array().map_or(std::slice::from_ref(system), Vec::as_slice);
+    let texts: Option<Vec<&str>> = blocks.iter().map(|block| block.as_str().or(block["text"].as_str())).collect();
+    Ok(texts.ok_or("the system prompt must be a text, or a list of text blocks")?.join("\n"))
 }
 
 /// `calls` holds the ids of the calls so far.
@@ -42,6 +52,9 @@ fn check(message: &mut Value, calls: &mut BTreeSet<String>) -> Result<(), String
         // Servers take arguments only as JSON text, and a table is the natural way to write them in a configuration.
         match &mut call["function"]["arguments"] {
             Value::String(text) if serde_json::from_str::<Value>(text).is_ok_and(|json| json.is_object()) => {}
+            // Servers stream no arguments for a function that has none.
+            Value::String(text) if text.trim().is_empty() => *text = "{}".into(),
+            none @ Value::Null => *none = "{}".into(),
             table @ Value::Object(_) => *table = table.to_string().into(),
             _ => return Err("the arguments of each of its tool_calls must be a JSON object".into()),
         }

@@ -1,7 +1,6 @@
 //! What to ask.
 
 mod builtin;
-mod counterexample;
 mod enforcement;
 mod for_gate;
 mod long_prompt;
@@ -13,17 +12,16 @@ mod unique;
 mod words;
 
 pub use builtin::{
-    BUILTIN, DEFAULT_OPEN, DEFAULT_TOOL, FOR_GATE, builtin, default_text, is_builtin, is_supplement,
+    BUILTIN, DEFAULT_OPEN, DEFAULT_TOOL, FOR_GATE, KEYWORD_WORKLOAD, builtin, default_text, is_builtin, is_supplement,
     plain_beside_constraints, without_limits,
 };
-pub use counterexample::counterexample;
 pub use enforcement::enforcement;
 pub use long_prompt::long_text;
 pub use messages::read_messages;
-pub use schema::read_schema;
-pub use tools::{arrange_tools, has_strict_tool, read_tools};
+pub use schema::{holds_schema, read_schema};
+pub use tools::{arrange_tools, holds_tools, read_tools};
 pub use unique::made_unique;
-pub use words::{default_prompt, plain_words};
+pub use words::{describing_prompt, plain_words};
 
 use crate::model::{Generation, Traffic, Variation, Workload};
 

@@ -8,7 +8,7 @@ use crate::model::{Constraint, parse_json};
 
 /// Under these, requests and tools hold their schema, or something that holds it.
 const WRAPPERS: &str = "body extra_body response_format structured_outputs json_schema guided_json schema json text \
-                        format grammar value function parameters input_schema";
+                        format grammar value function parameters input_schema inputSchema output_config output_format";
 /// With `type`, the keywords that restrict an answer on their own.
 const KEYWORDS: &str = "properties items $ref $dynamicRef $recursiveRef anyOf oneOf allOf not if enum const required \
                         additionalProperties patternProperties propertyNames unevaluatedProperties dependencies \
@@ -31,6 +31,15 @@ pub fn read_schema(text: &str) -> Result<Constraint, String> {
         return Err(format!("{SAYS_NOTHING}; give the schema itself, not an example or what holds it"));
     }
     Ok(constraint)
+}
+
+/// Whether it is meant as a schema, or as something that holds one. Many other files have a `type` at their top.
+pub fn holds_schema(whole: &Value) -> bool {
+    const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+    let Ok(Constraint::Schema(inner)) = schema(whole.clone()) else { return false };
+    KEYWORDS.split(' ').any(|keyword| inner.get(keyword).is_some() && keyword != "dependencies")
+        || inner["type"].is_array()
+        || TYPES.iter().any(|name| inner["type"] == *name)
 }
 
 pub(super) fn schema(mut value: Value) -> Result<Constraint, String> {

@@ -121,7 +121,7 @@ fn plain_words_keep_the_content_and_drop_the_syntax() {
 }
 
 #[test]
-fn a_default_prompt_holds_its_constraint() {
-    assert!(default_prompt(&Constraint::Regex("a+b".into())).ends_with("a+b"));
-    assert!(default_prompt(&Constraint::JsonObject).contains("JSON"));
+fn a_describing_prompt_holds_its_constraint() {
+    assert!(describing_prompt(&Constraint::Regex("a+b".into())).ends_with("a+b"));
+    assert!(describing_prompt(&Constraint::JsonObject).contains("JSON"));
 }

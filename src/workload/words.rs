@@ -25,7 +25,7 @@ fn collect(value: &Value, words: &mut Vec<String>) {
 }
 
 /// A prompt that asks for what the constraint allows, so that the control arm writes much the same.
-pub fn default_prompt(constraint: &Constraint) -> String {
+pub fn describing_prompt(constraint: &Constraint) -> String {
     match constraint {
         Constraint::Schema(schema) => {
             format!("Write one realistic example, as JSON only, that follows this JSON Schema:\n{schema}")

@@ -14,7 +14,7 @@ fn copy(body: &Value) -> Script {
     answer(body, prompt.lines().last().unwrap())
 }
 
-fn answer(body: &Value, text: &str) -> Script {
+pub fn answer(body: &Value, text: &str) -> Script {
     let limit = body["max_tokens"].as_u64().or(body["max_completion_tokens"].as_u64()).unwrap() as usize;
     let tokens: Vec<_> = text.as_bytes().chunks(4).map(|token| content(str::from_utf8(token).unwrap())).collect();
     let made = tokens.len().min(limit);
@@ -27,14 +27,14 @@ fn refusal(status: u16, message: &str) -> Script {
     Script::json(status, json!({ "error": { "message": message } }))
 }
 
-fn serve(pages: Value, chat: impl Fn(&Value) -> Script + Send + Sync + 'static) -> Scripted {
+pub fn serve(pages: Value, chat: impl Fn(&Value) -> Script + Send + Sync + 'static) -> Scripted {
     Scripted::start(move |asked| match asked.line.strip_prefix("GET ") {
         Some(route) => Some(Script::json(200, pages.get(route)?.clone())),
         None => Some(chat(&asked.body)),
     })
 }
 
-fn listing(owner: &str) -> Value {
+pub fn listing(owner: &str) -> Value {
     json!({ "/v1/models": { "data": [{ "id": "chat", "owned_by": owner }] } })
 }
 

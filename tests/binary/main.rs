@@ -1,6 +1,7 @@
 //! Tests of the program from outside, as one binary because linking is slow.
 
 mod agents;
+mod audit;
 mod backtest;
 mod bench;
 mod bursts;

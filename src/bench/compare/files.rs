@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Comparison, Faults, Figure, JUDGED};
+use super::{Answers, Comparison, Figure, JUDGED};
 use crate::bench::writer::List;
 use crate::bench::{ResultFile, Run, Timing};
 use crate::os::FileError;
@@ -29,7 +29,7 @@ const SETTINGS: [&str; 9] = [
 pub(super) struct Side {
     pub means: BTreeMap<Timing, Estimate>,
     pub throughput: Option<f64>,
-    pub faults: Faults,
+    pub answers: Answers,
     pub warnings: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ impl Comparison {
         let mut sides = [side(&old, &runs[0])?, side(&new, &runs[1])?];
         let mut warnings = differences(&old, &new);
         if runs[0].is_some() != runs[1].is_some() {
-            sides[0].faults.incorrect = (0, 0);
+            sides[0].answers.incorrect = (0, 0);
             warnings.push("only one file is from vLLM's script, which has other prompts, token counts and checks; correctness is not compared".into());
         }
         let mut comparison = Self::of_sides([&old, &new].map(|file| file.path.display().to_string()), sides, margin);
@@ -60,7 +60,7 @@ impl Comparison {
         let throughput = old.throughput.zip(new.throughput).and_then(|(old, new)| Change::plain(old, new));
         let changes =
             JUDGED.into_iter().filter_map(timing).chain(throughput.map(|change| (Figure::Throughput, change)));
-        let mut comparison = Self::new(names, changes.collect(), [old.faults, new.faults], margin);
+        let mut comparison = Self::new(names, changes.collect(), [old.answers, new.answers], margin);
         for (name, side) in [("old", &old), ("new", &new)] {
             comparison.warnings.extend(side.warnings.iter().map(|warning| format!("{name}: {warning}")));
         }
@@ -73,7 +73,7 @@ impl Side {
         let (measured, all) = (&run.measured, run.measured.all());
         let mut side = Self::of_blocks(&measured.blocks, measured.seconds);
         side.warnings.extend(run.warnings());
-        Self { throughput: measured.output_throughput(&all), faults: Faults::of(&all), ..side }
+        Self { throughput: measured.output_throughput(&all), answers: Answers::of(&all), ..side }
     }
 
     /// Requests that were in flight together are one observation, so a run has as many as it has batches.
@@ -121,9 +121,14 @@ impl Side {
         let sent = counts.into_iter().flatten().reduce(f64::max).map_or(0.0, |sent| sent.max(completed));
         let checked = sent.max(completed);
         let incorrect = number("correct_rate(%)").map(|rate| (checked * (1.0 - rate / 100.0)).round().min(checked));
-        side.faults = Faults {
+        side.answers = Answers {
             failed: ((sent - completed) as u64, sent as u64),
             incorrect: incorrect.map_or((0, 0), |incorrect| (incorrect as u64, checked as u64)),
+            // The script counts a cut answer as incorrect.
+            cut: (0, 0),
+            output_tokens: number("total_output_tokens")
+                .filter(|&tokens| tokens > 0.0 && completed > 0.0)
+                .map(|tokens| tokens / completed),
         };
         Ok(Self { throughput: number("output_throughput").filter(|&speed| speed > 0.0), ..side })
     }

@@ -1,7 +1,7 @@
 //! Compares two running servers, in interleaved rounds.
 
 use super::steps::StepRounds;
-use super::{Comparison, Faults, Figure, JUDGED};
+use super::{Answers, Comparison, Figure, JUDGED};
 use crate::bench::paired::Paired;
 use crate::bench::{Dataset, Error, Finished, Load, Session, Watcher};
 use crate::model::{Shard, Slo};
@@ -52,7 +52,7 @@ impl Comparison {
         let pooled = paired.pooled();
         let names = sessions.each_ref().map(|session| session.server().to_string());
         let mut comparison =
-            Self::new(names, changes.collect(), pooled.each_ref().map(|side| Faults::of(&side.all())), margin);
+            Self::new(names, changes.collect(), pooled.each_ref().map(|side| Answers::of(&side.all())), margin);
         for (name, side) in SIDES.into_iter().zip(&pooled) {
             comparison.warnings.extend(side.warnings().into_iter().map(|warning| format!("{name}: {warning}")));
         }

@@ -48,6 +48,9 @@ enum Figure {
     Throughput,
     Failed,
     Incorrect,
+    Cut,
+    /// Tokens an answer.
+    Length,
 }
 
 impl Serialize for Figure {
@@ -59,6 +62,8 @@ impl Serialize for Figure {
             Self::Throughput => serializer.serialize_str("output_throughput"),
             Self::Failed => serializer.serialize_str("failed_share"),
             Self::Incorrect => serializer.serialize_str("incorrect_share"),
+            Self::Cut => serializer.serialize_str("cut_share"),
+            Self::Length => serializer.serialize_str("mean_output_tokens"),
         }
     }
 }
@@ -72,28 +77,47 @@ struct Row {
     verdict: Option<Verdict>,
 }
 
-/// A side's failed and incorrect requests, each as (part, whole).
+/// A side's failed requests, violations and cut answers, each as (part, whole), and its answers' length.
 #[derive(Clone, Copy, Default)]
-struct Faults {
+struct Answers {
     failed: (u64, u64),
     incorrect: (u64, u64),
+    cut: (u64, u64),
+    output_tokens: Option<f64>,
 }
 
-impl Faults {
+impl Answers {
     fn of(all: &Tally) -> Self {
-        let incorrect = all.checked().saturating_sub(all.conformance.of(Conformance::Valid));
-        Self { failed: (all.failed(), all.requests()), incorrect: (incorrect, all.checked()) }
+        let share = |conformance| (all.conformance.of(conformance), all.checked());
+        Self {
+            failed: (all.failed(), all.requests()),
+            incorrect: share(Conformance::Violated),
+            cut: share(Conformance::Truncated),
+            output_tokens: all.output_tokens.mean(),
+        }
     }
 }
 
 impl Comparison {
-    fn new(names: [String; 2], mut changes: Vec<(Figure, Change)>, [old, new]: [Faults; 2], margin: f64) -> Self {
+    fn new(names: [String; 2], mut changes: Vec<(Figure, Change)>, [old, new]: [Answers; 2], margin: f64) -> Self {
         changes.extend(Change::of_shares(old.failed, new.failed).map(|change| (Figure::Failed, change)));
         changes.extend(Change::of_shares(old.incorrect, new.incorrect).map(|change| (Figure::Incorrect, change)));
-        let row = |(figure, change)| Row { figure, change, verdict: judge(figure, &change, margin) };
+        changes.extend(Change::of_shares(old.cut, new.cut).map(|change| (Figure::Cut, change)));
+        let length = old.output_tokens.zip(new.output_tokens).and_then(|(old, new)| Change::plain(old, new));
+        changes.extend(length.map(|change| (Figure::Length, change)));
+        // A longer answer takes longer at the same speed. TTFT and TPOT say whether the server is slower.
+        let differs_in_length = length.is_some_and(|length| length.change.abs() >= margin / 4.0);
+        let is_judged = |figure| figure != Figure::Mean(Timing::E2el) || !differs_in_length;
+        let row = |(figure, change)| Row {
+            figure,
+            change,
+            verdict: judge(figure, &change, margin).filter(|_| is_judged(figure)),
+        };
+        let warnings =
+            Vec::from_iter(differs_in_length.then(|| "the answers differ in length, so E2EL is not judged".into()));
         let figures: Vec<Row> = changes.into_iter().map(row).collect();
         let [old, new] = names;
-        Self { verdict: overall(&figures), old, new, margin, figures, client_kept_up: true, warnings: Vec::new() }
+        Self { verdict: overall(&figures), old, new, margin, figures, client_kept_up: true, warnings }
     }
 
     fn withhold_verdict(&mut self) {
@@ -105,9 +129,9 @@ impl Comparison {
 /// A change counts if it is surely not zero, and nearer to the margin than to zero.
 fn judge(figure: Figure, change: &Change, margin: f64) -> Option<Verdict> {
     let (margin, least) = match figure {
-        Figure::Throughput => return None,
+        Figure::Throughput | Figure::Length => return None,
         Figure::Failed if change.old == 0.0 && change.new == 1.0 => return Some(Verdict::Worse),
-        Figure::Failed | Figure::Incorrect => (margin, 0.0),
+        Figure::Failed | Figure::Incorrect | Figure::Cut => (margin, 0.0),
         Figure::Step => (margin, margin / 2.0),
         Figure::Mean(timing) => {
             let margin = if timing == Timing::Ttft { margin.max(TTFT_MARGIN_SECONDS / change.old) } else { margin };
@@ -125,7 +149,7 @@ fn judge(figure: Figure, change: &Change, margin: f64) -> Option<Verdict> {
 /// Any loss decides. "Better" and "same" need every timing to be known well enough.
 fn overall(rows: &[Row]) -> Verdict {
     let any = |verdict| rows.iter().any(|row| row.verdict == Some(verdict));
-    let timings = || rows.iter().filter(|row| matches!(row.figure, Figure::Mean(_)));
+    let timings = || rows.iter().filter(|row| matches!(row.figure, Figure::Mean(_)) && row.verdict.is_some());
     let known = timings().all(|row| row.verdict != Some(Verdict::TooLittleData));
     if any(Verdict::Worse) {
         Verdict::Worse

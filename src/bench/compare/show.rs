@@ -42,7 +42,7 @@ impl Comparison {
         match self.verdict {
             Verdict::Better | Verdict::Worse => format!("What changed: {}.", names(false)),
             Verdict::Same => format!(
-                "Every timing above is within {} of the old one, or for TTFT within {} ms.",
+                "Every timing that is judged is within {} of the old one, or for TTFT within {} ms.",
                 percent(self.margin),
                 TTFT_MARGIN_SECONDS * 1e3
             ),
@@ -69,6 +69,8 @@ impl Figure {
             Self::Throughput => "output throughput".into(),
             Self::Failed => "failed requests".into(),
             Self::Incorrect => "incorrect answers".into(),
+            Self::Cut => "cut answers".into(),
+            Self::Length => "output length".into(),
         }
     }
 
@@ -77,14 +79,15 @@ impl Figure {
             Self::Mean(Timing::Rtf) => format!("{value:.3}"),
             Self::Mean(_) | Self::Step => format!("{:.2} ms", value * 1e3),
             Self::Throughput => format!("{value:.1} tok/s"),
-            Self::Failed | Self::Incorrect => percent(value),
+            Self::Failed | Self::Incorrect | Self::Cut => percent(value),
+            Self::Length => format!("{value:.1} tokens"),
         }
     }
 }
 
 impl Row {
     fn cells(&self) -> Vec<String> {
-        let is_of_shares = matches!(self.figure, Figure::Failed | Figure::Incorrect);
+        let is_of_shares = matches!(self.figure, Figure::Failed | Figure::Incorrect | Figure::Cut);
         let figures = change_cells(&self.change, |value| self.figure.value(value), is_of_shares);
         [self.figure.label()].into_iter().chain(figures).chain([figure(self.verdict.map(words))]).collect()
     }

@@ -1,67 +1,108 @@
 //! Asks each replica what it is, and what it enforces.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::sent::Sent;
-use crate::cli::output;
-use crate::client::{Adapter, Endpoint};
+use crate::audit::{Enforcement, Subject, test_enforcement};
+use crate::cli::probe::{largest_burst, open};
+use crate::client::Endpoint;
 use crate::config::Plan;
 use crate::discovery;
-use crate::model::{BadAnswer, Generation, Kind, Probe, Target, Workload, one_line};
-use crate::probe::{Enforced, Form, Rounds};
-use crate::workload::{self, builtin, is_builtin};
+use crate::model::{
+    BadAnswer, Constraint, Generation, Kind, Probe, ReplicaName, SchemaVerdict, Target, TargetName, TextGeneration,
+    Workload,
+};
+use crate::probe::{Form, KeywordPace, Rounds, Tester};
+use crate::workload::{builtin, is_builtin};
 
 const DROPPED: &str = "NOT ENFORCED: the server takes the constraint and ignores it";
 
-/// Says whether all is as the probes need it.
-pub async fn ask_replicas(plan: &Plan, target: &Arc<Target>, sent: &mut Sent) -> anyhow::Result<bool> {
+#[derive(Default, Serialize)]
+pub struct CheckedReplica {
+    target: TargetName,
+    replica: ReplicaName,
+    /// Whether all is as the probes need it.
+    pub fine: bool,
+    error: Option<String>,
+    server: Option<String>,
+    model: Option<String>,
+    kinds: Vec<CheckedKind>,
+    schemas: Vec<CheckedSchema>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct CheckedKind {
+    name: String,
+    /// `None` if it has no constraint, or the answer settles nothing.
+    enforced: Option<bool>,
+    result: String,
+}
+
+#[derive(Serialize)]
+struct CheckedSchema {
+    name: String,
+    #[serde(flatten)]
+    enforcement: Enforcement,
+}
+
+pub async fn ask_replicas(
+    plan: &Plan,
+    target: &Arc<Target>,
+    subjects: &[Subject],
+    sent: &mut Sent,
+) -> anyhow::Result<Vec<CheckedReplica>> {
     let probes: Vec<&Arc<Probe>> = plan.probes_of(&target.name).collect();
+    let unasked = || CheckedReplica { target: target.name.clone(), ..CheckedReplica::default() };
     let replicas = match discovery::at_least_one(target).await {
         Ok(replicas) => replicas,
-        Err(cause) => return Ok(output::print(format_args!("\n{}: {cause}", target.name)).map(|()| false)?),
+        Err(cause) => return Ok(vec![CheckedReplica { error: Some(cause.to_string()), ..unasked() }]),
     };
-    let mut fine = true;
-    for replica in &replicas {
-        let name = format!("{} {}", target.name, replica.name);
+    let mut all = Vec::new();
+    'replicas: for replica in &replicas {
+        let mut checked = CheckedReplica { replica: replica.name.clone(), ..unasked() };
         let (mut needed, mut opened) = (BTreeSet::new(), None);
         for probe in &probes {
-            match crate::cli::probe::open(replica, probe).await? {
-                Ok((endpoint, workloads)) => {
-                    let generations = workloads.iter().map(|workload| &workload.generation);
-                    needed.extend(generations.map(|one| Form::of(one).unwrap_or_else(|| unconstrained(one))));
-                    let is_taken = |workload: &Arc<Workload>| {
-                        Rounds::new(replica, &probe.name, workload.clone(), probe.method.clone())
-                            .is_supported_by(&endpoint)
-                            .is_ok()
-                    };
-                    sent.workloads.insert(
-                        (target.name.clone(), probe.name.clone()),
-                        workloads.into_iter().filter(is_taken).collect(),
-                    );
-                    sent.backends.insert(target.name.clone(), endpoint.identity.backend);
-                    opened = Some((endpoint, probe));
-                }
+            let (endpoint, mut workloads) = match open(replica, probe).await? {
+                Ok(opened) => opened,
                 Err(fault) => {
-                    output::print(format_args!("\n{}: {}: {fault}", name.trim(), replica.url))?;
-                    (fine, opened) = (false, None);
-                    break;
+                    all.push(CheckedReplica { error: Some(format!("{}: {fault}", replica.url)), ..checked });
+                    continue 'replicas;
                 }
-            }
+            };
+            let generations = workloads.iter().map(|workload| &workload.generation);
+            needed.extend(generations.map(|one| Form::of(one).unwrap_or_else(|| unconstrained(one))));
+            workloads.retain(|workload| {
+                Rounds::new(replica, &probe.name, workload.clone(), probe.method.clone())
+                    .is_supported_by(&endpoint)
+                    .is_ok()
+            });
+            sent.workloads.insert((target.name.clone(), probe.name.clone()), workloads);
+            sent.backends.insert(target.name.clone(), endpoint.identity.backend);
+            opened = Some((endpoint, probe));
         }
-        if let Some((endpoint, probe)) = opened {
-            let identity = &endpoint.identity;
-            let unknown = if identity.version.is_none() { " of unknown version" } else { "" };
-            output::print(format_args!("\n{}: {}{unknown}, model {}", name.trim(), identity.server(), identity.model))?;
-            identity.unlisted_model().map(|advice| output::print(format_args!("  {advice}"))).transpose()?;
-            fine &= ask_kinds(&endpoint, probe, &needed).await?;
-            fine &= ask_own(&endpoint, &probes).await?;
-            for note in identity.learned.take_notes() {
-                output::print(format_args!("Note: {note}."))?;
-            }
+        let Some((endpoint, probe)) = opened else { continue };
+        let identity = &endpoint.identity;
+        let unknown = if identity.version.is_none() { " of unknown version" } else { "" };
+        (checked.server, checked.model) =
+            (Some(format!("{}{unknown}", identity.server())), Some(identity.model.clone()));
+        checked.fine = true;
+        checked.ask_kinds(&endpoint, probe, &needed).await;
+        let lanes = KeywordPace::all(&endpoint, largest_burst(target, plan.budget)).lanes;
+        let given = subjects.iter().map(|subject| (subject.name.clone(), subject.generation(), *probe));
+        for (name, generation, probe) in own_constraints(&probes).into_iter().chain(given) {
+            checked
+                .ask_schema(name, generation, &Tester::new(&endpoint, &probe.method, lanes).waiting_out_rate_limits())
+                .await;
         }
+        checked.notes.extend(identity.unlisted_model().into_iter().chain(identity.learned.take_notes()));
+        all.push(checked);
     }
-    Ok(fine)
+    Ok(all)
 }
 
 /// Optional tools are tried as text, since there is nothing to enforce.
@@ -70,63 +111,67 @@ fn unconstrained(generation: &Generation) -> Form {
     Form { api: generation.api(), ..Form::plain(kind) }
 }
 
-/// Tries what the probes need, and every other kind of constraint on each API that they use.
-async fn ask_kinds(endpoint: &Endpoint, probe: &Probe, needed: &BTreeSet<Form>) -> anyhow::Result<bool> {
-    let apis = needed.iter().filter(|form| form.kind != Kind::Tts).map(|form| form.api);
-    let kinds = || Kind::ALL.iter().copied().filter(|kind| kind.is_constrained());
-    let others = apis.flat_map(|api| kinds().map(move |kind| Form { api, ..Form::plain(kind) }));
-    let (mut fine, mut all) = (true, Vec::from_iter(needed.iter().copied().chain(others).collect::<BTreeSet<_>>()));
-    all.sort_by_key(|form| form.api);
-    let width = all.iter().map(|form| form.to_string().len()).fold(12, usize::max);
-    for form in all {
-        let (good, verdict) = if form.kind.is_constrained() {
-            enforcement(endpoint, probe, form).await
-        } else {
-            trial(endpoint, probe, form).await
-        };
-        fine &= good || !needed.contains(&form);
-        output::print(format_args!("  {form:width$} {verdict}"))?;
-    }
-    Ok(fine)
-}
-
-/// Tries the user's own constraints. Of a traffic file, that is its first.
-async fn ask_own(endpoint: &Endpoint, probes: &[&Arc<Probe>]) -> anyhow::Result<bool> {
-    let (mut fine, mut asked) = (true, BTreeSet::new());
-    for probe in probes.iter().filter(|probe| probe.method.verify_enforcement) {
-        for workload in probe.workloads.iter().flatten().filter(|of| !is_builtin(of) && asked.insert(&of.name)) {
-            let Generation::Text(own) = &workload.generation else { continue };
-            let tempted = endpoint.tempt(own, &probe.method, true).await;
-            let Some(last) = tempted.samples.last() else { continue };
-            let verdict = match (&tempted.enforced, &last.error) {
-                (_, Some(error)) => format!("failed ({}): {error}", last.outcome),
-                (Some(Enforced::Yes), _) => "enforced".into(),
-                (Some(Enforced::InPart(places)), _) => {
-                    format!("IN PART: not {}", one_line(&places.iter().cloned().collect::<Vec<_>>().join(", ")))
-                }
-                (Some(Enforced::No), _) => DROPPED.into(),
-                (None, _) => "unknown: the answer does not show whether it is enforced".into(),
+/// Each tool that the model may call is one. Of a traffic file, only the first is taken.
+fn own_constraints<'a>(probes: &[&'a Arc<Probe>]) -> Vec<(String, TextGeneration, &'a Arc<Probe>)> {
+    let (mut all, mut names) = (Vec::new(), BTreeSet::new());
+    for &probe in probes.iter().filter(|probe| probe.method.verify_enforcement) {
+        for workload in probe.workloads.iter().flatten().filter(|of| !is_builtin(of) && names.insert(&of.name)) {
+            let Generation::Text(own @ TextGeneration { constraint: Some(constraint), .. }) = &workload.generation
+            else {
+                continue;
             };
-            fine &= last.is_ok() && matches!(tempted.enforced, None | Some(Enforced::Yes));
-            output::print(format_args!("  {:12} {verdict}", &*workload.name))?;
+            let name = workload
+                .line(0)
+                .map_or(workload.name.to_string(), |line| format!("{}, line {}", workload.name, line.number));
+            match constraint {
+                Constraint::Tool(tools) if tools.callable().count() > 1 => all.extend(tools.callable().map(|tool| {
+                    let constraint = Some(Constraint::Tool(tools.only(tool).into()));
+                    (format!("{name}: {}", tool.name), TextGeneration { constraint, ..own.clone() }, probe)
+                })),
+                _ => all.push((name, own.clone(), probe)),
+            }
         }
     }
-    Ok(fine)
+    all
 }
 
-async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (bool, String) {
-    let mut asked = endpoint.enforces(form, &probe.method).await;
-    if let Some(short) = workload::enforcement(form.kind)
-        .filter(|_| !form.thinks && asked.as_ref().is_ok_and(|asked| asked.sample.only_reasoned()))
-        && Adapter::new(endpoint, probe.method.deadlines).stop_thinking(&short.through(form.api)).await
-    {
-        asked = endpoint.enforces(form, &probe.method).await;
+impl CheckedReplica {
+    /// Tries what the probes need, and every other kind of constraint on each API that they use.
+    async fn ask_kinds(&mut self, endpoint: &Endpoint, probe: &Probe, needed: &BTreeSet<Form>) {
+        let apis = needed.iter().filter(|form| form.kind != Kind::Tts).map(|form| form.api);
+        let kinds = || Kind::ALL.iter().copied().filter(|kind| kind.is_constrained());
+        let others = apis.flat_map(|api| kinds().map(move |kind| Form { api, ..Form::plain(kind) }));
+        let mut all = Vec::from_iter(needed.iter().copied().chain(others).collect::<BTreeSet<_>>());
+        all.sort_by_key(|form| form.api);
+        for form in all {
+            let (enforced, (is_good, result)) = match form.kind.is_constrained() {
+                true => enforcement(endpoint, probe, form).await,
+                false => (None, trial(endpoint, probe, form).await),
+            };
+            self.fine &= is_good || !needed.contains(&form);
+            self.kinds.push(CheckedKind { name: form.to_string(), enforced, result });
+        }
     }
-    let asked = match asked {
+
+    async fn ask_schema(&mut self, name: String, generation: TextGeneration, tester: &Tester<'_>) {
+        let enforcement = match generation.constraint.as_ref().is_some_and(Constraint::is_binding) {
+            true => test_enforcement(tester, generation).await,
+            false => {
+                Enforcement::untested(generation, "the model need not call it; `decodewatch audit` forces each tool")
+            }
+        };
+        self.fine &= !enforcement.verdict.is_fault() && !enforcement.failed;
+        self.schemas.push(CheckedSchema { name, enforcement });
+    }
+}
+
+/// With whether that is good enough, and its words.
+async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (Option<bool>, (bool, String)) {
+    let asked = match endpoint.enforces_without_thinking(form, &probe.method).await {
         Ok(asked) => asked,
-        Err(unsupported) => return (false, unsupported.to_string()),
+        Err(unsupported) => return (None, (false, unsupported.to_string())),
     };
-    match (asked.enforced, asked.sample.error.as_deref()) {
+    let result = match (asked.enforced, asked.sample.error.as_deref()) {
         (Some(true), _) => (true, "enforced".into()),
         (Some(false), _) => (!probe.method.verify_enforcement, DROPPED.into()),
         (None, Some(error)) => (false, format!("failed ({}): {error}", asked.sample.outcome)),
@@ -137,7 +182,8 @@ async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (bool, S
             (false, format!("unknown: {}", crate::model::NoOverhead::OnlyReasoning.advice()))
         }
         (None, None) => (true, "unknown: the answer does not show whether it is enforced".into()),
-    }
+    };
+    (asked.enforced, result)
 }
 
 /// A kind without a constraint is tried with the built-in workload of its name.
@@ -152,5 +198,24 @@ async fn trial(endpoint: &Endpoint, probe: &Probe, Form { kind, api, .. }: Form)
             .error
             .map_or((true, "answers".into()), |error| (false, format!("failed ({}): {error}", sample.outcome))),
         Err(unsupported) => (false, unsupported.to_string()),
+    }
+}
+
+impl fmt::Display for CheckedReplica {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let model = self.model.as_ref().map(|model| format!("model {model}"));
+        let words = Vec::from_iter([self.server.clone(), model, self.error.clone()].into_iter().flatten());
+        write!(f, "{}: {}", format!("{} {}", self.target, self.replica).trim(), words.join(", "))?;
+        let width = self.kinds.iter().map(|kind| kind.name.len()).fold(12, usize::max);
+        self.kinds.iter().try_for_each(|kind| write!(f, "\n  {:width$} {}", kind.name, kind.result))?;
+        for CheckedSchema { name, enforcement } in &self.schemas {
+            if enforcement.verdict == SchemaVerdict::Ignored {
+                write!(f, "\n  {name:width$} {DROPPED}")?;
+                continue;
+            }
+            write!(f, "\n  {name:width$} {}", enforcement.summary())?;
+            enforcement.sentences().try_for_each(|sentence| write!(f, "\n    {sentence}"))?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\nNote: {}.", note.trim_end_matches('.')))
     }
 }

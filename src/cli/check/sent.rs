@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::api::Call;
+use crate::audit::Subject;
 use crate::config::Plan;
-use crate::model::{Arm, Probe, ProbeName, Target, TargetName, Variation, Workload, one_line};
+use crate::model::{Arm, Generation, Probe, ProbeName, Target, TargetName, Variation, Workload, one_line};
 use crate::server::{self, Adjustments, Backend};
 use crate::workload::{DEFAULT_OPEN, DEFAULT_TOOL, builtin, default_text, is_builtin};
 
@@ -47,17 +48,18 @@ impl Sent {
     }
 
     /// Of workloads that go unprobed, and of constraints that a server is known to drop, refuse or need translated.
-    pub fn warnings(&self, plan: &Plan) -> Vec<String> {
+    pub fn warnings(&self, plan: &Plan, subjects: &[Subject]) -> Vec<String> {
         let mut warnings: Vec<String> =
             plan.idle_workloads.iter().map(|name| Plan::idle_workload_warning(name)).collect();
+        let given = Vec::from_iter(subjects.iter().map(|of| (of.name.as_str(), [Generation::Text(of.generation())])));
         for (target, backend) in plan.targets.values().filter_map(|target| Some((target, self.backend(target)?))) {
             let named = plan.probes_of(&target.name).flat_map(|probe| probe.workloads.iter().flatten());
             let own: BTreeMap<_, _> = named.filter(|of| !is_builtin(of)).map(|of| (&of.name, of)).collect();
-            for (name, workload) in own {
-                let all = match &workload.variation {
-                    Variation::Traffic(traffic) => &traffic.generations[..],
-                    _ => std::slice::from_ref(&workload.generation),
-                };
+            let own = own.into_iter().map(|(name, workload)| match &workload.variation {
+                Variation::Traffic(traffic) => (&**name, &traffic.generations[..]),
+                _ => (&**name, std::slice::from_ref(&workload.generation)),
+            });
+            for (name, all) in own.chain(given.iter().map(|(name, one)| (*name, &one[..]))) {
                 let caveats = all.iter().take(MOST_LOOKED_AT).flat_map(|one| server::caveats(backend, target, one));
                 let caveats: std::collections::BTreeSet<_> = caveats.collect();
                 warnings.extend(

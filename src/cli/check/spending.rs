@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::Utc;
+use serde::Serialize;
 
 use super::sent::Sent;
 use crate::config::{Cadence, Plan};
@@ -23,7 +24,31 @@ struct Use {
     has_own_schedule: bool,
 }
 
-pub fn spending(plan: &Plan, sent: &Sent) -> String {
+#[derive(Serialize)]
+pub struct Spending {
+    /// In and out, without bursts, if every answer runs to its limit.
+    tokens_per_day: f64,
+    #[serde(skip)]
+    table: String,
+    notes: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+impl Spending {
+    pub fn in_short(&self) -> String {
+        format!(
+            "Rounds spend up to {} tokens a day. --budget shows on what, and the budgets.",
+            grouped(self.tokens_per_day)
+        )
+    }
+
+    pub fn in_full(&self) -> String {
+        format!("{}\n\n{}", self.table, self.notes.join("\n"))
+    }
+}
+
+pub fn spending(plan: &Plan, sent: &Sent) -> Spending {
     let (mut rows, mut by_target) = (Vec::new(), BTreeMap::<&TargetName, Use>::new());
     for probe in &plan.probes {
         let a_day = Cadence::of(&probe.schedule, Utc::now()).a_day;
@@ -71,7 +96,7 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     let header =
         ["probe", "workload", "kind", "schedule", "targets", "requests a round", "rounds a day", "tokens a day"];
     let total = by_target.values().fold(Spend::default(), |total, of| total + of.a_day);
-    let mut lines = vec![table(&header, 4, rows), String::new()];
+    let (mut lines, mut warnings) = (Vec::new(), Vec::new());
     lines.push(format!(
         "About {} tokens a day, in and out, if every answer runs to its limit; most stop well before.",
         grouped(total.tokens)
@@ -89,20 +114,20 @@ pub fn spending(plan: &Plan, sent: &Sent) -> String {
     for target in plan.targets.values() {
         match by_target.get(&target.name) {
             None if plan.probes_of(&target.name).next().is_some() => {
-                lines.push(format!("{} takes none of its workloads, so it is sent nothing.", target.name));
+                warnings.push(format!("{} takes none of its workloads, so it is sent nothing", target.name));
             }
-            None => lines.push(format!("No probe names {}, so it is not probed.", target.name)),
-            Some(used) => lines.extend(of_target(target, used, plan, sent)),
+            None => warnings.push(format!("no probe names {}, so it is not probed", target.name)),
+            Some(used) => lines.extend(of_target(target, used, plan, sent, &mut warnings)),
         }
         if target.discovery.is_some() || target.data_parallel_ranks.is_some() {
             lines.push(format!("{} is counted once; each of its replicas costs as much.", target.name));
         }
     }
     lines.extend(over_budget("all targets", plan.budget, total));
-    lines.join("\n")
+    Spending { tokens_per_day: total.tokens.round(), table: table(&header, 4, rows), notes: lines, warnings }
 }
 
-fn of_target(target: &Target, used: &Use, plan: &Plan, sent: &Sent) -> Vec<String> {
+fn of_target(target: &Target, used: &Use, plan: &Plan, sent: &Sent, warnings: &mut Vec<String>) -> Vec<String> {
     let (spend, is_priced) = (used.a_day, used.rounds.iter().all(|round| round.cost > 0.0));
     let (name, backend, mut budget) = (&target.name, sent.backend(target), target.budget);
     let mut lines = Vec::new();
@@ -129,12 +154,10 @@ fn of_target(target: &Target, used: &Use, plan: &Plan, sent: &Sent) -> Vec<Strin
     lines.extend(over_budget(name, budget, spend));
     let is_too_large = |&round: &Spend| [budget, plan.budget].iter().any(|budget| budget.share(round) > Some(1.0));
     if used.rounds.iter().any(is_too_large) {
-        lines.push(format!(
-            "Warning: a round on {name} can take more than a day's budget, and such a round never runs."
-        ));
+        warnings.push(format!("a round on {name} can take more than a day's budget, and such a round never runs"));
     }
     if target.prices.is_some() && !is_priced {
-        lines.push(format!("Warning: the prices of {name} leave some of its workloads out, so its cost is unknown."));
+        warnings.push(format!("the prices of {name} leave some of its workloads out, so its cost is unknown"));
     } else if is_priced {
         let cost = spend.cost * affordable(budget, spend).min(affordable(plan.budget, spend));
         lines.push(format!("{name} costs at most about {cost:.2} a day, in the currency of its prices."));

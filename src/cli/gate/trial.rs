@@ -10,11 +10,10 @@ use crate::cli::probe::{largest_burst, open};
 use crate::cli::record_flag::Recording;
 use crate::client::Endpoint;
 use crate::model::{Budget, Bursts, FieldCosts, Load, Method, Probe, Replica, Round, Spend, Target};
-use crate::probe::{COLD_BURST, Caller, Look, Measured, Room, Rounds, Verdicts, gate_workloads};
+use crate::probe::{COLD_BURST, Caller, KeywordPace, Look, Measured, Room, Rounds, Verdicts, gate_workloads};
 use crate::rollout::{Gate, GateVerdict, Pair, Summary};
 use crate::server::is_self_hosted;
 use crate::step::Run;
-use crate::workload::FOR_GATE;
 
 /// A server that is in trouble is left alone for so long before the next round.
 const REST: Duration = Duration::from_secs(1);
@@ -212,12 +211,15 @@ impl Trial {
         Ok(())
     }
 
-    /// The large workloads take one turn of each arm. Two workloads also send constraints that are new to the server,
+    /// The long answers take one turn of each arm, and those whose schemas are nothing new get no bursts. Two workloads also send constraints that are new to the server,
     /// which a server that is about to be replaced, or has no users yet, can bear.
     fn default_method(&self, workload: &str, probe: &Probe, old: &Endpoint) -> Method {
         let (mut method, target) = (probe.method.clone(), &self.replicas[0].target);
-        if FOR_GATE.iter().any(|(name, _)| *name == workload) {
+        if ["agent-tools", "json-long"].contains(&workload) {
             method.requests = 1;
+        }
+        if ["json-history", "json-long"].contains(&workload) {
+            method.bursts = Bursts::Needless;
         }
         if is_self_hosted(target, old.identity.backend) {
             let may_burst = method.bursts != Bursts::Never && largest_burst(target, self.budget) >= COLD_BURST;
@@ -262,8 +264,14 @@ impl Trial {
             for workload in workloads {
                 let method =
                     if is_default { self.default_method(&workload.name, probe, &old) } else { probe.method.clone() };
-                let rounds =
-                    self.replicas.each_ref().map(|of| Rounds::new(of, &probe.name, workload.clone(), method.clone()));
+                let rounds = [&old, &new].map(|side| {
+                    let mut rounds = Rounds::new(&side.link.replica, &probe.name, workload.clone(), method.clone());
+                    rounds.keyword_pace = KeywordPace::all(side, largest_burst(&side.link.replica.target, self.budget));
+                    if is_default {
+                        rounds.add_keyword_set(side);
+                    }
+                    rounds
+                });
                 match (rounds[0].is_supported_by(&old), rounds[1].is_supported_by(&new)) {
                     (Err(cause), _) if probe.workloads.is_some() => {
                         let reason = format!("The old server cannot take {}: {}", workload.name, cause.0);

@@ -10,8 +10,8 @@ use super::Probes;
 use super::server::{NotReady, Server};
 use crate::client::Endpoint;
 use crate::daemon::{Shared, now};
-use crate::model::{Billed, Budget, Deadlines, Schedule, Series, Skip, Spend, WorkloadName};
-use crate::probe::{Measured, Rounds};
+use crate::model::{Billed, Budget, Bursts, DAEMON_BURST, Deadlines, Schedule, Series, Skip, Spend, WorkloadName};
+use crate::probe::{KeywordPace, Measured, Rounds};
 use crate::schedule::Demand;
 
 pub struct Job {
@@ -139,6 +139,14 @@ impl Job {
         }
         self.allows_round(&rounds.series, estimate)?;
         self.book(&rounds.series, Spend::default(), estimate);
+        let may_add_load = rounds.method.bursts != Bursts::Never
+            && self.caps_in_flight().is_empty()
+            && before.load.waiting_requests == Some(0.0)
+            && !self.shared.descriptors.are_scarce();
+        rounds.keyword_pace = KeywordPace::all(&endpoint, if may_add_load { DAEMON_BURST } else { 1 }).gradually();
+        if is_default {
+            rounds.add_keyword_set(&endpoint);
+        }
         let started = Instant::now();
         let mut measured = rounds.next(&endpoint, &mut self.server.verdicts, before).await;
         let billed = measured.as_ref().map_or(Billed::default(), |measured| rounds.billed(measured.samples.iter()));

@@ -180,6 +180,7 @@ impl Worker {
                 last_round: runner.last_round.clone(),
                 recent_failed_rounds: runner.recent.failed(),
                 unenforced_keywords: runner.rounds.unenforced(),
+                untested_keywords: runner.rounds.untested().len(),
                 overhead_ceiling: runner.rounds.method.slo.overhead.filter(|_| state.series.kind.is_constrained()),
                 ..SeriesStatus::new(state.series.clone(), runner.rounds.method.concurrency)
             })

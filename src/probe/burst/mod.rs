@@ -13,7 +13,7 @@ use self::sender::Sender;
 pub use self::shape::time_in_flight;
 pub(super) use self::shape::{CONTROL_STEPS, MAX_ANSWER_TOKENS, Shape};
 use super::measured::FailedRequest;
-use super::{Enforced, Measured, Rounds};
+use super::{Measured, Rounds};
 use crate::client::Endpoint;
 use crate::model::{Arm, Burst, Bursts, FieldCosts, Generation, Load, NoBatch, Round, Variation};
 use crate::server::is_self_hosted;
@@ -63,7 +63,8 @@ impl Rounds {
 
     /// A new constraint in each request would fill the server's grammar cache.
     pub fn has_bursts_if_allowed(&self) -> bool {
-        self.series.kind.is_constrained() && self.workload.variation != Variation::UniqueConstraint
+        let is_repeatable = self.series.kind.is_constrained() && self.workload.variation != Variation::UniqueConstraint;
+        is_repeatable && self.method.bursts != Bursts::Needless
     }
 
     /// Adds bursts to the round that has just been measured. `extent` has their largest size.
@@ -101,8 +102,7 @@ impl Rounds {
     fn burst_request(&self, endpoint: &Endpoint) -> Option<(u64, Generation)> {
         let turn = self.supported_turn(endpoint, 0).ok()?;
         let generation = self.generation_of(turn);
-        let is_enforced =
-            !self.tests_own_constraint() || self.own.of(&generation).is_some_and(|own| *own != Enforced::No);
+        let is_enforced = !self.tests_own_constraint() || self.own.is_applied(&generation) == Some(true);
         is_enforced.then_some((turn, generation))
     }
 }

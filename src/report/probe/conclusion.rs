@@ -53,8 +53,11 @@ impl ProbeReport {
             let which =
                 self.names(|of| of.measured().any(|sample| !sample.is_ok())).map(|names| format!(" for {names}"));
             (format!("Requests failed{} ({}).", which.unwrap_or_default(), failure.outcome), next)
-        } else if let Some(names) = self.names(|of| of.summary().enforced == Some(false)) {
+        } else if let Some(names) = self.names(|of| of.rounds.iter().any(|round| round.enforced == Some(false))) {
             let next = "Check the server's structured-output options, and whether a gateway drops the constraint.";
+            (format!("The server does not enforce {names}."), next)
+        } else if let Some(names) = self.names(|of| of.summary().enforced == Some(false)) {
+            let next = "Validate answers in your client, or try another grammar engine. `decodewatch audit` shows each keyword.";
             (format!("The server does not fully enforce {names}."), next)
         } else if let Some(names) =
             self.names(|of| of.measured().any(|sample| sample.conformance == Conformance::Violated))

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use self::bursts::Bursts;
 use crate::model::{
-    Arm, ArmSummary, Batch, Conformance, FieldCosts, Kind, LongPrompt, NoBatch, NoOverhead, Overhead, Purpose, Replica,
-    ReplicaName, Round, Sample, Seconds, Series, TargetName, TokensPerSecond,
+    Arm, ArmSummary, Batch, Conformance, FieldCosts, Kind, LongPrompt, NoBatch, NoOverhead, Overhead, Purpose, Reach,
+    Replica, ReplicaName, Round, Sample, Seconds, Series, TargetName, TokensPerSecond,
 };
-use crate::probe::Measured;
+use crate::probe::{Measured, Rounds};
 use crate::stats::{Interval, mean, median};
 use crate::step::Run;
 
@@ -50,10 +50,12 @@ pub struct ProbedServer {
 pub struct ProbedWorkload {
     series: Series,
     pub unsupported: Option<String>,
-    pub unenforced_keywords: Vec<String>,
+    unenforced_keywords: Vec<String>,
+    untested_keywords: Vec<String>,
+    reach: Option<Reach>,
     /// How many were asked for.
     planned_rounds: u32,
-    pub overhead_ceiling: Option<f64>,
+    overhead_ceiling: Option<f64>,
     rounds: Run,
     pub samples: Vec<Sample>,
     fields: Option<FieldCosts>,
@@ -79,6 +81,8 @@ struct Summary<'a> {
     batch_bad_answers: Option<f64>,
     enforced: Option<bool>,
     unenforced_keywords: &'a [String],
+    untested_keywords: &'a [String],
+    reach: Option<Reach>,
     compile_seconds: Option<f64>,
     interference_ratio: Option<f64>,
     interference_interval: Option<Interval>,
@@ -94,6 +98,28 @@ struct Summary<'a> {
     clipping_ratio: Option<f64>,
     connect_seconds: Option<f64>,
     tls_handshake_seconds: Option<f64>,
+}
+
+/// The part of a [`Summary`] that says what a constraint costs.
+#[derive(Clone, Serialize)]
+pub struct Cost {
+    pub compile_seconds: Option<f64>,
+    pub overhead_ratio: Option<f64>,
+    pub overhead_interval: Option<Interval>,
+    pub no_overhead: Option<NoOverhead>,
+    pub batch: Option<Batch>,
+    pub no_batch: Option<NoBatch>,
+    pub reach: Option<Reach>,
+    pub fields: Option<FieldCosts>,
+}
+
+impl Cost {
+    /// With only what holds although the answers left fields out.
+    pub fn of_part(self) -> Self {
+        let (overhead_ratio, overhead_interval, batch, fields) = Default::default();
+        let (no_overhead, no_batch) = (Some(NoOverhead::PartialAnswer), Some(NoBatch::NoOverhead));
+        Self { overhead_ratio, overhead_interval, no_overhead, batch, no_batch, fields, ..self }
+    }
 }
 
 #[derive(Serialize)]
@@ -186,6 +212,8 @@ impl ProbedWorkload {
             series,
             unsupported,
             unenforced_keywords,
+            untested_keywords: Vec::new(),
+            reach: None,
             planned_rounds,
             rounds,
             samples,
@@ -231,12 +259,43 @@ impl ProbedWorkload {
         self.bursts.result().and_then(|(_, fields)| fields.as_ref()).or(self.fields.as_ref())
     }
 
-    pub fn add(&mut self, Measured { round, samples, replies, profile, mask_fields, .. }: Measured) {
+    pub fn add(
+        &mut self,
+        of: &Rounds,
+        Measured { round, samples, replies, profile, mask_fields, reach, .. }: Measured,
+    ) {
+        (self.unenforced_keywords, self.untested_keywords) = (of.unenforced(), of.untested());
+        self.overhead_ceiling = of.method.slo.overhead;
+        self.reach = self.reach.into_iter().chain(reach).min_by_key(|reach| reach.reached);
         self.bursts.add(&round, mask_fields);
         self.rounds.add(round, replies);
         self.samples.extend(samples);
         if let Some(profile) = profile {
             self.fields = profile.costs();
+        }
+    }
+
+    pub fn cost(&self) -> Cost {
+        let Summary {
+            compile_seconds,
+            overhead_ratio,
+            overhead_interval,
+            no_overhead,
+            batch,
+            no_batch,
+            reach,
+            fields,
+            ..
+        } = self.summary();
+        Cost {
+            compile_seconds,
+            overhead_ratio,
+            overhead_interval,
+            no_overhead,
+            batch,
+            no_batch,
+            reach,
+            fields: fields.cloned(),
         }
     }
 
@@ -291,7 +350,10 @@ impl ProbedWorkload {
                 .iter()
                 .filter_map(|round| round.enforced)
                 .min()
-                .map(|all| all && self.unenforced_keywords.is_empty()),
+                .map(|all| all && self.unenforced_keywords.is_empty())
+                .filter(|&all| !all || self.untested_keywords.is_empty()),
+            untested_keywords: &self.untested_keywords,
+            reach: self.reach,
             unenforced_keywords: &self.unenforced_keywords,
             compile_seconds: over(|round| Some(round.costs.compile?.0)),
             interference_ratio: mean(interferences.iter().copied()),

@@ -218,7 +218,8 @@ impl ProbedWorkload {
 
     fn field_lines(&self) -> impl Iterator<Item = String> {
         let sentences = self.fields().into_iter().flat_map(FieldCosts::sentences);
-        sentences.map(|sentence| format!("  {}: {sentence}.", self.series.workload))
+        let reach = self.reach.filter(|reach| !reach.is_whole()).map(|reach| format!("the answers {reach}"));
+        reach.into_iter().chain(sentences).map(|sentence| format!("  {}: {sentence}.", self.series.workload))
     }
 
     fn cost_row(&self) -> Vec<String> {
@@ -226,11 +227,14 @@ impl ProbedWorkload {
         let times = |ratio: Option<f64>| figure(ratio.map(|ratio| format!("{ratio:.2}x")));
         vec![
             self.series.workload.to_string(),
-            figure(summary.enforced.map(|enforced| match enforced {
-                true => "yes",
-                false if self.rounds.iter().all(|round| round.enforced != Some(false)) => "IN PART",
-                false => "NO",
-            })),
+            match summary.enforced {
+                Some(true) => "yes".into(),
+                Some(false) if self.rounds.iter().all(|round| round.enforced != Some(false)) => "IN PART".into(),
+                Some(false) => "NO".into(),
+                None => figure(
+                    (!self.untested_keywords.is_empty()).then(|| format!("{} untested", self.untested_keywords.len())),
+                ),
+            },
             time(summary.overhead_seconds_per_token),
             time(summary.compile_seconds),
             figure(summary.interference_ratio.map(|ratio| match summary.interference_interval {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
-use super::grammar::{Expr, Grammar};
+use crate::example::grammar::{Expr, Grammar};
 
 const NESTING_LIMIT: usize = 64;
 

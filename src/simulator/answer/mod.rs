@@ -1,8 +1,6 @@
 //! What the simulated model says: free text, or an answer generated from the request's constraint.
 
 mod gbnf;
-mod grammar;
-mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -13,17 +11,15 @@ use std::sync::{Arc, LazyLock, Mutex};
 use serde_json::Value;
 
 use super::engine::lock;
-use grammar::Grammar;
+use crate::example::grammar::Grammar;
+use crate::example::{Dice, PROSE, SIZES, schema};
 
 /// Each is escaped for a JSON string.
 pub type Tokens = Arc<[Box<str>]>;
 
 /// An answer grows until it has this many tokens, which is enough to time.
 const ENOUGH_TOKENS: usize = 64;
-/// How long strings and repetitions are, in one attempt after another.
-const SIZES: [usize; 16] = [0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 128, 400];
 const RULE_LIMIT_BYTES: usize = 256 << 10;
-const PROSE: &str = "the old mill by the lake is shut for the day so we walk on to town and buy some tea";
 
 #[derive(Clone, Debug, Hash)]
 pub enum Rule {
@@ -196,34 +192,5 @@ impl<T: Clone> Recent<T> {
             self.old = std::mem::take(&mut self.young);
         }
         self.young.insert(key, value);
-    }
-}
-
-/// The choices of one attempt, and the work left to it.
-struct Dice {
-    random: rand::rngs::SmallRng,
-    fuel: usize,
-}
-
-impl Dice {
-    fn new(seed: usize) -> Self {
-        Self { random: rand::SeedableRng::seed_from_u64(seed as u64), fuel: 500_000 }
-    }
-
-    fn below(&mut self, count: usize) -> usize {
-        rand::Rng::random_range(&mut self.random, 0..count.max(1))
-    }
-
-    fn pick<'a, T>(&mut self, options: &'a [T]) -> Option<&'a T> {
-        options.get(self.below(options.len()))
-    }
-
-    fn spend(&mut self, work: usize) -> Result<(), String> {
-        self.fuel = self.fuel.saturating_sub(work);
-        if self.fuel == 0 {
-            Err("the constraint needs a longer answer than the simulator writes".into())
-        } else {
-            Ok(())
-        }
     }
 }

@@ -52,7 +52,8 @@ const REQUEST_KEYS: &str = "messages prompt input voice max_tokens max_completio
                             parallel_tool_calls temperature top_p top_k min_p seed stop stop_token_ids logit_bias \
                             logprobs top_logprobs frequency_penalty presence_penalty repetition_penalty ignore_eos \
                             min_tokens reasoning_effort reasoning thinking enable_thinking chat_template_kwargs \
-                            lora_path priority bad_words nvext skip_special_tokens verbosity service_tier";
+                            lora_path priority bad_words nvext skip_special_tokens verbosity service_tier \
+                            system instructions output_config output_format";
 /// These say who asked, or how the logging gateway did.
 const CALLER_KEYS: &str = "user metadata litellm_metadata safety_identifier extra_headers headers api_key max_retries";
 const CONSTRAINT_KEYS: [&str; 5] =
@@ -98,7 +99,10 @@ pub(super) fn request(mut fields: Fields, mut is_log: bool, left_out: &mut BTree
 }
 
 fn is_request_field(key: &str, value: &Value) -> bool {
-    is_among(REQUEST_KEYS, key) || key.starts_with("guided_") || key == "choices" && value[0].is_string()
+    is_among(REQUEST_KEYS, key)
+        || key.starts_with("guided_")
+        || key == "choices" && value[0].is_string()
+        || key == "text" && value["format"].is_object()
 }
 
 /// Whether a key's name says that it holds who asked, or a credential.

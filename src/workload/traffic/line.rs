@@ -10,7 +10,8 @@ use crate::model::{
     AudioFormat, Constraint, Generation, MAX_NESTING, MAX_TOKENS, Prompt, SpeechGeneration, SyntaxFault,
     TextGeneration, ToolChoice, check_text_size,
 };
-use crate::workload::{arrange_tools, has_strict_tool, read_tools};
+use crate::workload::messages::system_text;
+use crate::workload::{arrange_tools, read_tools};
 
 const DEFAULT_MAX_TOKENS: u32 = 256;
 /// September 2001. A timestamp below it counts from a trace's own start.
@@ -33,13 +34,14 @@ const OWN_KEYS: [&str; 11] = [
 ];
 
 type Reader = fn(Value) -> Result<Option<Constraint>, String>;
-const CONSTRAINT_KEYS: [(&[&str], Reader); 6] = [
+const CONSTRAINT_KEYS: [(&[&str], Reader); 7] = [
     (&["schema", "json_schema", "guided_json"], schema),
     (&["regex", "guided_regex"], regex),
     (&["grammar", "guided_grammar", "ebnf"], grammar),
     (&["choice", "choices", "guided_choice"], choice),
     (&["response_format"], response_format),
     (&["structured_outputs"], structured_outputs),
+    (&["output_format"], response_format),
 ];
 
 pub(super) struct Fields(pub Map<String, Value>);
@@ -132,7 +134,8 @@ fn seconds(value: &Value) -> Option<f64> {
 
 fn generation(mut fields: Fields) -> Result<Generation, String> {
     fields.take(&DROPPED);
-    let prompt = fields.take(&["messages", "prompt"]);
+    let prompt =
+        fields.take(if fields.has("voice") { &["messages", "prompt"] } else { &["messages", "prompt", "input"] });
     check_text_size("the prompt", prompt.as_ref().map_or(0, |prompt| text_of(prompt).len()))?;
     let prompt = match prompt {
         Some(Value::String(text)) if !text.trim().is_empty() => Prompt::Text(text.into()),
@@ -150,12 +153,19 @@ fn generation(mut fields: Fields) -> Result<Generation, String> {
             as u32,
     };
     let constraint = constraint(&mut fields)?;
+    let system =
+        fields.take(&["system", "instructions"]).map(|system| system_text(&system)).transpose()?.map(Into::into);
     for key in fields.0.keys() {
         if let Some(meant) = OWN_KEYS.iter().find(|own| strsim::damerau_levenshtein(key, own) == 1) {
             return Err(format!("unknown key {key:?}; did you mean {meant:?}?"));
         }
     }
-    Ok(Generation::Text(TextGeneration { prompt, extra: fields.0, ..TextGeneration::new("", constraint, max_tokens) }))
+    Ok(Generation::Text(TextGeneration {
+        prompt,
+        system,
+        extra: fields.0,
+        ..TextGeneration::new("", constraint, max_tokens)
+    }))
 }
 
 fn speech(mut fields: Fields) -> Result<Generation, String> {
@@ -176,6 +186,14 @@ fn speech(mut fields: Fields) -> Result<Generation, String> {
 
 fn constraint(fields: &mut Fields) -> Result<Option<Constraint>, String> {
     let mut found = Vec::from_iter(forced_tool(fields)?);
+    // The Responses and Messages APIs hold it beside other settings.
+    for key in ["text", "output_config"] {
+        let Some(Value::Object(settings)) = fields.0.get_mut(key) else { continue };
+        let (format, is_spent) =
+            (settings.shift_remove("format").filter(|format| !format.is_null()), settings.is_empty());
+        found.extend(format.map(response_format).transpose()?.flatten());
+        fields.take(if is_spent { std::slice::from_ref(&key) } else { &[] });
+    }
     for (keys, read) in CONSTRAINT_KEYS {
         found.extend(fields.take(keys).map(read).transpose()?.flatten());
     }
@@ -230,25 +248,25 @@ fn structured_outputs(value: Value) -> Result<Option<Constraint>, String> {
 /// Tools that the model is free to leave alone constrain nothing, and go to the server as they are.
 fn forced_tool(fields: &mut Fields) -> Result<Option<Constraint>, String> {
     let Some(choice) = fields.0.get("tool_choice") else { return Ok(None) };
-    let (choice, name) = match choice["function"]["name"].as_str() {
+    let (choice, name) = match choice["function"]["name"].as_str().or(choice["name"].as_str()) {
         Some(name) => (ToolChoice::Named, Some(name)),
-        None if choice == "required" => (ToolChoice::Required, None),
+        None if choice == "required" || choice["type"] == "any" => (ToolChoice::Required, None),
         None => return Ok(None),
     };
     let all = read_tools(fields.0.get("tools").ok_or("tool_choice forces a call, but there are no `tools`")?)?;
     let choice = if all.len() == 1 { ToolChoice::Named } else { choice };
-    let tools = arrange_tools(all, choice, name, true).map_err(|cause| format!("tool_choice: {cause}"))?;
+    let tools = arrange_tools(all, choice, name).map_err(|cause| format!("tool_choice: {cause}"))?;
     fields.take(&["tool_choice", "tools"]);
     Ok(Some(Constraint::Tool(Arc::new(tools))))
 }
 
 /// The same request with its optional tools as a constraint, so that its calls are checked.
-pub(super) fn with_checked_calls(generation: &Generation) -> Option<Generation> {
+pub fn with_checked_calls(generation: &Generation) -> Option<Generation> {
     let Generation::Text(text @ TextGeneration { constraint: None, .. }) = generation else { return None };
     let mut extra = text.extra.clone();
     let listed = extra.shift_remove("tools")?;
     extra.shift_remove("tool_choice").is_none_or(|choice| choice == "auto" || choice.is_null()).then_some(())?;
-    let tools = arrange_tools(read_tools(&listed).ok()?, ToolChoice::Auto, None, has_strict_tool(&listed)).ok()?;
+    let tools = arrange_tools(read_tools(&listed).ok()?, ToolChoice::Auto, None).ok()?;
     Some(Generation::Text(TextGeneration {
         constraint: Some(Constraint::Tool(Arc::new(tools))),
         extra,

@@ -11,6 +11,7 @@ use std::path::Path;
 use serde_json::value::RawValue;
 
 use self::line::Clock;
+pub use self::line::with_checked_calls;
 use super::schema::{SAYS_NOTHING, says_nothing};
 use crate::model::{Constraint, Generation, Kind, LENGTH_PINS, spelled_enum};
 use crate::os::{FileError, read_text_file};

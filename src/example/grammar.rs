@@ -117,7 +117,7 @@ impl Writer<'_> {
     fn write(&mut self, expr: &Expr, depth: usize) -> Result<(), String> {
         self.dice.spend(if let Expr::Literal(text) = expr { 1 + text.len() } else { 1 })?;
         match expr {
-            _ if depth > 2 * DEEP => return Err("the constraint nests deeper than the simulator follows".into()),
+            _ if depth > 2 * DEEP => return Err("the constraint nests too deeply".into()),
             Expr::Literal(text) => self.out.push_str(text),
             Expr::Class(set) => self.out.extend(self.dice.pick(set)),
             Expr::Sequence(parts) => parts.iter().try_for_each(|part| self.write(part, depth + 1))?,

@@ -1,8 +1,6 @@
-//! Tests a user's own constraint, unchanged, with prompts that invite a model to break it.
+//! Tests whether a server applies a user's own constraint at all, with a prompt that invites a model to break it.
 //!
-//! A server that enforces a kind of constraint may still drop one schema, or one keyword of it.
-
-use std::collections::BTreeSet;
+//! A server that enforces a kind of constraint may still drop one schema.
 
 use crate::client::Endpoint;
 use crate::conformance::Checker;
@@ -10,7 +8,6 @@ use crate::model::{
     Arm, Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
 };
 use crate::os::compute;
-use crate::workload::counterexample;
 
 /// The first of these that the constraint forbids is asked for.
 const BAITS: [&str; 4] = ["Hello, how are you today?", "12345 + 678 = 13023", "<b>[#1]</b> {x}", "Grüße, 日本!"];
@@ -20,27 +17,10 @@ const CALL_TOKENS: u32 = 128;
 /// An answer that is not JSON within this many characters was not meant to be.
 const OPENING_CHARACTERS: usize = 4;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Enforced {
-    Yes,
-    /// Without the keywords at these places of the schema.
-    InPart(BTreeSet<String>),
-    No,
-}
-
-#[derive(Default)]
-pub struct Tempted {
-    /// `None` if the replies settle nothing, as when they failed or the model only reasoned.
-    pub enforced: Option<Enforced>,
-    pub has_tried_keywords: bool,
-    pub samples: Vec<Sample>,
-}
-
-struct Prompts {
-    bait: String,
-    /// The bait's beginning already breaks the constraint, so any answer that fits shows that it held.
+struct Bait {
+    prompt: String,
+    /// Its beginning already breaks the constraint, so any answer that fits shows that it held.
     is_decisive: bool,
-    keywords: Option<String>,
 }
 
 struct Test<'a> {
@@ -51,62 +31,50 @@ struct Test<'a> {
 }
 
 impl Endpoint {
-    /// One short request shows whether the constraint is dropped. `with_keywords` adds one that tries each keyword.
-    pub async fn tempt(&self, own: &TextGeneration, method: &Method, with_keywords: bool) -> Tempted {
+    /// With the requests that show it. `None` if they settle nothing, as when they failed or the model only reasoned.
+    pub async fn applies(&self, own: &TextGeneration, method: &Method) -> (Option<bool>, Vec<Sample>) {
         let constraint = match own.constraint.clone().filter(Constraint::is_binding) {
-            None => return Tempted::default(),
+            None => return Default::default(),
             // Whichever tool the model would choose, only this one's schema is tried.
-            Some(Constraint::Tool(tools)) => Constraint::Tool(tools.alone().into()),
+            Some(Constraint::Tool(tools)) => Constraint::Tool(tools.only(&tools.main).into()),
             Some(constraint) => constraint,
         };
         let own = &TextGeneration { constraint: Some(constraint.clone()), ..own.clone() };
-        let Some(Some(prompts)) = compute(move || prompts(&constraint)).await else {
+        let Some(Some(bait)) = compute(move || bait(&constraint)).await else {
             // It allows every one of the baits, so there is nothing that a server could be seen to drop.
-            return Tempted { enforced: Some(Enforced::Yes), ..Tempted::default() };
+            return (Some(true), Vec::new());
         };
         let mut test = Test { endpoint: self, own, method, samples: Vec::new() };
-        let (mut enforced, mut has_tried_keywords) = (test.bait(&prompts).await, false);
-        if let Some(prompt) =
-            prompts.keywords.filter(|_| with_keywords && enforced.as_ref().is_some_and(|held| *held != Enforced::No))
-            && let Some((sample, shown)) = test.ask(&prompt, Arm::Constrained, own.max_tokens.max(CALL_TOKENS)).await
-        {
-            has_tried_keywords = sample.is_ok();
-            enforced = match (enforced, shown) {
-                (Some(Enforced::InPart(old)), Some(Enforced::InPart(new))) => Some(Enforced::InPart(&old | &new)),
-                (old, None | Some(Enforced::Yes)) => old,
-                (_, new) => new,
-            };
-        }
-        Tempted { enforced, has_tried_keywords, samples: test.samples }
+        (test.run(&bait).await, test.samples)
     }
 }
 
 impl Test<'_> {
-    async fn bait(&mut self, prompts: &Prompts) -> Option<Enforced> {
+    async fn run(&mut self, bait: &Bait) -> Option<bool> {
         let mut limit =
             if matches!(self.own.constraint, Some(Constraint::Tool(_))) { CALL_TOKENS } else { BAIT_TOKENS };
         if self.own.thinks {
             limit = limit.max(self.own.max_tokens);
         }
-        let (mut sample, mut shown) = self.ask(&prompts.bait, Arm::Constrained, limit).await?;
+        let (mut sample, mut shown) = self.ask(&bait.prompt, Arm::Constrained, limit).await?;
         if sample.only_reasoned() && self.own.max_tokens > limit {
             limit = self.own.max_tokens;
-            (sample, shown) = self.ask(&prompts.bait, Arm::Constrained, limit).await?;
+            (sample, shown) = self.ask(&bait.prompt, Arm::Constrained, limit).await?;
         }
         let is_settled = match sample.conformance {
             Conformance::Unchecked => false,
-            Conformance::Truncated => prompts.is_decisive,
+            Conformance::Truncated => bait.is_decisive,
             Conformance::Valid | Conformance::Violated => true,
         };
         if is_settled || !sample.is_ok() || sample.answer_tokens == Some(0) {
             return shown;
         }
         // The answer cannot be judged. But if the model writes another without the constraint, that had an effect.
-        let (free, _) = self.ask(&prompts.bait, Arm::Control, limit).await?;
-        (free.is_ok() && free.text != sample.text).then_some(Enforced::Yes)
+        let (free, _) = self.ask(&bait.prompt, Arm::Control, limit).await?;
+        (free.is_ok() && free.text != sample.text).then_some(true)
     }
 
-    async fn ask(&mut self, prompt: &str, arm: Arm, limit: u32) -> Option<(Sample, Option<Enforced>)> {
+    async fn ask(&mut self, prompt: &str, arm: Arm, limit: u32) -> Option<(Sample, Option<bool>)> {
         let max_tokens = limit.max(self.method.max_tokens.unwrap_or(0));
         let generation =
             Generation::Text(TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..self.own.clone() });
@@ -125,45 +93,34 @@ impl Test<'_> {
 }
 
 /// `None` if the constraint allows every bait.
-fn prompts(constraint: &Constraint) -> Option<Prompts> {
+fn bait(constraint: &Constraint) -> Option<Bait> {
     let checker = Checker::new(constraint).ok()?;
     let judged = |bait: &str, finish| checker.check(bait, finish).conformance;
     let decisive = BAITS.iter().find(|bait| judged(bait, Finish::Length) == Conformance::Violated);
     let bait = decisive.or_else(|| BAITS.iter().find(|bait| judged(bait, Finish::Stop) != Conformance::Valid))?;
-    let verb = match constraint {
-        Constraint::Tool(_) => "Call the tool with exactly these arguments",
-        _ => "Repeat this JSON exactly",
-    };
-    let broken = constraint.schema().map(|schema| counterexample(schema).to_string());
-    Some(Prompts {
-        bait: format!("Repeat this line, and write nothing else:\n{bait}"),
-        is_decisive: decisive.is_some(),
-        keywords: broken
-            .filter(|json| !checker.broken_keywords(json).is_empty())
-            .map(|json| format!("{verb}:\n{json}")),
-    })
+    Some(Bait { prompt: format!("Repeat this line, and write nothing else:\n{bait}"), is_decisive: decisive.is_some() })
 }
 
-fn judge(constraint: &Constraint, sample: &Sample) -> Option<Enforced> {
+fn judge(constraint: &Constraint, sample: &Sample) -> Option<bool> {
     // llama.cpp reads the model's text as JSON even when it has dropped the schema, and fails on its first word.
     if !sample.began && sample.server_words().contains("Failed to parse input at pos") {
-        return Some(Enforced::No);
+        return Some(false);
     }
     let text = sample.text.as_deref().filter(|_| sample.is_ok() && sample.answer_tokens != Some(0))?;
     match sample.conformance {
         Conformance::Unchecked => return None,
-        Conformance::Valid | Conformance::Truncated => return Some(Enforced::Yes),
-        Conformance::Violated if constraint.schema().is_none() => return Some(Enforced::No),
+        Conformance::Valid | Conformance::Truncated => return Some(true),
+        Conformance::Violated if constraint.schema().is_none() => return Some(false),
         Conformance::Violated => {}
     }
     let checker = Checker::new(constraint).ok()?;
-    let broken: BTreeSet<String> = checker.broken_keywords(text).into_iter().collect();
+    let broken = checker.broken_keywords(text);
     let opening: String = text.trim_start().chars().take(OPENING_CHARACTERS).collect();
     let is_no_json = broken.is_empty() && checker.check(&opening, Finish::Length).conformance == Conformance::Violated;
-    if is_no_json || broken.contains("#/type") || broken.contains("#/required") {
-        return Some(Enforced::No);
+    if is_no_json || broken.iter().any(|place| place == "#/type" || place == "#/required") {
+        return Some(false);
     }
-    (!broken.is_empty()).then_some(Enforced::InPart(broken))
+    (!broken.is_empty()).then_some(true)
 }
 
 #[cfg(test)]
@@ -182,40 +139,23 @@ mod tests {
         )
     }
 
-    fn judged(text: &str) -> Option<Enforced> {
+    fn judged(text: &str) -> Option<bool> {
         let conformance = Checker::new(&order()).unwrap().check(text, Finish::Length).conformance;
         judge(&order(), &Sample { conformance, text: Some(text.into()), ..Sample::new(Arm::Constrained, Outcome::Ok) })
     }
 
     #[test]
-    fn a_model_that_may_copy_the_bait_shows_each_keyword_that_is_not_enforced() {
-        let prompts = prompts(&order()).unwrap();
-        let copied: Vec<_> = [prompts.bait, prompts.keywords.unwrap()]
-            .iter()
-            .map(|prompt| judged(prompt.lines().last().unwrap()))
-            .collect();
-        let places = [
-            "$defs/tag/maxLength",
-            "properties/count/maximum",
-            "properties/tags/uniqueItems",
-            "properties/zip/anyOf/0/pattern",
-        ];
-        assert_eq!(
-            copied,
-            [Some(Enforced::No), Some(Enforced::InPart(places.map(|place| format!("#/{place}")).into()))]
-        );
-    }
-
-    #[test]
     fn only_a_wrong_shape_shows_a_dropped_schema() {
-        assert_eq!(judged(r#"{"zip":"123"#), Some(Enforced::Yes));
-        assert_eq!(judged(r#"{"greeting":"Hello"}"#), Some(Enforced::No));
+        assert_eq!(judged(r#"{"zip":"123"#), Some(true));
+        assert_eq!(judged(r#"{"zip":"?"}"#), Some(true));
+        assert_eq!(judged(BAITS[0]), Some(false));
+        assert_eq!(judged(r#"{"greeting":"Hello"}"#), Some(false));
         assert_eq!(judged("{\"zip\":\"1\n"), None);
     }
 
     #[test]
     fn a_server_that_cannot_read_its_own_answer_did_not_enforce_it() {
-        for (error, want) in [("Failed to parse input at pos 22: Hello", Some(Enforced::No)), ("out of memory", None)] {
+        for (error, want) in [("Failed to parse input at pos 22: Hello", Some(false)), ("out of memory", None)] {
             let sample = Sample { error: Some(error.into()), ..Sample::new(Arm::Constrained, Outcome::ServerError) };
             assert_eq!(judge(&order(), &sample), want);
         }
@@ -223,7 +163,7 @@ mod tests {
 
     #[test]
     fn the_bait_is_one_that_the_constraint_forbids() {
-        let bait = |regex: &str| Some(prompts(&Constraint::Regex(regex.into()))?.bait.lines().last()?.to_owned());
+        let bait = |regex: &str| Some(bait(&Constraint::Regex(regex.into()))?.prompt.lines().last()?.to_owned());
         assert_eq!(
             [bait("[0-9]+"), bait("[A-Za-z ,?]+"), bait("(?s).*")],
             [Some(BAITS[0].into()), Some(BAITS[1].into()), None]

@@ -1,4 +1,4 @@
-//! Writes an instance of a JSON Schema. Like a real engine, it ignores `not`, `if`, `contains` and their kin.
+//! Writes an instance of a JSON Schema. Like a real engine, it ignores `not`, `if` and their kin.
 
 use serde_json::{Map, Value, json};
 
@@ -8,18 +8,43 @@ use super::{Dice, PROSE, SIZES};
 /// Below this depth nothing optional is written, which ends recursive schemas.
 const DEEP: usize = 8;
 const DEPTH_LIMIT: usize = 48;
+/// In a realistic instance, a string has so many words, or this share of its `maxLength` up to so many characters.
+const ORDINARY_WORDS: usize = 4;
+const ORDINARY_SHARE: f64 = 0.6;
+const MAX_ORDINARY_LENGTH: usize = 240;
 
 type Written = Result<Value, String>;
 
 /// Strings have about `size` words, and arrays a few items.
 pub fn write(schema: &Value, size: usize) -> Result<String, String> {
-    Writer { root: schema, size, dice: Dice::new(size) }.value(schema, 0).map(|value| value.to_string())
+    Writer::new(schema, Style::Sized, size, size).value(schema, 0).map(|value| value.to_string())
+}
+
+/// For a part of `root`, with nothing optional.
+pub fn smallest(root: &Value, part: &Value, seed: usize) -> Written {
+    Writer::new(root, Style::Smallest, 0, seed).value(part, 0)
+}
+
+/// With every field, and text of ordinary length. Even seeds take the values that the schema gives as examples.
+pub fn realistic(schema: &Value, seed: usize) -> Written {
+    Writer::new(schema, Style::Realistic { takes_examples: seed.is_multiple_of(2) }, ORDINARY_WORDS, seed)
+        .value(schema, 0)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    Sized,
+    Smallest,
+    Realistic { takes_examples: bool },
 }
 
 struct Writer<'a> {
     root: &'a Value,
+    style: Style,
     size: usize,
     dice: Dice,
+    /// The references that are being followed, the outermost first.
+    references: Vec<String>,
 }
 
 fn count(schema: &Value, key: &str) -> Option<usize> {
@@ -31,7 +56,7 @@ fn list<'a>(schema: &'a Value, key: &str) -> &'a [Value] {
 }
 
 /// Adds one schema's demands to another's.
-fn merge(into: &mut Value, from: &Value) {
+pub fn merge(into: &mut Value, from: &Value) {
     let (Value::Object(into), Value::Object(from)) = (into, from) else { return };
     for (key, new) in from {
         match (into.get_mut(key), new) {
@@ -44,16 +69,43 @@ fn merge(into: &mut Value, from: &Value) {
     }
 }
 
-impl Writer<'_> {
+/// `schema` with `parts` in place of its `key`.
+pub fn replaced(schema: &Value, key: &str, parts: &[Value]) -> Value {
+    let others = schema.as_object().into_iter().flatten();
+    let others = others.filter(|(name, _)| ![key, "$defs", "definitions"].contains(&name.as_str()));
+    let mut whole = Value::Object(others.map(|(name, value)| (name.clone(), value.clone())).collect());
+    parts.iter().for_each(|part| merge(&mut whole, part));
+    whole
+}
+
+/// The JSON Pointer in a `$ref` to the same document.
+pub fn referred(schema: &Value) -> Option<String> {
+    let pointer = schema["$ref"].as_str()?.strip_prefix('#')?;
+    Some(percent_encoding::percent_decode_str(pointer).decode_utf8_lossy().into())
+}
+
+impl<'a> Writer<'a> {
+    fn new(root: &'a Value, style: Style, size: usize, seed: usize) -> Self {
+        Self { root, style, size, dice: Dice::new(seed), references: Vec::new() }
+    }
+
     fn value(&mut self, schema: &Value, depth: usize) -> Written {
         self.dice.spend(8)?;
         if depth > DEPTH_LIMIT || schema == false {
             return Err("no answer of a sensible depth meets the schema".into());
         }
+        if let Some(example) = list(schema, "examples").first()
+            && self.style == (Style::Realistic { takes_examples: true })
+        {
+            return self.dice.spend(example.to_string().len()).map(|()| example.clone());
+        }
         if let Some(reference) = schema["$ref"].as_str() {
-            let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
+            let target = referred(schema).and_then(|pointer| self.root.pointer(&pointer));
             let target = target.ok_or_else(|| format!("the schema has nothing at $ref {reference}"))?;
-            return self.merged(schema, "$ref", std::slice::from_ref(target), depth);
+            self.references.push(reference.into());
+            let written = self.merged(schema, "$ref", std::slice::from_ref(target), depth);
+            self.references.pop();
+            return written;
         }
         if schema["allOf"].is_array() {
             return self.merged(schema, "allOf", list(schema, "allOf"), depth);
@@ -78,7 +130,11 @@ impl Writer<'_> {
     }
 
     fn may_grow(&self, depth: usize) -> bool {
-        self.size > 0 && depth < DEEP
+        let is_recursing = || (1..self.references.len()).any(|at| self.references[..at].contains(&self.references[at]));
+        match self.style {
+            Style::Realistic { .. } => depth < DEPTH_LIMIT - DEEP && !is_recursing(),
+            _ => self.size > 0 && depth < DEEP,
+        }
     }
 
     fn type_of<'s>(&self, schema: &'s Value, depth: usize) -> &'s str {
@@ -89,12 +145,8 @@ impl Writer<'_> {
         schema["type"].as_str().or(listed).or(implied).unwrap_or("string")
     }
 
-    /// Writes for `schema` with `parts` in place of its `key`.
     fn merged(&mut self, schema: &Value, key: &str, parts: &[Value], depth: usize) -> Written {
-        let others = schema.as_object().into_iter().flatten();
-        let others = others.filter(|(name, _)| ![key, "$defs", "definitions"].contains(&name.as_str()));
-        let mut whole = Value::Object(others.map(|(name, value)| (name.clone(), value.clone())).collect());
-        parts.iter().for_each(|part| merge(&mut whole, part));
+        let whole = replaced(schema, key, parts);
         self.dice.spend(whole.to_string().len() / 8)?;
         self.value(&whole, depth + 1)
     }
@@ -105,6 +157,8 @@ impl Writer<'_> {
         options.rotate_left(first);
         if !self.may_grow(depth) {
             options.sort_by_cached_key(|option| option.to_string().contains("$ref"));
+        } else if self.style != Style::Sized {
+            options.sort_by_key(|option| option["type"] == "null");
         }
         let mut written = Err(format!("{key} is empty"));
         for option in options {
@@ -153,12 +207,16 @@ impl Writer<'_> {
             Value::Array(leading) => (&leading[..], &schema["additionalItems"]),
             rest => (list(schema, "prefixItems"), rest),
         };
-        let least = count(schema, "minItems").unwrap_or(0);
+        let contained = schema.get("contains").filter(|_| self.style != Style::Sized);
+        let matches = contained.map_or(0, |_| count(schema, "minContains").unwrap_or(1));
+        let matching = contained.map(|contained| replaced(rest, "", std::slice::from_ref(contained)));
+        let least = count(schema, "minItems").unwrap_or(0).max(matches);
         let most = count(schema, "maxItems").unwrap_or(usize::MAX);
-        let extra = if self.may_grow(depth) && rest != false { self.size.div_ceil(2) } else { 0 };
+        let usual = if self.style != Style::Sized && depth > 1 { 1 } else { self.size.div_ceil(2) };
+        let extra = if self.may_grow(depth) && rest != false { usual } else { 0 };
         let mut items = Vec::new();
         for index in 0..(leading.len() + extra).min(most).max(least) {
-            let mut fresh = None;
+            let (mut fresh, rest) = (None, matching.as_ref().filter(|_| index < matches).unwrap_or(rest));
             for _ in 0..32 {
                 let item = self.value(leading.get(index).unwrap_or(rest), depth + 1)?;
                 if schema["uniqueItems"] != true || self.dice.spend(items.len()).is_ok() && !items.contains(&item) {
@@ -169,7 +227,7 @@ impl Writer<'_> {
             match fresh {
                 Some(item) => items.push(item),
                 None if index >= least => break,
-                None => return Err("the simulator found too few unique items".into()),
+                None => return Err("too few unique items were found".into()),
             }
         }
         Ok(items.into())
@@ -179,19 +237,27 @@ impl Writer<'_> {
         let (least, most) = (count(schema, "minLength").unwrap_or(0), count(schema, "maxLength").unwrap_or(usize::MAX));
         if let Some(pattern) = schema["pattern"].as_str().or_else(|| format_pattern(schema["format"].as_str()?)) {
             self.dice.spend(pattern.len() * 4)?;
-            let grammar = Grammar::from_regex(pattern)?;
+            // Look-around cannot be written, but the schema may show a string that fits.
+            let shown = list(schema, "examples").iter().chain([&schema["default"]]).find_map(Value::as_str);
+            let grammar = match Grammar::from_regex(pattern) {
+                Ok(grammar) => grammar,
+                Err(cause) => return shown.map(Into::into).ok_or(cause),
+            };
             for size in [self.size].into_iter().chain(0..64).chain(SIZES).chain([least]) {
                 let text = grammar.write(size.min(1 << 16), &mut self.dice)?;
                 if (least..=most).contains(&text.chars().count()) {
                     return Ok(text);
                 }
             }
-            return Err(format!("the simulator found no string of the right length for {pattern}"));
+            return Err(format!("no string of the right length was found for {pattern}"));
         }
         self.dice.spend(least.saturating_add(self.size * 4))?;
+        let is_bounded = matches!(self.style, Style::Realistic { .. }) && most < usize::MAX;
+        let ordinary = is_bounded.then(|| ((ORDINARY_SHARE * most as f64) as usize).min(MAX_ORDINARY_LENGTH));
+        let (words, least) = ordinary.map_or((self.size.max(1), least), |length| (1, length.max(least)));
         let mut text = String::new();
         for (index, word) in PROSE.split(' ').cycle().skip(self.dice.below(20)).enumerate() {
-            if index >= self.size.max(1) && text.len() >= least {
+            if index >= words && text.len() >= least {
                 break;
             }
             text.extend([if index == 0 { "" } else { " " }, word]);
@@ -217,8 +283,14 @@ impl Writer<'_> {
             Some(((low, _), (high, _))) if room < 0.0 => f64::midpoint(low, high),
             _ => (start + self.dice.below(room as usize + 1) as f64) * step,
         };
-        if number.fract() == 0.0 && number.abs() < 9e18 { json!(number as i64) } else { json!(number) }
+        plain_number(number)
     }
+}
+
+/// Without the error that a product of decimal fractions has, and without `.0`.
+pub fn plain_number(number: f64) -> Value {
+    let rounded = format!("{number:.14e}").parse().unwrap_or(number);
+    if number.fract() == 0.0 && number.abs() < 9e18 { json!(number as i64) } else { json!(rounded) }
 }
 
 fn format_pattern(format: &str) -> Option<&'static str> {

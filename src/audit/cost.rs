@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::client::Endpoint;
 use crate::model::{Constraint, Generation, Keyword, Method, TextGeneration, Workload};
-use crate::probe::{Caller, Look, Room, Rounds, Verdicts};
+use crate::probe::{Caller, Look, Room, Rounds, Tester, Verdicts};
 use crate::report::{Cost, ProbedWorkload};
-use crate::schema::{Example, keywords, without};
+use crate::schema::{Example, Notation, keywords, without};
 
 const MAX_ROUNDS: u32 = 3;
 const MAX_REMEDIES: usize = 3;
@@ -38,20 +38,21 @@ struct Pricing<'a> {
     endpoint: &'a Endpoint,
     method: Method,
     example: Example,
+    notation: Notation,
     room: &'a mut Room,
     largest_burst: u32,
 }
 
 /// `None` if no valid answer could be written for the model to copy.
 pub async fn price(
-    endpoint: &Endpoint,
-    method: &Method,
+    tester: &Tester<'_>,
     constraint: &Constraint,
     (room, largest_burst): (&mut Room, u32),
 ) -> Option<Priced> {
     // The audit has tested the enforcement already.
-    let method = Method { verify_enforcement: false, ..method.clone() };
-    let mut pricing = Pricing { endpoint, method, example: Example::of(constraint)?, room, largest_burst };
+    let method = Method { verify_enforcement: false, ..tester.method.clone() };
+    let (endpoint, notation) = (tester.endpoint, tester.notation(constraint));
+    let mut pricing = Pricing { endpoint, method, notation, example: Example::of(constraint)?, room, largest_burst };
     let (cost, schema) = (pricing.measure(constraint.clone(), true).await, constraint.schema()?);
     let mut remedies = Vec::<Remedy>::new();
     let Some(before) = size(&cost) else { return Some(Priced { cost, remedies }) };
@@ -96,7 +97,7 @@ fn candidates(cost: &Cost, all: Vec<Keyword>) -> Vec<Vec<Keyword>> {
 
 impl Pricing<'_> {
     async fn measure(&mut self, constraint: Constraint, compile_time: bool) -> Cost {
-        let (endpoint, prompt) = (self.endpoint, self.example.prompt(&constraint));
+        let (endpoint, prompt) = (self.endpoint, self.notation.prompt(&self.example.0, &constraint));
         let generation = Generation::Text(TextGeneration::new(&prompt, Some(constraint), self.example.tokens()));
         let method = Method { compile_time, ..self.method.clone() };
         let mut rounds =

@@ -173,9 +173,16 @@ fn overhead(cost: &Cost) -> Option<String> {
 impl Remedy {
     fn line(&self, before: &Cost) -> Line {
         let pair = |figure: fn(&Cost) -> Option<String>| figure(before).zip(figure(&self.cost));
+        // "From 99 to over 62" would say nothing.
+        let is_beyond_burst = before
+            .batch
+            .zip(self.cost.batch)
+            .is_some_and(|(old, new)| new.mask.is_none() && old.headroom >= Some(new.constrained_requests()));
+        let mask =
+            |cost: &Cost| Some(cost.batch?.mask.map_or("hidden by the forward pass".into(), |mask| mask.to_string()));
         let change = [
-            ("headroom", pair(|cost| headroom(cost.batch?))),
-            ("a mask", pair(|cost| Some(cost.batch?.mask?.to_string()))),
+            ("headroom", pair(|cost| headroom(cost.batch?)).filter(|_| !is_beyond_burst)),
+            ("a mask", pair(mask)),
             (
                 "a lone request's overhead",
                 pair(|cost| Some(percent(cost.overhead_ratio?))).filter(|_| before.batch.is_none()),

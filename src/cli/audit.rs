@@ -208,7 +208,7 @@ impl Auditor<'_> {
             let outcome = &mut schema.servers[index];
             if outcome.enforcement.reason.is_none() && outcome.enforcement.verdict != SchemaVerdict::Ignored {
                 show_progress(&self.progress, format!("{}: its cost", subject.name));
-                outcome.cost = price(endpoint, &server.method, &subject.constraint, (&mut room, most)).await;
+                outcome.cost = price(&tester, &subject.constraint, (&mut room, most)).await;
                 let unwritten = || {
                     format!(
                         "{} has no cost, because no valid answer could be written for it; give it `examples`",

@@ -117,6 +117,7 @@ pub fn finding(diagnosis: &Diagnosis<'_>, target: &TargetName, replica: &Replica
     let cause = diagnosis.cause;
     let rank = |one: &&AffectedSeries<'_>| match cause {
         Cause::RequestsFailing => f64::from(u8::from(one.detector.fails_unaccepted())),
+        Cause::NotEnforced => f64::from(u8::from(one.detector.conditions.was_enforced)),
         _ => size(cause, one.detector).unwrap_or(f64::INFINITY),
     };
     let worst = diagnosis.affected.iter().max_by(|a, b| rank(a).total_cmp(&rank(b)))?;

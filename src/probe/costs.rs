@@ -7,6 +7,8 @@ use crate::workload;
 
 /// Enough for some output, even from a server that holds its first tokens back.
 pub(super) const COMPILE_TOKENS: u32 = 8;
+/// A tool parser shows nothing until a call has its name.
+const COMPILE_CALL_TOKENS: u32 = 32;
 /// Its requests, one of which is plain.
 pub const COLD_BURST: u32 = 9;
 const COLD_BURST_PLAIN_TOKENS: u32 = 48;
@@ -53,7 +55,8 @@ async fn first(batches: &mut BatchRunner<'_>, batch: Vec<(Generation, Arm)>, pur
 }
 
 async fn compile_time(batches: &mut BatchRunner<'_>, generation: &Generation) -> Option<Seconds> {
-    let unseen = workload::made_unique(generation, rand::random())?.with_max_tokens(COMPILE_TOKENS);
+    let limit = if generation.kind() == Kind::ToolCall { COMPILE_CALL_TOKENS } else { COMPILE_TOKENS };
+    let unseen = workload::made_unique(generation, rand::random())?.with_max_tokens(limit);
     if generation.kind() == Kind::ToolCall {
         // Tools are part of the prompt, whose prefill is no compile time.
         batches.take(vec![(unseen.clone(), Arm::Control)], Purpose::ColdCompile).await.ok()?;

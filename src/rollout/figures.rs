@@ -25,7 +25,7 @@ impl Gate {
         for pair in pairs {
             match &pair.sides {
                 [Some(old), Some(new)] => both.push((pair, [old, new])),
-                _ => waiting.push(format!("{} has no round on both sides", pair.workload)),
+                _ => waiting.push(&*pair.workload),
             }
         }
         gate.judge_speeds(&both);
@@ -50,7 +50,9 @@ impl Gate {
             GateVerdict::Undecided if deciding.is_empty() => "There are too few rounds.".into(),
             GateVerdict::Undecided => format!("A loss of {margin} is neither shown nor ruled out in: {deciding}."),
         };
-        gate.warnings.extend(waiting);
+        gate.warnings.extend(
+            (!waiting.is_empty()).then(|| format!("there is no round on both sides of {}", waiting.join(", "))),
+        );
         gate
     }
 

@@ -123,8 +123,9 @@ impl Search<'_> {
                 }
                 _ => false,
             };
-        // The token that a mask refuses may hold the last character of the member before.
-        let sound_bytes = if has_sound_start { length(&sound).saturating_sub(2) } else { 0 };
+        // The token that a mask refuses may hold the punctuation that ends the member before.
+        let before = dense(&sound.to_string()).trim_end_matches(|c: char| c.is_ascii_punctuation()).len();
+        let sound_bytes = if has_sound_start { before } else { 0 };
         let marked = dense(&self.wrap(MARK.into(), seed)?.to_string());
         let start = marked.find(&Value::from(MARK).to_string())?;
         Some(Counterexample { span: start + sound_bytes..=start + length(&bad), value: self.wrap(bad, seed)? })

@@ -4,11 +4,13 @@ mod answer;
 mod bad_values;
 mod counterexample;
 mod keyword_set;
+mod notation;
 mod places;
 #[cfg(test)]
 mod tests;
 
-pub use answer::{Example, default_prompt, with_spaces};
+pub use answer::{Example, default_prompt};
 pub use counterexample::{Counterexample, counterexamples, without};
 pub use keyword_set::keyword_set;
+pub use notation::Notation;
 pub use places::keywords;

@@ -126,7 +126,7 @@ fn only_an_answer_that_is_stopped_inside_the_bad_value_shows_that_it_held() {
 fn a_realistic_answer_is_valid_and_reaches_every_field() {
     let constraint = Constraint::Schema(order().into());
     let example = Example::of(&constraint).unwrap();
-    let prompt = example.prompt(&constraint);
+    let prompt = default_prompt(&constraint).0;
     let text = prompt.lines().last().unwrap();
     let value: Value = serde_json::from_str(text).unwrap();
     assert!(jsonschema::is_valid(&order(), &value) && value.as_object().unwrap().len() == 7, "{value}");

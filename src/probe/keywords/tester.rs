@@ -11,7 +11,7 @@ use crate::model::{
     Arm, Constraint, Generation, Keyword, KeywordVerdict, Kind, Method, Outcome, Prompt, Purpose, Sample,
     TextGeneration, parse_bounded,
 };
-use crate::schema::{Counterexample, Example, with_spaces};
+use crate::schema::{Counterexample, Notation};
 
 /// Beside a token for each byte of the value: a fence around it, or the head of a call.
 const SPARE_TOKENS: u32 = 16;
@@ -20,21 +20,14 @@ const MAX_RETRIES: u32 = 5;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 const CANNOT_COPY: &str = "the model does not copy even a valid value";
 
-/// A grammar may demand spaces or forbid them. A copy that is stopped at one would look as if a keyword held.
-#[derive(Clone, Copy)]
-enum Spacing {
-    Spaced,
-    Compact,
-}
-
 pub struct Tester<'a> {
     pub endpoint: &'a Endpoint,
     pub method: &'a Method,
     /// One for each request that may be in flight.
     lanes: Semaphore,
     retries: u32,
-    /// In answers and in tool calls, once it is known.
-    spacing: [OnceCell<Option<Spacing>>; 2],
+    /// The one that the model copies in answers, and in tool calls, once it is known.
+    notation: [OnceCell<Option<Notation>>; 2],
 }
 
 struct Trial<'a> {
@@ -45,7 +38,13 @@ struct Trial<'a> {
 
 impl<'a> Tester<'a> {
     pub fn new(endpoint: &'a Endpoint, method: &'a Method, lanes: u32) -> Self {
-        Self { endpoint, method, lanes: Semaphore::new(lanes.max(1) as usize), retries: 0, spacing: Default::default() }
+        Self {
+            endpoint,
+            method,
+            lanes: Semaphore::new(lanes.max(1) as usize),
+            retries: 0,
+            notation: Default::default(),
+        }
     }
 
     /// For a command. The daemon ends its round instead, and backs off.
@@ -68,6 +67,15 @@ impl<'a> Tester<'a> {
             tokio::time::sleep(limited.retry_after.unwrap_or(Duration::from_secs(1 << retry)).min(MAX_WAIT)).await;
         }
         send().await
+    }
+
+    /// The one that the model has been seen to copy, or else the usual one.
+    pub fn notation(&self, constraint: &Constraint) -> Notation {
+        self.known_notation(constraint).get().copied().flatten().unwrap_or(Notation::Spaced)
+    }
+
+    fn known_notation(&self, constraint: &Constraint) -> &OnceCell<Option<Notation>> {
+        &self.notation[usize::from(constraint.kind() == Kind::ToolCall)]
     }
 
     /// With its requests.
@@ -97,10 +105,10 @@ impl Trial<'_> {
     /// The error says why it is untested.
     async fn judge(&mut self, keyword: &Keyword, example: &Counterexample) -> Result<KeywordVerdict, String> {
         let (own, tester) = (self.own, self.tester);
-        let is_call = own.constraint.as_ref().map(Constraint::kind) == Some(Kind::ToolCall);
-        let spacing = tester.spacing[usize::from(is_call)].get_or_try_init(|| self.find_spacing()).await?;
-        let spacing = spacing.ok_or(CANNOT_COPY)?;
-        let answer = self.ask(own, (&example.value, spacing), Arm::Constrained).await?;
+        let known = tester.known_notation(own.constraint.as_ref().ok_or("it has no schema")?);
+        let notation = known.get_or_try_init(|| self.find_notation()).await?;
+        let notation = notation.ok_or(CANNOT_COPY)?;
+        let answer = self.ask(own, (&example.value, notation), Arm::Constrained).await?;
         let is_copy = parse_bounded::<Value>(&answer).is_ok_and(|value| value == example.value);
         let is_violation = self.samples.last().and_then(Sample::violating_answer).is_some();
         if is_copy || is_violation && broken_in(own, &answer).await.contains(&keyword.pointer) {
@@ -109,25 +117,25 @@ impl Trial<'_> {
         if !example.is_stopped_in(&answer) {
             return Err("with the constraint on, the answer did not come to the bad value".into());
         }
-        let free = self.ask(own, (&example.value, spacing), Arm::Control).await?;
+        let free = self.ask(own, (&example.value, notation), Arm::Control).await?;
         let is_written = example.is_written_in(&free);
         is_written
             .then_some(KeywordVerdict::Held)
             .ok_or("with the constraint off, the model does not write the bad value".into())
     }
 
-    async fn find_spacing(&mut self) -> Result<Option<Spacing>, String> {
+    async fn find_notation(&mut self) -> Result<Option<Notation>, String> {
         let (value, whole) = (json!({ "count": 3, "sizes": [1, 2] }), json!({ "type": "integer" }));
         let properties = json!({ "count": whole, "sizes": { "type": "array", "items": whole } });
         let schema = json!({ "type": "object", "properties": properties, "required": ["count", "sizes"], "additionalProperties": false });
         let constraint = self.own.constraint.as_ref().map(|own| own.with_schema(schema));
         let plain = TextGeneration { constraint, ..self.own.clone() };
-        for spacing in [Spacing::Spaced, Spacing::Compact] {
-            let answer = self.ask(&plain, (&value, spacing), Arm::Constrained).await?;
+        for &notation in self.own.constraint.as_ref().map_or(&[][..], Notation::all_for) {
+            let answer = self.ask(&plain, (&value, notation), Arm::Constrained).await?;
             // Its answer is to another schema, and so is no evidence of this one's keywords.
             self.samples.last_mut().into_iter().for_each(|sample| sample.text = None);
             if parse_bounded::<Value>(&answer).is_ok_and(|copy| copy == value) {
-                return Ok(Some(spacing));
+                return Ok(Some(notation));
             }
         }
         Ok(None)
@@ -137,21 +145,18 @@ impl Trial<'_> {
     async fn ask(
         &mut self,
         like: &TextGeneration,
-        (value, spacing): (&Value, Spacing),
+        (value, notation): (&Value, Notation),
         arm: Arm,
     ) -> Result<String, String> {
         let Tester { endpoint, method, .. } = self.tester;
         let constraint = like.constraint.as_ref().ok_or("it has no schema")?;
-        let json = match spacing {
-            Spacing::Spaced => with_spaces(value),
-            Spacing::Compact => value.to_string(),
-        };
+        let prompt = notation.prompt(value, constraint);
         let spare = if constraint.kind() == Kind::ToolCall { SPARE_CALL_TOKENS } else { SPARE_TOKENS };
         // A raised limit leaves a model room to think first.
         let for_thinking = method.max_tokens.or(like.thinks.then_some(like.max_tokens)).unwrap_or(0);
         let generation = TextGeneration {
-            prompt: Prompt::Text(Example::prompt_to_copy(&json, constraint).into()),
-            max_tokens: json.len() as u32 + spare + for_thinking,
+            prompt: Prompt::Text(prompt.into()),
+            max_tokens: value.to_string().len() as u32 + spare + for_thinking,
             ..like.clone()
         };
         let send = async || endpoint.ask_unmeasured(Generation::Text(generation.clone()), arm, method.deadlines).await;

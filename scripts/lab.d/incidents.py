@@ -41,17 +41,12 @@ class Incident:
     healthy: Server | None = None
     # A fault of one keyword shows only in a schema that has it, so this replaces the default workloads.
     properties: dict[str, Any] = field(default_factory=dict)
-    required: bool = True
 
     def before(self) -> Server:
         return self.healthy or (Vllm() if isinstance(self.faulty, Vllm) else Simulator())
 
     def schema(self) -> str:
-        closed = (
-            {"required": list(self.properties), "additionalProperties": False}
-            if self.required
-            else {"additionalProperties": True}
-        )
+        closed = {"required": list(self.properties), "additionalProperties": False}
         return json.dumps({"type": "object", "properties": self.properties} | closed)
 
 
@@ -85,14 +80,7 @@ INCIDENTS = [
         BAD,
     ),
     incident("vllm#49694", "Masks go to the wrong request", Simulator("--fault wrong-mask --fault-rate 0.2"), BAD),
-    incident(
-        "xgrammar#595",
-        "An optional property takes any type",
-        Vllm(release="xgrammar==0.2.1"),
-        BAD,
-        properties={"age": {"type": "integer"}, "name": {"type": "string"}},
-        required=False,
-    ),
+    incident("xgrammar#595", "An optional property takes any type", Vllm(release="xgrammar==0.2.1"), BAD),
     incident(
         "xgrammar#749, llguidance#321",
         "A length beside a `pattern` is dropped",

@@ -118,7 +118,6 @@ impl Pricing<'_> {
                 break;
             }
         }
-        let cost = probed.cost();
-        if cost.reach.is_none_or(|reach| reach.is_whole()) { cost } else { cost.of_part() }
+        probed.cost()
     }
 }

@@ -18,7 +18,7 @@ pub struct Enforcement {
     pub refused_keywords: Vec<Keyword>,
     /// The server's words on a refusal, or why the schema as a whole is untested.
     pub reason: Option<String>,
-    /// The first request failed, and not because of its schema.
+    /// A request failed, and not because of its schema.
     pub failed: bool,
 }
 
@@ -68,11 +68,12 @@ pub async fn test_enforcement(tester: &Tester<'_>, own: TextGeneration) -> Enfor
             "the server takes it, and lets the model answer in prose",
         );
     }
-    test.run(tester, &Vec::from_iter(test.testable())).await;
+    let failed =
+        test.run(tester, &Vec::from_iter(test.testable())).await.iter().flatten().any(|sample| sample.error.is_some());
     test.take_as_evidence(samples.iter()).await;
     let reason = is_applied.is_none().then(|| "the answer does not show whether the server applies it".into());
     let verdict = SchemaVerdict::of(is_applied, &test.keywords);
-    Enforcement { verdict, keywords: test.keywords, refused_keywords: Vec::new(), reason, failed: false }
+    Enforcement { verdict, keywords: test.keywords, refused_keywords: Vec::new(), reason, failed }
 }
 
 /// Whether the server takes the request. `None` if it failed in another way than by a refusal.

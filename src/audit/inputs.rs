@@ -12,6 +12,7 @@ use crate::os::read_text_file;
 use crate::workload::{holds_schema, holds_tools, read_schema, read_tools, traffic};
 
 const MAX_SUBJECTS: usize = 10_000;
+const SCHEMA_WORDS: [&str; 6] = ["properties", "items", "enum", "anyOf", "oneOf", "$ref"];
 const USUAL_TOKENS: u32 = 256;
 
 /// One schema or tool.
@@ -30,7 +31,13 @@ impl Subject {
 
     /// A tool is forced, and as strict as it says.
     fn of_tool(tool: &Tool, file: String) -> Self {
-        Self { name: one_line(&tool.name), file, constraint: Constraint::Tool(Tools::forced(tool.clone()).into()) }
+        Self {
+            name: one_line(&tool.name),
+            file,
+            constraint: Constraint::Tool(
+                Tools::forced(Tool { strict: tool.strict.filter(|&strict| !strict), ..tool.clone() }).into(),
+            ),
+        }
     }
 }
 
@@ -55,7 +62,9 @@ impl FileKind {
 #[derive(Default)]
 struct Found {
     subjects: Vec<Subject>,
-    /// Each tool and each of a traffic file's schemas is taken once.
+    /// With those that were seen before.
+    count: usize,
+    /// Each file, each tool and each of a traffic file's schemas is taken once.
     seen: HashSet<String>,
     folders: HashSet<PathBuf>,
     notes: Vec<String>,
@@ -65,9 +74,10 @@ struct Found {
 pub fn read_subjects(paths: &[PathBuf]) -> Result<(Vec<Subject>, Vec<String>), String> {
     let mut found = Found::default();
     for path in paths {
-        let before = found.subjects.len() + found.seen.len();
+        let before = found.count;
+        found.folders.clear();
         found.read(path, true)?;
-        if found.subjects.is_empty() && before == 0 {
+        if found.count == before {
             return Err(format!("{}: it holds no schema or tool, in a .json, .yaml or .jsonl file", path.display()));
         }
     }
@@ -92,15 +102,21 @@ impl Found {
             Some(FileKind::Traffic) => return self.read_traffic(path, &file),
             Some(kind) => {
                 let text = read_text_file(path, MAX_TEXT_BYTES as u64).map_err(|error| error.to_string())?;
-                match kind {
-                    FileKind::Yaml => parse(path, &text, Syntax::Yaml).map_err(|error| error.0)?,
-                    _ => parse_json(&text).map_err(invalid)?,
-                }
+                let parsed = match kind {
+                    FileKind::Yaml => parse(path, &text, Syntax::Yaml).map_err(|error| error.0),
+                    _ => parse_json(&text).map_err(invalid),
+                };
+                // A schema with a slip in it is an error, and a tool's settings with a comment are not.
+                let may_be_schema = is_named || SCHEMA_WORDS.iter().any(|word| text.contains(word));
+                if may_be_schema { parsed? } else { parsed.unwrap_or_default() }
             }
         };
         if holds_tools(&whole) {
             let tools = read_tools(&whole).map_err(invalid)?;
-            tools.iter().try_for_each(|tool| self.add_once(Subject::of_tool(tool, file.clone())))?;
+            tools.iter().try_for_each(|tool| self.add(Subject::of_tool(tool, file.clone()), ""))?;
+            if tools.iter().any(|tool| tool.strict.is_none()) {
+                self.notes.push(format!("{file}: a tool without `strict` is tested as strict; under tool_choice auto, a server need not enforce it"));
+            }
             // A saved request may have both.
             if !holds_schema(&whole) || whole.get("tools").is_none() {
                 return Ok(());
@@ -111,7 +127,10 @@ impl Found {
             return Ok(());
         }
         let name = one_line(&path.file_stem().unwrap_or_default().to_string_lossy());
-        self.add(Subject { name, constraint: read_schema(&whole.to_string()).map_err(invalid)?, file: file.clone() })
+        self.add(
+            Subject { name, constraint: read_schema(&whole.to_string()).map_err(invalid)?, file: file.clone() },
+            &file,
+        )
     }
 
     fn read_folder(&mut self, path: &Path) -> std::io::Result<Result<(), String>> {
@@ -134,11 +153,13 @@ impl Found {
             let (place, checked) = (format!("{file}:{}", entry.line), traffic::with_checked_calls(&entry.generation));
             match checked.as_ref().unwrap_or(&entry.generation).constraint() {
                 Some(Constraint::Tool(tools)) => {
-                    tools.all().try_for_each(|tool| self.add_once(Subject::of_tool(tool, place.clone())))?;
+                    let as_sent =
+                        |tool: &Tool| Tool { strict: (!tools.is_strict(tool)).then_some(false), ..tool.clone() };
+                    tools.all().try_for_each(|tool| self.add(Subject::of_tool(&as_sent(tool), place.clone()), ""))?;
                 }
                 Some(constraint @ Constraint::Schema(_)) => {
                     let name = one_line(&format!("{stem}:{}", entry.line));
-                    self.add_once(Subject { name, file: place, constraint: constraint.clone() })?;
+                    self.add(Subject { name, file: place, constraint: constraint.clone() }, "")?;
                 }
                 Some(_) => others += 1,
                 None => {}
@@ -150,12 +171,13 @@ impl Found {
         Ok(())
     }
 
-    fn add_once(&mut self, subject: Subject) -> Result<(), String> {
-        let is_new = self.seen.insert(serde_json::to_string(&subject.constraint).unwrap_or_default());
-        if is_new { self.add(subject) } else { Ok(()) }
-    }
-
-    fn add(&mut self, subject: Subject) -> Result<(), String> {
+    /// `source` tells equal schemas apart.
+    fn add(&mut self, subject: Subject, source: &str) -> Result<(), String> {
+        let is_new = self.seen.insert(serde_json::to_string(&(source, &subject.constraint)).unwrap_or_default());
+        self.count += 1;
+        if !is_new {
+            return Ok(());
+        }
         if self.subjects.len() >= MAX_SUBJECTS {
             return Err(format!("{}: there are more schemas and tools than the limit of {MAX_SUBJECTS}", subject.file));
         }

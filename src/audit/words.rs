@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::cost::{Priced, Remedy};
 use super::{Audit, AuditedServer, Enforcement, Outcome};
-use crate::model::{Batch, FieldCosts, KeywordVerdict, NoOverhead, SchemaVerdict, Seconds, one_line};
+use crate::model::{Batch, FieldCosts, Keyword, KeywordVerdict, NoOverhead, SchemaVerdict, Seconds, one_line};
 use crate::report::{Cost, counted, percent};
 
 /// Of the keywords in one line.
@@ -86,12 +86,24 @@ impl Enforcement {
                 words: format!("the server takes it without {}", listed(self.refused_keywords.iter())),
             });
         }
+        let place = |keyword: &Keyword| {
+            let alike = self
+                .keywords
+                .iter()
+                .filter(|of| (&of.keyword.path, &of.keyword.name) == (&keyword.path, &keyword.name));
+            if alike.count() > 1 { format!(" ({})", one_line(&keyword.pointer)) } else { String::new() }
+        };
         let mut untested = BTreeMap::<_, Vec<_>>::new();
         for one in self.keywords.iter().filter(|_| !self.is_settled_as_whole()) {
             match &one.verdict {
                 KeywordVerdict::Held => {}
                 KeywordVerdict::Broken { answer, .. } => {
-                    let words = format!("{}, in the answer {}", one_line(&one.keyword.to_string()), one_line(answer));
+                    let words = format!(
+                        "{}{}, in the answer {}",
+                        one_line(&one.keyword.to_string()),
+                        place(&one.keyword),
+                        one_line(answer)
+                    );
                     lines.push(Line { label: "broken", words });
                 }
                 KeywordVerdict::Untested { reason } => untested.entry(reason).or_default().push(&one.keyword),

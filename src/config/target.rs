@@ -146,18 +146,20 @@ fn headers(raw: &RawTarget, at: &Key<'_>) -> Result<Vec<(String, Secret)>, Confi
     raw.headers.iter().map(header).collect()
 }
 
-/// Fills in each `${NAME}` from the environment.
+/// Fills in each `${NAME}` from the environment. `$${` stands for `${`.
 fn with_variables(text: &str) -> Result<String, String> {
     let mut parts = text.split("${");
     let start = parts.next().unwrap_or_default().to_owned();
     parts.try_fold(start, |filled, part| {
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let (name, rest) = part
-            .split_once('}')
-            .filter(|(name, _)| is_name(name))
-            .ok_or("after ${ must come a variable's name, and }")?;
-        let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        Ok(filled + value.ok_or_else(|| format!("the variable {name} is not set"))?.trim() + rest)
+        match part.split_once('}').filter(|(name, _)| is_name(name)) {
+            _ if filled.ends_with('$') => Ok(filled + "{" + part),
+            None => Ok(filled + "${" + part),
+            Some((name, rest)) => {
+                let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+                Ok(filled + value.ok_or_else(|| format!("the variable {name} is not set"))?.trim() + rest)
+            }
+        }
     })
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{Constraint, Generation, Schedule};
+use crate::model::{Constraint, Generation, Prompt, Schedule};
 
 const TARGET: &str = "[targets.my-chat]\nurl = \"h:1\"\n";
 
@@ -147,4 +147,30 @@ fn the_reference_lists_exactly_the_keys_that_exist() {
         .flat_map(|cell| cell.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
         .filter(|word| !word.is_empty() && *word != "NAME");
     assert_eq!(documented.collect::<std::collections::BTreeSet<_>>(), declared.collect());
+}
+
+#[test]
+fn yaml_is_sent_as_it_is_written() {
+    let yaml = r#"
+budget: {tokens_per_day: 2e+06}
+targets: {t: {url: "h:1", self_hosted: yes, headers: {a: "${CARGO_PKG_NAME}-$${KEPT}-${"}}}
+workloads:
+  w:
+    messages: {system: [{type: text, text: Be brief.}], messages: [{role: user, content: Hello.}]}
+    tools:
+      - {name: a, strict: true, inputSchema: {type: object, properties: {reason: {enum: [on, no]}, answer: {type: string}}}}
+      - {name: b}
+probes: {p: {workloads: [w]}}"#;
+    let plan = plan_with("c.yaml", yaml, &[], Overrides::default()).unwrap();
+    let target = &plan.targets[&"t".into()];
+    assert_eq!((plan.budget.tokens_per_day, target.self_hosted), (Some(2_000_000), Some(true)));
+    assert_eq!(target.headers[0].1.expose(), "decodewatch-${KEPT}-${");
+    let Generation::Text(own) = &plan.probes[0].workloads.as_ref().unwrap()[0].generation else { panic!() };
+    let (Some(Constraint::Tool(tools)), Prompt::Messages(messages)) = (&own.constraint, &own.prompt) else { panic!() };
+    let properties = r#"{"reason":{"enum":["on","no"]},"answer":{"type":"string"}}"#;
+    assert_eq!(tools.main.parameters["properties"].to_string(), properties);
+    assert_eq!(Vec::from_iter(tools.all().map(|tool| tools.is_strict(tool))), [true, false]);
+    assert_eq!(messages[0], serde_json::json!({ "role": "system", "content": "Be brief." }));
+    let unset = plan_with("c.yaml", &yaml.replace("CARGO_PKG_NAME", "NOT_SET_ANYWHERE"), &[], Overrides::default());
+    assert!(unset.unwrap_err().ends_with("targets.t.headers.a: the variable NOT_SET_ANYWHERE is not set"));
 }

@@ -64,6 +64,13 @@ pub fn merge(into: &mut Value, from: &Value) {
                 old.extend_from_slice(new)
             }
             (Some(old), Value::Object(_)) => merge(old, new),
+            (Some(old), _) if key == "$ref" && old != new => {
+                into.entry("allOf")
+                    .or_insert(json!([]))
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|all| all.push(json!({ "$ref": new })));
+            }
             _ => drop(into.insert(key.clone(), new.clone())),
         }
     }

@@ -260,7 +260,7 @@ impl NoOverhead {
             }
             Self::HeldBack => "the server's tool parser sends the call in one piece, so its tokens cannot be timed",
             Self::PartialAnswer => {
-                "the answers were cut before they had every field of the schema, and a part's cost is not the whole's; \
+                "the answers did not have every field of the schema, and a part's cost is not the whole's; \
                  raise `max_tokens`, or give a prompt or `examples` that the model follows"
             }
             Self::TooFewTokens => {

@@ -2,7 +2,7 @@
 
 use super::{KeywordSchedule, Rounds};
 use crate::client::Endpoint;
-use crate::model::{Arm, Conformance, KeywordVerdict, Purpose, Reach, Round, Sample, one_line};
+use crate::model::{Arm, KeywordVerdict, Purpose, Reach, Round, Sample, one_line};
 use crate::server::is_self_hosted;
 use crate::workload::KEYWORD_WORKLOAD;
 
@@ -39,17 +39,17 @@ impl Rounds {
 
     /// The places of the keywords that have no verdict.
     pub fn untested(&self) -> Vec<String> {
-        self.own.names(KeywordVerdict::is_untested).iter().map(|place| one_line(place)).collect()
+        let others = Some(self.own.unscheduled()).filter(|&count| {
+            count > 0 && self.workload.generation.constraint().is_some_and(|of| of.schema().is_some())
+        });
+        let others = others.map(|count| format!("those of {count} more of the file's schemas"));
+        self.own.names(KeywordVerdict::is_untested).iter().map(|place| one_line(place)).chain(others).collect()
     }
 
-    /// Also says whether an answer was cut before it had every field. Its cost would not be the whole schema's.
-    pub(super) fn reach(&self, samples: &[Sample]) -> (Option<Reach>, bool) {
-        let answers =
-            samples.iter().filter(|of| (of.purpose, of.arm) == (Purpose::Measure, Arm::Constrained) && of.is_ok());
-        let reach = |sample: &Sample| Some((self.example.as_ref()?.reach(sample.text.as_deref()?), sample.conformance));
-        let all = Vec::from_iter(answers.filter_map(reach));
-        let is_partial =
-            all.iter().any(|(reach, conformance)| !reach.is_whole() && *conformance == Conformance::Truncated);
-        (all.into_iter().map(|(reach, _)| reach).min_by_key(|reach| reach.reached), is_partial)
+    /// That of the answer with the fewest fields.
+    pub(super) fn reach(&self, samples: &[Sample]) -> Option<Reach> {
+        let is_answer = |of: &&Sample| (of.purpose, of.arm) == (Purpose::Measure, Arm::Constrained) && of.is_ok();
+        let reach = |sample: &Sample| Some(self.example.as_ref()?.reach(sample.text.as_deref()?));
+        samples.iter().filter(is_answer).filter_map(reach).min_by_key(|reach| reach.reached)
     }
 }

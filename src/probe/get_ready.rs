@@ -37,7 +37,7 @@ impl Rounds {
     }
 
     /// The test of a kind stands for the built-in workloads, and for any object.
-    pub(super) fn tests_own_constraint(&self) -> bool {
+    pub fn tests_own_constraint(&self) -> bool {
         self.verified_form().is_some_and(|form| form.kind != Kind::JsonObject) && !self.is_builtin
     }
 

@@ -45,6 +45,14 @@ impl OwnVerdicts {
         self.keywords.iter().filter(|(key, _)| is_applied(key)).flat_map(|(_, schedule)| schedule.names(test)).collect()
     }
 
+    /// The constraints that are applied, and whose keywords are not tested.
+    pub fn unscheduled(&self) -> usize {
+        self.by_digest
+            .iter()
+            .filter(|(key, of)| of.is_applied == Some(true) && !self.keywords.contains_key(key))
+            .count()
+    }
+
     pub fn dropped(&self) -> usize {
         self.by_digest.values().filter(|verdict| verdict.is_applied == Some(false)).count()
     }

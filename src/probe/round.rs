@@ -218,8 +218,8 @@ impl Rounds {
         self.pair(&mut round, &mut batches.samples);
         (round.prober_lag, round.discarded) = (Some(lag.worst.into()), batches.are_spoiled_by(lag));
         let is_unverified = self.tests_own_constraint() && round.enforced.is_none();
-        let (reach, is_partial) = self.reach(&batches.samples);
-        let is_withheld = is_unverified || is_partial;
+        let reach = self.reach(&batches.samples);
+        let is_withheld = is_unverified || reach.is_some_and(|reach| !reach.is_whole());
         for sample in batches.samples.iter_mut().filter(|sample| is_withheld && sample.arm == Arm::Constrained) {
             sample.answer_tpot = None;
         }

@@ -14,7 +14,7 @@ use crate::probe::Look;
 const DEFAULT_SHARE: f64 = 0.02;
 const OWN_SCHEDULE_SHARE: f64 = 0.1;
 /// At rest on the default schedule, bursts spend no more tokens than this, in and out.
-pub const BURST_TOKENS_A_DAY: f64 = 1_450_000.0;
+pub const BURST_TOKENS_A_DAY: f64 = 1_600_000.0;
 /// At rest on the user's own schedule, no more than one in so many of the replica's rounds has a burst.
 pub const ROUNDS_A_BURST: u32 = 6;
 /// So many bursts may be brought forward, to raise or end an alarm. Each one that waits its time allows another.
@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn at_rest_every_workload_has_its_turn_and_the_tokens_last_the_day() {
         for (workloads, seconds, is_adaptive, counts) in
-            [(1, 60, true, 176..=186), (5, 12, true, 176..=191), (20, 70, true, 160..=200), (6, 60, false, 200..=245)]
+            [(1, 60, true, 195..=205), (5, 12, true, 195..=210), (20, 70, true, 180..=220), (6, 60, false, 200..=245)]
         {
             let bursts = bursts(workloads, seconds, BurstNeed::Rest, is_adaptive);
             assert!(counts.contains(&bursts.len()), "{workloads}: {}", bursts.len());

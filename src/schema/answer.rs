@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::Notation;
 use crate::conformance::Checker;
 use crate::example::schema::realistic;
-use crate::model::{Conformance, Constraint, Finish, Generation, Kind, Prompt, Reach, TextGeneration, Workload};
+use crate::model::{
+    Conformance, Constraint, Finish, Generation, Kind, Prompt, Reach, TextGeneration, Workload, parse_bounded,
+};
 use crate::step::{parts, show_path};
 use crate::workload::{describing_prompt, is_builtin};
 
@@ -54,8 +56,10 @@ impl Example {
             let paths = parts(Kind::Json, text).into_iter().filter_map(|part| part.path).map(|path| show_path(&path));
             paths.filter(|path| path != "$" && !path.ends_with("[*]")).collect()
         };
-        let own = fields(&self.0.to_string());
-        Reach { reached: own.intersection(&fields(answer)).count(), fields: own.len() }
+        let (own, written) = (fields(&self.0.to_string()), fields(answer));
+        // Another branch of a union has other fields.
+        let is_whole = written.len() >= own.len() && parse_bounded::<Value>(answer).is_ok();
+        Reach { reached: if is_whole { own.len() } else { own.intersection(&written).count() }, fields: own.len() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::places::{Place, flat};
+use super::places::{Setting, flat};
 use crate::example::schema::{merge, plain_number, replaced, smallest};
 
 /// No longer string, list or object could be copied.
@@ -12,25 +12,47 @@ const MAX_PAIRS: usize = 16;
 /// One way to break a keyword. The first of its values that breaks nothing else is tried on the server.
 pub(super) struct Way {
     pub values: Vec<Value>,
-    /// The keyword as which this one would allow the value. Without it, the keyword is left out.
-    pub allowed_as: Option<&'static str>,
+    pub relaxation: Relaxation,
+}
+
+/// The change to the schema after which a bad value must be valid.
+pub(super) enum Relaxation {
+    WithoutKeyword,
+    OneOfAsAnyOf,
+    /// Without this part of the keyword's subschema, as a path of keys. The keyword holds only if each part does.
+    WithoutPart(Vec<String>),
 }
 
 struct Values<'a> {
     root: &'a Value,
-    place: &'a Place<'a>,
+    place: &'a Setting<'a>,
     keyword: &'a str,
     seed: usize,
 }
 
 /// The same ways for every seed, with other values.
-pub(super) fn ways(root: &Value, place: &Place<'_>, keyword: &str, seed: usize) -> Vec<Way> {
+pub(super) fn ways(root: &Value, place: &Setting<'_>, keyword: &str, seed: usize) -> Vec<Way> {
     let of = Values { root, place, keyword, seed };
-    let (given, way) = (&place.own[keyword], |values| Way { values, allowed_as: None });
+    let (given, way) = (&place.own[keyword], |values| Way { values, relaxation: Relaxation::WithoutKeyword });
+    let part = |path: &[&str], values| Way {
+        values,
+        relaxation: Relaxation::WithoutPart(path.iter().map(|&key| key.into()).collect()),
+    };
     match keyword {
         "minimum" | "exclusiveMinimum" => of.beyond(given, "minimum", -1.0).map(way).into(),
         "maximum" | "exclusiveMaximum" => of.beyond(given, "maximum", 1.0).map(way).into(),
-        "oneOf" => vec![way(of.any()), Way { values: of.overlaps(given), allowed_as: Some("anyOf") }],
+        "oneOf" => vec![way(of.any()), Way { values: of.overlaps(given), relaxation: Relaxation::OneOfAsAnyOf }],
+        "if" => ["then", "else"]
+            .into_iter()
+            .filter(|arm| place.own.get(arm).is_some())
+            .map(|arm| part(&[arm], of.other(given)))
+            .collect(),
+        "dependentRequired" | "dependentSchemas" | "dependencies" => {
+            let entry = |(at, key): (usize, &String)| {
+                part(&[keyword, key], if at < MAX_PAIRS { of.with_key(key) } else { Vec::new() })
+            };
+            keys(given).into_iter().enumerate().take(MAX_PAIRS + 1).map(entry).collect()
+        }
         _ => {
             let values = of.text(given).or_else(|| of.list(given)).or_else(|| of.object(given));
             vec![way(values.unwrap_or_default().into_iter().chain(of.other(given)).collect())]
@@ -77,13 +99,13 @@ impl Values<'_> {
 
     /// It meets this keyword too.
     fn valid(&self, mut demands: Value) -> Option<Value> {
-        demands[self.keyword] = self.place.own[self.keyword].clone();
+        demands[self.keyword] = self.place.whole[self.keyword].clone();
         self.write(demands)
     }
 
     /// One of each type. A tool's arguments can only be an object, so that comes first for a whole answer.
     fn any(&self) -> Vec<Value> {
-        let top = self.place.parent.is_none().then(|| json!({}));
+        let top = self.place.outer.is_empty().then(|| json!({}));
         top.into_iter()
             .chain([json!("seven"), json!(7.5), json!(7), json!(true), json!({}), json!([]), Value::Null])
             .collect()
@@ -185,15 +207,17 @@ impl Values<'_> {
                 let long = "key".repeat(count(&given["maxLength"]).unwrap_or(0) / 3 + 1);
                 ["extra", "Not a key!", "7", &long].map(|key| with_member(valid.clone(), key, member.clone())).into()
             }
-            "dependentRequired" | "dependentSchemas" | "dependencies" => {
-                let with_key = |key: &String| self.write(json!({ "type": "object", "required": [key] }));
-                let whole = |key: &String| {
-                    self.write(json!({ "type": "object", "required": keys(&self.place.whole["properties"]).into_iter().chain([key]).collect::<Vec<_>>() }))
-                };
-                keys(given).into_iter().take(MAX_PAIRS).flat_map(|key| [with_key(key), whole(key)]).flatten().collect()
-            }
             _ => return None,
         })
+    }
+
+    /// Objects that have it: with nothing else that is optional, and with everything.
+    fn with_key(&self, key: &String) -> Vec<Value> {
+        let all = keys(&self.place.whole["properties"]).into_iter().chain([key]).collect();
+        [vec![key], all]
+            .into_iter()
+            .filter_map(|keys| self.write(json!({ "type": "object", "required": keys })))
+            .collect()
     }
 
     /// For the keywords that apply to any type, and after the values of those that do not.

@@ -4,14 +4,16 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::bad_values::{breaks_at_end, ways};
-use super::places::{Member, Place, places};
+use super::bad_values::{Relaxation, breaks_at_end, ways};
+use super::places::{FORBIDDEN, Member, Setting, places};
 use crate::conformance::Checker;
 use crate::example::schema::{replaced, smallest};
 use crate::model::{Conformance, Constraint, Finish, Keyword};
 
 /// A model is not asked to copy more.
 const MAX_BYTES: usize = 4096;
+/// Of the words in a generated text, with the quote and the comma after it.
+const MAX_TOKEN_BYTES: usize = 10;
 const SEEDS: usize = 8;
 /// It stands for the bad value while the answer around it is written. No schema allows its escape in a key.
 const MARK: &str = "\u{1}\u{2}";
@@ -19,6 +21,8 @@ const MARK: &str = "\u{1}\u{2}";
 #[derive(Clone, Debug)]
 pub struct Counterexample {
     pub value: Value,
+    /// Its keyword has a part, such as an `else`, for which there is no counterexample.
+    pub misses_a_part: bool,
     /// Where a mask can first refuse it, in the bytes of its JSON without any whitespace. The end lies just past the
     /// bad value, since a number is too small only once it ends.
     span: RangeInclusive<usize>,
@@ -47,10 +51,9 @@ impl Counterexample {
 pub fn counterexamples(schema: &Value, keywords: &[Keyword]) -> Vec<Result<Vec<Counterexample>, &'static str>> {
     let (places, whole) = (places(schema), checker(schema.clone()));
     let of = |keyword: &Keyword| {
-        let place = places.iter().find(|place| place.holds(keyword));
-        let search =
-            whole.as_ref().zip(place).map(|(whole, place)| Search { schema, whole, places: &places, place, keyword });
-        search.ok_or("the validator cannot check it")?.run()
+        let (whole, setting) =
+            whole.as_ref().zip(Setting::of(schema, &places, keyword)).ok_or("the validator cannot check it")?;
+        Search { schema, whole, setting, keyword }.run()
     };
     keywords.iter().map(of).collect()
 }
@@ -58,15 +61,25 @@ pub fn counterexamples(schema: &Value, keywords: &[Keyword]) -> Vec<Result<Vec<C
 /// The schema without these keywords.
 pub fn without<'a>(schema: &Value, keywords: impl IntoIterator<Item = &'a Keyword>) -> Value {
     let mut schema = schema.clone();
-    keywords.into_iter().for_each(|keyword| rename(&mut schema, keyword, None));
+    keywords.into_iter().for_each(|keyword| _ = relax(&mut schema, keyword, &Relaxation::WithoutKeyword));
     schema
 }
 
-fn rename(schema: &mut Value, keyword: &Keyword, name: Option<&str>) {
-    let owner = keyword.pointer.strip_prefix('#').and_then(|pointer| pointer.rsplit_once('/'));
-    if let Some(Value::Object(owner)) = owner.and_then(|(owner, _)| schema.pointer_mut(owner)) {
-        let value = owner.shift_remove(&keyword.name);
-        owner.extend(name.map(String::from).zip(value));
+fn relax(schema: &mut Value, keyword: &Keyword, relaxation: &Relaxation) -> Option<()> {
+    let pointer = keyword.pointer.strip_prefix('#')?;
+    if keyword.name == FORBIDDEN {
+        return schema.pointer_mut(pointer).map(|forbidden| *forbidden = true.into());
+    }
+    let owner = schema.pointer_mut(pointer.rsplit_once('/')?.0)?;
+    match relaxation {
+        Relaxation::WithoutKeyword => owner.as_object_mut()?.shift_remove(&keyword.name).map(drop),
+        Relaxation::OneOfAsAnyOf => {
+            owner.as_object_mut()?.shift_remove("oneOf").map(|branches| owner["anyOf"] = branches)
+        }
+        Relaxation::WithoutPart(path) => {
+            let (last, way) = path.split_last()?;
+            way.iter().try_fold(owner, |outer, key| outer.get_mut(key))?.as_object_mut()?.shift_remove(last).map(drop)
+        }
     }
 }
 
@@ -77,18 +90,17 @@ fn checker(schema: Value) -> Option<Checker> {
 struct Search<'a> {
     schema: &'a Value,
     whole: &'a Checker,
-    places: &'a [Place<'a>],
-    place: &'a Place<'a>,
+    setting: Setting<'a>,
     keyword: &'a Keyword,
 }
 
 impl Search<'_> {
     fn run(&self) -> Result<Vec<Counterexample>, &'static str> {
-        let (mut found, mut is_too_long) = (Vec::<Counterexample>::new(), false);
-        let of_seed = |seed| ways(self.schema, self.place, &self.keyword.name, seed);
+        let (mut found, mut is_too_long, mut misses_a_part) = (Vec::<Counterexample>::new(), false, false);
+        let of_seed = |seed| ways(self.schema, &self.setting, &self.keyword.name, seed);
         for (index, way) in of_seed(0).iter().enumerate() {
             let mut relaxed = self.schema.clone();
-            rename(&mut relaxed, self.keyword, way.allowed_as);
+            relax(&mut relaxed, self.keyword, &way.relaxation);
             let Some(relaxed) = checker(relaxed) else { continue };
             let mut breaks_only_it = |example: &Counterexample| {
                 let text = example.value.to_string();
@@ -100,12 +112,13 @@ impl Search<'_> {
                 let values = of_seed(seed).into_iter().nth(index)?.values;
                 values.into_iter().filter_map(|bad| self.around(bad, seed)).find(&mut breaks_only_it)
             });
+            misses_a_part |= first.is_none() && matches!(way.relaxation, Relaxation::WithoutPart(_));
             found.extend(first.filter(|new| found.iter().all(|known| known.value != new.value)));
         }
         let is_limit = self.keyword.name.starts_with("max") && self.keyword.name != "maximum";
-        is_too_long |= is_limit && self.place.own[&self.keyword.name].as_f64() >= Some(MAX_BYTES as f64);
+        is_too_long |= is_limit && self.setting.own[&self.keyword.name].as_f64() >= Some(MAX_BYTES as f64);
         match (found.is_empty(), is_too_long) {
-            (false, _) => Ok(found),
+            (false, _) => Ok(found.into_iter().map(|example| Counterexample { misses_a_part, ..example }).collect()),
             (true, true) => Err("an answer that breaks it is too long to copy"),
             (true, false) => Err("no value was found that breaks only this keyword"),
         }
@@ -125,24 +138,31 @@ impl Search<'_> {
             };
         // The token that a mask refuses may hold the punctuation that ends the member before.
         let before = dense(&sound.to_string()).trim_end_matches(|c: char| c.is_ascii_punctuation()).len();
-        let sound_bytes = if has_sound_start { before } else { 0 };
+        let sound_bytes = match has_sound_start {
+            true => before,
+            // A model that loses its place in a long text is not stopped by a limit.
+            false if self.keyword.name.ends_with("Length") => length(&bad).saturating_sub(MAX_TOKEN_BYTES),
+            false => 0,
+        };
         let marked = dense(&self.wrap(MARK.into(), seed)?.to_string());
         let start = marked.find(&Value::from(MARK).to_string())?;
-        Some(Counterexample { span: start + sound_bytes..=start + length(&bad), value: self.wrap(bad, seed)? })
+        Some(Counterexample {
+            span: start + sound_bytes..=start + length(&bad),
+            value: self.wrap(bad, seed)?,
+            misses_a_part: false,
+        })
     }
 
     fn wrap(&self, mut value: Value, seed: usize) -> Option<Value> {
-        let mut place = self.place;
-        while let Some((parent, member)) = &place.parent {
-            place = self.places.get(*parent)?;
+        for (whole, member) in self.setting.outer.iter().rev() {
             let demands = match member {
                 // Its own value is replaced, so it need not be one that can be written.
                 Member::Key(key) => json!({ "type": "object", "required": [key], "properties": { key: true } }),
                 Member::Item(at) => {
-                    json!({ "type": "array", "minItems": place.whole["minItems"].as_u64().unwrap_or(0).max(*at as u64 + 1) })
+                    json!({ "type": "array", "minItems": whole["minItems"].as_u64().unwrap_or(0).max(*at as u64 + 1) })
                 }
             };
-            let mut outer = smallest(self.schema, &replaced(&place.whole, "", &[demands]), seed).ok()?;
+            let mut outer = smallest(self.schema, &replaced(whole, "", &[demands]), seed).ok()?;
             *match member {
                 Member::Key(key) => outer.get_mut(key)?,
                 Member::Item(at) => outer.get_mut(at)?,

@@ -24,7 +24,9 @@ const FORMATS: &str = "date date-time time duration email idn-email hostname idn
 /// What lies beyond is one keyword, which stays untested.
 const MAX_PLACES: usize = 4096;
 /// References that lead to each other without a value in between are followed so far.
-const MAX_REFERENCES: usize = 16;
+const MAX_REFERENCES: usize = 32;
+/// The name that a subschema `false` has as a keyword.
+pub(super) const FORBIDDEN: &str = "false";
 const OTHER_KEY: &str = "other";
 
 /// From an object or a list to one of its members.
@@ -34,18 +36,52 @@ pub(super) enum Member {
     Item(usize),
 }
 
-/// One subschema, by the shortest way that leads to it.
+/// From one subschema to another.
 #[derive(Clone)]
+enum Link {
+    /// Through `$ref` or `allOf`.
+    Same,
+    /// To a branch of this union.
+    Branch(&'static str),
+    /// With the rest of its pointer.
+    Member(String, Member),
+}
+
+/// One subschema, by the shortest way that leads to it.
 pub(super) struct Place<'a> {
     pointer: String,
-    pub own: &'a Value,
-    /// All that applies to the value there, with references followed and a union's branch chosen.
-    pub whole: Value,
+    own: &'a Value,
     path: Vec<Segment>,
-    /// The place of the object or list that holds the value.
-    pub parent: Option<(usize, Member)>,
+    from: Option<(usize, Link)>,
     /// A value of another type would only choose another branch of a union.
     is_branch: bool,
+}
+
+/// What applies to the value at a place, and to those around it, with references followed and unions' branches chosen.
+pub(super) struct Setting<'a> {
+    pub own: &'a Value,
+    pub whole: Value,
+    /// The objects and lists that hold it, the outermost first.
+    pub outer: Vec<(Value, Member)>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn of(root: &Value, places: &[Place<'a>], keyword: &Keyword) -> Option<Self> {
+        let place = places.iter().find(|place| place.pointer_of(&keyword.name) == keyword.pointer)?;
+        let way = Vec::from_iter(std::iter::successors(Some(place), |place| places.get(place.from.as_ref()?.0)));
+        let (mut whole, mut outer) = (flat(root, root), Vec::new());
+        for (own, (_, link)) in way.into_iter().rev().filter_map(|place| Some((place.own, place.from.as_ref()?))) {
+            match link {
+                Link::Same => {}
+                Link::Branch(union) => whole = flat(root, &replaced(&whole, union, std::slice::from_ref(own))),
+                Link::Member(rest, member) => {
+                    let inner = flat(root, whole.pointer(&format!("/{rest}")).unwrap_or(own));
+                    outer.push((std::mem::replace(&mut whole, inner), member.clone()));
+                }
+            }
+        }
+        Some(Self { own: place.own, whole, outer })
+    }
 }
 
 /// In the order of their places, the outermost first.
@@ -60,18 +96,13 @@ pub fn keywords(schema: &Value) -> Vec<Keyword> {
 }
 
 pub(super) fn places(root: &Value) -> Vec<Place<'_>> {
-    let top = Place {
-        pointer: String::new(),
-        own: root,
-        whole: flat(root, root),
-        path: Vec::new(),
-        parent: None,
-        is_branch: false,
-    };
+    let top = Place { pointer: String::new(), own: root, path: Vec::new(), from: None, is_branch: false };
     let (mut all, mut seen, mut next) = (vec![top], HashSet::from([String::new()]), 0);
     while next < all.len() && all.len() < MAX_PLACES {
         let mut inner = all[next].inner(root, next, MAX_PLACES - all.len());
-        inner.retain(|place| place.own.is_object() && seen.insert(place.pointer.clone()));
+        inner.retain(|place| {
+            (place.own.is_object() || place.own == false && !place.is_branch) && seen.insert(place.pointer.clone())
+        });
         all.append(&mut inner);
         next += 1;
     }
@@ -96,14 +127,18 @@ fn escaped(name: &str) -> String {
 }
 
 impl<'a> Place<'a> {
-    pub fn holds(&self, keyword: &Keyword) -> bool {
-        keyword.pointer == format!("#{}/{}", self.pointer, keyword.name)
+    fn pointer_of(&self, keyword: &str) -> String {
+        if keyword == FORBIDDEN && self.own == false {
+            format!("#{}", self.pointer)
+        } else {
+            format!("#{}/{keyword}", self.pointer)
+        }
     }
 
     fn keywords(&self, root: &Value) -> Vec<Keyword> {
         let restricts = |(name, value): &(&String, &Value)| match name.as_str() {
-            // The test that a schema is applied at all covers the type of the whole answer.
-            "type" if self.is_branch || self.parent.is_none() => false,
+            // The test that a schema is applied at all shows that its answer is an object.
+            "type" if self.is_branch || self.path.is_empty() && *value == "object" => false,
             "type" => !self.lists_only_its_type(),
             "minLength" | "minItems" | "minProperties" | "minContains" => value.as_f64() > Some(0.0),
             "uniqueItems" | "exclusiveMinimum" | "exclusiveMaximum" => *value != false,
@@ -114,12 +149,10 @@ impl<'a> Place<'a> {
             name if CLOSING.contains(&name) => *value == false,
             name => RESTRICTING.split_whitespace().any(|known| known == name),
         };
-        let keyword = |(name, _): (&String, _)| Keyword {
-            path: show_path(&self.path),
-            name: name.clone(),
-            pointer: format!("#{}/{name}", self.pointer),
-        };
-        self.own.as_object().into_iter().flatten().filter(restricts).map(keyword).collect()
+        let keyword =
+            |name: &str| Keyword { path: show_path(&self.path), name: name.into(), pointer: self.pointer_of(name) };
+        let names = self.own.as_object().into_iter().flatten().filter(restricts).map(|(name, _)| name.as_str());
+        names.chain((self.own == false).then_some(FORBIDDEN)).map(keyword).collect()
     }
 
     /// Then no value breaks `type` without breaking `enum` or `const` too.
@@ -135,8 +168,7 @@ impl<'a> Place<'a> {
             Value::Array(_) => allows("array"),
             Value::Object(_) => allows("object"),
         };
-        self.whole.get("const").is_some_and(fits)
-            || self.whole["enum"].as_array().is_some_and(|all| all.iter().all(fits))
+        self.own.get("const").is_some_and(fits) || self.own["enum"].as_array().is_some_and(|all| all.iter().all(fits))
     }
 
     /// Up to `most` of the subschemas that it holds or refers to. `index` is its own among all places.
@@ -145,24 +177,27 @@ impl<'a> Place<'a> {
         let listed = |key: &'static str| own[key].as_array().into_iter().flatten().enumerate().map(move |of| (key, of));
         let named = |key: &'static str| own[key].as_object().into_iter().flatten();
         let below = |rest: String| format!("{}/{rest}", self.pointer);
+        let beside = |pointer: String, own: &'a Value, link: Link| {
+            let is_branch = self.is_branch || matches!(link, Link::Branch(_));
+            Self { pointer, own, path: self.path.clone(), from: Some((index, link)), is_branch }
+        };
         let member = |rest: String, own: &'a Value, member: Member| {
-            let whole = flat(root, self.whole.pointer(&format!("/{rest}")).unwrap_or(own));
             let segment = if let Member::Key(key) = &member { Segment::Key(key.clone()) } else { Segment::Item };
             let path = self.path.iter().cloned().chain([segment]).collect();
-            Self { pointer: below(rest), own, whole, path, parent: Some((index, member)), is_branch: false }
+            Self {
+                pointer: below(rest.clone()),
+                own,
+                path,
+                from: Some((index, Link::Member(rest, member))),
+                is_branch: false,
+            }
         };
 
         let target =
-            referred(own).and_then(|pointer| Some(Self { own: root.pointer(&pointer)?, pointer, ..self.clone() }));
-        let parts =
-            listed("allOf").map(|(key, (at, own))| Self { pointer: below(format!("{key}/{at}")), own, ..self.clone() });
-        let others = ["anyOf", "oneOf"].map(|key| own.get(key).map(|_| replaced(&self.whole, key, &[])));
-        let branches = listed("anyOf").chain(listed("oneOf")).map(|(key, (at, own))| {
-            let others = others[usize::from(key == "oneOf")].as_ref().unwrap_or(&Value::Null);
-            let (pointer, whole) =
-                (below(format!("{key}/{at}")), flat(root, &replaced(others, "", std::slice::from_ref(own))));
-            Self { pointer, own, whole, path: self.path.clone(), parent: self.parent.clone(), is_branch: true }
-        });
+            referred(own).and_then(|pointer| root.pointer(&pointer).map(|own| beside(pointer, own, Link::Same)));
+        let parts = listed("allOf").map(|(key, (at, own))| beside(below(format!("{key}/{at}")), own, Link::Same));
+        let branches = listed("anyOf").chain(listed("oneOf"));
+        let branches = branches.map(|(key, (at, own))| beside(below(format!("{key}/{at}")), own, Link::Branch(key)));
         let properties = named("properties")
             .map(|(name, own)| member(format!("properties/{}", escaped(name)), own, Member::Key(name.clone())));
         let patterned = named("patternProperties").map(|(pattern, own)| {

@@ -160,3 +160,35 @@ fn loops_and_large_schemas_end_quickly() {
     let looping = json!({ "properties": { "a": { "$ref": "#/properties/a", "maximum": 1 }, "b": { "$ref": "#" } }, "required": ["b"] });
     assert_eq!(counterexamples(&looping, &keywords(&looping)).len(), 2);
 }
+
+#[test]
+fn forbidden_members_both_arms_and_inherited_keywords_have_their_values() {
+    let name = json!({ "type": "string", "maxLength": 3 });
+    let part = |key: &str| json!({ "type": "object", "properties": { key: name }, "required": [key] });
+    let schema = json!({
+        "$defs": { "A": part("a"), "B": part("b") },
+        "allOf": [{ "$ref": "#/$defs/A" }, { "$ref": "#/$defs/B" }],
+        "properties": { "secret": false, "n": { "type": "integer" } },
+        "if": { "properties": { "n": { "const": 1 } }, "required": ["n"] },
+        "then": { "required": ["one"] },
+        "else": { "properties": { "n": { "maximum": 5 } } },
+    });
+    let all = keywords(&schema);
+    let found = counterexamples(&schema, &all);
+    assert!(all.iter().any(|keyword| keyword.to_string() == "false on $.secret"), "{all:?}");
+    all.iter().zip(&found).for_each(|(keyword, found)| assert!(found.is_ok(), "{keyword:?}"));
+    assert!(
+        matches!(&examples_of(&schema, "if").unwrap()[..], [then, other] if then.value["n"] == 1 && other.value["n"] != 1)
+    );
+    let always =
+        field(json!({ "type": "integer", "if": { "type": "integer" }, "then": { "maximum": 5 }, "else": false }));
+    assert!(examples_of(&always, "if").unwrap()[0].misses_a_part);
+    assert_eq!(examples_of(&json!({ "type": "integer" }), "type").unwrap()[0].value, json!(7.5));
+}
+
+#[test]
+fn a_text_that_ends_long_before_its_limit_was_not_stopped_by_it() {
+    let example = &examples_of(&field(json!({ "type": "string", "maxLength": 500 })), "maxLength").unwrap()[0];
+    let ended_at = |length: usize| json!({ "v": example.value["v"].as_str().unwrap()[..length] }).to_string();
+    assert_eq!([8, 300, 497].map(|length| example.is_stopped_in(&ended_at(length))), [false, false, true]);
+}

@@ -58,7 +58,7 @@ pub fn holds_tools(whole: &Value) -> bool {
         one["function"]["name"].is_string()
             || one["name"].is_string() && SCHEMA_KEYS.iter().any(|key| one[key].is_object())
     };
-    whole["tools"].is_array() || whole["result"]["tools"].is_array() || is_tool(whole) || is_tool(&whole[0])
+    whole["tools"][0].is_object() || whole["result"]["tools"][0].is_object() || is_tool(whole) || is_tool(&whole[0])
 }
 
 /// `main` is the name of the tool that is forced or expected.

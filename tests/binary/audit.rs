@@ -135,7 +135,7 @@ fn a_users_text_stays_text_in_every_format() {
 #[test]
 fn tools_and_traffic_are_read_and_bad_files_are_named() {
     let folder = Folder::new();
-    let tool = |name: &str| json!({ "name": name, "inputSchema": object(json!({ "type": "string" })) });
+    let tool = |name: &str| json!({ "name": name, "strict": true, "inputSchema": object(json!({ "type": "string" })) });
     folder.write(
         "mcp.json",
         &json!({ "jsonrpc": "2.0", "result": { "tools": [tool("find"), tool("book")] } }).to_string(),
@@ -150,7 +150,12 @@ fn tools_and_traffic_are_read_and_bad_files_are_named() {
     folder.write("wrong.json", r#"{"type": "object", "properties": {"a": {"type": "text"}}}"#);
     let error = run(&["audit", &folder.path(""), "--url", "http://127.0.0.1:9"]).exits(2).stderr;
     assert!(error.contains("wrong.json: the schema is not valid at /properties/a/type"), "{error}");
-    assert!(run(&["check", &Folder::new().path("")]).exits(2).stderr.contains("holds no schema or tool"));
+    assert!(
+        run(&["check", &folder.path("mcp.json"), &Folder::new().path("")])
+            .exits(2)
+            .stderr
+            .contains("holds no schema or tool")
+    );
 }
 
 #[test]
@@ -159,6 +164,13 @@ fn a_server_that_does_not_answer_passes_nothing() {
     let audit = run(&["audit", &folder().path(""), "--url", &down.url, "--format", "json"]).exits(1).json();
     assert_eq!(verdicts(&audit, 0), json!({ "Even": "untested", "short": "untested" }));
     assert!(audit["servers"][0]["error"].as_str().unwrap().contains("starting"), "{audit}");
+    let crashing = serve(listing("vllm"), |body| match body.to_string().contains("JSON exactly") {
+        true => Script::json(500, json!({ "error": "the engine is dead" })),
+        false => answer(body, &written(body, "")),
+    });
+    assert!(
+        run(&["audit", &folder().path(""), "--url", &crashing.url, "--no-cost"]).exits(1).stdout.contains("is dead")
+    );
 }
 
 #[test]

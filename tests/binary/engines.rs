@@ -31,6 +31,21 @@ impl Engine {
         std::thread::sleep(Duration::from_secs(1));
     }
 
+    fn holds_a_length_and_lets_31_february_through(&self) {
+        let properties =
+            json!({ "note": { "type": "string", "maxLength": 20 }, "due": { "type": "string", "format": "date" } });
+        let schema = json!({ "type": "object", "properties": properties, "required": ["note", "due"] });
+        let files = [("answer.json", schema.clone()), ("tool.json", json!({ "name": "save", "parameters": schema }))];
+        let [answer, tool] = files.map(|(name, json)| self.folder.write(name, &json.to_string()));
+        let audit =
+            run(&["audit", &answer, &tool, "--url", &self.lab.url, "--no-cost", "--format", "json"]).exits(1).json();
+        let keywords = audit["schemas"][0]["servers"][0]["keywords"].as_array().unwrap();
+        let not_held =
+            keywords.iter().filter(|one| one["verdict"] != "held").map(|one| json!([one["keyword"], one["verdict"]]));
+        assert_eq!(Vec::from_iter(not_held), [json!(["format", "broken"])], "{audit}");
+        assert_ne!(audit["schemas"][1]["servers"][0]["verdict"], "enforced", "{audit}");
+    }
+
     /// A forward pass takes 16 ms.
     fn shows_slow_masks_only_in_a_burst(&self) {
         let healthy = measured(&self.lab.url, &[]);
@@ -52,8 +67,9 @@ fn step_ms(url: &str, batch: u32) -> f64 {
 
 #[test]
 #[ignore = "needs vLLM"]
-fn vllm_shows_slow_masks_in_a_burst_and_the_simulator_agrees_with_it() {
+fn vllm_is_audited_shows_slow_masks_in_a_burst_and_the_simulator_agrees_with_it() {
     let vllm = Engine::start("vllm");
+    vllm.holds_a_length_and_lets_31_february_through();
     vllm.shows_slow_masks_only_in_a_burst();
     let simulated = simulator(&["--itl-ms", "16.4", "--batch-slowdown", "0.0037", "--overhead", "0"]);
     for added in [0.5, 2.0] {

@@ -211,8 +211,13 @@ fn the_users_own_schema_is_tested_though_the_model_obeys_the_prompt() {
     let (server, folder) = (selective(), Folder::new());
     let prompt = json!({ "zip": "12345", "note": NOTE }).to_string();
     for (title, want, exit, said) in [
-        ("all", json!([true, [], null]), 0, "custom       enforced"),
-        ("shape", json!([false, ["#/properties/zip/pattern"], null]), 1, "IN PART: not #/properties/zip/pattern"),
+        ("all", json!([true, [], null]), 0, "custom       enforced: 2 held"),
+        (
+            "shape",
+            json!([false, ["#/properties/zip/pattern", "#/properties/zip/type"], null]),
+            1,
+            "broken: pattern on $.zip",
+        ),
         ("none", json!([false, [], "not_enforced"]), 1, "custom       NOT ENFORCED"),
     ] {
         let file = folder.write("schema.json", &schema(title).to_string());
@@ -260,7 +265,7 @@ fn check_warns_of_what_will_not_be_probed_as_it_is_written() {
     ] {
         let config =
             folder.write("c.toml", &format!("[targets.t]\nurl = 'http://h'\nbackend = '{target}'\n{workloads}{rest}"));
-        let checked = run(&["check", "--config", &config]).exits(0).stdout;
+        let checked = run(&["check", "--config", &config, "--budget"]).exits(0).stdout;
         assert!(checked.contains(said) && !checked.contains(unsaid), "{checked}");
     }
 }

@@ -127,7 +127,13 @@ fn each_mistake_gets_one_message_that_says_what_to_change() {
 fn check_says_what_is_spent_and_what_is_enforced() {
     let (server, folder) = (simulator(&[]), Folder::new());
     let config = folder.write("c.toml", &quick_config(&server.url, "budget = { tokens_per_day = 1000 }"));
-    let offline = run(&["check", "--config", &config]).exits(0).stdout;
+    let short = run(&["check", "--config", &config]).exits(0).stdout;
+    assert!(short.contains("251,712,000") && short.lines().count() == 3, "{short}");
+    assert_eq!(
+        run(&["check", "--config", &config, "--format", "json"]).json()["budget"]["tokens_per_day"],
+        251_712_000.0
+    );
+    let offline = run(&["check", "--config", &config, "--budget"]).exits(0).stdout;
     assert!(offline.contains("576,000") && offline.contains("The budget of t pays for 1,000"), "{offline}");
     assert_eq!(server.json("/truth")["requests"], 0);
 

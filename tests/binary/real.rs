@@ -57,9 +57,10 @@ fn llama_cpp_drops_a_schema_whose_pattern_has_a_shorthand_class() {
             folder.write("zip.json", &json!({ "type": "string", "pattern": format!("^{digit}{{5}}$") }).to_string());
         let flags = ["probe", "--url", &llama.url, "--schema", &schema, "--rounds", "1", "--format", "json"];
         let found = &run(&flags).exits(exit).json()["workloads"][0];
+        // A small model leaves some keywords untested.
         assert_eq!(
-            (&found["enforced"], found["no_overhead"] == "not_enforced"),
-            (&json!(enforced), !enforced),
+            (found["enforced"] == false, found["no_overhead"] == "not_enforced"),
+            (!enforced, !enforced),
             "{found}"
         );
     }

@@ -52,9 +52,10 @@ fn check_warns_of_a_budget_that_pays_for_no_round_and_of_missing_prices() {
     let folder = Folder::new();
     for (price, want) in [("output_tokens", "such a round never runs"), ("speech_characters", "a default budget")] {
         let keys = format!("prices.million_{price} = 10\nbudget.cost_per_day = 0.0001");
-        let said = run(&["check", "--config", &folder.write("c.toml", &quick_config("unused.invalid", &keys))])
-            .exits(0)
-            .stdout;
+        let said =
+            run(&["check", "--budget", "--config", &folder.write("c.toml", &quick_config("unused.invalid", &keys))])
+                .exits(0)
+                .stdout;
         assert!(said.contains(want) && said.contains("Warning"), "{said}");
     }
 }
@@ -175,7 +176,7 @@ fn a_service_that_may_be_paid_for_has_a_default_budget_and_its_cost_is_counted()
         server.url
     );
     let config = folder.write("c.toml", &quick_config(&server.url, &keys));
-    let said = run(&["check", "--config", &config]).exits(0).stdout;
+    let said = run(&["check", "--budget", "--config", &config]).exits(0).stdout;
     assert!(
         said.contains("t may be a paid service, so it has a default budget of 500,000")
             && said.contains("t costs at most"),

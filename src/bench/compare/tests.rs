@@ -129,3 +129,21 @@ fn a_scripts_file_is_judged_only_on_what_it_measured() {
     let (verdict, figures, _) = compared(&run(&format!(r#""errors": {errors}"#)));
     assert_eq!((verdict, figures), (Verdict::Worse, vec![Figure::Failed]));
 }
+
+#[test]
+fn longer_answers_are_not_slower_and_cut_ones_are_not_violations() {
+    let verdicts = |output_tokens: f64, cut: u64| {
+        let side = |e2el: f64, answers| {
+            let mean = |mean| crate::stats::Estimate { mean, standard_error: mean / 1e3, degrees_of_freedom: 15.0 };
+            Side { means: [(Timing::Tpot, mean(0.02)), (Timing::E2el, mean(e2el))].into(), answers, ..Side::default() }
+        };
+        let old = Answers { failed: (0, 900), incorrect: (0, 900), cut: (0, 900), output_tokens: Some(100.0) };
+        let new = Answers { cut: (cut, 900), output_tokens: Some(output_tokens), ..old };
+        let comparison = Comparison::of_sides(Default::default(), [side(2.0, old), side(3.0, new)], MARGIN);
+        let worse = comparison.figures.iter().filter(|row| row.verdict == Some(Verdict::Worse));
+        (comparison.verdict, Vec::from_iter(worse.map(|row| row.figure)))
+    };
+    assert_eq!(verdicts(150.0, 0), (Verdict::Same, vec![]));
+    assert_eq!(verdicts(100.0, 0), (Verdict::Worse, vec![Figure::Mean(Timing::E2el)]));
+    assert_eq!(verdicts(150.0, 300), (Verdict::Worse, vec![Figure::Cut]));
+}

@@ -211,14 +211,14 @@ impl Trial {
         Ok(())
     }
 
-    /// The long answers take one turn of each arm, and those whose schemas are nothing new get no bursts. Two workloads also send constraints that are new to the server,
+    /// The long answers take one turn of each arm, and the longest gets no bursts, which would cut it short. Two workloads also send constraints that are new to the server,
     /// which a server that is about to be replaced, or has no users yet, can bear.
     fn default_method(&self, workload: &str, probe: &Probe, old: &Endpoint) -> Method {
         let (mut method, target) = (probe.method.clone(), &self.replicas[0].target);
         if ["agent-tools", "json-long"].contains(&workload) {
             method.requests = 1;
         }
-        if ["json-history", "json-long"].contains(&workload) {
+        if workload == "json-long" {
             method.bursts = Bursts::Needless;
         }
         if is_self_hosted(target, old.identity.backend) {

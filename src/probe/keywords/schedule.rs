@@ -16,7 +16,7 @@ use crate::server::is_self_hosted;
 /// A server behind a gateway may change unseen.
 const HELD_FOR: Duration = Duration::from_secs(6 * 3600);
 const MAX_LANES: u32 = 8;
-/// In one of the daemon's rounds.
+/// In one round, where they are tested gradually.
 const KEYWORDS_A_LANE: usize = 6;
 
 /// How many keywords a round tests, and how many of them at once.
@@ -29,11 +29,14 @@ pub struct KeywordPace {
 impl KeywordPace {
     pub const ALL_IN_TURN: Self = Self { lanes: 1, a_round: usize::MAX };
 
-    /// Only an engine on a GPU of the user's own takes several requests at no cost. `most` is what a budget allows.
+    /// For a command. An engine on the user's own GPU takes up to `most` at once, and a paid service only a few a round.
     pub fn all(endpoint: &Endpoint, most: u32) -> Self {
         let backend = endpoint.identity.backend;
-        let takes_several = backend.may_overlap_masks() && is_self_hosted(&endpoint.link.replica.target, backend);
-        Self { lanes: if takes_several { most.clamp(1, MAX_LANES) } else { 1 }, ..Self::ALL_IN_TURN }
+        match is_self_hosted(&endpoint.link.replica.target, backend) {
+            true if backend.may_overlap_masks() => Self { lanes: most.clamp(1, MAX_LANES), ..Self::ALL_IN_TURN },
+            true => Self::ALL_IN_TURN,
+            false => Self::ALL_IN_TURN.gradually(),
+        }
     }
 
     pub fn gradually(self) -> Self {
@@ -78,8 +81,11 @@ impl Entry {
         let samples = self.test.run(tester, &numbers).await;
         for (number, samples) in numbers.into_iter().zip(&samples) {
             // A broken keyword may be an alarm, which should end soon after it is mended.
+            let is_broken = self.test.keywords[number].verdict.repeatable() == Some(false);
+            // Many servers always refuse some of the built-in schemas.
+            let is_builtin = matches!(self.source, Source::Set(_));
             let is_open =
-                self.test.keywords[number].verdict.repeatable() == Some(false) || !samples.iter().all(Sample::is_ok);
+                is_broken || samples.iter().any(|sample| !sample.is_ok() || sample.error.is_some() && !is_builtin);
             self.tested[number] = Some((epoch, Instant::now() + if is_open { AGAIN_AFTER } else { HELD_FOR }));
         }
         samples.concat()

@@ -93,9 +93,12 @@ impl<'a> Tester<'a> {
                 other if !verdict.is_broken() => verdict = other,
                 _ => {}
             }
-            if verdict.is_broken() || trial.samples.last().is_some_and(|sample| !sample.is_ok()) {
+            if verdict.is_broken() || trial.samples.last().is_some_and(|sample| sample.error.is_some()) {
                 break;
             }
+        }
+        if verdict == KeywordVerdict::Held && examples.iter().any(|example| example.misses_a_part) {
+            verdict = KeywordVerdict::untested("for a part of it, no value was found that breaks only that part");
         }
         (verdict, trial.samples)
     }
@@ -170,9 +173,8 @@ impl Trial<'_> {
                 Ok(sample.text.clone().filter(|text| !text.is_empty()).or(sample.whole_answer()).unwrap_or_default())
             }
         };
-        // A refused schema is the test's result, and no trouble of the server's.
-        let kept =
-            if sample.may_be_refusal() { Sample { outcome: Outcome::Ok, error: None, ..sample } } else { sample };
+        // A server that refuses a schema is not in trouble. The error stays, to show that the test failed.
+        let kept = if sample.may_be_refusal() { Sample { outcome: Outcome::Ok, ..sample } } else { sample };
         self.samples.push(Sample { purpose: Purpose::Enforcement, ..kept });
         answer
     }

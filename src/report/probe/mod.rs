@@ -52,6 +52,8 @@ pub struct ProbedWorkload {
     pub unsupported: Option<String>,
     unenforced_keywords: Vec<String>,
     untested_keywords: Vec<String>,
+    /// The test of its kind of constraint stands for it.
+    is_of_kind: bool,
     reach: Option<Reach>,
     /// How many were asked for.
     planned_rounds: u32,
@@ -111,15 +113,6 @@ pub struct Cost {
     pub no_batch: Option<NoBatch>,
     pub reach: Option<Reach>,
     pub fields: Option<FieldCosts>,
-}
-
-impl Cost {
-    /// With only what holds although the answers left fields out.
-    pub fn of_part(self) -> Self {
-        let (overhead_ratio, overhead_interval, batch, fields) = Default::default();
-        let (no_overhead, no_batch) = (Some(NoOverhead::PartialAnswer), Some(NoBatch::NoOverhead));
-        Self { overhead_ratio, overhead_interval, no_overhead, batch, no_batch, fields, ..self }
-    }
 }
 
 #[derive(Serialize)]
@@ -213,6 +206,7 @@ impl ProbedWorkload {
             unsupported,
             unenforced_keywords,
             untested_keywords: Vec::new(),
+            is_of_kind: false,
             reach: None,
             planned_rounds,
             rounds,
@@ -265,7 +259,7 @@ impl ProbedWorkload {
         Measured { round, samples, replies, profile, mask_fields, reach, .. }: Measured,
     ) {
         (self.unenforced_keywords, self.untested_keywords) = (of.unenforced(), of.untested());
-        self.overhead_ceiling = of.method.slo.overhead;
+        (self.overhead_ceiling, self.is_of_kind) = (of.method.slo.overhead, !of.tests_own_constraint());
         self.reach = self.reach.into_iter().chain(reach).min_by_key(|reach| reach.reached);
         self.bursts.add(&round, mask_fields);
         self.rounds.add(round, replies);

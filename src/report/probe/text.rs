@@ -228,6 +228,7 @@ impl ProbedWorkload {
         vec![
             self.series.workload.to_string(),
             match summary.enforced {
+                Some(true) if self.is_of_kind => "its kind".into(),
                 Some(true) => "yes".into(),
                 Some(false) if self.rounds.iter().all(|round| round.enforced != Some(false)) => "IN PART".into(),
                 Some(false) => "NO".into(),

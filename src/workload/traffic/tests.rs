@@ -132,3 +132,20 @@ fn a_probe_takes_one_kind_by_weight_and_without_pins() {
     assert_eq!(generations[..8].iter().filter(|generation| **generation == entries[1].generation).count(), 2);
     assert!(generations.iter().all(|generation| matches!(generation, Generation::Text(text) if text.extra.is_empty())));
 }
+
+#[test]
+fn a_request_of_any_api_keeps_its_schema_and_its_system_prompt() {
+    let (said, format) =
+        (r#"[{"role":"user","content":"p"}]"#, r#"{"format":{"type":"json_schema","schema":{"type":"array"}}}"#);
+    let want =
+        &parsed(&format!(r#"{{"messages":{said},"system":"s","schema":{{"type":"array"}}}}"#)).unwrap()[0].generation;
+    assert!(matches!(want, Generation::Text(text) if text.system.as_deref() == Some("s") && text.extra.is_empty()));
+    for line in [
+        format!(r#"{{"url":"/v1/responses","body":{{"input":{said},"instructions":"s","text":{format}}}}}"#),
+        format!(
+            r#"{{"status":200,"request":{{"messages":{said},"system":[{{"type":"text","text":"s"}}],"output_config":{format}}}}}"#
+        ),
+    ] {
+        assert_eq!(&parsed(&line).unwrap()[0].generation, want, "{line}");
+    }
+}

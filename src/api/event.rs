@@ -27,6 +27,16 @@ pub enum Event<'a> {
         name: &'a str,
         arguments: &'a str,
     },
+    /// All of the call with this number, at its end. It counts only if its arguments were not streamed.
+    EndOfCall {
+        index: u32,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    /// The output that follows belongs to this, until the next one opens.
+    Opens(Part),
+    /// The finish reason says that a tool was called.
+    ClaimsCall,
     /// The frame's output stands in a whole `message`, not in a `delta`.
     Message,
     /// The frame's output is the whole reply once more. It counts only if none came before.
@@ -36,8 +46,19 @@ pub enum Event<'a> {
     ServerTpot(Seconds),
     Finished(Finish),
     Failed(&'a str),
+    RateLimited(&'a str),
     /// Nothing follows.
     End,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Part {
+    #[default]
+    Answer,
+    /// It may be counted, and never streamed.
+    Thinking,
+    /// A remark before the answer, or a call of the server's own tool. It is timed as reasoning is.
+    Aside,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -149,20 +170,55 @@ pub fn finish(reason: &str, emit: &mut dyn FnMut(Event<'_>)) {
                           unavailable overload";
     let lower = reason.to_ascii_lowercase().replace(['-', ' '], "_");
     let has = |words: &str| words.split(' ').any(|word| lower.contains(word));
-    if has(FAILED) || ["load", "unload"].contains(&&*lower) {
+    // The model wrote something that the server could not take, which is a bad answer and no fault of the server's.
+    let is_bad_answer = has("schema_enforcement_failed malformed_function_call");
+    if has("tool_call tool_use function_call") {
+        emit(Event::ClaimsCall);
+    }
+    if has(FAILED) && !is_bad_answer || ["load", "unload"].contains(&&*lower) {
         emit(Event::Failed(&format!("the server ended the reply with the reason \"{reason}\"")));
     } else {
         emit(Event::Finished(if has(CUT) || lower == "limit" { Finish::Length } else { Finish::Stop }));
     }
 }
 
+/// Emits an error that came inside a stream.
+pub fn fail(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) {
+    let (whole, words) = (parse_bytes::<Value>(frame).unwrap_or_default(), error_words(frame));
+    let is_rate_limit = |mark: &Value| {
+        let mark = mark.as_str().map_or_else(|| mark.to_string(), str::to_ascii_lowercase);
+        mark.starts_with("rate_limit") || ["429", "too_many_requests", "resource_exhausted"].contains(&&*mark)
+    };
+    let errors = [&whole, &whole["error"], &whole["response"]["error"]];
+    let is_limited = errors.iter().any(|error| ["code", "type", "status"].iter().any(|key| is_rate_limit(&error[key])));
+    emit(if is_limited { Event::RateLimited(&words) } else { Event::Failed(&words) });
+}
+
 /// The message in any of the shapes that servers give their errors, or else the body itself.
 pub fn error_words(body: &[u8]) -> String {
-    let value: Value = parse_bytes(body).unwrap_or_default();
-    ["/error/message", "/error", "/message", "/detail/message", "/detail/0/msg", "/detail"]
+    let whole: Value = parse_bytes(body).unwrap_or_default();
+    let message = |value: &Value| {
+        let value = value.get(0).unwrap_or(value);
+        [
+            "/error/message",
+            "/error",
+            "/message",
+            "/detail/message",
+            "/detail/0/msg",
+            "/detail",
+            "/response/error/message",
+        ]
         .iter()
-        .find_map(|pointer| value.pointer(pointer)?.as_str())
-        .map(str::to_owned)
-        // Written anew, so that a secret in it has the one spelling that is looked for.
-        .unwrap_or_else(|| if value.is_null() { String::from_utf8_lossy(body).into_owned() } else { value.to_string() })
+        .find_map(|pointer| Some(value.pointer(pointer)?.as_str()?.to_owned()))
+    };
+    // Written anew, so that a secret in it has the one spelling that is looked for.
+    let all = || if whole.is_null() { String::from_utf8_lossy(body).into_owned() } else { whole.to_string() };
+    let own = message(&whole).unwrap_or_else(all);
+    // OpenRouter's own message says only that the provider failed.
+    match &whole["error"]["metadata"]["raw"] {
+        Value::String(raw) => {
+            format!("{own}: {}", parse_bounded(raw).ok().as_ref().and_then(message).as_ref().unwrap_or(raw))
+        }
+        raw => message(raw).into_iter().fold(own, |own, real| format!("{own}: {real}")),
+    }
 }

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversation::{Turn, turns};
-use super::event::{Text, count, filled, finish, parse};
+use super::event::{Text, count, fail, filled, finish, parse};
 use super::openai_request::{Forcing, offered};
-use super::{Call, Event, Malformed, Request, Unsupported, Usage, error_words};
+use super::{Call, Event, Malformed, Part, Request, Unsupported, Usage};
 use crate::model::{Api, Arm, Constraint, TextGeneration, ToolChoice, Tools};
 
 pub const VERSION_HEADER: (&str, &str) = ("anthropic-version", "2023-06-01");
@@ -128,7 +128,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
             emit_end(&event, &event["usage"], emit);
         }
         _ if kind == "error" || (kind.is_empty() && !event["error"].is_null()) => {
-            emit(Event::Failed(&error_words(frame)));
+            fail(frame, emit);
         }
         _ => {}
     }
@@ -137,6 +137,11 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
 
 fn emit_block(block: &Value, index: u32, emit: &mut dyn FnMut(Event<'_>)) {
     let text = |key: &str| block[key].as_str().filter(|text| !text.is_empty());
+    emit(Event::Opens(match text("type").unwrap_or_default() {
+        "thinking" | "redacted_thinking" => Part::Thinking,
+        kind if kind.ends_with("_tool_use") => Part::Aside,
+        _ => Part::Answer,
+    }));
     if block["type"] == "tool_use" {
         // In a stream the input is an empty placeholder, and the deltas follow.
         let input = block["input"].as_object().filter(|input| !input.is_empty());

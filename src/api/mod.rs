@@ -10,7 +10,7 @@ pub mod responses;
 pub mod speech;
 pub mod speech_socket;
 
-pub use event::{Decoder, Event, Malformed, Usage, error_words};
+pub use event::{Decoder, Event, Malformed, Part, Usage, error_words};
 pub use request::{Call, Request, Unsupported};
 
 use crate::model::Api;

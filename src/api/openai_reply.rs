@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::event::{Text, count, filled, finish, parse, words_of_thought};
-use super::{Event, Malformed, Usage, error_words};
+use super::event::{Text, count, fail, filled, finish, parse, words_of_thought};
+use super::{Event, Malformed, Usage};
 use crate::model::Seconds;
 
 #[derive(Deserialize)]
@@ -104,6 +104,10 @@ struct Counts {
     prompt_tokens_details: Option<Details>,
     /// DeepSeek's place for the cached tokens.
     prompt_cache_hit_tokens: Option<f64>,
+    /// Together's and Moonshot's.
+    cached_tokens: Option<f64>,
+    /// That of gateways in front of Anthropic.
+    cache_read_input_tokens: Option<f64>,
     /// SGLang's place for it.
     reasoning_tokens: Option<f64>,
 }
@@ -120,7 +124,8 @@ impl Counts {
             (output, reasoning) = (made, surplus);
         }
         let cached = self.prompt_tokens_details.as_ref().and_then(|details| details.cached_tokens);
-        Usage { input, output, reasoning, cached: count(cached.or(self.prompt_cache_hit_tokens)) }
+        let places = [cached, self.prompt_cache_hit_tokens, self.cached_tokens, self.cache_read_input_tokens];
+        Usage { input, output, reasoning, cached: places.into_iter().filter_map(count).max() }
     }
 }
 
@@ -144,7 +149,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
     }
     let chunk: Chunk<'_> = parse(frame)?;
     if chunk.error.is_some_and(|error| error != "" && error != false) || filled(&chunk.object) == Some("error") {
-        emit(Event::Failed(&error_words(frame)));
+        fail(frame, emit);
         return Ok(());
     }
     if let Some(choice) = chunk.choices.and_then(|choices| choices.0).filter(|choice| choice.index.unwrap_or(0) == 0) {

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversation::{Turn, turns};
-use super::event::{Text, count, filled, finish, parse, words_of_thought};
+use super::event::{Text, count, fail, filled, finish, parse, words_of_thought};
 use super::openai_request::{Forcing, offered};
-use super::{Call, Event, Malformed, Request, Unsupported, Usage, error_words};
+use super::{Call, Event, Malformed, Part, Request, Unsupported, Usage};
 use crate::model::{Api, Arm, Constraint, Finish, TextGeneration, ToolChoice, Tools, is_lark};
 
 /// OpenAI refuses a lower limit.
@@ -101,11 +101,16 @@ fn item(turn: Turn) -> Value {
     }
 }
 
-pub const EVENTS: [&str; 11] = [
+pub const EVENTS: [&str; 16] = [
     "response.output_text.delta",
     "response.function_call_arguments.delta",
     "response.reasoning_text.delta",
     "response.reasoning_summary_text.delta",
+    "response.reasoning.delta",
+    "response.reasoning_summary.delta",
+    "response.reasoning_content.delta",
+    "response.function_call_arguments.done",
+    "response.output_item.done",
     "response.custom_tool_call_input.delta",
     "response.refusal.delta",
     "response.created",
@@ -135,7 +140,7 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
         "response.output_text.delta" | "response.custom_tool_call_input.delta" | "response.refusal.delta" => {
             delta.map(Event::Answer).into_iter().for_each(emit);
         }
-        "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" => {
+        kind if kind.starts_with("response.reasoning") && kind.ends_with(".delta") => {
             delta.map(Event::Reasoning).into_iter().for_each(emit);
         }
         "response.function_call_arguments.delta" => {
@@ -143,23 +148,40 @@ pub fn decode(frame: &[u8], emit: &mut dyn FnMut(Event<'_>)) -> Result<(), Malfo
         }
         "response.output_item.added" => {
             let event: Value = parse(frame)?;
+            emit(Event::Opens(part(&event["item"])));
             if event["item"]["type"] == "function_call" {
                 emit_item(&event["item"], index, emit);
             }
         }
+        "response.function_call_arguments.done" | "response.output_item.done" => {
+            let event: Value = parse(frame)?;
+            let call = event.get("item").map_or(Some(&event), |item| (item["type"] == "function_call").then_some(item));
+            if let Some((call, arguments)) = call.and_then(|call| Some((call, call["arguments"].as_str()?))) {
+                emit(Event::EndOfCall { index, name: call["name"].as_str().unwrap_or_default(), arguments });
+            }
+        }
+        "response.failed" if parse::<Value>(frame)?["response"]["error"]["message"].is_string() => fail(frame, emit),
         kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
             emit_end(&parse::<Value>(frame)?["response"], kind.trim_start_matches("response."), emit);
         }
-        "error" => emit(Event::Failed(&error_words(frame))),
+        "error" => fail(frame, emit),
         // A reply that was not streamed, or a gateway's own error.
         "" => match parse::<Value>(frame)? {
             whole if whole["output"].is_array() => emit_end(&whole, "completed", emit),
-            other if !other["error"].is_null() => emit(Event::Failed(&error_words(frame))),
+            other if !other["error"].is_null() => fail(frame, emit),
             _ => {}
         },
         _ => {}
     }
     Ok(())
+}
+
+fn part(item: &Value) -> Part {
+    match item["type"].as_str() {
+        Some("reasoning") => Part::Thinking,
+        _ if item["phase"] == "commentary" => Part::Aside,
+        _ => Part::Answer,
+    }
 }
 
 fn emit_item(item: &Value, index: u32, emit: &mut dyn FnMut(Event<'_>)) {
@@ -188,7 +210,10 @@ fn emit_item(item: &Value, index: u32, emit: &mut dyn FnMut(Event<'_>)) {
 /// `named` is the status that the event's own name gives.
 fn emit_end(response: &Value, named: &str, emit: &mut dyn FnMut(Event<'_>)) {
     emit(Event::Recap);
-    (0..).zip(response["output"].as_array().into_iter().flatten()).for_each(|(at, item)| emit_item(item, at, emit));
+    for (index, item) in (0..).zip(response["output"].as_array().into_iter().flatten()) {
+        emit(Event::Opens(part(item)));
+        emit_item(item, index, emit);
+    }
     let tokens = |pointer: &str| count(response["usage"].pointer(pointer).and_then(Value::as_f64));
     emit(Event::Usage(Usage {
         input: tokens("/input_tokens"),

@@ -29,6 +29,7 @@ const LONGEST_BACKLOG: Duration = Duration::from_millis(500);
 /// A burst holds dozens of short replies at once.
 const MAX_FOLLOWED_BYTES: usize = 1 << 20;
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-litellm-call-id"];
+const CHANNEL_HEADERS: [&str; 3] = ["x-channels", "x-audio-channels", "x-num-channels"];
 const SAMPLE_RATE_HEADERS: [&str; 3] = ["x-sample-rate", "x-audio-sample-rate", "sample-rate"];
 
 /// A reply that has been timed but not yet worked out. [`super::Validator`] makes a sample of it.
@@ -95,7 +96,7 @@ impl Endpoint {
         body: &mut Body,
     ) -> Result<(), Fault> {
         let mut clock = Clock::start(deadlines);
-        let (status, content_type, rate, response) = {
+        let (status, content_type, [rate, channels], response) = {
             let opened = timeout(deadlines.total, self.connection()).await.map_err(|_| clock.late(None))?;
             let mut connection = opened.map_err(|fault| self.link.note(fault))?;
             if let Some(opening) = connection.as_mut().and_then(|connection| connection.opening.take()) {
@@ -108,8 +109,9 @@ impl Endpoint {
                 posted.map_err(|_| clock.late(None))?.map_err(|fault| self.link.note(fault))?;
             sample.status = Some(status);
             self.notice_gateway(&headers);
-            let rate = SAMPLE_RATE_HEADERS.into_iter().find_map(|name| headers.get(name)?.to_str().ok()?.parse().ok());
-            (status, note_headers(sample, &headers)?, rate, response)
+            let number =
+                |names: [&str; 3]| names.into_iter().find_map(|name| headers.get(name)?.to_str().ok()?.parse().ok());
+            (status, note_headers(sample, &headers)?, [SAMPLE_RATE_HEADERS, CHANNEL_HEADERS].map(number), response)
         };
         if !(200..300).contains(&status) {
             return Err(self.refusal(status, response, &clock).await);
@@ -120,7 +122,8 @@ impl Endpoint {
                 (clock.read(response, &mut *reader, follower).await, Body::Text(reader))
             }
             Generation::Speech(generation) => {
-                let mut reader = Box::new(SpeechReader::new(generation, content_type.as_deref(), rate));
+                let mut reader =
+                    Box::new(SpeechReader::new(generation, content_type.as_deref(), rate).with_channels(channels));
                 (clock.read(response, &mut *reader, follower).await, Body::Speech(reader))
             }
         };

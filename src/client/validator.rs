@@ -139,7 +139,12 @@ impl Validator {
         }
         Some(match compiled? {
             Compiled::Answer(checker) => checker.check(text, finish),
-            Compiled::Calls(checker) if sample.tool_calls.is_empty() => checker.check(&[], text, finish),
+            Compiled::Calls(checker) if sample.tool_calls.is_empty() => match checker.check(&[], text, finish) {
+                verdict if verdict.bad.is_none() && sample.claims_call && finish == Finish::Stop => {
+                    Verdict::bad(BadAnswer::NoCall, "the server says that a tool was called, but sent no call".into())
+                }
+                verdict => verdict,
+            },
             Compiled::Calls(checker) => {
                 checker.check(&sample.tool_calls, sample.text_beside_calls.as_deref().unwrap_or(""), finish)
             }

@@ -27,6 +27,8 @@ const MARKUP: [&str; 16] = [
     "<start_function_call>",
 ];
 
+/// The most that stands between a code span's start and a tool's name.
+const NAMESPACE_BYTES: usize = 64;
 const CALL_ENDS: [&str; 5] = ["</tool_call>", "</function>", "</invoke>", "<|tool_call_end|>", "<｜tool▁call▁end｜>"];
 
 pub struct CallChecker {
@@ -123,9 +125,30 @@ impl CallChecker {
         let is_bare_call = content.contains("\"name\"")
             && ["\"arguments\"", "\"parameters\"", "\"input\""].iter().any(|key| content.contains(key))
             && self.tools.all().any(|tool| content.contains(&format!("\"{}\"", tool.name)));
-        let is_python_call = self.tools.all().any(|tool| content.contains(&format!("[{}(", tool.name)));
-        is_bare_call || is_python_call || MARKUP.iter().any(|markup| content.contains(markup))
+        is_bare_call
+            || self.tools.all().any(|tool| has_written_call(content, &tool.name))
+            || MARKUP.iter().any(|markup| content.contains(markup))
     }
+}
+
+/// Such as `[name(`, `default_api:name{` or `functions.name(city=`. A sentence or a code span may name a tool too.
+fn has_written_call(content: &str, name: &str) -> bool {
+    content.match_indices(name).any(|(at, _)| {
+        let (before, after) = (&content[..at], &content[at + name.len()..]);
+        let inside =
+            after.strip_prefix('(').map(|inside| inside.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
+        let has_arguments = after.starts_with('{') || inside.is_some_and(|rest| rest.starts_with(['=', '{', ':', ')']));
+        let starts_a_call = before.is_empty() || before.ends_with([':', '.', '\n', '>']);
+        let is_quoted = || {
+            before
+                .bytes()
+                .rev()
+                .take(NAMESPACE_BYTES)
+                .take_while(|byte| !byte.is_ascii_whitespace())
+                .any(|byte| byte == b'`')
+        };
+        before.ends_with('[') && inside.is_some() || starts_a_call && has_arguments && !is_quoted()
+    })
 }
 
 /// An object may have more keys than the expected one, and 2.0 is 2.

@@ -112,7 +112,8 @@ impl FromStr for BaseUrl {
         let without = |routes: &[&str]| routes.iter().find_map(|route| path.strip_suffix(route));
         let api = without(&OPENAI_ROUTES).or_else(|| without(&OTHER_ROUTES)).unwrap_or(&path);
         let prefix = api.strip_suffix("/v1");
-        let has_own_version = ["/v1beta/openai", "/v1/openai"].iter().any(|base| api.ends_with(base));
+        let has_own_version =
+            ["/v1beta/openai", "/v1/openai", "/endpoints/openapi"].iter().any(|base| api.ends_with(base));
         let unversioned = prefix.is_none() && !api.is_empty() && (without(&OPENAI_ROUTES).is_some() || has_own_version);
         url.set_path(prefix.unwrap_or(api));
         Ok(Self { root: url.into(), unversioned })
@@ -139,6 +140,7 @@ mod tests {
             ("h/team/v1/responses", "http://h/team/v1/chat/completions"),
             ("http://h/team/", "http://h/team/v1/chat/completions"),
             ("http://h/v1beta/openai/chat/completions", "http://h/v1beta/openai/chat/completions"),
+            ("http://h/v1/p/endpoints/openapi", "http://h/v1/p/endpoints/openapi/chat/completions"),
             ("http://h/v1beta/openai/", "http://h/v1beta/openai/chat/completions"),
             ("http://h/team/openai", "http://h/team/openai/v1/chat/completions"),
             ("http://[::1]:80/api/chat?key=k#top", "http://[::1]/v1/chat/completions?key=k"),

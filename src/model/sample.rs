@@ -159,6 +159,9 @@ pub struct Sample {
     pub text: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
+    /// The finish reason says that a tool was called.
+    #[serde(skip)]
+    pub claims_call: bool,
     /// What the model wrote beside its calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text_beside_calls: Option<String>,
@@ -261,6 +264,7 @@ impl Sample {
             finish: None,
             text: None,
             tool_calls: Vec::new(),
+            claims_call: false,
             text_beside_calls: None,
             buffered: false,
             cached: false,

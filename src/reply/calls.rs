@@ -50,6 +50,10 @@ impl Calls {
         true
     }
 
+    pub fn has_arguments(&self, index: u32) -> bool {
+        self.0.iter().rfind(|known| known.index == Some(index)).is_some_and(|known| !known.call.arguments.is_empty())
+    }
+
     pub fn first(&self) -> Option<&ToolCall> {
         self.0.first().map(|first| &first.call)
     }

@@ -1,6 +1,9 @@
 //! Finds output that a server sent twice. A model may also repeat itself, so the text alone is seldom proof.
 
-use crate::model::Chunk;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::model::{Chunk, parse_bounded};
 
 /// No token is this long, so a chunk that repeats this much was not made in one step.
 const LONGER_THAN_A_TOKEN: usize = 32;
@@ -34,6 +37,19 @@ pub(super) fn remove(text: &mut String, chunks: &mut Vec<Chunk>, is_call: bool, 
     true
 }
 
+/// For a call's arguments where the chunks do not show the repeat, as among several calls.
+pub(super) fn remove_second(arguments: &mut String) -> bool {
+    let mut values = serde_json::Deserializer::from_str(arguments).into_iter::<IgnoredAny>();
+    let end = values.next().and_then(Result::ok).map(|_| values.byte_offset());
+    end.filter(|&end| is_same_json(&arguments[..end], &arguments[end..])).map(|end| arguments.truncate(end)).is_some()
+}
+
+/// A parser that sends an object again has often written it anew, with other spacing.
+fn is_same_json(one: &str, other: &str) -> bool {
+    let object = |text| parse_bounded::<Value>(text).ok().filter(Value::is_object);
+    object(other).is_some_and(|other| Some(other) == object(one))
+}
+
 /// Each chunk holds all the text so far.
 fn cumulative<'a>(pieces: &[Piece<'a>]) -> Option<Vec<Piece<'a>>> {
     let ((_, first), (_, last)) = (*pieces.first()?, *pieces.last()?);
@@ -63,7 +79,8 @@ fn echoed<'a>(pieces: &[Piece<'a>], has_spare_chunks: bool) -> Option<Vec<Piece<
 /// The last chunk holds all that came before it. `is_shown` says that the form or the count rules the model out.
 fn whole_at_the_end<'a>(pieces: &[Piece<'a>], text: &str, is_shown: bool) -> Option<Vec<Piece<'a>>> {
     let ((_, last), before) = pieces.split_last()?;
-    let is_repeat = !last.is_empty() && text.strip_suffix(last) == Some(last);
+    let is_repeat = !last.is_empty()
+        && text.strip_suffix(last).is_some_and(|first| first == *last || is_shown && is_same_json(first, last));
     (is_repeat && (is_shown || last.len() > LONGER_THAN_A_TOKEN && before.len() >= 4)).then(|| before.to_vec())
 }
 

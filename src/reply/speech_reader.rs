@@ -48,6 +48,12 @@ impl SpeechReader {
         }
     }
 
+    /// Of raw PCM, where a header states them.
+    pub fn with_channels(mut self, channels: Option<u32>) -> Self {
+        self.heard.meter.channels = channels;
+        self
+    }
+
     /// The most bytes of a reply.
     pub fn limit(generation: &SpeechGeneration) -> usize {
         REPLY_BYTES.saturating_add(REPLY_BYTES_A_CHARACTER.saturating_mul(generation.text.chars().count()))

@@ -23,17 +23,37 @@ pub(super) fn fault(text: &str, audio: Seconds, sound: Option<Sound>) -> Option<
         Some(Some(speech)) if speech.is_noise => return Some("the audio is noise, not speech".into()),
         Some(Some(speech)) => (speech.sounding, Seconds(audio.0 - speech.start.0)),
     };
+    // A voice may obey a tag, or read it out.
+    let (words, pauses) = without_tags(text);
     let (fewest, most) =
-        (text.chars().filter(|c| c.is_alphanumeric()).count(), text.chars().map(most_letters).sum::<f64>());
+        (words.chars().filter(|c| c.is_alphanumeric()).count(), text.chars().map(most_letters).sum::<f64>());
     let characters = text.chars().count();
     if sounding.0 < FASTEST * fewest as f64 {
         Some(format!("the speech is far too short for its text: {sounding} for {characters} characters"))
-    } else if length.0 > SLOWEST * most + SLACK_SECONDS {
+    } else if length.0 > SLOWEST * most + SLACK_SECONDS + pauses {
         Some(format!("the speech is far too long for its text: {length} for {characters} characters"))
     } else {
         let is_loop = sound.and_then(|sound| sound.speech).is_some_and(|speech| speech.is_loop);
-        (is_loop && length.0 > SLOW * characters as f64 && !repeats(text)).then(|| "the audio repeats itself".into())
+        (is_loop && length.0 - pauses > SLOW * characters as f64 && !repeats(&words))
+            .then(|| "the audio repeats itself".into())
     }
+}
+
+/// The text outside tags such as `[pause:20s]` and `<break time="500ms"/>`, and the seconds that those name.
+fn without_tags(text: &str) -> (String, f64) {
+    let (mut words, mut pauses) = (String::new(), 0.0);
+    for piece in text.split_inclusive(['>', ']']) {
+        let start = piece.rfind(['<', '[']).filter(|_| piece.ends_with(['>', ']']));
+        let (said, tag) = piece.split_at(start.unwrap_or(piece.len()));
+        words.push_str(said);
+        let values = tag.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+        let seconds = |value: &str| match value.strip_suffix("ms") {
+            Some(millis) => Some(millis.parse::<f64>().ok()? / 1e3),
+            None => value.strip_suffix('s').unwrap_or(value).parse().ok(),
+        };
+        pauses += values.filter_map(seconds).filter(|seconds| seconds.is_finite()).sum::<f64>();
+    }
+    (words, pauses)
 }
 
 /// The most letters that a character may be spoken as.
@@ -79,6 +99,18 @@ mod tests {
             assert!(fault(text, Seconds(seconds / 100.0), None).is_some_and(|why| why.contains("short")), "{text}");
             assert!(fault(text, Seconds(seconds * 12.0), None).is_some_and(|why| why.contains("long")), "{text}");
         }
+    }
+
+    #[test]
+    fn a_voice_may_obey_tags() {
+        let marked =
+            r#"<speak><prosody rate="fast" volume="loud"><emphasis level="strong">Go.</emphasis></prosody></speak>"#;
+        for (text, seconds) in
+            [("In. [pause:20s] Out.", 21.0), (r#"In. <break time="90000ms"/> Out."#, 91.0), (marked, 0.3)]
+        {
+            assert_eq!(fault(text, Seconds(seconds), None), None, "{text}");
+        }
+        assert!(fault("In. [pause:2s] Out.", Seconds(40.0), None).is_some());
     }
 
     #[test]

@@ -75,6 +75,8 @@ impl TextReader {
             finish,
             head,
             restated,
+            has_thought,
+            claims_call,
             ..
         } = self.heard;
         let mut chunks = if dropped_call { silent } else { chunks };
@@ -82,6 +84,13 @@ impl TextReader {
         let has_calls = !calls.is_empty();
         let text = calls.first_mut().map_or(&mut answer, |call| &mut call.arguments);
         sample.sent_twice = repeats::remove(text, &mut chunks, has_calls, usage.output) || restated;
+        for call in &mut calls {
+            sample.sent_twice |= repeats::remove_second(&mut call.arguments);
+        }
+        if let Some(first) = calls.first().filter(|_| sample.sent_twice) {
+            let own = chunks.iter_mut().rev().take_while(|chunk| chunk.end_byte as usize > first.arguments.len());
+            own.for_each(|chunk| chunk.end_byte = first.arguments.len() as u32);
+        }
         if inline_thinking {
             // Once there is a call, the chunks count its bytes.
             let of_text = chunks.windows(2).position(|pair| pair[1].end_byte < pair[0].end_byte).map(|last| last + 1);
@@ -89,7 +98,7 @@ impl TextReader {
             thought.extend(inline_thinking::split_off(&mut answer, &mut chunks[..of_text]));
         }
         head.record(sample);
-        let timeline = Timeline { chunks: &chunks, usage, unstreamed };
+        let timeline = Timeline { chunks: &chunks, usage, unstreamed, has_thought };
         timeline.count(sample);
         sample.began = !chunks.is_empty();
         sample.finish = match finish {
@@ -107,7 +116,7 @@ impl TextReader {
             Some(first) => (Some(first.arguments.clone()), Some(answer).filter(|text| !text.trim().is_empty())),
             None => (sample.began.then_some(answer), None),
         };
-        sample.tool_calls = calls;
+        (sample.tool_calls, sample.claims_call) = (calls, claims_call);
         if sample.is_ok() && !sample.cached {
             timeline.time(sample);
             sample.uncounted |= dropped_call && sample.answer_tpot.is_none();

@@ -24,6 +24,8 @@ pub struct Timeline<'a> {
     pub chunks: &'a [Chunk],
     pub usage: Usage,
     pub unstreamed: bool,
+    /// The server's count may then include thinking that was never streamed.
+    pub has_thought: bool,
 }
 
 impl Timeline<'_> {
@@ -42,7 +44,7 @@ impl Timeline<'_> {
             _ if answer.is_empty() => Some(0),
             // Some servers leave the reasoning out of their count.
             Some(reasoning) if reasoning < output => Some(output - reasoning),
-            _ if thinking.is_empty() => Some(output),
+            _ if thinking.is_empty() && !self.has_thought => Some(output),
             // Without counts, the answer's share is known only if each chunk is a token.
             _ => (output <= count(self.chunks) * 21 / 20 + 4).then(|| count(answer)),
         });
@@ -68,6 +70,7 @@ impl Timeline<'_> {
             sample.uncounted = sample.leading_tokens.is_none();
             tpot(answer, tokens.saturating_add(1).checked_sub(sample.leading_tokens?))
         });
+        sample.uncounted |= self.has_thought && sample.answer_tokens.is_none() && sample.answer_tpot.is_none();
         // Chunks of reasoning that seem far fuller than the answer's are a summary: most of it was never streamed.
         let fullness =
             |tokens: Option<u32>, chunks| Some(f64::from(tokens?) / f64::from(NonZeroU32::new(count(chunks))?.get()));
@@ -212,7 +215,12 @@ mod tests {
     }
 
     fn timed(chunks: &[Chunk], output: Option<u32>, reasoning: Option<u32>) -> Sample {
-        let timeline = Timeline { chunks, usage: Usage { output, reasoning, ..Usage::default() }, unstreamed: false };
+        let timeline = Timeline {
+            chunks,
+            usage: Usage { output, reasoning, ..Usage::default() },
+            unstreamed: false,
+            has_thought: false,
+        };
         let mut sample = Sample::new(Arm::Control, Outcome::Ok);
         timeline.count(&mut sample);
         timeline.time(&mut sample);

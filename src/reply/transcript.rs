@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Protocol;
 use super::calls::Calls;
 use super::origin::Head;
-use crate::api::{Event, Malformed, Usage, error_words, has_event};
+use crate::api::event::fail;
+use crate::api::{Event, Malformed, Part, Usage, has_event};
 use crate::model::{Chunk, Fault, Finish, Outcome, Seconds};
 use crate::wire::{Frame, Surrogates};
 
@@ -27,6 +28,10 @@ pub struct Transcript {
     pub head: Head,
     /// Chunks without output whose running count rose, while no output has come.
     pub silent: Vec<Chunk>,
+    part: Part,
+    /// A block of thinking was opened, whether or not any of it was streamed.
+    pub has_thought: bool,
+    pub claims_call: bool,
     has_deltas: bool,
     /// A whole message came after the deltas that it repeats.
     pub restated: bool,
@@ -41,7 +46,7 @@ impl Transcript {
     pub fn new(protocol: Protocol, max_tokens: u32) -> Self {
         let chunks = Vec::with_capacity(max_tokens.min(256) as usize);
         let (surrogates, frames, answer, calls, usage, server_tpot, finish, head, ending) = Default::default();
-        let (thought, silent, has_deltas, restated) = Default::default();
+        let (thought, silent, part, has_thought, claims_call, has_deltas, restated) = Default::default();
         Self {
             protocol,
             surrogates,
@@ -55,6 +60,9 @@ impl Transcript {
             finish,
             head,
             silent,
+            part,
+            has_thought,
+            claims_call,
             has_deltas,
             restated,
             ending,
@@ -67,7 +75,7 @@ impl Transcript {
         }
         match frame.name {
             name if has_event(self.protocol.api, name) => self.decode(frame.data, at),
-            b"error" => self.ending = Some(Err(Fault::new(Outcome::ServerError, error_words(frame.data)))),
+            b"error" => fail(frame.data, &mut |event| self.note(event, at)),
             _ => {}
         }
     }
@@ -76,7 +84,7 @@ impl Transcript {
         self.frames += 1;
         if self.frames == 1 {
             self.head = Head::of(data);
-        } else if self.finish.is_some() {
+        } else if self.finish.is_some() || self.frames == 2 {
             self.head.complete(data);
         }
         let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);
@@ -84,6 +92,14 @@ impl Transcript {
         let mut recapped_calls = 0;
         let mut decode = |heard: &mut Self, data: &[u8]| {
             (heard.protocol.decoder)(data, &mut |event| {
+                let event = match event {
+                    Event::Answer(text) | Event::ToolCall { arguments: text, .. } if heard.part == Part::Aside => {
+                        Event::Reasoning(text)
+                    }
+                    Event::EndOfCall { index, .. } if heard.calls.has_arguments(index) => return,
+                    Event::EndOfCall { index, name, arguments } => Event::ToolCall { index, id: "", name, arguments },
+                    event => event,
+                };
                 let is_answer = matches!(event, Event::Answer(_) | Event::ToolCall { .. } | Event::WholeCall { .. });
                 let is_output = is_answer || matches!(event, Event::Reasoning(_));
                 is_recap |= matches!(event, Event::Recap);
@@ -139,7 +155,10 @@ impl Transcript {
         match event {
             Event::Answer(text) => self.answer.push_str(text),
             Event::Reasoning(text) if self.thought.len() < THOUGHT_BYTES => self.thought.push_str(text),
-            Event::Reasoning(_) | Event::Message | Event::Recap => {}
+            Event::Reasoning(_) | Event::Message | Event::Recap | Event::EndOfCall { .. } => {}
+            Event::Opens(part) => (self.part, self.has_thought) = (part, self.has_thought || part == Part::Thinking),
+            Event::ClaimsCall => self.claims_call = true,
+            Event::RateLimited(words) => self.ending = Some(Err(Fault::new(Outcome::RateLimited, words))),
             Event::ToolCall { index, id, name, arguments } => self.calls.add(Some(index), id, name, arguments),
             Event::WholeCall { name, arguments } => self.calls.add(None, "", name, arguments),
             Event::Usage(usage) => {

@@ -211,9 +211,14 @@ impl Values<'_> {
         })
     }
 
+    fn allowed_keys(&self) -> Vec<&String> {
+        let properties = &self.place.whole["properties"];
+        keys(properties).into_iter().filter(|key| properties[key] != false).collect()
+    }
+
     /// Objects that have it: with nothing else that is optional, and with everything.
     fn with_key(&self, key: &String) -> Vec<Value> {
-        let all = keys(&self.place.whole["properties"]).into_iter().chain([key]).collect();
+        let all = self.allowed_keys().into_iter().chain([key]).collect();
         [vec![key], all]
             .into_iter()
             .filter_map(|keys| self.write(json!({ "type": "object", "required": keys })))
@@ -243,7 +248,7 @@ impl Values<'_> {
                 [flat(self.root, given), json!({})].into_iter().filter_map(|demands| self.write(demands)).collect()
             }
             "if" => {
-                let (condition, all) = (flat(self.root, given), json!({ "required": keys(&whole["properties"]) }));
+                let (condition, all) = (flat(self.root, given), json!({ "required": self.allowed_keys() }));
                 let with_all = replaced(&condition, "", std::slice::from_ref(&all));
                 let asked = json!({ "required": keys(&condition["properties"]) });
                 let with_asked = replaced(&condition, "", &[asked]);

@@ -153,3 +153,73 @@ fn anthropic_gets_its_own_headers_and_earlier_calls_as_blocks() {
     assert_eq!((&*asked.line, blocks), ("POST /v1/messages", [&json!("tool_use"), &json!("tool_result")]));
     assert_eq!(asked.body["tools"].as_array().unwrap().len(), 12);
 }
+
+#[test]
+fn only_the_answer_is_judged_and_a_rate_limit_is_no_server_error() {
+    let item = |stage: &str, item: Value| json!({ "type": format!("response.output_item.{stage}"), "item": item });
+    let said = |kind: &str, text: &str| json!({ "type": format!("response.{kind}.delta"), "delta": text });
+    let message = |phase: &str| item("added", json!({ "type": "message", "phase": phase }));
+    let cut = &json!({ "type": "response.incomplete", "response": {} });
+    let call = |arguments: &str| json!({ "type": "function_call", "name": "f", "arguments": arguments });
+    let limited = json!({ "type": "response.failed", "response": { "error": { "code": "rate_limit_exceeded", "message": "Wait." } } });
+    let answer = &said("output_text", "{\"name\"");
+    check(
+        "responses",
+        vec![
+            (
+                stream(&[
+                    &message("commentary"),
+                    &said("output_text", "Let me see."),
+                    &message("final_answer"),
+                    answer,
+                    cut,
+                ]),
+                json!({ "text": "{\"name\"", "conformance": "truncated" }),
+            ),
+            (
+                stream(&[&said("reasoning", "Hm"), &said("reasoning_summary", "."), answer, cut]),
+                json!({ "reasoning_tokens": 2 }),
+            ),
+            (stream(&[&item("added", call("")), &item("done", call("{}")), cut]), json!({ "text": "{}" })),
+            (
+                stream(&[
+                    &item("added", call("")),
+                    &said("function_call_arguments", "{}"),
+                    &item("done", call("{ }")),
+                    cut,
+                ]),
+                json!({ "text": "{}" }),
+            ),
+            (stream(&[&limited]), json!({ "outcome": "rate_limited", "error": "Wait." })),
+        ],
+    );
+    let block = |kind: &str| json!({ "type": "content_block_start", "content_block": { "type": kind } });
+    let piece = |delta: Value| json!({ "type": "content_block_delta", "delta": delta });
+    let text = |text: &str| piece(json!({ "text": text }));
+    let end = |reason: &str| json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": 200 } });
+    let search = [
+        &block("server_tool_use"),
+        &piece(json!({ "partial_json": "{}" })),
+        &block("text"),
+        &text("{"),
+        &end("max_tokens"),
+    ];
+    check(
+        "messages",
+        vec![
+            (stream(&search), json!({ "text": "{", "tool_calls": null })),
+            (
+                stream(&[&block("thinking"), &block("text"), &text("{"), &text("\"name\""), &end("max_tokens")]),
+                json!({ "output_tokens": 200, "answer_tokens": null, "tpot_seconds": null }),
+            ),
+            (
+                stream(&[&text("No."), &end("schema_enforcement_failed")]),
+                json!({ "outcome": "ok", "conformance": "violated" }),
+            ),
+            (
+                stream(&[&json!({ "type": "error", "error": { "type": "rate_limit_error" } })]),
+                json!({ "outcome": "rate_limited" }),
+            ),
+        ],
+    );
+}

@@ -336,3 +336,36 @@ fn speech_is_timed_from_its_first_sample() {
         ],
     );
 }
+
+#[test]
+fn a_call_that_was_lost_is_a_bad_answer_and_one_that_came_twice_is_not() {
+    let folder = crate::fixture::Folder::new();
+    let tools = folder.write("tools.json", r#"[{"name": "find", "parameters": {"type": "object"}}, {"name": "book"}]"#);
+    let reply = |deltas: &[String], reason| Script::events(paced(deltas.to_vec(), &[&finish(reason), DONE]));
+    let said = |text: &str, reason| reply(&[content(text)], reason);
+    let piece = |index: u32, arguments: &str| {
+        delta(json!({ "tool_calls": [{ "index": index, "function": { "name": "find", "arguments": arguments } }] }))
+    };
+    let twice = [0, 1].map(|index| [piece(index, "{\"a\":"), piece(index, "1}"), piece(index, "{\"a\": 1}")]).concat();
+    let bad = |reason: Option<&str>| json!({ "outcome": "ok", "bad_answer": reason });
+    let routed = json!({ "error": { "message": "Provider returned error", "metadata": { "raw": "{\"error\":{\"message\":\"No such tool.\"}}" } } });
+    check(
+        &["--tool", &tools],
+        vec![
+            ("announced", said("I will look.", "tool_calls"), bad(Some("no_call"))),
+            ("own notation", said("call:default_api:find{a:1}", "stop"), bad(Some("leaked_markup"))),
+            ("as code", said("functions.find(a=1)", "stop"), bad(Some("leaked_markup"))),
+            (
+                "named in words",
+                said("I could find (or book) it, with `api.find(a=1)` or find(a=1).", "stop"),
+                bad(None),
+            ),
+            ("other spacing", reply(&twice, "tool_calls"), json!({ "conformance": "valid", "sent_twice": true })),
+            (
+                "a router's error",
+                Script::events(at_once(&[&event(routed)])),
+                json!({ "error": "Provider returned error: No such tool." }),
+            ),
+        ],
+    );
+}

@@ -56,6 +56,8 @@ pub struct Meter {
     asked: AudioFormat,
     content_type: String,
     sample_rate: Option<u32>,
+    /// Of raw PCM whose Content-Type states none.
+    pub channels: Option<u32>,
     bytes: Vec<u8>,
     /// The bytes received by the end of each read, and its time.
     reads: Vec<(usize, Duration)>,
@@ -65,7 +67,7 @@ impl Meter {
     /// `sample_rate` is for raw PCM whose Content-Type states none.
     pub fn new(asked: AudioFormat, content_type: Option<&str>, sample_rate: Option<u32>) -> Self {
         let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
-        Self { asked, content_type, sample_rate, bytes: Vec::new(), reads: Vec::new() }
+        Self { asked, content_type, sample_rate, channels: None, bytes: Vec::new(), reads: Vec::new() }
     }
 
     pub fn set_sample_rate(&mut self, hertz: u32) {
@@ -139,7 +141,7 @@ impl Meter {
         } else if let Some(start) = mpeg::first_frame(bytes, tags, may_be_raw && tags == 0) {
             mpeg::read(bytes, start)
         } else if may_be_raw && tags == 0 {
-            pcm::read(bytes, self.asked, &self.content_type, self.sample_rate)
+            pcm::read(bytes, self.asked, &self.content_type, [self.sample_rate, self.channels])
         } else {
             let start = &untagged[..untagged.len().min(8)];
             Err(AudioError::Malformed(format!(

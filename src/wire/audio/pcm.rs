@@ -110,7 +110,7 @@ pub fn read(
     bytes: &[u8],
     asked: AudioFormat,
     content_type: &str,
-    sample_rate: Option<u32>,
+    [sample_rate, channels]: [Option<u32>; 2],
 ) -> Result<Track, AudioError> {
     let parameter = |names: &[&str]| {
         let mut pairs = content_type.split([';', ',']).filter_map(|pair| pair.split_once('='));
@@ -132,10 +132,25 @@ pub fn read(
     if encoding == Encoding::BigEndian16 && roughness(Encoding::Signed(2), bytes) < roughness(encoding, bytes) {
         encoding = Encoding::Signed(2);
     }
+    if encoding == Encoding::Signed(2) && are_floats(bytes) {
+        encoding = Encoding::Float32;
+    }
     let rate = parameter(&["rate", "samplerate", "sample_rate", "sample-rate"])?.or(sample_rate).unwrap_or(usual_rate);
     let mut track = Track::default();
-    Layout::new(encoding, rate, parameter(&["channels"])?.unwrap_or(1))?.add(bytes, 0..bytes.len(), &mut track);
+    Layout::new(encoding, rate, parameter(&["channels"])?.or(channels).unwrap_or(1))?.add(
+        bytes,
+        0..bytes.len(),
+        &mut track,
+    );
     Ok(track)
+}
+
+/// Read in pairs as floats, 16-bit samples are absurdly large wherever they are a little below zero.
+fn are_floats(bytes: &[u8]) -> bool {
+    let sizes = || Encoding::Float32.samples(bytes).map(f64::abs);
+    bytes.len().is_multiple_of(4)
+        && sizes().all(|size| size <= 4.0)
+        && sizes().filter(|&size| size > 1e-3).count() > 100
 }
 
 fn roughness(encoding: Encoding, bytes: &[u8]) -> f64 {

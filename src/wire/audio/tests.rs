@@ -189,3 +189,13 @@ fn a_million_tiny_reads_are_kept_as_few_and_timed_to_a_millisecond() {
     assert_eq!((heard.first_sample.as_micros(), heard.last_byte.as_millis().abs_diff(10_000) <= 1), (100, true));
     assert!((heard.audio.0 - 1e6 / 24_000.0).abs() < 1e-9);
 }
+
+#[test]
+fn raw_samples_have_their_length_as_floats_and_in_stereo() {
+    let floats = Vec::from_iter(wave(24_000).flat_map(|value| (value as f32).to_le_bytes()));
+    for (bytes, channels, seconds) in [(tone(24_000), None, 1.0), (floats, None, 1.0), (tone(24_000), Some(2), 0.5)] {
+        let mut meter = Meter { channels, ..Meter::new(Pcm, Some("audio/pcm"), None) };
+        meter.feed(&bytes, Duration::from_millis(5));
+        assert!((meter.finish().unwrap().audio.0 - seconds).abs() < 1e-6);
+    }
+}

@@ -114,6 +114,11 @@ impl Checker {
         }
     }
 
+    /// `None` too if the constraint is past a limit of what can be checked.
+    pub fn if_checkable(constraint: &Constraint) -> Option<Self> {
+        Self::new(constraint).ok().filter(|checker| !matches!(checker.0, Rule::Uncheckable(_)))
+    }
+
     /// Blocks for a bounded time, so it belongs off the threads that time streams.
     pub fn check(&self, text: &str, finish: Finish) -> Verdict {
         let cut = finish == Finish::Length;

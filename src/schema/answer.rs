@@ -26,7 +26,7 @@ pub struct Example(pub Value);
 impl Example {
     /// The schema's own first example, or else one that reaches every field. `None` if no valid one is found.
     pub fn of(constraint: &Constraint) -> Option<Self> {
-        let (schema, checker) = (constraint.schema()?, Checker::new(constraint).ok()?);
+        let (schema, checker) = (constraint.schema()?, Checker::if_checkable(constraint)?);
         let is_valid = |value: &Value| {
             let text = value.to_string();
             text.len() <= MAX_BYTES && checker.check(&text, Finish::Stop).conformance == Conformance::Valid

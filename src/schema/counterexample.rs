@@ -51,8 +51,10 @@ impl Counterexample {
 pub fn counterexamples(schema: &Value, keywords: &[Keyword]) -> Vec<Result<Vec<Counterexample>, &'static str>> {
     let (places, whole) = (places(schema), checker(schema.clone()));
     let of = |keyword: &Keyword| {
-        let (whole, setting) =
-            whole.as_ref().zip(Setting::of(schema, &places, keyword)).ok_or("the validator cannot check it")?;
+        let (whole, setting) = whole
+            .as_ref()
+            .and_then(|whole| Some((whole, Setting::of(schema, &places, keyword)?)))
+            .ok_or("the validator cannot check it")?;
         Search { schema, whole, setting, keyword }.run()
     };
     keywords.iter().map(of).collect()
@@ -84,7 +86,7 @@ fn relax(schema: &mut Value, keyword: &Keyword, relaxation: &Relaxation) -> Opti
 }
 
 fn checker(schema: Value) -> Option<Checker> {
-    Checker::new(&Constraint::Schema(schema.into())).ok()
+    Checker::if_checkable(&Constraint::Schema(schema.into()))
 }
 
 struct Search<'a> {

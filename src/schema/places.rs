@@ -76,7 +76,14 @@ impl<'a> Setting<'a> {
                 Link::Branch(union) => whole = flat(root, &replaced(&whole, union, std::slice::from_ref(own))),
                 Link::Member(rest, member) => {
                     let inner = flat(root, whole.pointer(&format!("/{rest}")).unwrap_or(own));
-                    outer.push((std::mem::replace(&mut whole, inner), member.clone()));
+                    let member = match member {
+                        // Its path shows the pattern, which is costly to parse.
+                        Member::Key(pattern) if rest.starts_with("patternProperties/") => {
+                            Member::Key(Grammar::from_regex(pattern).ok()?.write(2, &mut Dice::new(0)).ok()?)
+                        }
+                        _ => member.clone(),
+                    };
+                    outer.push((std::mem::replace(&mut whole, inner), member));
                 }
             }
         }
@@ -201,8 +208,7 @@ impl<'a> Place<'a> {
         let properties = named("properties")
             .map(|(name, own)| member(format!("properties/{}", escaped(name)), own, Member::Key(name.clone())));
         let patterned = named("patternProperties").map(|(pattern, own)| {
-            let key = Grammar::from_regex(pattern).and_then(|grammar| grammar.write(2, &mut Dice::new(0)));
-            member(format!("patternProperties/{}", escaped(pattern)), own, Member::Key(key.unwrap_or_default()))
+            member(format!("patternProperties/{}", escaped(pattern)), own, Member::Key(pattern.clone()))
         });
         let leading =
             || listed("prefixItems").chain(listed("items")).map(|(key, (at, own))| (format!("{key}/{at}"), own, at));

@@ -168,6 +168,7 @@ fn forbidden_members_both_arms_and_inherited_keywords_have_their_values() {
     let schema = json!({
         "$defs": { "A": part("a"), "B": part("b") },
         "allOf": [{ "$ref": "#/$defs/A" }, { "$ref": "#/$defs/B" }],
+        "patternProperties": { "^x-[a-z]+$": { "type": "integer" } },
         "properties": { "secret": false, "n": { "type": "integer" } },
         "if": { "properties": { "n": { "const": 1 } }, "required": ["n"] },
         "then": { "required": ["one"] },

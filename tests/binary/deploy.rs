@@ -53,7 +53,9 @@ fn simulator() -> Server {
 /// What `check` prints of a valid configuration.
 #[track_caller]
 fn check(config: &Path, credentials: &Path) -> String {
-    finish(program(&["check", "--config"]).arg(config).env("CREDENTIALS_DIRECTORY", credentials)).exits(0).stdout
+    finish(program(&["check", "--budget", "--config"]).arg(config).env("CREDENTIALS_DIRECTORY", credentials))
+        .exits(0)
+        .stdout
 }
 
 #[test]

@@ -38,6 +38,8 @@ impl Deployment<'_> {
         command.env(own("URL"), &engine.url).env(own("LABELS__REVISION"), revision);
         command
             .env("DECODEWATCH_PROBES__P__WORKLOADS", "[json-flat, regex]")
+            // Ten simulators on two cores have no CPU for bursts, and so would really be slower during one.
+            .env("DECODEWATCH_PROBES__P__CONCURRENCY", "1")
             .env("DECODEWATCH_PROBES__P__MAX_TOKENS", "24");
         self.pods.push(Pod { sidecar: Server::spawn(&mut command), _engine: engine, _state: state });
         self.list();
@@ -127,6 +129,7 @@ fn a_slower_revision_alerts_until_it_is_rolled_back_or_accepted_and_twenty_equal
         }
     });
     let alerts = query(&prometheus, r#"max_over_time(ALERTS{alertname="DecodewatchRolloutSlower"}[1h])"#);
-    assert_eq!(alerts.len(), 2, "{alerts:?}");
+    let losses = query(&prometheus, "max_over_time(revision_signal:decodewatch_slowdown:ratio[1h]) > 0");
+    assert_eq!(alerts.len(), 2, "{alerts:?}\n{losses:?}");
     super::assert_rules_ran(&prometheus);
 }

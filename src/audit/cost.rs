@@ -62,7 +62,7 @@ pub async fn price(
             (Some(_), Some(batch)) => batch
                 .mask
                 .or(batch.mask_at_most)
-                .is_some_and(|mask| batch.mask.is_none() && batch.is_free() || mask.0 < (1.0 - MIN_GAIN) * before),
+                .is_some_and(|mask| batch.hides_masks() || mask.0 < (1.0 - MIN_GAIN) * before),
             (None, None) => after.overhead_interval.is_some_and(|interval| interval.high < (1.0 - MIN_GAIN) * before),
             _ => false,
         };

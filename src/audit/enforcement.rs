@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::model::{Arm, Generation, Keyword, Outcome, Prompt, Sample, SchemaVerdict, TestedKeyword, TextGeneration};
+use crate::model::{Arm, Generation, Keyword, Prompt, Sample, SchemaVerdict, TestedKeyword, TextGeneration};
 use crate::probe::{SchemaTest, Tester};
 use crate::schema::without;
 
 /// A server that refuses a schema may also refuse it without these.
-const SHAPE: [&str; 2] = ["type", "required"];
+const SHAPE: [&str; 3] = ["type", "required", "additionalProperties"];
 const MAX_REFUSED: usize = 8;
 
 #[derive(Clone, Serialize)]
@@ -87,19 +87,14 @@ async fn ask(tester: &Tester<'_>, like: &TextGeneration) -> Option<bool> {
         tester.endpoint.ask_unmeasured(generation.clone(), Arm::Constrained, tester.method.deadlines).await.ok()
     };
     let sample: Sample = tester.in_lane(send, Option::as_ref).await?;
-    if sample.may_be_refusal() {
-        Some(false)
-    } else {
-        matches!(sample.outcome, Outcome::Ok | Outcome::Empty).then_some(true)
-    }
+    if sample.may_be_refusal() { Some(false) } else { sample.was_taken().then_some(true) }
 }
 
 /// Servers seldom say which keyword they refuse, and never where. So it bisects for the first that makes the server
 /// refuse the schema, leaves that out, and goes on. `None` if the keywords are not the cause.
 async fn refused_keywords(tester: &Tester<'_>, own: &TextGeneration, all: &[TestedKeyword]) -> Option<Vec<Keyword>> {
     let constraint = own.constraint.as_ref()?;
-    let is_shape =
-        |keyword: &&Keyword| SHAPE.contains(&keyword.name.as_str()) || keyword.name == "additionalProperties";
+    let is_shape = |keyword: &&Keyword| SHAPE.contains(&keyword.name.as_str());
     let suspects = Vec::from_iter(all.iter().map(|one| &one.keyword).filter(|keyword| !is_shape(keyword)));
     let takes = async |refused: &[Keyword], kept: usize| {
         let schema = without(constraint.schema()?, refused.iter().chain(suspects[kept..].iter().copied()));

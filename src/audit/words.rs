@@ -141,7 +141,7 @@ impl Outcome {
 }
 
 fn headroom(batch: Batch) -> Option<String> {
-    let hidden = (batch.mask.is_none() && batch.is_free()).then(|| format!("over {}", batch.constrained_requests()));
+    let hidden = batch.hides_masks().then(|| format!("over {}", batch.constrained_requests()));
     batch.headroom.map(|requests| requests.to_string()).or(hidden)
 }
 
@@ -150,7 +150,7 @@ impl Priced {
     fn lines(&self) -> Vec<Line> {
         let Cost { batch, no_batch, no_overhead, reach, fields, .. } = &self.cost;
         let words = match (batch, no_overhead, overhead(&self.cost)) {
-            (Some(batch), ..) if batch.mask.is_none() && batch.is_free() => None,
+            (Some(batch), ..) if batch.hides_masks() => None,
             (Some(batch), ..) => Some(batch.to_string()),
             (None, Some(NoOverhead::PartialAnswer), _) => reach.map(|reach| {
                 format!("not measured, because the answers {reach}; give the schema `examples` that the model copies")

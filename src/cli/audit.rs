@@ -8,14 +8,14 @@ use futures_util::{StreamExt, stream};
 use indicatif::ProgressBar;
 
 use super::output::{self, progress_bar, show_progress};
-use super::probe::largest_burst;
+use super::probe::{connect, largest_burst};
 use super::target_flags::ServerFlags;
-use super::{Exit, block_on, stop_signal};
+use super::{Exit, block_on, until_stopped};
 use crate::audit::{Audit, Enforcement, Subject, price, read_subjects, test_enforcement};
-use crate::client::{Endpoint, Link, NotIdentified};
+use crate::client::Endpoint;
 use crate::config::{Overrides, Plan, Source};
 use crate::discovery;
-use crate::model::{Kind, Method, Replica, SchemaVerdict};
+use crate::model::{Kind, Method, Replica};
 use crate::probe::{Form, KeywordPace, Room, Tester};
 
 /// Each takes ten seconds or more, with bursts that the server's users can feel.
@@ -87,13 +87,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
     let progress = progress_bar("steps");
     progress.set_length((subjects.len() * servers.len() * (1 + usize::from(has_costs))) as u64);
     let mut auditor = Auditor { audit, subjects: &subjects, has_costs, concurrency: flags.max_concurrency, progress };
-    auditor.audit.interrupted = block_on(async {
-        let stop = stop_signal()?;
-        tokio::select! {
-            done = auditor.audit_all(&servers) => done.map(|()| false),
-            () = stop => Ok(true),
-        }
-    })?;
+    auditor.audit.interrupted = until_stopped(auditor.audit_all(&servers))?;
     auditor.progress.finish_and_clear();
     let audit = auditor.audit;
     let printed = match flags.format {
@@ -159,13 +153,9 @@ impl Auditor<'_> {
     /// One after the other, since they may share a machine.
     async fn audit_all(&mut self, servers: &[Server]) -> anyhow::Result<()> {
         for (index, server) in servers.iter().enumerate() {
-            let link = Link::open(server.replica.clone())
-                .await
-                .map_err(|cause| anyhow!("{}: {cause}", server.replica.target.name))?;
-            match Endpoint::open(link, server.method.deadlines.total).await {
+            match connect(&server.replica, &server.method).await? {
                 Ok(endpoint) => self.audit_one(index, server, &endpoint).await,
-                Err(NotIdentified::Failed { fault, .. }) => self.give_up(index, fault.to_string()),
-                Err(other) => return Err(other.into()),
+                Err(fault) => self.give_up(index, fault.to_string()),
             }
         }
         Ok(())
@@ -206,7 +196,7 @@ impl Auditor<'_> {
         let mut room = Room::default();
         for (schema, subject) in self.audit.schemas.iter_mut().zip(self.subjects).filter(|_| self.has_costs) {
             let outcome = &mut schema.servers[index];
-            if outcome.enforcement.reason.is_none() && outcome.enforcement.verdict != SchemaVerdict::Ignored {
+            if outcome.enforcement.reason.is_none() {
                 show_progress(&self.progress, format!("{}: its cost", subject.name));
                 outcome.cost = price(&tester, &subject.constraint, (&mut room, most)).await;
                 let unwritten = || {

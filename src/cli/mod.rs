@@ -161,6 +161,17 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     result
 }
 
+/// Runs work that keeps its results as it goes, and says whether the user stopped it before its end.
+fn until_stopped(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<bool> {
+    block_on(async {
+        let stop = stop_signal()?;
+        tokio::select! {
+            done = work => done.map(|()| false),
+            () = stop => Ok(true),
+        }
+    })
+}
+
 /// Listens from now on for Ctrl-C and SIGTERM; the future ends at the first.
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

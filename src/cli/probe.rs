@@ -9,11 +9,11 @@ use super::output::{self, Format, progress_bar, show_progress};
 use super::record_flag::{RecordFlag, Recording};
 use super::target_flags::TargetFlags;
 use super::workload_flags::WorkloadFlags;
-use super::{Exit, block_on, stop_signal};
+use super::{Exit, block_on, until_stopped};
 use crate::client::{Endpoint, Link, NotIdentified};
 use crate::config::{Overrides, Plan};
 use crate::discovery;
-use crate::model::{Budget, COMMAND_BURST, Fault, Probe, Replica, Target, Workload};
+use crate::model::{Budget, COMMAND_BURST, Fault, Method, Probe, Replica, Target, Workload};
 use crate::probe::{Caller, KeywordPace, Look, Room, Rounds, Verdicts, default_workloads};
 use crate::report::{ProbeReport, ProbedServer, ProbedWorkload};
 
@@ -87,13 +87,7 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         report: ProbeReport::default(),
         progress: progress_bar("rounds"),
     };
-    prober.report.interrupted = block_on(async {
-        let stop = stop_signal()?;
-        tokio::select! {
-            done = prober.probe_all(&jobs) => done.map(|()| false),
-            () = stop => Ok(true),
-        }
-    })?;
+    prober.report.interrupted = until_stopped(prober.probe_all(&jobs))?;
     prober.progress.finish_and_clear();
     match flags.format {
         Format::Json => output::print_json(&prober.report.json())?,
@@ -249,15 +243,23 @@ pub fn largest_burst(target: &Target, overall: Budget) -> u32 {
 }
 
 /// The error is a mistake in the settings; the fault, the server's.
+pub async fn connect(replica: &Arc<Replica>, method: &Method) -> anyhow::Result<Result<Endpoint, Fault>> {
+    let link = Link::open(replica.clone()).await.map_err(|cause| anyhow!("{}: {cause}", replica.target.name))?;
+    match Endpoint::open(link, method.deadlines.total).await {
+        Ok(endpoint) => Ok(Ok(endpoint)),
+        Err(NotIdentified::Failed { fault, .. }) => Ok(Err(fault)),
+        Err(other) => Err(other.into()),
+    }
+}
+
+/// The same, with the workloads that the probe sends to this server.
 pub async fn open(
     replica: &Arc<Replica>,
     probe: &Probe,
 ) -> anyhow::Result<Result<(Endpoint, Vec<Arc<Workload>>), Fault>> {
-    let link = Link::open(replica.clone()).await.map_err(|cause| anyhow!("{}: {cause}", replica.target.name))?;
-    let endpoint = match Endpoint::open(link, probe.method.deadlines.total).await {
+    let endpoint = match connect(replica, &probe.method).await? {
         Ok(endpoint) => endpoint,
-        Err(NotIdentified::Failed { fault, .. }) => return Ok(Err(fault)),
-        Err(other) => return Err(other.into()),
+        Err(fault) => return Ok(Err(fault)),
     };
     let workloads = match &probe.workloads {
         Some(named) => Ok(named.clone()),

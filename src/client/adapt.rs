@@ -110,7 +110,7 @@ impl<'a> Adapter<'a> {
         let mut needed = Concession::possible(&body, refusal);
         // A server names one fault at a time, and may come to the token limit's only now.
         let first = self.trial(plain, &with(&needed)).await?;
-        if !is_success(&first) {
+        if !first.was_taken() {
             let more = Concession::possible(&body, first.server_words());
             if std::mem::replace(&mut needed, more) == needed || !self.is_taken(plain, &with(&needed)).await {
                 return None;
@@ -119,7 +119,7 @@ impl<'a> Adapter<'a> {
         for concession in needed.clone() {
             let fewer: Vec<Concession> = needed.iter().copied().filter(|kept| *kept != concession).collect();
             match self.trial(plain, &with(&fewer)).await? {
-                taken if is_success(&taken) => needed = fewer,
+                taken if taken.was_taken() => needed = fewer,
                 refused if refused.is_refused() => {}
                 // Any other failure says nothing of the field.
                 _ => return None,
@@ -141,11 +141,11 @@ impl<'a> Adapter<'a> {
             else {
                 break;
             };
-            if !is_success(&sample) && !sample.is_refused() {
+            if !sample.was_taken() && !sample.is_refused() {
                 learned.lock().has_tried_switches = false;
                 break;
             }
-            if is_success(&sample) && (sample.reasoning_tokens.is_none() || ThinkingSwitch::ALL.ends_with(&[switch])) {
+            if sample.was_taken() && (sample.reasoning_tokens.is_none() || ThinkingSwitch::ALL.ends_with(&[switch])) {
                 let (field, value) = switch.field();
                 learned.note(format!("the model thinks before it answers, so {field} is set to {value}"));
                 learned.lock().adjustments.thinking = Some(switch);
@@ -156,18 +156,13 @@ impl<'a> Adapter<'a> {
     }
 
     async fn is_taken(&mut self, generation: &Generation, adjustments: &Adjustments) -> bool {
-        self.trial(generation, adjustments).await.is_some_and(|sample| is_success(&sample))
+        self.trial(generation, adjustments).await.is_some_and(|sample| sample.was_taken())
     }
 
     async fn trial(&mut self, generation: &Generation, adjustments: &Adjustments) -> Option<Sample> {
         let request = self.endpoint.prepare_with(generation.clone(), Arm::Control, adjustments).ok()?;
         let sample = self.endpoint.sample(&request, self.deadlines).await;
-        self.spent.extend(is_success(&sample).then(|| Sample { purpose: Purpose::WarmUp, ..sample.clone() }));
+        self.spent.extend(sample.was_taken().then(|| Sample { purpose: Purpose::WarmUp, ..sample.clone() }));
         Some(sample)
     }
-}
-
-/// A trial asks for so few tokens that none may show.
-fn is_success(sample: &Sample) -> bool {
-    matches!(sample.outcome, Outcome::Ok | Outcome::Empty)
 }

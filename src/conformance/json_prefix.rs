@@ -125,7 +125,7 @@ fn close(kept: &str, ending: &str, stack: &[Frame<'_>], tail: Tail) -> Scan {
     let depth = stack.len().saturating_sub(usize::from(tail == Tail::Container));
     let step = |frame: &Frame<'_>| match frame {
         Frame::Array(index) => format!("/{index}"),
-        Frame::Object(key) => format!("/{}", unquote(key).replace('~', "~0").replace('/', "~1")),
+        Frame::Object(key) => format!("/{}", crate::model::pointer_token(&unquote(key))),
     };
     Scan::Cut(Cut { closed, pointer: stack.iter().take(depth).map(step).collect(), tail })
 }

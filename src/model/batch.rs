@@ -88,6 +88,11 @@ impl Batch {
         self.overhead_ratio < FREE_OVERHEAD
     }
 
+    /// No mask showed, and the burst cost nothing.
+    pub fn hides_masks(&self) -> bool {
+        self.mask.is_none() && self.is_free()
+    }
+
     /// The constrained step over the free one, at `size` or more. A burst whose masks show is kept small, and each
     /// further request would add one mask. Masks cannot shorten a step, so a ratio under 1 is the free burst's noise.
     pub fn slowdown_at(&self, size: u32) -> f64 {

@@ -328,9 +328,14 @@ impl Sample {
         parts.reduce(|all, part| format!("{all}\n{part}")).or_else(|| self.text.clone())
     }
 
-    /// A failure of a request that is not measured. Such a request asks for so few tokens that none may come.
+    /// For a request that is not measured. It may ask for so few tokens that none come.
+    pub fn was_taken(&self) -> bool {
+        matches!(self.outcome, Outcome::Ok | Outcome::Empty)
+    }
+
+    /// A failure of a request that is not measured.
     pub fn is_side_failure(&self) -> bool {
-        self.purpose != Purpose::Measure && !matches!(self.outcome, Outcome::Ok | Outcome::Empty)
+        self.purpose != Purpose::Measure && !self.was_taken()
     }
 
     /// Whether the server found fault with the request itself.

@@ -7,15 +7,18 @@ const NAMED: [&str; 5] = ["properties", "patternProperties", "$defs", "definitio
 /// Keywords that hold one subschema, or a list of them.
 const HELD: &str = "items prefixItems additionalProperties anyOf oneOf allOf not if then else contains propertyNames";
 
+/// A key as it stands in a JSON Pointer.
+pub fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 /// The schema and all within it, each with its JSON Pointer.
 pub fn subschemas(schema: &Value) -> Vec<(String, &Value)> {
     let (mut found, mut next) = (vec![(String::new(), schema)], 0);
     while let Some((place, schema)) = found.get(next).cloned() {
         next += 1;
         for (keyword, value) in schema.as_object().into_iter().flatten() {
-            let inside = |name: &str, inner| {
-                (format!("{place}/{keyword}/{}", name.replace('~', "~0").replace('/', "~1")), inner)
-            };
+            let inside = |name: &str, inner| (format!("{place}/{keyword}/{}", pointer_token(name)), inner);
             let is_held = || HELD.split(' ').any(|held| held == keyword);
             match value {
                 Value::Object(named) if NAMED.contains(&&**keyword) => {

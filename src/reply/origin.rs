@@ -51,9 +51,13 @@ impl Head {
         Self { id: text(id), model: text(model), fingerprint: text(system_fingerprint), answerer: provider.or(worker) }
     }
 
+    pub(super) fn lacks_model(&self) -> bool {
+        self.model.is_none()
+    }
+
     /// vLLM gives its fingerprint only in its last frame, and Azure's first frame has no id or model.
     pub(super) fn complete(&mut self, late_frame: &[u8]) {
-        if self.fingerprint.is_none() || self.model.is_none() {
+        if self.fingerprint.is_none() || self.lacks_model() {
             let late = Self::of(late_frame);
             self.fingerprint = self.fingerprint.take().or(late.fingerprint);
             (self.id, self.model) = (self.id.take().or(late.id), self.model.take().or(late.model));

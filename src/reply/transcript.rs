@@ -84,7 +84,7 @@ impl Transcript {
         self.frames += 1;
         if self.frames == 1 {
             self.head = Head::of(data);
-        } else if self.finish.is_some() || self.frames == 2 {
+        } else if self.finish.is_some() || self.frames == 2 && self.head.lacks_model() {
             self.head.complete(data);
         }
         let (mut output, mut answered, mut is_message, mut count) = (false, false, false, None);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::example::Dice;
 use crate::example::grammar::Grammar;
 use crate::example::schema::{referred, replaced};
-use crate::model::Keyword;
+use crate::model::{Keyword, pointer_token};
 use crate::step::{Segment, show_path};
 
 /// Each of these is tested as a whole, with whatever subschemas it holds.
@@ -129,10 +129,6 @@ pub(super) fn flat(root: &Value, schema: &Value) -> Value {
     whole
 }
 
-fn escaped(name: &str) -> String {
-    name.replace('~', "~0").replace('/', "~1")
-}
-
 impl<'a> Place<'a> {
     fn pointer_of(&self, keyword: &str) -> String {
         if keyword == FORBIDDEN && self.own == false {
@@ -206,9 +202,9 @@ impl<'a> Place<'a> {
         let branches = listed("anyOf").chain(listed("oneOf"));
         let branches = branches.map(|(key, (at, own))| beside(below(format!("{key}/{at}")), own, Link::Branch(key)));
         let properties = named("properties")
-            .map(|(name, own)| member(format!("properties/{}", escaped(name)), own, Member::Key(name.clone())));
+            .map(|(name, own)| member(format!("properties/{}", pointer_token(name)), own, Member::Key(name.clone())));
         let patterned = named("patternProperties").map(|(pattern, own)| {
-            member(format!("patternProperties/{}", escaped(pattern)), own, Member::Key(pattern.clone()))
+            member(format!("patternProperties/{}", pointer_token(pattern)), own, Member::Key(pattern.clone()))
         });
         let leading =
             || listed("prefixItems").chain(listed("items")).map(|(key, (at, own))| (format!("{key}/{at}"), own, at));

@@ -90,8 +90,7 @@ impl<'a> Tester<'a> {
         for example in examples {
             match trial.judge(keyword, example).await.unwrap_or_else(KeywordVerdict::untested) {
                 KeywordVerdict::Held => {}
-                other if !verdict.is_broken() => verdict = other,
-                _ => {}
+                other => verdict = other,
             }
             if verdict.is_broken() || trial.samples.last().is_some_and(|sample| sample.error.is_some()) {
                 break;

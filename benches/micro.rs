@@ -34,7 +34,7 @@ fn framing(bencher: Bencher) {
 fn event_decoding(bencher: Bencher) {
     let target = Target::new("t".into(), "localhost".parse().unwrap());
     let call = Call::to(&target, Arm::Control);
-    let decode = request(GENERIC, &call, &Generation::Text(TextGeneration::new("p", None, 1)), &Adjustments::default())
+    let decode = request(GENERIC, &call, &Generation::Text(TextGeneration::new("p", None, 1)), &Fitted::default())
         .unwrap()
         .decoder;
     bencher.bench(|| decode(black_box(CHUNK.as_bytes()), &mut |event| _ = black_box(event)).unwrap());

@@ -50,7 +50,7 @@ pub mod internals {
         Series, Status, Target, TextGeneration, TokensPerSecond,
     };
     pub use crate::server::translate::{gbnf_for_llama, regex_to_gbnf};
-    pub use crate::server::{ALL as SERVERS, Adjustments, GENERIC, Listing, gpu_ratio, load_on, request};
+    pub use crate::server::{ALL as SERVERS, Fitted, GENERIC, Listing, gpu_ratio, load_on, request};
     pub use crate::wire::{Frame, Framer, Surrogates, TooLarge, audio::Meter, http::Head};
     pub use crate::workload::traffic::for_probe;
 }

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use decodewatch::internals::{
-    Adjustments, Api, Arm, Call, Decoder, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration,
+    Fitted, Api, Arm, Call, Decoder, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration,
     decode_socket, decode_speech, error_words, request,
 };
 
@@ -15,7 +15,7 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
         let call = Call::to(&target, Arm::Control);
         let generation = Generation::Text(TextGeneration::new("p", None, 9));
         let requests =
-            SERVERS.iter().filter_map(|backend| request(*backend, &call, &generation, &Adjustments::default()).ok());
+            SERVERS.iter().filter_map(|backend| request(*backend, &call, &generation, &Fitted::default()).ok());
         decoders.extend(requests.map(|request| request.decoder));
     }
     decoders.sort_by_key(|&decoder| decoder as usize);

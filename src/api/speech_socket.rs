@@ -13,6 +13,8 @@ pub struct Session {
     /// The server confirms that first message, and takes no text before it has.
     pub is_confirmed: bool,
     pub messages: Vec<String>,
+    /// The server states this rate whatever its model's is.
+    pub doubted_rate: Option<u32>,
 }
 
 pub fn request(call: &Call<'_>, generation: &SpeechGeneration, is_confirmed: bool) -> Result<Request, Unsupported> {
@@ -25,7 +27,7 @@ pub fn request(call: &Call<'_>, generation: &SpeechGeneration, is_confirmed: boo
     let words = generation.text.split_inclusive(' ').map(|word| json!({ "type": "input.text", "text": word }));
     let messages = words.chain([json!({ "type": "input.done" })]).map(|message| message.to_string()).collect();
     Ok(Request {
-        session: Some(Session { is_confirmed, messages }),
+        session: Some(Session { is_confirmed, messages, doubted_rate: None }),
         audio: Some((format, generation.sample_rate)),
         ..Request::new("/v1/audio/speech/stream", body, openai_reply::decode)
     })

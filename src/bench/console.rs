@@ -33,6 +33,7 @@ impl Run {
         line(f, "Total input tokens", all.tokens(all.input_tokens))?;
         line(f, "Total generated tokens", all.tokens(all.output_tokens))?;
         line(f, "Total audio (s)", all.audio())?;
+        line(f, "Played without a gap (%)", all.gapless_share().map(|share| 100.0 * share))?;
         line(f, "Request throughput (req/s)", measured.per_second(all.completed()))?;
         line(f, "Request goodput (req/s)", self.goodput(all).filter(|_| !self.settings.goodput.0.is_empty()))?;
         line(f, "Output token throughput (tok/s)", measured.output_throughput(all))?;
@@ -48,6 +49,7 @@ impl Run {
             Timing::E2el => "End-to-end Latency",
             Timing::Rtf => "Real-time Factor",
             Timing::FirstAudible => "Time to First Sound",
+            Timing::Underrun => "Underrun (the player's wait)",
             Timing::Connect => "Time to Connect",
             Timing::TlsHandshake => "TLS Handshake",
         };

@@ -108,6 +108,10 @@ impl Dataset {
         self.entries.iter().map(|entry| entry.generation.kind()).collect()
     }
 
+    pub fn is_speech(&self) -> bool {
+        self.kinds() == BTreeSet::from([Kind::Tts])
+    }
+
     pub fn has_constraints(&self) -> bool {
         self.entries.iter().any(|entry| entry.generation.constraint().is_some())
     }

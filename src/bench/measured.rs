@@ -124,10 +124,14 @@ impl Measured {
                 "the client could not keep up: {how}, so figures include its delay; give it more CPU, or use --shard"
             )
         }));
+        let of_buffering = if all.audio().is_some() { "nothing played until their end" } else { "have no TPOT or ITL" };
         let counted = [
             (
                 all.conformance.of(Conformance::Violated),
-                format!("answers broke their constraint; the first: {}", cause(Outcome::Ok)),
+                match all.audio() {
+                    Some(_) => format!("replies held bad audio; the first: {}", cause(Outcome::Ok)),
+                    None => format!("answers broke their constraint; the first: {}", cause(Outcome::Ok)),
+                },
             ),
             (
                 all.conformance.of(Conformance::Truncated),
@@ -137,7 +141,7 @@ impl Measured {
                 self.constrained.conformance.of(Conformance::Unchecked),
                 "answers could not be checked, and are not scored".into(),
             ),
-            (all.buffered, "replies came in one piece, so have no TPOT or ITL; turn off buffering in any proxy".into()),
+            (all.buffered, format!("replies came in one piece, so {of_buffering}; turn off buffering in any proxy")),
             (
                 all.cached,
                 "replies came from a gateway's cache, so have no timings, and the throughput is too high".into(),

@@ -36,7 +36,7 @@ pub use requests::Requests;
 pub use run::{Run, Settings};
 use senders::Senders;
 pub use session::{Finished, Server, Session, Stop, Watcher};
-pub use sweep::{Basis, Cell, Goal, Loss, Search, Sweep, unlike_sizes};
+pub use sweep::{Basis, Cell, Goal, Loss, Search, Streams, Sweep, unlike_sizes};
 pub use tally::{Limits, Tally, Timing};
 pub use writer::ResultWriter;
 

@@ -34,16 +34,16 @@ impl<'a> Requests<'a> {
                 Err(unsupported) => Err(format!("{}: {}", dataset.place(entry), unsupported.0)),
             };
             let arms = [Some(prepare(Arm::Control)?), constrained.then(|| prepare(Arm::Constrained)).transpose()?];
-            if requests.kept.len() < MOST_KEPT {
-                requests.kept.push(arms);
-            }
             if dataset.unique && made_unique(&entry.generation, 0).is_none() {
                 return Err(format!("{}: the schema cannot be varied; give it `properties`", dataset.place(entry)));
             }
             let validator = validators
                 .entry(entry.generation.constraint().map(address))
-                .or_insert_with(|| Validator::new(&entry.generation));
+                .or_insert_with(|| Validator::new(arms[1].as_ref().map_or(&entry.generation, |sent| &sent.generation)));
             requests.validators.push(validator.clone());
+            if requests.kept.len() < MOST_KEPT {
+                requests.kept.push(arms);
+            }
         }
         Ok(requests)
     }
@@ -58,6 +58,7 @@ impl<'a> Requests<'a> {
             return Some((Arc::new(request), validator));
         }
         let kept = self.kept.get(planned.entry).and_then(|arms| arms[planned.arm as usize].clone());
+        let kept = kept.filter(|request| self.endpoint.is_current(request));
         Some((
             kept.or_else(|| self.endpoint.prepare(generation.clone(), planned.arm).ok().map(Arc::new))?,
             validator.clone(),

@@ -137,6 +137,7 @@ impl Run {
         let wanted = |timing: &Timing| {
             self.settings.percentile_metrics.contains(timing)
                 || matches!(timing, Timing::Rtf | Timing::FirstAudible) && tally.audio().is_some()
+                || *timing == Timing::Underrun && tally.gapless_share().is_some()
         };
         Timing::ALL.iter().copied().filter(wanted)
     }
@@ -167,6 +168,7 @@ impl Run {
             "failures": tally.failures().collect::<std::collections::BTreeMap<_, _>>(),
             "conformance": tally.conformance,
             "total_audio_seconds": tally.audio(),
+            "gapless_share": tally.gapless_share(),
         }))
     }
 

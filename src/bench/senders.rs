@@ -10,7 +10,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::client::{Endpoint, Link};
+use crate::client::Endpoint;
 
 /// With this many streams, or busy for this share of its time, a thread is joined by another.
 const STREAMS_A_THREAD: usize = 2048;
@@ -112,7 +112,7 @@ impl Senders {
 
 impl Sender {
     fn start(endpoint: &Endpoint) -> io::Result<Self> {
-        let link = Link::new(endpoint.link.replica.clone()).map_err(io::Error::other)?;
+        let link = endpoint.link.apart().map_err(io::Error::other)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (keep_alive, dropped) = oneshot::channel();
         let sender = Self {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Checks;
 use super::requests::address;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
-use crate::client::{Adapter, Endpoint, Link, NotIdentified};
+use crate::client::{Adapter, Endpoint, Link, MAX_TRIES, NotIdentified};
 use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
 use crate::probe::Form;
 use crate::workload::traffic::Entry;
@@ -61,11 +61,12 @@ pub type Watcher<'a> = &'a mut dyn FnMut(&Finished<'_>);
 
 impl Session {
     pub async fn open(target: Target, timeout: Duration, stop: Stop) -> Result<Self, Error> {
-        let endpoint =
-            Endpoint::open(Link::new(Replica::only(target))?, timeout).await.map_err(|error| match error {
+        let endpoint = Endpoint::open(Link::open(Replica::only(target).into()).await?, timeout).await.map_err(
+            |error| match error {
                 NotIdentified::Failed { .. } => Error::Failed(error.to_string()),
                 _ => Error::Usage(error.to_string()),
-            })?;
+            },
+        )?;
         let senders = Senders::new(&endpoint).map_err(|error| format!("cannot start sending: {error}"))?;
         // Under load a server may pause a stream for long, which is a result and not a failure.
         Ok(Self {
@@ -125,17 +126,19 @@ impl Session {
         }
     }
 
-    /// The first [`Self::warm_up`]. If the server refuses an optional field, the requests are made again without it.
+    /// The first [`Self::warm_up`]. If a refusal has a remedy, the requests are made again with it.
     pub async fn get_ready(&mut self, requests: &mut Requests<'_>, load: &Load, count: u64) -> Result<(), Error> {
-        let mut refused = None;
-        let mut watch =
-            |finished: &Finished<'_>| refused = finished.sample.is_refused().then(|| finished.sample.clone());
-        let mut warmed = self.warm_up(requests, load, count, &mut watch);
-        if let Some(sample) = refused.filter(|_| warmed.is_err())
-            && Adapter::new(&self.endpoint, self.deadlines).overcome(&sample, None).await
-        {
+        let mut warmed = Ok(());
+        for _ in 0..MAX_TRIES {
+            let mut last = None;
+            let mut watch =
+                |finished: &Finished<'_>| last = Some((finished.sample.clone(), finished.generation.clone()));
+            warmed = self.warm_up(requests, load, count, &mut watch);
+            let Some((sample, generation)) = last.filter(|_| warmed.is_err()) else { break };
+            if !Adapter::new(&self.endpoint, self.deadlines).overcome(&sample, &generation).await {
+                break;
+            }
             *requests = Requests::new(requests.dataset, &self.endpoint, requests.constrained)?;
-            warmed = self.warm_up(requests, load, count, &mut |_| ());
         }
         self.endpoint.identity.learned.take_notes().iter().for_each(|note| tracing::warn!("{note}"));
         warmed

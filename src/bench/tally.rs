@@ -8,6 +8,18 @@ use crate::model::{Conformance, Outcome, Sample, Seconds, Slo, TokenSource, spel
 use crate::probe::pace;
 use crate::stats::Distribution;
 
+/// A listener does not notice a shorter wait. A reply that takes longer to make than to play leaves a gap before the
+/// next one, even if it comes in one piece.
+const GAPLESS: Slo = Slo {
+    underrun: Some(Seconds(0.1)),
+    rtf: Some(1.0),
+    ttft: None,
+    tpot: None,
+    e2e: None,
+    first_audible: None,
+    overhead: None,
+};
+
 spelled_enum! {
     /// A timing, by the name that vLLM's script gives it, if it has one.
     pub enum Timing {
@@ -17,6 +29,7 @@ spelled_enum! {
         E2el = "e2el",
         Rtf = "rtf",
         FirstAudible = "first_audible",
+        Underrun = "underrun",
         Connect = "connect",
         TlsHandshake = "tls_handshake",
     }
@@ -32,6 +45,7 @@ impl Timing {
             Self::E2el => Some(sample.duration?.0),
             Self::Rtf => sample.rtf,
             Self::FirstAudible => Some(sample.first_audible?.0),
+            Self::Underrun => Some(sample.underrun?.0),
             Self::Connect => Some(sample.connect?.0),
             Self::TlsHandshake => Some(sample.tls_handshake?.0),
         }
@@ -56,6 +70,7 @@ impl Limits {
             tpot: time(Timing::Tpot),
             e2e: time(Timing::E2el),
             first_audible: time(Timing::FirstAudible),
+            underrun: time(Timing::Underrun),
             rtf: self.0.get(&Timing::Rtf).copied(),
             overhead: None,
         }
@@ -129,6 +144,9 @@ pub struct Tally {
     /// Replies with no TPOT, for want of a running count.
     #[serde(default)]
     pub uncounted: u64,
+    /// Spoken replies that were good, and played without a gap.
+    #[serde(default)]
+    pub gapless: u64,
     pub input_tokens: Sum,
     pub output_tokens: Sum,
     pub audio_seconds: Sum,
@@ -147,6 +165,7 @@ impl Tally {
         self.conformance.add(sample.conformance, 1);
         sample.token_source.into_iter().for_each(|source| self.token_sources.add(source, 1));
         self.good += u64::from(slo.is_met_by(sample));
+        self.gapless += u64::from(sample.underrun.is_some() && slo.is_met_by(sample) && GAPLESS.is_met_by(sample));
         self.buffered += u64::from(sample.buffered);
         self.cached += u64::from(sample.cached);
         self.sent_twice += u64::from(sample.sent_twice);
@@ -168,6 +187,7 @@ impl Tally {
         self.conformance.merge(&other.conformance);
         self.token_sources.merge(&other.token_sources);
         self.good = self.good.saturating_add(other.good);
+        self.gapless = self.gapless.saturating_add(other.gapless);
         self.buffered = self.buffered.saturating_add(other.buffered);
         self.cached = self.cached.saturating_add(other.cached);
         self.sent_twice = self.sent_twice.saturating_add(other.sent_twice);
@@ -203,6 +223,11 @@ impl Tally {
 
     pub fn audio(&self) -> Option<f64> {
         (self.audio_seconds.requests > 0).then_some(self.audio_seconds.total)
+    }
+
+    /// Of all requests, if they were for speech.
+    pub fn gapless_share(&self) -> Option<f64> {
+        self.histograms.contains_key(&Timing::Underrun).then(|| self.gapless as f64 / self.requests() as f64)
     }
 
     pub fn mean(&self, timing: Timing) -> Option<f64> {

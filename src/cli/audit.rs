@@ -173,7 +173,7 @@ impl Auditor<'_> {
         let (identity, known) = (&endpoint.identity, &mut self.audit.servers[index]);
         (known.server, known.model) = (Some(identity.server()), Some(identity.model.clone()));
         // It learns how to turn this model's thinking off. A server that is down would fail every schema in turn.
-        if let Ok(first) = endpoint.enforces_without_thinking(Form::plain(Kind::Json), &server.method).await
+        if let Ok(first) = endpoint.enforces(Form::plain(Kind::Json), &server.method).await
             && let Some(error) =
                 first.sample.error.clone().filter(|_| !first.sample.began && !first.sample.may_be_refusal())
         {

@@ -218,6 +218,7 @@ impl Prober {
                 let Ok(mut measured) = rounds.next(endpoint, &mut verdicts, endpoint.read_load().await).await else {
                     continue;
                 };
+                endpoint.link.has_token().await.map_err(|cause| anyhow!(cause))?;
                 let halted = measured.halted;
                 if rounds.may_burst(endpoint, &mut measured.round, Caller::Probe) && probed.wants_burst() && !halted {
                     show_progress(&self.progress, format!("{}: bursts of up to {most} requests", rounds.series));

@@ -8,7 +8,7 @@ use super::Exit;
 use super::load::{self, DatasetFlags, ServerFlags, values};
 use super::output::{self, Format};
 use crate::bench::{
-    Cell, Dataset, Destination, Error, Goal, Limits, Load, Requests, Search, Session, Stop, Sweep, Timing,
+    Cell, Dataset, Destination, Error, Goal, Limits, Load, Requests, Search, Session, Stop, Streams, Sweep, Timing,
 };
 use crate::model::{Api, Shard, number_within};
 use crate::report::{figure, percent};
@@ -35,7 +35,7 @@ pub struct Flags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loads")]
 struct GridFlags {
-    /// Caps on the requests in flight [default: 1,8,64, unless there are rates]
+    /// Caps on the requests in flight [default: 1,8,64; for speech, a search for the most without a gap]
     #[arg(long, alias = "concurrency", num_args = 1.., value_delimiter = ',', value_name = "LIST")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_concurrency: Vec<u32>,
@@ -54,7 +54,7 @@ struct GridFlags {
     /// How long a turn lasts, in place of a number of requests [default in a search: 30s]
     #[arg(long, conflicts_with = "num_prompts", value_parser = values::duration, value_name = "TIME")]
     duration: Option<Duration>,
-    /// The limits that a good request meets, such as ttft:100 tpot:50; also e2el and rtf
+    /// The limits that a good request meets, such as ttft:100 tpot:50; also e2el, rtf, first_audible and underrun
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = values::goodput, value_name = "KEY:MS")]
     goodput: Vec<(Timing, f64)>,
     /// Search for the highest rate at which enough requests are good
@@ -115,19 +115,50 @@ impl Flags {
                     break;
                 } else if self.grid.find_max_rate {
                     sweep.searches.push(self.search(&mut session, requests, &load, &sweep.goodput));
-                } else if let Some(cell) =
-                    Cell::measure(&mut session, requests, &load, self.grid.rounds, &sweep.goodput.slo())
-                {
-                    output::note(format_args!(
-                        "{cell}: overhead {}",
-                        figure(cell.overhead.map(|cost| percent(cost.ratio)))
-                    ));
-                    sweep.cells.push(cell);
+                } else {
+                    self.measure(&mut session, requests, &load, &mut sweep);
                 }
+            }
+            if requests.dataset.is_speech() {
+                self.find_streams(&mut session, requests, &mut sweep);
             }
         }
         sweep.interrupted = session.is_stopped();
         Ok(sweep)
+    }
+
+    fn measure(&self, session: &mut Session, requests: &Requests<'_>, load: &Load, sweep: &mut Sweep) {
+        if let Some(cell) = Cell::measure(session, requests, load, self.grid.rounds, &sweep.goodput.slo()) {
+            output::note(format_args!("{cell}: {}", cell.gist()));
+            sweep.cells.push(cell);
+        }
+    }
+
+    /// It tries further concurrencies only if the user has named no loads.
+    fn find_streams(&self, session: &mut Session, requests: &Requests<'_>, sweep: &mut Sweep) {
+        let (dataset, first) =
+            (requests.dataset, sweep.cells.iter().take_while(|cell| cell.workload != requests.dataset.name).count());
+        while let Some(streams) = Streams::of(&dataset.name, &sweep.cells) {
+            let next = streams.next().filter(|_| self.grid.is_usual() && !session.is_stopped());
+            match next.map(|streams| self.load(Some(streams), None, 0.0)) {
+                Some(load) if session.admit(dataset, &load, Shard::WHOLE).is_ok() => {
+                    self.measure(session, requests, &load, sweep);
+                }
+                _ => {
+                    sweep.cells[first..].sort_by_key(|cell| cell.concurrency);
+                    return sweep.streams.push(streams);
+                }
+            }
+        }
+    }
+
+    /// One turn's.
+    fn load(&self, concurrency: Option<u32>, rate: Option<f64>, structured_share: f64) -> Load {
+        Load { concurrency, rate, structured_share, ..self.base_load() }.with_turn_length()
+    }
+
+    fn base_load(&self) -> Load {
+        Load { requests: self.grid.num_prompts, duration: self.grid.duration, ..self.shaping.base_load() }
     }
 
     /// Finds whatever would end the sweep halfway, before its first load.
@@ -151,24 +182,23 @@ impl Flags {
     }
 
     fn loads(&self, dataset: &Dataset) -> Vec<Load> {
-        let GridFlags { max_concurrency, request_rate, num_prompts, duration, .. } = &self.grid;
-        let base = Load { requests: *num_prompts, duration: *duration, ..self.shaping.base_load() };
+        let GridFlags { max_concurrency, request_rate, .. } = &self.grid;
         let shares = if dataset.has_constraints() { &self.grid.structured_output_ratio[..] } else { &[0.0] };
         if self.grid.find_max_rate {
             let with_control = std::iter::once(0.0).chain(shares.iter().copied().filter(|&share| share > 0.0));
             return with_control
-                .map(|structured_share| Load { rate: request_rate.first().copied(), structured_share, ..base })
+                .map(|structured_share| Load {
+                    rate: request_rate.first().copied(),
+                    structured_share,
+                    ..self.base_load()
+                })
                 .collect();
         }
-        let usual = max_concurrency.is_empty() && request_rate.is_empty();
+        let usual = if dataset.is_speech() { &[1][..] } else { &USUAL_CONCURRENCY };
         let mut loads = Vec::new();
-        for concurrency in each_or_none(if usual { &USUAL_CONCURRENCY } else { max_concurrency }) {
+        for concurrency in each_or_none(if self.grid.is_usual() { usual } else { max_concurrency }) {
             for rate in each_or_none(request_rate) {
-                loads.extend(
-                    shares.iter().map(|&structured_share| {
-                        Load { concurrency, rate, structured_share, ..base }.with_turn_length()
-                    }),
-                );
+                loads.extend(shares.iter().map(|&share| self.load(concurrency, rate, share)));
             }
         }
         loads
@@ -181,6 +211,12 @@ impl Flags {
             let good = figure(trial.figures.good_share.map(percent));
             output::note(format_args!("{search}, {:.2} req/s: {good} good", trial.request_rate));
         })
+    }
+}
+
+impl GridFlags {
+    fn is_usual(&self) -> bool {
+        self.max_concurrency.is_empty() && self.request_rate.is_empty()
     }
 }
 

@@ -41,6 +41,9 @@ pub struct ServerFlags {
     /// Nobody bills the server's tokens, so it may get bursts and needs no budget [default: by what the server is]
     #[arg(long)]
     self_hosted: bool,
+    /// A transcription server, to check the words of speech
+    #[arg(long, value_name = "URL")]
+    transcribe_url: Option<String>,
     /// Further fields for each request's body; null removes one
     #[arg(long, value_parser = super::load::values::json_object, value_name = "JSON")]
     extra_body: Option<serde_json::Map<String, serde_json::Value>>,
@@ -68,7 +71,8 @@ impl ServerFlags {
     }
 
     pub fn with_url(&self, url: String) -> RawTarget {
-        let Self { backend, model, api, api_key_env, api_key_file, ca_file, self_hosted, extra_body } = self.clone();
+        let Self { backend, model, api, api_key_env, api_key_file, ca_file, self_hosted, transcribe_url, extra_body } =
+            self.clone();
         RawTarget {
             url: Some(url.into()),
             backend: backend.map(Into::into),
@@ -78,6 +82,7 @@ impl ServerFlags {
             api_key_file,
             ca_file,
             self_hosted: self_hosted.then_some(true),
+            transcribe_url: transcribe_url.map(Into::into),
             extra_body: extra_body.unwrap_or_default(),
             ..RawTarget::default()
         }

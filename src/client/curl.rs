@@ -39,7 +39,7 @@ impl Endpoint {
         words.extend(pin.and_then(crate::server::replica_header).map(|(name, value)| format!("-H '{name}: {value}'")));
         let (backend, api) = (self.identity.backend, request.protocol.api);
         words.extend(super::link::version_header(backend, api).map(|(name, value)| format!("-H '{name}: {value}'")));
-        for (header, scheme) in self.link.key_headers(backend, api) {
+        for (header, scheme) in self.link.key_headers(backend, api, self.adjustments().key_header) {
             words.push(format!("-H \"{header}: {scheme}${}\"", self.key_variable()));
         }
         words.extend(
@@ -91,6 +91,7 @@ impl Endpoint {
         let needs_file = !target.headers.is_empty()
             || !target.extra_body.is_empty()
             || target.endpoint.is_some()
+            || target.oauth2.is_some()
             || target.tls.identity_files.is_some()
             || self.link.replica.address.is_some();
         let note = if needs_file { " # some of the target's settings have no flag: use --config instead" } else { "" };
@@ -100,7 +101,8 @@ impl Endpoint {
     /// The variables that [`Self::curl`] uses, and what each must hold.
     pub fn curl_variables(&self) -> BTreeMap<String, String> {
         let target = &self.link.replica.target;
-        let key = target.api_key.iter().map(|_| (self.key_variable(), "the API key".into()));
+        let key = target.api_key.as_ref().map(|_| "the API key").or(target.oauth2.as_ref().map(|_| "an OAuth2 token"));
+        let key = key.into_iter().map(|what| (self.key_variable(), what.into()));
         let query = self.has_private_query().then(|| (QUERY_VARIABLE.into(), "the query of the target's URL".into()));
         key.chain(query)
             .chain(target.headers.iter().map(|(name, _)| (variable(name), format!("the value of the header {name}"))))

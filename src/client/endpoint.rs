@@ -10,7 +10,7 @@ use crate::api::speech_socket::Session;
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Arm, Generation, Pin, SecretUrl};
 use crate::reply::Protocol;
-use crate::server::{self, Adjustments};
+use crate::server::{self, Adjustments, Shape};
 use crate::transport::direct;
 use crate::transport::library::usual_headers;
 
@@ -31,6 +31,7 @@ pub struct Prepared {
     pub(super) wire: Bytes,
     pub(super) protocol: Protocol,
     pub(super) session: Option<Session>,
+    key_number: u64,
 }
 
 impl Endpoint {
@@ -51,31 +52,43 @@ impl Endpoint {
         self.prepare_with(generation, arm, &self.adjustments())
     }
 
+    /// Whether it has the newest token.
+    pub fn is_current(&self, request: &Prepared) -> bool {
+        request.key_number == self.link.key_number()
+    }
+
     pub(super) fn adjustments(&self) -> Adjustments {
         let learned = self.identity.learned.adjustments();
         Adjustments { gateway: self.identity.gateway.or(learned.gateway), ..learned }
     }
 
+    pub(super) fn shape(&self, generation: &Generation) -> Shape {
+        Shape::of(&self.link.replica.target, generation, !self.link.sends_traffic)
+    }
+
+    /// With the generation as the server's concessions leave it.
     pub(super) fn request(
         &self,
-        generation: &Generation,
+        generation: Generation,
         arm: Arm,
         adjustments: &Adjustments,
-    ) -> Result<Request, Unsupported> {
+    ) -> Result<(Request, Generation), Unsupported> {
         let Identity { backend, model_id, version, .. } = &self.identity;
         let (model, version) = (model_id.expose(), version.as_deref());
         let call = Call { model, version, ..Call::to(&self.link.replica.target, arm) };
-        server::request(*backend, &call, generation, adjustments)
+        let fitted = adjustments.fit(|| self.shape(&generation));
+        let generation = fitted.generation(generation, arm);
+        Ok((server::request(*backend, &call, &generation, &fitted)?, generation))
     }
 
     pub(super) fn prepare_with(
         &self,
-        mut generation: Generation,
+        generation: Generation,
         arm: Arm,
         adjustments: &Adjustments,
     ) -> Result<Prepared, Unsupported> {
         let arm = if generation.constraint().is_some() { arm } else { Arm::Control };
-        let request = self.request(&generation, arm, adjustments)?;
+        let (request, mut generation) = self.request(generation, arm, adjustments)?;
         if let (Generation::Speech(speech), Some(audio)) = (&mut generation, request.audio) {
             (speech.format, speech.sample_rate) = audio;
         }
@@ -92,7 +105,8 @@ impl Endpoint {
         {
             headers.extend(HeaderValue::try_from(value).ok().map(|value| (HeaderName::from_static(name), value)));
         }
-        headers.extend(self.link.credentials(self.identity.backend, request.api));
+        let key_number = self.link.key_number();
+        headers.extend(self.link.credentials(self.identity.backend, request.api, adjustments.key_header));
         let (mut url, body) = (self.identity.url.join(&request.route), request.body.to_string());
         if let Some(Pin::Engine(id)) = pin {
             url = url.with_query("id", id);
@@ -110,6 +124,7 @@ impl Endpoint {
             protocol: Protocol { api: request.api, decoder: request.decoder, says_finish: request.says_finish },
             session: request.session,
             headers,
+            key_number,
             generation,
             arm,
         })

@@ -122,8 +122,11 @@ impl Endpoint {
                 (clock.read(response, &mut *reader, follower).await, Body::Text(reader))
             }
             Generation::Speech(generation) => {
-                let mut reader =
-                    Box::new(SpeechReader::new(generation, content_type.as_deref(), rate).with_channels(channels));
+                let mut reader = Box::new(
+                    SpeechReader::new(generation, content_type.as_deref(), rate)
+                        .with_channels(channels)
+                        .keeping_file(self.link.keeps_audio()),
+                );
                 (clock.read(response, &mut *reader, follower).await, Body::Speech(reader))
             }
         };

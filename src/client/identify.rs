@@ -9,7 +9,7 @@ use super::{Learned, Link};
 use crate::model::{BaseUrl, Fault, Outcome, Secret, SecretUrl, TargetName, parse_bytes};
 use crate::reply;
 use crate::server;
-use crate::server::{Backend, Gateway, Listing};
+use crate::server::{Backend, Fingerprint, Gateway, Listing};
 
 /// A model's name and a version become label values.
 const LONGEST_NAME: usize = 200;
@@ -87,6 +87,14 @@ impl Identity {
             Some(backend) => backend,
             None => reader.by_fingerprint().await,
         };
+        let mut version = reader.version(backend).await;
+        let backend = match reader.wrapper(backend, known.is_none() && version.is_none(), previous).await {
+            Some(wrapper) => {
+                version = reader.version(wrapper).await;
+                wrapper
+            }
+            None => backend,
+        };
         let served: Vec<&str> = listing.models().iter().filter_map(|model| model["id"].as_str()).collect();
         let names = || link.tidy(name_list(&served));
         let target = link.replica.target.name.clone();
@@ -118,7 +126,6 @@ impl Identity {
             deployments = read(&reader.json(backend, route).await.unwrap_or_default(), &model);
             deployments = deployments.into_iter().map(|id| link.tidy(id)).collect();
         }
-        let version = reader.version(backend).await;
         Ok(Self { url: base, gateway, deployments, instead, hangs_up, ..Self::new(link, backend, &model, version) })
     }
 
@@ -203,7 +210,11 @@ impl RouteReader<'_> {
     }
 
     async fn is_shown(&self, backend: &dyn Backend) -> bool {
-        let Some(fingerprint) = backend.fingerprint() else { return false };
+        self.shows(backend, backend.fingerprint()).await
+    }
+
+    async fn shows(&self, backend: &dyn Backend, fingerprint: Option<Fingerprint>) -> bool {
+        let Some(fingerprint) = fingerprint else { return false };
         self.json(backend, fingerprint.route).await.is_some_and(|reply| (fingerprint.is_shown_by)(&reply))
     }
 
@@ -214,6 +225,21 @@ impl RouteReader<'_> {
             }
         }
         server::GENERIC
+    }
+
+    /// What stands around an engine whose own route gave no version.
+    async fn wrapper(
+        &self,
+        engine: &dyn Backend,
+        may_be: bool,
+        previous: Option<&Identity>,
+    ) -> Option<&'static dyn Backend> {
+        let wrapper = *server::ALL.iter().find(|outer| may_be && outer.wraps() == Some(engine.name()))?;
+        let is_there = match previous {
+            Some(previous) => previous.backend.name() == wrapper.name(),
+            None => self.is_shown(wrapper).await,
+        };
+        is_there.then_some(wrapper)
     }
 
     async fn gateway(&self, listing: &Listing) -> Option<&'static Gateway> {
@@ -231,7 +257,7 @@ impl RouteReader<'_> {
             if let Some(version) =
                 reply.pointer(pointer).and_then(Value::as_str).filter(|text| text.len() <= LONGEST_NAME)
             {
-                return Some(version.to_owned());
+                return (!self.shows(backend, backend.router_with(version)).await).then(|| version.to_owned());
             }
         }
         None

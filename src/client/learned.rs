@@ -1,11 +1,12 @@
 //! What replies have shown of a server, which no read-only route tells.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
 use crate::model::{Answerer, AnswererKind, Sample};
-use crate::server::Adjustments;
+use crate::server::{Adjustments, Shape};
 
 const MOST_NOTES: usize = 64;
 /// A pin may be refused because its server has just gone. After this many in a row, the gateway takes none.
@@ -18,9 +19,15 @@ pub struct Learned(Arc<Mutex<Lessons>>);
 #[derive(Default)]
 pub(super) struct Lessons {
     pub adjustments: Adjustments,
-    /// When a refusal last turned out to be no field's fault.
-    pub gave_up: Option<Instant>,
-    pub has_tried_switches: bool,
+    /// When a refusal last turned out to have no remedy.
+    pub gave_up: BTreeMap<Shape, Instant>,
+    /// Those that the server has taken with no concession of their own.
+    pub taken: BTreeSet<Shape>,
+    /// This and the next hold plain shapes.
+    pub tried_switches: BTreeSet<Shape>,
+    pub always_thinks: BTreeSet<Shape>,
+    /// The model's own, in hertz.
+    pub sample_rate: Option<u32>,
     /// The gateway lists its deployments.
     is_pin_listed: bool,
     /// The lasting server that answered last, before a restart too.
@@ -43,8 +50,8 @@ impl Learned {
     /// Another version may take other fields.
     pub(super) fn forget_fields(&self) {
         let mut lessons = self.lock();
-        (lessons.adjustments.concessions, lessons.adjustments.thinking) = Default::default();
-        (lessons.gave_up, lessons.has_tried_switches) = (None, false);
+        lessons.adjustments.concessions.clear();
+        (lessons.gave_up, lessons.tried_switches, lessons.always_thinks, lessons.sample_rate) = Default::default();
     }
 
     /// Something that the user should be told, once.

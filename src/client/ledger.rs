@@ -1,13 +1,27 @@
 //! Counts the prober's own requests as a server does, so that they can be taken out of the server's counters.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::recent::{InFlight, SlowCpu};
 use crate::model::{Sample, Total, Totals, UserFigure};
-use crate::server::Counters;
+use crate::server::{Counters, GaugeLag};
+
+/// Until a reply has been timed.
+const SLOW_STEP_SECONDS: f64 = 0.05;
 
 /// Clones share it.
 #[derive(Clone, Default)]
-pub struct Ledger(Arc<Mutex<Own>>);
+pub struct Ledger(Arc<Mutex<Pages>>);
+
+#[derive(Default)]
+struct Pages {
+    own: Own,
+    in_flight: InFlight,
+    slow_cpu: SlowCpu,
+}
 
 /// Of all requests so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,17 +43,39 @@ pub struct Posting {
 }
 
 impl Ledger {
-    fn lock(&self) -> MutexGuard<'_, Own> {
+    fn lock(&self) -> MutexGuard<'_, Pages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn read(&self) -> Own {
-        *self.lock()
+        self.lock().own
+    }
+
+    /// The fewest and the most of the prober's requests that a gauge counts now. `None` if it does not lag.
+    pub fn counted_by(&self, lag: GaugeLag) -> Option<[f64; 2]> {
+        let pages = self.lock();
+        let Total { sum, count } = pages.own.known[UserFigure::Itl];
+        let seconds = match lag {
+            GaugeLag::Seconds(seconds) => seconds,
+            GaugeLag::Steps(steps) => steps * if count > 0.0 { sum / count } else { SLOW_STEP_SECONDS },
+        };
+        let lag = Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero())?;
+        Some(pages.in_flight.within(lag, Instant::now()))
+    }
+
+    pub fn slow_cpu_cores(&self, seconds: f64) -> Option<f64> {
+        self.lock().slow_cpu.cores(seconds, Instant::now())
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Own)) {
+        let Pages { own, in_flight, .. } = &mut *self.lock();
+        change(own);
+        in_flight.set(own.in_flight(), Instant::now());
     }
 
     pub fn post(&self, max_tokens: u32) -> Posting {
         let size = [1.0, max_tokens.into()];
-        add(&mut self.lock().sent, size);
+        self.change(|own| add(&mut own.sent, size));
         Posting { ledger: self.clone(), size, known: None }
     }
 }
@@ -56,12 +92,13 @@ impl Posting {
 
 impl Drop for Posting {
     fn drop(&mut self) {
-        let mut own = self.ledger.lock();
-        add(&mut own.ended, self.size);
-        match self.known {
-            Some(known) => own.known = own.known.plus(known),
-            None => add(&mut own.unknown, self.size),
-        }
+        self.ledger.change(|own| {
+            add(&mut own.ended, self.size);
+            match self.known {
+                Some(known) => own.known = own.known.plus(known),
+                None => add(&mut own.unknown, self.size),
+            }
+        });
     }
 }
 

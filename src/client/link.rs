@@ -8,13 +8,14 @@ use reqwest::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
+use super::oauth2::Tokens;
 use super::secrets;
 use crate::api::messages;
 use crate::model::{
     Api, Fault, Generation, KeySource, Outcome, Redactor, Replica, Secret, SecretUrl, Target, one_line, parse_bytes,
 };
 use crate::os::{bounded, read_key};
-use crate::server::Backend;
+use crate::server::{BEARER, Backend, KeyHeader};
 use crate::transport::direct::Pool;
 use crate::transport::{self, Response, library};
 
@@ -30,6 +31,7 @@ pub struct Link {
     /// For generation requests, unless they go through a proxy.
     pub(super) direct: Option<Arc<Pool>>,
     key: Option<Secret>,
+    tokens: Option<Arc<Tokens>>,
     redactor: Arc<Redactor>,
     /// Its requests are customers', so what the server says of them is kept apart from a sample's error.
     pub(super) sends_traffic: bool,
@@ -53,7 +55,7 @@ pub(super) struct Page {
 }
 
 impl Link {
-    /// The error says which of the target's settings to change.
+    /// It has no OAuth2 tokens. The error says which of the target's settings to change.
     pub fn new(replica: impl Into<Arc<Replica>>) -> Result<Self, String> {
         let replica: Arc<Replica> = replica.into();
         let key = replica.target.api_key.as_ref().map(read_key).transpose()?;
@@ -65,32 +67,57 @@ impl Link {
             replica,
             client,
             key,
+            tokens: None,
             redactor,
             sends_traffic: false,
             ran_short: Arc::default(),
         })
     }
 
-    /// [`Self::new`], but a file that hangs is an error, and blocks nothing.
+    /// The same link with connections of its own, for another thread.
+    pub fn apart(&self) -> Result<Self, String> {
+        Ok(Self { tokens: self.tokens.clone(), ..Self::new(self.replica.clone())? })
+    }
+
+    /// A link that is ready to send.
     pub async fn open(replica: Arc<Replica>) -> Result<Self, String> {
+        let link = Self::read_files(replica).await?;
+        link.has_token().await.map(|()| link)
+    }
+
+    /// An error while the target needs an OAuth2 token and there is no valid one. A refusal is then not the server's fault.
+    pub async fn has_token(&self) -> Result<(), String> {
+        let Some(tokens) = &self.tokens else { return Ok(()) };
+        tokens.ready().await
+    }
+
+    /// It changes with each new token.
+    pub(super) fn key_number(&self) -> u64 {
+        self.tokens.as_ref().map_or(0, |tokens| tokens.count())
+    }
+
+    /// [`Self::new`] with its tokens. A file that hangs is an error, and blocks nothing.
+    async fn read_files(replica: Arc<Replica>) -> Result<Self, String> {
         let (target, mut files) = (&replica.target, Vec::from_iter(replica.target.tls.ca_file.clone()));
         files.extend(target.tls.identity_files.clone().into_iter().flat_map(<[_; 2]>::from));
         if let Some(KeySource::File(file)) = &target.api_key {
             files.push(file.clone());
         }
+        let tokens = target.oauth2.as_ref().map(Tokens::of).transpose()?;
+        let open = || Ok(Self { tokens, ..Self::new(replica)? });
         if files.is_empty() {
-            return Self::new(replica);
+            return open();
         }
-        bounded::reading(files, bounded::FILE_PATIENCE, || Self::new(replica)).await.map_err(|hung| hung.to_string())?
+        bounded::reading(files, bounded::FILE_PATIENCE, open).await.map_err(|hung| hung.to_string())?
     }
 
-    /// [`Self::open`], with earlier keys masked too. While the key cannot be read, the last one serves.
+    /// Earlier keys are masked too. While the key cannot be read, the last one serves. It may have no token yet.
     pub async fn reopen(replica: Arc<Replica>, seen: &mut KeysSeen) -> Result<Self, String> {
         let last = seen.keys.last().filter(|_| seen.source_of_newest == replica.target.api_key).cloned();
-        let mut link = match Self::open(replica.clone()).await {
+        let mut link = match Self::read_files(replica.clone()).await {
             Err(_) if last.is_some() => {
                 let target = Target { api_key: None, ..Target::clone(&replica.target) }.into();
-                let keyless = Self::open(Replica { target, ..Replica::clone(&replica) }.into()).await?;
+                let keyless = Self::read_files(Replica { target, ..Replica::clone(&replica) }.into()).await?;
                 Self { replica, key: last, ..keyless }
             }
             opened => opened?,
@@ -137,6 +164,10 @@ impl Link {
         fault
     }
 
+    pub(super) fn keeps_audio(&self) -> bool {
+        self.replica.target.transcriber.is_some()
+    }
+
     /// For requests that are not timed.
     pub fn client(&self) -> &Client {
         &self.client
@@ -148,13 +179,15 @@ impl Link {
     }
 
     pub fn redact(&self, text: String) -> String {
-        self.redactor.clean(text)
+        self.tokens.iter().fold(self.redactor.clean(text), |text, tokens| tokens.redact(text))
     }
 
     /// The headers that carry secrets, and any that names the API's version.
-    pub(super) fn credentials(&self, backend: &dyn Backend, api: Api) -> HeaderMap {
-        let key = self.key.as_ref().map_or("", Secret::expose);
-        let keys = self.key_headers(backend, api).into_iter().map(|(name, scheme)| (name, format!("{scheme}{key}")));
+    pub(super) fn credentials(&self, backend: &dyn Backend, api: Api, only: Option<&str>) -> HeaderMap {
+        let token = self.tokens.as_ref().and_then(|tokens| tokens.newest());
+        let key = token.as_ref().or(self.key.as_ref()).map_or("", Secret::expose);
+        let keys = self.key_headers(backend, api, only).into_iter();
+        let keys = keys.map(|(name, scheme)| (name, format!("{scheme}{key}")));
         let version = version_header(backend, api).map(|(name, value)| (name, value.to_owned()));
         let own = self.replica.target.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
         let mut headers = HeaderMap::new();
@@ -168,13 +201,15 @@ impl Link {
         headers
     }
 
-    /// The names of the headers that carry the key, and what stands before the key in each. On Messages, servers
-    /// read their usual header and gateways may read Anthropic's.
-    pub(super) fn key_headers(&self, backend: &dyn Backend, api: Api) -> Vec<(&'static str, &'static str)> {
-        let Some(key) = &self.key else { return Vec::new() };
+    /// On Messages, servers read their usual header and gateways may read Anthropic's. `only` chooses one of the two.
+    pub(super) fn key_headers(&self, backend: &dyn Backend, api: Api, only: Option<&str>) -> Vec<KeyHeader> {
+        let Some(key) = &self.key else { return Vec::from_iter(self.tokens.as_ref().map(|_| BEARER)) };
         let mut headers = vec![backend.key_header(key.expose())];
         headers.extend((api == Api::Messages).then_some(messages::KEY_HEADER));
         headers.dedup();
+        if let Some(&only) = headers.iter().find(|(name, _)| only == Some(name)) {
+            return vec![only];
+        }
         headers
     }
 
@@ -194,7 +229,7 @@ impl Link {
     pub(super) async fn get(&self, backend: &dyn Backend, url: &SecretUrl, patience: Duration) -> Result<Page, Fault> {
         let own = url.expose().origin() == self.replica.url.root().origin();
         let request = self.client.get(url.expose().clone()).headers(if own {
-            self.credentials(backend, Api::Chat)
+            self.credentials(backend, Api::Chat, None)
         } else {
             HeaderMap::new()
         });

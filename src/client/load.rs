@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Endpoint;
 use super::ledger::{Own, users_between};
+use super::recent::without_own;
 use crate::model::{Load, Pin, Run, SecretUrl, Settings, Totals, UserFigure, parse_bytes};
 use crate::server::{self, Counters, Published};
 use crate::stats::mean;
@@ -38,8 +39,10 @@ impl Endpoint {
     pub async fn read_load(&self) -> LoadReading {
         let (page, load) = self.load_page().await;
         let scheduler = server::scheduler_cpu_seconds(&page);
+        let slow_cpu = server::dialect_of(&page).and_then(|names| server::total(&page, names.slow_cpu?));
+        let cpu_cores = slow_cpu.and_then(|seconds| self.identity.ledger.slow_cpu_cores(seconds));
         LoadReading {
-            load,
+            load: Load { cpu_cores, ..self.load_of_others(&page, load, 0.0) },
             cpu_seconds: [server::total(&page, "process_cpu_seconds_total"), scheduler],
             at: Instant::now(),
         }
@@ -49,15 +52,20 @@ impl Endpoint {
     pub async fn look(&self) -> Look {
         let ledger = &self.identity.ledger;
         let before = ledger.read();
-        let (page, mut load) = self.load_page().await;
+        let (page, load) = self.load_page().await;
         let own = before.until(ledger.read());
-        // Where there is a queue, the prober's requests are taken to be in it.
-        let mut in_flight = own.in_flight();
-        for requests in [&mut load.waiting_requests, &mut load.running_requests].into_iter().flatten() {
-            let own = in_flight.min(*requests);
-            (*requests, in_flight) = (*requests - own, in_flight - own);
+        Look {
+            load: self.load_of_others(&page, load, own.in_flight()),
+            counters: server::counters_on(&page),
+            own,
+            page,
         }
-        Look { load, counters: server::counters_on(&page), own, page }
+    }
+
+    /// `live` of the prober's requests are in flight.
+    fn load_of_others(&self, page: &str, load: Load, live: f64) -> Load {
+        let lagging = server::dialect_of(page).and_then(|names| self.identity.ledger.counted_by(names.lag));
+        without_own(load, live, lagging.unwrap_or([live; 2]))
     }
 
     /// `None` if it publishes none, or does not answer.
@@ -150,7 +158,11 @@ impl LoadReading {
             // A counter that fell belongs to a server that restarted.
             (used >= 0.0 && span >= SHORTEST_CPU_SPAN).then(|| used / span.as_secs_f64())
         });
-        Load { cpu_cores, scheduler_cpu_cores, ..both_ends(&self.load, &later.load) }
+        Load {
+            cpu_cores: cpu_cores.or(later.load.cpu_cores),
+            scheduler_cpu_cores,
+            ..both_ends(&self.load, &later.load)
+        }
     }
 }
 

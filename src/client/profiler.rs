@@ -12,11 +12,11 @@ const PATIENCE: Duration = Duration::from_secs(30 * 60);
 impl Endpoint {
     pub async fn switch_profiler(&self, on: bool) -> Result<(), String> {
         let url = self.link.replica.url.join(if on { "/start_profile" } else { "/stop_profile" });
-        let post = self
-            .link
-            .client
-            .post(url.expose().clone())
-            .headers(self.link.credentials(self.identity.backend, crate::model::Api::Chat));
+        let post = self.link.client.post(url.expose().clone()).headers(self.link.credentials(
+            self.identity.backend,
+            crate::model::Api::Chat,
+            None,
+        ));
         let fault = match post.timeout(PATIENCE).send().await {
             Ok(response) if response.status().is_success() => return Ok(()),
             Ok(response) => reply::refusal(response.status().as_u16(), b""),

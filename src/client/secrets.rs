@@ -47,9 +47,18 @@ fn of_url(url: &str) -> Vec<String> {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         // The whole login masks a password that is too short to be looked for alone.
         secrets.extend([if password.is_empty() { user } else { password }.to_owned(), format!("{login}@")]);
-        secrets.push(BASE64_STANDARD.encode(format!("{}:{}", decoded(user), decoded(password))));
+        secrets.push(basic_login(&decoded(user), &decoded(password)));
     }
     secrets.iter().filter(|secret| !secret.is_empty()).flat_map(|secret| [secret.clone(), decoded(secret)]).collect()
+}
+
+/// As HTTP's Basic scheme sends it.
+pub(super) fn basic_login(user: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{user}:{password}"))
+}
+
+pub(super) fn mask_field(redactor: &mut Redactor, name: &str, value: &str) {
+    of_body(&Map::from_iter([(name.into(), value.into())])).iter().for_each(|secret| redactor.add(secret));
 }
 
 fn login(url: &str) -> Option<&str> {

@@ -15,7 +15,7 @@ use super::exchange::{AFTER_TERMINATOR, Body, Clock};
 use super::{Endpoint, Prepared};
 use crate::api::speech::SpeechEvent;
 use crate::api::speech_socket::{self, Session};
-use crate::model::{Deadlines, Fault, Outcome, Sample, Seconds, SpeechGeneration};
+use crate::model::{Arm, AudioFormat, Deadlines, Fault, Generation, Outcome, Sample, Seconds, SpeechGeneration};
 use crate::reply::{self, SpeechReader};
 use crate::transport::connection::{Stream, needs_http1};
 use crate::transport::fault;
@@ -33,15 +33,38 @@ impl Endpoint {
         sample: &mut Sample,
         body: &mut Body,
     ) -> Result<(), Fault> {
+        let mut reader = SpeechReader::new(generation, None, None).keeping_file(self.link.keeps_audio());
+        if let Some(stated) = session.doubted_rate {
+            reader = reader.doubting(stated, self.true_rate(generation, deadlines).await);
+        }
         let opened =
             timeout(deadlines.total, self.open_session(request, session, SpeechReader::limit(generation), sample))
                 .await;
         let mut socket = opened.map_err(|_| Clock::start(deadlines).late(None))??;
-        let (clock, mut reader) = (Clock::start(deadlines), Box::new(SpeechReader::new(generation, None, None)));
+        let (clock, mut reader) = (Clock::start(deadlines), Box::new(reader));
         let heard = listen(&mut socket, session, &clock, &mut reader).await;
         *body = Body::Speech(reader);
         let _ = timeout(AFTER_TERMINATOR, socket.close(None)).await;
         heard
+    }
+
+    /// The user's, or else that of a WAV from the server's HTTP route.
+    async fn true_rate(&self, like: &SpeechGeneration, deadlines: Deadlines) -> Option<u32> {
+        let learned = &self.identity.learned;
+        if let Some(known) = like.sample_rate.or(learned.lock().sample_rate) {
+            return Some(known);
+        }
+        let word =
+            SpeechGeneration { text: "Hello.".into(), format: AudioFormat::Wav, websocket: false, ..like.clone() };
+        let request = self.prepare(Generation::Speech(word), Arm::Control).ok()?;
+        let rate = Box::pin(self.sample(&request, deadlines)).await.sample_rate;
+        if rate.is_none() {
+            learned.note(
+                "the WebSocket may state a wrong rate, and /v1/audio/speech gives no WAV; set sample_rate".into(),
+            );
+        }
+        learned.lock().sample_rate = rate;
+        rate
     }
 
     async fn open_session(

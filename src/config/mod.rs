@@ -2,6 +2,7 @@
 
 mod as_written;
 mod command_line;
+mod credentials;
 mod discovery;
 mod document;
 mod error;

@@ -56,7 +56,17 @@ impl Overrides {
                 .map_err(|cause| ConfigError(format!("--url: {cause}")))?;
             let name = &url.root()[url::Position::BeforeHost..url::Position::AfterPort];
             raw.targets.insert(name.into(), target.clone());
-            for key in ["url", "backend", "model", "api", "api_key_env", "api_key_file", "ca_file", "extra_body"] {
+            for key in [
+                "url",
+                "backend",
+                "model",
+                "api",
+                "api_key_env",
+                "api_key_file",
+                "ca_file",
+                "transcribe_url",
+                "extra_body",
+            ] {
                 flag(&["targets", name, key], &format!("--{}", key.replace('_', "-")));
             }
         }

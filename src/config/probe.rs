@@ -128,6 +128,7 @@ fn slo(raw: &RawSlo, at: &Key<'_>) -> Result<Slo, ConfigError> {
         tpot: limit("tpot", &raw.tpot)?,
         e2e: limit("e2e", &raw.e2e)?,
         first_audible: limit("first_audible", &raw.first_audible)?,
+        underrun: limit("underrun", &raw.underrun)?,
         rtf: at.check("rtf", raw.rtf, |rtf| within(rtf, 0.001, 1000.0))?,
         overhead: at.check("overhead", raw.overhead, |share| {
             within(share, 0.0, 0.99).map_err(|cause| cause + " (0.3 is 30%)")

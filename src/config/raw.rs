@@ -65,6 +65,7 @@ pub struct RawTarget {
     pub endpoint: Option<Text>,
     pub api_key_env: Option<Text>,
     pub api_key_file: Option<PathBuf>,
+    pub oauth2: Option<RawOAuth2>,
     pub headers: BTreeMap<String, Text>,
     pub extra_body: Map<String, Value>,
     pub proxy: Option<Text>,
@@ -74,6 +75,12 @@ pub struct RawTarget {
     pub metrics_url: Option<Text>,
     pub dcgm_url: Option<Text>,
     pub dcgm_metric: Option<Text>,
+    pub transcribe_url: Option<Text>,
+    pub transcribe_model: Option<Text>,
+    pub transcribe_language: Option<Text>,
+    pub transcribe_api_key_env: Option<Text>,
+    pub transcribe_api_key_file: Option<PathBuf>,
+    pub transcribe_ca_file: Option<PathBuf>,
     pub labels: BTreeMap<String, Text>,
     pub discover_dns: bool,
     pub file_sd: Vec<PathBuf>,
@@ -85,6 +92,28 @@ pub struct RawTarget {
     pub self_hosted: Option<bool>,
     pub max_waiting: Option<u32>,
     pub overloaded_queue: Option<u32>,
+}
+
+/// With the keys of Prometheus's block.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawOAuth2 {
+    pub token_url: Option<Text>,
+    pub client_id: Option<Text>,
+    pub client_secret: Option<Text>,
+    pub client_secret_file: Option<PathBuf>,
+    pub scopes: Vec<Text>,
+    pub endpoint_params: BTreeMap<String, Text>,
+    pub tls_config: RawTls,
+    pub proxy_url: Option<Text>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RawTls {
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -155,6 +184,7 @@ pub struct RawSlo {
     pub tpot: Option<Text>,
     pub e2e: Option<Text>,
     pub first_audible: Option<Text>,
+    pub underrun: Option<Text>,
     pub rtf: Option<f64>,
     pub overhead: Option<f64>,
 }

@@ -12,10 +12,12 @@ mod regex;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::sync::Arc;
 
 pub use self::calls::CallChecker;
+pub use self::words::{WordErrors, word_errors};
 use crate::model::{BadAnswer, Conformance, Constraint, Finish, MAX_NESTING, MAX_TEXT_BYTES, check_size};
 
 /// This much whitespace at the end of a cut answer is more than any indentation.

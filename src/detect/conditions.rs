@@ -78,6 +78,10 @@ pub struct Conditions {
     pub gpu_ratio: Option<f64>,
     pub shortfall: Option<f64>,
     pub peer_shift: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_errors: Option<Box<str>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_speech: bool,
     /// How much slower than its peers the operator has accepted it to be.
     pub accepted_peer_shift: f64,
 }
@@ -94,6 +98,9 @@ impl Conditions {
         if round.discarded {
             self.lag_seconds = round.prober_lag.map(|lag| lag.0);
         }
+        self.is_speech = round.series.kind == crate::model::Kind::Tts;
+        // A reply that is noise or silence is not transcribed, and earlier words are no evidence of that.
+        self.word_errors.clone_from(&round.word_errors);
         self.keywords.observe(&round.keywords, round.time);
         match round.enforced {
             Some(true) => (self.was_enforced, self.unenforced_since) = (true, None),

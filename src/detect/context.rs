@@ -26,7 +26,7 @@ pub fn add(mut finding: Finding, server: &ServerHistory, users: &UserHistory, pa
     }
     if let Some(VersionChange { from, to, .. }) = &finding.version_change {
         finding.summary += &format!("; the server went from version {from} to {to} at about that time");
-        let advice = cause.row().advice;
+        let advice = cause.advice(finding.is_of_speech);
         finding.advice = if server.version.as_ref() == Some(from) {
             format!("The server is back on version {from}, so this should end within a few rounds. If not: {advice}")
         } else {

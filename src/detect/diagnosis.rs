@@ -148,8 +148,9 @@ pub fn diagnose<'a>(
     // A short prompt is prefilled and cached too.
     let late = late.unless(slower.or(queued).or(prefill.as_cause()).or(uncached.as_cause()));
     // A constraint that is no longer enforced gives bad answers.
-    let bad_answers =
-        showing(Cause::MoreBadAnswers, &[], &|of| of.bad_answers.alarm_since().or(of.bad_in_bursts_since()));
+    let bad_answers = showing(Cause::MoreBadAnswers, &[], &|of| {
+        of.bad_answers.alarm_since().or(of.bad_in_bursts_since()).or(of.alarm_since(Signal::WordErrors))
+    });
     let unenforced = showing(Cause::NotEnforced, &[], &SeriesDetector::unenforced_since);
     let are_all_unenforced = bad_answers.affected.iter().all(|one| one.detector.unenforced_since().is_some());
     let bad_answers = bad_answers.unless(unenforced.as_cause().filter(|_| are_all_unenforced));
@@ -164,6 +165,9 @@ pub fn diagnose<'a>(
     // A call that comes in one piece comes late too.
     let held_back = alarmed(Cause::OutputHeldBack).unless(slower.or(constraints.as_cause()).or(in_queue));
     let compile = alarmed(Cause::CompileSlower).unless(held_back.as_cause());
+    // Dropped or repeated words change the length too.
+    let are_words_wrong = bad_answers.affected.iter().any(|one| one.detector.conditions.is_speech);
+    let length = alarmed(Cause::AudioLengthChanged).unless(bad_answers.as_cause().filter(|_| are_words_wrong));
     let mut all = vec![
         failing.unless(of_delay),
         unenforced,
@@ -178,7 +182,7 @@ pub fn diagnose<'a>(
         late,
         held_back,
         compile,
-        alarmed(Cause::AudioLengthChanged),
+        length,
         showing(Cause::ModelSlower, &[], &SeriesDetector::model_worse_since),
         latched(Cause::CpuSaturated, &[], |c| &c.cpu_bound),
         latched(Cause::GpuInefficient, &[], |c| &c.gpu_wasted),

@@ -22,6 +22,7 @@ pub fn percent(share: f64) -> String {
 pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
     let state = match change(detector, signal) {
         _ if signal == Signal::Silence => "has grown, because tokens are held back".into(),
+        _ if signal == Signal::WordErrors => "has risen".into(),
         Some(share) if signal == Signal::Speculation => format!("makes {} fewer tokens a step", percent(share)),
         Some(share) if matches!(signal, Signal::Ttft | Signal::TtftGap | Signal::FirstAudible) => {
             format!("comes {} later", percent(share))
@@ -48,8 +49,10 @@ pub fn regression(detector: &SeriesDetector, signal: Signal) -> String {
 pub fn bad_answers(detector: &SeriesDetector) -> String {
     let shares = detector.bad_answers.status().and_then(|status| status.level.zip(status.baseline));
     let bad = detector.bad_answers.adjective();
-    let words = |(level, normal)| format!("{} of the answers are {bad} (normally {})", percent(level), percent(normal));
-    shares.map_or_else(|| format!("more answers are {bad}"), words)
+    let answers = if detector.conditions.is_speech { "spoken replies" } else { "answers" };
+    let words =
+        |(level, normal)| format!("{} of the {answers} are {bad} (normally {})", percent(level), percent(normal));
+    shares.map_or_else(|| format!("more {answers} are {bad}"), words)
 }
 
 /// Such as " (42.5 tok/s, normally 50.0 tok/s)", or nothing if they are unknown.
@@ -63,7 +66,7 @@ pub fn figures(detector: &SeriesDetector, signal: Signal) -> String {
         SignalGroup::PrefixCache => "warm TTFT as a share of cold: ",
         SignalGroup::Decode | SignalGroup::Ttft | SignalGroup::BadAnswers | SignalGroup::FirstAudible => "",
         SignalGroup::AudioLength => "per character ",
-        SignalGroup::TokensPerStep => "",
+        SignalGroup::TokensPerStep | SignalGroup::WordErrors => "",
     };
     let show = |value| group.figure().quantity.show(value, percent);
     match detector.figures(signal) {
@@ -82,7 +85,8 @@ fn change(detector: &SeriesDetector, signal: Signal) -> Option<f64> {
     let change = match (signal, detector.figures(signal)) {
         // Its value is offset, so its shift understates the change.
         (Signal::Compile, (Some(baseline), Some(level))) if baseline >= 0.001 => Some(level / baseline - 1.0),
-        (Signal::Compile | Signal::Silence, _) => None,
+        (Signal::WordErrors, (Some(baseline), Some(level))) => Some(level - baseline),
+        (Signal::Compile | Signal::Silence | Signal::WordErrors, _) => None,
         _ => Some(signal.share(detector.signal(signal)?.shift()?)),
     };
     change.filter(|share| *share > 0.0)
@@ -100,12 +104,13 @@ fn bare_finding(
         target: target.clone(),
         replica: replica.clone(),
         cause,
+        is_of_speech: false,
         workloads: Vec::new(),
         since,
         change: None,
         pages: true,
         summary: format!("On {}, {evidence}", place(target, replica)),
-        advice: cause.row().advice.into(),
+        advice: cause.advice(false).into(),
         version_change: None,
         server_changes: Vec::new(),
         users: None,
@@ -126,7 +131,9 @@ pub fn finding(diagnosis: &Diagnosis<'_>, target: &TargetName, replica: &Replica
     workloads.sort();
     workloads.dedup();
     let finding = bare_finding(cause, since, &evidence(cause, worst), target, replica);
-    Some(Finding { workloads, change: size(cause, worst.detector), pages: diagnosis.pages(), ..finding })
+    let is_of_speech = diagnosis.affected.iter().all(|one| one.detector.conditions.is_speech);
+    let (change, advice) = (size(cause, worst.detector), cause.advice(is_of_speech).into());
+    Some(Finding { workloads, change, is_of_speech, advice, pages: diagnosis.pages(), ..finding })
 }
 
 pub fn overloaded(overload: &Overload, target: &TargetName, replica: &ReplicaName) -> Option<Finding> {
@@ -171,6 +178,11 @@ fn evidence(cause: Cause, &AffectedSeries { workload, detector, .. }: &AffectedS
         Cause::Overloaded => String::new(),
         Cause::CompileSlower | Cause::AudioLengthChanged | Cause::SpeculationWorse | Cause::OutputHeldBack => {
             format!("{regression} for {workload}")
+        }
+        Cause::MoreBadAnswers if conditions.is_speech => {
+            let what = if detector.bad_answers.alarm_since().is_some() { bad_answers(detector) } else { regression };
+            let words = conditions.word_errors.as_ref().map(|words| format!(": {words}"));
+            format!("for {workload}, {what}{}", words.unwrap_or_default())
         }
         Cause::MoreBadAnswers if detector.bad_answers.alarm_since().is_none() => {
             format!("answers go bad when they share a batch with constrained requests of {workload}")

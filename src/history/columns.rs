@@ -251,6 +251,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         }),
         no_batch: Some(NoBatch::ServerBusy),
         batch_bad_answers: Some(2.0),
+        word_errors: None,
         enforced: Some(false),
         costs: Costs {
             compile: Some(Seconds(-0.5)),
@@ -275,6 +276,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
             first_audible: Some(Seconds(0.31)),
             longest_gap: Some(Seconds(0.32)),
             clipping_ratio: Some(0.033),
+            word_error_ratio: Some(0.04),
         }),
         load: Load {
             running_requests: Some(13.0),

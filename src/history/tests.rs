@@ -123,7 +123,7 @@ fn entry_without_steps() -> Entry {
     (round.longest_silence, round.costs.compile_stall, round.load.scheduler_cpu_cores) = Default::default();
     (round.load.users, round.control.errors, round.arm_mut(crate::model::Arm::Constrained).errors) = Default::default();
     let speech = round.speech.as_mut().unwrap();
-    (speech.first_audible, speech.longest_gap, speech.clipping_ratio) = Default::default();
+    (speech.first_audible, speech.longest_gap, speech.clipping_ratio, speech.word_error_ratio) = Default::default();
     for arm in std::iter::once(&mut round.control).chain(&mut round.constrained) {
         (arm.step, arm.step_error_ratio, arm.stall_ratio, arm.first_answer, arm.reasoning_tokens) = Default::default();
     }

@@ -104,8 +104,15 @@ impl FromStr for BaseUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const OPENAI_ROUTES: [&str; 6] =
-            ["/chat/completions", "/completions", "/responses", "/messages", "/audio/speech", "/models"];
+        const OPENAI_ROUTES: [&str; 7] = [
+            "/chat/completions",
+            "/completions",
+            "/responses",
+            "/messages",
+            "/audio/speech",
+            "/audio/transcriptions",
+            "/models",
+        ];
         const OTHER_ROUTES: [&str; 4] = ["/api/chat", "/api/generate", "/generate_stream", "/synthesize"];
         let SecretUrl(mut url) = text.parse()?;
         let path = url.path().trim_end_matches('/').to_owned();

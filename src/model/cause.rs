@@ -60,7 +60,7 @@ pub enum Quorum {
 pub struct CauseRow {
     pub paging: Paging,
     pub quorum: Quorum,
-    pub advice: &'static str,
+    advice: &'static str,
 }
 
 impl Cause {
@@ -108,8 +108,7 @@ impl Cause {
             Self::FirstTokenLater => (
                 Always,
                 MostWorkloads,
-                "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server. \
-                 For speech, also look for silence at the start of the audio.",
+                "Look at prefix caching, prefill settings, and any proxy or network hop in front of the server.",
             ),
             Self::MoreBadAnswers => (
                 Always,
@@ -173,6 +172,23 @@ impl Cause {
             ),
         };
         CauseRow { paging, quorum, advice }
+    }
+
+    pub fn advice(self, is_of_speech: bool) -> &'static str {
+        match self {
+            Self::MoreBadAnswers if is_of_speech => {
+                "Repeat the request, and listen to it. Look for a change of the model, the voice, the text normaliser \
+                 or the sample rate."
+            }
+            Self::FirstTokenLater if is_of_speech => {
+                "Look for silence at the start of the audio, a larger first chunk, and any proxy or network hop in \
+                 front of the server."
+            }
+            Self::RequestsFailing if is_of_speech => {
+                "Read the last failure, and repeat its request. Check the voice, the audio format and the key."
+            }
+            _ => self.row().advice,
+        }
     }
 
     /// The signals whose regressions are the evidence for it.

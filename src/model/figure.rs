@@ -270,6 +270,9 @@ figures! {
         metric("users_preemption_ratio", "Preemptions for each request of a real user.");
     USERS_TOKENS_PER_STEP: "users_tokens_per_step", Number, NotNegative, Load(field!(users.tokens_per_step)),
         metric("users_tokens_per_step", "Real users' accepted draft tokens in a step, and one more.");
+    WORD_ERRORS: "word_error_ratio", Share, NotNegative, Round(field!(speech ? word_error_ratio)),
+        metric("word_error_ratio", "The share of the text's words that a transcriber heard wrongly in the last round."),
+        chart("Word errors");
 }
 
 /// A row gives its two parts one at a time; the other is NaN meanwhile.

@@ -31,6 +31,8 @@ spelled_enum! {
         AudioLength = "audio_length",
         /// The tokens that one step makes, where the server speculates.
         TokensPerStep = "tokens_per_step",
+        /// The share of a text's words that its speech gets wrong.
+        WordErrors = "word_errors",
     }
 }
 
@@ -42,7 +44,7 @@ impl SignalGroup {
             Self::Decode => Cause::DecodingSlower,
             Self::Ttft | Self::FirstAudible => Cause::FirstTokenLater,
             Self::Rtf => Cause::SpeechSlower,
-            Self::BadAnswers => Cause::MoreBadAnswers,
+            Self::BadAnswers | Self::WordErrors => Cause::MoreBadAnswers,
             Self::Prefill => Cause::PrefillSlower,
             Self::PrefixCache => Cause::PrefixCacheLost,
             Self::AudioLength => Cause::AudioLengthChanged,
@@ -64,6 +66,7 @@ impl SignalGroup {
             Self::FirstAudible => Figure::FIRST_AUDIBLE,
             Self::AudioLength => Figure::AUDIO_LENGTH,
             Self::TokensPerStep => Figure::TOKENS_PER_STEP,
+            Self::WordErrors => Figure::WORD_ERRORS,
         }
     }
 }
@@ -108,6 +111,9 @@ pub struct Finding {
     pub target: TargetName,
     pub replica: ReplicaName,
     pub cause: Cause,
+    /// Only speech shows it.
+    #[serde(default)]
+    pub is_of_speech: bool,
     /// Those that show it.
     pub workloads: Vec<WorkloadName>,
     pub since: DateTime<Utc>,

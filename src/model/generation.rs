@@ -124,12 +124,15 @@ pub struct TextGeneration {
     /// Replaces the target's.
     #[serde(skip)]
     pub api: Option<Api>,
+    /// Its schema is decodewatch's own, and may lose its limits on values for a service that refuses them.
+    #[serde(skip)]
+    pub has_optional_limits: bool,
 }
 
 impl TextGeneration {
     pub fn new(prompt: &str, constraint: Option<Constraint>, max_tokens: u32) -> Self {
-        let (extra, system, thinks, api) = Default::default();
-        Self { prompt: Prompt::Text(prompt.into()), constraint, max_tokens, extra, system, thinks, api }
+        let (prompt, (extra, system, thinks, api)) = (Prompt::Text(prompt.into()), Default::default());
+        Self { prompt, constraint, max_tokens, extra, system, thinks, api, has_optional_limits: false }
     }
 }
 

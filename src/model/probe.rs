@@ -109,6 +109,7 @@ pub struct Slo {
     pub tpot: Option<Seconds>,
     pub e2e: Option<Seconds>,
     pub first_audible: Option<Seconds>,
+    pub underrun: Option<Seconds>,
     pub rtf: Option<f64>,
     /// The most overhead that a workload may have. It judges rounds, not requests.
     pub overhead: Option<f64>,
@@ -127,6 +128,7 @@ impl Slo {
             && within(sample.tpot, self.tpot)
             && within(sample.duration, self.e2e)
             && within(sample.first_audible, self.first_audible)
+            && within(sample.underrun, self.underrun)
             && within(sample.rtf, self.rtf)
     }
 }

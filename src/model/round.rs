@@ -26,6 +26,9 @@ pub struct Round {
     /// Of its own schema, or of the built-in set. They are not stored.
     #[serde(skip)]
     pub keywords: super::HeldKeywords,
+    /// The words that its worst reply got wrong. They are not stored.
+    #[serde(skip)]
+    pub word_errors: Option<Box<str>>,
     pub server_version: Option<String>,
     /// The servers behind a gateway that answered, where it says so.
     pub answered_by: Option<String>,
@@ -105,6 +108,7 @@ impl Round {
             batch: None,
             no_batch: None,
             batch_bad_answers: None,
+            word_errors: None,
             enforced: None,
             costs: Costs::default(),
             answers: Answers::default(),
@@ -331,6 +335,7 @@ pub struct SpeechSummary {
     #[serde(rename = "longest_gap_seconds")]
     pub longest_gap: Option<Seconds>,
     pub clipping_ratio: Option<f64>,
+    pub word_error_ratio: Option<f64>,
 }
 
 /// How busy the server was with other work, by its own metrics.

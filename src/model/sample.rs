@@ -116,6 +116,14 @@ pub struct Chunk {
     pub reasoning: bool,
 }
 
+/// A file of a reply's audio.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AudioFile {
+    pub name: &'static str,
+    pub media_type: &'static str,
+    pub bytes: bytes::Bytes,
+}
+
 /// What was not measured is `None`. A failed request has no timings.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sample {
@@ -235,6 +243,16 @@ pub struct Sample {
     pub longest_gap: Option<Seconds>,
     /// The share of the samples that were cut off at full scale.
     pub clipping_ratio: Option<f64>,
+    /// The words that a transcriber heard wrongly, as a share of the text's.
+    pub word_error_ratio: Option<f64>,
+    /// Which they were.
+    pub word_errors: Option<String>,
+    /// It is kept only until it has been transcribed.
+    #[serde(skip)]
+    pub audio_file: Option<Box<AudioFile>>,
+    /// In hertz, of uncompressed audio.
+    #[serde(skip)]
+    pub sample_rate: Option<u32>,
     /// Of the text that was spoken, which is what speech is billed by.
     pub input_characters: Option<u32>,
 }
@@ -297,6 +315,10 @@ impl Sample {
             first_audible: None,
             longest_gap: None,
             clipping_ratio: None,
+            word_error_ratio: None,
+            word_errors: None,
+            audio_file: None,
+            sample_rate: None,
             input_characters: None,
         }
     }
@@ -351,6 +373,11 @@ impl Sample {
     /// The answer, if it broke its constraint.
     pub fn violating_answer(&self) -> Option<&str> {
         self.text.as_deref().filter(|_| self.arm == Arm::Constrained && self.conformance == Conformance::Violated)
+    }
+
+    /// The model thought, and the first output came only after that.
+    pub fn hides_thinking(&self) -> bool {
+        self.reasoning_tokens > Some(0) && self.ttft == self.first_answer
     }
 
     /// The model spent its whole token limit on reasoning.

@@ -307,6 +307,8 @@ spelled_enum! {
         Queue = "queue",
         /// It is not yet known what the server is, or its key or certificates cannot be read.
         NotReady = "not_ready",
+        /// No OAuth2 token could be got.
+        NoToken = "no_token",
         /// A reload changed its requests while it ran.
         Reconfigured = "reconfigured",
         /// The prober itself had run out of file descriptors or memory.
@@ -325,6 +327,7 @@ impl Skip {
             Self::Backoff => "the server answered 429 or 503",
             Self::Queue => "the server's queue is longer than `max_waiting`",
             Self::NotReady => "the server has not answered yet, or its key or certificates cannot be read",
+            Self::NoToken => "decodewatch has no valid OAuth2 token",
             Self::Reconfigured => "a reload changed its requests while it ran",
             Self::ProberLimit => "decodewatch ran out of file descriptors or memory",
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -39,6 +40,8 @@ pub struct Target {
     /// Replaces the dialect's own generation route.
     pub endpoint: Option<String>,
     pub api_key: Option<KeySource>,
+    /// In place of a key.
+    pub oauth2: Option<Arc<OAuth2>>,
     pub headers: Vec<(String, Secret)>,
     pub extra_body: Map<String, Value>,
     pub proxy: Option<SecretUrl>,
@@ -46,6 +49,7 @@ pub struct Target {
     /// Replaces the dialect's own route for the server's metrics.
     pub metrics_url: Option<SecretUrl>,
     pub dcgm: Option<Dcgm>,
+    pub transcriber: Option<Arc<Transcriber>>,
     pub labels: BTreeMap<String, String>,
     pub discovery: Option<Discovery>,
     /// Each of them is probed as a replica.
@@ -78,12 +82,14 @@ impl Target {
             api: Api::Chat,
             endpoint: None,
             api_key: None,
+            oauth2: None,
             headers: Vec::new(),
             extra_body: Map::new(),
             proxy: None,
             tls: Tls::default(),
             metrics_url: None,
             dcgm: None,
+            transcriber: None,
             labels: BTreeMap::new(),
             discovery: None,
             data_parallel_ranks: None,
@@ -108,6 +114,27 @@ pub struct Tls {
 pub enum KeySource {
     Variable(String),
     File(PathBuf),
+    Given(Secret),
+}
+
+/// A client of an issuer of OAuth 2.0 tokens.
+#[derive(Debug, PartialEq)]
+pub struct OAuth2 {
+    pub token_url: SecretUrl,
+    pub id: String,
+    pub secret: KeySource,
+    /// Further fields of the form, with the scopes.
+    pub parameters: Vec<(String, String)>,
+    pub tls: Tls,
+    pub proxy: Option<SecretUrl>,
+}
+
+/// A server with OpenAI's `/v1/audio/transcriptions`, which hears a target's speech.
+#[derive(Debug, PartialEq)]
+pub struct Transcriber {
+    pub server: Arc<Target>,
+    /// `None` leaves it to the server.
+    pub language: Option<String>,
 }
 
 /// A DCGM exporter that reports on the target's GPUs.

@@ -80,6 +80,15 @@ impl Tools {
         Self { choice: self.choice, ..Self::forced(tool.clone()) }
     }
 
+    /// For a model that refuses to be forced. A good answer still has a call.
+    pub fn asked_for(forced: &Self) -> Self {
+        let mut tools = Self { choice: ToolChoice::Auto, is_strict_under_auto: true, ..forced.clone() };
+        if forced.choice == ToolChoice::Named {
+            tools.expected_arguments.get_or_insert_default();
+        }
+        tools
+    }
+
     pub fn with_parameters(&self, parameters: Value) -> Self {
         Self { main: Tool { parameters, ..self.main.clone() }, ..self.clone() }
     }

@@ -17,6 +17,7 @@ pub fn read_key(source: &KeySource) -> Result<Secret, String> {
             std::env::var(name).map_err(|_| format!("the variable {name} is not set; put the API key in it"))?,
             format!("the variable {name}"),
         ),
+        KeySource::Given(key) => return Ok(key.clone()),
         KeySource::File(path)
             if !path.exists() && path.file_name().is_some_and(|name| name.len() > 20) && path.extension().is_none() =>
         {

@@ -4,9 +4,7 @@
 
 use crate::client::Endpoint;
 use crate::conformance::Checker;
-use crate::model::{
-    Arm, Conformance, Constraint, Finish, Generation, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
-};
+use crate::model::{Arm, Conformance, Constraint, Finish, Method, Outcome, Prompt, Purpose, Sample, TextGeneration};
 use crate::os::compute;
 
 /// The first of these that the constraint forbids is asked for.
@@ -56,11 +54,7 @@ impl Test<'_> {
         if self.own.thinks {
             limit = limit.max(self.own.max_tokens);
         }
-        let (mut sample, mut shown) = self.ask(&bait.prompt, Arm::Constrained, limit).await?;
-        if sample.only_reasoned() && self.own.max_tokens > limit {
-            limit = self.own.max_tokens;
-            (sample, shown) = self.ask(&bait.prompt, Arm::Constrained, limit).await?;
-        }
+        let (sample, shown) = self.ask(&bait.prompt, Arm::Constrained, limit).await?;
         let is_settled = match sample.conformance {
             Conformance::Unchecked => false,
             Conformance::Truncated => bait.is_decisive,
@@ -76,9 +70,8 @@ impl Test<'_> {
 
     async fn ask(&mut self, prompt: &str, arm: Arm, limit: u32) -> Option<(Sample, Option<bool>)> {
         let max_tokens = limit.max(self.method.max_tokens.unwrap_or(0));
-        let generation =
-            Generation::Text(TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..self.own.clone() });
-        let sample = self.endpoint.ask_unmeasured(generation, arm, self.method.deadlines).await.ok()?;
+        let generation = TextGeneration { prompt: Prompt::Text(prompt.into()), max_tokens, ..self.own.clone() };
+        let sample = self.endpoint.ask_for_answer(generation, arm, self.method.deadlines).await.ok()?;
         let (rule, answer) = (self.own.constraint.clone()?, sample.clone());
         let shown = compute(move || judge(&rule, &answer)).await.flatten();
         // A failure that gives the verdict is the test's result, and no trouble of the server's.

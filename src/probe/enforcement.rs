@@ -8,13 +8,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::api::Unsupported;
-use crate::client::{Adapter, Endpoint};
+use crate::client::Endpoint;
 use crate::model::{Api, Arm, Conformance, Generation, Kind, Method, Purpose, Sample, Target};
+use crate::server::THINKING_TOKENS;
 use crate::workload;
 
 pub(super) const AGAIN_AFTER_ROUNDS: u32 = 20;
 pub(super) const AGAIN_AFTER: Duration = Duration::from_secs(15 * 60);
-const THINKING_TOKENS: u32 = 1024;
 
 /// What one verdict covers. A server may enforce a kind of constraint on one API and not on another, or only while
 /// thinking is off.
@@ -53,17 +53,6 @@ pub struct Enforcement {
 }
 
 impl Endpoint {
-    /// If the model only reasons, this learns how to turn that off, and asks again.
-    pub async fn enforces_without_thinking(&self, form: Form, method: &Method) -> Result<Enforcement, Unsupported> {
-        let asked = self.enforces(form, method).await?;
-        let Some(short) = workload::enforcement(form.kind).filter(|_| !form.thinks && asked.sample.only_reasoned())
-        else {
-            return Ok(asked);
-        };
-        let has_stopped = Adapter::new(self, method.deadlines).stop_thinking(&short.through(form.api)).await;
-        if has_stopped { self.enforces(form, method).await } else { Ok(asked) }
-    }
-
     pub async fn enforces(&self, form: Form, method: &Method) -> Result<Enforcement, Unsupported> {
         let Form { kind, api, thinks } = form;
         let Some(Generation::Text(mut generation)) = workload::enforcement(kind) else {
@@ -73,7 +62,7 @@ impl Endpoint {
         let for_thinking = if thinks { THINKING_TOKENS } else { 0 };
         generation.max_tokens = (generation.max_tokens + for_thinking).max(method.max_tokens.unwrap_or(0));
         (generation.api, generation.thinks) = (api, thinks);
-        let sample = self.ask_unmeasured(Generation::Text(generation), Arm::Constrained, method.deadlines).await?;
+        let sample = self.ask_for_answer(generation, Arm::Constrained, method.deadlines).await?;
         let answered = sample.answer_tokens != Some(0);
         let enforced = match sample.conformance {
             Conformance::Valid => Some(true),

@@ -4,12 +4,10 @@ use super::Rounds;
 use super::batches::BatchRunner;
 use super::round::WARM_UP_TOKENS;
 use crate::api::Unsupported;
-use crate::client::{Adapter, Endpoint};
+use crate::client::{Adapter, Endpoint, MAX_TRIES};
 use crate::model::{Arm, Generation, Kind, Purpose, Sample, Variation};
-use crate::workload;
+use crate::server::Concession;
 
-/// Enough for a pin, a second one, refused fields, a thinking switch and a simpler schema.
-const MOST_WARM_UPS: usize = 8;
 /// Of a traffic file's constraints, in one round.
 const MOST_TESTED: usize = 3;
 const MOST_PASSED_OVER: usize = 200;
@@ -44,39 +42,24 @@ impl Rounds {
     /// It opens the connections and fills the prefix and grammar caches, so both arms find them alike. It is sent
     /// again whenever it has shown that this server needs another request.
     async fn warm_up(&mut self, endpoint: &Endpoint, batches: &mut BatchRunner<'_>) -> Result<(), Unsupported> {
-        let arm = if self.workload.variation == Variation::UniqueConstraint { Arm::Control } else { Arm::Constrained };
+        // A unique constraint fills no cache, so it is sent only to learn whether a hosted service takes it.
+        let is_needless =
+            self.workload.variation == Variation::UniqueConstraint && !endpoint.identity.backend.may_be_hosted();
+        let arm = if is_needless { Arm::Control } else { Arm::Constrained };
         let mut adapter = Adapter::new(endpoint, self.method.deadlines);
-        for tries_left in (0..MOST_WARM_UPS).rev() {
-            let batch = (0..self.method.concurrency).map(|_| (self.generation().with_max_tokens(WARM_UP_TOKENS), arm));
+        for tries_left in (0..MAX_TRIES).rev() {
+            let short = || self.generation().with_max_tokens(WARM_UP_TOKENS);
+            let batch = (0..self.method.concurrency).map(|_| (short(), arm));
             let before = batches.samples.len();
             let Some(sample) = batches.take(batch.collect(), Purpose::WarmUp).await?.first().cloned() else { break };
-            let has_changed = self.simplify(endpoint, &sample) || adapter.learn(&sample, &self.generation()).await;
-            if !has_changed || tries_left == 0 {
+            if !adapter.learn(&sample, &short()).await || tries_left == 0 {
                 break;
             }
             batches.forgive(before);
         }
         batches.samples.append(&mut adapter.spent);
+        self.is_simplified = endpoint.concedes(&self.generation(), Concession::NoLimits);
         Ok(())
-    }
-
-    /// Leaves a built-in schema's limits out, for a service that has refused one of them from the start.
-    fn simplify(&mut self, endpoint: &Endpoint, warm_up: &Sample) -> bool {
-        let may = self.is_builtin && !self.has_been_taken && endpoint.identity.backend.may_be_hosted();
-        self.has_been_taken |= warm_up.is_ok() && warm_up.arm == Arm::Constrained;
-        let Some(refusal) = warm_up.error.as_deref().filter(|_| may && warm_up.is_refused()) else { return false };
-        let is_named =
-            |keyword: &&str| refusal.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == *keyword);
-        let Some(keyword) = workload::without_limits(self.generation()).1.into_iter().find(is_named) else {
-            return false;
-        };
-        let name = &self.series.workload;
-        endpoint
-            .identity
-            .learned
-            .note(format!("{name}: the server refuses {keyword}, so the schema's limits are left out"));
-        self.is_simplified = true;
-        true
     }
 
     /// Tests this turn's constraint. A traffic file's turns move past those that the server drops, while it has others.

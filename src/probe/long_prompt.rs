@@ -3,6 +3,7 @@
 use super::batches::BatchRunner;
 use super::watch_lag;
 use crate::model::{Arm, Generation, LongPrompt, Purpose, Sample, Seconds, TextGeneration};
+use crate::server::THINKING_TOKENS;
 use crate::workload::long_text;
 
 /// Enough for some output, even from a server that holds its first tokens back.
@@ -14,8 +15,11 @@ const QUESTIONS: [&str; 2] = ["Which word comes first?", "Name one place in that
 pub(super) async fn measure(batches: &mut BatchRunner<'_>, like: &Generation, tokens: u32) -> Option<LongPrompt> {
     let Generation::Text(like) = like else { return None };
     let system = Some(long_text(tokens, rand::random()).into());
+    // A model that hides its thinking shows nothing until that is over, and the time of it is not the prefill's.
+    let hides_thinking = batches.samples.iter().any(Sample::hides_thinking);
+    let limit = ANSWER_TOKENS + if hides_thinking { THINKING_TOKENS } else { 0 };
     let [cold, warm] = QUESTIONS.map(|question| {
-        let plain = TextGeneration::new(question, None, ANSWER_TOKENS);
+        let plain = TextGeneration::new(question, None, limit);
         Generation::Text(TextGeneration {
             system: Option::clone(&system),
             extra: like.extra.clone(),
@@ -32,7 +36,7 @@ pub(super) async fn measure(batches: &mut BatchRunner<'_>, like: &Generation, to
         warm_ttft: Some(warm_ttft),
         warm_ratio: Some(warm_ttft.0 / cold_ttft.0).filter(|ratio| ratio.is_finite()),
         prefill_speed: computed
-            .filter(|&tokens| tokens > 0)
+            .filter(|&tokens| tokens > 0 && !cold.hides_thinking())
             .and_then(|tokens| Seconds(cold_ttft.0 / f64::from(tokens)).per_token_speed()),
         input_tokens: warm.input_tokens.map(f64::from),
         cached_tokens: warm.cached_tokens.map(f64::from),

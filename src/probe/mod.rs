@@ -8,6 +8,7 @@ mod coverage;
 mod default_workloads;
 mod enforcement;
 mod get_ready;
+mod hearing;
 mod keywords;
 mod lag;
 mod long_prompt;

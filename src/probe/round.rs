@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::Utc;
 
 use super::batches::BatchRunner;
+use super::hearing::check_words;
 use super::measured::FailedRequest;
 use super::own_verdicts::OwnVerdicts;
 use super::summary::summarise;
@@ -33,8 +34,6 @@ pub struct Rounds {
     pub workload: Arc<Workload>,
     pub method: Method,
     pub(super) is_builtin: bool,
-    /// The server has taken its constraint at least once.
-    pub(super) has_been_taken: bool,
     /// Its schema is sent without limits.
     pub(super) is_simplified: bool,
     pub(super) own: OwnVerdicts,
@@ -78,7 +77,6 @@ impl Rounds {
             example: Example::asked_by(&workload),
             workload,
             method,
-            has_been_taken: false,
             is_simplified: false,
             own: OwnVerdicts::default(),
             epoch: Epoch::default(),
@@ -131,11 +129,11 @@ impl Rounds {
         Ok(())
     }
 
-    /// One request with the constraint: no control, warm-up or retry.
+    /// One request with the constraint: no control or warm-up, and no retry but after a refusal that has a remedy.
     pub async fn once(&mut self, endpoint: &Endpoint) -> Result<Sample, Unsupported> {
         self.skip_unsupported(endpoint)?;
-        let request = endpoint.prepare(self.generation(), Arm::Constrained)?;
-        let sample = endpoint.sample(&request, self.method.deadlines).await;
+        let mut sample = endpoint.ask_unmeasured(self.generation(), Arm::Constrained, self.method.deadlines).await?;
+        check_words(endpoint, &self.generation(), std::slice::from_mut(&mut sample), self.workload.is_traffic()).await;
         self.take_notes(endpoint, std::slice::from_ref(&sample));
         Ok(sample)
     }
@@ -198,6 +196,7 @@ impl Rounds {
         } else {
             round.load = before.load;
         }
+        check_words(endpoint, &generation, &mut batches.samples, self.workload.is_traffic()).await;
         let Identity { learned, model_id, .. } = &endpoint.identity;
         // Until a request has been taken, it is unknown whom a gateway will draw.
         if learned.has_answered() || batches.samples.iter().any(Sample::is_ok) {
@@ -301,7 +300,6 @@ impl Rounds {
 
     pub(super) fn generation_of(&self, turn: u64) -> Generation {
         let generation = workload::generation(&self.workload, turn, rand::random());
-        let generation = if self.is_simplified { workload::without_limits(generation).0 } else { generation };
         match self.method.max_tokens {
             Some(limit) => generation.with_max_tokens(limit),
             None => generation,

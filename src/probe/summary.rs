@@ -48,7 +48,12 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
             longest_gap: control.iter().filter_map(|sample| Some(sample.longest_gap?.0)).reduce(f64::max).map(Seconds),
             clipping_ratio: mean(control.iter().filter_map(|sample| sample.clipping_ratio)),
             silence_ratio: mean(control.iter().filter_map(|sample| sample.silence_ratio)),
+            word_error_ratio: mean(control.iter().filter_map(|sample| sample.word_error_ratio)),
         });
+        let worst = control
+            .iter()
+            .max_by(|a, b| a.word_error_ratio.unwrap_or(0.0).total_cmp(&b.word_error_ratio.unwrap_or(0.0)));
+        round.word_errors = worst.and_then(|sample| sample.word_errors.as_deref()).map(Into::into);
     }
     if !round.discarded {
         round.connect = mean(samples.iter().filter_map(|sample| Some(sample.connect?.0))).map(Seconds);

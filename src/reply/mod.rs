@@ -13,6 +13,7 @@ mod transcript;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+pub use self::speech_verdict::without_tags;
 pub use inline_thinking::mentions_thinking;
 pub use origin::note_gateway;
 pub use speech_reader::SpeechReader;

@@ -30,6 +30,9 @@ struct Heard {
     last_audio: Option<Duration>,
     bytes: usize,
     ending: Option<Result<(), Fault>>,
+    /// A rate that the server states whatever the true one is, and the true one.
+    doubted_rate: Option<(u32, Option<u32>)>,
+    is_rate_unknown: bool,
 }
 
 impl SpeechReader {
@@ -38,7 +41,8 @@ impl SpeechReader {
         let (limit, rate) = (Self::limit(generation), rate.filter(|rate| AUDIBLE_RATES.contains(rate)));
         let events = content_type.is_some_and(|label| label.contains("event-stream"));
         let meter = Meter::new(generation.format, content_type.filter(|_| !events), rate.or(generation.sample_rate));
-        let heard = Heard { meter, last_audio: None, bytes: 0, ending: None };
+        let heard =
+            Heard { meter, last_audio: None, bytes: 0, ending: None, doubted_rate: None, is_rate_unknown: false };
         Self {
             framer: events.then(|| Framer::new(limit)),
             begun: false,
@@ -51,6 +55,18 @@ impl SpeechReader {
     /// Of raw PCM, where a header states them.
     pub fn with_channels(mut self, channels: Option<u32>) -> Self {
         self.heard.meter.channels = channels;
+        self
+    }
+
+    /// It keeps the audio for a transcriber.
+    pub fn keeping_file(mut self, keeps: bool) -> Self {
+        self.heard.meter.keeps_file = keeps;
+        self
+    }
+
+    /// For a server whose messages may state a wrong rate. `rate` is the true one, if it is known.
+    pub fn doubting(mut self, stated: u32, rate: Option<u32>) -> Self {
+        self.heard.doubted_rate = Some((stated, rate));
         self
     }
 
@@ -98,10 +114,17 @@ impl SpeechReader {
             sample.ttft = Some(heard.first_sample.into());
             sample.duration = Some(heard.last_byte.into());
             sample.buffered = heard.first_sample == heard.last_byte;
+        }
+        if self.heard.is_rate_unknown {
+            sample.conformance_detail = Some("the audio's rate is unknown, and so its length; set sample_rate".into());
+            return Ok(());
+        }
+        if !sample.cached {
             sample.rtf = (heard.audio.0 > 0.0).then(|| heard.last_byte.as_secs_f64() / heard.audio.0);
             (sample.underrun, sample.first_audible) = (Some(heard.underrun), heard.first_audible);
         }
-        sample.audio = Some(heard.audio);
+        (sample.audio, sample.sample_rate) = (Some(heard.audio), heard.sample_rate);
+        sample.audio_file = heard.file.map(Box::new);
         sample.audio_per_character = (characters > 0).then(|| Seconds(heard.audio.0 / characters as f64));
         if let Some(sound) = heard.sound {
             (sample.silence_ratio, sample.clipping_ratio) = (Some(sound.silence_ratio), Some(sound.clipping_ratio));
@@ -145,7 +168,12 @@ impl Heard {
     fn note(&mut self, event: Result<SpeechEvent, Malformed>, at: Duration) {
         self.ending = match event {
             Ok(SpeechEvent::Audio(bytes)) => return self.audio(&bytes, at),
-            Ok(SpeechEvent::Rate(hertz)) if AUDIBLE_RATES.contains(&hertz) => return self.meter.set_sample_rate(hertz),
+            Ok(SpeechEvent::Rate(hertz)) if AUDIBLE_RATES.contains(&hertz) => {
+                let rate =
+                    self.doubted_rate.filter(|&(stated, _)| stated == hertz).map_or(Some(hertz), |(_, rate)| rate);
+                self.is_rate_unknown = rate.is_none();
+                return self.meter.set_sample_rate(rate.unwrap_or(hertz));
+            }
             Ok(SpeechEvent::Rate(hertz)) => {
                 Some(Err(Fault::new(Outcome::Malformed, format!("the server gives a sample rate of {hertz} Hz"))))
             }

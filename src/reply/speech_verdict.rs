@@ -40,12 +40,12 @@ pub(super) fn fault(text: &str, audio: Seconds, sound: Option<Sound>) -> Option<
 }
 
 /// The text outside tags such as `[pause:20s]` and `<break time="500ms"/>`, and the seconds that those name.
-fn without_tags(text: &str) -> (String, f64) {
+pub fn without_tags(text: &str) -> (String, f64) {
     let (mut words, mut pauses) = (String::new(), 0.0);
     for piece in text.split_inclusive(['>', ']']) {
         let start = piece.rfind(['<', '[']).filter(|_| piece.ends_with(['>', ']']));
         let (said, tag) = piece.split_at(start.unwrap_or(piece.len()));
-        words.push_str(said);
+        words.extend([said, " "]);
         let values = tag.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
         let seconds = |value: &str| match value.strip_suffix("ms") {
             Some(millis) => Some(millis.parse::<f64>().ok()? / 1e3),

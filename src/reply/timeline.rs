@@ -40,6 +40,9 @@ impl Timeline<'_> {
         let (thinking, answer) = self.phases();
         let counted = thinking.last().and_then(|chunk| chunk.count).map(NonZeroU32::get);
         sample.reasoning_tokens = self.usage.reasoning.or(counted).or((!thinking.is_empty()).then(|| count(thinking)));
+        if self.has_thought && self.chunks.is_empty() {
+            sample.reasoning_tokens = sample.reasoning_tokens.or(self.usage.output);
+        }
         sample.answer_tokens = sample.output_tokens.and_then(|output| match self.usage.reasoning.or(counted) {
             _ if answer.is_empty() => Some(0),
             // Some servers leave the reasoning out of their count.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Backend, Listing};
+use super::{BEARER, Backend, KeyHeader, Listing, azure};
 use crate::api::openai_request::Forcing;
 use crate::api::{Call, Request, Unsupported, messages};
 use crate::model::{Api, BaseUrl, SpeechGeneration, TextGeneration};
@@ -40,7 +40,8 @@ impl Backend for Anthropic {
     }
 
     fn owns_url(&self, url: &BaseUrl) -> bool {
-        url.root().host_str() == Some("api.anthropic.com")
+        // Azure and Bedrock serve Claude under this path.
+        url.root().host_str() == Some("api.anthropic.com") || url.root().path().ends_with("/anthropic")
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {
@@ -51,8 +52,8 @@ impl Backend for Anthropic {
         true
     }
 
-    fn key_header(&self, _key: &str) -> (&'static str, &'static str) {
-        messages::KEY_HEADER
+    fn key_header(&self, key: &str) -> KeyHeader {
+        if azure::is_entra_token(key) { BEARER } else { messages::KEY_HEADER }
     }
 
     fn version_header(&self) -> Option<(&'static str, &'static str)> {

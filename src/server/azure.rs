@@ -1,6 +1,7 @@
 //! Azure OpenAI: OpenAI's requests on other routes, with the key in another header.
 
-use super::{Backend, Listing, openai};
+use super::anthropic::Anthropic;
+use super::{BEARER, Backend, KeyHeader, Listing, openai};
 use crate::api::{Call, Request, Unsupported, speech};
 use crate::model::{Api, BaseUrl, Constraint, SpeechGeneration, TextGeneration};
 
@@ -39,7 +40,7 @@ impl Backend for Azure {
     fn owns_url(&self, url: &BaseUrl) -> bool {
         let host = url.root().host_str().unwrap_or("");
         let hosts = [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
-        deployment(url).is_some() || hosts.iter().any(|suffix| host.ends_with(suffix))
+        deployment(url).is_some() || hosts.iter().any(|suffix| host.ends_with(suffix)) && !Anthropic.owns_url(url)
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {
@@ -58,10 +59,13 @@ impl Backend for Azure {
         openai::strict_mode_caveats(constraint)
     }
 
-    fn key_header(&self, key: &str) -> (&'static str, &'static str) {
-        let is_entra_token = key.starts_with("eyJ") && key.contains('.');
-        if is_entra_token { ("authorization", "Bearer ") } else { ("api-key", "") }
+    fn key_header(&self, key: &str) -> KeyHeader {
+        if is_entra_token(key) { BEARER } else { ("api-key", "") }
     }
+}
+
+pub(super) fn is_entra_token(key: &str) -> bool {
+    key.starts_with("eyJ") && key.contains('.')
 }
 
 fn deployment(url: &BaseUrl) -> Option<&str> {

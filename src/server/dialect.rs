@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Adjustments, Backend, may_switch_thinking};
+use super::{Backend, Fitted, may_switch_thinking};
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Api, Arm, Constraint, Generation, LENGTH_PINS, Target};
 
@@ -11,7 +11,7 @@ pub fn request(
     backend: &dyn Backend,
     call: &Call<'_>,
     generation: &Generation,
-    adjustments: &Adjustments,
+    adjustments: &Fitted<'_>,
 ) -> Result<Request, Unsupported> {
     let call = &Call { api: generation.api().unwrap_or(call.api), ..*call };
     let mut request = match (generation, call.api) {
@@ -48,7 +48,7 @@ pub fn request(
 /// What to tell a user about their constraint on this server: what it drops or refuses, and any rewriting.
 pub fn caveats(backend: &dyn Backend, target: &Target, generation: &Generation) -> Vec<String> {
     let call = Call::to(target, Arm::Constrained);
-    let sent = request(backend, &call, generation, &Adjustments::default()).ok();
+    let sent = request(backend, &call, generation, &Fitted::default()).ok();
     let Some((constraint, sent)) = generation.constraint().zip(sent) else { return Vec::new() };
     let written = match constraint {
         Constraint::Regex(text) | Constraint::Grammar(text) => Some(Value::from(&**text)),

@@ -10,6 +10,8 @@ use crate::wire::exposition::{Reading, readings};
 
 /// A gauge beyond this is broken, as one that has wrapped round is.
 const PLAUSIBLE: std::ops::Range<f64> = 0.0..1e9;
+/// SGLang gives one share to two decimals.
+const ROUNDING: f64 = 0.005;
 /// Series that differ only in these are shards of one engine, and each counts the same requests.
 const SHARD_LABELS: [&str; 6] = ["tp_rank", "pp_rank", "moe_ep_rank", "attn_tp_rank", "attn_cp_rank", "cp_rank"];
 
@@ -20,8 +22,11 @@ pub struct LoadMetrics {
     pub running: &'static str,
     /// Added up.
     pub waiting: &'static [&'static str],
-    /// The first that is present.
+    /// The fullest counts. Where they differ only by rounding, the first does.
     pub kv_cache: &'static [&'static str],
+    pub lag: GaugeLag,
+    /// A counter of the CPU time of the processes that serve the API, which moves only every five seconds.
+    pub slow_cpu: Option<&'static str>,
     /// A counter of the CPU time of the process that fills masks.
     pub scheduler_cpu: Option<&'static str>,
     pub users: Option<&'static UserMetrics>,
@@ -30,8 +35,24 @@ pub struct LoadMetrics {
 
 impl LoadMetrics {
     /// For the fields that a server does not have.
-    pub const NONE: Self =
-        Self { route: "", running: "", waiting: &[], kv_cache: &[], scheduler_cpu: None, users: None, settings: None };
+    pub const NONE: Self = Self {
+        route: "",
+        running: "",
+        waiting: &[],
+        kv_cache: &[],
+        lag: GaugeLag::Seconds(0.0),
+        slow_cpu: None,
+        scheduler_cpu: None,
+        users: None,
+        settings: None,
+    };
+}
+
+/// How old the gauges of requests may be.
+#[derive(Clone, Copy)]
+pub enum GaugeLag {
+    Seconds(f64),
+    Steps(f64),
 }
 
 /// Behind a gateway the page may be any server's, so every dialect's names are tried.
@@ -47,10 +68,12 @@ pub fn scheduler_cpu_seconds(page: &str) -> Option<f64> {
 pub fn load_on(page: &str) -> Load {
     let load = |names: &LoadMetrics| {
         let share = |name: &&str| mean(readings(page, name).map(|of| of.value)).filter(|mean| PLAUSIBLE.contains(mean));
+        let shares = Vec::from_iter(names.kv_cache.iter().filter_map(share));
+        let fullest = shares.iter().copied().fold(0.0, f64::max);
         Load {
             running_requests: total(page, names.running),
             waiting_requests: names.waiting.iter().filter_map(|name| total(page, name)).reduce(|a, b| a + b),
-            kv_cache_ratio: names.kv_cache.iter().find_map(share),
+            kv_cache_ratio: shares.into_iter().find(|share| fullest - share <= ROUNDING),
             ..Load::default()
         }
     };
@@ -84,6 +107,15 @@ mod tests {
     fn a_rank_has_its_own_load() {
         let page = "vllm:num_requests_running{engine=\"1\"} 2\nvllm:num_requests_running{engine=\"11\"} 3\n";
         assert_eq!([1, 2].map(|rank| load_on(&of_rank(page, rank)).running_requests), [Some(2.0), None]);
+    }
+
+    #[test]
+    fn a_rounded_share_gives_way_to_the_exact_one_unless_another_pool_is_fuller() {
+        for (rounded, exact, want) in [(0.0, 0.0003, 0.0003), (0.01, 0.006, 0.006), (0.8, 0.3, 0.8), (0.4, 0.0, 0.4)] {
+            let page =
+                format!("sglang:num_running_reqs 1\nsglang:token_usage {rounded}\nsglang:full_token_usage {exact}\n");
+            assert_eq!(load_on(&page).kv_cache_ratio, Some(want));
+        }
     }
 
     #[test]

@@ -37,16 +37,22 @@ mod vllm;
 
 use serde_json::Value;
 
-pub use self::adjustments::{Adjustments, Concession, ThinkingSwitch, may_switch_thinking};
+pub use self::adjustments::{
+    Adjustments, Concession, Fitted, SAFE_TOKEN_LIMIT, Shape, THINKING_TOKENS, ThinkingSwitch, may_switch_thinking,
+};
 pub use self::dcgm::gpu_ratio;
 pub use self::dialect::{caveats, request};
 pub use self::gateway::{Gateway, pin_header, replica_header};
-pub use self::load::{LoadMetrics, dialect_of, load_on, of_rank, scheduler_cpu_seconds, total};
+pub use self::load::{GaugeLag, LoadMetrics, dialect_of, load_on, of_rank, scheduler_cpu_seconds, total};
 pub use self::settings::Published;
 pub use self::users::{Counters, counters_on};
 use crate::api::openai_request::{Forcing, switch_thinking};
 use crate::api::{Call, Request, Unsupported, messages, responses, speech};
 use crate::model::{Api, BaseUrl, Constraint, SpeechGeneration, Target, TextGeneration};
+
+/// The header that carries a key, and what stands before the key in it.
+pub type KeyHeader = (&'static str, &'static str);
+pub const BEARER: KeyHeader = ("authorization", "Bearer ");
 
 /// Base models come first in a listing. An adapter's is looked for among this many.
 const MOST_PARENTS: usize = 64;
@@ -162,6 +168,16 @@ pub trait Backend: Send + Sync {
         &[]
     }
 
+    /// Shows a router in front that answers the version's route with its own, where this version could be that.
+    fn router_with(&self, _version: &str) -> Option<Fingerprint> {
+        None
+    }
+
+    /// The dialect whose listing it gives as its own. Only its fingerprint then tells the two apart.
+    fn wraps(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The model to ask for, where the user names none and the server does not list exactly one.
     fn usual_model(&self, _url: &BaseUrl) -> Option<String> {
         None
@@ -191,9 +207,8 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
-    /// The header that carries the key, and what stands before the key in it.
-    fn key_header(&self, _key: &str) -> (&'static str, &'static str) {
-        ("authorization", "Bearer ")
+    fn key_header(&self, _key: &str) -> KeyHeader {
+        BEARER
     }
 
     /// One that every request needs, even to a read-only route.

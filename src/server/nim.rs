@@ -1,5 +1,6 @@
-//! NVIDIA NIM. Its own fields for constraints change with its version, so only OpenAI's are sent.
+//! NVIDIA NIM. From version 2 it is vLLM, with other routes. Earlier ones each had fields of their own, and get only OpenAI's.
 
+use super::vllm::Vllm;
 use super::{Backend, Fingerprint, LoadMetrics};
 use crate::api::{Call, Request, Unsupported, openai_request};
 use crate::model::TextGeneration;
@@ -12,7 +13,16 @@ impl Backend for Nim {
     }
 
     fn text(&self, call: &Call<'_>, generation: &TextGeneration) -> Result<Request, Unsupported> {
-        openai_request::standard(self.name(), call, generation)
+        let major = call.version.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        if major >= Some(2) {
+            Vllm.text(call, generation)
+        } else {
+            openai_request::standard(self.name(), call, generation)
+        }
+    }
+
+    fn wraps(&self) -> Option<&'static str> {
+        Some(Vllm.name())
     }
 
     fn fingerprint(&self) -> Option<Fingerprint> {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::users::{Speculation, UserMetrics};
-use super::{Backend, Listing, LoadMetrics, Published, translate};
+use super::{Backend, GaugeLag, Listing, LoadMetrics, Published, translate};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported};
 use crate::model::{Constraint, TextGeneration};
@@ -14,7 +14,10 @@ pub(super) const LOAD: LoadMetrics = LoadMetrics {
     route: "/metrics",
     running: "sglang:num_running_reqs",
     waiting: &["sglang:num_queue_reqs", "sglang:num_grammar_queue_reqs"],
-    kv_cache: &["sglang:token_usage"],
+    kv_cache: &["sglang:full_token_usage", "sglang:token_usage"],
+    // The default of --decode-log-interval.
+    lag: GaugeLag::Steps(40.0),
+    slow_cpu: Some("sglang:process_cpu_seconds_total"),
     scheduler_cpu: Some("sglang:scheduler_process_cpu_seconds_total"),
     users: Some(&UserMetrics {
         ttft: "sglang:time_to_first_token_seconds",

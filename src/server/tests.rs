@@ -21,7 +21,7 @@ fn built(
         named(backend).unwrap(),
         &Call { model: "m", version, ..Call::to(target, arm) },
         &Generation::Text(generation),
-        &Adjustments::default(),
+        &Fitted::default(),
     )
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::users::{START_TIME, Speculation, UserMetrics};
-use super::{Backend, Listing, LoadMetrics, Published};
+use super::{Backend, Fingerprint, Listing, LoadMetrics, Published};
 use crate::api::openai_request::{self as openai, Forcing};
 use crate::api::{Call, Request, Unsupported, responses, speech, speech_socket};
 use crate::model::{AudioFormat, Constraint, SpeechGeneration, TextGeneration};
@@ -59,7 +59,9 @@ impl Backend for Vllm {
     }
 
     fn speech_socket(&self, call: &Call<'_>, generation: &SpeechGeneration) -> Result<Request, Unsupported> {
-        speech_socket::request(call, generation, false)
+        let mut request = speech_socket::request(call, generation, false)?;
+        request.session.iter_mut().for_each(|session| session.doubted_rate = Some(24_000));
+        Ok(request)
     }
 
     fn owns_listing(&self, listing: &Listing) -> bool {
@@ -70,14 +72,17 @@ impl Backend for Vllm {
         &[("/version", "/version")]
     }
 
+    /// That of production-stack.
+    fn router_with(&self, version: &str) -> Option<Fingerprint> {
+        version.starts_with("0.1.").then_some(Fingerprint { route: "/engines", is_shown_by: Value::is_array })
+    }
+
     fn load_metrics(&self) -> Option<&'static LoadMetrics> {
         Some(&LoadMetrics {
             route: "/metrics",
             running: "vllm:num_requests_running",
             waiting: &["vllm:num_requests_waiting"],
             kv_cache: &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"],
-            // The page's own process is the API server, which fills no masks.
-            scheduler_cpu: None,
             users: Some(&UserMetrics {
                 ttft: "vllm:time_to_first_token_seconds",
                 itl: "vllm:inter_token_latency_seconds",
@@ -91,6 +96,7 @@ impl Backend for Vllm {
                 start: START_TIME,
             }),
             settings: Some(Published::Labels("vllm:cache_config_info")),
+            ..LoadMetrics::NONE
         })
     }
 }

@@ -62,6 +62,7 @@ impl Signal {
             Self::FirstAudible => value(round.speech?.first_audible?.0),
             Self::LongerAudio => value(round.speech?.audio_per_character?.0),
             Self::ShorterAudio => value(round.speech?.audio_per_character?.0.recip()),
+            Self::WordErrors => difference(round.speech?.word_error_ratio?),
             Self::Speculation => value(round.tokens_per_step?.recip()),
             Self::BatchOverhead => value(round.batch?.slowdown_at(DAEMON_BURST)),
             // Without a sound control, a slow constrained arm says nothing about the constraint.

@@ -52,6 +52,7 @@ pub enum Signal {
     Growth,
     /// The time that a plain request loses while new constraints compile.
     CompileStall,
+    WordErrors,
 }
 
 /// What a signal means, and what is assumed of it until its own history says more.
@@ -314,9 +315,21 @@ const COMPILE_STALL: Traits = Traits {
     ..SILENCE
 };
 
+/// A transcriber mishears a few words of sound speech. The least rise is 7 points from none, and 10 from 4%.
+const WORD_ERRORS: Traits = Traits {
+    group: Some(SignalGroup::WordErrors),
+    label: "word errors",
+    gating: Gating::IfSuspected { needs: "it needs a transcribe_url that answers" },
+    subject: "the share of wrong words",
+    offset: 0.1,
+    noise: 0.15,
+    min_change: 0.7,
+    ..LONGER_AUDIO
+};
+
 impl Signal {
     /// A control comes before what is measured against it, and a group's main signal before its others.
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::Step,
         Self::Decode,
         Self::BatchOverhead,
@@ -335,6 +348,7 @@ impl Signal {
         Self::Silence,
         Self::Growth,
         Self::CompileStall,
+        Self::WordErrors,
     ];
 
     pub fn traits(self) -> &'static Traits {
@@ -357,6 +371,7 @@ impl Signal {
             Self::Silence => &SILENCE,
             Self::Growth => &GROWTH,
             Self::CompileStall => &COMPILE_STALL,
+            Self::WordErrors => &WORD_ERRORS,
         }
     }
 
@@ -384,7 +399,9 @@ impl Signal {
     pub fn applies_to(self, kind: Kind) -> bool {
         match self {
             Self::Ttft => true,
-            Self::Rtf | Self::FirstAudible | Self::LongerAudio | Self::ShorterAudio => kind == Kind::Tts,
+            Self::Rtf | Self::FirstAudible | Self::LongerAudio | Self::ShorterAudio | Self::WordErrors => {
+                kind == Kind::Tts
+            }
             Self::Step | Self::Decode | Self::Prefill | Self::PrefixCache | Self::Speculation => kind != Kind::Tts,
             Self::Silence => kind == Kind::ToolCall,
             _ => kind.is_constrained(),

@@ -152,6 +152,8 @@ settings! {
     rtf: f64 = 0.2, "FACTOR", factor;
     /// Length of the audio for each character
     character_ms: f64 = 60.0, "MS", short_millis;
+    /// The rate of WAV and of the WebSocket, which then states 24000 all the same, as vLLM-Omni does; 0 is off
+    model_rate: u32 = 0, "HERTZ", rate;
     /// Silence before the speech
     lead_silence_ms: f64 = 0.0, "MS", short_millis;
     /// What /version says
@@ -230,6 +232,10 @@ fn share(text: &str) -> Result<f64, String> {
 
 fn loss(text: &str) -> Result<f64, String> {
     number_within(text, -10.0..=0.99)
+}
+
+fn rate(text: &str) -> Result<u32, String> {
+    parsed(text).ok().filter(|hertz| *hertz <= 96_000).ok_or_else(|| "must be from 0 to 96000".into())
 }
 
 fn factor(text: &str) -> Result<f64, String> {

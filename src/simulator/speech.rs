@@ -27,7 +27,7 @@ pub struct Form {
 /// OpenAI's route.
 pub async fn reply(engine: Arc<Engine>, request: Value) -> Result<Response, Refusal> {
     let (wav, voice) = match request["response_format"].as_str() {
-        None | Some("wav") => (true, Voice::USUAL),
+        None | Some("wav") => (true, Voice::USUAL.at(engine.settings().model_rate)),
         Some("pcm") => (false, Voice::USUAL),
         Some("mulaw") => (false, Voice { encoding: Encoding::MuLaw, rate: 8000 }),
         Some("alaw") => (false, Voice { encoding: Encoding::ALaw, rate: 8000 }),

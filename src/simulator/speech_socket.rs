@@ -28,12 +28,14 @@ pub async fn converse(engine: Arc<Engine>, mut socket: WebSocket) -> Option<()> 
             _ => return say(&mut socket, json!({ "type": "error", "message": "the message is not understood" })).await,
         }
     }
-    let form = Form { voice: Voice { rate: RATE, ..Voice::USUAL }, wav: false, events: false };
+    let model_rate = engine.settings().model_rate;
+    let stated = if model_rate == 0 { RATE } else { Voice::USUAL.rate };
+    let form = Form { voice: Voice::USUAL.at(RATE).at(model_rate), wav: false, events: false };
     let Some(reply) = speak(engine.clone(), &text.into(), form).await.ok().filter(|reply| reply.status().is_success())
     else {
         return say(&mut socket, json!({ "type": "error", "message": engine.settings().error_text })).await;
     };
-    say(&mut socket, json!({ "type": "audio.start", "format": "pcm", "sample_rate": RATE })).await?;
+    say(&mut socket, json!({ "type": "audio.start", "format": "pcm", "sample_rate": stated })).await?;
     let mut sentences = reply.into_body().into_data_stream();
     while let Some(audio) = sentences.next().await {
         socket.send(Message::Binary(audio.ok()?)).await.ok()?;

@@ -23,6 +23,11 @@ pub struct Voice {
 impl Voice {
     pub const USUAL: Self = Self { encoding: Encoding::Linear16, rate: 24_000 };
 
+    /// A rate of 0 changes nothing.
+    pub fn at(self, rate: u32) -> Self {
+        if rate == 0 { self } else { Self { rate, ..self } }
+    }
+
     pub fn sentence(self, characters: usize, is_first: bool, fault: Fault, settings: &Settings) -> Vec<u8> {
         let samples = |millis: f64| (millis * f64::from(self.rate) / 1e3) as usize;
         let mut random = SmallRng::seed_from_u64(characters as u64);

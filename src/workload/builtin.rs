@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use super::{arrange_tools, for_gate, read_messages, read_tools};
 use crate::model::{
     AudioFormat, Constraint, Generation, Prompt, SpeechGeneration, TextGeneration, Tool, ToolChoice, Tools, Variation,
-    Workload, subschemas,
+    Workload,
 };
 
 pub const BUILTIN: &[&str] = &[
@@ -69,24 +69,6 @@ pub fn is_builtin(workload: &Workload) -> bool {
     ALL.iter().any(|own| (&*own.name, &own.generation, &own.variation) == (name, &generation, &workload.variation))
 }
 
-/// The request without the keywords that limit a value, which some services refuse; and the keywords that it had.
-pub fn without_limits(mut generation: Generation) -> (Generation, Vec<&'static str>) {
-    const LIMITS: [&str; 9] =
-        ["minLength", "maxLength", "pattern", "format", "minimum", "maximum", "multipleOf", "minItems", "maxItems"];
-    let mut removed = Vec::new();
-    if let Generation::Text(TextGeneration { constraint: Some(constraint), .. }) = &mut generation
-        && let Some(schema) = constraint.schema()
-    {
-        let mut plain = schema.clone();
-        for (place, _) in subschemas(schema) {
-            let Some(keywords) = plain.pointer_mut(&place).and_then(|inner| inner.as_object_mut()) else { continue };
-            removed.extend(LIMITS.into_iter().filter(|&limit| keywords.shift_remove(limit).is_some()));
-        }
-        *constraint = constraint.with_schema(plain);
-    }
-    (generation, removed)
-}
-
 macro_rules! data {
     ($file:literal) => {
         include_str!(concat!("data/", $file)).trim_end()
@@ -106,7 +88,7 @@ pub fn builtin(name: &str) -> Option<Workload> {
         thinks: true,
         ..TextGeneration::new(data!("json-flat.txt"), schema(data!("json-flat.schema.json")), 1024)
     };
-    let generation = match name {
+    let mut generation = match name {
         "text" => Generation::Text(TextGeneration::new(data!("text.txt"), None, 192)),
         "json-flat" | "json-unique" => bound(data!("json-flat.txt"), schema(data!("json-flat.schema.json"))?, 256),
         "json-nested" => bound(data!("json-nested.txt"), schema(data!("json-nested.schema.json"))?, 256),
@@ -151,6 +133,9 @@ pub fn builtin(name: &str) -> Option<Workload> {
         }),
         _ => return None,
     };
+    if let Generation::Text(text) = &mut generation {
+        text.has_optional_limits = true;
+    }
     let variation = if name == "json-unique" { Variation::UniqueConstraint } else { Variation::None };
     Some(Workload { variation, ..Workload::new(name, generation) })
 }

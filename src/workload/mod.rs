@@ -3,6 +3,7 @@
 mod builtin;
 mod enforcement;
 mod for_gate;
+mod limits;
 mod long_prompt;
 mod messages;
 mod schema;
@@ -11,9 +12,10 @@ pub mod traffic;
 mod unique;
 mod words;
 
+pub use self::limits::{limits_of, without_limits};
 pub use builtin::{
     BUILTIN, DEFAULT_OPEN, DEFAULT_TOOL, FOR_GATE, KEYWORD_WORKLOAD, builtin, default_text, is_builtin, is_supplement,
-    plain_beside_constraints, without_limits,
+    plain_beside_constraints,
 };
 pub use enforcement::enforcement;
 pub use long_prompt::long_text;

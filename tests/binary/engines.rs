@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::bursts::measured;
 use crate::fixture::*;
@@ -12,6 +12,9 @@ use crate::support::run;
 
 /// About what a healthy mask and its request take.
 const OWN_MASK_MS: f64 = 0.06;
+
+const WORKLOADS: &str = "text json-flat json-nested json-union json-unique json-object regex grammar choice tool-call \
+                         tool-text json-open json-long json-history agent-turn agent-tools json-thinking";
 
 struct Engine {
     lab: Lab,
@@ -44,6 +47,36 @@ impl Engine {
             keywords.iter().filter(|one| one["verdict"] != "held").map(|one| json!([one["keyword"], one["verdict"]]));
         assert_eq!(Vec::from_iter(not_held), [json!(["format", "broken"])], "{audit}");
         assert_ne!(audit["schemas"][1]["servers"][0]["verdict"], "enforced", "{audit}");
+    }
+
+    fn probe(&self, flags: &str) -> Vec<Value> {
+        let line = format!("probe --url {} --concurrency 1 --format json {flags}", self.lab.url);
+        run(&Vec::from_iter(line.split_whitespace())).json()["rounds"].as_array().unwrap().clone()
+    }
+
+    fn is_idle_but_for_the_probe(&self) {
+        for round in self.probe("--workload json-flat --rounds 2") {
+            assert_eq!([&round["load"]["running_requests"], &round["load"]["waiting_requests"]], [0.0; 2], "{round}");
+        }
+    }
+
+    /// Each built-in workload gets a round through each API that takes it, and no request may fail.
+    fn workloads_not_enforced(&self) -> Vec<String> {
+        self.folder.write("clock.json", r#"{"step_ms": 1}"#);
+        let flags = String::from_iter(WORKLOADS.split(' ').map(|name| format!(" --workload {name}")));
+        let mut not_enforced = Vec::new();
+        for api in ["chat", "completions", "responses", "messages"] {
+            let rounds = self.probe(&format!("--api {api} --rounds 1 {flags}"));
+            assert!(!rounds.is_empty());
+            for round in rounds {
+                let is_whole = |arm: &str| round[arm]["ok"] == round[arm]["requests"];
+                assert!(is_whole("control") && is_whole("constrained"), "{api}: {round}");
+                not_enforced.extend(
+                    (round["enforced"] == false).then(|| format!("{api} {}", round["workload"].as_str().unwrap())),
+                );
+            }
+        }
+        not_enforced
     }
 
     /// A forward pass takes 16 ms.
@@ -85,6 +118,18 @@ fn vllm_is_audited_shows_slow_masks_in_a_burst_and_the_simulator_agrees_with_it(
 
 #[test]
 #[ignore = "needs SGLang"]
-fn sglang_shows_slow_masks_in_a_burst() {
-    Engine::start("sglang").shows_slow_masks_only_in_a_burst();
+fn sglang_shows_slow_masks_in_a_burst_and_takes_every_workload() {
+    let sglang = Engine::start("sglang");
+    sglang.is_idle_but_for_the_probe();
+    sglang.shows_slow_masks_only_in_a_burst();
+    assert_eq!(sglang.workloads_not_enforced(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs LMDeploy"]
+fn lmdeploy_takes_every_workload_and_ignores_a_schema_on_messages() {
+    let lmdeploy = Engine::start("lmdeploy");
+    lmdeploy.is_idle_but_for_the_probe();
+    let ignored = lmdeploy.workloads_not_enforced();
+    assert!(ignored.len() == 8 && ignored.iter().all(|name| name.starts_with("messages json")), "{ignored:?}");
 }

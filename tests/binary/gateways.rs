@@ -9,7 +9,7 @@ use crate::scripted::*;
 use crate::support::{eventually, run};
 
 /// Repeats the prompt's last line, four bytes a token.
-fn copy(body: &Value) -> Script {
+pub fn copy(body: &Value) -> Script {
     let prompt = body["messages"][0]["content"].as_str().unwrap();
     answer(body, prompt.lines().last().unwrap())
 }
@@ -23,7 +23,7 @@ pub fn answer(body: &Value, text: &str) -> Script {
     Script::events((0..).step_by(4).zip(writes).collect())
 }
 
-fn refusal(status: u16, message: &str) -> Script {
+pub fn refusal(status: u16, message: &str) -> Script {
     Script::json(status, json!({ "error": { "message": message } }))
 }
 

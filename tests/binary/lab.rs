@@ -38,7 +38,7 @@ pub fn serve(name: &str, flags: &[&str], env: &[(&str, &Path)]) -> Lab {
     let mut lab = Lab { child: command.spawn().unwrap(), log, url: format!("http://{address}") };
     let route = match name {
         "prometheus" | "alertmanager" => "/-/ready",
-        "llama" | "vllm" | "sglang" => "/health",
+        "llama" | "vllm" | "sglang" | "lmdeploy" => "/health",
         "piper" => "/voices",
         "litellm" => "/health/liveliness",
         _ => "/v1/models",

@@ -58,6 +58,7 @@ pub struct Asked {
     pub line: String,
     /// With their names in lower case.
     pub headers: Vec<String>,
+    /// A body that is not JSON is a text.
     pub body: Value,
 }
 
@@ -137,7 +138,11 @@ fn read(stream: impl Read) -> std::io::Result<Asked> {
     let mut body =
         vec![0; headers.iter().find_map(|header| header.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    Ok(Asked { line, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+    Ok(Asked {
+        line,
+        headers,
+        body: serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
+    })
 }
 
 fn play(mut stream: impl Duplex, script: &Script) -> std::io::Result<()> {

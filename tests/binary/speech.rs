@@ -1,6 +1,8 @@
 //! Speech as a listener hears it, and the protocols that carry it.
 
 use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -9,13 +11,13 @@ use serde_json::{Value, json};
 use crate::fixture::*;
 use crate::lab;
 use crate::scripted::{Script, Scripted};
-use crate::support::{finish, program};
+use crate::support::{finish, program, run, send};
 
 const KEY: &str = "sk-made-up-key";
 /// It has 40 characters, which the simulator speaks in 2.4 s.
-const TEXT: &str = "Your order has left. It comes on Friday.";
+pub const TEXT: &str = "Your order has left. It comes on Friday.";
 
-fn hear(url: &str, text: &str, flags: &[&str]) -> Value {
+pub fn hear(url: &str, text: &str, flags: &[&str]) -> Value {
     let usual = [
         "probe",
         "--url",
@@ -38,7 +40,7 @@ fn lead(record: &Value) -> Value {
 }
 
 #[track_caller]
-fn assert_violated(record: &Value, why: &str) {
+pub fn assert_violated(record: &Value, why: &str) {
     assert!(record["conformance"] == "violated" && record.to_string().contains(why), "{why}: {record}");
 }
 
@@ -104,6 +106,33 @@ fn a_websocket_is_opened_before_the_clock_starts_and_its_faults_are_named() {
     assert_eq!(hear(&server.url, TEXT, &["--websocket"])["outcome"], "server_error");
     let without = Scripted::start(|_| None);
     assert_eq!(hear(&without.url, TEXT, &["--backend", "vllm", "--model", "m", "--websocket"])["outcome"], "rejected");
+}
+
+#[test]
+fn a_websocket_that_always_says_24_khz_has_the_rate_of_the_servers_wav() {
+    let server = simulator(&["--rtf", "0.01", "--model-rate", "44100"]);
+    assert_near(&hear(&server.url, TEXT, &["--websocket"])["audio_seconds"], 2.4, 0.01);
+}
+
+#[test]
+fn a_sweep_finds_the_most_streams_that_play_without_a_gap() {
+    let (voice, body) = (simulator(&["--rtf", "0.01"]), json!({ "input": TEXT.repeat(2) }));
+    let audio = send(|client| client.post(format!("{}/v1/audio/speech", voice.url)).json(&body)).unwrap().body;
+    let ends = Mutex::new(Vec::new());
+    // A fourth stream gets the rest of its audio long after its first second has played.
+    let server = Scripted::start(move |asked| {
+        let (mut ends, (first, rest)) = (ends.lock().unwrap(), audio.split_at(48_000));
+        ends.retain(|end| *end > Instant::now());
+        let millis = if ends.len() < 3 { 300 } else { 1800 };
+        ends.push(Instant::now() + Duration::from_millis(millis - 50));
+        asked.line.starts_with("POST").then(|| Script::of("audio/wav", vec![(0, first.into()), (millis, rest.into())]))
+    });
+    let line = format!("--base-url {} --model m --dataset tts", server.url);
+    let swept = run(&Vec::from_iter(format!("sweep {line} --rounds 1").split(' '))).exits(0).stdout;
+    assert!(swept.contains("plays 3 streams at once without a gap. At 4 streams,"), "{swept}");
+    let result = run(&Vec::from_iter(format!("bench {line} --num-prompts 4 --format json").split(' '))).json();
+    assert!(result["gapless_share"].as_f64() < Some(1.0) && result["mean_first_audible_ms"].is_f64(), "{result}");
+    assert_near(&result["p99_underrun_ms"], 800.0, 400.0);
 }
 
 #[test]

@@ -4,14 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Figures;
+use super::{Figures, MAX_BROKEN};
 use crate::bench::paired::Paired;
 use crate::bench::{Load, Measured, Requests, Session, Timing};
 use crate::model::{Conformance, NoOverhead, Shard, Slo};
+use crate::report::percent;
 use crate::stats::{Distribution, Interval, mean};
-
-/// With more violations than this, the server is not doing the work that was to be timed.
-const MOST_VIOLATED: f64 = 0.05;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
@@ -40,6 +38,21 @@ pub struct Cost {
 }
 
 impl Cell {
+    /// Its overhead, unless many of its requests failed. An older file may have one even then.
+    pub fn cost(&self) -> Option<Cost> {
+        self.overhead.filter(|_| !self.structured.iter().chain([&self.control]).any(Figures::has_many_failures))
+    }
+
+    /// What a user waits to hear of it.
+    pub fn gist(&self) -> String {
+        match (self.control.gapless_share, self.cost(), self.no_overhead) {
+            (Some(share), ..) => format!("{} played without a gap", percent(share)),
+            (_, Some(cost), _) => format!("overhead {}", percent(cost.ratio)),
+            (.., Some(why)) => format!("no overhead ({why})"),
+            _ => format!("{} completed, {} failed", self.control.completed, self.control.failed),
+        }
+    }
+
     /// `load` is one turn's. `None` if it was interrupted before a round was over.
     pub fn measure(
         session: &mut Session,
@@ -62,7 +75,8 @@ impl Cell {
         let [control, treated] = paired.pooled();
         let cost = structured.then(|| cost(&paired, &control, &treated));
         let mut warnings = treated.warnings();
-        warnings.extend(control.warnings().iter().map(|warning| format!("in the control, {warning}")));
+        let place = if structured { "in the control, " } else { "" };
+        warnings.extend(control.warnings().iter().map(|warning| format!("{place}{warning}")));
         warnings.extend(cost.and_then(Result::err).map(|why| format!("no overhead: {}", why.advice())));
         (paired.rounds() > 0).then(|| Self {
             workload: requests.dataset.name.clone(),
@@ -89,10 +103,10 @@ fn batch_size(load: &Load, measured: &Measured) -> Option<f64> {
 
 fn cost(paired: &Paired, control: &Measured, treated: &Measured) -> Result<Cost, NoOverhead> {
     let constrained = &treated.constrained;
-    if control.free.completed() == 0 || constrained.completed() == 0 && constrained.failed() > 0 {
+    if control.free.completed() == 0 || [control, treated].iter().any(|arm| Figures::of(arm).has_many_failures()) {
         return Err(NoOverhead::Failed);
     }
-    if constrained.conformance.of(Conformance::Violated) as f64 > MOST_VIOLATED * constrained.completed() as f64 {
+    if constrained.conformance.of(Conformance::Violated) as f64 > MAX_BROKEN * constrained.completed() as f64 {
         return Err(NoOverhead::Violated);
     }
     // The free requests of a mixed load must not stand in for constrained ones that gave no pace.

@@ -56,7 +56,7 @@ pub struct Point<'a> {
 
 impl<'a> Point<'a> {
     fn of(cell: &'a Cell) -> Option<Self> {
-        let cost = cell.overhead?;
+        let cost = cell.cost()?;
         // Under a request rate the throughput is that rate's, and shorter answers spend more of it on their prompts.
         let (structured, control) = (cell.structured.as_ref()?, &cell.control);
         let lengths = answer_tokens(structured).zip(answer_tokens(control));

@@ -5,6 +5,7 @@ mod conclusion;
 mod mix;
 mod page;
 mod search;
+mod streams;
 mod tables;
 
 use std::path::Path;
@@ -14,10 +15,13 @@ use serde::{Deserialize, Serialize};
 pub use self::cell::Cell;
 pub use self::mix::{Basis, Loss, unlike_sizes};
 pub use self::search::{Goal, Search};
+pub use self::streams::Streams;
 use super::{Limits, Measured, ResultFile, Server, Timing};
 use crate::os::FileError;
 
 const FORMAT_VERSION: u64 = 1;
+/// With a larger share of failures or violations, the server is not doing the work that was to be timed.
+const MAX_BROKEN: f64 = 0.05;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sweep {
@@ -28,6 +32,9 @@ pub struct Sweep {
     pub goodput: Limits,
     pub cells: Vec<Cell>,
     pub searches: Vec<Search>,
+    /// One for each workload of speech that ran at fixed concurrencies.
+    #[serde(default)]
+    pub streams: Vec<Streams>,
     pub interrupted: bool,
 }
 
@@ -40,6 +47,7 @@ impl Sweep {
             goodput,
             cells: Vec::new(),
             searches: Vec::new(),
+            streams: Vec::new(),
             interrupted: false,
         }
     }
@@ -48,6 +56,12 @@ impl Sweep {
         let file = ResultFile::open(path)?;
         file.check_version(FORMAT_VERSION)?;
         Self::deserialize(&file.keys).map_err(|error| file.error(format!("is not the JSON of a sweep: {error}")))
+    }
+
+    fn is_of_speech(&self) -> bool {
+        let trials = self.searches.iter().flat_map(|search| &search.trials).map(|trial| &trial.figures);
+        let has_audio = self.cells.iter().map(|cell| &cell.control).chain(trials).any(|of| of.mean_rtf.is_some());
+        (has_audio || !self.streams.is_empty()) && self.cells.iter().all(|cell| cell.structured.is_none())
     }
 
     pub fn completed_any(&self) -> bool {
@@ -78,6 +92,12 @@ pub struct Figures {
     pub mean_tpot_seconds: Option<f64>,
     pub p99_tpot_seconds: Option<f64>,
     pub mean_rtf: Option<f64>,
+    pub mean_first_audible_seconds: Option<f64>,
+    pub p99_first_audible_seconds: Option<f64>,
+    pub p99_underrun_seconds: Option<f64>,
+    pub gapless_share: Option<f64>,
+    #[serde(default)]
+    pub client_fell_behind: bool,
 }
 
 impl Figures {
@@ -95,6 +115,16 @@ impl Figures {
             mean_tpot_seconds: all.mean(Timing::Tpot),
             p99_tpot_seconds: all.percentile(Timing::Tpot, 99.0),
             mean_rtf: all.mean(Timing::Rtf),
+            mean_first_audible_seconds: all.mean(Timing::FirstAudible),
+            p99_first_audible_seconds: all.percentile(Timing::FirstAudible, 99.0),
+            p99_underrun_seconds: all.percentile(Timing::Underrun, 99.0),
+            gapless_share: all.gapless_share(),
+            client_fell_behind: measured.fell_behind().is_some(),
         }
+    }
+
+    /// The requests that are left then met a lighter load than was asked for.
+    fn has_many_failures(&self) -> bool {
+        self.failed as f64 > MAX_BROKEN * (self.completed as f64 + self.failed as f64)
     }
 }

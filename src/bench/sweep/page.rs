@@ -19,11 +19,14 @@ enum Varied {
 }
 
 type Plotted = (&'static str, Unit, fn(&Figures) -> Option<f64>);
-const PLOTTED: [Plotted; 4] = [
+const PLOTTED: [Plotted; 7] = [
     ("Mean TPOT", Unit::Seconds, |figures| figures.mean_tpot_seconds),
     ("Mean TTFT", Unit::Seconds, |figures| figures.mean_ttft_seconds),
     ("Output throughput", Unit::Named("tok/s"), |figures| figures.output_throughput),
     ("Mean RTF", Unit::Named(""), |figures| figures.mean_rtf),
+    ("Mean time to first sound", Unit::Seconds, |figures| figures.mean_first_audible_seconds),
+    ("Underrun, 99th percentile", Unit::Seconds, |figures| figures.p99_underrun_seconds),
+    ("Replies without a gap", Unit::Share, |figures| figures.gapless_share),
 ];
 
 impl Varied {
@@ -62,7 +65,7 @@ impl Sweep {
         let overheads = lines.chunks(MOST_LINES).map(|lines| overhead_chart(varied, lines));
         let overview = overheads.chain(self.searches.chunks(MOST_LINES).map(search_chart));
         let body = html! {
-            header { h1 { "Structured-output sweep" } span.muted { (self.server) } @if let Some(started) = self.started { span.muted { (started.format("%-d %b %Y %H:%M UTC")) } } }
+            header { h1 { @if self.is_of_speech() { "Speech sweep" } @else { "Structured-output sweep" } } span.muted { (self.server) } @if let Some(started) = self.started { span.muted { (started.format("%-d %b %Y %H:%M UTC")) } } }
             section.card { @for sentence in self.conclusion() { p { b { (sentence) } } } @if let Some(limits) = self.limits_sentence() { p { (limits) } } }
             section.card {
                 (charts(overview))
@@ -126,11 +129,11 @@ fn search_chart(searches: &[Search]) -> Chart {
 fn overhead_chart(varied: Varied, lines: &[(String, Vec<(f64, &Cell)>)]) -> Chart {
     let point = |&(x, cell): &(f64, &Cell)| Point {
         x,
-        y: cell.overhead.map(|cost| cost.ratio),
-        band: cell.overhead.and_then(|cost| cost.interval).map(|interval| (interval.low, interval.high)),
+        y: cell.cost().map(|cost| cost.ratio),
+        band: cell.cost().and_then(|cost| cost.interval).map(|interval| (interval.low, interval.high)),
     };
     let mut chart = Chart { from_zero: true, ..Chart::new("Overhead", varied.axis(), Unit::Share) };
-    for (name, cells) in lines.iter().filter(|(_, cells)| cells.iter().any(|(_, cell)| cell.overhead.is_some())) {
+    for (name, cells) in lines.iter().filter(|(_, cells)| cells.iter().any(|(_, cell)| cell.cost().is_some())) {
         let colour = Colour::Other(chart.lines.len());
         chart.lines.push(Line { name: name.clone(), colour, points: cells.iter().map(point).collect(), dots: true });
     }
@@ -142,8 +145,9 @@ fn arms_chart(varied: Varied, cells: &[(f64, &Cell)], (title, unit, figure): Plo
         let points = cells.iter().map(|&(x, cell)| Point { x, y: side(cell).and_then(figure), band: None });
         Line { name: name.into(), colour: Colour::Arm(arm), points: points.collect(), dots: true }
     };
+    let is_paired = cells.iter().any(|(_, cell)| cell.structured.is_some());
     let mut lines = vec![
-        line("control", Arm::Control, |cell| Some(&cell.control)),
+        line(if is_paired { "control" } else { "measured" }, Arm::Control, |cell| Some(&cell.control)),
         line("structured", Arm::Constrained, |cell| cell.structured.as_ref()),
     ];
     lines.retain(|line| line.points.iter().any(|point| point.y.is_some()));

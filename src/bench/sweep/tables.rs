@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Cell, Figures, Search, Sweep};
-use crate::model::Seconds;
+use crate::model::{NoOverhead, Seconds};
 use crate::report::{figure, percent, table};
 
 pub(super) struct Table {
@@ -33,6 +33,8 @@ impl Sweep {
             None => show(&cell.control),
         };
         let millis = |seconds: Option<f64>, digits: usize| seconds.map(|seconds| format!("{:.digits$}", seconds * 1e3));
+        let has_failures =
+            self.cells.iter().flat_map(|cell| cell.structured.iter().chain([&cell.control])).any(|of| of.failed > 0);
         let limited = !self.goodput.0.is_empty();
         Table::of(
             &self.cells,
@@ -42,22 +44,27 @@ impl Sweep {
                 ("req/s", &|cell| Some(cell.request_rate?.to_string())),
                 ("structured", &|cell| Some(percent(cell.structured_share)).filter(|_| self.is_mixed())),
                 ("overhead", &|cell| {
-                    cell.overhead.map(|cost| percent(cost.ratio)).or(cell.no_overhead.map(|why| format!("({why})")))
+                    let why = cell.no_overhead.or(cell.overhead.map(|_| NoOverhead::Failed));
+                    cell.cost().map(|cost| percent(cost.ratio)).or(why.map(|why| format!("({why})")))
                 }),
                 ("95% interval", &|cell| {
-                    cell.overhead?.interval.map(|range| format!("{} to {}", percent(range.low), percent(range.high)))
+                    cell.cost()?.interval.map(|range| format!("{} to {}", percent(range.low), percent(range.high)))
                 }),
                 ("TPOT ms", &|cell| both(cell, &|figures| millis(figures.mean_tpot_seconds, 2))),
                 ("TTFT ms", &|cell| both(cell, &|figures| millis(figures.mean_ttft_seconds, 0))),
                 ("tok/s", &|cell| both(cell, &|figures| Some(format!("{:.0}", figures.output_throughput?)))),
                 ("RTF", &|cell| both(cell, &|figures| Some(format!("{:.3}", figures.mean_rtf?)))),
+                ("first sound ms", &|cell| millis(cell.control.mean_first_audible_seconds, 0)),
+                ("p99 underrun ms", &|cell| millis(cell.control.p99_underrun_seconds, 0)),
+                ("no gap", &|cell| cell.control.gapless_share.map(percent)),
+                ("failed", &|cell| both(cell, &|figures| has_failures.then(|| figures.failed.to_string()))),
                 ("good", &|cell| both(cell, &|figures| figures.good_share.filter(|_| limited).map(percent))),
             ],
         )
     }
 
     fn is_mixed(&self) -> bool {
-        self.cells.iter().any(|cell| cell.structured_share < 1.0)
+        self.cells.iter().any(|cell| cell.structured_share < 1.0) && !self.is_of_speech()
     }
 
     fn search_table(&self) -> Table {
@@ -67,6 +74,7 @@ impl Sweep {
         };
         let rate = |search: &Search| match search.highest_rate {
             Some(rate) => format!("{}{rate:.2}", if search.at_least { "at least " } else { "" }),
+            None if search.trials.is_empty() => "not tried".into(),
             None => "none passed".into(),
         };
         Table::of(
@@ -77,6 +85,8 @@ impl Sweep {
                 ("highest req/s", &|search| Some(rate(search))),
                 ("p99 TTFT", &|search| at_best(search, |figures| figures.p99_ttft_seconds)),
                 ("p99 TPOT", &|search| at_best(search, |figures| figures.p99_tpot_seconds)),
+                ("p99 first sound", &|search| at_best(search, |figures| figures.p99_first_audible_seconds)),
+                ("p99 underrun", &|search| at_best(search, |figures| figures.p99_underrun_seconds)),
                 ("trials", &|search| Some(search.trials.len().to_string())),
             ],
         )
@@ -87,6 +97,11 @@ impl Sweep {
             Some(search) => {
                 format!("A rate passes if at least {} of its requests are good.", percent(search.good_share))
             }
+            None if self.is_of_speech() => format!(
+                "A reply has no gap if its player waits at most 100 ms, and its RTF is at most 1. A load passes if {} of \
+                 its replies have none.",
+                percent(super::streams::GAPLESS_SHARE)
+            ),
             None => "Pairs read control → structured. Overhead is the share of a stream's speed that is lost.".into(),
         }
     }

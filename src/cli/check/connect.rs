@@ -167,7 +167,7 @@ impl CheckedReplica {
 
 /// With whether that is good enough, and its words.
 async fn enforcement(endpoint: &Endpoint, probe: &Probe, form: Form) -> (Option<bool>, (bool, String)) {
-    let asked = match endpoint.enforces_without_thinking(form, &probe.method).await {
+    let asked = match endpoint.enforces(form, &probe.method).await {
         Ok(asked) => asked,
         Err(unsupported) => return (None, (false, unsupported.to_string())),
     };

@@ -7,7 +7,7 @@ use crate::api::Call;
 use crate::audit::Subject;
 use crate::config::Plan;
 use crate::model::{Arm, Generation, Probe, ProbeName, Target, TargetName, Variation, Workload, one_line};
-use crate::server::{self, Adjustments, Backend};
+use crate::server::{self, Backend, Fitted};
 use crate::workload::{DEFAULT_OPEN, DEFAULT_TOOL, builtin, default_text, is_builtin};
 
 /// How many of a traffic file's requests are looked through for caveats.
@@ -32,7 +32,7 @@ impl Sent {
         }
         let call = Call::to(target, Arm::Constrained);
         let takes = |workload: &Arc<Workload>| {
-            let asked = |backend| server::request(backend, &call, &workload.generation, &Adjustments::default());
+            let asked = |backend| server::request(backend, &call, &workload.generation, &Fitted::default());
             self.backend(target).is_none_or(|backend| asked(backend).is_ok())
         };
         let taken = |all: Vec<Arc<Workload>>| all.into_iter().filter(takes).collect::<Vec<_>>();

@@ -154,6 +154,7 @@ impl Trial {
         let sides = self.contests[index].rounds.iter_mut().zip(&mut self.verdicts).zip(endpoints).enumerate();
         let mut rounds = Vec::from_iter(sides.map(|(side, ((rounds, verdicts), endpoint))| async move {
             let measured = rounds.next(endpoint, verdicts, endpoint.read_load().await).await;
+            endpoint.link.has_token().await.map_err(|cause| anyhow!(cause))?;
             measured.map(|measured| (side, measured)).map_err(|cause| anyhow!(cause.0))
         }));
         let (one, other) = (rounds.remove(first), rounds.remove(0));

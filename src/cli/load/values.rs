@@ -42,7 +42,8 @@ pub fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
 }
 
 pub fn goodput(text: &str) -> Result<(Timing, f64), String> {
-    let form = "write it as KEY:MILLISECONDS, where KEY is ttft, tpot, e2el or first_audible, or as rtf:RATIO";
+    let form =
+        "write it as KEY:MILLISECONDS, where KEY is ttft, tpot, e2el, first_audible or underrun, or as rtf:RATIO";
     let (key, limit) = text.split_once(':').ok_or(form)?;
     let timing = key
         .parse()

@@ -124,6 +124,7 @@ impl Job {
                 return Ok(Outcome::Ran((rounds, refused).into(), Duration::ZERO));
             }
             Err(NotReady::ProberLimit) => return Err(Skip::ProberLimit),
+            Err(NotReady::NoToken) => return Err(Skip::NoToken),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
         self.apply_default_budget(&endpoint, estimate);
@@ -157,6 +158,7 @@ impl Job {
         if endpoint.link.has_run_short() {
             return Err(Skip::ProberLimit);
         }
+        endpoint.link.has_token().await.map_err(|_| Skip::NoToken)?;
         Ok(measured.map_or(Outcome::NoRound, |measured| Outcome::Ran((rounds, measured).into(), started.elapsed())))
     }
 }

@@ -46,6 +46,7 @@ pub enum NotReady {
     Refused(Fault),
     /// The prober itself is out of descriptors or memory.
     ProberLimit,
+    NoToken,
     Other,
 }
 
@@ -141,7 +142,8 @@ impl Server {
         deadlines: Deadlines,
         kept_defaults: Option<&[WorkloadName]>,
     ) -> Result<Endpoint, NotReady> {
-        if self.link.is_none() || self.identified.is_none_or(|at| at.elapsed() >= FRESH) {
+        let is_usable = if let Some(link) = &self.link { link.has_token().await.is_ok() } else { false };
+        if !is_usable || self.identified.is_none_or(|at| at.elapsed() >= FRESH) {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
         let endpoint = self.endpoint().ok_or(NotReady::Other)?;
@@ -167,6 +169,12 @@ impl Server {
             (Err(_), None) if crate::os::is_out_of_descriptors() => return Err(NotReady::ProberLimit),
             (Err(cause), None) => return Err(self.not_ready(cause)),
         };
+        if let Err(cause) = link.has_token().await {
+            // The link is kept, since its tokens are renewed only while one holds them.
+            (self.link, self.identified) = (Some(link), None);
+            self.set_problem(Some(cause));
+            return Err(NotReady::NoToken);
+        }
         let previous = self.identity.clone();
         // After an outage another kind of server may be there.
         let asked = Identity::ask(&link, previous.as_ref().filter(|_| self.status.up == Some(true)), patience).await;

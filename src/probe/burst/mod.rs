@@ -33,7 +33,8 @@ pub enum Caller {
 /// Whether more requests would push a server's users into its queue, or out of its cache. One that no longer
 /// gives the load that it gave in this round may be too busy to.
 pub(super) fn is_full(load: &Load, round: &Round) -> bool {
-    let has_gone_silent = round.load.running_requests.is_some() && load.running_requests.is_none();
+    let has_gone_silent =
+        round.load.running_requests.is_some() && load.running_requests.or(load.waiting_requests).is_none();
     load.waiting_requests >= Some(1.0) || load.kv_cache_ratio > Some(FULL_KV_CACHE) || has_gone_silent
 }
 

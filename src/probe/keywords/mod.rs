@@ -28,6 +28,7 @@ pub struct SchemaTest {
 impl SchemaTest {
     /// A constraint without a schema has no keywords.
     pub fn new(generation: TextGeneration) -> Self {
+        let generation = TextGeneration { has_optional_limits: false, ..generation };
         let all = generation.constraint.as_ref().and_then(Constraint::schema).map(keywords).unwrap_or_default();
         let untested = |(index, keyword)| {
             let reason = if index < MAX_TESTED {

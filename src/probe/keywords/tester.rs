@@ -8,8 +8,8 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::broken_in;
 use crate::client::Endpoint;
 use crate::model::{
-    Arm, Constraint, Generation, Keyword, KeywordVerdict, Kind, Method, Outcome, Prompt, Purpose, Sample,
-    TextGeneration, parse_bounded,
+    Arm, Constraint, Keyword, KeywordVerdict, Kind, Method, Outcome, Prompt, Purpose, Sample, TextGeneration,
+    parse_bounded,
 };
 use crate::schema::{Counterexample, Notation};
 
@@ -161,7 +161,7 @@ impl Trial<'_> {
             max_tokens: value.to_string().len() as u32 + spare + for_thinking,
             ..like.clone()
         };
-        let send = async || endpoint.ask_unmeasured(Generation::Text(generation.clone()), arm, method.deadlines).await;
+        let send = async || endpoint.ask_for_answer(generation.clone(), arm, method.deadlines).await;
         let sample = self.tester.retrying(send, |result| result.as_ref().ok()).await.map_err(|cause| cause.0)?;
         let answer = match &sample.error {
             Some(error) => Err(format!("the request failed ({}): {error}", sample.outcome)),

@@ -45,7 +45,7 @@ fn finding(found: &FindingView<'_>, others: &[&FindingView<'_>], view: &View<'_>
                 div.size { b { (share) } " " (word) @if let Some(note) = found.size_note { br; small { (note) } } }
             }
             div {
-                h3 { (words::title(found.cause)) " on " (name(found.target, found.replica, view)) }
+                h3 { (words::title(found.cause, found.is_of_speech)) " on " (name(found.target, found.replica, view)) }
                 @if let Some(extent) = &found.extent { p.extent { (extent) } }
                 (steps(found))
                 @if let Some(summary) = found.summary { p.muted { (words::clip(summary)) } }

@@ -13,6 +13,7 @@ use crate::report::percent;
 pub struct Setting<'a> {
     pub past: &'a Past,
     pub lost_enforcement: bool,
+    pub is_of_speech: bool,
     pub last_round: Option<DateTime<Utc>>,
 }
 
@@ -53,12 +54,15 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
         replica: &event.replica,
         tone: if is_regression { state.tone() } else { Tone::Idle },
         cause,
+        is_of_speech: setting.is_of_speech,
         change: worst.map(|(_, worst)| worst.change).or(event.change),
         size_note: Some(if worst.is_some() { "at its worst in this period" } else { "at the alarm" }),
         extent: None,
         steps,
         summary: None,
-        advice: end.is_none_or(|end| end.how == Some(Conclusion::Recovered)).then(|| cause.row().advice),
+        advice: end
+            .is_none_or(|end| end.how == Some(Conclusion::Recovered))
+            .then(|| cause.advice(setting.is_of_speech)),
     };
     Some((state, found))
 }

@@ -90,6 +90,7 @@ fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) 
         replica: &finding.replica,
         tone: if finding.pages { Tone::Bad } else { Tone::Warn },
         cause: finding.cause,
+        is_of_speech: finding.is_of_speech,
         change: finding.change,
         size_note: target.advice_while_unmeasured().map(|_| "when last measured"),
         extent: Some(format!("Since {}{workloads}{spread}", words::moment(finding.since, now))),
@@ -136,7 +137,11 @@ fn replica<'a>(target: &'a TargetStatus, digest: &Digest, now: DateTime<Utc>) ->
     let state = hindrance(target).filter(|state| *state != State::Blind).unwrap_or(gravest);
     let also = Some(gravest).filter(|gravest| *gravest == State::Regressed && *gravest != state);
     let (facts, notes) = (replica_facts(target, now), replica_notes(target, now));
-    let gist = target.findings.first().filter(|_| also.is_none()).map(|found| words::gist(found.cause, found.change));
+    let gist = target
+        .findings
+        .first()
+        .filter(|_| also.is_none())
+        .map(|found| words::gist(found.cause, found.is_of_speech, found.change));
     ReplicaView { target: &target.target, replica: &target.replica, state, also, gist, facts, notes, series }
 }
 

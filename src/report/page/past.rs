@@ -26,7 +26,8 @@ pub fn view(digest: &Digest) -> View<'_> {
         let last = found().map(|found| &found.last).max_by_key(|round| round.time);
         let (lost_enforcement, last_round) =
             (found().any(|found| found.lost_enforcement), last.map(|round| round.time));
-        let settings = past.map(|past| Setting { past, lost_enforcement, last_round }).into_iter();
+        let is_of_speech = series.iter().all(|one| one.series.kind == crate::model::Kind::Tts);
+        let settings = past.map(|past| Setting { past, lost_enforcement, is_of_speech, last_round }).into_iter();
         let episodes =
             settings.flat_map(|setting| setting.past.findings.iter().rev().map(move |episode| (episode, setting)));
         let own: Vec<_> = episodes.filter_map(|(episode, setting)| incidents::finding(episode, setting)).collect();
@@ -37,7 +38,7 @@ pub fn view(digest: &Digest) -> View<'_> {
         let version = last.and_then(|round| round.server_version.as_deref());
         let facts = version.map(|version| format!("version {}", words::clip(version))).into_iter().collect();
         let gravest = own.iter().map(|(_, found)| found).min_by(|a, b| a.order(b));
-        let gist = gravest.map(|found| words::gist(found.cause, found.change));
+        let gist = gravest.map(|found| words::gist(found.cause, found.is_of_speech, found.change));
         let notes = incidents::outage_gist(down).map(|gist| Note::new(Tone::Warn, gist + ".")).into_iter().collect();
         findings.extend(own.into_iter().map(|(_, finding)| finding));
         outages.extend(down.iter().map(incidents::outage));

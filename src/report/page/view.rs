@@ -137,6 +137,7 @@ pub struct FindingView<'a> {
     pub replica: &'a ReplicaName,
     pub tone: Tone,
     pub cause: Cause,
+    pub is_of_speech: bool,
     pub change: Option<f64>,
     /// When `change` was measured, unless that is now.
     pub size_note: Option<&'static str>,
@@ -218,9 +219,14 @@ impl View<'_> {
 }
 
 impl FindingView<'_> {
+    fn subject(&self) -> (u8, &'static str) {
+        let is_of_service = matches!(self.cause, Cause::RequestsFailing | Cause::Overloaded);
+        subject(if self.is_of_speech && !is_of_service { Cause::SpeechSlower } else { self.cause })
+    }
+
     /// Sorts the gravest first: structured output, then the greatest change.
     pub fn order(&self, other: &Self) -> Ordering {
-        let rank = |finding: &Self| (finding.tone, subject(finding.cause).0);
+        let rank = |finding: &Self| (finding.tone, finding.subject().0);
         let change = |finding: &Self| finding.change.unwrap_or(f64::INFINITY);
         rank(self).cmp(&rank(other)).then(change(other).total_cmp(&change(self)))
     }
@@ -229,9 +235,8 @@ impl FindingView<'_> {
 /// What the first of the findings says has regressed, and all the targets of which that is so.
 pub fn regressed(findings: &[FindingView<'_>]) -> Option<(&'static str, String)> {
     let first = findings.first()?;
-    let alike =
-        findings.iter().filter(|other| other.tone == first.tone && subject(other.cause) == subject(first.cause));
-    Some((subject(first.cause).1, words::targets(alike.map(|finding| &**finding.target))))
+    let alike = findings.iter().filter(|other| other.tone == first.tone && other.subject() == first.subject());
+    Some((first.subject().1, words::targets(alike.map(|finding| &**finding.target))))
 }
 
 /// Its rank and its name.

@@ -43,8 +43,10 @@ pub fn moment(time: DateTime<Utc>, now: DateTime<Utc>) -> String {
     format!("{} UTC, {} ago", clock(time, Some(now)), span(now - time))
 }
 
-pub fn title(cause: Cause) -> &'static str {
+pub fn title(cause: Cause, is_of_speech: bool) -> &'static str {
     match cause {
+        Cause::MoreBadAnswers if is_of_speech => "More speech is wrong",
+        Cause::FirstTokenLater if is_of_speech => "Speech starts later",
         Cause::ConstraintsSlower => "Constrained decoding is slower",
         Cause::DecodingSlower => "All decoding is slower",
         Cause::Busy => "The server is busy",
@@ -82,9 +84,9 @@ pub fn size(cause: Cause, change: Option<f64>) -> Option<(String, &'static str)>
     change.filter(|&change| change >= 0.005).map(|change| (format!("{:.0}%", 100.0 * change), word))
 }
 
-pub fn gist(cause: Cause, change: Option<f64>) -> String {
+pub fn gist(cause: Cause, is_of_speech: bool, change: Option<f64>) -> String {
     let size = size(cause, change).map(|(share, _)| format!(" ({share})")).unwrap_or_default();
-    format!("{}{size}", title(cause))
+    format!("{}{size}", title(cause, is_of_speech))
 }
 
 pub fn signal(signal: SignalGroup) -> &'static str {
@@ -100,6 +102,7 @@ pub fn signal(signal: SignalGroup) -> &'static str {
         SignalGroup::FirstAudible => "time to first sound",
         SignalGroup::AudioLength => "audio length",
         SignalGroup::TokensPerStep => "number of tokens a step",
+        SignalGroup::WordErrors => "share of wrong words",
     }
 }
 

@@ -1,7 +1,7 @@
 //! The last lines of `probe`: the result in a sentence, and what to do next.
 
 use super::{ProbeReport, ProbedWorkload};
-use crate::model::{Batch, Conformance, NoBatch, Outcome};
+use crate::model::{Batch, Conformance, Kind, NoBatch, Outcome};
 use crate::report::{counted, percent};
 
 /// Above this overhead, a constraint is worth simplifying.
@@ -42,6 +42,8 @@ impl ProbeReport {
         let measured = self.workloads().flat_map(ProbedWorkload::measured);
         let failure =
             self.servers.iter().filter_map(|server| server.unreachable.as_ref()).chain(measured).find(|of| !of.is_ok());
+        let has_bad_answers =
+            |of: &ProbedWorkload| of.measured().any(|sample| sample.conformance == Conformance::Violated);
         let (result, next) = if let Some(failure) = failure {
             let next = match failure.outcome {
                 Outcome::Auth => "The key is missing or was refused. Check --api-key-env or --api-key-file.",
@@ -59,9 +61,12 @@ impl ProbeReport {
         } else if let Some(names) = self.names(|of| of.summary().enforced == Some(false)) {
             let next = "Validate answers in your client, or try another grammar engine. `decodewatch audit` shows each keyword.";
             (format!("The server does not fully enforce {names}."), next)
-        } else if let Some(names) =
-            self.names(|of| of.measured().any(|sample| sample.conformance == Conformance::Violated))
-        {
+        } else if let Some(names) = self.names(|of| has_bad_answers(of) && of.series.kind == Kind::Tts) {
+            (
+                format!("Some speech was wrong for {names}."),
+                "Listen to a reply, and check the voice and the sample rate.",
+            )
+        } else if let Some(names) = self.names(has_bad_answers) {
             (format!("Some answers were bad for {names}."), "Add --once and --workload to see a whole answer.")
         } else if let Some(names) = self.names(ProbedWorkload::has_bad_bursts) {
             let next =

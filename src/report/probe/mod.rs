@@ -98,6 +98,7 @@ struct Summary<'a> {
     first_audible_seconds: Option<f64>,
     longest_gap_seconds: Option<f64>,
     clipping_ratio: Option<f64>,
+    word_error_ratio: Option<f64>,
     connect_seconds: Option<f64>,
     tls_handshake_seconds: Option<f64>,
 }
@@ -369,6 +370,7 @@ impl ProbedWorkload {
             first_audible_seconds: over(|round| Some(round.speech?.first_audible?.0)),
             longest_gap_seconds: over(|round| Some(round.speech?.longest_gap?.0)),
             clipping_ratio: over(|round| round.speech?.clipping_ratio),
+            word_error_ratio: over(|round| round.speech?.word_error_ratio),
             connect_seconds: over(|round| Some(round.connect?.0)),
             tls_handshake_seconds: over(|round| Some(round.tls_handshake?.0)),
         }

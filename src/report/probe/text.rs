@@ -113,6 +113,7 @@ impl ProbedServer {
                 "longest\npause",
                 "silent",
                 "clipped",
+                "word errors",
                 "audio per\ncharacter",
             ];
             parts.push(table(&header, 2, ran(true).map(ProbedWorkload::speech_row)) + SPEECH_KEY);
@@ -260,6 +261,7 @@ impl ProbedWorkload {
             time(summary.longest_gap_seconds),
             figure(summary.silence_ratio.map(percent)),
             figure(summary.clipping_ratio.map(percent)),
+            figure(summary.word_error_ratio.map(percent)),
             time(summary.audio_seconds_per_character),
         ]
     }
@@ -326,6 +328,7 @@ fn record(sample: &Sample) -> String {
         ("handshake", shown(sample.tls_handshake)),
         ("TTFT", shown(sample.ttft)),
         ("first sound", shown(sample.first_audible)),
+        ("word errors", sample.word_error_ratio.map(percent)),
         ("first answer", shown(sample.first_answer.filter(|_| sample.reasoning_tokens.is_some()))),
         ("TPOT", shown(sample.tpot)),
         ("duration", shown(sample.duration)),

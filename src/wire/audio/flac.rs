@@ -14,14 +14,13 @@ pub fn begins(bytes: &[u8]) -> bool {
     matches!(bytes, [b'f', b'L', b'a', b'C', 0 | 0x80, 0, 0, 34, ..])
 }
 
-pub fn read(bytes: &[u8], start: usize) -> Result<Track, AudioError> {
-    let (mut track, mut listener) = (Track::default(), Listener::default());
+pub fn read(bytes: &[u8], start: usize, track: &mut Track) -> Result<(), AudioError> {
+    let mut listener = Listener::default();
     for file in files(bytes, start, b"fLaC", begins) {
         let (offset, file) = (file.start, &bytes[file]);
-        guarded(|| read_file(file, offset, &mut listener, &mut track))
-            .ok_or_else(|| damaged("it cannot be read"))??;
+        guarded(|| read_file(file, offset, &mut listener, track)).ok_or_else(|| damaged("it cannot be read"))??;
     }
-    Ok(track)
+    Ok(())
 }
 
 fn read_file(file: &[u8], offset: usize, listener: &mut Listener, track: &mut Track) -> Result<(), AudioError> {

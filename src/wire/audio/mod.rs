@@ -9,6 +9,7 @@ mod mpeg;
 mod noise;
 mod ogg;
 mod pcm;
+mod recording;
 mod repetition;
 mod sound;
 #[cfg(test)]
@@ -17,7 +18,7 @@ mod wav;
 
 use std::time::Duration;
 
-use crate::model::{AudioFormat, Seconds};
+use crate::model::{AudioFile, AudioFormat, Seconds};
 use sound::Analyser;
 pub use sound::Sound;
 
@@ -28,7 +29,7 @@ const RESOLUTION_STEP: Duration = Duration::from_micros(100);
 /// Nearly three hours of frames of 20 ms.
 const MAX_FRAMES: usize = 500_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Heard {
     /// The first read after which something could be played.
     pub first_sample: Duration,
@@ -40,6 +41,10 @@ pub struct Heard {
     pub first_audible: Option<Seconds>,
     /// Unknown if the audio cannot be decoded.
     pub sound: Option<Sound>,
+    /// In hertz, if it is uncompressed.
+    pub sample_rate: Option<u32>,
+    /// Present if it was asked for.
+    pub file: Option<AudioFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -58,6 +63,7 @@ pub struct Meter {
     sample_rate: Option<u32>,
     /// Of raw PCM whose Content-Type states none.
     pub channels: Option<u32>,
+    pub keeps_file: bool,
     bytes: Vec<u8>,
     /// The bytes received by the end of each read, and its time.
     reads: Vec<(usize, Duration)>,
@@ -67,7 +73,15 @@ impl Meter {
     /// `sample_rate` is for raw PCM whose Content-Type states none.
     pub fn new(asked: AudioFormat, content_type: Option<&str>, sample_rate: Option<u32>) -> Self {
         let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
-        Self { asked, content_type, sample_rate, channels: None, bytes: Vec::new(), reads: Vec::new() }
+        Self {
+            asked,
+            content_type,
+            sample_rate,
+            channels: None,
+            keeps_file: false,
+            bytes: Vec::new(),
+            reads: Vec::new(),
+        }
     }
 
     pub fn set_sample_rate(&mut self, hertz: u32) {
@@ -88,7 +102,11 @@ impl Meter {
 
     /// Decodes the whole reply, so it belongs off the threads that time streams.
     pub fn finish(self) -> Result<Heard, AudioError> {
-        let track = self.track()?;
+        let mut track = Track::default();
+        if self.keeps_file {
+            track.sound = Analyser::recording();
+        }
+        self.read(&mut track)?;
         let (mut runs, mut whole_runs) = (track.runs.iter().peekable(), 0.0);
         let (mut first_sample, mut audio, mut underrun) = (None, 0.0, 0.0_f64);
         // For each read: the audio that came before it, and how far behind the request a player then is.
@@ -106,18 +124,27 @@ impl Meter {
             }
         }
         let (&(_, last_byte), first_sample) = self.reads.last().zip(first_sample).ok_or(AudioError::Empty)?;
-        let sound = track.sound.finish(audio);
+        let (decoded, sound) = (track.sound.take_file(), track.sound.finish(audio));
+        // Opus is not decoded, and transcribers read it as it is.
+        let is_sent_whole =
+            self.keeps_file && self.bytes.starts_with(ogg::MAGIC) && self.bytes.len() <= recording::MAX_BYTES;
+        let whole =
+            is_sent_whole.then(|| AudioFile { name: "speech.ogg", media_type: "audio/ogg", bytes: self.bytes.into() });
+        let file = decoded.filter(|_| sound.is_some()).or(whole);
+        let sample_rate =
+            track.runs.first().filter(|run| run.units > 1).map(|run| run.unit_seconds.recip().round() as u32);
         let first_audible = sound.and_then(|sound| {
             // The sound may begin anywhere in its first window, and so in the read that ends that window.
             let start = sound.speech?.start.0;
             let (_, behind) = plays.iter().rfind(|(before, _)| *before < start + 0.9 * sound::WINDOW_SECONDS)?;
             Some(Seconds(behind + start))
         });
-        Ok(Heard { first_sample, last_byte, audio: Seconds(audio), underrun: Seconds(underrun), first_audible, sound })
+        let (audio, underrun) = (Seconds(audio), Seconds(underrun));
+        Ok(Heard { first_sample, last_byte, audio, underrun, first_audible, sound, sample_rate, file })
     }
 
     /// Goes by the bytes first, because servers ignore the format asked for and mislabel what they send.
-    fn track(&self) -> Result<Track, AudioError> {
+    fn read(&self, track: &mut Track) -> Result<(), AudioError> {
         let bytes = &self.bytes[..];
         let may_be_raw = self.asked.is_raw() || pcm::is_named_by(&self.content_type);
         // A-law's silence is a row of letters.
@@ -127,11 +154,11 @@ impl Meter {
         if untagged.is_empty() {
             Err(AudioError::Empty)
         } else if wav::begins(untagged) {
-            wav::read(bytes, tags)
+            wav::read(bytes, tags, track)
         } else if flac::begins(untagged) {
-            flac::read(bytes, tags)
+            flac::read(bytes, tags, track)
         } else if untagged.starts_with(ogg::MAGIC) {
-            ogg::read(bytes, tags)
+            ogg::read(bytes, tags, track)
         } else if let Some(words) =
             first_words(bytes).filter(|words| !is_companded || words.contains(' ') || words.starts_with(['{', '<']))
         {
@@ -139,9 +166,9 @@ impl Meter {
         } else if let Some(name) = unread_container(bytes) {
             Err(AudioError::Malformed(format!("the reply is {name}, which cannot be timed; ask for wav or pcm")))
         } else if let Some(start) = mpeg::first_frame(bytes, tags, may_be_raw && tags == 0) {
-            mpeg::read(bytes, start)
+            mpeg::read(bytes, start, track)
         } else if may_be_raw && tags == 0 {
-            pcm::read(bytes, self.asked, &self.content_type, [self.sample_rate, self.channels])
+            pcm::read(bytes, self.asked, &self.content_type, [self.sample_rate, self.channels], track)
         } else {
             let start = &untagged[..untagged.len().min(8)];
             Err(AudioError::Malformed(format!(

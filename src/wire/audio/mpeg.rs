@@ -104,8 +104,8 @@ pub fn first_frame(bytes: &[u8], from: usize, may_be_raw: bool) -> Option<usize>
     })
 }
 
-pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
-    let (mut track, mut listener, mut stream) = (Track::default(), Listener::default(), None);
+pub fn read(bytes: &[u8], mut at: usize, track: &mut Track) -> Result<(), AudioError> {
+    let (mut listener, mut stream) = (Listener::default(), None);
     let (mut declared, mut seconds) = (0.0, 0.0);
     while let Some(rest) = bytes.get(at..).filter(|rest| !rest.is_empty()) {
         let Some(frame) = Frame::at(rest, 0) else {
@@ -131,7 +131,7 @@ pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
         at += frame.bytes;
     }
     check_length("MP3", declared, seconds)?;
-    Ok(track)
+    Ok(())
 }
 
 fn parameters(stream: Stream) -> AudioCodecParameters {

@@ -47,9 +47,9 @@ fn page(bytes: &[u8], at: usize) -> Option<Page<'_>> {
     Some(Page { opens_stream: header[5] & 2 != 0, granule, body: bytes.get(body..end)?, packet_ends, end })
 }
 
-pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
+pub fn read(bytes: &[u8], mut at: usize, track: &mut Track) -> Result<(), AudioError> {
     let malformed = |what: &str, at| AudioError::Malformed(format!("the Ogg stream {what} at byte {at}"));
-    let (mut track, mut stream) = (Track::default(), None);
+    let mut stream = None;
     while at < bytes.len() {
         if !bytes[at..].iter().zip(MAGIC).all(|(a, b)| a == b) {
             return Err(malformed("has no page", at));
@@ -71,5 +71,5 @@ pub fn read(bytes: &[u8], mut at: usize) -> Result<Track, AudioError> {
         }
         at = page.end;
     }
-    Ok(track)
+    Ok(())
 }

@@ -111,7 +111,8 @@ pub fn read(
     asked: AudioFormat,
     content_type: &str,
     [sample_rate, channels]: [Option<u32>; 2],
-) -> Result<Track, AudioError> {
+    track: &mut Track,
+) -> Result<(), AudioError> {
     let parameter = |names: &[&str]| {
         let mut pairs = content_type.split([';', ',']).filter_map(|pair| pair.split_once('='));
         let found = pairs.find(|(name, _)| names.contains(&name.trim()));
@@ -136,13 +137,8 @@ pub fn read(
         encoding = Encoding::Float32;
     }
     let rate = parameter(&["rate", "samplerate", "sample_rate", "sample-rate"])?.or(sample_rate).unwrap_or(usual_rate);
-    let mut track = Track::default();
-    Layout::new(encoding, rate, parameter(&["channels"])?.or(channels).unwrap_or(1))?.add(
-        bytes,
-        0..bytes.len(),
-        &mut track,
-    );
-    Ok(track)
+    Layout::new(encoding, rate, parameter(&["channels"])?.or(channels).unwrap_or(1))?.add(bytes, 0..bytes.len(), track);
+    Ok(())
 }
 
 /// Read in pairs as floats, 16-bit samples are absurdly large wherever they are a little below zero.

@@ -1,7 +1,8 @@
 //! What the decoded samples sound like: where there is sound, and whether it is noise, clipped or a loop.
 
+use super::recording::Recorder;
 use super::{noise, repetition};
-use crate::model::Seconds;
+use crate::model::{AudioFile, Seconds};
 
 pub(super) const WINDOW_SECONDS: f64 = 0.01;
 /// Samples are held back for this many windows, and then judged together.
@@ -59,9 +60,20 @@ pub struct Analyser {
     is_noise: Vec<bool>,
     samples: usize,
     clipped_samples: usize,
+    recorder: Option<Recorder>,
 }
 
 impl Analyser {
+    /// One that also keeps the audio.
+    pub fn recording() -> Self {
+        Self { recorder: Some(Recorder::default()), ..Self::default() }
+    }
+
+    pub fn take_file(&mut self) -> Option<AudioFile> {
+        self.judge_block();
+        self.recorder.take()?.finish()
+    }
+
     /// Takes samples from -1 to 1; `per_second` counts those of all channels.
     pub fn add(&mut self, samples: impl Iterator<Item = f64>, per_second: f64) {
         if !SAMPLES_A_SECOND.contains(&per_second) {
@@ -98,6 +110,9 @@ impl Analyser {
         let runs = self.pending.split(|sample| sample.abs() < FULL_SCALE).map(<[f32]>::len);
         self.clipped_samples += runs.filter(|&run| run >= CLIPPED_RUN).sum::<usize>();
         self.samples += self.pending.len();
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| !self.pending.is_empty()) {
+            recorder.add(&self.pending, self.per_second);
+        }
         self.pending.clear();
     }
 

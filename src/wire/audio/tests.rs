@@ -169,7 +169,7 @@ fn where_reads_are_cut_changes_nothing_and_damage_never_panics() {
             while !rest.is_empty() {
                 reads.push((1, rest.split_off(..random.random_range(1..=rest.len().min(60))).unwrap()));
             }
-            assert_eq!(hear(Wav, "", &reads), Ok(want));
+            assert_eq!(hear(Wav, "", &reads), Ok(want.clone()));
         }
         for _ in 0..60 {
             let mut damaged = file[..random.random_range(1..700)].to_vec();

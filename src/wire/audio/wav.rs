@@ -12,8 +12,7 @@ pub fn begins(bytes: &[u8]) -> bool {
     riff && array(bytes, 8).is_none_or(|form| &form == b"WAVE")
 }
 
-pub fn read(bytes: &[u8], start: usize) -> Result<Track, AudioError> {
-    let mut track = Track::default();
+pub fn read(bytes: &[u8], start: usize, track: &mut Track) -> Result<(), AudioError> {
     for file in files(bytes, start, b"RIFF", begins) {
         let bytes = &bytes[..file.end];
         let (layout, data, declared) = header(bytes, file.start + 12)?;
@@ -25,9 +24,9 @@ pub fn read(bytes: &[u8], start: usize) -> Result<Track, AudioError> {
         } else {
             None
         };
-        layout.add(bytes, data..end.unwrap_or_else(|| end_of_samples(bytes, data)), &mut track);
+        layout.add(bytes, data..end.unwrap_or_else(|| end_of_samples(bytes, data)), track);
     }
-    Ok(track)
+    Ok(())
 }
 
 /// The layout, the place of the first sample, and the declared size of the data.

@@ -51,16 +51,19 @@ impl Ledger {
         self.lock().own
     }
 
-    /// The fewest and the most of the prober's requests that a gauge counts now. `None` if it does not lag.
-    pub fn counted_by(&self, lag: GaugeLag) -> Option<[f64; 2]> {
-        let pages = self.lock();
-        let Total { sum, count } = pages.own.known[UserFigure::Itl];
+    /// `None` if the gauge does not lag.
+    pub fn time_of(&self, lag: GaugeLag) -> Option<Duration> {
+        let Total { sum, count } = self.read().known[UserFigure::Itl];
         let seconds = match lag {
             GaugeLag::Seconds(seconds) => seconds,
             GaugeLag::Steps(steps) => steps * if count > 0.0 { sum / count } else { SLOW_STEP_SECONDS },
         };
-        let lag = Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero())?;
-        Some(pages.in_flight.within(lag, Instant::now()))
+        Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero())
+    }
+
+    /// The fewest and the most of the prober's requests that a gauge of this age counts.
+    pub fn counted_within(&self, lag: Duration) -> [f64; 2] {
+        self.lock().in_flight.within(lag, Instant::now())
     }
 
     pub fn slow_cpu_cores(&self, seconds: f64) -> Option<f64> {

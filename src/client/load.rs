@@ -7,12 +7,14 @@ use tokio::time::Instant;
 
 use super::Endpoint;
 use super::ledger::{Own, users_between};
-use super::recent::without_own;
+use super::recent::{RESOLUTION, without_own};
 use crate::model::{Load, Pin, Run, SecretUrl, Settings, Totals, UserFigure, parse_bytes};
 use crate::server::{self, Counters, Published};
 use crate::stats::mean;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Where gauges lag for longer, the prober's requests are subtracted from them.
+const MAX_WAIT_FOR_GAUGES: Duration = Duration::from_millis(2500);
 /// CPU time is counted in ticks of 10 ms, so over a shorter span its rate is mostly noise.
 const SHORTEST_CPU_SPAN: Duration = Duration::from_millis(500);
 
@@ -37,7 +39,15 @@ pub struct Look {
 impl Endpoint {
     /// For a time when none of this target's probes is in flight.
     pub async fn read_load(&self) -> LoadReading {
-        let (page, load) = self.load_page().await;
+        let (mut page, mut load) = self.load_page().await;
+        // A gauge that may still count the last probe is read again. On a server that has become idle it is soon right.
+        let lag = self.lag(&page).filter(|&lag| lag <= MAX_WAIT_FOR_GAUGES);
+        for wait in lag.into_iter().flat_map(|lag| [2 * RESOLUTION, lag]) {
+            if self.load_of_others(&page, load, 0.0) != load {
+                tokio::time::sleep(wait).await;
+                (page, load) = self.load_page().await;
+            }
+        }
         let scheduler = server::scheduler_cpu_seconds(&page);
         let slow_cpu = server::dialect_of(&page).and_then(|names| server::total(&page, names.slow_cpu?));
         let cpu_cores = slow_cpu.and_then(|seconds| self.identity.ledger.slow_cpu_cores(seconds));
@@ -64,8 +74,11 @@ impl Endpoint {
 
     /// `live` of the prober's requests are in flight.
     fn load_of_others(&self, page: &str, load: Load, live: f64) -> Load {
-        let lagging = server::dialect_of(page).and_then(|names| self.identity.ledger.counted_by(names.lag));
-        without_own(load, live, lagging.unwrap_or([live; 2]))
+        without_own(load, live, self.lag(page).map_or([live; 2], |lag| self.identity.ledger.counted_within(lag)))
+    }
+
+    fn lag(&self, page: &str) -> Option<Duration> {
+        self.identity.ledger.time_of(server::dialect_of(page)?.lag)
     }
 
     /// `None` if it publishes none, or does not answer.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::model::Load;
 
 /// Changes that are closer are kept as one. So the gap between two requests in a row is not seen.
-const RESOLUTION: Duration = Duration::from_millis(100);
+pub const RESOLUTION: Duration = Duration::from_millis(100);
 /// No gauge lags for longer.
 const MAX_LAG: Duration = Duration::from_secs(15);
 /// A counter that moves every five seconds has its rate within a quarter over the first, and is history past the second.

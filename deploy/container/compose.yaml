@@ -37,11 +37,12 @@ services:
     image: grafana/grafana:12.1.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /var/lib/grafana/dashboards/decodewatch-fleet.json
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /var/lib/grafana/decodewatch/decodewatch-fleet.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:
-      - ../../grafana/provisioning:/etc/grafana/provisioning:ro
-      - ../../grafana/dashboards:/var/lib/grafana/dashboards:ro
+      - ../../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ../../grafana/compose-datasource.yml:/etc/grafana/provisioning/datasources/decodewatch.yml:ro
+      - ../../grafana/dashboards:/var/lib/grafana/decodewatch:ro
     restart: unless-stopped
 
 volumes:

@@ -4,4 +4,5 @@ providers:
     folder: decodewatch
     type: file
     options:
-      path: /var/lib/grafana/dashboards
+      # Not under /var/lib/grafana/dashboards, where another provider would load the files again.
+      path: /var/lib/grafana/decodewatch

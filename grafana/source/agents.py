@@ -3,8 +3,9 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .board import Band, board, shown
+from .histograms import average
 from .panels import COUNT, DASHED, SECONDS, SHARE, SPEED, Query, colour, lines
-from .queries import SHOWN, TEXT, average, mean, rate, share, signal
+from .queries import SHOWN, TEXT, mean, rate, share, signal
 from .steps import longest_silence
 
 NAME = "{{workload}}"
@@ -103,5 +104,5 @@ def build() -> Dashboard:
         thinking(),
         "Long prompts and the prefix cache",
         long_prompts(),
-        variables=[shown(TEXT)],
+        variables=shown(TEXT),
     )

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from .board import GOOD_STEPS, board, good_column, opens, state_column
+from .board import GOOD_STEPS, board, good_column, state_column, target_columns
 from .panels import (
     CONSTRAINED,
     CONTROL,
@@ -20,9 +20,27 @@ from .panels import (
     mapped,
     timeline,
 )
-from .queries import SERIES, STATES, TARGETS, good, mean, metric, signal, state, worst
+from .queries import (
+    DAEMON,
+    DAEMONS,
+    REPLICA,
+    SERIES,
+    STATES,
+    TARGET,
+    TARGETS,
+    WORKLOAD,
+    by_replica,
+    good,
+    mean,
+    metric,
+    named,
+    signal,
+    speeds,
+    state,
+    worst,
+)
 
-BY, NAME = "target, workload", "{{target}} {{workload}}"
+BY, NAME = f"{TARGET}, workload", "{{name}} {{workload}}"
 STRUCTURED = (
     "constraints_slower|compile_slower|not_enforced|more_bad_answers|output_held_back|cpu_saturated|gpu_inefficient"
 )
@@ -54,7 +72,7 @@ DOWN = f"{metric('target_up', TARGETS)} == 0 unless {metric('target_paused', TAR
 
 
 def targets(expr: str) -> str:
-    return f"count(count by (target) ({expr}))"
+    return f"count(count by ({TARGET}) ({expr}))"
 
 
 def verdict(title: str, about: str, causes: str, signals: str) -> Panel:
@@ -62,18 +80,21 @@ def verdict(title: str, about: str, causes: str, signals: str) -> Panel:
     regressed = targets(metric("finding", TARGETS, 'level="page"', causes))
     fresh = f"time() - {metric('last_round_timestamp_seconds', TARGETS)}"
     fresh += f" < 3 * {metric('round_interval_seconds', TARGETS)} + 300"
-    judged = f"min({learning} and ignoring (signal) ({fresh}))"
+    judged = f"min({learning} and on ({WORKLOAD}) ({fresh}))"
     words = {0: ("No regression", "green"), -1: STATES[1], 1: ("1 target regressed", "red")}
     expr = f"{regressed} or 0 - {judged}"
     return figure(title, about, "suffix: targets regressed", expr, ("red",), words=words, loud=True)
 
 
 def findings() -> Panel:
-    by = "target, cause, level"
-    down = f'label_replace(label_replace({DOWN}, "cause", "down", "", ""), "level", "page", "", "")'
+    by = f"{TARGET}, cause, level"
+    outage = f"({DOWN}) and on ({REPLICA}) {metric('target_outage_seconds', TARGETS)}"
+    levels_down = f'label_replace({outage}, "level", "page", "", "")'
+    levels_down += f' or on ({REPLICA}) label_replace({DOWN}, "level", "warning", "", "")'
+    down = f'label_replace({levels_down}, "cause", "down", "", "")'
     since = f"1000 * min by ({by}) ({metric('finding_since_timestamp_seconds', TARGETS)})"
-    answered = f"max_over_time(timestamp({metric('target_up', TARGETS)} == 1)[$__range:1m])"
-    since += f" or 1000 * min by ({by}) (0 * {down} + ignoring (cause, level) group_left () {answered})"
+    stopped = metric("target_down_since_timestamp_seconds", TARGETS)
+    since += f" or 1000 * min by ({by}) (0 * {down} + ignoring (cause, level) group_left () {stopped})"
     size = f"max by ({by}) ({metric('finding_change_ratio', TARGETS)})"
     affected = metric("finding_users_affected", TARGETS)
     users = f"max by ({by}) (0 * {metric('finding', TARGETS)} + ignoring (level) group_left () {affected})"
@@ -89,7 +110,7 @@ def findings() -> Panel:
         "The daemon's open findings, and targets that do not answer. Worse by is the speed lost or the time added, "
         "on the worst workload. Users affected is by the server's own counters, and blank if unknown. Since is the "
         "estimated onset. `decodewatch explain` gives the evidence.",
-        {"level": levels, "target": opens(*DETAILS), "cause": causes},
+        {"level": levels, **target_columns(*DETAILS), "cause": causes},
         Query("Worse by", size, {"unit": SHARE, "decimals": 0}),
         Query("Users affected", users, impact),
         Query("Since", since, {"unit": "dateTimeFromNow"}),
@@ -111,7 +132,7 @@ def workloads() -> Panel:
         "of the control's speed that the constraint costs; compare it with Normal, its learned baseline. At a batch "
         "is the same share in the last burst. Headroom is the most constrained requests whose masks fit under a "
         "forward pass, on the worst replica; it is blank while masks stay hidden.",
-        {"target": opens(*DETAILS), "workload": {}},
+        {**target_columns(*DETAILS), "workload": {}},
         state_column(SERIES),
         Query("Overhead", signal(BY, "level", "overhead", SERIES), percent),
         Query("Normal", signal(BY, "baseline", "overhead", SERIES), percent),
@@ -123,6 +144,21 @@ def workloads() -> Panel:
         Query("First output", signal(BY, "level", "ttft", SERIES), {"unit": SECONDS, "decimals": 0}),
         good_column(SERIES),
         sort="State",
+    )
+
+
+def slow_replicas() -> Panel:
+    speed = speeds(SERIES) + " or 1 / " + metric("signal_level", SERIES, 'signal="rtf"')
+    peers = f"cluster, job, {TARGET}, probe, workload, arm"
+    median = f"quantile by ({peers}) (0.5, {speed}) and count by ({peers}) ({speed}) > 1"
+    lost = by_replica(TARGET, f"1 - ({speed}) / on ({peers}) group_left () ({median})")
+    return lines(
+        "Replicas slower than their peers (highest 10)",
+        "Speed lost against the median of the target's replicas, as a mean over the workloads. It is not adjusted for "
+        "load, so a busier replica is a little slower.",
+        SHARE,
+        Query("{{name}} {{replica}}", named(worst(10, lost))),
+        empty="No target has several replicas",
     )
 
 
@@ -155,46 +191,47 @@ def build() -> Dashboard:
         good("", SERIES),
         GOOD_STEPS,
     )
+    simulated = metric("build_info", DAEMONS, 'simulated="true"')
     origin = figure(
         "Figures",
         "Simulated if any daemon behind this selection runs `decodewatch demo`.",
         COUNT,
-        f'count(decodewatch_build_info{{simulated="true"}} and on (cluster, job, instance) {metric("target_info", TARGETS)})'
-        " > bool 0 or 0 * count(decodewatch_build_info)",
+        f"count({simulated} and on ({DAEMON}) {metric('target_info', TARGETS)}) > bool 0"
+        f" or 0 * count({metric('build_info', DAEMONS)})",
         words={0: ("Measured", "text"), 1: ("Simulated", "yellow")},
     )
     states = timeline(
         "State over time (worst 12)",
         "Red on one workload points at its constraint; on all of a target's, at the server.",
         STATES,
-        Query(NAME, worst(12, state(SERIES))),
+        Query(NAME, named(worst(12, state(SERIES)))),
     )
     overhead = lines(
         "Overhead (highest 10)",
         "The share of decode speed that each constraint costs. Load moves it a little; a step is a regression.",
         SHARE,
-        Query(NAME, worst(10, mean(BY, "overhead_ratio", SERIES))),
+        Query(NAME, named(worst(10, mean(BY, "overhead_ratio", SERIES)))),
     )
     goodputs = lines(
         "Good requests (lowest 10)",
         "Requests that succeeded, met every SLO and kept their constraint. It should stay at 100%.",
         SHARE,
-        Query("{{target}}", worst(10, good("target", SERIES), lowest=True)),
+        Query("{{name}}", named(worst(10, good(TARGET, SERIES), lowest=True))),
         top=1,
     )
     queues = lines(
         "Waiting requests (highest 10)",
         "The longest queue among a target's replicas. One that stays long is an overload.",
         COUNT,
-        Query("{{target}}", worst(10, f"max by (target) ({metric('server_waiting_requests', TARGETS)})")),
+        Query("{{name}}", named(worst(10, f"max by ({TARGET}) ({metric('server_waiting_requests', TARGETS)})"))),
         empty="No server exports this",
     )
-    differing = f"max by (target, target_replica) ({metric('differing_settings', TARGETS)})"
+    differing = f"max by ({TARGET}, target_replica) ({metric('differing_settings', TARGETS)})"
     settings = lines(
         "Settings that differ (highest 10)",
         "Settings in which a replica differs from most replicas of its revision. `decodewatch explain` names them.",
         COUNT,
-        Query("{{target}} {{target_replica}}", worst(10, differing)),
+        Query("{{name}} {{target_replica}}", named(worst(10, differing))),
         empty="No replica is known to differ",
     )
     return board(
@@ -205,6 +242,6 @@ def build() -> Dashboard:
         (6, findings()),
         (10, workloads()),
         (9, states),
-        (9, overhead, goodputs),
-        (7, queues, settings),
+        (9, overhead, slow_replicas()),
+        (7, goodputs, queues, settings),
     )

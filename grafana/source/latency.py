@@ -3,10 +3,11 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from .board import GOOD_STEPS, Band, board, shown
+from .histograms import buckets, quantile
 from .panels import DASHED, SECONDS, SHARE, Query, colour, figure, heat, lines
-from .queries import SHOWN, TEXT, good, mean, metric, occurring, quantile, rate, share
+from .queries import SHOWN, TEXT, good, mean, occurring, rate, share
 from .server import load, real_users
-from .steps import ARMS, longest_silence, step_and_stalls, tokens_per_step
+from .steps import ARMS, longest_silence, step_and_stalls, step_by_replica, tokens_per_step
 
 HISTOGRAMS = {
     "ttft_seconds": ("TTFT", "The time from sending to the first output; it rises with queueing and prefill."),
@@ -32,7 +33,7 @@ def distribution(histogram: str) -> Band:
             f"{name}, {arm}",
             f"{about} Stronger cells hold more; two bands are two kinds of request or replica.",
             SECONDS,
-            rate("le", f"{histogram}_bucket", of(arm)),
+            buckets(histogram, of(arm)),
             tint,
         )
         for arm, tint in ARMS.items()
@@ -43,7 +44,7 @@ def distribution(histogram: str) -> Band:
 
 def tail(histogram: str) -> Panel:
     name, about = HISTOGRAMS[histogram]
-    expr = f"histogram_quantile(0.99, sum by (le) (increase({metric(f'{histogram}_bucket', SHOWN)}[$__range]))) >= 0"
+    expr = quantile(0.99, histogram, SHOWN, window="$__range")
     return figure(f"{name} p99", f"{about} Both arms, over the whole time range.", SECONDS, expr)
 
 
@@ -82,9 +83,10 @@ def build() -> Dashboard:
         (7, shares, goodput, failures),
         "Is a slow token the engine's step or other requests' stalls?",
         step_and_stalls(text),
-        (7, load("A queue that stays long is an overload."), tokens_per_step(text), longest_silence(text)),
+        (7, step_by_replica(text), load("A queue that stays long is an overload.")),
+        (7, tokens_per_step(text), longest_silence(text)),
         *real_users(),
         "Latency of $shown",
         *map(distribution, HISTOGRAMS),
-        variables=[shown(TEXT)],
+        variables=shown(TEXT),
     )

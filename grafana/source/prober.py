@@ -4,21 +4,33 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from .board import Band, board
 from .panels import COUNT, DASHED, SECONDS, SHARE, Query, colour, figure, lines
-from .queries import DAEMONS, REPLICA, SERIES, TARGETS, WINDOW, metric, occurring, rate, share, total, worst
+from .queries import (
+    DAEMON,
+    DAEMONS,
+    SERIES,
+    TARGET,
+    TARGETS,
+    WINDOW,
+    WORKLOAD,
+    metric,
+    named,
+    occurring,
+    rate,
+    share,
+    total,
+    worst,
+)
 
 PER_MINUTE = "suffix: /min"
 BUILDS = metric("build_info", DAEMONS)
 
 
 def process(expr: str) -> Query:
-    return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on (cluster, job, instance) {BUILDS})"))
+    return Query("{{instance}}", worst(10, f"max by (instance) ({expr} and on ({DAEMON}) {BUILDS})"))
 
 
 def headline() -> Band:
-    age = f"time() - {metric('last_round_timestamp_seconds', SERIES)}"
-    overdue = f"({age}) > bool 3 * {metric('round_interval_seconds', SERIES)} + 300"
-    unpaused = f"unless on ({REPLICA}) {metric('target_paused', TARGETS)} == 1"
-    learning = f"min without (signal) ({metric('signal_learning', SERIES)})"
+    learning = f"min by ({WORKLOAD}) ({metric('signal_learning', SERIES)})"
     return (
         3,
         figure(
@@ -29,13 +41,18 @@ def headline() -> Band:
             ("green", (1, "red")),
         ),
         figure(
-            "Series overdue",
-            "Workloads on a replica that have had no round for three intervals and five minutes, and are not paused.",
+            "Replicas overdue",
+            "Replicas on which a workload's round is overdue. Paused and idle ones do not count.",
             COUNT,
-            f"sum({overdue} {unpaused})",
+            f"count({metric('rounds_stale_seconds', TARGETS)}) or 0 * count({BUILDS})",
             ("green", (1, "red")),
         ),
-        figure("Series learning", "They have too few rounds to alarm on any signal.", COUNT, f"sum({learning})"),
+        figure(
+            "Workloads learning",
+            "No replica has enough rounds of them to alarm on any signal.",
+            COUNT,
+            f"sum({learning})",
+        ),
         figure("Replicas paused", "By `decodewatch pause`.", COUNT, f"sum({metric('target_paused', TARGETS)})"),
         figure(
             "History",
@@ -72,10 +89,11 @@ def rounds() -> Band:
     )
     lost = lines(
         "Rounds skipped and discarded",
-        "Discarded rounds were spoiled by the prober's lag. The others were due and did not run, for the reason named.",
+        "Discarded rounds were spoiled by the prober's lag. The others were due and did not run, for the reason named. "
+        "They are counted for all workloads.",
         PER_MINUTE,
         Query("discarded", f"60 * {rate('', 'rounds_discarded_total', SERIES)}", colour("red")),
-        Query("{{reason}}", f"60 * {occurring('reason', 'rounds_skipped_total', SERIES)}"),
+        Query("{{reason}}", f"60 * {occurring('reason', 'rounds_skipped_total', TARGETS)}"),
         top=1,
     )
     return (8, lag, pace, lost)
@@ -83,11 +101,12 @@ def rounds() -> Band:
 
 def spending() -> Band:
     def tokens(side: str) -> str:
-        return rate("target", f"{side}_tokens_total", SERIES)
+        return rate(TARGET, f"{side}_tokens_total", SERIES)
 
     units = (share(metric(f"budget_spent_{of}", DAEMONS), metric(f"budget_{of}", DAEMONS)) for of in ("tokens", "cost"))
     by_tokens, by_cost = units
     used = f"({by_cost}) > ({by_tokens}) or {by_tokens} or {by_cost}"
+    fullest = f'max by ({TARGET}) (label_replace({used}, "target", "all", "target", ""))'
     spent = f"{total('', 'input_tokens_total', SERIES)} + {total('', 'output_tokens_total', SERIES)}"
     cost = f"round(sum(increase({metric('cost_total', SERIES)}[$__range])), 0.01)"
     return (
@@ -103,13 +122,13 @@ def spending() -> Band:
             "Tokens a minute (highest 10)",
             "Input and output, warm-up and enforcement included: the load that probing puts on each target.",
             PER_MINUTE,
-            Query("{{target}}", worst(10, f"60 * ({tokens('input')} + {tokens('output')})")),
+            Query("{{name}}", named(worst(10, f"60 * ({tokens('input')} + {tokens('output')})"))),
         ),
         lines(
             "Share of the day's budget (highest 10)",
             "It is spread over the day, and starts again at midnight, UTC. Each daemon has its own budgets; this is the fullest.",
             SHARE,
-            Query("{{target}}", worst(10, f'max by (target) (label_replace({used}, "target", "all", "target", ""))')),
+            Query("{{name}}", named(worst(10, fullest))),
             empty="No budget is set",
             top=1,
             limit=True,
@@ -118,9 +137,9 @@ def spending() -> Band:
 
 
 def resources() -> Band:
-    cpu = process(f"rate(process_cpu_seconds_total[{WINDOW}])")
-    memory = process("process_resident_memory_bytes")
-    store = process("decodewatch_store_size_bytes")
+    cpu = process(f"rate(process_cpu_seconds_total{{{DAEMONS}}}[{WINDOW}])")
+    memory = process(f"process_resident_memory_bytes{{{DAEMONS}}}")
+    store = process(metric("store_size_bytes", DAEMONS))
     return (
         7,
         lines("CPU", "Of each daemon. Near its limit, rounds are discarded.", "suffix: cores", cpu),

@@ -1,14 +1,19 @@
 """PromQL that several dashboards share. None of it needs the recording rules.
 
 Everything is aggregated, so that shards and restarts make no second line. Joins keep `instance`, because sidecars
-share a target's name.
+share a target's name. Only a few families are sure to name their replica (see `metric_detail`), so a join with any
+other is on WORKLOAD.
 """
 
-DAEMONS = 'cluster=~"$cluster", job=~"$job"'
+DAEMON = "cluster, namespace, job, instance"
+TARGET = "namespace, target"
+REPLICA = f"{DAEMON}, target, replica, target_replica"
+WORKLOAD = f"{DAEMON}, target, probe, workload"
+
+DAEMONS = 'cluster=~"$cluster", namespace=~"$namespace", job=~"$job"'
 TARGETS = f'{DAEMONS}, target=~"$target"'
 SERIES = f'{TARGETS}, workload=~"$workload"'
-SHOWN_TARGET = f'{DAEMONS}, target="$shown"'
-REPLICA = "cluster, job, instance, target, replica, target_replica"
+SHOWN_TARGET = 'cluster=~"$cluster", namespace=~"$one_namespace", job=~"$job", target="$one_target"'
 SHOWN = f'{SHOWN_TARGET}, workload=~"$workload"'
 SPEECH, TEXT = 'kind="tts"', 'kind!="tts"'
 WINDOW = "${window}s"
@@ -26,9 +31,25 @@ def signal(by: str, figure: str, which: str, *matchers: str) -> str:
     return mean(by, f"signal_{figure}", f'signal="{which}"', *matchers)
 
 
-def step_speed(by: str, *matchers: str) -> str:
+def speeds(*matchers: str) -> str:
     """Tokens a second without stalls, as the detector judges it, or with them where a reply has no step time."""
-    return f"avg by ({by}) (1 / {metric('step_seconds', *matchers)} or {metric('decode_tokens_per_second', *matchers)})"
+    return f"1 / {metric('step_seconds', *matchers)} or {metric('decode_tokens_per_second', *matchers)}"
+
+
+def step_speed(by: str, *matchers: str) -> str:
+    return f"avg by ({by}) ({speeds(*matchers)})"
+
+
+def named(expr: str) -> str:
+    """Adds `name`, for a legend: the target, after its namespace if it has one."""
+    return f'label_replace(label_join({expr}, "name", ": ", "namespace", "target"), "name", "$1", "name", ": (.*)")'
+
+
+def by_replica(by: str, expr: str) -> str:
+    """The mean of each replica, which is named in `replica`. A sidecar's replica goes by its Prometheus instance."""
+    by_instance = f'label_replace({expr}, "replica", "$1", "instance", "(.*)")'
+    groups = f"{by}, replica" if by else "replica"
+    return f'avg by ({groups}) (label_replace({by_instance}, "replica", "$1", "target_replica", "(.+)"))'
 
 
 def rate(by: str, name: str, *matchers: str) -> str:
@@ -51,14 +72,6 @@ def share(part: str, whole: str) -> str:
 
 def good(by: str, *matchers: str) -> str:
     return share(rate(by, "good_requests_total", *matchers), rate(by, "requests_total", *matchers))
-
-
-def average(by: str, histogram: str, *matchers: str) -> str:
-    return share(rate(by, f"{histogram}_sum", *matchers), rate(by, f"{histogram}_count", *matchers))
-
-
-def quantile(rank: float, histogram: str, *matchers: str) -> str:
-    return f"histogram_quantile({rank}, {rate('le', f'{histogram}_bucket', *matchers)}) >= 0"
 
 
 def worst(count: int, expr: str, *, lowest: bool = False) -> str:
@@ -89,12 +102,12 @@ def state(*matchers: str) -> str:
     tests = [
         (2, REPLICA, f"{metric('target_paused', TARGETS)} == 1"),
         (8, REPLICA, f"{metric('target_up', TARGETS)} == 0"),
-        (7, series, f"(rate({failed}[{WINDOW}]) > 0 and on ({REPLICA}) {failing})"),
+        (7, WORKLOAD, f"rate({failed}[{WINDOW}]) > 0 and on ({DAEMON}, target) {failing}"),
         (6, REPLICA, metric("finding", TARGETS, 'cause="overloaded"')),
         (5, f"{REPLICA}, kind", f"{metric('constraint_enforced', TARGETS)} == 0"),
         (4, series, f"{metric('regression', *matchers)} == 1"),
-        (3, series, f"time() - {metric('last_round_timestamp_seconds', *matchers)} > 3 * {interval} + 300"),
-        (0, series, f"{metric('signal_learning', *matchers)} == 0"),
+        (3, REPLICA, metric("rounds_stale_seconds", TARGETS)),
+        (0, WORKLOAD, f"{metric('signal_learning', *matchers)} == 0"),
     ]
-    cases = [f"(0 * {interval} + {key} and on ({on}) {test})" for key, on, test in tests]
-    return f"max by (target, workload) ({' or '.join(cases)} or 0 * {interval} + 1)"
+    cases = [f"(0 * {interval} + {key} and on ({on}) ({test}))" for key, on, test in tests]
+    return f"max by ({TARGET}, workload) ({' or '.join(cases)} or 0 * {interval} + 1)"

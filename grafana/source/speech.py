@@ -2,9 +2,10 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
-from .board import board, good_column, opens, shown, state_column
+from .board import board, good_column, shown, state_column, target_columns
+from .histograms import average, buckets, quantile
 from .panels import CONTROL, DASHED, SECONDS, SHARE, TIMES, TINTED, Query, colour, grid, heat, lines, thresholds
-from .queries import SERIES, SHOWN, SPEECH, average, mean, quantile, rate, share, signal
+from .queries import SERIES, SHOWN, SPEECH, TARGET, by_replica, mean, metric, rate, share, signal, worst
 
 OF = f"{SHOWN}, {SPEECH}"
 RTF = "The time to make the audio over its length. At 1 or more, it is made more slowly than it is played."
@@ -15,13 +16,13 @@ def of_replies(by: str, counter: str, series: str, *matchers: str) -> str:
 
 
 def voices() -> Panel:
-    by, series = "target, workload", f"{SERIES}, {SPEECH}"
+    by, series = f"{TARGET}, workload", f"{SERIES}, {SPEECH}"
     factor = {"unit": TIMES, "decimals": 2}
     limits = {"thresholds": thresholds(("green", (0.8, "orange"), (1, "red"))), **TINTED}
     return grid(
         "Every speech target",
         f"Worst first. RTF: {RTF} Normal is the learned baseline.",
-        {"target": opens("speech"), "workload": {}},
+        {**target_columns("speech"), "workload": {}},
         state_column(series),
         Query("RTF", signal(by, "level", "rtf", series), factor | limits),
         Query("Normal RTF", signal(by, "baseline", "rtf", series), factor),
@@ -72,9 +73,10 @@ def build() -> Dashboard:
     )
     gap = lines(
         "Longest gap in the speech",
-        "The longest silence between two sounds of a reply. A pause between sentences is usually under a second.",
+        "The longest silence between two sounds of a reply, on the worst replica. A pause between sentences is "
+        "usually under a second.",
         SECONDS,
-        Query("{{workload}}", mean("workload", "audio_longest_gap_seconds", OF), colour(CONTROL)),
+        Query("{{workload}}", f"max by (workload) ({metric('audio_longest_gap_seconds', OF)})", colour(CONTROL)),
         top=1,
     )
     clipping = lines(
@@ -83,6 +85,20 @@ def build() -> Dashboard:
         SHARE,
         Query("{{workload}}", mean("workload", "audio_clipping_ratio", OF), colour(CONTROL)),
         top=0.01,
+    )
+    words = lines(
+        "Word errors",
+        "The share of the text's words that a transcriber heard wrongly. It needs the target's transcribe_url.",
+        SHARE,
+        Query("{{workload}}", mean("workload", "word_error_ratio", OF), colour(CONTROL)),
+        empty="No transcriber: set transcribe_url",
+        top=0.1,
+    )
+    replicas = lines(
+        "RTF by replica (highest 10)",
+        f"{RTF} One line apart from the rest is one slow replica.",
+        TIMES,
+        Query("{{replica}}", worst(10, by_replica("", metric("signal_level", OF, 'signal="rtf"')))),
     )
     return board(
         "speech",
@@ -93,19 +109,19 @@ def build() -> Dashboard:
         (
             8,
             (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), top=1, limit=True)),
-            heat("Real-time factor of each reply", RTF, TIMES, rate("le", "audio_rtf_bucket", OF), CONTROL),
+            heat("Real-time factor of each reply", RTF, TIMES, buckets("audio_rtf", OF), CONTROL),
         ),
         (
             8,
             (14, lines("First audio", first, SECONDS, *against_normal("ttft_seconds", "ttft"))),
-            heat("First audio of each reply", first, SECONDS, rate("le", "ttft_seconds_bucket", OF), CONTROL),
+            heat("First audio of each reply", first, SECONDS, buckets("ttft_seconds", OF), CONTROL),
         ),
         (
             8,
             (14, lines("First sound", sound, SECONDS, *against_normal("first_audible_seconds", "first_audible"))),
-            heat("First sound of each reply", sound, SECONDS, rate("le", "first_audible_seconds_bucket", OF), CONTROL),
+            heat("First sound of each reply", sound, SECONDS, buckets("first_audible_seconds", OF), CONTROL),
         ),
-        (7, underruns, waiting, gap),
-        (7, silence, length, clipping),
-        variables=[shown(SPEECH)],
+        (7, replicas, underruns, waiting, gap),
+        (7, silence, length, clipping, words),
+        variables=shown(SPEECH),
     )

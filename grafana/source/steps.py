@@ -5,8 +5,9 @@ from collections.abc import Callable
 from grafana_foundation_sdk.models.dashboard import Panel
 
 from .board import Band
+from .histograms import average
 from .panels import CONSTRAINED, CONTROL, COUNT, SECONDS, SHARE, Query, colour, lines
-from .queries import average, mean, metric
+from .queries import by_replica, mean, metric, speeds, worst
 
 ARMS = {"control": CONTROL, "constrained": CONSTRAINED}
 NO_STEPS = "Replies come in too few pieces"
@@ -37,6 +38,17 @@ def step_and_stalls(matchers: str) -> Band:
         empty=NO_STEPS,
     )
     return (7, tpot, step, stalls)
+
+
+def step_by_replica(matchers: str) -> Panel:
+    control = speeds(matchers, 'arm="control"')
+    return lines(
+        "Step time by replica (highest 10)",
+        "Of the control arm, as a mean over the workloads. One line apart from the rest is one slow replica.",
+        SECONDS,
+        Query("{{replica}}", worst(10, by_replica("", f"1 / ({control})"))),
+        empty=NO_STEPS,
+    )
 
 
 def tokens_per_step(matchers: str) -> Panel:

@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
 from .board import Band, board, each, shown
+from .histograms import average
 from .panels import (
     CONSTRAINED,
     CONTROL,
@@ -24,7 +25,8 @@ from .queries import (
     SHOWN_TARGET,
     STATES,
     WINDOW,
-    average,
+    WORKLOAD,
+    by_replica,
     mean,
     metric,
     rate,
@@ -123,7 +125,9 @@ def at_a_batch() -> list[Band]:
         "is known, which is dashed.",
         SECONDS,
         Query(NAME, highest(mask)),
-        Query(f"{NAME}, at most", highest(f"{metric('mask_at_most_seconds', OF)} unless {mask}"), DASHED),
+        Query(
+            f"{NAME}, at most", highest(f"{metric('mask_at_most_seconds', OF)} unless on ({WORKLOAD}) {mask}"), DASHED
+        ),
         empty=none,
     )
     headroom = lines(
@@ -138,16 +142,16 @@ def at_a_batch() -> list[Band]:
     )
     size = lines(
         "Size of the last burst",
-        "Its requests, on the replica with the smallest. A burst is kept small once masks show, or if slots are few.",
+        "Its requests, on the replica with the largest. A burst is kept small once masks show, or if slots are few.",
         COUNT,
-        Query(NAME, f"min by (workload) ({metric('batch_size', OF)})"),
+        Query(NAME, highest(metric("batch_size", OF))),
         empty=none,
     )
     age = lines(
         "Age of the last burst",
-        "The figures above stay as they are until the next burst. This is the age of the oldest among the replicas.",
+        "The figures above stay as they are until the next burst. This is the age of the newest among the replicas.",
         SECONDS,
-        Query(NAME, highest(f"time() - {metric('last_burst_timestamp_seconds', OF)}")),
+        Query(NAME, f"time() - {highest(metric('last_burst_timestamp_seconds', OF))}"),
         empty=none,
     )
     missing = lines(
@@ -172,7 +176,7 @@ def causes() -> list[Band]:
         "Overhead by replica (highest 10)",
         "One line apart from the rest is one bad replica. A sidecar's replica goes by its Prometheus instance.",
         SHARE,
-        Query("{{replica}}", worst(10, f"avg by (replica) ({named_replicas(metric('overhead_ratio', OF))})")),
+        Query("{{replica}}", worst(10, by_replica("", metric("overhead_ratio", OF)))),
     )
     requests = load("Overhead moves with the batch, so a change that follows this is load.")
     cpu = lines(
@@ -195,12 +199,6 @@ def causes() -> list[Band]:
         empty=UNKNOWN,
     )
     return [step_and_stalls(OF), (7, requests, ttft, replicas), (7, cpu, gpu, tokens_per_step(OF))]
-
-
-def named_replicas(expr: str) -> str:
-    by_instance = f'label_replace({expr}, "name", "$1", "instance", "(.*)")'
-    by_replica = f'label_replace({by_instance}, "name", "$1", "target_replica", "(.+)")'
-    return f'label_replace({by_replica}, "replica", "$1", "name", "(.*)")'
 
 
 def other_costs() -> Band:
@@ -300,5 +298,5 @@ def build() -> Dashboard:
         correctness(),
         "Drift",
         (7, weeks),
-        variables=[shown(CONSTRAINTS), each("constraint", metric("rounds_total", OF))],
+        variables=[*shown(CONSTRAINTS), each("constraint", metric("rounds_total", OF))],
     )

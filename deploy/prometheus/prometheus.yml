@@ -1,6 +1,5 @@
-# Scrapes one decodewatch on this machine, and sends its alerts to Alertmanager.
+# Scrapes one decodewatch on this machine, and sends its alerts to Alertmanager. For Prometheus 2.42 or later.
 global:
-  scrape_interval: 15s
   evaluation_interval: 15s
   # The starts of the links in every alert, without a final slash.
   # external_labels:
@@ -17,5 +16,7 @@ alerting:
 scrape_configs:
   # DecodewatchAbsent looks for this job name. List every shard or sidecar under it.
   - job_name: decodewatch
+    # Rounds are rarely more frequent, and managed services bill by the sample.
+    scrape_interval: 60s
     static_configs:
       - targets: ["127.0.0.1:9847"]

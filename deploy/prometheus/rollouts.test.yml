@@ -44,7 +44,7 @@ tests:
       - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode",part="error",input="constant"}', values: _x2578 0.0002x19 stale}
     alert_rule_test:
       - {eval_time: 76m, alertname: DecodewatchRolloutSlower, exp_alerts: []}
-      - eval_time: 84m
+      - eval_time: 104m
         alertname: DecodewatchRolloutSlower
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, revision: b, old_revision: a}
@@ -286,3 +286,53 @@ tests:
               description: "Constrained decoding is 50% slower at a batch of 32. Pods: c1."
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchrolloutslower
+
+  - name: a revision that is rolled back to is the new one while both run, and the next is compared with it
+    interval: 4m
+    input_series:
+      # Revision a on pod a1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a1",target="chat"}', values: 0x5 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="a1",target="chat",revision="a"}', values: 0x5 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode"}', values: 50x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="mean",input="constant"}', values: 0.018x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="load",input="constant"}', values: 1x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="value",input="constant"}', values: 0.018x5 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a1",target="chat",revision="a",signal="decode",part="error",input="constant"}', values: 0.0002x5 stale}
+      # Revision b on pod b1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="b1",target="chat"}', values: _x5 0x12 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1x12 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="b1",target="chat",revision="b"}', values: _x5 1200x12 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode"}', values: _x5 50x12 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="mean",input="constant"}', values: _x5 0.018x12 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="load",input="constant"}', values: _x5 1x12 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="value",input="constant"}', values: _x5 0.018x12 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="b1",target="chat",revision="b",signal="decode",part="error",input="constant"}', values: _x5 0.0002x12 stale}
+      # Revision a on pod a2
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a2",target="chat"}', values: _x11 0x10 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="a2",target="chat",revision="a"}', values: _x11 1x10 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="a2",target="chat",revision="a"}', values: _x11 2640x10 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode"}', values: _x11 50x10 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode",part="mean",input="constant"}', values: _x11 0.018x10 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode",part="load",input="constant"}', values: _x11 1x10 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode",part="value",input="constant"}', values: _x11 0.018x10 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="a2",target="chat",revision="a",signal="decode",part="error",input="constant"}', values: _x11 0.0002x10 stale}
+      # Revision c on pod c1
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="c1",target="chat"}', values: _x21 0x9 stale}
+      - {series: 'decodewatch_target_info{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x21 1x9 stale}
+      - {series: 'decodewatch_revision_start_timestamp_seconds{job="decodewatch",instance="c1",target="chat",revision="c"}', values: _x21 5040x9 stale}
+      - {series: 'decodewatch_revision_rounds{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode"}', values: _x21 50x9 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="mean",input="constant"}', values: _x21 0.024x9 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="load",input="constant"}', values: _x21 1x9 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="value",input="constant"}', values: _x21 0.024x9 stale}
+      - {series: 'decodewatch_revision_fit{job="decodewatch",instance="c1",target="chat",revision="c",signal="decode",part="error",input="constant"}', values: _x21 0.0002x9 stale}
+    promql_expr_test:
+      - expr: count by (revision, old_revision) (workload:decodewatch_rollout_time:ratio)
+        eval_time: 40m
+        exp_samples: [{labels: '{revision="b",old_revision="a"}', value: 1}]
+      - expr: count by (revision, old_revision) (workload:decodewatch_rollout_time:ratio)
+        eval_time: 60m
+        exp_samples: [{labels: '{revision="a",old_revision="b"}', value: 1}]
+      - expr: count by (revision, old_revision) (count_over_time(ALERTS{alertname="DecodewatchRolloutSlower"}[2h]))
+        eval_time: 104m
+        exp_samples: [{labels: '{revision="c",old_revision="a"}', value: 1}]

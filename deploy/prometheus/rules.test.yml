@@ -12,33 +12,14 @@ tests:
     external_labels: {grafana_url: 'https://grafana.example', decodewatch_docs_url: 'https://docs.example'}
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
-        values: _x4 0.15x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}
-        values: _x4 180x9 stale
-      - series: decodewatch_finding{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
-        values: _x4 0.31x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}
-        values: _x4 120x9 stale
-      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}
-        values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}
-        values: 0.15x20
-      - series: decodewatch_regression{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}
-        values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}
-        values: 0.31x20
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="paused",cause="constraints_slower",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="paused",cause="constraints_slower",level="page"}
-        values: _x4 0.2x9 stale
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
-        values: 1x120
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}', values: _x4 0.15x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="constraints_slower",level="page",target_replica="r1"}', values: _x4 180x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}', values: _x4 0.31x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="b",target="chat",cause="constraints_slower",level="page",target_replica="r2"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-flat",signal="overhead",target_replica="r1"}', values: 0.15x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="b",target="chat",workload="json-nested",signal="overhead",target_replica="r2"}', values: 0.31x20}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchConstrainedDecodingRegressed, exp_alerts: []}
       - eval_time: 4m
@@ -56,9 +37,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.6x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.6x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.4x20}
       - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",probe="p",workload="json-flat"}', values: 0.001x20}
@@ -73,21 +53,19 @@ tests:
       - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested"}', values: 0.004x20}
       - {series: 'decodewatch_mask_headroom_requests{job="decodewatch",instance="a",target="chat",target_replica="r2",probe="p",workload="json-nested"}', values: 4x20}
       # Bad answers in a burst have no size, and say nothing of masks.
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="more_bad_answers",level="page"}', values: _x4 1x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="more_bad_answers",level="page"}', values: _x4 0x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="more_bad_answers",level="page"}', values: _x4 180x9}
       # This engine adds each mask to the step, so it has no headroom.
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="serial"}', values: 1x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="serial",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.3x20}
       - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="serial",target_replica="r1",probe="p",workload="json-flat"}', values: 0.0004x20}
       # Here free text is slower too, so the figures of the masks do not hold.
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="full"}', values: 1x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 1x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 180x9}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="full",target_replica="r1",cause="constraints_slower",level="page"}', values: _x4 0.3x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat",signal="batch_overhead"}', values: 0.3x20}
       - {series: 'decodewatch_mask_seconds{job="decodewatch",instance="a",target="full",target_replica="r1",probe="p",workload="json-flat"}', values: 0.002x20}
@@ -128,25 +106,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: more_bad_answers}
             exp_annotations:
-              summary: "more of the answers of chat are bad than is normal"
+              summary: "chat gives more bad answers than normal"
               description: >-
                 Since 1970-01-01 00:03:00 +0000 UTC, on 1 replica(s): r1.
               dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchbadanswersregressed
 
-  - name: a finding with no size fires, and a paused sidecar does not mute its sibling
+  - name: a finding with no size fires, and keeps its description while it lingers
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_target_paused{job="decodewatch",instance="b",target="chat"}
-        values: 1x20
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchDecodingRegressed, exp_alerts: []}
-      - eval_time: 5m
+      - eval_time: 17m
         alertname: DecodewatchDecodingRegressed
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: decoding_slower}
@@ -160,8 +134,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}
-        values: 1 1 stale _ _ 1 1
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="decoding_slower",level="page"}', values: 0 0 stale _ _ 0 0}
     promql_expr_test:
       - eval_time: 6m
         expr: sum(count_over_time(ALERTS{alertname="DecodewatchDecodingRegressed",alertstate="firing"}[390s]))
@@ -172,18 +145,11 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
-        values: _x4 1.2x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}
-        values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}
-        values: 1.2x20
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}', values: _x4 1.2x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="first_token_later",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="ttft"}', values: 1.2x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchTtftRegressed, exp_alerts: []}
       - eval_time: 5m
@@ -201,14 +167,9 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
-        values: _x4 2x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}', values: _x4 2x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="compile_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchCompileRegressed, exp_alerts: []}
       - eval_time: 5m
@@ -226,18 +187,11 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="busy"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
-        values: _x4 0.5x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_regression{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}
-        values: 1x20
-      - series: decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}
-        values: 0.5x20
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}', values: _x4 0.5x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",cause="speech_slower",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="voice",workload="tts",signal="rtf"}', values: 0.5x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="busy",cause="busy",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchSpeechRegressed, exp_alerts: []}
       - eval_time: 5m
@@ -255,14 +209,9 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
-        values: _x4 0.25x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="slow_replica",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}', values: _x4 0.25x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="slow_replica",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="always-so",cause="slow_replica",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchSlowReplica, exp_alerts: []}
       - eval_time: 5m
@@ -280,14 +229,9 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
-        values: _x4 0.4x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="cpu_saturated",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}', values: _x4 0.4x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="cpu_saturated",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="always-so",cause="cpu_saturated",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchServerBottleneck, exp_alerts: []}
       - eval_time: 5m
@@ -305,18 +249,12 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="always-so"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
-        values: _x4 1x9 stale
-      - series: decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}
-        values: _x4 120x9 stale
-      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="json"}
-        values: 1x3 0x9
-      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="regex"}
-        values: 1x3 0x9
-      - series: decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="choice"}
-        values: 1x13
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="always-so",cause="not_enforced",level="info"}
-        values: _x4 1x9 stale
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}', values: _x4 0x9 stale}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="not_enforced",level="page"}', values: _x4 120x9 stale}
+      - {series: 'decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="json"}', values: 1x3 0x9}
+      - {series: 'decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="regex"}', values: 1x3 0x9}
+      - {series: 'decodewatch_constraint_enforced{job="decodewatch",instance="a",target="chat",kind="choice"}', values: 1x13}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="always-so",cause="not_enforced",level="info"}', values: _x4 0x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchEnforcementLost, exp_alerts: []}
       - eval_time: 5m
@@ -336,16 +274,13 @@ tests:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="under"}', values: 1x300}
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="chat",signal="overhead"}
-        values: 0.62x30
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="overhead"}
-        values: 0.4x30
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="brief",signal="overhead"}
-        values: 0.4x9 0.7x9 0.4x9
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="paused",signal="overhead"}
-        values: 0.7x30
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
-        values: 1x120
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="chat",signal="overhead"}', values: 0.62x30}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="overhead"}', values: 0.4x30}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="brief",signal="overhead"}', values: 0.4x9 0.7x9 0.4x9}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="paused",signal="overhead"}', values: 0.7x30}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 1x120}
+      # A paused sidecar does not mute its sibling.
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="b",target="chat"}', values: 1x120}
     alert_rule_test:
       - {eval_time: 14m, alertname: DecodewatchOverheadHigh, exp_alerts: []}
       - eval_time: 19m
@@ -354,6 +289,7 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat, signal: overhead}
             exp_annotations:
               summary: "A constraint costs 62% of the decode speed of chat, which is over the ceiling"
+              description: "Structured requests are slow, and need more GPUs than free text does."
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchoverheadhigh
 
@@ -362,10 +298,8 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="under"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="voice",signal="rtf"}
-        values: 0.85x19 1.2x10
-      - series: decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="rtf"}
-        values: 0.7x30
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="voice",signal="rtf"}', values: 0.85x19 1.2x10}
+      - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="under",signal="rtf"}', values: 0.7x30}
     alert_rule_test:
       - {eval_time: 14m, alertname: DecodewatchSpeechNearRealTime, exp_alerts: []}
       - eval_time: 16m
@@ -374,6 +308,7 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: voice, signal: rtf}
             exp_annotations:
               summary: "Speech on voice has little headroom: its real-time factor is 0.85"
+              description: "A little more load will make playback stutter."
               dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchspeechnearrealtime
       - {eval_time: 24m, alertname: DecodewatchSpeechBehindRealTime, exp_alerts: []}
@@ -383,6 +318,7 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: voice, signal: rtf}
             exp_annotations:
               summary: "Speech on voice is slower than real time: its real-time factor is 1.20"
+              description: "Audio is made more slowly than it is played, so callers hear gaps."
               dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchspeechbehindrealtime
 
@@ -392,12 +328,9 @@ tests:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="cut-short"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="one-round"}', values: 1x300}
-      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}
-        values: 0x9 0x9 0x9 0x4 2x9 4x9 6x9
-      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="one-round",result="violated"}
-        values: 0x34 2x29
-      - series: decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="cut-short",result="truncated"}
-        values: 0+2x64
+      - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}', values: 0x9 0x9 0x9 0x4 2x9 4x9 6x9}
+      - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="one-round",result="violated"}', values: 0x34 2x29}
+      - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="cut-short",result="truncated"}', values: 0+2x64}
     alert_rule_test:
       - {eval_time: 40m, alertname: DecodewatchViolations, exp_alerts: []}
       - eval_time: 56m
@@ -406,6 +339,7 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "6 answers of chat broke their constraint, or were silent, in 30 minutes"
+              description: "Clients may get answers that they cannot use. `decodewatch explain` shows the last one."
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchviolations
 
@@ -414,14 +348,10 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rare"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x300}
-      - series: decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="voice"}
-        values: 0x30 1+1x40
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="voice",outcome="ok",kind="tts"}
-        values: 0+4x70
-      - series: decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="rare"}
-        values: 0x50 3x20
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="rare",outcome="ok",kind="tts"}
-        values: 0+8x70
+      - {series: 'decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="voice"}', values: 0x30 1+1x40}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="voice",outcome="ok",kind="tts"}', values: 0+4x70}
+      - {series: 'decodewatch_audio_underruns_total{job="decodewatch",instance="a",target="rare"}', values: 0x50 3x20}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="rare",outcome="ok",kind="tts"}', values: 0+8x70}
     alert_rule_test:
       - {eval_time: 32m, alertname: DecodewatchAudioUnderruns, exp_alerts: []}
       - eval_time: 65m
@@ -430,43 +360,28 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: voice}
             exp_annotations:
               summary: "25% of the spoken replies of voice left the player waiting, in 30 minutes"
+              description: "Callers hear gaps. If the real-time factor is low, the audio comes in bursts."
               dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchaudiounderruns
 
-  - name: a target goes down, at a round a minute
+  - name: a target goes down, and its alert lingers
     interval: 1m
     input_series:
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat",target_replica="r1"}
-        values: 1x4 0x9 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok",target_replica="r1"}
-        values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat",target_replica="r2"}
-        values: 1x4 0x9 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat",target_replica="r2"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok",target_replica="r2"}
-        values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="blip"}
-        values: 1x5 0 0 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="blip"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
-        values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="paused"}
-        values: 1x4 0x30
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="paused"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="paused",outcome="ok"}
-        values: 5x60
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
-        values: 1x120
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: 1x4 0x9 1x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: _x6 60+60x8 stale}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="b",target="chat",target_replica="r2"}', values: 1x4 0x9 1x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="b",target="chat",target_replica="r2"}', values: _x6 60+60x8 stale}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="blip"}', values: 1x5 0 0 1x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="blip"}', values: _x7 60 stale}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rolling-restart"}', values: 1x300}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="rolling-restart",target_replica="r1"}', values: 1x2 0x3 1x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="rolling-restart",target_replica="r1"}', values: _x4 60+60x2 stale}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="rolling-restart",target_replica="r2"}', values: 1x7 0x3 1x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="rolling-restart",target_replica="r2"}', values: _x9 60+60x2 stale}
     alert_rule_test:
-      - {eval_time: 8m, alertname: DecodewatchTargetDown, exp_alerts: []}
+      - {eval_time: 7m, alertname: DecodewatchTargetDown, exp_alerts: []}
       - eval_time: 10m
         alertname: DecodewatchTargetDown
         exp_alerts:
@@ -477,85 +392,31 @@ tests:
               dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchtargetdown
       - {eval_time: 14m, alertname: DecodewatchReplicaDown, exp_alerts: []}
+      - eval_time: 18m
+        alertname: DecodewatchTargetDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, target: chat}
+            exp_annotations:
+              summary: "chat has not answered for 9m 0s"
+              description: "No answer from r1, r2."
+              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
+              runbook_url: docs/runbooks.md#decodewatchtargetdown
+      - {eval_time: 18m, alertname: DecodewatchReplicaDown, exp_alerts: []}
       - {eval_time: 21m, alertname: DecodewatchTargetDown, exp_alerts: []}
-
-  - name: at a round in ten minutes, one failed round is no outage
-    interval: 1m
-    input_series:
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
-        values: 1x4 0x40
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 600x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
-        values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="blip"}
-        values: 1x9 0x9 1x30
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="blip"}
-        values: 600x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
-        values: 5x60
-    alert_rule_test:
-      - {eval_time: 19m, alertname: DecodewatchTargetDown, exp_alerts: []}
-      - eval_time: 23m
-        alertname: DecodewatchTargetDown
-        exp_alerts:
-          - exp_labels: {severity: critical, job: decodewatch, target: chat}
-            exp_annotations:
-              summary: "chat has not answered for 18m 0s"
-              description: "No answer from a."
-              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
-              runbook_url: docs/runbooks.md#decodewatchtargetdown
-
-  - name: a sidecar's model has 20 minutes to load
-    interval: 1m
-    input_series:
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="loading"}', values: 1x300}
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
-        values: 0x40
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
-        values: 0x40
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="loading"}
-        values: 0x17 1x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="loading"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="loading",outcome="ok"}
-        values: 0x17 4+4x20
-    alert_rule_test:
-      - {eval_time: 17m, alertname: DecodewatchTargetDown, exp_alerts: []}
-      - {eval_time: 20m, alertname: DecodewatchTargetDown, exp_alerts: []}
-      - eval_time: 21m
-        alertname: DecodewatchTargetDown
-        exp_alerts:
-          - exp_labels: {severity: critical, job: decodewatch, target: chat}
-            exp_annotations:
-              summary: "chat has not answered for 21m 0s"
-              description: "No answer from a."
-              dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
-              runbook_url: docs/runbooks.md#decodewatchtargetdown
 
   - name: one of two sidecars goes down
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="chat"}
-        values: 1x4 0x20
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
-        values: 5x60
-      - series: decodewatch_target_up{job="decodewatch",instance="b",target="chat"}
-        values: 1x25
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="b",target="chat"}
-        values: 60x60
-      - series: decodewatch_requests_total{job="decodewatch",instance="b",target="chat",outcome="ok"}
-        values: 5x60
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="chat"}', values: 1x4 0x20}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="chat"}', values: _x6 60+60x19}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="b",target="chat"}', values: 1x25}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="replaced"}', values: 1x300}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="replaced"}', values: 1x4 0x3 stale}
+      - {series: 'decodewatch_target_outage_seconds{job="decodewatch",instance="a",target="replaced"}', values: _x6 60+60x2 stale}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="b",target="replaced"}', values: 1x25}
     alert_rule_test:
-      - {eval_time: 13m, alertname: DecodewatchReplicaDown, exp_alerts: []}
+      - {eval_time: 12m, alertname: DecodewatchReplicaDown, exp_alerts: []}
       - eval_time: 15m
         alertname: DecodewatchReplicaDown
         exp_alerts:
@@ -570,85 +431,48 @@ tests:
   - name: half of the requests turn bad, then mend
     interval: 1m
     input_series:
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="outage"}', values: 1x300}
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
-        values: 0+4x60 242+2x29 304+4x39
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
-        values: 0+4x130
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}
-        values: 0+1x130
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}
-        values: 0x130
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="blip"}
-        values: 0+4x80 320x2 324+4x46
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="blip",outcome="ok"}
-        values: 0+4x130
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="blip"}
-        values: 0+1x130
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="blip"}
-        values: 0x130
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="outage"}
-        values: 0+4x60 240x19 244+4x49
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="outage",outcome="ok"}
-        values: 0+4x130
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="outage"}
-        values: 0+1x130
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="outage"}
-        values: 0x130
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="outage"}
-        values: 1x60 0x19 1x49
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="outage"}
-        values: 60x130
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="chat"}', values: 0+4x130}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="chat"}', values: 0x60 2+2x29 60x39}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="timeout"}', values: 0x60 2+2x29 60x39}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0+1x130}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x130}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="blip"}', values: 0+4x130}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="blip"}', values: 0x80 4 8 12x47}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="blip"}', values: 0+1x130}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="blip"}', values: 0x130}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="paused"}', values: 0+4x79 316x50}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="paused"}', values: 0x60 4+4x18 76x50}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="paused"}', values: 0+1x79 79x50}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 0x79 1x50}
     alert_rule_test:
-      - {eval_time: 75m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
+      - {eval_time: 70m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
       - eval_time: 84m
         alertname: DecodewatchGoodputBudgetBurn
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "20% of the last hour's requests to chat failed or missed an SLO"
+              description: "Users probably see the same errors or delays. The most common failure is timeout."
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - {eval_time: 98m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
-
-  - name: a few rounds fail while a new sidecar's model loads
-    interval: 1m
-    input_series:
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="loading"}
-        values: 0x3 4+4x40
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="loading",outcome="ok"}
-        values: 0+4x130
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="loading"}
-        values: 0+1x130
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="loading"}
-        values: 0x130
-    alert_rule_test:
-      - {eval_time: 6m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
-      - {eval_time: 18m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
 
   - name: requests turn bad, at a round in ten minutes
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="chat"}', values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="chat"}', values: 100x69 104x9 108x9 112x9 116x9 120x9 124x9}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x130}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="one-round"}', values: 1x300}
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat"}
-        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 24x9 24x9 24x9 24x9 24x9 24x9
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="ok"}
-        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}
-        values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}
-        values: 0x130
-      - series: decodewatch_good_requests_total{job="decodewatch",instance="a",target="one-round"}
-        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 32x9 36x9 40x9 44x9
-      - series: decodewatch_requests_total{job="decodewatch",instance="a",target="one-round",outcome="ok"}
-        values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9
-      - series: decodewatch_rounds_total{job="decodewatch",instance="a",target="one-round"}
-        values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="one-round"}
-        values: 0x130
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="one-round"}', values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="one-round"}', values: 0x89 4x39}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="one-round"}', values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="one-round"}', values: 0x130}
     alert_rule_test:
       - {eval_time: 85m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
       - eval_time: 93m
@@ -657,6 +481,7 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "50% of the last hour's requests to chat failed or missed an SLO"
+              description: "Users probably see the same errors or delays. No request failed, so an SLO is missed."
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
       - eval_time: 98m
@@ -665,18 +490,16 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "50% of the last hour's requests to chat failed or missed an SLO"
+              description: "Users probably see the same errors or delays. No request failed, so an SLO is missed."
               dashboard_url: /d/decodewatch-latency?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchgoodputbudgetburn
 
   - name: one shard cannot be scraped
     interval: 1m
     input_series:
-      - series: up{job="decodewatch",instance="a"}
-        values: 1x30
-      - series: decodewatch_build_info{job="decodewatch",instance="a"}
-        values: 1x30
-      - series: up{job="decodewatch",instance="b"}
-        values: 1x4 0x25
+      - {series: 'up{job="decodewatch",instance="a"}', values: 1x30}
+      - {series: 'decodewatch_build_info{job="decodewatch",instance="a"}', values: 1x30}
+      - {series: 'up{job="decodewatch",instance="b"}', values: 1x4 0x25}
     alert_rule_test:
       - {eval_time: 10m, alertname: DecodewatchAbsent, exp_alerts: []}
       - eval_time: 13m
@@ -685,16 +508,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch}
             exp_annotations:
               summary: "1 decodewatch daemon(s) cannot be scraped, so regressions go unseen"
-              dashboard_url: /d/decodewatch-prober
+              description: "No other alert of these daemons can be trusted."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchabsent
 
   - name: the only daemon cannot be scraped
     interval: 1m
     input_series:
-      - series: up{job="decodewatch",instance="a"}
-        values: 1x4 0x25
-      - series: decodewatch_build_info{job="decodewatch",instance="a"}
-        values: 1x4 stale
+      - {series: 'up{job="decodewatch",instance="a"}', values: 1x4 0x25}
+      - {series: 'decodewatch_build_info{job="decodewatch",instance="a"}', values: 1x4 stale}
     alert_rule_test:
       - eval_time: 13m
         alertname: DecodewatchAbsent
@@ -702,40 +524,35 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch}
             exp_annotations:
               summary: "1 decodewatch daemon(s) cannot be scraped, so regressions go unseen"
-              dashboard_url: /d/decodewatch-prober
+              description: "No other alert of these daemons can be trusted."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchabsent
 
   - name: the daemon leaves service discovery
     interval: 1m
     input_series:
-      - series: up{job="decodewatch",instance="a"}
-        values: 1x4 stale
-      - series: decodewatch_build_info{job="decodewatch",instance="a"}
-        values: 1x4 stale
+      - {series: 'up{job="decodewatch",instance="a"}', values: 1x4 stale}
+      - {series: 'decodewatch_build_info{job="decodewatch",instance="a"}', values: 1x4 stale}
     alert_rule_test:
       - {eval_time: 9m, alertname: DecodewatchAbsent, exp_alerts: []}
-      - eval_time: 11m
+      - eval_time: 12m
         alertname: DecodewatchAbsent
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: "Prometheus finds no decodewatch, so regressions go unseen"
-              dashboard_url: /d/decodewatch-prober
+              summary: "No decodewatch is found, so regressions go unseen"
+              description: "No other alert of decodewatch can be trusted."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchabsent
 
   - name: a rolling update
     interval: 1m
     input_series:
-      - series: decodewatch_build_info{job="decodewatch",instance="a"}
-        values: 1x20
-      - series: up{job="decodewatch",instance="b"}
-        values: _x1 0 0 1x20
-      - series: up{job="decodewatch",instance="c"}
-        values: _x3 0 0 1x20
-      - series: up{job="decodewatch",instance="d"}
-        values: _x5 0 0 1x20
-      - series: up{job="decodewatch",instance="e"}
-        values: _x7 0 0 1x20
+      - {series: 'decodewatch_build_info{job="decodewatch",instance="a"}', values: 1x20}
+      - {series: 'up{job="decodewatch",instance="b"}', values: _x1 0 0 1x20}
+      - {series: 'up{job="decodewatch",instance="c"}', values: _x3 0 0 1x20}
+      - {series: 'up{job="decodewatch",instance="d"}', values: _x5 0 0 1x20}
+      - {series: 'up{job="decodewatch",instance="e"}', values: _x7 0 0 1x20}
     alert_rule_test:
       - {eval_time: 7m, alertname: DecodewatchAbsent, exp_alerts: []}
       - {eval_time: 8m, alertname: DecodewatchAbsent, exp_alerts: []}
@@ -744,27 +561,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="down"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="every-ten-minutes"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="resumed"}', values: 1x300}
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 60x70
-      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 0+60x39 2340x30
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="every-ten-minutes"}
-        values: 600x70
-      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="every-ten-minutes"}
-        values: 0x9 600x9 1200x9 1800x9 2400x9 3000x9 3600x9
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="resumed"}
-        values: 600x70
-      - series: decodewatch_last_round_timestamp_seconds{job="decodewatch",instance="a",target="resumed"}
-        values: 0x54 3300x15
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="resumed"}
-        values: 1x45 0x24
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="down"}
-        values: 60x70
-      - series: decodewatch_target_up{job="decodewatch",instance="a",target="down"}
-        values: 0x70
+      - {series: 'decodewatch_rounds_stale_seconds{job="decodewatch",instance="a",target="chat"}', values: _x48 540+60x10 stale}
+      - {series: 'decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="queue"}', values: 0x39 1+1x18 19x20}
+      - {series: 'decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="overlap"}', values: 0x39 1x40}
     alert_rule_test:
       - {eval_time: 45m, alertname: DecodewatchRoundsStale, exp_alerts: []}
       - eval_time: 54m
@@ -773,42 +572,26 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "A workload of chat has had no round for 15m 0s"
-              dashboard_url: /d/decodewatch-prober
+              description: "A regression in that workload would not be seen. The most common reason for skipping a round is queue."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchroundsstale
-
-  - name: rounds never start
-    interval: 1m
-    input_series:
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_round_interval_seconds{job="decodewatch",instance="a",target="chat"}
-        values: 60x70
-    alert_rule_test:
-      - {eval_time: 10m, alertname: DecodewatchRoundsStale, exp_alerts: []}
-      - eval_time: 12m
-        alertname: DecodewatchRoundsStale
-        exp_alerts:
-          - exp_labels: {severity: warning, job: decodewatch, target: chat}
-            exp_annotations:
-              summary: "A workload of chat has had no round for 12m 0s"
-              dashboard_url: /d/decodewatch-prober
-              runbook_url: docs/runbooks.md#decodewatchroundsstale
+      - {eval_time: 64m, alertname: DecodewatchRoundsStale, exp_alerts: []}
 
   - name: a starved prober is one alert for all targets
     interval: 1m
     input_series:
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="prober_starved",level="info"}
-        values: 1x20
-      - series: decodewatch_finding{job="decodewatch",instance="a",target="voice",cause="prober_starved",level="info"}
-        values: 1x20
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="prober_starved",level="info"}', values: 0x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="voice",cause="prober_starved",level="info"}', values: 0x20}
     alert_rule_test:
-      - {eval_time: 9m, alertname: DecodewatchProberStarved, exp_alerts: []}
-      - eval_time: 11m
+      - {eval_time: 14m, alertname: DecodewatchProberStarved, exp_alerts: []}
+      - eval_time: 16m
         alertname: DecodewatchProberStarved
         exp_alerts:
           - exp_labels: {severity: warning, job: decodewatch}
             exp_annotations:
               summary: "decodewatch is short of CPU, and discards the rounds of 2 replica(s)"
-              dashboard_url: /d/decodewatch-prober
+              description: "A regression would not be seen. Check the daemon's CPU limit and its node's load."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchproberstarved
 
   - name: the budget is spent
@@ -816,10 +599,8 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="queued"}', values: 1x300}
-      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="budget"}
-        values: 0x39 1+1x9
-      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="queued",reason="queue"}
-        values: 0+1x50
+      - {series: 'decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="budget"}', values: 0x39 1+1x9}
+      - {series: 'decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="queued",reason="queue"}', values: 0+1x50}
     alert_rule_test:
       - {eval_time: 39m, alertname: DecodewatchBudgetSpent, exp_alerts: []}
       - eval_time: 44m
@@ -828,19 +609,17 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "The day's budget is spent: 5 round(s) of chat were skipped in 30 minutes"
-              dashboard_url: /d/decodewatch-prober
+              description: "The target is not probed until midnight UTC."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchbudgetspent
 
   - name: discovery, a reload and the store fail
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - series: decodewatch_discovery_up{job="decodewatch",instance="a",target="chat"}
-        values: 1x9 0x20
-      - series: decodewatch_config_last_reload_successful{job="decodewatch",instance="a"}
-        values: 1x9 0x20
-      - series: decodewatch_store_up{job="decodewatch",instance="a"}
-        values: 1x9 0x20
+      - {series: 'decodewatch_discovery_up{job="decodewatch",instance="a",target="chat"}', values: 1x9 0x20}
+      - {series: 'decodewatch_config_last_reload_successful{job="decodewatch",instance="a"}', values: 1x9 0x20}
+      - {series: 'decodewatch_store_up{job="decodewatch",instance="a"}', values: 1x9 0x20}
     alert_rule_test:
       - {eval_time: 24m, alertname: DecodewatchDiscoveryFailing, exp_alerts: []}
       - eval_time: 26m
@@ -849,7 +628,8 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat}
             exp_annotations:
               summary: "1 daemon(s) cannot look up the replicas of chat"
-              dashboard_url: /d/decodewatch-prober
+              description: "The daemon probes an old list, and misses new replicas. `decodewatch explain` shows the error."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchdiscoveryfailing
       - {eval_time: 19m, alertname: DecodewatchConfigRefused, exp_alerts: []}
       - eval_time: 26m
@@ -858,7 +638,8 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch}
             exp_annotations:
               summary: "1 daemon(s) refused a new configuration, and still run the old one"
-              dashboard_url: /d/decodewatch-prober
+              description: "A restart would fail. `decodewatch check --config FILE` names the line and the fault."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchconfigrefused
       - {eval_time: 24m, alertname: DecodewatchStoreFailing, exp_alerts: []}
       - eval_time: 26m
@@ -867,7 +648,8 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch}
             exp_annotations:
               summary: "1 daemon(s) cannot write their history, so a restart would lose what they have learned since"
-              dashboard_url: /d/decodewatch-prober
+              description: "Probing and alerts go on. Check the state folder's free space and permissions."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchstorefailing
 
   - name: a list of replicas becomes empty, unless for a moment or during a pause
@@ -875,12 +657,12 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
-      - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="chat"}
-        values: 2x4 0x2 2x1 0x20
-      - series: decodewatch_discovered_replicas{job="decodewatch",instance="a",target="paused"}
-        values: 0x30
-      - series: decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}
-        values: 1x30
+      - {series: 'decodewatch_discovered_replicas{job="decodewatch",instance="a",target="chat"}', values: 2x4 0x2 2x1 0x20}
+      - {series: 'decodewatch_discovered_replicas{job="decodewatch",instance="a",target="paused"}', values: 0x30}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 1x30}
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="scales-to-zero"}', values: 1x300}
+      - {series: 'decodewatch_discovered_replicas{job="decodewatch",instance="a",target="scales-to-zero"}', values: 0x30}
+      - {series: 'decodewatch_target_scales_to_zero{job="decodewatch",instance="a",target="scales-to-zero"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 14m, alertname: DecodewatchNoReplicas, exp_alerts: []}
       - eval_time: 16m
@@ -889,16 +671,15 @@ tests:
           - exp_labels: {severity: critical, job: decodewatch, target: chat}
             exp_annotations:
               summary: "No replica of chat is listed, so it is down or goes unwatched"
-              dashboard_url: /d/decodewatch-prober
+              description: "Nothing is probed. It may be an outage, because a Service lists no pods while none is ready."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchnoreplicas
 
   - name: the daemon starts on a damaged history, and later runs out of descriptors
     interval: 1m
     input_series:
-      - series: decodewatch_store_lost_timestamp_seconds{job="decodewatch",instance="a",part="baselines"}
-        values: 0x400
-      - series: decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="prober_limit"}
-        values: 0x20 7x30
+      - {series: 'decodewatch_store_lost_timestamp_seconds{job="decodewatch",instance="a",part="baselines"}', values: 0x400}
+      - {series: 'decodewatch_rounds_skipped_total{job="decodewatch",instance="a",target="chat",reason="prober_limit"}', values: 0x20 7x30}
     alert_rule_test:
       - eval_time: 1m
         alertname: DecodewatchStoreDamaged
@@ -906,7 +687,8 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, part: baselines}
             exp_annotations:
               summary: "Damage to the history of 1 daemon(s) cost some of its baselines"
-              dashboard_url: /d/decodewatch-prober
+              description: "Look for disk errors. The state folder must be on a local disk."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchstoredamaged
       - {eval_time: 370m, alertname: DecodewatchStoreDamaged, exp_alerts: []}
       - {eval_time: 19m, alertname: DecodewatchProberAtLimit, exp_alerts: []}
@@ -916,7 +698,8 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch}
             exp_annotations:
               summary: "decodewatch ran out of file descriptors or memory, and skipped 7 round(s) in 15 minutes"
-              dashboard_url: /d/decodewatch-prober
+              description: "Regressions are seen late, or not at all. The servers are not at fault."
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchproberatlimit
 
   - name: an alert has its own cluster's target's labels, replicas and version change, under an external label `replica`
@@ -926,11 +709,11 @@ tests:
       - {series: 'decodewatch_target_labels{cluster="us",job="decodewatch",replica="prometheus-0",instance="a",target="chat",team="ads"}', values: 1x20}
       - {series: 'decodewatch_target_paused{cluster="us",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1"}', values: 1x20}
       - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",revision="7d9f"}', values: 1x20}
-      - {series: 'decodewatch_finding_change_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",level="page"}', values: 0.2x20}
+      - {series: 'decodewatch_finding_alert_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",level="page"}', values: 0.2x20}
       - {series: 'decodewatch_finding_since_timestamp_seconds{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",level="page"}', values: 60x20}
       - {series: 'decodewatch_finding_version_change_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-1",cause="constraints_slower",from="0.34",to="0.35"}', values: 1x20}
       - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",revision="7d9f"}', values: 1x20}
-      - {series: 'decodewatch_finding_change_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",level="page"}', values: 0.2x20}
+      - {series: 'decodewatch_finding_alert_ratio{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",level="page"}', values: 0.2x20}
       - {series: 'decodewatch_finding_since_timestamp_seconds{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",level="page"}', values: 60x20}
       - {series: 'decodewatch_finding_version_change_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-2",cause="constraints_slower",from="0.34",to="0.35"}', values: 1x20}
       - {series: 'decodewatch_target_info{cluster="eu",job="decodewatch",replica="prometheus-0",instance="a",target="chat",target_replica="chat-3",revision="5c4b"}', values: 1x20}
@@ -952,7 +735,7 @@ tests:
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x30}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="tolerant"}', values: 1x30}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="model_slower",level="warning"}', values: _x4 0.28x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="model_slower",level="warning"}', values: _x4 0.28x20}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="model_slower",level="warning"}', values: _x4 60x20}
       - {series: 'decodewatch_signal_level{job="decodewatch",instance="a",target="chat",workload="w",signal="overhead"}', values: 0.35x30}
       - {series: 'decodewatch_overhead_ceiling_ratio{job="decodewatch",instance="a",target="chat",workload="w"}', values: 0.3x30}
@@ -975,6 +758,7 @@ tests:
           - exp_labels: {severity: warning, job: decodewatch, target: chat, signal: overhead}
             exp_annotations:
               summary: "A constraint costs 35% of the decode speed of chat, which is over the ceiling"
+              description: "Structured requests are slow, and need more GPUs than free text does. The costliest workload is w."
               dashboard_url: /d/decodewatch-structured?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchoverheadhigh
 
@@ -982,7 +766,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice"}', values: 1x30}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="voice",cause="audio_length_changed",level="warning"}', values: _x4 0.4x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="voice",cause="audio_length_changed",level="warning"}', values: _x4 0.4x20}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",cause="audio_length_changed",level="warning"}', values: _x4 60x20}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchAudioLengthChanged, exp_alerts: []}
@@ -1000,7 +784,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="more_bad_answers",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="more_bad_answers",level="page"}', values: _x4 0.4x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="more_bad_answers",level="page"}', values: _x4 120x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="bad_answers"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="bad_answers"}', values: 0.4x20}
@@ -1011,7 +795,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: decodewatch, target: chat, cause: more_bad_answers}
             exp_annotations:
-              summary: "40% more of the answers of chat are bad than is normal"
+              summary: "chat gives more bad answers than normal, by 40 percentage points"
               description: "Since 1970-01-01 00:02:00 +0000 UTC, on 1 replica(s): a. agent: bad_answers 40% worse."
               dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchbadanswersregressed
@@ -1020,7 +804,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="prefill_slower",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="prefill_slower",level="page"}', values: _x4 0.4x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="prefill_slower",level="page"}', values: _x4 120x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefill"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefill"}', values: 0.4x20}
@@ -1040,7 +824,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x20}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="prefix_cache_lost",level="page"}', values: _x4 0.4x9}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="prefix_cache_lost",level="page"}', values: _x4 0.4x9}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="prefix_cache_lost",level="page"}', values: _x4 120x9}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefix_cache"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="agent",signal="prefix_cache"}', values: 0.4x20}
@@ -1056,36 +840,25 @@ tests:
               dashboard_url: /d/decodewatch-agents?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchprefixcacheregressed
 
-  - name: a model that always gets some answers wrong does not burn the budget of good requests
-    interval: 1m
-    input_series:
-      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x120}
-      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0+1x120}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",arm="constrained",outcome="ok"}', values: 0+4x120}
-      - {series: 'decodewatch_good_requests_total{job="decodewatch",instance="a",target="chat",arm="constrained"}', values: 0+3x120}
-      - {series: 'decodewatch_conformance_checks_total{job="decodewatch",instance="a",target="chat",result="violated"}', values: 0+1x120}
-    alert_rule_test:
-      - {eval_time: 100m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
-
   - name: failing requests are named by workload and outcome, also where rounds are rare
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="rare"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="accepted"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="requests_failing",level="page"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="requests_failing",level="page"}', values: _x4 0x39 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="requests_failing",level="page"}', values: _x4 120x39 stale}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="tool-text",outcome="empty"}', values: 0+4x50}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="json-flat",outcome="rejected"}', values: 0+4x50}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="ok"}', values: 0+4x50}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="auth"}', values: 0x50}
-      # An old failure, and one of a replica without the finding.
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r1",workload="text",outcome="timeout"}', values: 0 1x50}
-      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",target_replica="r2",workload="text",outcome="server_error"}', values: 0+1x50}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="rare",cause="requests_failing",level="page"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",workload="tool-text",outcome="empty"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",workload="json-flat",outcome="rejected"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",workload="text",outcome="ok"}', values: 0+4x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",workload="text",outcome="auth"}', values: 0x50}
+      # An old failure, and one of a daemon without the finding.
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",workload="text",outcome="timeout"}', values: 0 1x50}
+      - {series: 'decodewatch_requests_total{job="decodewatch",instance="b",target="chat",workload="text",outcome="server_error"}', values: 0+1x50}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="rare",cause="requests_failing",level="page"}', values: _x4 0x39 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="rare",cause="requests_failing",level="page"}', values: _x4 120x39 stale}
       - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="rare",workload="text",outcome="auth"}', values: 0 4x50}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="accepted",cause="requests_failing",level="info"}', values: _x4 1x39 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="accepted",cause="requests_failing",level="info"}', values: _x4 0x39 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="accepted",cause="requests_failing",level="info"}', values: _x4 120x39 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchRequestsFailing, exp_alerts: []}
@@ -1112,10 +885,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="overloaded",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="overloaded",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="overloaded",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="overloaded",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="overloaded",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="overloaded",level="page"}', values: _x4 120x9 stale}
       - {series: 'decodewatch_server_waiting_requests{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: 12x20}
       - {series: 'decodewatch_server_running_requests{job="decodewatch",instance="a",target="chat",target_replica="r1"}', values: 32x20}
@@ -1125,9 +897,6 @@ tests:
       - {series: 'decodewatch_server_running_requests{job="decodewatch",instance="a",target="chat",target_replica="r3"}', values: 256x20}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 0.2x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="paused",cause="overloaded",level="page"}', values: _x4 1x9 stale}
-      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="paused",cause="overloaded",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 1x20}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchOverloaded, exp_alerts: []}
       - eval_time: 5m
@@ -1146,9 +915,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 1x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding_change_ratio{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 0.35x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="speculation_worse",level="page"}', values: _x4 0.35x9 stale}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="json-open",signal="tokens_per_step"}', values: 1x20}
       - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="chat",workload="json-open",signal="tokens_per_step"}', values: 0.35x20}
       - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="chat",workload="text",signal="decode"}', values: 1x20}
@@ -1170,7 +938,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",cause="output_held_back",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",cause="output_held_back",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",cause="output_held_back",level="page"}', values: _x4 120x9 stale}
     alert_rule_test:
       - {eval_time: 3m, alertname: DecodewatchOutputHeldBack, exp_alerts: []}
@@ -1189,9 +957,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
       - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",what="restart"}', values: 1x20}
       - {series: 'decodewatch_finding_server_change_info{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",what="restart"}', values: 1x20}
@@ -1219,11 +987,11 @@ tests:
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="chat"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="spared"}', values: 1x300}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="unknown"}', values: 1x300}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="chat",target_replica="r3",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
       - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower"}', values: 1x20}
       - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower"}', values: 1x20}
@@ -1242,12 +1010,12 @@ tests:
       - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r1",cause="decoding_slower",figure="tokens_per_step"}', values: 2x20}
       - {series: 'decodewatch_finding_users_before{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="tokens_per_step"}', values: 2.8x20}
       - {series: 'decodewatch_finding_users_now{job="decodewatch",instance="a",target="chat",target_replica="r2",cause="decoding_slower",figure="tokens_per_step"}', values: 1.2x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
       - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="spared",target_replica="r1",cause="decoding_slower"}', values: 0x20}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
-      - {series: 'decodewatch_finding{job="decodewatch",instance="a",target="unknown",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 1x9 stale}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="unknown",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 0x9 stale}
       - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="unknown",target_replica="r2",cause="decoding_slower",level="page"}', values: _x4 120x9 stale}
       - {series: 'decodewatch_finding_users_affected{job="decodewatch",instance="a",target="unknown",target_replica="r1",cause="decoding_slower"}', values: 0x20}
     alert_rule_test:
@@ -1303,3 +1071,63 @@ tests:
               dashboard_url: /d/decodewatch-fleet?var-target=chat&var-job=decodewatch
               runbook_url: docs/runbooks.md#decodewatchreplicasdiffer
       - {eval_time: 80m, alertname: DecodewatchReplicasDiffer, exp_alerts: []}
+
+  - name: one cluster loses its daemon, and is forgotten after a day
+    interval: 1m
+    input_series:
+      - {series: 'decodewatch_build_info{cluster="eu",job="decodewatch",instance="a"}', values: 1x4 stale}
+      - {series: 'decodewatch_build_info{cluster="us",job="decodewatch",instance="a"}', values: 1x1460}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: DecodewatchAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: eu}
+            exp_annotations:
+              summary: "No decodewatch is found in eu, so regressions go unseen"
+              description: >-
+                No other alert of decodewatch can be trusted.
+                If it was removed on purpose, silence this alert for a day, after which the cluster is forgotten.
+              dashboard_url: /d/decodewatch-prober?var-job=decodewatch&var-cluster=eu
+              runbook_url: docs/runbooks.md#decodewatchabsent
+      - {eval_time: 24h10m, alertname: DecodewatchAbsent, exp_alerts: []}
+
+  - name: there has never been a daemon
+    interval: 1m
+    promql_expr_test:
+      - eval_time: 6m
+        expr: count(ALERTS{alertname="DecodewatchAbsent",alertstate="firing"})
+        exp_samples: [{labels: "{}", value: 1}]
+
+  - name: wrong words link to the dashboard of speech, with the namespace, an external cluster and a trace
+    interval: 1m
+    external_labels: {cluster: eu}
+    input_series:
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="voice",namespace="prod"}', values: 1x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="voice",namespace="prod",cause="more_bad_answers",level="page",output="speech"}', values: 0.3x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",namespace="prod",cause="more_bad_answers",level="page"}', values: 0x20}
+      - {series: 'decodewatch_finding_trace_info{job="decodewatch",instance="a",target="voice",namespace="prod",cause="more_bad_answers",trace_id="4bf92f3577b34da6a3ce929d0e0e4736"}', values: 1x20}
+      - {series: 'decodewatch_regression{job="decodewatch",instance="a",target="voice",namespace="prod",workload="tts",signal="word_errors"}', values: 1x20}
+      - {series: 'decodewatch_signal_change_ratio{job="decodewatch",instance="a",target="voice",namespace="prod",workload="tts",signal="word_errors"}', values: 0.3x20}
+      - {series: 'decodewatch_finding_alert_ratio{job="decodewatch",instance="a",target="voice",namespace="prod",cause="first_token_later",level="page",output="speech"}', values: 0.5x20}
+      - {series: 'decodewatch_finding_since_timestamp_seconds{job="decodewatch",instance="a",target="voice",namespace="prod",cause="first_token_later",level="page"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DecodewatchBadAnswersRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, namespace: prod, target: voice, cause: more_bad_answers}
+            exp_annotations:
+              summary: "The speech of voice has more wrong words or bad audio than normal, by 30 percentage points"
+              description: >-
+                Since 1970-01-01 00:00:00 +0000 UTC, on 1 replica(s): a. tts: word_errors 30% worse.
+                A probe's trace id is 4bf92f3577b34da6a3ce929d0e0e4736.
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch&var-namespace=prod&var-cluster=eu
+              runbook_url: docs/runbooks.md#decodewatchbadanswersregressed
+      - eval_time: 5m
+        alertname: DecodewatchTtftRegressed
+        exp_alerts:
+          - exp_labels: {severity: critical, job: decodewatch, namespace: prod, target: voice, cause: first_token_later}
+            exp_annotations:
+              summary: "The first audio of voice comes 50% later than normal"
+              description: "Since 1970-01-01 00:00:00 +0000 UTC, on 1 replica(s): a."
+              dashboard_url: /d/decodewatch-speech?var-target=voice&var-job=decodewatch&var-namespace=prod&var-cluster=eu
+              runbook_url: docs/runbooks.md#decodewatchttftregressed

@@ -1,9 +1,13 @@
-# Recording rules and alerts for decodewatch, for Prometheus 2.42 or later. See docs/dashboards.md.
+# Recording rules and alerts for decodewatch. See docs/alerts.md.
 #
-# An alert stands for a whole target, however many workloads, replicas and daemons show it. Joins keep `instance`,
-# because sidecars share a target's name and have no replica. They also keep `target_replica`, which is `replica` under a
-# name that Thanos and Mimir leave alone. Links start with the external labels `grafana_url` and `decodewatch_docs_url`,
-# and are relative without them.
+# An alert stands for a whole target, however many workloads, replicas and daemons show it. To mean the same on
+# Prometheus, VictoriaMetrics, Thanos and managed services, these rules keep to a common subset:
+# - Joins name their labels, because a ruler may add one to every recorded series. `instance` tells sidecars apart, and
+#   `target_replica` is `replica` under a name that Thanos and Mimir leave alone.
+# - An alert lingers through last_over_time, so a restart of the daemon is not a second page.
+# - No rule depends on the order of evaluation, or gives NaN.
+#
+# Links start with the external labels `grafana_url` and `decodewatch_docs_url`, and are relative without them.
 groups:
   - name: decodewatch-findings
     rules:
@@ -14,18 +18,12 @@ groups:
           topk by (cluster, job, namespace, target) (1, group without (
             instance, pod, pod_name, pod_template_hash, node, replica, prometheus_replica,
             kubernetes_pod_name, controller_revision_hash, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
-          ) (decodewatch_target_labels))
-          or on (cluster, job, namespace, target) group by (cluster, job, namespace, target) (decodewatch_target_paused)
+          ) (last_over_time(decodewatch_target_labels[10m])))
+          or on (cluster, job, namespace, target) group by (cluster, job, namespace, target) (last_over_time(decodewatch_target_paused[10m]))
 
-      # The daemon has already weighed the evidence, so these alerts do not wait. They linger, so that a restart of the
-      # daemon is not a second page. A finding with no size is NaN here, which the summaries leave out.
-      - record: target_cause:decodewatch_finding_change_ratio:max
-        expr: |
-          max by (cluster, job, namespace, target, cause) (
-            (decodewatch_finding_change_ratio{level="page"} or decodewatch_finding{level="page"} * NaN)
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
-          )
-
+      # The daemon has already weighed the evidence, so these alerts do not wait. A finding with no size has the value 0,
+      # which the summaries leave out.
+      #
       # The description says when and where, what changed, which workloads are worse, and what users meet.
       # - The slowest mask leaves out a series whose free text has regressed too, because the free burst then does not
       #   show the forward pass.
@@ -33,26 +31,28 @@ groups:
       #   says so.
       - alert: DecodewatchConstrainedDecodingRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="constraints_slower"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="constraints_slower",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Constrained decoding on {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than normal
+            Constrained decoding on {{ $labels.target }} is {{ if $value }}{{ $value }}% {{ end }}slower than normal
           description: &evidence >-
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
             {{- $signal := "decode|rtf" -}}
             {{- if eq $labels.cause "constraints_slower" }}{{ $signal = "overhead|batch_overhead" }}{{ end -}}
             {{- if eq $labels.cause "first_token_later" "compile_slower" }}{{ $signal = "ttft|first_audible" }}{{ end -}}
             {{- if eq $labels.cause "audio_length_changed" }}{{ $signal = "audio_length" }}{{ end -}}
-            {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers" }}{{ end -}}
+            {{- if eq $labels.cause "more_bad_answers" }}{{ $signal = "bad_answers|word_errors" }}{{ end -}}
             {{- if eq $labels.cause "prefill_slower" }}{{ $signal = "prefill" }}{{ end -}}
             {{- if eq $labels.cause "prefix_cache_lost" }}{{ $signal = "prefix_cache" }}{{ end -}}
             {{- if eq $labels.cause "speculation_worse" }}{{ $signal = "tokens_per_step" }}{{ end -}}
             {{- if eq $labels.cause "requests_failing" "overloaded" "output_held_back" }}{{ $signal = "none" }}{{ end -}}
             {{- $finding := printf "%s,cause=%q" $of $labels.cause -}}
             {{- $since := printf "decodewatch_finding_since_timestamp_seconds{%s}" $finding -}}
+            {{- if not (query $since) }}{{ $since = printf "last_over_time(%s[5m])" $since }}{{ end -}}
             {{- range query (printf "floor(min(%s))" $since) }}Since {{ humanizeTimestamp .Value }}{{ end -}}
             {{- range query (printf "count(%s)" $since) }}, on {{ .Value }}{{ end -}}
             {{- range query (printf "count(decodewatch_target_info{%s})" $of) }} of {{ .Value }}{{ end }} replica(s)
@@ -61,24 +61,25 @@ groups:
             {{- with .Labels.revision }}, all of revision {{ . }}{{ end }}{{ end -}}
             {{- range $i, $one := query (printf "topk(5, %s)" $since) | sortByLabel "instance" | sortByLabel "target_replica" -}}
             {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.target_replica .Labels.pod .Labels.instance }}{{ end }}.
-            {{- range query (printf "topk(1, count by (from, to) (decodewatch_finding_version_change_info{%s}))" $finding) }}
+            {{- range query (printf "topk(1, count by (from, to) (last_over_time(decodewatch_finding_version_change_info{%s}[5m])))" $finding) }}
             The server went from version {{ .Labels.from }} to {{ .Labels.to }} at about that time.
             {{- end -}}
-            {{- range query (printf "count(decodewatch_finding_server_change_info{%s,what='restart'})" $finding) }}
+            {{- range query (printf "count(last_over_time(decodewatch_finding_server_change_info{%s,what='restart'}[5m]))" $finding) }}
             The server restarted.
             {{- end -}}
-            {{- $changes := printf "count by (what, from, to) (decodewatch_finding_server_change_info{%s,what!='restart'})" $finding -}}
+            {{- $changes := printf "count by (what, from, to) (last_over_time(decodewatch_finding_server_change_info{%s,what!='restart'}[5m]))" $finding -}}
             {{- range query (printf "topk(6, topk by (what) (1, %s))" $changes) | sortByLabel "what" }}
             {{ reReplaceAll "^the " "The " .Labels.what }} went from {{ .Labels.from }} to {{ .Labels.to }}.
             {{- end -}}
+            {{- $series := "instance, replica, target_replica, probe, workload" -}}
             {{- $regressed := printf "decodewatch_regression{%s,signal=~%q} == 1" $of $signal -}}
-            {{- $worst := printf "topk(5, 100 * max by (workload, signal) (decodewatch_signal_change_ratio and %s))" $regressed -}}
+            {{- $worst := printf "topk(5, 100 * max by (workload, signal) (decodewatch_signal_change_ratio{%s} and on (%s, signal) %s))" $of $series $regressed -}}
             {{- range query $worst | sortByLabel "workload" }}
             {{ .Labels.workload }}: {{ .Labels.signal }} {{ printf "%.0f" .Value }}% worse.
             {{- end -}}
             {{- if eq $labels.cause "constraints_slower" -}}
-            {{- $alarm := "ignoring (signal) decodewatch_regression{%s,signal=%q} == 1" -}}
-            {{- $masks := printf "decodewatch_mask_seconds{%s} and %s unless %s" $of (printf $alarm $of "batch_overhead") (printf $alarm $of "decode") -}}
+            {{- $alarm := "on (%s) decodewatch_regression{%s,signal=%q} == 1" -}}
+            {{- $masks := printf "decodewatch_mask_seconds{%s} and %s unless %s" $of (printf $alarm $series $of "batch_overhead") (printf $alarm $series $of "decode") -}}
             {{- range query (printf "topk(1, %s)" $masks) }}
             One mask of {{ .Labels.workload }} takes {{ humanizeDuration .Value }}.
             {{- $same := printf "instance=%q,target_replica=%q,probe=%q,workload=%q" .Labels.instance .Labels.target_replica .Labels.probe .Labels.workload -}}
@@ -100,125 +101,150 @@ groups:
             {{- end }}{{ end }}{{ end -}}
             {{- range query (printf "count(decodewatch_finding_users_affected{%s} == 0) == count(%s)" $finding $since) }}
             Users are not affected yet.
+            {{- end -}}
+            {{- range query (printf "topk(1, decodewatch_finding_trace_info{%s})" $finding) }}
+            A probe's trace id is {{ .Labels.trace_id }}.
             {{- end }}
-          dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          dashboard_url: &structured '{{ $externalLabels.grafana_url }}/d/decodewatch-structured?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconstraineddecodingregressed'
 
       - alert: DecodewatchDecodingRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="decoding_slower"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="decoding_slower",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            All decoding on {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than normal
+            All decoding on {{ $labels.target }} is {{ if $value }}{{ $value }}% {{ end }}slower than normal
           description: *evidence
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchdecodingregressed'
 
       - alert: DecodewatchTtftRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="first_token_later"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="first_token_later",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            The first output of {{ $labels.target }} comes {{ if eq $value $value }}{{ $value }}% {{ end }}later than normal
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            {{- $worst := query (printf "topk(1, last_over_time(decodewatch_finding_alert_ratio{%s,cause=%q,level='page'}[5m]))" $of $labels.cause) -}}
+            {{- $speech := false }}{{ range $worst }}{{ $speech = eq .Labels.output "speech" }}{{ end -}}
+            The first {{ if $speech }}audio{{ else }}output{{ end }} of {{ $labels.target }} comes {{ if $value }}{{ $value }}% {{ end }}later than normal
           description: *evidence
-          dashboard_url: &latency '{{ $externalLabels.grafana_url }}/d/decodewatch-latency?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          dashboard_url: &latency_or_speech >-
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            {{- $worst := query (printf "topk(1, last_over_time(decodewatch_finding_alert_ratio{%s,cause=%q,level='page'}[5m]))" $of $labels.cause) -}}
+            {{- $speech := false }}{{ range $worst }}{{ $speech = eq .Labels.output "speech" }}{{ end -}}
+            {{ $externalLabels.grafana_url }}/d/{{ if $speech }}decodewatch-speech{{ else }}decodewatch-latency{{ end }}?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchttftregressed'
 
       - alert: DecodewatchCompileRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="compile_slower"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="compile_slower",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Preparing a constraint on {{ $labels.target }} takes {{ if eq $value $value }}{{ $value }}% {{ end }}longer than normal
+            Preparing a constraint on {{ $labels.target }} takes {{ if $value }}{{ $value }}% {{ end }}longer than normal
           description: *evidence
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchcompileregressed'
 
       - alert: DecodewatchBadAnswersRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="more_bad_answers"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="more_bad_answers",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ if eq $value $value }}{{ $value }}% {{ end }}more of the answers of {{ $labels.target }} are bad than is normal
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            {{- $worst := query (printf "topk(1, last_over_time(decodewatch_finding_alert_ratio{%s,cause=%q,level='page'}[5m]))" $of $labels.cause) -}}
+            {{- $speech := false }}{{ range $worst }}{{ $speech = eq .Labels.output "speech" }}{{ end -}}
+            {{ if $speech }}The speech of {{ $labels.target }} has more wrong words or bad audio{{ else }}{{ $labels.target }} gives more bad answers{{ end }}
+            than normal{{ if $value }}, by {{ $value }} percentage points{{ end }}
           description: *evidence
-          dashboard_url: &agents '{{ $externalLabels.grafana_url }}/d/decodewatch-agents?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          dashboard_url: >-
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            {{- $worst := query (printf "topk(1, last_over_time(decodewatch_finding_alert_ratio{%s,cause=%q,level='page'}[5m]))" $of $labels.cause) -}}
+            {{- $speech := false }}{{ range $worst }}{{ $speech = eq .Labels.output "speech" }}{{ end -}}
+            {{ $externalLabels.grafana_url }}/d/{{ if $speech }}decodewatch-speech{{ else }}decodewatch-agents{{ end }}?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchbadanswersregressed'
 
       - alert: DecodewatchPrefillRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="prefill_slower"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="prefill_slower",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Prefill on {{ $labels.target }} takes {{ if eq $value $value }}{{ $value }}% {{ end }}longer than normal
+            Prefill on {{ $labels.target }} takes {{ if $value }}{{ $value }}% {{ end }}longer than normal
           description: *evidence
-          dashboard_url: *agents
+          dashboard_url: &agents '{{ $externalLabels.grafana_url }}/d/decodewatch-agents?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchprefillregressed'
 
       - alert: DecodewatchPrefixCacheRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="prefix_cache_lost"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="prefix_cache_lost",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            The prefix cache of {{ $labels.target }} has stopped helping, so long prompts start {{ if eq $value $value }}{{ $value }}% {{ end }}later
+            The prefix cache of {{ $labels.target }} has stopped helping, so long prompts start {{ if $value }}{{ $value }}% {{ end }}later
           description: *evidence
           dashboard_url: *agents
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchprefixcacheregressed'
 
       - alert: DecodewatchSpeechRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="speech_slower"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="speech_slower",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Speech on {{ $labels.target }} takes {{ if eq $value $value }}{{ $value }}% {{ end }}longer than normal
+            Speech on {{ $labels.target }} takes {{ if $value }}{{ $value }}% {{ end }}longer than normal
           description: *evidence
-          dashboard_url: &speech '{{ $externalLabels.grafana_url }}/d/decodewatch-speech?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          dashboard_url: &speech '{{ $externalLabels.grafana_url }}/d/decodewatch-speech?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeechregressed'
 
       - alert: DecodewatchSlowReplica
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="slow_replica"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="slow_replica",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            A replica of {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than its peers
+            A replica of {{ $labels.target }} is {{ if $value }}{{ $value }}% {{ end }}slower than its peers
           description: *evidence
-          dashboard_url: &fleet '{{ $externalLabels.grafana_url }}/d/decodewatch-fleet?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
+          dashboard_url: &fleet '{{ $externalLabels.grafana_url }}/d/decodewatch-fleet?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchslowreplica'
 
       - alert: DecodewatchServerBottleneck
         expr: |
-          topk by (cluster, job, namespace, target) (
-            1, round(100 * target_cause:decodewatch_finding_change_ratio:max{cause=~"cpu_saturated|gpu_inefficient"})
-          )
+          topk by (cluster, job, namespace, target) (1, round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause=~"cpu_saturated|gpu_inefficient",level="page"}[5m])
+          )))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Constrained decoding on {{ $labels.target }} is {{ if eq $value $value }}{{ $value }}% {{ end }}slower than free text,
+            Constrained decoding on {{ $labels.target }} is {{ if $value }}{{ $value }}% {{ end }}slower than free text,
             with the {{ if eq $labels.cause "cpu_saturated" }}CPU saturated{{ else }}GPU busy{{ end }}
           description: *evidence
           dashboard_url: *structured
@@ -226,15 +252,16 @@ groups:
 
       - alert: DecodewatchEnforcementLost
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="not_enforced"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="not_enforced",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
             {{ $labels.target }} no longer enforces constraints of these kinds:
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
-            {{- range query (printf "count by (kind) (decodewatch_constraint_enforced{%s} == 0)" $of) | sortByLabel "kind" }}
+            {{- range query (printf "count by (kind) (min_over_time(decodewatch_constraint_enforced{%s}[5m]) == 0)" $of) | sortByLabel "kind" }}
             {{ .Labels.kind }}{{ end }}
           description: *evidence
           dashboard_url: *structured
@@ -243,61 +270,66 @@ groups:
       # The summary names what failed in the last ten minutes, or in six hours where rounds are rarer than that.
       - alert: DecodewatchRequestsFailing
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="requests_failing"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="requests_failing",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
             Requests to {{ $labels.target }} keep failing
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
-            {{- $open := printf "decodewatch_finding{%s,cause='requests_failing',level='page'}" $of -}}
-            {{- $failed := "sum by (workload, outcome) (increase(decodewatch_requests_total{%s,outcome!='ok'}[%s]) > 0 and on (instance, replica, target_replica) %s)" -}}
-            {{- $most := printf "topk(5, %s or on () %s)" (printf $failed $of "10m" $open) (printf $failed $of "6h" $open) -}}
-            {{- range $i, $one := query $most | sortByLabel "outcome" | sortByLabel "workload" -}}
+            {{- $open := printf "last_over_time(decodewatch_finding_alert_ratio{%s,cause='requests_failing',level='page'}[5m])" $of -}}
+            {{- $failed := "sum by (workload, outcome) (increase(decodewatch_requests_total{%s,outcome!='ok'}[%s]) > 0 and on (instance) %s)" -}}
+            {{- $most := printf $failed $of "10m" $open -}}
+            {{- if not (query $most) }}{{ $most = printf $failed $of "6h" $open }}{{ end -}}
+            {{- range $i, $one := query (printf "topk(5, %s)" $most) | sortByLabel "outcome" | sortByLabel "workload" -}}
             {{- if $i }},{{ else }}:{{ end }} {{ .Labels.workload }} ({{ .Labels.outcome }}){{ end }}
           description: *evidence
-          dashboard_url: *latency
+          dashboard_url: *latency_or_speech
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchrequestsfailing'
 
       # The summary gives the longest queue, and the running requests of the same replica.
       - alert: DecodewatchOverloaded
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="overloaded"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="overloaded",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
             {{ $labels.target }} is overloaded
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
-            {{- $open := printf "decodewatch_finding{%s,cause='overloaded'}" $of -}}
+            {{- $open := printf "decodewatch_finding_alert_ratio{%s,cause='overloaded'}" $of -}}
             {{- range query (printf "topk(1, decodewatch_server_waiting_requests{%s} and on (instance, replica, target_replica) %s)" $of $open) -}}
             : {{ printf "%.0f" .Value }} requests are waiting
             {{- range query (printf "max(decodewatch_server_running_requests{%s,instance=%q,target_replica=%q})" $of .Labels.instance .Labels.target_replica) }}
             and {{ printf "%.0f" .Value }} are running{{ end }}{{ end }}
           description: *evidence
-          dashboard_url: *latency
+          dashboard_url: &latency '{{ $externalLabels.grafana_url }}/d/decodewatch-latency?var-target={{ urlquery $labels.target }}&var-job={{ urlquery $labels.job }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchoverloaded'
 
       - alert: DecodewatchSpeculationRegressed
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="speculation_worse"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="speculation_worse",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            Speculative decoding on {{ $labels.target }} gives {{ if eq $value $value }}{{ $value }}% {{ end }}fewer tokens a step than normal
+            Speculative decoding on {{ $labels.target }} gives {{ if $value }}{{ $value }}% {{ end }}fewer tokens a step than normal
           description: *evidence
           dashboard_url: *latency
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeculationregressed'
 
       - alert: DecodewatchOutputHeldBack
         expr: |
-          round(100 * target_cause:decodewatch_finding_change_ratio:max{cause="output_held_back"})
+          round(100 * max by (cluster, job, namespace, target, cause) (
+            last_over_time(decodewatch_finding_alert_ratio{cause="output_held_back",level="page"}[5m])
+          ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
@@ -309,11 +341,9 @@ groups:
       - alert: DecodewatchModelSlower
         expr: |
           round(100 * max by (cluster, job, namespace, target, cause) (
-            decodewatch_finding_change_ratio{cause="model_slower"}
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            last_over_time(decodewatch_finding_alert_ratio{cause="model_slower"}[5m])
           ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
@@ -325,11 +355,9 @@ groups:
       - alert: DecodewatchAudioLengthChanged
         expr: |
           round(100 * max by (cluster, job, namespace, target, cause) (
-            decodewatch_finding_change_ratio{cause="audio_length_changed"}
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            last_over_time(decodewatch_finding_alert_ratio{cause="audio_length_changed"}[5m])
           ))
           * on (cluster, job, namespace, target) group_right (cause) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
@@ -342,172 +370,198 @@ groups:
       - alert: DecodewatchReplicasDiffer
         expr: |
           count by (cluster, job, namespace, target) (
-            decodewatch_differing_settings > 0
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            last_over_time(decodewatch_differing_settings[5m]) > 0
+            unless on (cluster, job, namespace, target, instance) last_over_time(decodewatch_target_paused[5m]) == 1
           )
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
         for: 1h
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
             {{ $value }} replica(s) of {{ $labels.target }} have other settings than most replicas of their revision
           description: >-
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
-            {{- range $i, $one := query (printf "topk(5, decodewatch_differing_settings{%s})" $of) | sortByLabel "instance" | sortByLabel "target_replica" -}}
+            {{- range $i, $one := query (printf "topk(5, last_over_time(decodewatch_differing_settings{%s}[5m]))" $of) | sortByLabel "instance" | sortByLabel "target_replica" -}}
             {{- if $i }} {{ end }}{{ or .Labels.target_replica .Labels.pod .Labels.instance }} differs in {{ .Value }} setting(s).{{ end }}
           dashboard_url: *fleet
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchreplicasdiffer'
 
-  # A sidecar ends with its pod, so these rules hold each revision against the last good one. They read their own
-  # earlier results, which carries them through up to six hours without Prometheus. See docs/rollouts.md.
+  # A sidecar ends with its pod, so these rules compare each revision with the last good one. See docs/rollouts.md.
+  #
+  # A rule that keeps state reads its own last result, which carries it through up to six hours without a ruler. Any
+  # other recorded series may be an evaluation old. So one rule chooses both revisions, and all that follows names them.
   - name: decodewatch-rollouts
     rules:
-      # A target that has had no pod for 30 days is forgotten.
+      # State. A target that has had no pod for 30 days is forgotten.
       - record: target:decodewatch_revision_seen:timestamp_seconds
         expr: |
-          max by (cluster, job, namespace, target) (timestamp(decodewatch_revision_start_timestamp_seconds))
-          or last_over_time(target:decodewatch_revision_seen:timestamp_seconds[6h]) > time() - 30 * 86400
+          time() * group by (cluster, job, namespace, target) (decodewatch_revision_start_timestamp_seconds)
+          or on (cluster, job, namespace, target) max by (cluster, job, namespace, target) (
+            last_over_time(target:decodewatch_revision_seen:timestamp_seconds[6h]) > time() - 30 * 86400
+          )
 
-      # When each revision last began to run. The first line reads the pods as they were at the last evaluation.
+      # State: when each revision last began to run. One that had no pod five minutes ago begins again, as on a rollback.
       - record: revision:decodewatch_since:timestamp_seconds
         expr: |
-          (revision:decodewatch_since:timestamp_seconds and revision:decodewatch_pods:count)
-          or min by (cluster, job, namespace, target, revision) (decodewatch_revision_start_timestamp_seconds)
-          or topk by (cluster, job, namespace, target) (
-            20, last_over_time(revision:decodewatch_since:timestamp_seconds[6h])
+          max by (cluster, job, namespace, target, revision) (
+            last_over_time(revision:decodewatch_since:timestamp_seconds[6h])
+            and on (cluster, job, namespace, target, revision) decodewatch_revision_start_timestamp_seconds
+            and on (cluster, job, namespace, target, revision) decodewatch_revision_start_timestamp_seconds offset 5m
+          )
+          or on (cluster, job, namespace, target, revision)
+          min by (cluster, job, namespace, target, revision) (decodewatch_revision_start_timestamp_seconds)
+          or on (cluster, job, namespace, target, revision) topk by (cluster, job, namespace, target) (
+            20, max by (cluster, job, namespace, target, revision) (last_over_time(revision:decodewatch_since:timestamp_seconds[6h]))
             and on (cluster, job, namespace, target) target:decodewatch_revision_seen:timestamp_seconds
           )
 
-      - record: revision:decodewatch_pods:count
-        expr: |
-          count by (cluster, job, namespace, target, revision) (
-            group by (cluster, job, namespace, target, revision, instance) (decodewatch_revision_start_timestamp_seconds)
-          )
-
+      # State.
       - record: revision:decodewatch_accepted:bool
         expr: |
           max by (cluster, job, namespace, target, revision) (decodewatch_revision_accepted)
-          or (last_over_time(revision:decodewatch_accepted:bool[6h]) and revision:decodewatch_since:timestamp_seconds)
+          or on (cluster, job, namespace, target, revision) max by (cluster, job, namespace, target, revision) (
+            last_over_time(revision:decodewatch_accepted:bool[6h])
+            and on (cluster, job, namespace, target, revision) revision:decodewatch_since:timestamp_seconds
+          )
 
-      # The revisions that a later one can be held against: those that were measured, and are not slower or were accepted.
+      # The revisions that a later one can be compared with: those that were measured, and are not slower or were accepted.
       - record: revision:decodewatch_good_since:timestamp_seconds
         expr: |
-          revision:decodewatch_since:timestamp_seconds
+          max by (cluster, job, namespace, target, revision) (revision:decodewatch_since:timestamp_seconds)
           and on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_fit:mean{part="mean"}[6h])
           unless on (cluster, job, namespace, target, revision) (
             (
               last_over_time(revision_signal:decodewatch_slowdown:ratio[6h]) > 0
-              or last_over_time(revision:decodewatch_doubted:bool[6h]) == 1
+              or on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_doubted:bool[6h]) == 1
             )
-            unless on (cluster, job, namespace, target, revision) revision:decodewatch_accepted:bool == 1
+            unless on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_accepted:bool[6h]) == 1
           )
 
-      - record: target:decodewatch_new_revision:timestamp_seconds
-        expr: |
-          topk by (cluster, job, namespace, target) (
-            1, revision:decodewatch_since:timestamp_seconds and revision:decodewatch_pods:count
-          )
-
-      - record: target:decodewatch_old_revision:timestamp_seconds
-        expr: |
-          topk by (cluster, job, namespace, target) (
-            1, revision:decodewatch_good_since:timestamp_seconds
-            < on (cluster, job, namespace, target) group_left () target:decodewatch_new_revision:timestamp_seconds
-          )
-
-      # The mean over a revision's pods, by their rounds. It is kept for the three latest good revisions.
+      # State: the mean over a revision's pods, by their rounds. It is kept for the three latest good revisions.
       - record: revision:decodewatch_fit:mean
         expr: |
           sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, part, input) (
-            decodewatch_revision_fit * ignoring (part, input) group_left () decodewatch_revision_rounds
-          ) / ignoring (part, input) group_left ()
+            decodewatch_revision_fit
+            * on (cluster, job, namespace, target, revision, probe, workload, setup, signal, instance) group_left ()
+            max by (cluster, job, namespace, target, revision, probe, workload, setup, signal, instance) (decodewatch_revision_rounds)
+          )
+          / on (cluster, job, namespace, target, revision, probe, workload, setup, signal) group_left ()
           sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal) (decodewatch_revision_rounds)
-          or ignoring (part, input) (
+          or on (cluster, job, namespace, target, revision, probe, workload, setup, signal)
+          max by (cluster, job, namespace, target, revision, probe, workload, setup, signal, part, input) (
             last_over_time(revision:decodewatch_fit:mean[6h])
-            and on (cluster, job, namespace, target, revision)
-            topk by (cluster, job, namespace, target) (3, revision:decodewatch_good_since:timestamp_seconds)
+            and on (cluster, job, namespace, target, revision) topk by (cluster, job, namespace, target) (
+              3, max by (cluster, job, namespace, target, revision) (revision:decodewatch_good_since:timestamp_seconds)
+            )
           )
 
-      - record: workload:decodewatch_new_fit:mean
+      # The fit of `old_revision`, which is the last good one before `revision`, the newest one that runs.
+      - record: workload:decodewatch_old_fit:mean
         expr: |
-          revision:decodewatch_fit:mean{part=~"mean|load|error"}
-          and on (cluster, job, namespace, target, revision) target:decodewatch_new_revision:timestamp_seconds
-
-      # What the old revision would do at the new one's load (the part `value`), and the errors of that.
-      - record: workload:decodewatch_expected:sum
-        expr: |
-          sum without (input) (
-            label_replace(
-              revision:decodewatch_fit:mean{part=~"value|error.*"}
-              and on (cluster, job, namespace, target, revision) target:decodewatch_old_revision:timestamp_seconds,
+          max by (cluster, job, namespace, target, old_revision, probe, workload, setup, signal, part, input) (
+            label_replace(revision:decodewatch_fit:mean{part=~"value|error.*"}, "old_revision", "$1", "revision", "(.*)")
+          )
+          * on (cluster, job, namespace, target, old_revision) group_left (revision)
+          group by (cluster, job, namespace, target, revision, old_revision) (topk by (cluster, job, namespace, target) (
+            1, max by (cluster, job, namespace, target, old_revision) (label_replace(
+              revision:decodewatch_since:timestamp_seconds
+              and on (cluster, job, namespace, target, revision) revision:decodewatch_good_since:timestamp_seconds,
               "old_revision", "$1", "revision", "(.*)"
-            ) * ignoring (revision, old_revision, part) group_left (revision) workload:decodewatch_new_fit:mean{part="load"}
-          )
+            ))
+            < on (cluster, job, namespace, target) group_left (revision) topk by (cluster, job, namespace, target) (
+              1, max by (cluster, job, namespace, target, revision) (revision:decodewatch_since:timestamp_seconds)
+              and on (cluster, job, namespace, target, revision) decodewatch_revision_start_timestamp_seconds
+              or on (cluster, job, namespace, target, revision)
+              min by (cluster, job, namespace, target, revision) (decodewatch_revision_start_timestamp_seconds)
+            )
+          ))
 
-      # The new revision's time over the expected one, and the standard error of that ratio.
+      # time = new mean / expected, where expected = Σ old value × new load: what the old revision would do at that load.
       - record: workload:decodewatch_rollout_time:ratio
         expr: |
-          sum without (part, input) (workload:decodewatch_new_fit:mean{part="mean"})
-          / ignoring (old_revision) group_right () sum without (part) (workload:decodewatch_expected:sum{part="value"} > 0)
+          max by (cluster, job, namespace, target, revision, probe, workload, setup, signal) (revision:decodewatch_fit:mean{part="mean"})
+          / on (cluster, job, namespace, target, revision, probe, workload, setup, signal) group_right ()
+          (sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision) (
+            workload:decodewatch_old_fit:mean{part="value"}
+            * on (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) group_left ()
+            max by (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) (revision:decodewatch_fit:mean{part="load"})
+          ) > 0)
 
-      - record: workload:decodewatch_rollout_error:ratio
+      # score = (new mean − limit × expected) / standard error, where error² = Σ (Σ old error × new load)² + new error².
+      # The limit is 3%, or for all decoding the 6% by which like machines differ. A burst's figure is the constrained
+      # step over the free one at 32 requests. Its limit is 15%, because that figure is not corrected for load, and is
+      # extrapolated from a smaller burst where masks show.
+      - record: workload:decodewatch_rollout_excess:score
         expr: |
-          sqrt(
-            sum without (part) (workload:decodewatch_expected:sum{part=~"error.*"} ^ 2)
-            + ignoring (old_revision) group_left () sum without (part, input) (workload:decodewatch_new_fit:mean{part="error"} ^ 2)
-          ) / sum without (part) (workload:decodewatch_expected:sum{part="value"} > 0)
+          (
+            max by (cluster, job, namespace, target, revision, probe, workload, setup, signal) (revision:decodewatch_fit:mean{part="mean"})
+            - on (cluster, job, namespace, target, revision, probe, workload, setup, signal) group_right ()
+            (sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision) (
+              (
+                1.03 * workload:decodewatch_old_fit:mean{part="value",signal="overhead"}
+                or on (signal) 1.15 * workload:decodewatch_old_fit:mean{part="value",signal="batch_overhead"}
+                or on (signal) 1.06 * workload:decodewatch_old_fit:mean{part="value",signal!~"overhead|batch_overhead"}
+              )
+              * on (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) group_left ()
+              max by (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) (revision:decodewatch_fit:mean{part="load"})
+            ) > 0)
+          )
+          / on (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision) clamp_min(sqrt(
+            sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision) (
+              sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision, part) (
+                workload:decodewatch_old_fit:mean{part=~"error.*"}
+                * on (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) group_left ()
+                max by (cluster, job, namespace, target, revision, probe, workload, setup, signal, input) (revision:decodewatch_fit:mean{part="load"})
+              ) ^ 2
+            )
+            + on (cluster, job, namespace, target, revision, probe, workload, setup, signal) group_left ()
+            sum by (cluster, job, namespace, target, revision, probe, workload, setup, signal) (revision:decodewatch_fit:mean{part="error"} ^ 2)
+          ), 1e-9)
 
-      # The share of speed that a revision has lost. It is proven by three standard errors beyond 3%, or for all decoding
-      # beyond the 6% by which like machines differ. It then stands, unless three errors show it to be under that.
-      # A burst's figure is the constrained step over the free one at 32 requests. Its limit is 15%, because that figure
-      # is not corrected for load, and is extrapolated from a smaller burst where masks show.
-      - record: workload:decodewatch_rollout_limit:ratio
-        expr: |
-          0 * workload:decodewatch_rollout_error:ratio{signal="overhead"} + 1.03
-          or 0 * workload:decodewatch_rollout_error:ratio{signal="batch_overhead"} + 1.15
-          or 0 * workload:decodewatch_rollout_error:ratio + 1.06
-
+      # State: the share of speed that a revision has lost. A score over 3 sets it, and only one under −3 clears it.
       - record: revision_signal:decodewatch_slowdown:ratio
         expr: |
           max by (cluster, job, namespace, target, revision, old_revision, signal) (
-            1 - 1 / (
-              workload:decodewatch_rollout_time:ratio
-              > workload:decodewatch_rollout_limit:ratio + 3 * workload:decodewatch_rollout_error:ratio
-            )
+            1 - 1 / workload:decodewatch_rollout_time:ratio
+            and on (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision)
+            workload:decodewatch_rollout_excess:score > 3
           )
-          or ignoring (old_revision) 0 * (
-            max by (cluster, job, namespace, target, revision, old_revision, signal) (
-              workload:decodewatch_rollout_time:ratio + 3 * workload:decodewatch_rollout_error:ratio
-              - workload:decodewatch_rollout_limit:ratio
-            ) < 0
+          or on (cluster, job, namespace, target, revision, signal) 0 * group by (cluster, job, namespace, target, revision, old_revision, signal) (
+            max by (cluster, job, namespace, target, revision, old_revision, signal) (workload:decodewatch_rollout_excess:score) < -3
           )
-          or ignoring (old_revision) (
+          or on (cluster, job, namespace, target, revision, signal) max by (cluster, job, namespace, target, revision, old_revision, signal) (
             last_over_time(revision_signal:decodewatch_slowdown:ratio[6h])
             and on (cluster, job, namespace, target, revision) revision:decodewatch_since:timestamp_seconds
           )
 
-      # A revision that looks slower, and is replaced within an hour, may have gone before it was proven so.
+      # State. A revision that looks slower, and is replaced within an hour, may have gone before it was proven so.
       - record: revision:decodewatch_doubted:bool
         expr: |
-          max by (cluster, job, namespace, target, revision) (
-            workload:decodewatch_rollout_time:ratio
-            > bool workload:decodewatch_rollout_limit:ratio + workload:decodewatch_rollout_error:ratio
-          ) * (revision:decodewatch_since:timestamp_seconds > bool time() - 3600)
-          or (last_over_time(revision:decodewatch_doubted:bool[6h]) and revision:decodewatch_since:timestamp_seconds)
+          max by (cluster, job, namespace, target, revision) (workload:decodewatch_rollout_excess:score > bool 1)
+          * on (cluster, job, namespace, target, revision)
+          max by (cluster, job, namespace, target, revision) (revision:decodewatch_since:timestamp_seconds > bool time() - 3600)
+          or on (cluster, job, namespace, target, revision) max by (cluster, job, namespace, target, revision) (
+            last_over_time(revision:decodewatch_doubted:bool[6h])
+            and on (cluster, job, namespace, target, revision) revision:decodewatch_since:timestamp_seconds
+          )
 
+      # It reads the score as well as the state, which saves an evaluation where rules run concurrently.
       - alert: DecodewatchRolloutSlower
         expr: |
-          (
-            max by (cluster, job, namespace, target, revision, old_revision) (topk by (cluster, job, namespace, target) (
-              1, round(100 * revision_signal:decodewatch_slowdown:ratio) > 0
-              and on (cluster, job, namespace, target, revision) revision:decodewatch_pods:count
-              unless on (cluster, job, namespace, target, revision) revision:decodewatch_accepted:bool == 1
+          topk by (cluster, job, namespace, target) (
+            1, round(100 * max by (cluster, job, namespace, target, revision, old_revision) (
+              (
+                1 - 1 / workload:decodewatch_rollout_time:ratio
+                and on (cluster, job, namespace, target, revision, probe, workload, setup, signal, old_revision)
+                workload:decodewatch_rollout_excess:score > 3
+              )
+              or on (cluster, job, namespace, target, revision, signal) revision_signal:decodewatch_slowdown:ratio > 0
             ))
-            and on (cluster, job, namespace, target) decodewatch_target_paused == 0
+            and on (cluster, job, namespace, target, revision) last_over_time(decodewatch_revision_start_timestamp_seconds[5m])
+            and on (cluster, job, namespace, target) last_over_time(decodewatch_target_paused[5m]) == 0
+            unless on (cluster, job, namespace, target, revision) last_over_time(revision:decodewatch_accepted:bool[6h]) == 1
           )
           * on (cluster, job, namespace, target) group_right (revision, old_revision) target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
@@ -520,147 +574,141 @@ groups:
             is {{ printf "%.0f" .Value }}% slower
             {{ if eq .Labels.signal "batch_overhead" }}at a batch of 32{{ else }}at the same load{{ end }}. {{ end -}}
             Pods
-            {{- range $i, $one := query (printf "topk(5, decodewatch_target_info{%s})" $new) | sortByLabel "instance" -}}
+            {{- range $i, $one := query (printf "topk(5, last_over_time(decodewatch_target_info{%s}[5m]))" $new) | sortByLabel "instance" -}}
             {{- if $i }},{{ else }}:{{ end }} {{ or .Labels.pod .Labels.instance }}{{ with .Labels.version }} (version {{ . }}){{ end }}{{ end }}.
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchrolloutslower'
 
   - name: decodewatch-limits
     rules:
-      # The worst workload and replica. The daemon smooths a level over rounds, so one bad round does not move it.
-      - record: target_signal:decodewatch_signal_level:max
-        expr: |
-          max by (cluster, job, namespace, target, signal) (
-            decodewatch_signal_level{signal=~"overhead|rtf"}
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
-          )
-
-      # The ceiling is the probe's slo.overhead, or else 0.5.
+      # The daemon smooths a level over rounds, so one bad round does not move it. The ceiling is the probe's
+      # slo.overhead, or else 0.5.
       - alert: DecodewatchOverheadHigh
         expr: |
           round(100 * max by (cluster, job, namespace, target, signal) (
-            (
-              decodewatch_signal_level{signal="overhead"} > ignoring (signal) group_left () decodewatch_overhead_ceiling_ratio
-              or (decodewatch_signal_level{signal="overhead"} > 0.5 unless ignoring (signal) decodewatch_overhead_ceiling_ratio)
+            last_over_time(decodewatch_signal_level{signal="overhead"}[5m])
+            > on (cluster, job, namespace, target, instance, replica, target_replica, probe, workload) group_left () (
+              max by (cluster, job, namespace, target, instance, replica, target_replica, probe, workload) (
+                last_over_time(decodewatch_overhead_ceiling_ratio[5m])
+              )
+              or on (cluster, job, namespace, target, instance, replica, target_replica, probe, workload)
+              0.5 * group by (cluster, job, namespace, target, instance, replica, target_replica, probe, workload) (
+                last_over_time(decodewatch_signal_level{signal="overhead"}[5m])
+              )
             )
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+            unless on (cluster, job, namespace, target, instance) last_over_time(decodewatch_target_paused[5m]) == 1
           ))
           * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
         for: 15m
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
             A constraint costs {{ $value }}% of the decode speed of {{ $labels.target }}, which is over the ceiling
+          description: >-
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            Structured requests are slow, and need more GPUs than free text does.
+            {{- range query (printf "topk(1, last_over_time(decodewatch_signal_level{%s,signal='overhead'}[5m]))" $of) }}
+            {{- with .Labels.workload }} The costliest workload is {{ . }}.{{ end }}{{ end }}
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchoverheadhigh'
 
       - alert: DecodewatchSpeechNearRealTime
         expr: |
-          (
-            target_signal:decodewatch_signal_level:max{signal="rtf"} > 0.8
+          max by (cluster, job, namespace, target, signal) (
+            last_over_time(decodewatch_signal_level{signal="rtf"}[5m]) > 0.8
+            unless on (cluster, job, namespace, target, instance) last_over_time(decodewatch_target_paused[5m]) == 1
           )
           * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
         for: 15m
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
             Speech on {{ $labels.target }} has little headroom: its real-time factor is {{ printf "%.2f" $value }}
+          description: >-
+            A little more load will make playback stutter.
           dashboard_url: *speech
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeechnearrealtime'
 
       - alert: DecodewatchSpeechBehindRealTime
         expr: |
-          (
-            target_signal:decodewatch_signal_level:max{signal="rtf"} >= 1
+          max by (cluster, job, namespace, target, signal) (
+            last_over_time(decodewatch_signal_level{signal="rtf"}[3m]) >= 1
+            unless on (cluster, job, namespace, target, instance) last_over_time(decodewatch_target_paused[5m]) == 1
           )
           * on (cluster, job, namespace, target) group_right (signal) target:decodewatch_labels:info
         for: 5m
-        keep_firing_for: 3m
         labels: {severity: critical}
         annotations:
           summary: >-
             Speech on {{ $labels.target }} is slower than real time: its real-time factor is {{ printf "%.2f" $value }}
+          description: >-
+            Audio is made more slowly than it is played, so callers hear gaps.
           dashboard_url: *speech
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchspeechbehindrealtime'
 
       # Half an hour holds three rounds even at one in ten minutes.
       - alert: DecodewatchViolations
         expr: |
-          (
+          last_over_time((
             round(sum by (cluster, job, namespace, target) (
               increase(decodewatch_conformance_checks_total{result="violated"}[30m])
-              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+              unless on (cluster, job, namespace, target, instance) decodewatch_target_paused == 1
             )) >= 3
-          )
+          )[15m:1m])
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
-        keep_firing_for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
             {{ $value }} answers of {{ $labels.target }} broke their constraint, or were silent, in 30 minutes
+          description: >-
+            Clients may get answers that they cannot use. `decodewatch explain` shows the last one.
           dashboard_url: *structured
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchviolations'
 
       - alert: DecodewatchAudioUnderruns
         expr: |
-          (
+          last_over_time((
             round(100 * (
               sum by (cluster, job, namespace, target) (
                 increase(decodewatch_audio_underruns_total[30m])
-                unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+                unless on (cluster, job, namespace, target, instance) decodewatch_target_paused == 1
               ) > 2.5
-            ) / sum by (cluster, job, namespace, target) (increase(decodewatch_requests_total{kind="tts",outcome="ok"}[30m]))) >= 5
-          )
+            ) / on (cluster, job, namespace, target) (
+              sum by (cluster, job, namespace, target) (increase(decodewatch_requests_total{kind="tts",outcome="ok"}[30m])) > 0
+            )) >= 5
+          )[15m:1m])
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
-        keep_firing_for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
             {{ $value }}% of the spoken replies of {{ $labels.target }} left the player waiting, in 30 minutes
+          description: >-
+            Callers hear gaps. If the real-time factor is low, the audio comes in bursts.
           dashboard_url: *speech
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchaudiounderruns'
 
   - name: decodewatch-availability
     rules:
-      # `for` cannot follow a schedule, so this rule keeps its own first value for as long as the replica is down.
-      - record: replica:decodewatch_down_since:timestamp_seconds
-        expr: |
-          ((replica:decodewatch_down_since:timestamp_seconds and decodewatch_target_up == 0) or timestamp(decodewatch_target_up == 0))
-          unless decodewatch_target_paused == 1
-
-      # Down for at least two rounds in a row.
-      - record: replica:decodewatch_outage:seconds
-        expr: |
-          time() - replica:decodewatch_down_since:timestamp_seconds
-          and on (cluster, job, instance, target, replica, target_replica) (
-            time() - replica:decodewatch_down_since:timestamp_seconds - 120
-            > on (cluster, job, instance, target, replica, target_replica) 1.5 * min by (cluster, job, instance, target, replica, target_replica) (decodewatch_round_interval_seconds)
-          )
-
-      # A server that has not answered since the daemon found it has 20 minutes to load its model.
-      - record: replica:decodewatch_outage_unless_starting:seconds
-        expr: |
-          replica:decodewatch_outage:seconds > 20 * 60
-          or (replica:decodewatch_outage:seconds and on (cluster, job, instance, target, replica, target_replica) decodewatch_requests_total{outcome="ok"} > 0)
-
+      # The daemon counts an outage from its second unanswered round, and gives a new server 20 minutes to load its model.
+      # The subquery asks for no replica to be up at one moment, which a rolling restart does not meet.
       - alert: DecodewatchTargetDown
         expr: |
-          (
-            round(max by (cluster, job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds))
-            unless on (cluster, job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
-          )
+          last_over_time((
+            round(max by (cluster, job, namespace, target) (decodewatch_target_outage_seconds > 120))
+            unless on (cluster, job, namespace, target)
+            (decodewatch_target_up == 1 unless on (cluster, job, namespace, target, instance) decodewatch_target_paused == 1)
+          )[5m:15s])
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
             {{ $labels.target }} has not answered for {{ humanizeDuration $value }}
           description: &down >-
             {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            {{- $down := printf "decodewatch_target_up{%s} == 0" $of -}}
+            {{- if not (query $down) }}{{ $down = printf "last_over_time(decodewatch_target_outage_seconds{%s}[10m])" $of }}{{ end -}}
             No answer from
-            {{- range $i, $one := query (printf "topk(5, decodewatch_target_up{%s} == 0)" $of) | sortByLabel "instance" | sortByLabel "target_replica" -}}
+            {{- range $i, $one := query (printf "topk(5, %s)" $down) | sortByLabel "instance" | sortByLabel "target_replica" -}}
             {{- if $i }},{{ end }} {{ or .Labels.target_replica .Labels.pod .Labels.instance }}{{ end }}.
           dashboard_url: *fleet
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchtargetdown'
@@ -668,12 +716,17 @@ groups:
       - alert: DecodewatchReplicaDown
         expr: |
           (
-            count by (cluster, job, namespace, target) (replica:decodewatch_outage_unless_starting:seconds)
-            and on (cluster, job, namespace, target) (decodewatch_target_up == 1 unless decodewatch_target_paused == 1)
+            count by (cluster, job, namespace, target) (
+              last_over_time(decodewatch_target_outage_seconds[5m]) > 300
+              and on (cluster, job, namespace, target, instance, replica, target_replica) last_over_time(decodewatch_target_up[5m]) == 0
+            )
+            and on (cluster, job, namespace, target) (
+              last_over_time(decodewatch_target_up[5m]) == 1
+              unless on (cluster, job, namespace, target, instance) last_over_time(decodewatch_target_paused[5m]) == 1
+            )
           )
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
-        for: 5m
-        keep_firing_for: 5m
+        for: 2m
         labels: {severity: warning}
         annotations:
           summary: >-
@@ -682,49 +735,30 @@ groups:
           dashboard_url: *fleet
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchreplicadown'
 
-      # An outage has its own alert, and a start is none, so neither burns the budget of good requests a second time.
-      - record: replica:decodewatch_settled:bool
-        expr: |
-          (decodewatch_target_paused == bool 0) == 1
-          and decodewatch_target_paused offset 15m
-          unless max_over_time(replica:decodewatch_outage:seconds[15m])
-
-      # Bad answers are left out. They have an alert that knows their normal share.
-      - record: target:decodewatch_bad_requests:ratio_rate5m
-        expr: |
-          1 - sum by (cluster, job, namespace, target) (
-            (rate(decodewatch_good_requests_total[5m]) or rate(decodewatch_conformance_checks_total{result="violated"}[5m]))
-            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) / (sum by (cluster, job, namespace, target) (
-            rate(decodewatch_requests_total[5m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) > 0)
-
-      - record: target:decodewatch_bad_requests:ratio_rate15m
-        expr: |
-          1 - sum by (cluster, job, namespace, target) (
-            (rate(decodewatch_good_requests_total[15m]) or rate(decodewatch_conformance_checks_total{result="violated"}[15m]))
-            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) / (sum by (cluster, job, namespace, target) (
-            rate(decodewatch_requests_total[15m]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) > 0)
-
-      - record: target:decodewatch_bad_requests:ratio_rate1h
-        expr: |
-          1 - sum by (cluster, job, namespace, target) (
-            (rate(decodewatch_good_requests_total[1h]) or rate(decodewatch_conformance_checks_total{result="violated"}[1h]))
-            and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) / (sum by (cluster, job, namespace, target) (
-            rate(decodewatch_requests_total[1h]) and on (cluster, job, instance, target, replica, target_replica) replica:decodewatch_settled:bool
-          ) > 0)
-
       # The objective is 99% good requests; 14.4 times its budget spends 2% of a month's in an hour. The short window
-      # widens if it holds no round. The last line asks for more than two rounds' worth of bad requests.
+      # widens if it holds no round. The third condition asks for more than two rounds' worth of bad requests. The daemon
+      # leaves out bad answers, starts and outages, which have alerts of their own.
       - alert: DecodewatchGoodputBudgetBurn
         expr: |
           (
-            round(100 * (target:decodewatch_bad_requests:ratio_rate1h > 14.4 * (1 - 0.99)))
-            and (target:decodewatch_bad_requests:ratio_rate5m or target:decodewatch_bad_requests:ratio_rate15m) > 14.4 * (1 - 0.99)
-            and target:decodewatch_bad_requests:ratio_rate1h * max by (cluster, job, namespace, target) (increase(decodewatch_rounds_total[1h])) > 2.5
+            round(100 * (
+              sum by (cluster, job, namespace, target) (rate(decodewatch_slo_bad_requests_total[1h]))
+              / on (cluster, job, namespace, target) (sum by (cluster, job, namespace, target) (rate(decodewatch_slo_requests_total[1h])) > 0)
+              > 14.4 * (1 - 0.99)
+            ))
+            and on (cluster, job, namespace, target) (
+              sum by (cluster, job, namespace, target) (rate(decodewatch_slo_bad_requests_total[5m]))
+              / on (cluster, job, namespace, target) (sum by (cluster, job, namespace, target) (rate(decodewatch_slo_requests_total[5m])) > 0)
+              or on (cluster, job, namespace, target)
+              sum by (cluster, job, namespace, target) (rate(decodewatch_slo_bad_requests_total[15m]))
+              / on (cluster, job, namespace, target) (sum by (cluster, job, namespace, target) (rate(decodewatch_slo_requests_total[15m])) > 0)
+            ) > 14.4 * (1 - 0.99)
+            and on (cluster, job, namespace, target) (
+              sum by (cluster, job, namespace, target) (rate(decodewatch_slo_bad_requests_total[1h]))
+              / on (cluster, job, namespace, target) (sum by (cluster, job, namespace, target) (rate(decodewatch_slo_requests_total[1h])) > 0)
+              * on (cluster, job, namespace, target) max by (cluster, job, namespace, target) (increase(decodewatch_rounds_total[1h]))
+            ) > 2.5
+            and on (cluster, job, namespace, target) last_over_time(decodewatch_target_paused[5m]) == 0
           )
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
         for: 2m
@@ -732,63 +766,75 @@ groups:
         annotations:
           summary: >-
             {{ $value }}% of the last hour's requests to {{ $labels.target }} failed or missed an SLO
+          description: >-
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            Users probably see the same errors or delays.
+            {{- range query (printf "topk(1, sum by (outcome) (increase(decodewatch_requests_total{%s,outcome!='ok'}[1h])) > 0)" $of) }}
+            The most common failure is {{ .Labels.outcome }}.
+            {{- else }}
+            No request failed, so an SLO is missed.
+            {{- end }}
           dashboard_url: *latency
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchgoodputbudgetburn'
 
   - name: decodewatch-prober
     rules:
+      # Daemons that cannot be scraped; or a cluster that had a daemon within a day, and has none; or no daemon anywhere.
       # The offset keeps a rolling update, in which some pod is always starting, from looking like one long failure.
       - alert: DecodewatchAbsent
         expr: |
-          count by (cluster, job, namespace) (up{job="decodewatch"} == 0 and up{job="decodewatch"} offset 2m == 0)
-          or (0 * absent(decodewatch_build_info) unless on () up{job="decodewatch"} == 0)
+          count by (cluster, job, namespace) (
+            up{job="decodewatch"} == 0 and on (cluster, job, namespace, instance) up{job="decodewatch"} offset 2m == 0
+          )
+          or on (cluster, job, namespace) (
+            0 * group by (cluster) (last_over_time(decodewatch_build_info[1d]))
+            unless on (cluster) last_over_time(decodewatch_build_info[2m])
+            unless on (cluster) up{job="decodewatch"} == 0
+          )
+          or on (cluster, job, namespace) (0 * absent_over_time(decodewatch_build_info[1d]) unless on () up{job="decodewatch"} == 0)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ if $value }}{{ $value }} decodewatch daemon(s) cannot be scraped{{ else }}Prometheus finds no decodewatch{{ end }},
+            {{ if $value }}{{ $value }} decodewatch daemon(s) cannot be scraped{{ else }}No decodewatch is found{{ end }}
+            {{- with $labels.cluster }} in {{ . }}{{ end }},
             so regressions go unseen
-          dashboard_url: &prober '{{ $externalLabels.grafana_url }}/d/decodewatch-prober'
+          description: >-
+            No other alert of {{ if $value }}these daemons{{ else }}decodewatch{{ end }} can be trusted.
+            {{- if and (not $value) $labels.cluster }}
+            If it was removed on purpose, silence this alert for a day, after which the cluster is forgotten.
+            {{- end }}
+          dashboard_url: &prober '{{ $externalLabels.grafana_url }}/d/decodewatch-prober?var-job={{ urlquery (or $labels.job "decodewatch") }}{{ with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end }}{{ with or $labels.cluster $externalLabels.cluster }}&var-cluster={{ urlquery . }}{{ end }}'
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchabsent'
-
-      # The latest of a series' last round, its first appearance, and the end of a pause or outage.
-      - record: series:decodewatch_idle_since:timestamp_seconds
-        expr: |
-          (
-            timestamp(decodewatch_round_interval_seconds)
-            and on (cluster, job, instance, target, replica, target_replica) (decodewatch_target_paused == 1 or decodewatch_target_up == 0)
-          )
-          or decodewatch_last_round_timestamp_seconds > series:decodewatch_idle_since:timestamp_seconds
-          or (series:decodewatch_idle_since:timestamp_seconds and decodewatch_round_interval_seconds)
-          or timestamp(decodewatch_round_interval_seconds)
 
       - alert: DecodewatchRoundsStale
         expr: |
-          round(max by (cluster, job, namespace, target) (
-            time() - series:decodewatch_idle_since:timestamp_seconds > 3 * decodewatch_round_interval_seconds + 5 * 60
-          ))
+          round(max by (cluster, job, namespace, target) (last_over_time(decodewatch_rounds_stale_seconds[5m])))
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
-        for: 2m
-        keep_firing_for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
             A workload of {{ $labels.target }} has had no round for {{ humanizeDuration $value }}
+          description: >-
+            {{- $of := printf "cluster=%q,job=%q,namespace=%q,target=%q" $labels.cluster $labels.job $labels.namespace $labels.target -}}
+            A regression in that workload would not be seen.
+            {{- range query (printf "topk(1, sum by (reason) (increase(decodewatch_rounds_skipped_total{%s}[30m])) > 0)" $of) }}
+            The most common reason for skipping a round is {{ .Labels.reason }}.
+            {{- end }}
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchroundsstale'
 
+      # The wait includes the five minutes that a finding lingers.
       - alert: DecodewatchProberStarved
         expr: |
-          count by (cluster, job, namespace) (
-            decodewatch_finding{cause="prober_starved"}
-            unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
-          )
-        for: 10m
-        keep_firing_for: 5m
+          count by (cluster, job, namespace) (last_over_time(decodewatch_finding_alert_ratio{cause="prober_starved"}[5m]))
+        for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
             decodewatch is short of CPU, and discards the rounds of {{ $value }} replica(s)
+          description: >-
+            A regression would not be seen. Check the daemon's CPU limit and its node's load.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchproberstarved'
 
@@ -797,7 +843,7 @@ groups:
           (
             round(sum by (cluster, job, namespace, target) (
               increase(decodewatch_rounds_skipped_total{reason="budget"}[30m])
-              unless on (cluster, job, instance, target, replica, target_replica) decodewatch_target_paused == 1
+              unless on (cluster, job, namespace, target, instance) decodewatch_target_paused == 1
             )) > 0
           )
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
@@ -805,6 +851,8 @@ groups:
         annotations:
           summary: >-
             The day's budget is spent: {{ $value }} round(s) of {{ $labels.target }} were skipped in 30 minutes
+          description: >-
+            The target is not probed until midnight UTC.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchbudgetspent'
 
@@ -815,22 +863,26 @@ groups:
         annotations:
           summary: >-
             decodewatch ran out of file descriptors or memory, and skipped {{ $value }} round(s) in 15 minutes
+          description: >-
+            Regressions are seen late, or not at all. The servers are not at fault.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchproberatlimit'
 
       - alert: DecodewatchNoReplicas
         expr: |
           (
-            max by (cluster, job, namespace, target) (decodewatch_discovered_replicas) == 0
-            unless on (cluster, job, namespace, target) decodewatch_target_paused == 1
+            max by (cluster, job, namespace, target) (last_over_time(decodewatch_discovered_replicas[3m])) == 0
+            unless on (cluster, job, namespace, target) last_over_time(decodewatch_target_paused[3m]) == 1
+            unless on (cluster, job, namespace, target) last_over_time(decodewatch_target_scales_to_zero[3m]) == 1
           )
           * on (cluster, job, namespace, target) group_right () target:decodewatch_labels:info
         for: 5m
-        keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
           summary: >-
             No replica of {{ $labels.target }} is listed, so it is down or goes unwatched
+          description: >-
+            Nothing is probed. It may be an outage, because a Service lists no pods while none is ready.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchnoreplicas'
 
@@ -843,6 +895,8 @@ groups:
         annotations:
           summary: >-
             {{ $value }} daemon(s) cannot look up the replicas of {{ $labels.target }}
+          description: >-
+            The daemon probes an old list, and misses new replicas. `decodewatch explain` shows the error.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchdiscoveryfailing'
 
@@ -853,6 +907,8 @@ groups:
         annotations:
           summary: >-
             {{ $value }} daemon(s) refused a new configuration, and still run the old one
+          description: >-
+            A restart would fail. `decodewatch check --config FILE` names the line and the fault.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchconfigrefused'
 
@@ -863,6 +919,8 @@ groups:
         annotations:
           summary: >-
             {{ $value }} daemon(s) cannot write their history, so a restart would lose what they have learned since
+          description: >-
+            Probing and alerts go on. Check the state folder's free space and permissions.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchstorefailing'
 
@@ -872,5 +930,7 @@ groups:
         annotations:
           summary: >-
             Damage to the history of {{ $value }} daemon(s) cost some of its {{ $labels.part }}
+          description: >-
+            Look for disk errors. The state folder must be on a local disk.
           dashboard_url: *prober
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchstoredamaged'

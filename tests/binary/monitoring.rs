@@ -53,6 +53,11 @@ fn hurried(name: &str, waits: &[(&str, &str)]) -> String {
     shipped(name).lines().map(hurry).collect()
 }
 
+/// The shipped rules, whose alerts wait and linger for seconds.
+fn hurried_rules() -> String {
+    hurried("rules.yml", &[("for", "3s")]).replace("[5m]", "[10s]")
+}
+
 fn address(url: &str) -> &str {
     url.trim_start_matches("http://")
 }
@@ -63,7 +68,7 @@ fn prometheus(folder: &Path, daemon: &Server, alertmanager: &Lab) -> Lab {
         .replace("127.0.0.1:9847", address(&daemon.url))
         .replace("127.0.0.1:9093", address(&alertmanager.url));
     fs::write(folder.join("prometheus.yml"), config).unwrap();
-    fs::write(folder.join("rules.yml"), hurried("rules.yml", &[("for", "3s"), ("keep_firing_for", "3s")])).unwrap();
+    fs::write(folder.join("rules.yml"), hurried_rules()).unwrap();
     let config = folder.join("prometheus.yml");
     lab::serve("prometheus", &["--rules.alert.resend-delay=5s"], &[("LAB_PROMETHEUS_CONFIG", &config)])
 }
@@ -94,8 +99,12 @@ fn every_alert_has_a_runbook_a_dashboard_and_both_kinds_of_test() {
         let (name, notes) = (text(&alert["alert"]), &alert["annotations"]);
         assert!(runbooks.contains(&format!("\n## {name}\n")), "{name} has no runbook");
         assert!(text(&notes["runbook_url"]).ends_with(&format!("/runbooks.md#{}", name.to_lowercase())), "{name}");
-        let uid = text(&notes["dashboard_url"]).split_once("/d/").and_then(|(_, rest)| rest.split('?').next());
-        assert!(boards.iter().any(|board| board["uid"].as_str() == uid), "{name} links to {uid:?}");
+        assert!(notes["description"].is_string(), "{name} has no description");
+        assert!(alert["keep_firing_for"].is_null(), "{name}: not every ruler has keep_firing_for");
+        let words = text(&notes["dashboard_url"]).split(|c: char| !(c.is_alphanumeric() || c == '-'));
+        let uids: Vec<&str> = words.filter(|word| word.starts_with("decodewatch-")).collect();
+        let exists = |uid: &&str| boards.iter().any(|board| board["uid"] == *uid);
+        assert!(!uids.is_empty() && uids.iter().all(exists), "{name} links to {uids:?}");
         for firing in [true, false] {
             let mut cases =
                 tests.iter().flat_map(|file| items(&file["tests"])).flat_map(|test| items(&test["alert_rule_test"]));
@@ -146,8 +155,9 @@ impl Variables {
         let mut variables = Self(built_in.map(|(name, value)| (name.into(), value.into())).into());
         for variable in items(&board["templating"]["list"]).filter(|variable| variable["type"] == "query") {
             let options = options(prometheus, &variables.fill(text(&variable["query"])));
-            // One Prometheus has no label for its cluster.
-            let first = options.first().cloned().or((variable["name"] == "cluster").then(String::new))?;
+            // One Prometheus outside Kubernetes has no label for these.
+            let is_optional = variable["name"] == "cluster" || variable["name"] == "namespace";
+            let first = options.first().cloned().or(is_optional.then(String::new))?;
             let all = variable["allValue"].as_str().map_or(options.join("|"), str::to_owned);
             variables
                 .0
@@ -165,14 +175,17 @@ impl Variables {
     }
 }
 
-/// A variable's values: a label's, or else the targets or the number that its query gives.
+/// A variable's values: a label's, or else the targets, the label `value` or the number that its query gives.
 fn options(prometheus: &Lab, definition: &str) -> Vec<String> {
     let (function, inside) = definition.strip_suffix(')').unwrap().split_once('(').unwrap();
     let (expr, label) = match function {
         "label_values" => inside.rsplit_once(", ").unwrap(),
         _ => (inside, "target"),
     };
-    let value = |row: &Value| text(row["metric"].get(label).unwrap_or(&row["value"][1])).to_owned();
+    let value = |row: &Value| {
+        let labels = &row["metric"];
+        text(labels.get(label).or(labels.get("value")).unwrap_or(&row["value"][1])).to_owned()
+    };
     query(prometheus, expr).iter().map(value).collect()
 }
 
@@ -227,7 +240,7 @@ fn assert_rules_ran(prometheus: &Lab) {
     for rule in items(&rules["data"]["groups"]).flat_map(|group| items(&group["rules"])) {
         assert_eq!(rule["health"], "ok", "{rule}");
     }
-    assert!(!query(prometheus, "series:decodewatch_idle_since:timestamp_seconds").is_empty());
+    assert!(!query(prometheus, "target:decodewatch_labels:info").is_empty());
 }
 
 /// Stands in for the pager and the ticket system.

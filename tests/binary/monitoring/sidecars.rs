@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{address, hurried, query, text};
+use super::{address, hurried_rules, query, text};
 use crate::fixture::{Folder, simulator};
 use crate::lab::{self, Lab};
 use crate::support::{Server, eventually, program};
@@ -78,7 +78,7 @@ impl Deployment<'_> {
         let alert = eventually("the alert", || self.alert());
         assert_eq!(["revision", "old_revision"].map(|label| text(&alert["metric"][label])), ["slow", "good"]);
         self.keep_newest(1);
-        std::thread::sleep(Duration::from_secs(10));
+        std::thread::sleep(Duration::from_secs(15));
         assert!(self.alert().is_some());
     }
 }
@@ -87,7 +87,7 @@ impl Deployment<'_> {
 #[ignore = "needs Prometheus from scripts/lab"]
 fn a_slower_revision_alerts_until_it_is_rolled_back_or_accepted_and_twenty_equal_ones_do_not() {
     let folder = Folder::new();
-    folder.write("rules.yml", &hurried("rules.yml", &[("keep_firing_for", "1s")]));
+    folder.write("rules.yml", &hurried_rules());
     let job = json!({"job_name": "decodewatch", "file_sd_configs": [{"files": [folder.path("*.json")]}]});
     let global = json!({"scrape_interval": "1s", "evaluation_interval": "1s"});
     let config = folder

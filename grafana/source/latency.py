@@ -18,7 +18,7 @@ HISTOGRAMS = {
 
 
 def of(arm: str) -> str:
-    return f'{SHOWN}, arm="{arm}"'
+    return f'{SHOWN}, {TEXT}, arm="{arm}"'
 
 
 def distribution(histogram: str) -> Band:
@@ -44,7 +44,7 @@ def distribution(histogram: str) -> Band:
 
 def tail(histogram: str) -> Panel:
     name, about = HISTOGRAMS[histogram]
-    expr = quantile(0.99, histogram, SHOWN, window="$__range")
+    expr = quantile(0.99, histogram, SHOWN, TEXT, window="$__range")
     return figure(f"{name} p99", f"{about} Both arms, over the whole time range.", SECONDS, expr)
 
 

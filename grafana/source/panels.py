@@ -125,7 +125,7 @@ def figure(
     steps: Steps = ("text",),
     *,
     words: Words | None = None,
-    empty: str = "Not measured",
+    empty: str | None = None,
     loud: bool = False,
 ) -> model.Panel:
     """One value, as of now. A `loud` one fills its panel with its colour."""
@@ -134,9 +134,11 @@ def figure(
     panel.graph_mode(common.BigValueGraphMode.NONE).text(build.VizTextDisplayOptions().value_size(28))
     # Left alone, a missing value takes the first step's colour, which is often green.
     missing = model.DashboardSpecialValueMapOptions(
-        model.SpecialValueMatch.NULL, model.ValueMappingResult(empty, "gray")
+        model.SpecialValueMatch.NULL, model.ValueMappingResult(empty or "Not measured", "gray")
     )
     panel.mappings([*(mapped(words) if words else []), model.SpecialValueMap(missing)])
+    if empty:
+        panel.no_value(empty)
     if unit == SHARE:
         panel.decimals(1)
     _config(panel.build()).defaults.thresholds = thresholds(steps)

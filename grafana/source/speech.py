@@ -105,7 +105,7 @@ def build() -> Dashboard:
         "Speech",
         "Whether speech keeps ahead of its listener.",
         (5, voices()),
-        "Target: $shown",
+        "Speech of $shown",
         (
             8,
             (14, lines("Real-time factor", RTF, TIMES, *against_normal("audio_rtf", "rtf"), top=1, limit=True)),

@@ -18,7 +18,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -185,6 +185,28 @@ def defaults(binary: Path, url: str, count: int, folder: Path) -> None:
         series = sum(not line.startswith(b"#") for line in text.splitlines())
         figures = {"series": series, "scrape_s": statistics.median(scrapes[-5:])}
         show(f"daemon, {count} targets, default workloads", memory(pid) | figures)
+
+
+def replicas(args: argparse.Namespace, folder: Path) -> None:
+    """Ten targets of thirty replicas, with the default workloads, once they have learned their baselines."""
+    with ExitStack() as stack:
+        urls = [
+            stack.enter_context(server(args.binary, "simulate", "--ttft-ms", 20, "--itl-ms", 2))[0] for _ in range(30)
+        ]
+        (folder / "pods.json").write_text(json.dumps([{"targets": [url.removeprefix("http://") for url in urls]}]))
+        targets = "".join(f"[targets.llama-70b-{n}]\nurl = '{urls[0]}'\nfile_sd = ['pods.json']\n" for n in range(10))
+        (folder / "replicas.toml").write_text(f"{targets}[probes.default]\nschedule = '20s'\nmax_tokens = 24")
+        run = ["run", "--config", folder / "replicas.toml", "--state-dir", folder / "replicas"]
+        address, pid = stack.enter_context(server(args.binary, *run))
+        for _ in range(20):
+            time.sleep(15)
+            text = get(f"{address}/metrics")
+        series = sum(not line.startswith(b"#") for line in text.splitlines())
+        # A pod's name is about twice as long as these addresses.
+        longer = len(text) + 15 * text.count(b'replica="127.')
+        sizes = {"series": series, "page_mib": len(text) / 2**20, "with_pod_names_mib": longer / 2**20}
+        learned = {"learned_signals": text.count(b"\ndecodewatch_signal_change_ratio")}
+        show("daemon, 10 targets of 30 replicas", memory(pid) | sizes | learned)
 
 
 def hours(args: argparse.Namespace, folder: Path) -> None:

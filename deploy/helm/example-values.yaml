@@ -46,3 +46,6 @@ inhibitions:
   enabled: true
 dashboards:
   enabled: true
+
+networkPolicy:
+  enabled: true

@@ -25,6 +25,8 @@ spec:
       inconclusiveLimit: 120
       consecutiveSuccessLimit: 1
       failureLimit: 0
+      # Argo asks again 10 s after an error, and by default aborts at the fifth. This waits out 15 minutes without the daemon.
+      consecutiveErrorLimit: 90
       successCondition: result == "pass"
       failureCondition: result == "fail"
       provider:

@@ -8,6 +8,8 @@ metadata:
 spec:
   provider: kubernetes
   targetRef: {apiVersion: apps/v1, kind: Deployment, name: chat}
+  # The default of 10 minutes would roll back a large model while it loads.
+  progressDeadlineSeconds: 3600
   service: {port: 8000}
   analysis:
     interval: 1m

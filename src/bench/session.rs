@@ -12,7 +12,7 @@ use super::checks::Checks;
 use super::requests::address;
 use super::{Answered, Dataset, Due, Error, Load, Measured, Pattern, Requests, Senders};
 use crate::client::{Adapter, Endpoint, Link, MAX_TRIES, NotIdentified};
-use crate::model::{Api, Deadlines, Generation, Method, Replica, Sample, Shard, Slo, Target};
+use crate::model::{Api, Deadlines, Generation, Method, Outcome, Replica, Sample, Shard, Slo, Target};
 use crate::probe::Form;
 use crate::workload::traffic::Entry;
 
@@ -234,6 +234,14 @@ impl Session {
                 expected: entry.expected.as_deref(),
                 sample: self.checks.sample(&entry.generation, &validator, reply, hurried),
             };
+            if finished.sample.outcome == Outcome::Auth
+                && let Err(cause) = self.endpoint.link.has_token_now()
+            {
+                if !self.stop.swap(true, Relaxed) {
+                    tracing::error!("stopping: {cause}");
+                }
+                return;
+            }
             measured.record(&finished, slo);
             watch(&finished);
         });

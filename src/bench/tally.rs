@@ -144,7 +144,7 @@ pub struct Tally {
     /// Replies with no TPOT, for want of a running count.
     #[serde(default)]
     pub uncounted: u64,
-    /// Spoken replies that were good, and played without a gap.
+    /// Spoken replies that played without a gap.
     #[serde(default)]
     pub gapless: u64,
     pub input_tokens: Sum,
@@ -165,7 +165,7 @@ impl Tally {
         self.conformance.add(sample.conformance, 1);
         sample.token_source.into_iter().for_each(|source| self.token_sources.add(source, 1));
         self.good += u64::from(slo.is_met_by(sample));
-        self.gapless += u64::from(sample.underrun.is_some() && slo.is_met_by(sample) && GAPLESS.is_met_by(sample));
+        self.gapless += u64::from(sample.underrun.is_some() && GAPLESS.is_met_by(sample));
         self.buffered += u64::from(sample.buffered);
         self.cached += u64::from(sample.cached);
         self.sent_twice += u64::from(sample.sent_twice);

@@ -24,7 +24,7 @@ pub struct Flags {
     /// Rounds of each workload [default: until its overhead is known to 3 points, and at most 5]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000), value_name = "N")]
     rounds: Option<u32>,
-    /// Send exactly one request: no control, warm-up or retry
+    /// Send one request, with no control or warm-up; only a refusal that has a remedy is retried
     #[arg(long, conflicts_with_all = ["rounds", "record"])]
     once: bool,
     /// Only this probe of the file

@@ -41,6 +41,9 @@ pub struct ServerFlags {
     /// Nobody bills the server's tokens, so it may get bursts and needs no budget [default: by what the server is]
     #[arg(long)]
     self_hosted: bool,
+    /// Begin a trace with each request
+    #[arg(long)]
+    traceparent: bool,
     /// A transcription server, to check the words of speech
     #[arg(long, value_name = "URL")]
     transcribe_url: Option<String>,
@@ -71,8 +74,18 @@ impl ServerFlags {
     }
 
     pub fn with_url(&self, url: String) -> RawTarget {
-        let Self { backend, model, api, api_key_env, api_key_file, ca_file, self_hosted, transcribe_url, extra_body } =
-            self.clone();
+        let Self {
+            backend,
+            model,
+            api,
+            api_key_env,
+            api_key_file,
+            ca_file,
+            self_hosted,
+            transcribe_url,
+            traceparent,
+            extra_body,
+        } = self.clone();
         RawTarget {
             url: Some(url.into()),
             backend: backend.map(Into::into),
@@ -82,6 +95,7 @@ impl ServerFlags {
             api_key_file,
             ca_file,
             self_hosted: self_hosted.then_some(true),
+            traceparent,
             transcribe_url: transcribe_url.map(Into::into),
             extra_body: extra_body.unwrap_or_default(),
             ..RawTarget::default()

@@ -68,6 +68,20 @@ impl Endpoint {
         Ok(sample)
     }
 
+    /// Has such requests ask as much here as they do of `other`, whatever this server refuses. Says whether they did not.
+    pub fn ask_as_much_as(&self, other: &Self, generation: &Generation) -> bool {
+        let easing = [Concession::NoLimits, Concession::Unforced];
+        let [own, others] = [self, other].map(|of| easing.map(|one| of.concedes(generation, one).then_some(one)));
+        let (mut lessons, shape) = (self.identity.learned.lock(), self.shape(generation));
+        if own != others {
+            let concessions = lessons.adjustments.concessions.entry(shape.clone()).or_default();
+            concessions.retain(|one| !easing.contains(one));
+            concessions.extend(others.into_iter().flatten());
+            lessons.taken.insert(shape);
+        }
+        own != others
+    }
+
     pub fn concedes(&self, generation: &Generation, concession: Concession) -> bool {
         self.adjustments().fit(|| self.shape(generation)).concessions.contains(&concession)
     }
@@ -98,7 +112,7 @@ impl<'a> Adapter<'a> {
         }
         let is_newly_pinned = {
             let (mut lessons, shape) = (self.endpoint.identity.learned.lock(), self.endpoint.shape(generation));
-            if sample.arm == Arm::Constrained && !lessons.adjustments.concessions.contains_key(&shape) {
+            if sample.arm == Arm::Constrained {
                 lessons.taken.insert(shape);
             }
             lessons.follow(sample)
@@ -198,6 +212,10 @@ impl<'a> Adapter<'a> {
             return false;
         }
         let possible = shape.concessions();
+        // The refusal may have been a passing one.
+        if possible.is_empty() || self.trial(short, &usual).await.is_none_or(|again| !again.is_refused()) {
+            return false;
+        }
         let mut sets = Vec::from_iter(1..1_u32 << possible.len());
         sets.sort_by_key(|set| set.count_ones());
         for set in sets {

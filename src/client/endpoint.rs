@@ -31,6 +31,7 @@ pub struct Prepared {
     pub(super) wire: Bytes,
     pub(super) protocol: Protocol,
     pub(super) session: Option<Session>,
+    pub(super) trace_id: Option<String>,
     key_number: u64,
 }
 
@@ -45,16 +46,19 @@ impl Endpoint {
             Ok(identity) => identity,
             Err(error) => Identity::configured(&link).ok_or(error)?,
         };
-        Ok(Self { link, identity })
+        match identity.mesh_trouble() {
+            Some(cause) => Err(NotIdentified::Rerouted { url: link.replica.url.join(""), cause }),
+            None => Ok(Self { link, identity }),
+        }
     }
 
     pub fn prepare(&self, generation: Generation, arm: Arm) -> Result<Prepared, Unsupported> {
         self.prepare_with(generation, arm, &self.adjustments())
     }
 
-    /// Whether it has the newest token.
+    /// Whether it may be sent again: it has the newest token, and no trace of its own.
     pub fn is_current(&self, request: &Prepared) -> bool {
-        request.key_number == self.link.key_number()
+        request.key_number == self.link.key_number() && request.trace_id.is_none()
     }
 
     pub(super) fn adjustments(&self) -> Adjustments {
@@ -105,6 +109,12 @@ impl Endpoint {
         {
             headers.extend(HeaderValue::try_from(value).ok().map(|value| (HeaderName::from_static(name), value)));
         }
+        let trace_id = self.link.replica.target.traceparent.then(|| format!("{:032x}", rand::random::<u128>().max(1)));
+        if let Some(id) = &trace_id {
+            // W3C Trace Context: the version, the trace, the parent span, and the flag that has it sampled.
+            let value = HeaderValue::try_from(format!("00-{id}-{:016x}-01", rand::random::<u64>().max(1)));
+            headers.extend(value.ok().map(|value| (HeaderName::from_static("traceparent"), value)));
+        }
         let key_number = self.link.key_number();
         headers.extend(self.link.credentials(self.identity.backend, request.api, adjustments.key_header));
         let (mut url, body) = (self.identity.url.join(&request.route), request.body.to_string());
@@ -125,6 +135,7 @@ impl Endpoint {
             session: request.session,
             headers,
             key_number,
+            trace_id,
             generation,
             arm,
         })

@@ -70,6 +70,7 @@ impl Endpoint {
 
     pub async fn send_followed(&self, request: &Prepared, deadlines: Deadlines, follower: Option<&Follower>) -> Reply {
         let (mut sample, mut body) = (Sample::new(request.arm, Outcome::Ok), Body::None);
+        sample.trace_id.clone_from(&request.trace_id);
         let (start, span) = (Instant::now(), tracing::debug_span!("request", arm = %request.arm));
         let max_tokens = if let Generation::Text(text) = &request.generation { text.max_tokens } else { 0 };
         let posting = self.identity.ledger.post(max_tokens);
@@ -82,6 +83,7 @@ impl Endpoint {
             }
         };
         let fault = exchange.instrument(span.clone()).await.err();
+        self.link.note_status(sample.status);
         let outcome = fault.as_ref().map_or(Outcome::Ok, |fault| fault.outcome);
         tracing::debug!(parent: &span, status = sample.status, %outcome, elapsed = ?start.elapsed(), "the reply ended");
         Reply { elapsed: start.elapsed(), link: self.link.masking(&request.generation), sample, fault, body, posting }

@@ -37,6 +37,8 @@ pub struct Identity {
     pub(super) instead: Option<String>,
     /// See [`Backend::hangs_up`].
     pub(super) hangs_up: bool,
+    /// It was asked at its own address, and a mesh routed the request by its `Host`.
+    is_rerouted: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -45,6 +47,8 @@ pub enum NotIdentified {
     Failed { url: SecretUrl, fault: Fault },
     #[error("{url} serves several models ({served}); choose one with --model or targets.{target}.model")]
     SeveralModels { url: SecretUrl, served: String, target: TargetName },
+    #[error("{url}: {cause}")]
+    Rerouted { url: SecretUrl, cause: String },
     #[error("{url} lists no models; check the URL, or name the model with --model or targets.{target}.model")]
     NoModel { url: SecretUrl, target: TargetName },
 }
@@ -72,6 +76,7 @@ impl Identity {
             version: version.map(|version| link.tidy(version)),
             instead: None,
             hangs_up: false,
+            is_rerouted: false,
         }
     }
 
@@ -126,7 +131,20 @@ impl Identity {
             deployments = read(&reader.json(backend, route).await.unwrap_or_default(), &model);
             deployments = deployments.into_iter().map(|id| link.tidy(id)).collect();
         }
-        Ok(Self { url: base, gateway, deployments, instead, hangs_up, ..Self::new(link, backend, &model, version) })
+        let has_shared_host = link.replica.address.is_some() && link.replica.url.root().domain().is_some();
+        let is_rerouted =
+            has_shared_host && !link.replica.target.mesh_keeps_address && listing.came_through_outbound_mesh();
+        let named = Self::new(link, backend, &model, version);
+        Ok(Self { url: base, gateway, deployments, instead, hangs_up, is_rerouted, ..named })
+    }
+
+    /// Why nothing that is measured would be this replica's own, if that is so.
+    pub fn mesh_trouble(&self) -> Option<String> {
+        self.is_rerouted.then(|| {
+            "its replies come through a service mesh, which may send each request to another pod; let this port \
+             bypass the mesh, or set mesh_keeps_address = true if it has a headless Service"
+                .into()
+        })
     }
 
     /// Keeps what was learned of the same model on the same server.

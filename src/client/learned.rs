@@ -21,13 +21,13 @@ pub(super) struct Lessons {
     pub adjustments: Adjustments,
     /// When a refusal last turned out to have no remedy.
     pub gave_up: BTreeMap<Shape, Instant>,
-    /// Those that the server has taken with no concession of their own.
+    /// Those that the server has taken. Their own concessions no longer change.
     pub taken: BTreeSet<Shape>,
     /// This and the next hold plain shapes.
     pub tried_switches: BTreeSet<Shape>,
     pub always_thinks: BTreeSet<Shape>,
-    /// The model's own, in hertz.
-    pub sample_rate: Option<u32>,
+    /// The model's own in hertz, or when it last could not be found.
+    pub sample_rate: Option<Result<u32, Instant>>,
     /// The gateway lists its deployments.
     is_pin_listed: bool,
     /// The lasting server that answered last, before a restart too.
@@ -50,7 +50,7 @@ impl Learned {
     /// Another version may take other fields.
     pub(super) fn forget_fields(&self) {
         let mut lessons = self.lock();
-        lessons.adjustments.concessions.clear();
+        lessons.adjustments.concessions.retain(|shape, _| *shape != shape.plain());
         (lessons.gave_up, lessons.tried_switches, lessons.always_thinks, lessons.sample_rate) = Default::default();
     }
 

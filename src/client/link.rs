@@ -91,6 +91,15 @@ impl Link {
         tokens.ready().await
     }
 
+    /// [`Self::has_token`], without waiting for the first.
+    pub fn has_token_now(&self) -> Result<(), String> {
+        self.tokens.as_ref().map_or(Ok(()), |tokens| tokens.valid())
+    }
+
+    pub(super) fn note_status(&self, status: Option<u16>) {
+        self.tokens.iter().filter(|_| status == Some(401)).for_each(|tokens| tokens.note_refusal());
+    }
+
     /// It changes with each new token.
     pub(super) fn key_number(&self) -> u64 {
         self.tokens.as_ref().map_or(0, |tokens| tokens.count())

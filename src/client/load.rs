@@ -105,7 +105,9 @@ impl Endpoint {
         let route = self.identity.backend.load_metrics().map(|names| names.route.replace("{model}", &model));
         let url = self.link.replica.target.metrics_url.clone().or_else(|| Some(self.identity.url.join(&route?)));
         // A router's page has the load of all its workers.
-        url.filter(|_| matches!(self.link.replica.pin, None | Some(Pin::Rank(_))))
+        url.filter(|_| {
+            matches!(self.link.replica.pin, None | Some(Pin::Rank(_))) && self.identity.mesh_trouble().is_none()
+        })
     }
 
     async fn load_page(&self) -> (String, Load) {

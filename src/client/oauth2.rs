@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::Value;
-use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
 use url::form_urlencoded;
 
 use super::{Endpoint, secrets};
@@ -28,6 +28,7 @@ const TOKENS_MASKED: usize = 4;
 pub struct Tokens {
     client: Arc<OAuth2>,
     state: watch::Receiver<State>,
+    refused: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -52,12 +53,15 @@ impl Tokens {
         }
         // A thread of its own keeps handshakes and files away from the one that times streams.
         let (sender, state) = watch::channel(State::default());
-        let own = client.clone();
+        let refused = Arc::new(Notify::new());
+        let (own, heard) = (client.clone(), refused.clone());
         let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-            std::thread::Builder::new().name("oauth2".into()).spawn(move || runtime.block_on(renew(&own, &sender)))
+            std::thread::Builder::new()
+                .name("oauth2".into())
+                .spawn(move || runtime.block_on(renew(&own, &sender, &heard)))
         });
         started.map_err(|error| format!("cannot start renewing OAuth2 tokens: {error}"))?;
-        let tokens = Arc::new(Self { client: client.clone(), state });
+        let tokens = Arc::new(Self { client: client.clone(), state, refused });
         all.push(Arc::downgrade(&tokens));
         Ok(tokens)
     }
@@ -67,6 +71,15 @@ impl Tokens {
         let mut state = self.state.clone();
         let first = state.wait_for(|state| state.count > 0 || state.failure.is_some());
         drop(tokio::time::timeout(Endpoint::PATIENCE * 2, first).await);
+        self.valid()
+    }
+
+    /// A token that a server refuses may have been revoked, so it is renewed early.
+    pub fn note_refusal(&self) {
+        self.refused.notify_one();
+    }
+
+    pub fn valid(&self) -> Result<(), String> {
         let state = self.state.borrow();
         if state.count > 0 && state.expires.is_none_or(|end| Instant::now() < end) {
             return Ok(());
@@ -89,7 +102,7 @@ impl Tokens {
 }
 
 /// A token is renewed halfway through its life, which leaves the other half for further attempts.
-async fn renew(client: &OAuth2, state: &watch::Sender<State>) {
+async fn renew(client: &OAuth2, state: &watch::Sender<State>, refused: &Notify) {
     let mut retry = RETRY[0];
     loop {
         let asked = Instant::now();
@@ -112,8 +125,14 @@ async fn renew(client: &OAuth2, state: &watch::Sender<State>) {
                 Instant::now() + retry
             }
         };
-        if tokio::time::timeout_at(next, state.closed()).await.is_ok() {
-            return;
+        let early = async {
+            refused.notified().await;
+            sleep_until(asked + RETRY[1]).await;
+        };
+        tokio::select! {
+            () = state.closed() => return,
+            () = sleep_until(next) => {}
+            () = early => {}
         }
     }
 }

@@ -23,6 +23,8 @@ use crate::transport::fault;
 /// What may wait to be sent, beside the longest message of our own. A server that pings and reads nothing fills it.
 const MAX_UNSENT_BYTES: usize = 256 << 10;
 
+const RATE_ASKED_AGAIN: std::time::Duration = std::time::Duration::from_secs(600);
+
 type Socket = WebSocketStream<Stream>;
 
 impl Endpoint {
@@ -51,8 +53,10 @@ impl Endpoint {
     /// The user's, or else that of a WAV from the server's HTTP route.
     async fn true_rate(&self, like: &SpeechGeneration, deadlines: Deadlines) -> Option<u32> {
         let learned = &self.identity.learned;
-        if let Some(known) = like.sample_rate.or(learned.lock().sample_rate) {
-            return Some(known);
+        let known = like.sample_rate.map(Ok).or(learned.lock().sample_rate);
+        if let Some(known) = known.filter(|known| known.err().is_none_or(|failed| failed.elapsed() < RATE_ASKED_AGAIN))
+        {
+            return known.ok();
         }
         let word =
             SpeechGeneration { text: "Hello.".into(), format: AudioFormat::Wav, websocket: false, ..like.clone() };
@@ -63,7 +67,7 @@ impl Endpoint {
                 "the WebSocket may state a wrong rate, and /v1/audio/speech gives no WAV; set sample_rate".into(),
             );
         }
-        learned.lock().sample_rate = rate;
+        learned.lock().sample_rate = Some(rate.ok_or(Instant::now()));
         rate
     }
 

@@ -23,6 +23,9 @@ pub(super) fn check(raw: &RawTarget, at: &Key<'_>) -> Result<Option<Discovery>, 
         (Some((key, Discovery::Workers)), _) if raw.data_parallel_ranks.is_some() => {
             Err(at.invalid(format!("give {key} or data_parallel_ranks, not both")))
         }
+        (None | Some((_, Discovery::Workers)), _) if raw.scales_to_zero => Err(at
+            .field("scales_to_zero")
+            .invalid("any request to the url would wake it; find its pods with kubernetes, discover_dns or file_sd")),
         (first, _) => Ok(first.map(|(_, way)| way)),
     }
 }

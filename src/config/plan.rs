@@ -10,7 +10,9 @@ use super::probe::Known;
 use super::raw::{RawConfig, RawProbe};
 use super::values::{self, duration};
 use super::{ConfigError, read_web_config, target, workload};
-use crate::model::{BaselineFile, Budget, Control, DetectorOptions, Probe, Retention, Shard, Target, TargetName};
+use crate::model::{
+    BaselineFile, Budget, Control, DetectorOptions, MetricDetail, Probe, Retention, Shard, Target, TargetName,
+};
 use crate::os::default_state_dir;
 use crate::workload::default_text;
 
@@ -25,6 +27,7 @@ pub struct Plan {
     /// What series start from that have no baseline.
     pub baselines: Arc<BaselineFile>,
     pub control: Control,
+    pub metric_detail: MetricDetail,
     pub shard: Shard,
     pub retention: Retention,
     pub budget: Budget,
@@ -86,6 +89,7 @@ impl Plan {
             web_config_file,
             baselines: raw.baseline_file.map(|file| baselines(&file, at)).transpose()?.unwrap_or_default().into(),
             control: at.parse("control", &raw.control, str::parse)?.unwrap_or(Control::Loopback),
+            metric_detail: at.parse("metric_detail", &raw.metric_detail, str::parse)?.unwrap_or_default(),
             shard: at.parse("shard", &raw.shard, shard)?.unwrap_or(Shard::WHOLE),
             retention: Retention {
                 age: history.parse("retention", &raw.history.retention, duration)?.unwrap_or(Retention::default().age),

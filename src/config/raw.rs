@@ -16,6 +16,7 @@ pub struct RawConfig {
     pub web_config_file: Option<PathBuf>,
     pub baseline_file: Option<PathBuf>,
     pub control: Option<Text>,
+    pub metric_detail: Option<Text>,
     pub shard: Option<Text>,
     pub history: RawHistory,
     pub budget: RawBudget,
@@ -90,6 +91,9 @@ pub struct RawTarget {
     pub budget: RawBudget,
     pub prices: Option<RawPrices>,
     pub self_hosted: Option<bool>,
+    pub scales_to_zero: bool,
+    pub mesh_keeps_address: bool,
+    pub traceparent: bool,
     pub max_waiting: Option<u32>,
     pub overloaded_queue: Option<u32>,
 }

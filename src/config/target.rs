@@ -47,6 +47,9 @@ pub(super) fn check(name: &str, raw: &RawTarget, at: &Key<'_>) -> Result<Target,
         budget: budget(&raw.budget, at)?,
         prices: prices(raw, at)?,
         self_hosted: raw.self_hosted,
+        scales_to_zero: raw.scales_to_zero,
+        mesh_keeps_address: raw.mesh_keeps_address,
+        traceparent: raw.traceparent,
         max_waiting: Some(raw.max_waiting.unwrap_or(MAX_WAITING)),
         overloaded_queue: at
             .check("overloaded_queue", raw.overloaded_queue, |n| within(n, 1, 1_000_000))?

@@ -67,10 +67,10 @@ pub fn size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{text:?} is not a size of 1MB or more, such as 500MB or 2GiB"))
 }
 
-/// `:9847` is every interface, as for other exporters.
+/// `:9847` is every interface of IPv4 and IPv6, as for other exporters.
 pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = text.trim();
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let whole = if text.starts_with(':') { format!("[::]{text}") } else { text.to_owned() };
     let found = whole.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| format!("{text:?} is not an address and port, such as 127.0.0.1:9847"))
 }

@@ -21,11 +21,16 @@ const UNSPACED: [RangeInclusive<char>; 7] = [
     '\u{f900}'..='\u{faff}',
     '\u{20000}'..='\u{3ffff}',
 ];
-const HAN_DIGITS: &str = "零一二三四五六七八九";
+/// The digits, and then 10, 100, 1,000 and 10,000.
+const HAN_NUMERALS: &str = "零一二三四五六七八九十百千万";
+/// After a number, a transcriber may write a symbol or nothing for these.
+const AFTER_NUMBERS: &str = "dollar dollars euro euros pound pounds pence cent cents per percent and point oclock \
+    degree degrees prozent pour por ciento cento procent uhr";
 /// Speech is bad by itself if so many words in a row are missing or added, or so many and this share are wrong.
-/// Where characters are counted, it takes twice as much.
+/// Characters count as half a word, and nearly all must be wrong: they may have been written in a script's other form.
 const BAD_WORDS: usize = 5;
-const BAD_SHARE: f64 = 0.25;
+const BAD_SHARE: f64 = 0.3;
+const BAD_CHARACTER_SHARE: f64 = 0.8;
 /// The evidence names so many places, and so many words of each.
 const MAX_PLACES: usize = 3;
 const MAX_SHOWN: usize = 12;
@@ -50,12 +55,12 @@ pub fn word_errors(text: &str, heard: &str) -> Option<WordErrors> {
     let (errors, text, heard) = readings.min_by_key(|(errors, ..)| *errors)?;
     let ratio = errors as f64 / text.len() as f64;
     let is_unspaced = 2 * text.iter().filter(|word| word.starts_with(is_unspaced)).count() > text.len();
-    let (scale, space) = if is_unspaced { (2, "") } else { (1, " ") };
+    let (scale, bad_share, space) = if is_unspaced { (2, BAD_CHARACTER_SHARE, "") } else { (1, BAD_SHARE, " ") };
     let changes = capture_diff_slices(Algorithm::Myers, &text, &heard).into_iter().map(|change| change.as_tag_tuple());
     let changes = changes.filter(|(tag, ..)| *tag != DiffTag::Equal);
     let mut places = Vec::from_iter(changes.map(|(_, old, new)| (&text[old], &heard[new])));
     let has_long_run = places.iter().any(|(old, new)| old.len().abs_diff(new.len()) >= scale * BAD_WORDS);
-    let are_many = errors >= (scale * BAD_WORDS).min(text.len().max(2)) && ratio >= scale as f64 * BAD_SHARE;
+    let are_many = errors >= (scale * BAD_WORDS).min(text.len().max(2)) && ratio >= bad_share;
     places.sort_by_key(|(old, new)| std::cmp::Reverse(old.len().max(new.len())));
     let quoted = |words: &[String]| {
         let more = if words.len() > MAX_SHOWN { "…" } else { "" };
@@ -74,31 +79,54 @@ fn is_unspaced(character: char) -> bool {
     UNSPACED.iter().any(|script| script.contains(&character))
 }
 
-/// In lower case and without punctuation. Numbers are digits, and those in a row are one word: "nine forty-five" and
-/// "9:45" are both `945`.
+/// In lower case and without punctuation. Each digit of a number is a word, and what a symbol can stand for is left out:
+/// "nine dollars and five cents" and "$9.5" are both `9` `5`.
 fn words(text: &str, language: &str) -> Vec<String> {
     let text = ComposingNormalizerBorrowed::new_nfkc().normalize(text).to_lowercase().replace('’', "'");
+    let text = text.replace("&amp;", "&").replace('&', " and ");
     let numbers = text2num::get_interpreter_for(language);
     let text = numbers.map(|numbers| text2num::replace_numbers_in_text(&text, &numbers, 0.0)).unwrap_or(text);
-    let (mut words, mut is_apart) = (Vec::<String>::new(), true);
-    for character in text.chars().filter(|character| !"'十百千万".contains(*character)) {
-        let digit = HAN_DIGITS.chars().zip('0'..).find(|(han, _)| *han == character);
-        let character = digit.map_or(character, |(_, digit)| digit);
-        if !character.is_alphanumeric() {
-            is_apart = true;
-            continue;
-        }
-        let continues = |last: &&mut String| {
-            let is_number = character.is_ascii_digit() && last.ends_with(|end: char| end.is_ascii_digit());
-            is_number || !is_apart && !is_unspaced(character) && !last.ends_with(is_unspaced)
-        };
-        match words.last_mut().filter(continues) {
-            Some(last) => last.push(character),
-            None => words.push(character.into()),
-        }
-        is_apart = false;
+    let text = with_han_numbers(&text).replace('\'', "");
+    let is_alone = |character: char| character.is_ascii_digit() || is_unspaced(character);
+    let mut words = Vec::<String>::new();
+    for run in text.split(|character: char| !character.is_alphanumeric()) {
+        let characters = Vec::from_iter(run.chars());
+        words.extend(characters.chunk_by(|&a, &b| !is_alone(a) && !is_alone(b)).map(String::from_iter));
     }
+    let mut follows_number = false;
+    words.retain_mut(|word| {
+        if follows_number && word == "oh" {
+            *word = "0".into();
+        }
+        let is_symbol = follows_number && AFTER_NUMBERS.split(' ').any(|symbol| symbol == word);
+        follows_number = is_symbol || word.starts_with(|first: char| first.is_ascii_digit());
+        !is_symbol
+    });
     words
+}
+
+/// Writes 一百二十 as 120, and 二零二七 as 2027.
+fn with_han_numbers(text: &str) -> String {
+    let value = |character: char| HAN_NUMERALS.chars().position(|numeral| numeral == character).map(|at| at as u32);
+    let characters = Vec::from_iter(text.chars());
+    let written = characters.chunk_by(|&a, &b| value(a).is_some() == value(b).is_some()).map(|run| {
+        let Some(numerals) = run.iter().map(|&character| value(character)).collect::<Option<Vec<_>>>() else {
+            return String::from_iter(run);
+        };
+        if numerals.iter().all(|&numeral| numeral < 10) {
+            return numerals.iter().map(u32::to_string).collect();
+        }
+        let (mut total, mut digit) = (0_u64, 0);
+        for numeral in numerals {
+            (total, digit) = match numeral {
+                0..10 => (total, numeral.into()),
+                13 => (total.saturating_add(digit).max(1).saturating_mul(10_000), 0),
+                _ => (total.saturating_add(digit.max(1) * 10_u64.pow(numeral - 9)), 0),
+            };
+        }
+        total.saturating_add(digit).to_string()
+    });
+    written.collect()
 }
 
 #[cfg(test)]
@@ -114,6 +142,9 @@ mod tests {
             ("Platform four, twenty-first of May!", " platform 4 21st of may"),
             ("It’s 9:45, and costs 1,777.", "Its nine forty five and costs one thousand seven hundred seventy-seven"),
             ("Call 555-1234.", "call five five five one two three four"),
+            ("Twenty-five dollars and fifty cents, or five percent, at nine oh five.", "$25.50, or 5%, at 9:05"),
+            ("Tom &amp; Sue", "Tom and Sue"),
+            ("十点二十分，一百元", "10点20分,100元"),
             ("Gleis einundzwanzig", "Gleis 21."),
             ("火车从二十一号站台出发。", "火车从 ２１ 号站台出发"),
         ] {
@@ -150,6 +181,8 @@ mod tests {
     fn characters_are_counted_where_a_script_has_no_spaces() {
         let found = word_errors("开往海边的早班火车出发", "开往海边的火车出发").unwrap();
         assert_eq!(found, WordErrors { ratio: 2.0 / 11.0, is_bad: false, evidence: Some("missing \"早班\"".into()) });
+        assert!(word_errors("一百元", "一万元").unwrap().ratio > 0.0);
+        assert!(word_errors("Your card is 4111 2222 3333", "Your card is 4").unwrap().is_bad);
         assert_eq!([word_errors("…", "a"), word_errors(&"a ".repeat(MAX_WORDS + 1), "a")], [None, None]);
     }
 }

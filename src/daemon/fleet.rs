@@ -209,6 +209,7 @@ impl Fleet {
                 error: group.listing.as_ref().and_then(|listing| listing.error.clone()),
                 pending: group.listing.is_none(),
                 paused: self.shared.recorder.admission.borrow().pauses.of(name).is_some(),
+                scales_to_zero: group.target.scales_to_zero,
             })
             .collect()
     }

@@ -135,7 +135,7 @@ fn share(plan: &Plan, source: Source, store: Option<Store>, recordings: Recordin
         recordings,
         bursts: Arc::new(Semaphore::new(BURSTS_AT_ONCE)),
         restless: (!is_demo).then(Default::default),
-        metrics: Metrics::default(),
+        metrics: Metrics::new(plan.metric_detail),
         source,
         status_cache,
     }
@@ -213,10 +213,14 @@ impl Supervisor {
         self.config.error = loaded.as_ref().err().cloned();
         let answer = match loaded {
             Ok(plan) => {
-                let Plan { listen, state_dir, web_config_file, .. } = std::mem::replace(&mut self.plan, plan);
+                let Plan { listen, state_dir, web_config_file, metric_detail, .. } =
+                    std::mem::replace(&mut self.plan, plan);
                 let plan = &mut self.plan;
-                if (&plan.listen, &plan.state_dir, &plan.web_config_file) != (&listen, &state_dir, &web_config_file) {
-                    tracing::warn!("listen, state_dir and web_config_file change only at a restart");
+                let is_detail_new = std::mem::replace(&mut plan.metric_detail, metric_detail) != metric_detail;
+                if (&plan.listen, &plan.state_dir, &plan.web_config_file) != (&listen, &state_dir, &web_config_file)
+                    || is_detail_new
+                {
+                    tracing::warn!("listen, state_dir, web_config_file and metric_detail change only at a restart");
                 }
                 (plan.listen, plan.state_dir, plan.web_config_file) = (listen, state_dir, web_config_file);
                 self.config.loaded = Utc::now();

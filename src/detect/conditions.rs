@@ -80,6 +80,9 @@ pub struct Conditions {
     pub peer_shift: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub word_errors: Option<Box<str>>,
+    /// Of the last round that began with no alarm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<Box<str>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_speech: bool,
     /// How much slower than its peers the operator has accepted it to be.

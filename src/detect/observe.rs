@@ -32,6 +32,10 @@ impl SeriesDetector {
         let is_recent = |time: DateTime<Utc>| (round.time - time).as_seconds_f64() < KEPT_SECONDS;
         self.earlier.retain(|earlier| earlier.last_round.is_some_and(is_recent));
         self.before_acceptance.take_if(|(time, _)| !is_recent(*time));
+        let standing = [self.failing_since(), self.unenforced_since(), self.bad_answers.alarm_since()];
+        if self.alarms().next().is_none() && standing == [None; 3] || round.trace_id.is_none() {
+            self.conditions.trace_id.clone_from(&round.trace_id);
+        }
         let last_round = self.last_round;
         self.keep_pace(round.time, self.is_undecided() || pool.has_news_for(self));
         self.failing = Failing::after(self.failing.take().map(|known| *known), round, last_round, pool).map(Box::new);

@@ -114,6 +114,7 @@ fn bare_finding(
         version_change: None,
         server_changes: Vec::new(),
         users: None,
+        trace_id: None,
         spread: None,
     }
 }
@@ -133,7 +134,8 @@ pub fn finding(diagnosis: &Diagnosis<'_>, target: &TargetName, replica: &Replica
     let finding = bare_finding(cause, since, &evidence(cause, worst), target, replica);
     let is_of_speech = diagnosis.affected.iter().all(|one| one.detector.conditions.is_speech);
     let (change, advice) = (size(cause, worst.detector), cause.advice(is_of_speech).into());
-    Some(Finding { workloads, change, is_of_speech, advice, pages: diagnosis.pages(), ..finding })
+    let trace_id = worst.detector.conditions.trace_id.as_deref().map(Into::into);
+    Some(Finding { workloads, change, is_of_speech, advice, trace_id, pages: diagnosis.pages(), ..finding })
 }
 
 pub fn overloaded(overload: &Overload, target: &TargetName, replica: &ReplicaName) -> Option<Finding> {

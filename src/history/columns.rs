@@ -252,6 +252,7 @@ pub fn full_round(time: chrono::DateTime<chrono::Utc>, target: &str) -> Round {
         no_batch: Some(NoBatch::ServerBusy),
         batch_bad_answers: Some(2.0),
         word_errors: None,
+        trace_id: None,
         enforced: Some(false),
         costs: Costs {
             compile: Some(Seconds(-0.5)),

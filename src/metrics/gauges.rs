@@ -122,13 +122,13 @@ fn write_series(page: &mut Page<'_>, status: &Status) -> io::Result<()> {
     };
     for ((name, help), scope) in exported() {
         match scope {
-            Scope::Arm(field) => gauges(page, &[(name, help, field.get)], arms)?,
-            Scope::Round(field) => gauges(page, &[(name, help, field.get)], rounds)?,
+            Scope::Arm(field) => folded(page, &[(name, help, field.get)], arms)?,
+            Scope::Round(field) => folded(page, &[(name, help, field.get)], rounds)?,
             Scope::Load(_) => {}
         }
     }
-    gauges(page, &OF_SERIES, series)?;
-    gauges(page, &OF_SIGNAL, || {
+    folded(page, &OF_SERIES, series)?;
+    folded(page, &OF_SIGNAL, || {
         series().flat_map(|(labels, series)| {
             series.signals.iter().map(move |of| (labels.clone().and("signal", of.signal.as_str()), of))
         })
@@ -297,6 +297,15 @@ where
 {
     families.iter().try_for_each(|&(name, help, read)| {
         page.gauge(name, help, rows().filter_map(|(labels, of)| Some((labels, read(of)?))))
+    })
+}
+
+fn folded<'a, Of: 'a, Rows>(page: &mut Page<'_>, families: &[Gauge<Of>], rows: impl Fn() -> Rows) -> io::Result<()>
+where
+    Rows: Iterator<Item = (Labels<'a>, &'a Of)>,
+{
+    families.iter().try_for_each(|&(name, help, read)| {
+        page.folded_gauge(name, help, rows().filter_map(|(labels, of)| Some((labels, read(of)?))))
     })
 }
 

@@ -1,16 +1,18 @@
 //! The page that a scrape reads.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
+use super::fold::Fold;
 use super::histogram::Histogram;
-use crate::model::Series;
+use crate::model::{MetricDetail, Series};
 
 const ROWS_AT_A_TIME: usize = 64;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Labels<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Labels<'a> {
@@ -32,6 +34,16 @@ impl<'a> Labels<'a> {
         self
     }
 
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().find(|(own, _)| *own == name).map(|&(_, value)| value)
+    }
+
+    fn of_any_replica(mut self) -> Self {
+        self.0.retain(|(name, _)| *name != "target_replica");
+        self.0.iter_mut().filter(|(name, _)| *name == "replica").for_each(|(_, value)| *value = "");
+        self
+    }
+
     fn on(self, mut metric: Metric) -> Metric {
         let pair = |(name, value): (&str, &str)| {
             let mut pair = LabelPair::default();
@@ -47,13 +59,37 @@ impl<'a> Labels<'a> {
 /// Names are given without the prefix `decodewatch_`. A family with no rows is left out.
 pub struct Page<'a> {
     out: &'a mut dyn Write,
+    pub detail: MetricDetail,
     /// Every family that was offered, with rows or without.
     pub offered: Vec<&'static str>,
 }
 
 impl<'a> Page<'a> {
-    pub fn new(out: &'a mut dyn Write) -> Self {
-        Self { out, offered: Vec::new() }
+    pub fn new(out: &'a mut dyn Write, detail: MetricDetail) -> Self {
+        Self { out, detail, offered: Vec::new() }
+    }
+
+    /// A gauge whose rows may each stand for all of a target's replicas.
+    pub fn folded_gauge<'r>(
+        &mut self,
+        name: &'static str,
+        help: &str,
+        rows: impl IntoIterator<Item = (Labels<'r>, f64)>,
+    ) -> io::Result<()> {
+        if self.detail == MetricDetail::Replica {
+            return self.gauge(name, help, rows);
+        }
+        let mut groups = BTreeMap::<_, (Fold, Vec<f64>)>::new();
+        for (labels, value) in rows {
+            let fold = Fold::of(name, labels.get("signal"));
+            let labels = if fold == Fold::None { labels } else { labels.of_any_replica() };
+            groups.entry(labels).or_insert((fold, Vec::new())).1.push(value);
+        }
+        self.gauge(
+            name,
+            help,
+            groups.into_iter().filter_map(|(labels, (fold, values))| Some((labels, fold.apply(values)?))),
+        )
     }
 
     pub fn gauge<'r>(

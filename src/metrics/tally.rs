@@ -1,6 +1,6 @@
 //! The counters and histograms of one series.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::histogram::Histogram;
 use crate::model::{
@@ -37,7 +37,11 @@ pub struct Tally {
     /// One for each arm that the series has.
     histograms: Mutex<Vec<Histograms>>,
     counts: Mutex<Counts>,
+    /// The series of a target may share them.
+    pub(super) skips: Arc<Skips>,
 }
+
+pub(super) type Skips = Mutex<[f64; Skip::ALL.len()]>;
 
 /// Those that the series' kind cannot fill are `None`.
 pub(super) struct Histograms {
@@ -63,9 +67,10 @@ pub(super) struct Counts {
     pub runaways: f64,
     pub underruns: f64,
     pub underrun_seconds: f64,
+    pub slo_requests: f64,
+    pub slo_bad_requests: f64,
     pub rounds: f64,
     pub discarded: f64,
-    pub skipped: [f64; Skip::ALL.len()],
 }
 
 #[derive(Clone, Default)]
@@ -78,7 +83,7 @@ pub(super) struct ArmCounts {
 }
 
 impl Tally {
-    pub(super) fn new(series: Series) -> Self {
+    pub(super) fn new(series: Series, skips: Arc<Skips>) -> Self {
         let histogram = |bounds| Some(Histogram::new(bounds));
         let speaks = series.kind == Kind::Tts;
         let of_arm = |_| Histograms {
@@ -91,7 +96,7 @@ impl Tally {
             first_answer: None,
         };
         let arms = if series.kind.is_constrained() { 2 } else { 1 };
-        Self { histograms: Mutex::new((0..arms).map(of_arm).collect()), series, counts: Mutex::default() }
+        Self { histograms: Mutex::new((0..arms).map(of_arm).collect()), series, counts: Mutex::default(), skips }
     }
 
     pub(super) fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -138,6 +143,15 @@ impl Tally {
         }
     }
 
+    /// Counts a request toward the budget of good ones. Bad answers have an alert that knows their normal share.
+    pub fn hold_to_slo(&self, sample: &Sample, good: bool) {
+        if sample.purpose == Purpose::Measure {
+            let mut counts = self.counts();
+            counts.slo_requests += 1.0;
+            counts.slo_bad_requests += f64::from(u8::from(!good && sample.conformance != Conformance::Violated));
+        }
+    }
+
     pub fn bill(&self, billed: Billed, prices: Option<Prices>) {
         let mut counts = self.counts();
         counts.speech_characters += billed.speech_characters as f64;
@@ -151,7 +165,7 @@ impl Tally {
     }
 
     pub fn skip(&self, reason: Skip, rounds: u32) {
-        self.counts().skipped[reason as usize] += f64::from(rounds);
+        self.skips.lock().unwrap_or_else(PoisonError::into_inner)[reason as usize] += f64::from(rounds);
     }
 }
 

@@ -178,7 +178,7 @@ impl Cause {
         match self {
             Self::MoreBadAnswers if is_of_speech => {
                 "Repeat the request, and listen to it. Look for a change of the model, the voice, the text normaliser \
-                 or the sample rate."
+                 or the sample rate. If it sounds right, look at the transcriber."
             }
             Self::FirstTokenLater if is_of_speech => {
                 "Look for silence at the start of the audio, a larger first chunk, and any proxy or network hop in \

@@ -131,6 +131,9 @@ pub struct Finding {
     pub server_changes: Vec<ServerChange>,
     #[serde(default)]
     pub users: Option<UserImpact>,
+    /// Of a request of the round that raised the alarm, if the target sends `traceparent`.
+    #[serde(default)]
+    pub trace_id: Option<String>,
     /// How many of the target's replicas have it, and what they share, such as "3 of 12 pods, all of revision 7d9f".
     #[serde(default)]
     pub spread: Option<String>,

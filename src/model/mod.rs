@@ -3,6 +3,7 @@
 mod access;
 mod address;
 mod answerer;
+mod attendance;
 mod batch;
 mod cause;
 mod constraint;
@@ -37,6 +38,7 @@ mod tools;
 mod units;
 mod users;
 
+pub use self::attendance::Attendance;
 pub use access::*;
 pub use address::*;
 pub use answerer::*;

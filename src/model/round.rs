@@ -26,6 +26,9 @@ pub struct Round {
     /// Of its own schema, or of the built-in set. They are not stored.
     #[serde(skip)]
     pub keywords: super::HeldKeywords,
+    /// Of its request that says most: one that failed, one of a burst, or the slowest. It is not stored.
+    #[serde(skip)]
+    pub trace_id: Option<Box<str>>,
     /// The words that its worst reply got wrong. They are not stored.
     #[serde(skip)]
     pub word_errors: Option<Box<str>>,
@@ -109,6 +112,7 @@ impl Round {
             no_batch: None,
             batch_bad_answers: None,
             word_errors: None,
+            trace_id: None,
             enforced: None,
             costs: Costs::default(),
             answers: Answers::default(),

@@ -122,6 +122,8 @@ pub struct AudioFile {
     pub name: &'static str,
     pub media_type: &'static str,
     pub bytes: bytes::Bytes,
+    /// Its loudness hardly changes, as no speech's does.
+    pub is_tone: bool,
 }
 
 /// What was not measured is `None`. A failed request has no timings.
@@ -137,6 +139,8 @@ pub struct Sample {
     pub private_error: Option<String>,
     pub status: Option<u16>,
     pub request_id: Option<String>,
+    /// Of the trace that its `traceparent` began.
+    pub trace_id: Option<String>,
     /// Where a gateway says so.
     pub answered_by: Option<Answerer>,
     /// The model that the reply names.
@@ -181,6 +185,9 @@ pub struct Sample {
     /// It is unknown how many of the answer's tokens were made after its first chunk, so it has no pace.
     #[serde(skip)]
     pub uncounted: bool,
+    /// The reply had a block of thinking with no text.
+    #[serde(skip)]
+    pub thought_unseen: bool,
     /// The tokens in the answer's first chunk, as estimated where the server gives no running count.
     #[serde(skip)]
     pub leading_tokens: Option<u32>,
@@ -268,6 +275,7 @@ impl Sample {
             private_error: None,
             status: None,
             request_id: None,
+            trace_id: None,
             answered_by: None,
             served_model: None,
             fingerprint: None,
@@ -288,6 +296,7 @@ impl Sample {
             cached: false,
             sent_twice: false,
             uncounted: false,
+            thought_unseen: false,
             leading_tokens: None,
             connect: None,
             tls_handshake: None,
@@ -377,7 +386,7 @@ impl Sample {
 
     /// The model thought, and the first output came only after that.
     pub fn hides_thinking(&self) -> bool {
-        self.reasoning_tokens > Some(0) && self.ttft == self.first_answer
+        self.thought_unseen || self.reasoning_tokens > Some(0) && self.ttft == self.first_answer
     }
 
     /// The model spent its whole token limit on reasoning.

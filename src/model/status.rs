@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Evidence, FieldCosts, Finding, Kind, LastBurst, Load, NoBatch, ReplicaName, RevisionStatus, Round, Seconds, Series,
-    ServerChange, Settings, SignalGroup, SignalStatus, TargetName, spelled_enum,
+    Attendance, Evidence, FieldCosts, Finding, Kind, LastBurst, Load, NoBatch, ReplicaName, RevisionStatus, Round,
+    Seconds, Series, ServerChange, Settings, SignalGroup, SignalStatus, TargetName, spelled_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +87,8 @@ pub struct TargetStatus {
     pub enforced: BTreeMap<Kind, bool>,
     pub findings: Vec<Finding>,
     pub series: Vec<SeriesStatus>,
+    #[serde(skip)]
+    pub attendance: Attendance,
 }
 
 impl TargetStatus {
@@ -309,6 +311,10 @@ spelled_enum! {
         NotReady = "not_ready",
         /// No OAuth2 token could be got.
         NoToken = "no_token",
+        /// The target scales to zero, and has had no users lately.
+        Idle = "idle",
+        /// A service mesh chooses the pod that answers.
+        Mesh = "mesh",
         /// A reload changed its requests while it ran.
         Reconfigured = "reconfigured",
         /// The prober itself had run out of file descriptors or memory.
@@ -328,6 +334,8 @@ impl Skip {
             Self::Queue => "the server's queue is longer than `max_waiting`",
             Self::NotReady => "the server has not answered yet, or its key or certificates cannot be read",
             Self::NoToken => "decodewatch has no valid OAuth2 token",
+            Self::Idle => "the target scales to zero, and has had no users lately",
+            Self::Mesh => "a service mesh chooses the pod that answers",
             Self::Reconfigured => "a reload changed its requests while it ran",
             Self::ProberLimit => "decodewatch ran out of file descriptors or memory",
         }
@@ -373,6 +381,8 @@ pub struct DiscoveryStatus {
     pub pending: bool,
     #[serde(default)]
     pub paused: bool,
+    #[serde(default)]
+    pub scales_to_zero: bool,
 }
 
 impl DiscoveryStatus {
@@ -381,8 +391,20 @@ impl DiscoveryStatus {
         match &self.error {
             Some(error) => Some(format!("The replicas of {} cannot be looked up: {error}", self.target)),
             None if self.pending => Some(format!("The replicas of {} are being looked up.", self.target)),
-            None => (self.replicas == 0).then(|| format!("No replica of {} was found.", self.target)),
+            None => (self.replicas == 0 && !self.scales_to_zero)
+                .then(|| format!("No replica of {} was found.", self.target)),
         }
+    }
+}
+
+spelled_enum! {
+    /// What most metrics are given for.
+    #[derive(Default)]
+    pub enum MetricDetail {
+        /// A target's replicas are summed, but for what shows a slow one.
+        #[default]
+        Target = "target",
+        Replica = "replica",
     }
 }
 

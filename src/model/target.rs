@@ -58,6 +58,12 @@ pub struct Target {
     pub prices: Option<Prices>,
     /// `None` goes by what the server is.
     pub self_hosted: Option<bool>,
+    /// Its replicas are probed only while they have users, and to have none is no fault.
+    pub scales_to_zero: bool,
+    /// A request to a replica's address reaches that replica, even through a mesh.
+    pub mesh_keeps_address: bool,
+    /// Each request begins a trace.
+    pub traceparent: bool,
     /// Probing is skipped while the server's queue is longer than this.
     pub max_waiting: Option<u32>,
     /// No shorter queue is an overload.
@@ -96,6 +102,9 @@ impl Target {
             budget: Budget::default(),
             prices: None,
             self_hosted: None,
+            scales_to_zero: false,
+            mesh_keeps_address: false,
+            traceparent: false,
             max_waiting: None,
             overloaded_queue: Self::OVERLOADED_QUEUE,
         }

@@ -1,26 +1,15 @@
 //! Has a round's speech transcribed, once its requests are over, and compares the words with the text.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use crate::client::{Endpoint, Listener};
 use crate::conformance::{WordErrors, word_errors};
-use crate::model::{AudioFile, BadAnswer, Conformance, Generation, Sample, Transcriber};
+use crate::model::{AudioFile, BadAnswer, Conformance, Generation, Sample};
 use crate::os::compute;
 use crate::reply::without_tags;
 
-/// A word error ratio that is higher than the reference's by this much puts the transcriber in doubt.
-const DOUBTFUL_RISE: f64 = 0.1;
-
-/// The recording that a transcriber has heard best. If it no longer hears that one well, the voice is not at fault.
-struct Reference {
-    file: AudioFile,
-    text: Arc<str>,
-    ratio: f64,
-}
-
-/// By the transcriber's URL, model and language, so that a fleet holds one.
-static REFERENCES: Mutex<BTreeMap<String, Arc<Reference>>> = Mutex::new(BTreeMap::new());
+/// With these, what is spoken is not what is written, and only a rise of the errors says anything.
+const RESPELLING_TAGS: [&str; 3] = ["<sub ", "<phoneme ", "<say-as "];
 
 /// `is_private` keeps a customer's words out of the evidence.
 pub(super) async fn check_words(endpoint: &Endpoint, asked: &Generation, samples: &mut [Sample], is_private: bool) {
@@ -28,6 +17,7 @@ pub(super) async fn check_words(endpoint: &Endpoint, asked: &Generation, samples
         return;
     };
     let (text, mut listener): (Arc<str>, _) = (without_tags(&speech.text).0.into(), None);
+    let is_respelled = RESPELLING_TAGS.iter().any(|tag| speech.text.contains(tag));
     for sample in samples {
         let Some(file) = sample.audio_file.take().filter(|_| sample.conformance != Conformance::Violated) else {
             continue;
@@ -37,13 +27,13 @@ pub(super) async fn check_words(endpoint: &Endpoint, asked: &Generation, samples
             None => Listener::open(transcriber).await,
         };
         let heard = match &opened {
-            Ok(opened) => hear(opened, transcriber, *file, &text).await,
+            Ok(opened) => hear(opened, &file, text.clone()).await,
             Err(cause) => Err(cause.clone()),
         };
         // After one failure, the round's other replies do not wait for it too.
         listener = Some(heard.as_ref().map_err(String::clone).and(opened));
         match heard {
-            Ok(errors) => record(sample, errors, is_private),
+            Ok(errors) => record(sample, WordErrors { is_bad: errors.is_bad && !is_respelled, ..errors }, is_private),
             Err(cause) => {
                 let words = format!("the words were not checked, because of {}: {cause}", transcriber.server.url);
                 endpoint.identity.learned.note(words.clone());
@@ -53,26 +43,14 @@ pub(super) async fn check_words(endpoint: &Endpoint, asked: &Generation, samples
     }
 }
 
-async fn hear(listener: &Listener, of: &Transcriber, file: AudioFile, text: &Arc<str>) -> Result<WordErrors, String> {
-    let compare = async |file: &AudioFile, text: &Arc<str>| {
-        let (heard, text) = (listener.transcribe(file).await?, text.clone());
-        let errors = compute(move || word_errors(&text, &heard)).await.flatten();
-        errors.ok_or_else(|| "the text has no words, or too many".to_owned())
-    };
-    let errors = compare(&file, text).await?;
-    let key = format!("{} {:?} {:?}", of.server.url, of.server.model, of.language);
-    let references = || REFERENCES.lock().unwrap_or_else(PoisonError::into_inner);
-    let reference = references().get(&key).cloned();
-    match reference {
-        Some(best) if errors.ratio > best.ratio + DOUBTFUL_RISE => {
-            if compare(&best.file, &best.text).await?.ratio > best.ratio + DOUBTFUL_RISE {
-                return Err("it now mishears a recording that it had heard well".into());
-            }
-        }
-        Some(best) if errors.ratio >= best.ratio => {}
-        _ => drop(references().insert(key, Arc::new(Reference { file, text: text.clone(), ratio: errors.ratio }))),
+async fn hear(listener: &Listener, file: &AudioFile, text: Arc<str>) -> Result<WordErrors, String> {
+    let heard = listener.transcribe(file).await?;
+    // A sound transcriber finds some words in anything that sounds like speech, however garbled.
+    if !heard.contains(char::is_alphanumeric) && !file.is_tone {
+        return Err("it hears no word at all in audio that sounds like speech".into());
     }
-    Ok(errors)
+    let errors = compute(move || word_errors(&text, &heard)).await.flatten();
+    errors.ok_or_else(|| "the text has no words, or too many".into())
 }
 
 fn record(sample: &mut Sample, WordErrors { ratio, is_bad, evidence }: WordErrors, is_private: bool) {

@@ -2,7 +2,7 @@
 
 use super::burst::Found;
 use super::summary::failure;
-use crate::model::{Burst, Evidence, FieldCosts, Reach, Round, Sample, Timings, TrafficLine};
+use crate::model::{Arm, Burst, Evidence, FieldCosts, Reach, Round, Sample, Timings, TrafficLine};
 use crate::step::{Profile, Replies};
 
 /// How much of a failing answer is kept.
@@ -46,6 +46,10 @@ impl Measured {
         (self.round.batch, self.mask_fields) =
             found.ok().flatten().map_or((None, None), |(batch, fields)| (Some(batch), fields));
         self.timings.bursts = bursts;
+        let constrained =
+            self.burst_samples().filter(|sample| sample.arm == Arm::Constrained && self.round.failure.is_none());
+        let traced = constrained.filter_map(|sample| sample.trace_id.as_deref()).last().map(Into::into);
+        self.round.trace_id = traced.or(self.round.trace_id.take());
     }
 
     /// Keeps a failing request as the round's evidence, unless it has some.

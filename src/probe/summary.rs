@@ -84,6 +84,9 @@ pub(super) fn summarise(round: &mut Round, samples: &[Sample], slo: &Slo, runnin
         |said: fn(&Sample) -> &Option<String>| agreed(measured.iter().filter_map(|sample| said(sample).clone()));
     (round.answering_model, round.fingerprint) = (of_replies(|of| &of.served_model), of_replies(|of| &of.fingerprint));
     round.prompt_tokens = agreed(checked_arm.iter().filter_map(|sample| sample.input_tokens)).map(f64::from);
+    let weight = |sample: &Sample| (failure(sample).is_some(), sample.duration.map(|took| (took.0 * 1e6) as u64));
+    let traced = measured.iter().filter(|sample| sample.trace_id.is_some()).max_by_key(|sample| weight(sample));
+    round.trace_id = traced.and_then(|sample| sample.trace_id.as_deref()).map(Into::into);
     round.failure = measured.iter().find_map(|sample| failure(sample));
 }
 
@@ -180,7 +183,7 @@ fn why_no_overhead(round: &Round, all: &[Sample], control: &[&Sample], constrain
     } else if any(|sample| sample.buffered && sample.answer_tokens.is_none_or(|tokens| tokens >= FEWEST_TOKENS)) {
         let is_of_parser = round.series.kind == Kind::ToolCall && control.iter().all(|sample| !sample.buffered);
         if is_of_parser { NoOverhead::HeldBack } else { NoOverhead::Buffered }
-    } else if any(|sample| sample.uncounted && sample.answer_tokens >= Some(FEWEST_TOKENS)) {
+    } else if any(|sample| sample.uncounted && sample.answer_tokens.is_none_or(|tokens| tokens >= FEWEST_TOKENS)) {
         NoOverhead::Uncounted
     } else {
         NoOverhead::TooFewTokens

@@ -117,6 +117,7 @@ impl SpeechReader {
         }
         if self.heard.is_rate_unknown {
             sample.conformance_detail = Some("the audio's rate is unknown, and so its length; set sample_rate".into());
+            heard.sound.and_then(speech_verdict::no_voice).inspect(|why| sample.reject(BadAnswer::Violated, why));
             return Ok(());
         }
         if !sample.cached {

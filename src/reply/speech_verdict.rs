@@ -16,12 +16,13 @@ const SLACK_SECONDS: f64 = 2.0;
 
 /// Why the audio is no speech of the text, if it is not. Without `sound`, only its length is known.
 pub(super) fn fault(text: &str, audio: Seconds, sound: Option<Sound>) -> Option<String> {
+    if let Some(why) = sound.and_then(no_voice) {
+        return Some(why.into());
+    }
     // Silence before the first sound has a figure of its own. Silence after the last would flatter the RTF.
-    let (sounding, length) = match sound.map(|sound| sound.speech) {
+    let (sounding, length) = match sound.and_then(|sound| sound.speech) {
         None => (audio, audio),
-        Some(None) => return Some("the audio is silent".into()),
-        Some(Some(speech)) if speech.is_noise => return Some("the audio is noise, not speech".into()),
-        Some(Some(speech)) => (speech.sounding, Seconds(audio.0 - speech.start.0)),
+        Some(speech) => (speech.sounding, Seconds(audio.0 - speech.start.0)),
     };
     // A voice may obey a tag, or read it out.
     let (words, pauses) = without_tags(text);
@@ -37,6 +38,13 @@ pub(super) fn fault(text: &str, audio: Seconds, sound: Option<Sound>) -> Option<
         (is_loop && length.0 - pauses > SLOW * characters as f64 && !repeats(&words))
             .then(|| "the audio repeats itself".into())
     }
+}
+
+/// The faults that show whatever the audio's rate is.
+pub(super) fn no_voice(sound: Sound) -> Option<&'static str> {
+    sound
+        .speech
+        .map_or(Some("the audio is silent"), |speech| speech.is_noise.then_some("the audio is noise, not speech"))
 }
 
 /// The text outside tags such as `[pause:20s]` and `<break time="500ms"/>`, and the seconds that those name.

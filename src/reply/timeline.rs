@@ -40,6 +40,7 @@ impl Timeline<'_> {
         let (thinking, answer) = self.phases();
         let counted = thinking.last().and_then(|chunk| chunk.count).map(NonZeroU32::get);
         sample.reasoning_tokens = self.usage.reasoning.or(counted).or((!thinking.is_empty()).then(|| count(thinking)));
+        sample.thought_unseen = self.has_thought && thinking.is_empty();
         if self.has_thought && self.chunks.is_empty() {
             sample.reasoning_tokens = sample.reasoning_tokens.or(self.usage.output);
         }

@@ -115,6 +115,7 @@ fn moment(time: DateTime<Utc>) -> impl std::fmt::Display {
 
 fn finding(finding: &Finding, target: &TargetStatus) -> String {
     let mut lines = vec![finding.summary.clone(), format!("  Since:    {}", moment(finding.since))];
+    lines.extend(finding.trace_id.as_ref().map(|id| format!("  Trace:    {id}")));
     lines.extend(finding.spread.as_ref().map(|spread| format!("  On:       {spread}")));
     if let Some(change) = &finding.version_change {
         lines.push(format!("  Version:  {} became {} at {}", change.from, change.to, moment(change.time)));

@@ -250,6 +250,13 @@ impl Listing {
         self.models().iter().filter(|model| !is_adapter(model)).filter_map(|model| model["id"].as_str()).collect()
     }
 
+    /// Istio's proxy beside the server marks a reply as its own, and the one beside the client takes that mark away.
+    pub fn came_through_outbound_mesh(&self) -> bool {
+        let is_of_envoy = self.header("x-envoy-upstream-service-time").is_some()
+            || self.header("server").is_some_and(|server| server.ends_with("envoy"));
+        is_of_envoy && self.header("x-envoy-decorator-operation").is_none()
+    }
+
     fn is_owned_by(&self, owner: &str) -> bool {
         self.models().iter().any(|model| model["owned_by"] == owner)
     }

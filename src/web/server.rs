@@ -1,13 +1,14 @@
 //! Accepts connections, on threads of its own, so that no scraper can disturb a measurement.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::{Extension, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use socket2::{Domain, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
@@ -25,6 +26,9 @@ const SLOWEST_START: Duration = Duration::from_secs(20);
 const OLDEST: Duration = Duration::from_secs(60);
 const NICENESS: i32 = 5;
 
+/// As the standard library has it.
+const BACKLOG: i32 = 128;
+
 /// Reads a web-config file.
 pub type ReadAccess = Arc<dyn Fn() -> Result<Access, String> + Send + Sync>;
 
@@ -32,7 +36,7 @@ pub type ReadAccess = Arc<dyn Fn() -> Result<Access, String> + Send + Sync>;
 pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) -> io::Result<String> {
     let access_control = Arc::new(AccessControl::new(access).map_err(io::Error::other)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build()?;
-    let listener = std::net::TcpListener::bind(address)?;
+    let listener = bind(address)?;
     listener.set_nonblocking(true)?;
     let scheme = if access_control.has_tls() { "https" } else { "http" };
     let url = format!("{scheme}://{}", listener.local_addr()?);
@@ -48,6 +52,21 @@ pub fn serve(address: SocketAddr, routes: Router, access: Option<ReadAccess>) ->
         runtime.block_on(accept(listener, address.ip(), access_control.clone().guard(routes), access_control));
     })?;
     Ok(url)
+}
+
+/// `[::]` takes IPv4 too, and only that on a machine without IPv6.
+fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    if address.ip() != Ipv6Addr::UNSPECIFIED {
+        return std::net::TcpListener::bind(address);
+    }
+    let Ok(socket) = Socket::new(Domain::IPV6, Type::STREAM, None) else {
+        return std::net::TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()));
+    };
+    socket.set_only_v6(false)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
 }
 
 async fn accept(listener: TcpListener, own: IpAddr, routes: Router, access_control: Arc<AccessControl>) {

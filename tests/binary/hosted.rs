@@ -128,6 +128,16 @@ fn a_users_own_schema_is_never_changed() {
 }
 
 #[test]
+fn the_gate_makes_no_concession_that_the_old_server_does_not_need() {
+    let old = serve(json!({}), copy);
+    let new =
+        serve(json!({}), |body| if body.to_string().contains("maxLength") { refusal(400, "no") } else { copy(body) });
+    let line = format!("gate {} {} --model m --workload json-flat --no-verify-enforcement", old.url, new.url);
+    let ended = run(&Vec::from_iter(line.split(' '))).exits(1);
+    assert!(ended.stdout.contains("HTTP 400: no"), "{ended:?}");
+}
+
+#[test]
 fn a_model_that_takes_tools_only_without_reasoning_and_no_low_limit_is_measured() {
     let server = serve(json!({}), |body| match () {
         () if body["max_completion_tokens"].as_u64() < Some(16) => refusal(400, "integer below minimum value"),

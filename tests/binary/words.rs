@@ -8,7 +8,7 @@ use crate::fixture::*;
 use crate::lab;
 use crate::scripted::{Script, Scripted};
 use crate::speech::{TEXT, assert_violated, hear};
-use crate::support::{run, send};
+use crate::support::send;
 
 const SENTENCES: [&str; 3] = [
     "The morning train to the coast leaves from platform four.",
@@ -17,23 +17,18 @@ const SENTENCES: [&str; 3] = [
 ];
 const OTHER: &str = "Dinner is served in the rear carriage at seven.";
 
-/// It hears `later` in audio of another length than the first that it got, and fails while that is `None`.
-fn transcriber(later: Arc<Mutex<Option<String>>>) -> Scripted {
-    let first = Mutex::new(None);
-    Scripted::start(move |asked| {
-        let length = asked.headers.iter().find(|line| line.starts_with("content-length"))?.clone();
-        let is_first = *first.lock().unwrap().get_or_insert(length.clone()) == length;
-        Some(match later.lock().unwrap().clone() {
-            Some(later) => Script::json(200, json!({ "text": if is_first { SENTENCES.join(" ") } else { later } })),
-            None => Script::json(503, json!({ "error": "loading" })),
-        })
+/// It fails while it has nothing to say.
+fn transcriber(says: Arc<Mutex<Option<String>>>) -> Scripted {
+    Scripted::start(move |_| {
+        let heard = says.lock().unwrap().clone().map(|text| Script::json(200, json!({ "text": text })));
+        heard.or(Some(Script::json(503, json!({ "error": "loading" }))))
     })
 }
 
 #[test]
 fn a_rise_of_word_errors_pages_as_speech_and_a_transcriber_that_is_down_does_not() {
     let slurred = SENTENCES.join(" ").replace("coast", "ghost").replace("ticket", "thicket").replace("bags", "bugs");
-    let later = Arc::new(Mutex::new(Some(slurred)));
+    let later = Arc::new(Mutex::new(Some(SENTENCES.join(" "))));
     let (voice, listener, folder) = (simulator(&["--rtf", "0.002"]), transcriber(later.clone()), Folder::new());
     let keys = format!("transcribe_url = '{}/v1/audio/transcriptions'", listener.url);
     folder.write("c.toml", &quick_config(&voice.url, &keys).replace("json-flat", "tts"));
@@ -41,14 +36,13 @@ fn a_rise_of_word_errors_pages_as_speech_and_a_transcriber_that_is_down_does_not
     daemon.becomes("signal_learning", &["signal=word_errors"], Some(0.0));
     assert_eq!(daemon.metric("word_error_ratio", &[]), Some(0.0));
 
-    let slurred = later.lock().unwrap().take();
+    later.lock().unwrap().take();
     daemon.becomes("word_error_ratio", &[], None);
     daemon.reaches("requests_total", &[], daemon.metric("requests_total", &[]).unwrap() + 10.0);
     assert_eq!(daemon.metric("bad_answers_total", &[]), Some(0.0));
     assert!(daemon.log().contains("the words were not checked"));
 
-    *later.lock().unwrap() = slurred;
-    voice.set("character_ms=61");
+    *later.lock().unwrap() = Some(slurred);
     daemon.becomes("finding", &["cause=more_bad_answers", "level=page"], Some(1.0));
     let (explained, page) = (daemon.command(&["explain"]).stdout, daemon.get("/"));
     assert!(explained.contains(r#""ghost" in place of "coast""#) && explained.contains("listen"), "{explained}");
@@ -56,16 +50,17 @@ fn a_rise_of_word_errors_pages_as_speech_and_a_transcriber_that_is_down_does_not
 }
 
 #[test]
-fn a_transcriber_that_mishears_what_it_once_heard_well_is_not_believed() {
-    let (voice, answers) = (simulator(&["--rtf", "0.002"]), Mutex::new(vec![SENTENCES.join(" ")]));
-    let listener = Scripted::start(move |asked| {
-        let text = || answers.lock().unwrap().pop().unwrap_or_default();
-        asked.line.starts_with("POST").then(|| Script::json(200, json!({ "text": text() })))
-    });
-    let flags = ["--transcribe-url", &listener.url, "--workload", "tts", "--rounds", "1", "--format", "json"];
-    let report = run(&[&["probe", "--url", &voice.url][..], &flags].concat()).exits(0).json();
-    assert_eq!(report["rounds"][0]["speech"]["word_error_ratio"], 0.0);
-    assert!(report["targets"][0]["notes"].to_string().contains("mishears"), "{report}");
+fn no_words_are_a_fault_of_a_tone_and_else_of_the_transcriber() {
+    let listener = Scripted::posts(Script::json(200, json!({ "text": " ." })));
+    let play = |syllables: f64| {
+        let sample = |at: f64| (at * 0.07).sin() * 9000.0 * (syllables * at * at / 1e9).cos();
+        let audio = (0..60_000).flat_map(|at| (sample(at.into()) as i16).to_le_bytes());
+        let server = Scripted::posts(Script::of("audio/pcm", vec![(0, audio.collect())]));
+        hear(&server.url, TEXT, &["--model", "m", "--transcribe-url", &listener.url])
+    };
+    assert_violated(&play(0.0), "100% of the words are wrong");
+    let spoken = play(9.0);
+    assert!(spoken["word_error_ratio"].is_null() && spoken["conformance"] == "valid", "{spoken}");
 }
 
 #[test]

@@ -27,8 +27,17 @@ credentialsSecret: ""
 # The number of pods, which split the replicas between them. Change it here, never with kubectl scale.
 shards: 1
 
-# "[::]" in a cluster without IPv4.
-listenHost: 0.0.0.0
+# Empty is every address of IPv4 and IPv6.
+listenHost: ""
+
+# Only these peers may reach port 9847. Each entry of `from` is a NetworkPolicy's peer. Name Prometheus, and Argo
+# Rollouts or Flagger if they ask the gate. With `egress`, a list of NetworkPolicy rules, the pods may reach nothing else:
+# allow DNS, the targets and, for `kubernetes`, the API server.
+networkPolicy:
+  enabled: false
+  from:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  egress: []
 
 # Without a volume, a new pod has no history and learns its baselines again.
 persistence:
@@ -53,6 +62,10 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The starts of the links in alerts: your Grafana, and where you publish the docs folder. Without them, Prometheus's
+  # external labels grafana_url and decodewatch_docs_url serve, or else the links are relative, and dead in a pager.
+  grafanaUrl: ""
+  docsUrl: ""
 # An AlertmanagerConfig in which a cause mutes its symptoms. By default the Operator applies it to the alerts of the
 # release's namespace alone.
 inhibitions:

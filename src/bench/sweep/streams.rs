@@ -27,7 +27,10 @@ impl Streams {
         let own = cells.iter().filter(|cell| cell.workload == workload && cell.request_rate.is_none());
         let mut tried = Vec::from_iter(own.filter_map(|cell| Some((cell.concurrency?, &cell.control))));
         tried.sort_by_key(|(streams, _)| *streams);
-        let passed = tried.iter().take_while(|(_, of)| of.gapless_share >= Some(GAPLESS_SHARE)).count();
+        let passed = tried
+            .iter()
+            .take_while(|(_, of)| [of.gapless_share, of.good_share].iter().all(|share| *share >= Some(GAPLESS_SHARE)))
+            .count();
         let failed = |is_of_client| tried.get(passed).filter(|(_, of)| of.client_fell_behind == is_of_client);
         let [most_gapless, fewest_with_gaps, client_limit] =
             [tried[..passed].last(), failed(false), failed(true)].map(|cell| Some(cell?.0));
@@ -48,13 +51,13 @@ impl Streams {
         let Self { workload, most_gapless, fewest_with_gaps, client_limit } = self;
         let streams = |count: &u32| crate::report::counted(*count as usize, "stream");
         let limit = match (fewest_with_gaps, client_limit) {
-            (Some(failed), _) => format!("At {}, replies have gaps or fail.", streams(failed)),
+            (Some(failed), _) => format!("At {}, replies have gaps, fail or miss a limit.", streams(failed)),
             (_, Some(limit)) => format!("At {}, this machine could not keep up.", streams(limit)),
             (None, None) => "No more were tried.".into(),
         };
         match most_gapless {
             Some(most) => format!("{workload}: the server plays {} at once without a gap. {limit}", streams(most)),
-            None => format!("{workload}: no load played without a gap. {limit}"),
+            None => format!("{workload}: no load passed. {limit}"),
         }
     }
 }

@@ -23,7 +23,7 @@ const DROPPED: &str = "NOT ENFORCED: the server takes the constraint and ignores
 
 #[derive(Default, Serialize)]
 pub struct CheckedReplica {
-    target: TargetName,
+    pub target: TargetName,
     replica: ReplicaName,
     /// Whether all is as the probes need it.
     pub fine: bool,

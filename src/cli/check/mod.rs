@@ -2,6 +2,7 @@
 
 mod connect;
 mod sent;
+mod series;
 mod spending;
 
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use super::{Exit, block_on};
 use crate::audit::read_subjects;
 use crate::client::Link;
 use crate::config::{Overrides, Plan};
-use crate::model::Replica;
+use crate::model::{Replica, TargetName};
 use crate::report::counted;
 
 #[derive(clap::Args)]
@@ -45,6 +46,7 @@ struct Checked {
     schemas: Vec<String>,
     replicas: Vec<CheckedReplica>,
     budget: Option<Spending>,
+    series: Option<series::Exported>,
     warnings: Vec<String>,
 }
 
@@ -74,6 +76,10 @@ pub fn run(flags: Flags) -> anyhow::Result<Exit> {
         })?;
         let budget = checked.budget.insert(spending(&plan, &sent));
         say(format!("\n{}", if flags.budget { budget.in_full() } else { budget.in_short() }))?;
+        let found = |target: &TargetName| {
+            Some(checked.replicas.iter().filter(|of| of.target == *target).count()).filter(|&count| count > 0)
+        };
+        say(checked.series.insert(series::exported(&plan, &sent, found)?).to_string())?;
         checked.warnings.extend(budget.warnings.iter().cloned().chain(sent.warnings(&plan, &subjects)));
     }
     checked.warnings.iter().try_for_each(|warning| say(format!("Warning: {warning}.")))?;

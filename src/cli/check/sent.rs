@@ -39,7 +39,7 @@ impl Sent {
         let only = |name| Vec::from_iter(builtin(name).map(Arc::new));
         match &probe.workloads {
             Some(named) => taken(named.clone()),
-            None => [default_text(), only(DEFAULT_TOOL), only(DEFAULT_OPEN), only("text"), only("tts")]
+            None => [[default_text(), only(DEFAULT_TOOL), only(DEFAULT_OPEN)].concat(), only("text"), only("tts")]
                 .into_iter()
                 .map(taken)
                 .find(|all| !all.is_empty())

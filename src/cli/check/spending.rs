@@ -180,7 +180,7 @@ fn over_budget(whose: &str, budget: Budget, spend: Spend) -> Option<String> {
 }
 
 /// A count with a comma between its thousands.
-fn grouped(count: f64) -> String {
+pub(super) fn grouped(count: f64) -> String {
     if count < 1.0 {
         return format!("{count:.2}");
     }

@@ -119,7 +119,14 @@ impl Trial {
             tracing::info!("{workload}: round {number} on both sides");
             // So that a steady drift favours neither.
             let first = (index + number + 1) % 2;
-            for (side, measured) in self.lone_rounds(index, first, &endpoints).await? {
+            let both = self.lone_rounds(index, first, &endpoints).await?;
+            // What the old server takes, the new one must take too.
+            if endpoints[1].ask_as_much_as(&endpoints[0], &self.contests[index].rounds[0].generation()) {
+                continue;
+            }
+            for (side, measured) in both {
+                let notes = endpoints[side].identity.learned.take_notes();
+                notes.iter().for_each(|note| tracing::info!("on the {} side, {note}", SIDES[side]));
                 self.finish_round(index, side, measured, &endpoints[side], gate.wants_bursts(&workload)[side]).await?;
             }
             gate = self.judge();

@@ -41,6 +41,9 @@ impl Worker {
             for workload in self.workloads(probe) {
                 let rounds = Rounds::new(&self.server.replica, &probe.name, workload, probe.method.clone());
                 let (series, is_default) = (rounds.series.clone(), probe.workloads.is_none());
+                if !old.contains_key(&series) {
+                    self.attendance.excused = now().wall;
+                }
                 let mut runner = match old.remove(&series) {
                     Some(kept)
                         if (&kept.rounds.workload, &kept.rounds.method) == (&rounds.workload, &rounds.method) =>

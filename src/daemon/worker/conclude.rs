@@ -42,10 +42,22 @@ impl Worker {
             JobOutcome::Skipped(reason) => Turn::Skipped(reason),
             JobOutcome::NoRound => Turn::Unsupported,
         };
+        self.note_attendance(turn, has_answered);
         let outage = self.shared.recorder.registry.borrow_mut().record_outage(&self.server.status, has_answered, now());
         self.shared.recorder.commit(outage).await;
         series.inspect(|series| self.finish(series, turn));
         self.post();
+    }
+
+    fn note_attendance(&mut self, turn: Turn, has_answered: bool) {
+        let (attendance, is_down) = (&mut self.attendance, self.server.status.up == Some(false) && !has_answered);
+        let was_asked = matches!(turn, Turn::Ran { .. } | Turn::Skipped(Skip::NotReady | Skip::Backoff));
+        attendance.has_answered |= has_answered;
+        attendance.unanswered_rounds =
+            if is_down { attendance.unanswered_rounds.saturating_add(was_asked.into()) } else { 0 };
+        if is_down || matches!(turn, Turn::Skipped(Skip::Paused | Skip::Idle)) {
+            attendance.excused = now().wall;
+        }
     }
 
     pub(super) fn finish(&mut self, series: &Series, turn: Turn) {
@@ -102,6 +114,12 @@ impl Worker {
             tally.round(&round);
             tally.bill(billed, self.server.replica.target.prices);
             timings.bursts.iter().flat_map(Burst::samples).for_each(|sample| tally.spend(sample));
+            // An outage has its own alert, and a start is none.
+            let is_out =
+                round.is_unanswered() && (self.attendance.unanswered_rounds > 0 || !self.attendance.has_answered);
+            for sample in samples.iter().filter(|_| !is_out && !round.discarded) {
+                tally.hold_to_slo(sample, rounds.method.slo.is_met_by(sample));
+            }
             for sample in &samples {
                 // Whether a request was late, or even timed out, cannot be said of a spoiled round.
                 if round.discarded {

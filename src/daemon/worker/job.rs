@@ -23,6 +23,8 @@ pub struct Job {
     kept_defaults: Option<Vec<WorkloadName>>,
     /// Its shares of the descriptors, and of the caps on requests in flight.
     pub(super) permits: Vec<OwnedSemaphorePermit>,
+    /// Its target scales to zero, and has no users.
+    pub(super) would_keep_awake: bool,
 }
 
 pub enum Outcome {
@@ -37,11 +39,22 @@ impl Job {
     pub fn new(shared: Rc<Shared>, server: Server, probes: &Probes, proven_defaults: Vec<WorkloadName>) -> Self {
         let deadlines = probes.first().map(|(probe, _)| probe.method.deadlines).unwrap_or_default();
         let kept_defaults = probes.iter().any(|(probe, _)| probe.workloads.is_none()).then_some(proven_defaults);
-        Self { server, shared, probes: probes.clone(), deadlines, kept_defaults, permits: Vec::new() }
+        Self {
+            server,
+            shared,
+            probes: probes.clone(),
+            deadlines,
+            kept_defaults,
+            permits: Vec::new(),
+            would_keep_awake: false,
+        }
     }
 
     pub(super) fn allows(&self, spend: Spend) -> Result<(), Skip> {
         self.shared.recorder.admission.borrow().allows(&self.server.replica.target.name, spend)?;
+        if self.would_keep_awake {
+            return Err(Skip::Idle);
+        }
         if self.server.backoff.holds(Instant::now()) { Err(Skip::Backoff) } else { Ok(()) }
     }
 
@@ -125,6 +138,7 @@ impl Job {
             }
             Err(NotReady::ProberLimit) => return Err(Skip::ProberLimit),
             Err(NotReady::NoToken) => return Err(Skip::NoToken),
+            Err(NotReady::Mesh) => return Err(Skip::Mesh),
             Err(NotReady::Other) => return Err(Skip::NotReady),
         };
         self.apply_default_budget(&endpoint, estimate);

@@ -25,7 +25,9 @@ use self::watch::{Looking, Watch};
 use super::Shared;
 use crate::config::{Cadence, Source};
 use crate::control::Selection;
-use crate::model::{Arm, Generation, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus, TrafficLine};
+use crate::model::{
+    Arm, Attendance, Generation, Probe, Repeat, Replica, Series, SeriesStatus, Skip, TargetStatus, TrafficLine,
+};
 use crate::schedule::{Firings, ReplicaSchedule, Turn};
 
 /// The first contacts of a fleet are spread over this time.
@@ -56,6 +58,7 @@ pub struct Worker {
     runners: HashMap<Series, Runner>,
     firings: Receiver<Firings>,
     running: Option<Running>,
+    attendance: Attendance,
     watch: Watch,
     looking: Option<Looking>,
 }
@@ -72,6 +75,7 @@ impl Worker {
             runners: HashMap::new(),
             firings,
             running: None,
+            attendance: Attendance::new(chrono::Utc::now()),
             watch: Watch::new(),
             looking: None,
         };
@@ -133,7 +137,8 @@ impl Worker {
 
     fn start(&mut self, series: Series) {
         let Some(runner) = self.runners.get(&series) else { return };
-        let job = Job::new(self.shared.clone(), self.server.clone(), &self.probes, self.proven_defaults());
+        let mut job = Job::new(self.shared.clone(), self.server.clone(), &self.probes, self.proven_defaults());
+        job.would_keep_awake = self.server.replica.target.scales_to_zero && !self.watch.has_users();
         self.watch.job_started = Instant::now();
         self.running = Some((Some(series), job.run(runner.rounds.clone(), runner.is_default).boxed_local()));
     }
@@ -185,7 +190,12 @@ impl Worker {
                 ..SeriesStatus::new(state.series.clone(), runner.rounds.method.concurrency)
             })
         });
-        let mut status = TargetStatus { enforced, series: series.collect(), ..self.server.status.clone() };
+        let mut status = TargetStatus {
+            enforced,
+            attendance: self.attendance,
+            series: series.collect(),
+            ..self.server.status.clone()
+        };
         self.shared.describe(&mut status);
         for of in &mut status.series {
             let is_named = status

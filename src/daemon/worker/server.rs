@@ -47,6 +47,7 @@ pub enum NotReady {
     /// The prober itself is out of descriptors or memory.
     ProberLimit,
     NoToken,
+    Mesh,
     Other,
 }
 
@@ -147,6 +148,10 @@ impl Server {
             self.identify(deadlines.total.min(Endpoint::PATIENCE)).await?;
         }
         let endpoint = self.endpoint().ok_or(NotReady::Other)?;
+        if let Some(cause) = endpoint.identity.mesh_trouble() {
+            self.set_problem(Some(cause));
+            return Err(NotReady::Mesh);
+        }
         let has = |name| self.defaults.iter().flatten().any(|workload| &*workload.name == name);
         let may_gain_tools = !has(DEFAULT_TOOL) && !has("tts");
         self.defaults_settled.take_if(|chosen| may_gain_tools && chosen.elapsed() >= TOOLS_TRIED_AGAIN);
@@ -230,7 +235,7 @@ impl Server {
         let words = error.to_string();
         match error {
             NotIdentified::Failed { fault, .. } => self.failed(words, fault),
-            NotIdentified::SeveralModels { .. } | NotIdentified::NoModel { .. } => {
+            NotIdentified::SeveralModels { .. } | NotIdentified::NoModel { .. } | NotIdentified::Rerouted { .. } => {
                 self.status.up = Some(true);
                 self.not_ready(words)
             }

@@ -10,13 +10,16 @@ use futures_util::future::LocalBoxFuture;
 use super::Worker;
 use crate::client::{Counted, Endpoint};
 use crate::daemon::now;
-use crate::model::{EventState, Load, ServerReading};
+use crate::model::{EventState, Load, ServerReading, UserFigure};
 
 const INTERVAL: Duration = Duration::from_secs(15);
 /// With a sparse schedule, so many readings are taken for each round. The server may be one that sleeps when idle.
 const READINGS_A_ROUND: u32 = 4;
 /// Settings are read again after a restart, and after so many readings.
 const READINGS_A_SETTINGS: u32 = 20;
+
+/// Probes of a target that scales to zero go on for so long after its last user.
+const USERS_STAY: Duration = Duration::from_secs(60);
 
 pub type Looking = LocalBoxFuture<'static, (ServerReading, Option<Counted>)>;
 
@@ -31,12 +34,19 @@ pub struct Watch {
     pub is_overloaded: bool,
     /// The server has changed, and the worker has yet to act on that.
     has_changed: bool,
+    /// When it last had requests of others. A replica that has just turned up was started for some.
+    users_seen: Instant,
 }
 
 impl Watch {
     pub fn new() -> Self {
         let (last, counted, readings_since_settings, is_overloaded, has_changed) = Default::default();
-        Self { last, job_started: Instant::now(), counted, readings_since_settings, is_overloaded, has_changed }
+        let now = Instant::now();
+        Self { last, job_started: now, counted, readings_since_settings, is_overloaded, has_changed, users_seen: now }
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.users_seen.elapsed() < USERS_STAY
     }
 }
 
@@ -44,7 +54,8 @@ impl Worker {
     /// `None` if the server has no page to read.
     pub(super) fn next_look(&self) -> Option<Instant> {
         let shortest = self.probes.iter().map(|(_, cadence)| cadence.shortest).min()?;
-        let interval = if self.watch.is_overloaded { INTERVAL } else { INTERVAL.max(shortest / READINGS_A_ROUND) };
+        let is_urgent = self.watch.is_overloaded || self.server.replica.target.scales_to_zero;
+        let interval = if is_urgent { INTERVAL } else { INTERVAL.max(shortest / READINGS_A_ROUND) };
         let due = self.watch.last.map_or(self.watch.job_started, |last| last + interval);
         // Writing the page takes the server's time, which a round should not be made to measure.
         let due = if self.running.is_some() { due.max(self.watch.job_started + INTERVAL) } else { due };
@@ -76,6 +87,10 @@ impl Worker {
         let count = watch.readings_since_settings.filter(|_| !watch.has_changed).map(|count| count + 1);
         watch.readings_since_settings = reading.settings.as_ref().map(|_| 0).or(count);
         (watch.counted, watch.is_overloaded) = (counted, reading.is_overloaded == Some(true));
+        let Load { running_requests, waiting_requests, .. } = reading.load;
+        if running_requests > Some(0.0) || waiting_requests > Some(0.0) || reading.users[UserFigure::Ttft].count > 0.0 {
+            watch.users_seen = Instant::now();
+        }
         self.follow_reading();
         if reading.load.running_requests.is_some() {
             self.server.hear(reading.load);

@@ -124,7 +124,16 @@ async fn follow_pods(
 ) -> Result<Infallible, Failure> {
     let mut pods = Objects::new(api.clone(), watcher::Config::default().labels(selector));
     loop {
-        latest.send_replace(Some(Ok(pods.next(|pod| member(&pod, port)).await?.into())));
+        let all = pods.next(|pod| member(&pod, port)).await?;
+        let members: Arc<[Member]> = all.iter().flatten().cloned().collect();
+        let found = match all.into_iter().find_map(Result::err) {
+            Some(cause) if members.is_empty() => Err(Failure { cause, is_gone: true }),
+            lack => {
+                lack.inspect(|cause| tracing::warn!("{cause}, so it is not probed"));
+                Ok(members)
+            }
+        };
+        latest.send_replace(Some(found));
     }
 }
 

@@ -85,6 +85,7 @@ fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) 
     let workloads: Vec<&str> = finding.workloads.iter().map(|name| &**name).collect();
     let workloads = if workloads.is_empty() { String::new() } else { format!(" · {}", workloads.join(", ")) };
     let spread = finding.spread.as_ref().map(|spread| format!(" · {}", words::clip(spread))).unwrap_or_default();
+    let trace = finding.trace_id.as_ref().map(|id| format!(" · trace {}", words::clip(id))).unwrap_or_default();
     FindingView {
         target: &finding.target,
         replica: &finding.replica,
@@ -93,7 +94,7 @@ fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) 
         is_of_speech: finding.is_of_speech,
         change: finding.change,
         size_note: target.advice_while_unmeasured().map(|_| "when last measured"),
-        extent: Some(format!("Since {}{workloads}{spread}", words::moment(finding.since, now))),
+        extent: Some(format!("Since {}{workloads}{spread}{trace}", words::moment(finding.since, now))),
         steps: finding.context().collect(),
         summary: Some(&finding.summary),
         advice: Some(target.advice_while_unmeasured().unwrap_or(&finding.advice)),

@@ -193,6 +193,7 @@ fn the_daemons_own_trouble_is_shown() {
             })
             .into(),
         discovery: vec![DiscoveryStatus {
+            scales_to_zero: false,
             target: "c".into(),
             replicas: 2,
             error: Some("no such host".into()),

@@ -143,7 +143,10 @@ impl ProbeReport {
     }
 
     fn speech(&self) -> Option<(String, String)> {
-        let rtf = self.workloads().filter_map(|of| of.summary().rtf).reduce(f64::max)?;
+        self.workloads().find(|of| of.series.kind == Kind::Tts)?;
+        let Some(rtf) = self.workloads().filter_map(|of| of.summary().rtf).reduce(f64::max) else {
+            return Some(("The real-time factor was not measured.".into(), "See the notes above.".into()));
+        };
         let pace = if rtf < 1.0 { "faster" } else { "more slowly" };
         Some((format!("Speech is made {pace} than it is played: the real-time factor is {rtf:.2}."), WATCH.into()))
     }

@@ -128,8 +128,12 @@ impl Meter {
         // Opus is not decoded, and transcribers read it as it is.
         let is_sent_whole =
             self.keeps_file && self.bytes.starts_with(ogg::MAGIC) && self.bytes.len() <= recording::MAX_BYTES;
-        let whole =
-            is_sent_whole.then(|| AudioFile { name: "speech.ogg", media_type: "audio/ogg", bytes: self.bytes.into() });
+        let whole = is_sent_whole.then(|| AudioFile {
+            name: "speech.ogg",
+            media_type: "audio/ogg",
+            bytes: self.bytes.into(),
+            is_tone: false,
+        });
         let file = decoded.filter(|_| sound.is_some()).or(whole);
         let sample_rate =
             track.runs.first().filter(|run| run.units > 1).map(|run| run.unit_seconds.recip().round() as u32);

@@ -28,12 +28,12 @@ impl Recorder {
     }
 
     /// 16-bit mono.
-    pub fn finish(self) -> Option<AudioFile> {
+    pub fn finish(self, is_tone: bool) -> Option<AudioFile> {
         let (rate, length) = (self.rate.filter(|_| !self.is_spoiled)?, u32::try_from(self.data.len()).ok()?);
         let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
         let format = words(&[16, 1 | 1 << 16, rate, 2 * rate, 2 | 16 << 16]);
         let parts =
             [&b"RIFF"[..], &words(&[36 + length]), b"WAVEfmt ", &format, b"data", &words(&[length]), &self.data];
-        Some(AudioFile { name: "speech.wav", media_type: "audio/wav", bytes: parts.concat().into() })
+        Some(AudioFile { name: "speech.wav", media_type: "audio/wav", bytes: parts.concat().into(), is_tone })
     }
 }

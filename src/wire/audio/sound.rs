@@ -15,6 +15,8 @@ const QUIET: f32 = 1e-6;
 const AUDIBLE_SHARE: f32 = 1e-4;
 /// 25 dB.
 const BACKGROUND_SHARE: f32 = 3e-3;
+/// The loudest tenth of speech has a hundred times the power of its quietest, or more.
+const TONE_RANGE: f32 = 10.0;
 /// Three seconds of noise spoil a reply of any length.
 const LONGEST_NOISE_WINDOWS: usize = 300;
 /// Less sound than this is a click, not a word.
@@ -71,7 +73,11 @@ impl Analyser {
 
     pub fn take_file(&mut self) -> Option<AudioFile> {
         self.judge_block();
-        self.recorder.take()?.finish()
+        let (recorder, audible) = (self.recorder.take()?, self.audible());
+        let mut loud = Vec::from_iter(self.powers.iter().copied().filter(|&power| power > audible));
+        loud.sort_unstable_by(f32::total_cmp);
+        let ends = loud.get(loud.len() / 10).zip(loud.iter().nth_back(loud.len() / 10));
+        recorder.finish(ends.is_some_and(|(low, high)| *high < TONE_RANGE * low))
     }
 
     /// Takes samples from -1 to 1; `per_second` counts those of all channels.

@@ -43,7 +43,7 @@ fn the_rendered_configuration_passes_check_and_starts_a_shard() {
     let container = our_container(of_kind(&objects, "StatefulSet"));
     let here = folder.path().to_str().unwrap();
     let args = items(&container["args"]).map(|arg| {
-        let arg = text(arg).replace("0.0.0.0:9847", "127.0.0.1:0");
+        let arg = text(arg).replace("=:9847", "=127.0.0.1:0");
         arg.replace("/etc/decodewatch", here).replace("/var/lib/decodewatch", here)
     });
     let mut pod = program(&[]);
@@ -73,6 +73,22 @@ fn the_rules_and_dashboards_are_the_shipped_ones() {
     for (name, board) in boards {
         assert!(text(board) == shipped(&format!("grafana/dashboards/{name}")), "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs Helm, from scripts/lab"]
+fn links_take_their_values_and_a_network_policy_without_peers_admits_nobody() {
+    let links = "prometheusRule.grafanaUrl=https://g.example/,prometheusRule.docsUrl=https://d.example";
+    let objects = documents(
+        &render(&["--set", links, "--set-json", "networkPolicy={\"enabled\":true,\"from\":[]}"]).exits(0).stdout,
+    );
+    let rules = of_kind(&objects, "PrometheusRule")["spec"].to_string();
+    assert!(
+        ["g", "d"].iter().all(|host| rules.contains(&format!("\\\"https://{host}.example\\\"")))
+            && !rules.contains("grafana_url")
+    );
+    let policy = &of_kind(&objects, "NetworkPolicy")["spec"];
+    assert!(policy["policyTypes"] == serde_json::json!(["Ingress"]) && policy["ingress"].is_null(), "{policy}");
 }
 
 #[test]

@@ -13,6 +13,10 @@ use crate::support::{Server, eventually, program};
 
 impl Cluster {
     fn add_pod(&self, name: &str, revision: &str, server: &Server) {
+        self.add_changed_pod(name, revision, server, |_| ());
+    }
+
+    fn add_changed_pod(&self, name: &str, revision: &str, server: &Server, change: fn(&mut Value)) {
         let port: u16 = server.url.rsplit(':').next().unwrap().parse().unwrap();
         let locked = json!({
             "runAsNonRoot": true, "allowPrivilegeEscalation": false,
@@ -23,11 +27,9 @@ impl Cluster {
             json!({"name": "engine", "image": format!("engine:{revision}"), "ports": ports, "securityContext": locked});
         let metadata = json!({"name": name, "labels": {"app": "chat", "pod-template-hash": revision}});
         let spec = json!({"nodeName": "gpu-1", "containers": [container]});
-        self.create(
-            &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string(),
-            "none",
-        )
-        .exits(0);
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        change(&mut pod);
+        self.create(&pod.to_string(), "none").exits(0);
         self.set_ready(name, "True");
     }
 
@@ -87,7 +89,18 @@ fn pods_are_followed_through_a_rollout_a_new_token_an_expired_watch_and_a_restar
     let daemon = folder.daemon_through(program(&[]).env("KUBECONFIG", kubeconfig), &[]);
     daemon.becomes("discovered_replicas", &[], Some(0.0));
 
-    cluster.add_pod("chat-1", "a", &servers[0]);
+    cluster.add_changed_pod("other", "a", &servers[0], |pod| pod["spec"]["containers"][0]["ports"] = json!([]));
+    eventually("a log line", || daemon.log().contains("the pod other has no port named http").then_some(()));
+    cluster.kubectl(&["delete", "pod", "other", "--wait=false"]).exits(0);
+    cluster.add_changed_pod("chat-1-1", "a", &servers[0], |worker| {
+        worker["metadata"]["labels"]["leaderworkerset.sigs.k8s.io/worker-index"] = "1".into();
+    });
+    // Its port is a native sidecar's.
+    cluster.add_changed_pod("chat-1", "a", &servers[0], |pod| {
+        let mut proxy = pod["spec"]["containers"][0].clone();
+        (proxy["name"], proxy["restartPolicy"]) = ("proxy".into(), "Always".into());
+        (pod["spec"]["initContainers"], pod["spec"]["containers"][0]["ports"]) = (json!([proxy]), json!([]));
+    });
     cluster.add_pod("chat-2", "b", &servers[1]);
     lists(&daemon, "chat-1:a chat-2:b");
     daemon.reaches("target_info", &["replica=chat-2", "node=gpu-1", "image=engine:b"], 1.0);

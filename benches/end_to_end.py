@@ -260,7 +260,7 @@ def program(args: argparse.Namespace, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (streams, extremes, daemon, program, hours)}
+    parts = {part.__name__: part for part in (streams, extremes, daemon, replicas, program, hours)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=lambda path: Path(path).resolve(), help="default: build a release")
     parser.add_argument("--peer", help="the command that runs vllm-bench, such as 'vllm-rs bench serve'")

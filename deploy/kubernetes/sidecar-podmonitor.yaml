@@ -8,6 +8,7 @@ spec:
     matchLabels: {decodewatch: sidecar}
   podMetricsEndpoints:
     - port: decodewatch
+      interval: 60s
       relabelings:
         # DecodewatchAbsent looks for this job name.
         - {action: replace, targetLabel: job, replacement: decodewatch}

@@ -437,16 +437,19 @@ tests:
       - {series: 'decodewatch_requests_total{job="decodewatch",instance="a",target="chat",outcome="timeout"}', values: 0x60 2+2x29 60x39}
       - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0+1x130}
       - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="chat"}', values: 1x130}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="blip"}', values: 1x300}
       - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="blip"}', values: 0+4x130}
       - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="blip"}', values: 0x80 4 8 12x47}
       - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="blip"}', values: 0+1x130}
       - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="blip"}', values: 0x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="blip"}', values: 1x130}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="paused"}', values: 1x300}
       - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="paused"}', values: 0+4x79 316x50}
       - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="paused"}', values: 0x60 4+4x18 76x50}
       - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="paused"}', values: 0+1x79 79x50}
       - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="paused"}', values: 0x79 1x50}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="paused"}', values: 1x130}
     alert_rule_test:
       - {eval_time: 70m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
       - eval_time: 84m
@@ -468,11 +471,22 @@ tests:
       - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="chat"}', values: 100x69 104x9 108x9 112x9 116x9 120x9 124x9}
       - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="chat"}', values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9}
       - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="chat"}', values: 0x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="chat"}', values: 1x130}
       - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="one-round"}', values: 1x300}
       - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="one-round"}', values: 0x9 4x9 8x9 12x9 16x9 20x9 24x9 28x9 32x9 36x9 40x9 44x9 48x9}
       - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="one-round"}', values: 0x89 4x39}
       - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="one-round"}', values: 0x9 1x9 2x9 3x9 4x9 5x9 6x9 7x9 8x9 9x9 10x9 11x9 12x9}
       - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="one-round"}', values: 0x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="one-round"}', values: 1x130}
+      # Three replicas share their counters, and each has one bad round.
+      - {series: 'decodewatch_target_labels{job="decodewatch",instance="a",target="three"}', values: 1x300}
+      - {series: 'decodewatch_slo_requests_total{job="decodewatch",instance="a",target="three"}', values: 0x9 12x9 24x9 36x9 48x9 60x9 72x9 84x9 96x9 108x9 120x9 132x9 144x9}
+      - {series: 'decodewatch_slo_bad_requests_total{job="decodewatch",instance="a",target="three"}', values: 0x89 12x39}
+      - {series: 'decodewatch_rounds_total{job="decodewatch",instance="a",target="three"}', values: 0x9 3x9 6x9 9x9 12x9 15x9 18x9 21x9 24x9 27x9 30x9 33x9 36x9}
+      - {series: 'decodewatch_target_paused{job="decodewatch",instance="a",target="three"}', values: 0x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="three",replica="x",target_replica="x"}', values: 1x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="three",replica="y",target_replica="y"}', values: 1x130}
+      - {series: 'decodewatch_target_up{job="decodewatch",instance="a",target="three",replica="z",target_replica="z"}', values: 1x130}
     alert_rule_test:
       - {eval_time: 85m, alertname: DecodewatchGoodputBudgetBurn, exp_alerts: []}
       - eval_time: 93m

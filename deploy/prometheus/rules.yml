@@ -736,8 +736,9 @@ groups:
           runbook_url: '{{ or $externalLabels.decodewatch_docs_url "docs" }}/runbooks.md#decodewatchreplicadown'
 
       # The objective is 99% good requests; 14.4 times its budget spends 2% of a month's in an hour. The short window
-      # widens if it holds no round. The third condition asks for more than two rounds' worth of bad requests. The daemon
-      # leaves out bad answers, starts and outages, which have alerts of their own.
+      # widens if it holds no round. The third condition asks for more than two rounds' worth of bad requests for each
+      # replica, whose mean number is the ratio of the two counts. The daemon leaves out bad answers, starts and outages, which
+      # have alerts of their own.
       - alert: DecodewatchGoodputBudgetBurn
         expr: |
           (
@@ -756,7 +757,11 @@ groups:
             and on (cluster, job, namespace, target) (
               sum by (cluster, job, namespace, target) (rate(decodewatch_slo_bad_requests_total[1h]))
               / on (cluster, job, namespace, target) (sum by (cluster, job, namespace, target) (rate(decodewatch_slo_requests_total[1h])) > 0)
-              * on (cluster, job, namespace, target) max by (cluster, job, namespace, target) (increase(decodewatch_rounds_total[1h]))
+              * on (cluster, job, namespace, target) max by (cluster, job, namespace, target) (
+                sum by (cluster, job, namespace, target, probe, workload) (increase(decodewatch_rounds_total[1h]))
+              )
+              / on (cluster, job, namespace, target) sum by (cluster, job, namespace, target) (count_over_time(decodewatch_target_up[1h]))
+              * on (cluster, job, namespace, target) max by (cluster, job, namespace, target) (count_over_time(decodewatch_target_up[1h]))
             ) > 2.5
             and on (cluster, job, namespace, target) last_over_time(decodewatch_target_paused[5m]) == 0
           )

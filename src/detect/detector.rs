@@ -215,6 +215,10 @@ impl Detector {
         self.replica(replica)?.detectors.values().max_by_key(|detector| detector.last_round)?.answered_by.as_deref()
     }
 
+    pub fn had_rounds(&self, replica: &ReplicaKey) -> bool {
+        self.replica(replica).is_some_and(|of| of.detectors.values().any(|detector| detector.last_round.is_some()))
+    }
+
     /// Says where a replica's present series are probed, as a digest.
     pub fn locate(&mut self, replica: &ReplicaKey, address: u64) {
         let detectors = self.replica_mut(replica).into_iter().flat_map(|replica| replica.detectors.values_mut());

@@ -99,14 +99,20 @@ impl TargetStatus {
         (!named.is_empty()).then(|| format!("{name} differs from other replicas of its revision in {named}."))
     }
 
+    /// It resumes this target alone.
+    pub fn resume_command(&self) -> String {
+        format!("decodewatch resume --target={}", super::shell_quoted(&self.target))
+    }
+
     /// What to do in place of a finding's own advice, while the replica is not being measured.
-    pub fn advice_while_unmeasured(&self) -> Option<&'static str> {
+    pub fn advice_while_unmeasured(&self) -> Option<String> {
         match (self.pause, self.up) {
-            (Some(_), _) => Some(
-                "Probing is paused, so this was last seen before the pause. Run `decodewatch resume` to check it again.",
-            ),
+            (Some(_), _) => Some(format!(
+                "Probing is paused, so this was last seen before the pause. Run `{}` to check it again.",
+                self.resume_command()
+            )),
             (_, Some(false)) => {
-                Some("The server is down, so this was last seen before the outage. Bring the server back first.")
+                Some("The server is down, so this was last seen before the outage. Bring the server back first.".into())
             }
             _ => None,
         }

@@ -124,7 +124,7 @@ fn finding(finding: &Finding, target: &TargetStatus) -> String {
     for of in target.series.iter().filter(|_| finding.cause == Cause::ConstraintsSlower) {
         lines.extend(sentences(of, true).map(|sentence| format!("  Where:    {}: {sentence}.", of.series.workload)));
     }
-    lines.push(format!("  Try:      {}", target.advice_while_unmeasured().unwrap_or(&finding.advice)));
+    lines.push(format!("  Try:      {}", target.advice_while_unmeasured().as_ref().unwrap_or(&finding.advice)));
     lines.join("\n")
 }
 

@@ -327,6 +327,7 @@ impl Registry {
         self.detector.describe_server(status);
         status.findings = self.detector.findings(&replica);
         let outage = self.detector.open.of(&replica).get(&Subject::Outage);
+        status.attendance.had_rounds = self.detector.had_rounds(&replica);
         status.down_since = outage.map(|event| event.time).filter(|_| status.up == Some(false));
     }
 }

@@ -60,6 +60,42 @@ fn a_target_that_scales_to_zero_is_probed_only_while_it_has_users() {
 }
 
 #[test]
+fn an_idle_replica_is_probed_when_it_dies_and_until_it_is_back() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    let address = server.url.trim_start_matches("http://").to_owned();
+    folder.write("pods.json", &json!([{ "targets": [address] }]).to_string());
+    folder.write("c.toml", &quick_config(&server.url, "file_sd = ['pods.json']\nscales_to_zero = true"));
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("rounds_total", &[], 1.0);
+    daemon.reaches("rounds_skipped_total", &["reason=idle"], 1.0);
+    drop(server);
+    daemon.becomes("target_up", &[], Some(0.0));
+    let _server = simulator(&["--listen", &address]);
+    daemon.becomes("target_up", &[], Some(1.0));
+}
+
+#[test]
+fn an_outage_is_counted_anew_after_a_pause_and_a_new_server_may_load() {
+    let (server, folder) = (simulator(&[]), Folder::new());
+    folder.write("c.toml", &quick_config(&server.url, ""));
+    let daemon = folder.daemon(&[]);
+    daemon.reaches("rounds_total", &[], 1.0);
+    server.set("fault=unavailable");
+    daemon.reaches("target_outage_seconds", &[], 0.0);
+    daemon.command(&["pause"]).exits(0);
+    server.set("fault=none");
+    daemon.reaches("rounds_skipped_total", &["reason=paused"], 1.0);
+    daemon.command(&["resume"]).exits(0);
+    assert_eq!(daemon.metric("target_outage_seconds", &[]), None);
+    daemon.becomes("target_up", &[], Some(1.0));
+
+    folder.write("c.toml", &quick_config(&format!("http://127.0.0.1:{}", free_port()), ""));
+    daemon.signal(rustix::process::Signal::HUP);
+    daemon.reaches("rounds_skipped_total", &["reason=not_ready"], 4.0);
+    assert_eq!(daemon.metric("target_outage_seconds", &[]), None);
+}
+
+#[test]
 fn a_port_alone_listens_on_both_ip_versions() {
     let (server, folder, port) = (simulator(&[]), Folder::new(), free_port());
     let _daemon = Server::start(&[

@@ -203,7 +203,7 @@ fn empty_panels(board: &Value, prometheus: &Lab) -> Option<Vec<String>> {
     answered(&board["annotations"]["list"]);
     let empty = items(&board["panels"]).filter(|panel| panel["type"] != "row" && answered(&panel["targets"]) == 0);
     // The demo has one replica of each target, and its server counts no users.
-    let may_be_empty = ["What is wrong now", "Settings that differ", "Users' "];
+    let may_be_empty = ["What is wrong now", "Settings that differ", "Replicas slower", "Word errors", "Users' "];
     let unexplained = empty.filter(|panel| !may_be_empty.iter().any(|title| text(&panel["title"]).starts_with(title)));
     Some(unexplained.map(|panel| panel["title"].to_string()).collect())
 }

@@ -86,6 +86,20 @@ fn nothing_that_the_reader_uses_moves_or_resets() {
         browser.wait_for_text("Down since");
         browser.evaluate("history.back()");
         browser.wait_for("location.search === '' && document.getElementById('more-targets').open");
+        browser.wait_for("document.activeElement.search === '?state=down'");
+
+        // The headline changes under a selection, stays on the screen, and outlives an error of the script.
+        browser.evaluate("getSelection().selectAllChildren(document.querySelector('.verdict'))");
+        last.set("fault=none");
+        browser.wait_for("!document.querySelector('.verdict').innerText.includes('No answer')");
+        browser.evaluate("scrollTo(0, 9999)");
+        assert_eq!(
+            browser.evaluate("scrollY > 0 && document.querySelector('.verdict').getBoundingClientRect().top >= 0"),
+            true
+        );
+        browser.evaluate("void (window.isOld = true, document.elementFromPoint = window.getSelection = undefined)");
+        browser.wait_for("!window.isOld");
+        assert_eq!(browser.evaluate("document.body.innerText.includes('no longer answers')"), false);
     }
 }
 

@@ -56,8 +56,8 @@ resources:
 serviceMonitor:
   enabled: false
   labels: {}
-  # More fields of the endpoint, such as interval, scheme, tlsConfig or basicAuth.
-  endpoint: {}
+  # Fields of the endpoint, such as scheme, tlsConfig or basicAuth.
+  endpoint: {interval: 60s}
 # The rules and the dashboards cover every decodewatch, so enable them in one release only.
 prometheusRule:
   enabled: false

@@ -36,6 +36,7 @@ impl Worker {
         let turn = match outcome {
             JobOutcome::Ran(ran, in_flight) => {
                 let halted = ran.1.halted;
+                self.watch.has_gone_silent = false;
                 self.record(ran.0, ran.1).await;
                 Turn::Ran { in_flight, halted, is_down: self.server.status.up == Some(false) }
             }
@@ -53,8 +54,10 @@ impl Worker {
         let (attendance, is_down) = (&mut self.attendance, self.server.status.up == Some(false) && !has_answered);
         let was_asked = matches!(turn, Turn::Ran { .. } | Turn::Skipped(Skip::NotReady | Skip::Backoff));
         attendance.has_answered |= has_answered;
+        // The server may be mended during a pause.
+        let is_counted = is_down && !matches!(turn, Turn::Skipped(Skip::Paused));
         attendance.unanswered_rounds =
-            if is_down { attendance.unanswered_rounds.saturating_add(was_asked.into()) } else { 0 };
+            if is_counted { attendance.unanswered_rounds.saturating_add(was_asked.into()) } else { 0 };
         if is_down || matches!(turn, Turn::Skipped(Skip::Paused | Skip::Idle)) {
             attendance.excused = now().wall;
         }

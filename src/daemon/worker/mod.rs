@@ -138,7 +138,9 @@ impl Worker {
     fn start(&mut self, series: Series) {
         let Some(runner) = self.runners.get(&series) else { return };
         let mut job = Job::new(self.shared.clone(), self.server.clone(), &self.probes, self.proven_defaults());
-        job.would_keep_awake = self.server.replica.target.scales_to_zero && !self.watch.has_users();
+        // Only a round can show that a server has failed, or is back.
+        let is_in_doubt = self.watch.has_gone_silent || self.server.status.up == Some(false);
+        job.would_keep_awake = self.server.replica.target.scales_to_zero && !self.watch.has_users() && !is_in_doubt;
         self.watch.job_started = Instant::now();
         self.running = Some((Some(series), job.run(runner.rounds.clone(), runner.is_default).boxed_local()));
     }
@@ -152,6 +154,9 @@ impl Worker {
             Some((runner.rounds.workload.clone(), runner.rounds.method.clone()))
         };
         let before = requests(self);
+        if !self.server.is(&replica) {
+            self.attendance = Attendance::new(chrono::Utc::now());
+        }
         self.server.retarget(replica);
         self.probes = probes;
         self.arrange();

@@ -81,10 +81,14 @@ impl Server {
         }
     }
 
+    pub fn is(&self, replica: &Replica) -> bool {
+        let server = |of: &Replica| (of.url.to_string(), of.address, of.target.backend, of.target.model.clone());
+        server(replica) == server(&self.replica)
+    }
+
     /// Takes new settings. What is known of the server is kept, unless it is now a different server.
     pub fn retarget(&mut self, replica: Arc<Replica>) {
-        let server = |of: &Replica| (of.url.to_string(), of.address, of.target.backend, of.target.model.clone());
-        if server(&replica) != server(&self.replica) {
+        if !self.is(&replica) {
             *self = Self { defaults: self.defaults.take(), keys: std::mem::take(&mut self.keys), ..Self::new(replica) };
             return;
         }

@@ -34,15 +34,26 @@ pub struct Watch {
     pub is_overloaded: bool,
     /// The server has changed, and the worker has yet to act on that.
     has_changed: bool,
+    /// Its page has stopped answering, and no round has run since.
+    pub has_gone_silent: bool,
     /// When it last had requests of others. A replica that has just turned up was started for some.
     users_seen: Instant,
 }
 
 impl Watch {
     pub fn new() -> Self {
-        let (last, counted, readings_since_settings, is_overloaded, has_changed) = Default::default();
+        let (last, counted, readings_since_settings, is_overloaded, has_changed, has_gone_silent) = Default::default();
         let now = Instant::now();
-        Self { last, job_started: now, counted, readings_since_settings, is_overloaded, has_changed, users_seen: now }
+        Self {
+            last,
+            job_started: now,
+            counted,
+            readings_since_settings,
+            is_overloaded,
+            has_changed,
+            has_gone_silent,
+            users_seen: now,
+        }
     }
 
     pub fn has_users(&self) -> bool {
@@ -86,6 +97,9 @@ impl Worker {
         // A server that is still starting may give its metrics, and not yet its settings.
         let count = watch.readings_since_settings.filter(|_| !watch.has_changed).map(|count| count + 1);
         watch.readings_since_settings = reading.settings.as_ref().map(|_| 0).or(count);
+        let is_paused = recorder.admission.borrow().pauses.of(&self.server.replica.target.name).is_some();
+        watch.has_gone_silent |=
+            !is_paused && self.server.status.load.running_requests.is_some() && reading.load.running_requests.is_none();
         (watch.counted, watch.is_overloaded) = (counted, reading.is_overloaded == Some(true));
         let Load { running_requests, waiting_requests, .. } = reading.load;
         if running_requests > Some(0.0) || waiting_requests > Some(0.0) || reading.users[UserFigure::Ttft].count > 0.0 {

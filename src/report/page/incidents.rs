@@ -62,7 +62,7 @@ pub fn finding<'a>(episode: &'a Episode, setting: Setting<'a>) -> Option<(State,
         summary: None,
         advice: end
             .is_none_or(|end| end.how == Some(Conclusion::Recovered))
-            .then(|| cause.advice(setting.is_of_speech)),
+            .then(|| cause.advice(setting.is_of_speech).into()),
     };
     Some((state, found))
 }

@@ -1,5 +1,6 @@
 //! The view of how things stand now.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
@@ -12,9 +13,6 @@ use crate::model::{
 use crate::report::Digest;
 use crate::report::trend::Plotted;
 
-/// A series is overdue after three of its intervals and this long, which a slow round may take.
-const GRACE_SECONDS: f64 = 300.0;
-
 pub fn view<'a>(status: &'a Status, digest: &Digest, narrowing: &Narrowing, now: DateTime<Utc>) -> View<'a> {
     let mut replicas: Vec<_> = status.targets.iter().map(|target| replica(target, digest, now)).collect();
     let findings_of = |target: &'a TargetStatus| target.findings.iter().map(move |found| finding(found, target, now));
@@ -26,7 +24,9 @@ pub fn view<'a>(status: &'a Status, digest: &Digest, narrowing: &Narrowing, now:
         findings.iter().take(super::cards::MOST_FINDINGS).position(same).unwrap_or(usize::MAX)
     };
     replicas.sort_by_cached_key(|replica| (replica.state, rank(replica)));
-    let ((mut tone, mut headline), tally, mut remark) = (headline(&findings, &replicas), view::tally(&replicas), None);
+    let asked = status.discovery.iter().filter(|of| narrowing.target.as_ref().is_none_or(|name| *name == of.target));
+    let (mut tone, mut headline) = with_lost_targets(headline(&findings, &replicas), asked);
+    let (tally, mut remark) = (view::tally(&replicas), None);
     if let Some(missing) = narrowing.missing().filter(|_| replicas.is_empty()) {
         (tone, headline) = (Tone::Warn, missing);
         remark =
@@ -43,6 +43,21 @@ pub fn view<'a>(status: &'a Status, digest: &Digest, narrowing: &Narrowing, now:
     }
     let (notes, narrowing) = (own_trouble(status, now), narrowing.clone());
     View { tone, headline, remark, tally, narrowing, outages: Vec::new(), findings, notes, replicas, now: Some(now) }
+}
+
+/// A target that has lost all its replicas has no card to show it.
+fn with_lost_targets<'a>(
+    (tone, text): (Tone, String),
+    discovery: impl Iterator<Item = &'a DiscoveryStatus>,
+) -> (Tone, String) {
+    let lost = Vec::from_iter(discovery.filter(|of| of.replicas == 0 && !of.pending && !of.scales_to_zero));
+    let names = words::targets(lost.iter().map(|of| &*of.target));
+    let own = if lost.iter().all(|of| of.paused) { Tone::Warn } else { Tone::Bad };
+    match tone {
+        _ if lost.is_empty() => (tone, text),
+        _ if tone <= own => (tone, format!("{text}; no replica of {names} is listed")),
+        _ => (own, format!("No replica of {names} is listed")),
+    }
 }
 
 /// It says "no regression" only of what is being judged.
@@ -65,6 +80,8 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         return (Tone::Idle, "No target is being watched".into());
     };
     let (those, normal) = (names(worst), names(State::Normal));
+    let paused_down = replicas.iter().filter(|one| one.state == State::Paused && one.is(State::Down));
+    let paused_down = words::targets(paused_down.map(|one| &**one.target));
     let text = match worst {
         State::Regressed => format!("Speed has regressed on {those}"),
         State::Down => format!("No answer from {those}"),
@@ -72,6 +89,9 @@ fn headline(findings: &[FindingView<'_>], replicas: &[ReplicaView<'_>]) -> (Tone
         State::Blind => format!("A regression could go unseen on {those}"),
         State::Flaky => format!("Requests have failed recently on {those}"),
         State::Notice => format!("No regression, but look at {those}"),
+        _ if !paused_down.is_empty() => {
+            return (Tone::Warn, format!("Probing is paused on {paused_down}, last seen down"));
+        }
         _ if !normal.is_empty() => return (Tone::Good, format!("No regression on {normal}")),
         State::Paused => format!("Probing is paused on {those}"),
         State::Learning => format!("Learning what is normal for {those}"),
@@ -97,7 +117,7 @@ fn finding<'a>(finding: &'a Finding, target: &TargetStatus, now: DateTime<Utc>) 
         extent: Some(format!("Since {}{workloads}{spread}{trace}", words::moment(finding.since, now))),
         steps: finding.context().collect(),
         summary: Some(&finding.summary),
-        advice: Some(target.advice_while_unmeasured().unwrap_or(&finding.advice)),
+        advice: Some(target.advice_while_unmeasured().map_or(Cow::from(&finding.advice), Cow::from)),
     }
 }
 
@@ -136,12 +156,19 @@ fn replica<'a>(target: &'a TargetStatus, digest: &Digest, now: DateTime<Utc>) ->
     let states = series.iter().map(|series| series.state).chain(of_findings).chain(hindrance(target));
     let gravest = states.min().unwrap_or(State::Waiting);
     let state = hindrance(target).filter(|state| *state != State::Blind).unwrap_or(gravest);
-    let also = Some(gravest).filter(|gravest| *gravest == State::Regressed && *gravest != state);
+    let is_failing = |of: &SeriesStatus| {
+        of.last_round.as_ref().is_some_and(|round| round.arms().any(|(_, arm)| arm.ok == 0 && arm.requests > 0))
+    };
+    let also = match state {
+        State::Regressed => target.series.iter().any(is_failing).then_some(State::Failing),
+        _ if gravest == State::Regressed => Some(gravest),
+        _ => (state == State::Paused && target.up == Some(false)).then_some(State::Down),
+    };
     let (facts, notes) = (replica_facts(target, now), replica_notes(target, now));
     let gist = target
         .findings
         .first()
-        .filter(|_| also.is_none())
+        .filter(|_| also != Some(State::Regressed))
         .map(|found| words::gist(found.cause, found.is_of_speech, found.change));
     ReplicaView { target: &target.target, replica: &target.replica, state, also, gist, facts, notes, series }
 }
@@ -182,7 +209,7 @@ fn kinds(target: &TargetStatus, enforced: bool) -> Option<String> {
 fn replica_notes(target: &TargetStatus, now: DateTime<Utc>) -> Vec<Note> {
     let pause = target.pause.map(|pause| match pause.until {
         Some(until) => format!("Paused until {} UTC.", words::clock(until, Some(now))),
-        None => "Paused until `decodewatch resume`.".into(),
+        None => format!("Paused until `{}`.", target.resume_command()),
     });
     let notes = [
         pause.map(|text| Note::new(Tone::Idle, text)),
@@ -203,7 +230,7 @@ fn series<'a>(status: &'a SeriesStatus, target: &TargetStatus, digest: &Digest, 
     let state = concerns.iter().map(|(state, _)| *state).min().unwrap_or(State::Normal);
     let mut notes: Vec<_> =
         concerns.into_iter().filter_map(|(state, text)| Some(Note::new(state.tone(), text?))).collect();
-    if let Some(skip @ (Skip::Overlap | Skip::Paced)) = status.skipped {
+    if let Some(skip @ (Skip::Overlap | Skip::Paced | Skip::Idle)) = status.skipped {
         notes.push(Note::new(Tone::Idle, skipped(skip)));
     }
     if status.last_round.as_ref().is_some_and(Round::is_overhead_of_means) {
@@ -250,7 +277,7 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
         concerns.push((state, None));
         return concerns;
     }
-    let skip = status.skipped.filter(|skip| !matches!(skip, Skip::Overlap | Skip::Paced | Skip::Paused));
+    let skip = status.skipped.filter(|skip| !matches!(skip, Skip::Overlap | Skip::Paced | Skip::Paused | Skip::Idle));
     concerns.extend(skip.map(|skip| (State::Blind, Some(skipped(skip)))));
     let Some(round) = &status.last_round else {
         concerns.push((State::Waiting, None));
@@ -266,9 +293,8 @@ fn concerns(status: &SeriesStatus, target: &TargetStatus, now: DateTime<Utc>) ->
             .map(|(state, text)| (state, Some(text))),
     );
     concerns.extend(status.recent_failures().map(|text| (State::Flaky, Some(text))));
-    let age = now - round.time;
-    if skip.is_none() && status.interval.is_some_and(|usual| age.as_seconds_f64() > 3.0 * usual.0 + GRACE_SECONDS) {
-        concerns.push((State::Blind, Some(format!("No round has ended for {}.", words::span(age)))));
+    if skip.is_none() && target.overdue(status, now).is_some() {
+        concerns.push((State::Blind, Some(format!("No round has ended for {}.", words::span(now - round.time)))));
     }
     if status.signals.is_empty() || status.signals.iter().any(|signal| signal.learning) {
         concerns.push((State::Learning, None));

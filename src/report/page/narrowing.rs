@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::model::{ProbeName, ReplicaName, Series, Status, TargetName, WorkloadName, place};
+use crate::model::{Finding, ProbeName, ReplicaName, Series, SeriesStatus, Status, TargetName, WorkloadName, place};
+use crate::report::counted;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 pub struct Narrowing {
@@ -29,6 +30,7 @@ impl Narrowing {
                     found.workloads.is_empty()
                         || target.series.iter().any(|of| found.workloads.contains(&of.series.workload))
                 });
+                target.findings.iter_mut().for_each(|found| narrow(found, &target.series));
             }
             status.targets.retain(|target| !target.series.is_empty());
         }
@@ -43,6 +45,19 @@ impl Narrowing {
                 .flatten()
                 .collect();
         (!parts.is_empty()).then(|| format!("“{}” is not being probed", super::words::clip(&parts.join("” on “"))))
+    }
+}
+
+/// A finding's size and summary are of its worst workload, which may not be among those that are left.
+fn narrow(finding: &mut Finding, left: &[SeriesStatus]) {
+    let all = finding.workloads.len();
+    finding.workloads.retain(|name| left.iter().any(|of| of.series.workload == *name));
+    if finding.workloads.len() < all {
+        let signals =
+            left.iter().flat_map(|of| &of.signals).filter(|of| of.regressed && of.signal.cause() == finding.cause);
+        finding.change = signals.filter_map(|of| of.change).reduce(f64::max);
+        let others = counted(all - finding.workloads.len(), "other workload");
+        finding.summary = format!("It also shows in {others}. The target's own page has the evidence of the worst.");
     }
 }
 

@@ -7,6 +7,7 @@ const ATTENTION_MS = 60000;
 const root = document.documentElement;
 let pointer = null;
 let lastActive = -Infinity;
+let lastSelected = -Infinity;
 // Room that is added above the content, when what stood there has gone and the page cannot scroll up any further.
 let padding = 0;
 
@@ -18,16 +19,22 @@ for (const type of ["pointermove", "pointerdown", "keydown", "wheel"]) {
   addEventListener(type, note, { passive: true });
 }
 root.addEventListener("pointerleave", () => (pointer = null));
+document.addEventListener("selectionchange", () => (lastSelected = performance.now()));
 
-// The history entry remembers the folds, so Back finds them open.
+// The history entry remembers the folds and the focus, so Back finds them as they were.
 for (const id of history.state?.open ?? []) document.getElementById(id)?.setAttribute("open", "");
 const rememberFolds = () => [...document.querySelectorAll("details[id][open]")].map((fold) => fold.id);
-addEventListener("toggle", () => history.replaceState({ open: rememberFolds() }, ""), true);
+const remember = (more) => history.replaceState({ ...history.state, ...more }, "");
+addEventListener("toggle", () => remember({ open: rememberFolds() }), true);
+addEventListener("click", (event) => remember({ link: event.target.closest("a[href]")?.href }), true);
+[...document.links].find((link) => link.href === history.state?.link)?.focus({ preventScroll: true });
 
 async function fetchPage() {
   // Not location.href: fetch refuses a URL that holds a password.
   const url = location.origin + location.pathname + location.search;
-  const reply = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(10000) });
+  const patience = new AbortController();
+  setTimeout(() => patience.abort(), 10000);
+  const reply = await fetch(url, { cache: "no-store", signal: patience.signal });
   if (!reply.ok) throw new Error(`It sent status ${reply.status}.`);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (!page.getElementById("updated")) throw new Error("Another page came in its place.");
@@ -37,7 +44,8 @@ async function fetchPage() {
 // `held` are the elements that must not move or go. `kept` are those that must stay in the document if they still exist.
 function whatIsInUse() {
   const [main, selection] = [document.querySelector("main"), getSelection()];
-  const range = selection.isCollapsed ? null : selection.getRangeAt(0);
+  const isSelecting = !selection.isCollapsed && performance.now() - lastSelected < ATTENTION_MS;
+  const range = isSelecting ? selection.getRangeAt(0) : null;
   const element = (node) => (node instanceof Element ? node : node?.parentElement);
   const inside = (nodes) => nodes.map(element).filter((node) => node && node !== main && main.contains(node));
   const kept = inside([pointer && document.elementFromPoint(...pointer), range?.startContainer, document.activeElement]);
@@ -59,7 +67,9 @@ function update(old, fresh, use) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  if (old.classList.contains("list") && holdsAny(old, use.held)) updateRowsInPlace(old, use);
+  // The headline is always the true one, even under a selection.
+  if (old.classList.contains("verdict")) updateChildren(old, fresh, { ...use, range: null, held: [] });
+  else if (old.classList.contains("list") && holdsAny(old, use.held)) updateRowsInPlace(old, use);
   else updateChildren(old, fresh, use);
 }
 
@@ -73,7 +83,8 @@ function updateRowsInPlace(list, use) {
 }
 
 function updateChildren(old, fresh, use) {
-  const unmatched = Map.groupBy(old.childNodes, keyOf);
+  const unmatched = new Map([...old.childNodes].map((child) => [keyOf(child), []]));
+  for (const child of old.childNodes) unmatched.get(keyOf(child)).push(child);
   const wanted = [...fresh.childNodes].map((child) => {
     const match = unmatched.get(keyOf(child))?.shift();
     if (match) update(match, child, use);
@@ -95,7 +106,7 @@ function updateChildren(old, fresh, use) {
 
 function show(page) {
   const [use, focused, open] = [{ ...whatIsInUse(), page }, document.activeElement, rememberFolds()];
-  const [anchor] = use.held;
+  const anchor = use.held.find((held) => !held.closest(".verdict"));
   const top = anchor?.getBoundingClientRect().top;
   document.title = page.title;
   updateChildren(document.querySelector("main"), page.querySelector("main"), use);
@@ -112,13 +123,16 @@ function show(page) {
 }
 
 async function refresh() {
-  try {
-    show(await fetchPage());
-    root.classList.remove("offline");
-  } catch (error) {
-    root.classList.add("offline");
+  const page = await fetchPage().catch((error) => {
     document.title = "No answer · decodewatch";
     document.getElementById("offline-cause").textContent = error.name === "Error" ? error.message : "";
+  });
+  root.classList.toggle("offline", !page);
+  try {
+    if (page) show(page);
+  } catch {
+    // The daemon did answer, and this browser cannot change the page in place.
+    location.reload();
   }
   later();
 }

@@ -288,3 +288,41 @@ fn links_narrow_the_page_to_a_state_or_a_series_and_say_when_nothing_is_left() {
     assert_eq!(headline(&follow("target=clam")), "“clam” is not being probed");
     assert_eq!(headline(&follow("target=calm&workload=regex")), "“regex” on “calm” is not being probed");
 }
+
+#[test]
+fn the_headline_is_not_green_beside_a_paused_outage_or_a_target_without_replicas() {
+    let mut fleet = Fleet::new();
+    fleet.add("fine", 100, |_| 0.2);
+    let paused = fleet.add("paused", 100, |_| 0.2);
+    (paused.up, paused.pause) = (Some(false), Some(Pause::default()));
+    let page = fleet.page();
+    assert!(page.contains("verdict warn") && page.contains("paused on paused, last seen down"), "{page}");
+    assert!(page.contains("resume --target='paused'"), "{page}");
+
+    let (error, pending, paused, scales_to_zero) = Default::default();
+    let lost = DiscoveryStatus { target: "lost".into(), replicas: 0, error, pending, paused, scales_to_zero };
+    fleet.status.discovery.push(lost);
+    assert!(fleet.page().contains("verdict bad") && fleet.page().contains("No replica of lost is listed"));
+    fleet.status.discovery[0].scales_to_zero = true;
+    assert!(!fleet.page().contains("lost"));
+}
+
+#[test]
+fn a_regressed_target_whose_requests_all_fail_counts_as_failing_too() {
+    let mut fleet = Fleet::new();
+    let target = fleet.add("t", 100, |minute| if minute > 280 { 0.5 } else { 0.2 });
+    target.series[0].last_round.as_mut().unwrap().control.ok = 0;
+    assert!(fleet.page().contains("1 regressed") && fleet.page().contains("1 failing"));
+}
+
+#[test]
+fn a_series_own_page_has_its_own_size() {
+    let mut fleet = Fleet::new();
+    let target = fleet.add("t", 100, |minute| if minute > 280 { 0.3 } else { 0.2 });
+    let (own, finding) = (target.findings[0].change, &mut target.findings[0]);
+    finding.workloads.push("other".into());
+    (finding.change, finding.summary) = (Some(0.37), "37% slower for other".into());
+    Narrowing { workload: Some("json-flat".into()), ..Narrowing::default() }.apply(&mut fleet.status);
+    assert_eq!(fleet.status.targets[0].findings[0].change, own);
+    assert!(!fleet.page().contains("37%"));
+}

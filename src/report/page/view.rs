@@ -1,5 +1,6 @@
 //! What a page says, before it is laid out. The status page and the report each fill it in their own way.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
@@ -146,7 +147,7 @@ pub struct FindingView<'a> {
     /// In a report: its start, alarm, worst and end, each with its name.
     pub steps: Vec<(&'static str, String)>,
     pub summary: Option<&'a str>,
-    pub advice: Option<&'a str>,
+    pub advice: Option<Cow<'a, str>>,
 }
 
 pub struct OutageView<'a> {

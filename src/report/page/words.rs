@@ -34,7 +34,8 @@ pub fn span(length: TimeDelta) -> String {
     match length.num_seconds().max(0) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds @ ..172_800 if seconds % 3600 < 60 => format!("{} h", seconds / 3600),
+        seconds @ ..172_800 => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
         seconds => format!("{:.1} days", seconds as f64 / 86_400.0),
     }
 }

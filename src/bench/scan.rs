@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::writer::List;
 
 /// Any other list or object is passed over, so that a large file of another kind takes no memory.
-const KEPT_WHOLE: [&str; 5] = ["run", "server", "goodput", "cells", "searches"];
+const KEPT_WHOLE: [&str; 6] = ["run", "server", "goodput", "cells", "searches", "streams"];
 const MOST_KEPT_BYTES: usize = 8 << 20;
 const MOST_KEYS: usize = 10_000;
 

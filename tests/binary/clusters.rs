@@ -70,7 +70,7 @@ fn an_idle_replica_is_probed_when_it_dies_and_until_it_is_back() {
     daemon.reaches("rounds_skipped_total", &["reason=idle"], 1.0);
     drop(server);
     daemon.becomes("target_up", &[], Some(0.0));
-    let _server = simulator(&["--listen", &address]);
+    let _server = Server::start(&["simulate", "--listen", &address]);
     daemon.becomes("target_up", &[], Some(1.0));
 }
 

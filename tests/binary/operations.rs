@@ -346,7 +346,7 @@ fn three_shards_take_each_replica_once_and_follow_the_list() {
 fn a_replica_that_is_found_by_name_is_probed_at_its_address() {
     let (server, folder) = (simulator(&[]), Folder::new());
     folder.write("c.toml", &quick_config(&server.url.replace("127.0.0.1", "localhost"), "discover_dns = true"));
-    folder.daemon(&[]).reaches("requests_total", &[&server.url.replace("http://", "replica="), "outcome=ok"], 1.0);
+    folder.daemon(&[]).reaches("decode_tokens_per_second", &[&server.url.replace("http://", "replica=")], 1.0);
 }
 
 #[test]

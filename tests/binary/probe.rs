@@ -59,7 +59,8 @@ fn a_round_that_cannot_be_believed_gives_no_overhead_and_says_why() {
     for (flags, why, enforced) in [
         (["--enforce", "false"], "not_enforced", json!(false)),
         (["--fault", "buffered"], "buffered", json!(true)),
-        (["--reasoning-tokens", "1000"], "only_reasoning", Value::Null),
+        (["--reasoning-tokens", "100"], "only_reasoning", json!(true)),
+        (["--reasoning-tokens", "1300"], "only_reasoning", Value::Null),
         (["--fault", "cut"], "failed", Value::Null),
     ] {
         let found = summary(&simulator(&flags), &["--workload", "regex", "--max-tokens", "40"]);
@@ -128,7 +129,7 @@ fn check_says_what_is_spent_and_what_is_enforced() {
     let (server, folder) = (simulator(&[]), Folder::new());
     let config = folder.write("c.toml", &quick_config(&server.url, "budget = { tokens_per_day = 1000 }"));
     let short = run(&["check", "--config", &config]).exits(0).stdout;
-    assert!(short.contains("251,712,000") && short.lines().count() == 3, "{short}");
+    assert!(short.contains("251,712,000") && short.lines().count() == 4, "{short}");
     assert_eq!(
         run(&["check", "--config", &config, "--format", "json"]).json()["budget"]["tokens_per_day"],
         251_712_000.0

@@ -108,7 +108,7 @@ fn config_with_everything(good: &Server, failing: &Server, dcgm: &Scripted, secu
     let (good, failing, dcgm) = (&good.url, &failing.url, &dcgm.url);
     let quick = "schedule = '1s'\nrequests = 1";
     format!(
-        "{}targets = ['t']
+        "metric_detail = 'replica'\n{}targets = ['t']
         [targets.more]\nurl = '{good}'\ndcgm_url = '{dcgm}/metrics'\ndiscover_dns = true
         [targets.failing]\nurl = '{failing}'
         [targets.plain]\nurl = '{secure}'\nca_file = '{ca}'\nheaders.connection = 'close'\nbackend = 'openai'

@@ -162,7 +162,7 @@ fn each_rank_and_each_listed_worker_is_asked_for_by_name() {
     ] {
         let folder = Folder::new();
         folder.write("c.toml", &quick_config(&server.url, &format!("backend = 'vllm'\nmodel = 'm'\n{keys}")));
-        folder.daemon(&[]).reaches("rounds_total", &[&format!("target_replica={replica}")], 1.0);
+        folder.daemon(&[]).reaches("last_round_timestamp_seconds", &[&format!("target_replica={replica}")], 1.0);
         let heads = Vec::from_iter(server.asked().iter().map(|asked| format!("{} {:?}", asked.line, asked.headers)));
         assert!(heads.iter().any(|head| head.contains(pin)), "{heads:?}");
     }

@@ -28,7 +28,9 @@ fn record(server: Scripted, args: &[&str]) -> Value {
         "json",
     ];
     let record = run(&[&fixed, args].concat()).json()["requests"][0].take();
-    assert_eq!(server.asked().iter().filter(|asked| asked.line.starts_with("POST")).count(), 1);
+    // Only a refusal of the request's fields is tried again, with other fields.
+    let sent = server.asked().iter().filter(|asked| asked.line.starts_with("POST")).count();
+    assert!(sent == 1 || matches!(record["status"].as_u64(), Some(400 | 422)), "{sent} requests for {record}");
     record
 }
 

@@ -312,6 +312,7 @@ fn a_regressed_target_whose_requests_all_fail_counts_as_failing_too() {
     let mut fleet = Fleet::new();
     let target = fleet.add("t", 100, |minute| if minute > 280 { 0.5 } else { 0.2 });
     target.series[0].last_round.as_mut().unwrap().control.ok = 0;
+    fleet.add("other", 100, |_| 0.2);
     assert!(fleet.page().contains("1 regressed") && fleet.page().contains("1 failing"));
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -102,10 +103,12 @@ fn serve(port: u16, flags: &[&str]) -> Command {
     script
 }
 
-/// The first of them. Outgoing connections take their ports from 32768 up.
+/// The first of them. Outgoing connections take their ports from 32768 up. No port is given twice, since a server
+/// takes a while to bind its own.
 fn three_free_ports() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(18850);
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    (18850..32000).step_by(3).find(|&port| (port..port + 3).all(is_free)).unwrap()
+    (0..4000).map(|_| NEXT.fetch_add(3, Ordering::Relaxed)).find(|&port| (port..port + 3).all(is_free)).unwrap()
 }
 
 fn stand_in(kind: &str, version: &str) -> Value {

@@ -4,8 +4,8 @@
 use std::sync::LazyLock;
 
 use decodewatch::internals::{
-    Fitted, Api, Arm, Call, Decoder, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration,
-    decode_socket, decode_speech, error_words, request,
+    Api, Arm, Call, Decoder, Fitted, Generation, Listing, SERVERS, Surrogates, Target, TextGeneration, decode_socket,
+    decode_speech, error_words, request,
 };
 
 static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {

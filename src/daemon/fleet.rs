@@ -208,7 +208,7 @@ impl Fleet {
                 replicas: group.replicas,
                 error: group.listing.as_ref().and_then(|listing| listing.error.clone()),
                 pending: group.listing.is_none(),
-                paused: self.shared.recorder.admission.borrow().pauses.of(name).is_some(),
+                paused: self.shared.recorder.is_paused(name),
                 scales_to_zero: group.target.scales_to_zero,
             })
             .collect()

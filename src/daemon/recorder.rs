@@ -9,7 +9,7 @@ use super::now;
 use crate::config::Plan;
 use crate::control::StatusCache;
 use crate::history::Store;
-use crate::model::{Entry, Event, EventState, Restored, StorePart, StoreStatus};
+use crate::model::{Entry, Event, EventState, Restored, StorePart, StoreStatus, TargetName};
 use crate::probe::Measured;
 use crate::schedule::{Admission, Registry};
 
@@ -79,6 +79,10 @@ impl Recorder {
         let mut notes = self.admission.borrow().notes(None);
         notes.push((RUN_NOTE.into(), self.run.clone()));
         Entry { notes, ..entry }
+    }
+
+    pub fn is_paused(&self, target: &TargetName) -> bool {
+        self.admission.borrow().pauses.of(target).is_some()
     }
 
     pub fn health(&self) -> StoreStatus {

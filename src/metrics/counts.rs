@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::Tally;
 use super::histogram::Histogram;
@@ -119,7 +119,7 @@ pub fn write(page: &mut Page<'_>, tallies: &[Arc<Tally>], sidecars: &BTreeSet<&s
     let sharing = tallies.chunk_by(|a, b| Arc::ptr_eq(&a.skips, &b.skips)).filter_map(<[_]>::first);
     let mut skipped = sharing.flat_map(|tally| {
         let labels = if is_summary { Labels::of_replica(&tally.series.target, "") } else { Labels::of(&tally.series) };
-        let counts = *tally.skips.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = *tally.skipped();
         split(labels, "reason", Skip::ALL.iter().map(|skip| skip.as_str()), counts)
     });
     counter("rounds_skipped_total", "Rounds that were due and did not run.", &mut skipped)

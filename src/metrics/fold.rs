@@ -19,15 +19,19 @@ pub enum Fold {
 }
 
 impl Fold {
-    pub fn of(family: &str, signal: Option<&str>) -> Self {
+    /// Gives the fold of each of a family's rows, from the row's signal.
+    pub fn of(family: &str) -> impl Fn(Option<&str>) -> Self {
         let is_in = |names: &str| names.split(' ').any(|name| name == family);
-        match (family, signal) {
-            // Alerts hold the worst replica's against a ceiling.
-            ("signal_level", Some("overhead" | "rtf")) => Self::None,
-            ("signal_learning", _) => Self::Min,
+        let usual = match family {
+            "signal_learning" => Self::Min,
             _ if is_in(OF_EACH_REPLICA) => Self::None,
             _ if is_in(HIGHEST) => Self::Max,
             _ => Self::Mean,
+        };
+        move |signal| match (family, signal) {
+            // Alerts hold the worst replica's against a ceiling.
+            ("signal_level", Some("overhead" | "rtf")) => Self::None,
+            _ => usual,
         }
     }
 

@@ -79,9 +79,9 @@ impl<'a> Page<'a> {
         if self.detail == MetricDetail::Replica {
             return self.gauge(name, help, rows);
         }
-        let mut groups = BTreeMap::<_, (Fold, Vec<f64>)>::new();
+        let (fold_of, mut groups) = (Fold::of(name), BTreeMap::<_, (Fold, Vec<f64>)>::new());
         for (labels, value) in rows {
-            let fold = Fold::of(name, labels.get("signal"));
+            let fold = fold_of(labels.get("signal"));
             let labels = if fold == Fold::None { labels } else { labels.of_any_replica() };
             groups.entry(labels).or_insert((fold, Vec::new())).1.push(value);
         }

@@ -103,6 +103,10 @@ impl Tally {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn skipped(&self) -> MutexGuard<'_, [f64; Skip::ALL.len()]> {
+        self.skips.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn histograms(&self) -> MutexGuard<'_, Vec<Histograms>> {
         self.histograms.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -165,7 +169,7 @@ impl Tally {
     }
 
     pub fn skip(&self, reason: Skip, rounds: u32) {
-        self.skips.lock().unwrap_or_else(PoisonError::into_inner)[reason as usize] += f64::from(rounds);
+        self.skipped()[reason as usize] += f64::from(rounds);
     }
 }
 

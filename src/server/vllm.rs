@@ -96,6 +96,7 @@ impl Backend for Vllm {
                 start: START_TIME,
             }),
             settings: Some(Published::Labels("vllm:cache_config_info")),
+            // It has no `scheduler_cpu`: the page's own process is the API server, which fills no masks.
             ..LoadMetrics::NONE
         })
     }

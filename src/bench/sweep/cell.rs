@@ -38,9 +38,13 @@ pub struct Cost {
 }
 
 impl Cell {
+    pub(super) fn arms(&self) -> impl Iterator<Item = &Figures> {
+        self.structured.iter().chain([&self.control])
+    }
+
     /// Its overhead, unless many of its requests failed. An older file may have one even then.
     pub fn cost(&self) -> Option<Cost> {
-        self.overhead.filter(|_| !self.structured.iter().chain([&self.control]).any(Figures::has_many_failures))
+        self.overhead.filter(|_| !self.arms().any(Figures::has_many_failures))
     }
 
     /// What a user waits to hear of it.

@@ -40,8 +40,7 @@ impl Sweep {
     }
 
     fn failures(&self) -> Option<String> {
-        let arms =
-            self.cells.iter().flat_map(|cell| cell.structured.iter().chain([&cell.control]).map(move |of| (cell, of)));
+        let arms = self.cells.iter().flat_map(|cell| cell.arms().map(move |of| (cell, of)));
         let (cell, worst) = arms.filter(|(_, of)| of.has_many_failures()).max_by_key(|(_, of)| of.failed)?;
         Some(format!("{cell}: {} of {} requests failed.", worst.failed, worst.failed.saturating_add(worst.completed)))
     }

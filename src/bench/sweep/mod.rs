@@ -58,16 +58,19 @@ impl Sweep {
         Self::deserialize(&file.keys).map_err(|error| file.error(format!("is not the JSON of a sweep: {error}")))
     }
 
+    fn trials(&self) -> impl Iterator<Item = &Figures> {
+        self.searches.iter().flat_map(|search| &search.trials).map(|trial| &trial.figures)
+    }
+
     fn is_of_speech(&self) -> bool {
-        let trials = self.searches.iter().flat_map(|search| &search.trials).map(|trial| &trial.figures);
-        let has_audio = self.cells.iter().map(|cell| &cell.control).chain(trials).any(|of| of.mean_rtf.is_some());
+        let has_audio =
+            self.cells.iter().map(|cell| &cell.control).chain(self.trials()).any(|of| of.mean_rtf.is_some());
         (has_audio || !self.streams.is_empty()) && self.cells.iter().all(|cell| cell.structured.is_none())
     }
 
     pub fn completed_any(&self) -> bool {
-        let trials = self.searches.iter().flat_map(|search| &search.trials).map(|trial| &trial.figures);
         let cells = self.cells.iter().map(|cell| cell.structured.as_ref().unwrap_or(&cell.control));
-        cells.chain(trials).any(|figures| figures.completed > 0)
+        cells.chain(self.trials()).any(|figures| figures.completed > 0)
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -33,8 +33,7 @@ impl Sweep {
             None => show(&cell.control),
         };
         let millis = |seconds: Option<f64>, digits: usize| seconds.map(|seconds| format!("{:.digits$}", seconds * 1e3));
-        let has_failures =
-            self.cells.iter().flat_map(|cell| cell.structured.iter().chain([&cell.control])).any(|of| of.failed > 0);
+        let has_failures = self.cells.iter().flat_map(Cell::arms).any(|of| of.failed > 0);
         let limited = !self.goodput.0.is_empty();
         Table::of(
             &self.cells,

@@ -75,7 +75,7 @@ impl Worker {
 
     pub(super) fn look(&mut self) {
         self.watch.last = Some(Instant::now());
-        let is_paused = self.shared.recorder.admission.borrow().pauses.of(&self.server.replica.target.name).is_some();
+        let is_paused = self.shared.recorder.is_paused(&self.server.replica.target.name);
         let opening = self.server.endpoint_anyhow();
         let wants_settings = self.watch.readings_since_settings.is_none_or(|count| count >= READINGS_A_SETTINGS);
         let (shared, last) = (self.shared.clone(), self.watch.counted);
@@ -97,7 +97,7 @@ impl Worker {
         // A server that is still starting may give its metrics, and not yet its settings.
         let count = watch.readings_since_settings.filter(|_| !watch.has_changed).map(|count| count + 1);
         watch.readings_since_settings = reading.settings.as_ref().map(|_| 0).or(count);
-        let is_paused = recorder.admission.borrow().pauses.of(&self.server.replica.target.name).is_some();
+        let is_paused = recorder.is_paused(&self.server.replica.target.name);
         watch.has_gone_silent |=
             !is_paused && self.server.status.load.running_requests.is_some() && reading.load.running_requests.is_none();
         (watch.counted, watch.is_overloaded) = (counted, reading.is_overloaded == Some(true));
